@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tercel/tensor.h"
+
+namespace tercel {
+
+/// The extent of an axis that the model leaves to the caller.
+inline constexpr int64_t kFreeAxis = -1;
+
+/// An input or output as the file declares it.
+struct TensorSpec {
+  std::string name;
+  DataType type = DataType::Float32;
+  std::optional<Shape> shape;           ///< Absent if the file does not give a rank.
+  std::vector<std::string> axis_names;  ///< One per axis of `shape`; empty where the file gives none.
+};
+
+/// As in "float32 [batch,3,?,?]".
+TERCEL_API std::string to_string(const TensorSpec& spec);
+
+/// One kind of operator in a model, counted over all its branches.
+struct OperatorUse {
+  std::string name;
+  size_t count = 0;
+  bool supported = true;
+};
+
+/// A parsed `.onnx` or `.tflite` file. Immutable and cheap to copy; its sessions share weights.
+class TERCEL_API Model {
+ public:
+  /// Maps the file, whose format is told from its content. A model with unsupported operators loads, so that it
+  /// can be inspected; a Session refuses it.
+  static Model load(const std::filesystem::path& path);
+
+  /// Copies `bytes`. Such a model cannot have external data.
+  static Model from_bytes(std::span<const std::byte> bytes);
+
+  /// "onnx" or "tflite".
+  const std::string& format() const;
+
+  /// The inputs that every run needs, in file order.
+  const std::vector<TensorSpec>& inputs() const;
+
+  /// Inputs that have a value in the file, and are constants unless a run feeds them.
+  const std::vector<TensorSpec>& optional_inputs() const;
+
+  const std::vector<TensorSpec>& outputs() const;
+
+  /// The file's own key-value pairs. TFLite's values may be binary.
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// What the format says about the file, where given: "producer", "description", "version", "opset" and so on.
+  const std::map<std::string, std::string>& properties() const;
+
+  /// Sorted by name.
+  const std::vector<OperatorUse>& operators() const;
+
+  struct State;
+
+ private:
+  friend class Session;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace tercel

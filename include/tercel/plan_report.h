@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "tercel/shape.h"
+
+namespace tercel {
+
+struct WorkloadReport {
+  std::string op;       ///< The core operation, such as "Conv", "Concat" or "Transpose".
+  std::string node;     ///< The name of the model's node that it came from.
+  std::string backend;  ///< Such as "cpu".
+  std::string method;   ///< Such as "pointwise".
+  std::string note;     ///< Why it is not on the first backend or the requested method; otherwise empty.
+  std::vector<Shape> inputs;
+  std::vector<Shape> outputs;
+};
+
+struct PassReport {
+  std::string name;  ///< The mutator's name, as `SessionOptions::disabled_mutators` takes it.
+  bool enabled = true;
+  std::vector<std::string> changes;
+};
+
+/// What a session will do for one set of input shapes, and the memory that it will take.
+struct PlanReport {
+  std::vector<WorkloadReport> workloads;
+  std::vector<PassReport> passes;
+  size_t arena_bytes = 0;        ///< Intermediate tensors and scratch, for each concurrent run.
+  size_t arena_floor_bytes = 0;  ///< The most of those bytes that are live at any one step.
+  size_t weight_bytes = 0;       ///< Constants as the workloads hold them, shared by all runs.
+
+  /// Empty if the plan reaches the model's outputs. Otherwise, the node whose shape or branch depends on run-time
+  /// data; the report covers the model up to there, and the rest is planned during the run.
+  std::string cut_at;
+};
+
+}  // namespace tercel

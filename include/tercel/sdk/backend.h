@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tercel/sdk/workload.h"
+
+namespace tercel {
+
+class Graph;
+struct Node;
+
+/// Some of a node's inputs, by position.
+class InputSet {
+ public:
+  InputSet() = default;
+  InputSet(std::initializer_list<size_t> inputs) {
+    for (const size_t input : inputs) {
+      insert(input);
+    }
+  }
+
+  static InputSet all() {
+    InputSet set;
+    set.bits_ = ~uint64_t{0};
+    return set;
+  }
+
+  void insert(size_t input) { bits_ |= bit(input); }
+  bool contains(size_t input) const { return (bits_ & bit(input)) != 0; }
+
+ private:
+  // The last bit stands for every later input too.
+  static uint64_t bit(size_t input) { return uint64_t{1} << std::min<size_t>(input, 63); }
+
+  uint64_t bits_ = 0;
+};
+
+/// Asks for a dense input in a layout of the backend's own. A constant is packed once for the model; anything else is
+/// packed into the arena before each execution.
+struct Packing {
+  size_t input = 0;
+  std::string layout;  ///< Names all that the packed bytes depend on, other than the input itself.
+  size_t bytes = 0;
+  std::function<void(const ITensorHandle& input, std::byte* packed, IScheduler& scheduler)> pack;
+};
+
+/// How a backend will run a node.
+struct Offer {
+  std::string method;
+  size_t scratch_bytes = 0;
+  std::vector<Packing> packings = {};
+
+  InputSet strided_inputs = {};  ///< These may have gaps between their rows.
+  bool strided_outputs = false;  ///< So may the outputs, and the workload leaves the gaps alone.
+
+  /// The first output may have the very memory of one of these, if their types and shapes are the same.
+  InputSet in_place_inputs = {};
+
+  /// Called once for each context. It must not refer to the graph, which is gone by then.
+  std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload = {};
+};
+
+/// Why a backend will not run a node.
+struct Refusal {
+  std::string reason;
+};
+
+using Answer = std::variant<Offer, Refusal>;
+
+class TERCEL_API IBackend {
+ public:
+  virtual ~IBackend() = default;
+
+  virtual std::string_view name() const = 0;
+
+  /// The backend's one question. With an empty `method` it chooses; otherwise it uses that method or refuses. It is
+  /// never asked about a node whose outputs are all empty, though an input may be. Called from many threads.
+  virtual Answer offer(const Graph& graph, const Node& node, std::string_view method) const = 0;
+};
+
+}  // namespace tercel

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "tercel/sdk/backend.h"
+#include "tercel/sdk/tensor_handle.h"
+
+namespace tercel {
+
+/// A tensor that is the same in every run. Its values are computed when they are read, and last only while someone
+/// holds them, so weights that have been packed take no other memory.
+///
+/// A constant's address is its name: one place in the file, with the same folds applied, is always the same object.
+class TERCEL_API Constant {
+ public:
+  using Values = std::shared_ptr<const ConstTensorHandle>;
+
+  Constant(const TensorInfo& info, std::function<Values()> compute) : info_(info), compute_(std::move(compute)) {}
+
+  const TensorInfo& info() const { return info_; }
+
+  /// The values, dense and aligned for their type.
+  Values read() const;
+
+  /// The bytes that `packing` makes of the values, shared by all who ask for the same layout.
+  Values pack(const Packing& packing, IScheduler& scheduler) const;
+
+ private:
+  TensorInfo info_;
+  std::function<Values()> compute_;
+  mutable std::recursive_mutex mutex_;
+  mutable std::weak_ptr<const ConstTensorHandle> values_;
+  mutable std::map<std::string, std::weak_ptr<const ConstTensorHandle>> packed_;
+};
+
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+}  // namespace tercel

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tercel/sdk/descriptors/elementwise.h"
+#include "tercel/sdk/descriptors/indexing.h"
+#include "tercel/sdk/descriptors/layers.h"
+#include "tercel/sdk/descriptors/movement.h"
+#include "tercel/sdk/descriptors/reduction.h"
+#include "tercel/sdk/descriptors/sampling.h"
+#include "tercel/sdk/tensor_info.h"
+
+namespace tercel {
+
+/// Any core operation. Later releases add alternatives, so a visitor needs a general case.
+using Descriptor =
+    std::variant<ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor,
+                 CastDescriptor, CopyDescriptor, ReshapeDescriptor, TransposeDescriptor, SliceDescriptor,
+                 SplitDescriptor, ConcatDescriptor, BroadcastDescriptor, PadDescriptor, GatherDescriptor,
+                 GatherElementsDescriptor, GatherNdDescriptor, ScatterElementsDescriptor, ScatterNdDescriptor,
+                 NonZeroDescriptor, ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor,
+                 PoolingDescriptor, ResizeDescriptor, GridSampleDescriptor, RoiAlignDescriptor,
+                 NonMaxSuppressionDescriptor, ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor,
+                 TopKDescriptor, SoftmaxDescriptor, NormalizeDescriptor>;
+
+/// Such as "Conv".
+TERCEL_API std::string_view operation_name(const Descriptor& descriptor);
+
+/// Checks an operation against its inputs, and returns its outputs. An optional input is null or left off the end.
+TERCEL_API std::vector<TensorInfo> infer_outputs(const Descriptor& descriptor,
+                                                 std::span<const TensorInfo* const> inputs);
+
+}  // namespace tercel

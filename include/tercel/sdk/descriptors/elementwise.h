@@ -1,0 +1,130 @@
+#pragma once
+
+#include "tercel/sdk/descriptors/base.h"
+
+namespace tercel {
+
+enum class UnaryOperation : uint8_t {
+  // On floats and integers.
+  Identity,
+  Abs,
+  Neg,
+  Sign,
+  Clamp,  ///< min(max(x, alpha), beta); NaN stays NaN. ReLU is Clamp from 0 to infinity.
+
+  // On floats.
+  Ceil,
+  Floor,
+  Round,  ///< Half to even.
+  Reciprocal,
+  Sqrt,
+  Rsqrt,
+  Exp,
+  Log,
+  Erf,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Tanh,
+  Asinh,
+  Acosh,
+  Atanh,
+  LeakyRelu,  ///< x < 0 ? alpha * x : x
+  Elu,        ///< x < 0 ? alpha * (exp(x) - 1) : x
+  Sigmoid,
+  HardSigmoid,  ///< clamp(alpha * x + beta, 0, 1)
+  Silu,         ///< x * sigmoid(x)
+  HardSwish,    ///< x * clamp(x / 6 + 0.5, 0, 1)
+  Gelu,         ///< x * (1 + erf(x / sqrt(2))) / 2
+  GeluTanh,     ///< x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
+  Softplus,     ///< log(1 + exp(x))
+  Mish,         ///< x * tanh(softplus(x))
+
+  LogicalNot,  ///< On bool.
+};
+
+/// x -> f(x), of the same type and shape.
+struct ElementwiseUnaryDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Unary";
+  using Queue = struct ElementwiseUnaryQueueDescriptor;
+
+  UnaryOperation operation = UnaryOperation::Identity;
+  float alpha = 0;
+  float beta = 0;
+
+  bool operator==(const ElementwiseUnaryDescriptor&) const = default;
+};
+
+enum class BinaryOperation : uint8_t {
+  // On floats and integers. Integers wrap, and dividing one by zero is an error.
+  Add,
+  Sub,
+  Mul,
+  Div,       ///< Integers round towards zero.
+  FloorDiv,  ///< Rounds down.
+  Mod,       ///< Has the sign of a, as C's fmod.
+  FloorMod,  ///< Has the sign of b, as Python's %.
+  Pow,
+  Max,  ///< NaN if either is, and so is Min.
+  Min,
+  PRelu,  ///< a < 0 ? a * b : a
+
+  // On floats.
+  Atan2,
+
+  // On integers and bool.
+  And,
+  Or,
+  Xor,
+
+  // On integers. A shift by a negative count, or by the width or more, shifts every bit out.
+  ShiftLeft,
+  ShiftRight,
+};
+
+/// a, b -> f(a, b). The inputs have one type and one rank, and axes of extent 1 broadcast.
+struct ElementwiseBinaryDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Binary";
+  using Queue = struct ElementwiseBinaryQueueDescriptor;
+
+  BinaryOperation operation = BinaryOperation::Add;
+
+  bool operator==(const ElementwiseBinaryDescriptor&) const = default;
+};
+
+enum class ComparisonOperation : uint8_t { Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual };
+
+/// a, b -> bool, broadcasting as Binary does.
+struct ComparisonDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Compare";
+  using Queue = struct ComparisonQueueDescriptor;
+
+  ComparisonOperation operation = ComparisonOperation::Equal;
+
+  bool operator==(const ComparisonDescriptor&) const = default;
+};
+
+/// condition, a, b -> a where the condition holds and b elsewhere, broadcasting as Binary does.
+struct SelectDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Select";
+  using Queue = struct SelectQueueDescriptor;
+
+  bool operator==(const SelectDescriptor&) const = default;
+};
+
+/// x -> x in another type. Floats go to integers by truncation, saturating, with NaN giving 0; integers wrap.
+struct CastDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Cast";
+  using Queue = struct CastQueueDescriptor;
+
+  DataType type = DataType::Float32;
+
+  bool operator==(const CastDescriptor&) const = default;
+};
+
+}  // namespace tercel

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "tercel/sdk/descriptors/base.h"
+
+namespace tercel {
+
+// In the gathers and scatters a negative index counts from the end, and one out of range is an error.
+
+/// x, indices -> x[:axis] + indices[batch_dims:] + x[axis+1:], in shapes. The first `batch_dims` axes are common to
+/// both inputs.
+struct GatherDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Gather";
+  using Queue = struct GatherQueueDescriptor;
+
+  size_t axis = 0;
+  size_t batch_dims = 0;
+
+  bool operator==(const GatherDescriptor&) const = default;
+};
+
+/// x, indices of the same rank -> the shape of indices; for axis 1, out[i][j] = x[i][indices[i][j]].
+struct GatherElementsDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "GatherElements";
+  using Queue = struct GatherElementsQueueDescriptor;
+
+  size_t axis = 0;
+
+  bool operator==(const GatherElementsDescriptor&) const = default;
+};
+
+/// x, indices [..., k] -> indices[:-1] + x[batch_dims+k:], in shapes. Each row of indices picks a block of x.
+struct GatherNdDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "GatherNd";
+  using Queue = struct GatherNdQueueDescriptor;
+
+  size_t batch_dims = 0;
+
+  bool operator==(const GatherNdDescriptor&) const = default;
+};
+
+enum class ScatterOperation : uint8_t { Replace, Add, Mul, Max, Min };
+
+/// x, indices, updates -> x with the elements that GatherElements would read updated, in order.
+struct ScatterElementsDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "ScatterElements";
+  using Queue = struct ScatterElementsQueueDescriptor;
+
+  size_t axis = 0;
+  ScatterOperation operation = ScatterOperation::Replace;
+
+  bool operator==(const ScatterElementsDescriptor&) const = default;
+};
+
+/// x, indices, updates -> x with the blocks that GatherNd would read updated, in order.
+struct ScatterNdDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "ScatterNd";
+  using Queue = struct ScatterNdQueueDescriptor;
+
+  ScatterOperation operation = ScatterOperation::Replace;
+
+  bool operator==(const ScatterNdDescriptor&) const = default;
+};
+
+/// x -> int64 [elements, rank] and an int64 scalar n. The first n rows are the positions of the non-zero elements, in
+/// row-major order, and the other rows are zero.
+struct NonZeroDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "NonZero";
+  using Queue = struct NonZeroQueueDescriptor;
+
+  bool operator==(const NonZeroDescriptor&) const = default;
+};
+
+}  // namespace tercel

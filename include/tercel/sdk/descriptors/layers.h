@@ -1,0 +1,94 @@
+#pragma once
+
+#include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/descriptors/elementwise.h"
+
+namespace tercel {
+
+/// How a window slides along one spatial axis.
+struct WindowAxis {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  /// From the first tap to the last.
+  int64_t span() const { return (kernel - 1) * dilation + 1; }
+
+  bool operator==(const WindowAxis&) const = default;
+};
+
+/// One to three spatial axes, outermost first. They lie between the batch axis and the channels, which come last.
+using Window = PerAxis<WindowAxis, 3>;
+
+/// Ends a convolution or matrix product: activation(sum + bias + residual). Its optional inputs follow the operands:
+/// the bias is [output channels], and the residual has the output's shape.
+struct Epilogue {
+  static constexpr size_t kBiasInput = 2;
+  static constexpr size_t kResidualInput = 3;
+
+  ElementwiseUnaryDescriptor activation = {};
+  bool residual_last = false;  ///< activation(sum + bias) + residual
+
+  bool operator==(const Epilogue&) const = default;
+};
+
+/// x [N, spatial..., C], weights [O, kernel..., C / groups], [bias], [residual] -> [N, spatial..., O], on floats.
+struct ConvolutionDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Conv";
+  using Queue = struct ConvolutionQueueDescriptor;
+
+  Window window = {};
+  int64_t groups = 1;
+  Epilogue epilogue = {};
+
+  bool operator==(const ConvolutionDescriptor&) const = default;
+};
+
+/// The inputs of Conv, in the same layouts. Along an axis, input i adds tap k to output
+/// i * stride + k * dilation - pad_before, of (extent - 1) * stride + span - pad_before - pad_after outputs. So pads
+/// crop, and a negative one extends the output.
+struct TransposeConvolutionDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "ConvTranspose";
+  using Queue = struct TransposeConvolutionQueueDescriptor;
+
+  Window window = {};
+  int64_t groups = 1;
+  Epilogue epilogue = {};
+
+  bool operator==(const TransposeConvolutionDescriptor&) const = default;
+};
+
+/// a [..., M, K], b [..., K, N], [bias], [residual] -> [..., M, N]. Either b is a matrix, or the ranks are equal and
+/// the leading axes broadcast.
+struct MatMulDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "MatMul";
+  using Queue = struct MatMulQueueDescriptor;
+
+  bool transpose_b = false;  ///< b is [..., N, K].
+  Epilogue epilogue = {};
+
+  bool operator==(const MatMulDescriptor&) const = default;
+};
+
+enum class PoolingOperation : uint8_t {
+  Max,      ///< NaN if any tap is. Padding is never chosen; a window of nothing else gives the lowest finite value.
+  Average,  ///< On floats. A window with nothing to count gives 0.
+  ArgMax,   ///< int64: the first maximum's row-major position among the spatial axes of its image.
+};
+
+/// x [N, spatial..., C] -> [N, spatial..., C].
+struct PoolingDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Pool";
+  using Queue = struct PoolingQueueDescriptor;
+
+  PoolingOperation operation = PoolingOperation::Max;
+  Window window = {};
+  bool ceil_mode = false;      ///< Keeps a last window that overhangs, unless it starts in the end padding.
+  bool count_padding = false;  ///< Padding counts in the divisor. What overhangs the padding never does.
+
+  bool operator==(const PoolingDescriptor&) const = default;
+};
+
+}  // namespace tercel

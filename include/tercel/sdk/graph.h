@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tercel/sdk/backend.h"
+#include "tercel/sdk/constant.h"
+#include "tercel/sdk/descriptors.h"
+
+namespace tercel {
+
+class ConstantStore;
+
+using ValueId = uint32_t;
+
+/// Stands for an optional input that is absent.
+inline constexpr ValueId kNoValue = ~ValueId{0};
+
+/// The node in the model's file that an operation came from. The model owns the text.
+struct Origin {
+  std::string_view name;
+  std::string_view op;
+};
+
+/// As in "node 'conv_12' (Conv)".
+TERCEL_API std::string to_string(const Origin& origin);
+
+/// Where and how a node runs. Empty before the backend stage.
+struct Placement {
+  const IBackend* backend = nullptr;
+  Offer offer = {};
+  std::string note = {};  ///< Why this is not the first backend, or not the method requested.
+};
+
+struct Node {
+  Descriptor descriptor;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Origin origin = {};
+  Placement placement = {};
+
+  /// The inputs and outputs share memory in such a way that there is nothing left to do.
+  bool is_view = false;
+
+  /// Null if the node is another operation.
+  template <typename D>
+  const D* as() const {
+    return std::get_if<D>(&descriptor);
+  }
+
+  /// kNoValue if the input is absent.
+  ValueId optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
+};
+
+/// Puts a value inside another value's memory.
+struct SubTensor {
+  enum class Kind : uint8_t {
+    Channels,  ///< In each of the parent's rows, the elements from `offset` on.
+    Range,     ///< The parent's elements from `offset` on, in row-major order.
+  };
+
+  ValueId parent = kNoValue;
+  Kind kind = Kind::Range;
+  int64_t offset = 0;
+};
+
+/// Operations on tensors of known shapes, in an order in which they can run. Each value is written once.
+class TERCEL_API Graph {
+ public:
+  explicit Graph(ConstantStore& constants) : constants_(&constants) {}
+
+  ValueId add_input(const TensorInfo& info);
+  ValueId add_constant(ConstantPtr constant);
+
+  /// A constant that holds a copy of `data`.
+  ValueId add_literal(const TensorInfo& info, const void* data);
+
+  /// Checks and appends an operation, and returns its outputs. No node is added if they are empty, or if all inputs
+  /// are constants: the outputs are then constants too.
+  std::vector<ValueId> add_node(Descriptor descriptor, std::vector<ValueId> inputs, const Origin& origin = {});
+
+  /// `add_node`, for an operation with one output.
+  ValueId add(Descriptor descriptor, std::vector<ValueId> inputs, const Origin& origin = {}) {
+    return add_node(std::move(descriptor), std::move(inputs), origin).front();
+  }
+
+  void add_output(ValueId value);
+
+  /// Whether `add_node` folds operations on constants.
+  void set_constant_folding(bool enabled) { fold_constants_ = enabled; }
+
+  std::span<const ValueId> inputs() const { return inputs_; }
+  std::span<const ValueId> outputs() const { return outputs_; }
+  std::span<const Node> nodes() const { return nodes_; }
+
+  /// For placing nodes and marking views. Their inputs and outputs change only through `rewrite`.
+  std::span<Node> nodes() { return nodes_; }
+
+  /// Values are numbered from 0 up to this.
+  size_t value_count() const { return values_.size(); }
+
+  /// Valid until the next value is added.
+  const TensorInfo& info(ValueId value) const { return values_[value].info; }
+
+  /// Null unless the value is a constant.
+  const ConstantPtr& constant(ValueId value) const { return values_[value].constant; }
+
+  /// Null for an input or a constant. Valid until the next node is added.
+  const Node* producer(ValueId value) const;
+
+  /// How often nodes and the list of outputs name the value. During a rewrite this is the count from before it, and a
+  /// replacement inherits the count of what it replaces.
+  size_t reader_count(ValueId value) const { return values_[value].readers; }
+
+  const std::optional<SubTensor>& sub_tensor(ValueId value) const { return values_[value].sub_tensor; }
+  void set_sub_tensor(ValueId value, const std::optional<SubTensor>& place) { values_[value].sub_tensor = place; }
+
+  /// Values to use in place of a node's outputs, one for each; or none, to keep the node.
+  using Replacement = std::vector<ValueId>;
+
+  /// Shows `rule` each node in order, its inputs already replaced. Nodes that the rule adds come before that node.
+  /// Nodes that the replacements leave unread are removed.
+  void rewrite(const std::function<Replacement(const Node&)>& rule);
+
+ private:
+  static constexpr uint32_t kNoNode = ~uint32_t{0};
+
+  struct ValueRecord {
+    TensorInfo info;
+    ConstantPtr constant = {};
+    uint32_t producer = kNoNode;
+    uint32_t readers = 0;
+    std::optional<SubTensor> sub_tensor = {};
+  };
+
+  ValueId add_value(const TensorInfo& info, ConstantPtr constant);
+  void append(Node&& node);
+  void remove_orphans(const std::vector<bool>& was_unread);
+
+  ConstantStore* constants_;
+  std::vector<ValueRecord> values_;
+  std::vector<Node> nodes_;
+  std::vector<ValueId> inputs_;
+  std::vector<ValueId> outputs_;
+  bool fold_constants_ = true;
+  bool rewriting_ = false;
+};
+
+}  // namespace tercel

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tercel/model.h"
+#include "tercel/plan_report.h"
+#include "tercel/tensor.h"
+
+namespace tercel {
+
+struct SessionOptions {
+  /// In order of preference. Each node goes to the first that takes it, then to "cpu", then to "reference".
+  std::vector<std::string> backends = {"cpu"};
+
+  /// Refuses a model that needs a backend other than those named.
+  bool strict = false;
+
+  /// The most threads that one run uses. 0 takes what the CPU affinity and the cgroup quota allow.
+  int threads = 0;
+
+  /// The most bytes for the session's weights and arenas together. 0 is no limit.
+  size_t memory_limit = 0;
+
+  /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut.
+  size_t plan_cache_size = 64;
+
+  /// Graph rewrites to leave out, from `mutator_names()`, or "all".
+  std::vector<std::string> disabled_mutators = {};
+
+  /// Methods to use in place of the backend's choice, by node name or by operation: {"Conv", "indirect_gemm"}.
+  std::map<std::string, std::string> methods = {};
+
+  /// Receives warnings, such as a fallback to another backend. If empty, they go to standard error.
+  std::function<void(std::string_view)> log = {};
+};
+
+/// Input shapes by name. An input that has no free axis may be left out.
+using ShapeMap = std::map<std::string, Shape>;
+
+/// Runs a model on any input shapes that it allows. Every method may be called from many threads at once.
+class TERCEL_API Session {
+ public:
+  /// Throws if the options are wrong, or if the model has unsupported operators, naming them all.
+  explicit Session(const Model& model, const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Returns the outputs in file order, in memory of their own. Any float type is converted for a float input, and
+  /// integers that fit are converted for an integer input. Once `stop` is requested the run throws, with
+  /// `ErrorKind::Cancelled`, and the session stays usable.
+  TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {}) const;
+
+  /// Writes straight into `outputs`, which may be any of the model's outputs, each of its exact type and shape. With
+  /// shapes seen before and inputs of the exact types, this allocates nothing.
+  void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {}) const;
+
+  /// Plans for these shapes, without packing weights or allocating an arena.
+  PlanReport plan(const ShapeMap& shapes = {}) const;
+
+  /// Plans, packs weights and allocates an arena, so that the first run need not.
+  void prepare(const ShapeMap& shapes = {}) const;
+
+  /// `SessionOptions::threads`, or what 0 came to.
+  int threads() const;
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+/// The graph rewrites, in the order that they run.
+TERCEL_API std::vector<std::string> mutator_names();
+
+/// The instruction set of the cpu backend's kernels: the best that the processor has, or the one that the
+/// environment variable TERCEL_ISA names.
+TERCEL_API std::string_view cpu_instruction_set();
+
+TERCEL_API std::string_view version();
+
+}  // namespace tercel

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tercel/error.h"
+#include "tercel/shape.h"
+
+namespace tercel {
+
+enum class DataType : uint8_t {
+  Float32,
+  Float16,
+  BFloat16,
+  Float64,
+  Int8,
+  UInt8,
+  Int16,
+  UInt16,
+  Int32,
+  UInt32,
+  Int64,
+  UInt64,
+  Bool,
+};
+
+/// The bits of an IEEE half-precision number.
+struct Float16 {
+  uint16_t bits;
+};
+
+/// The upper half of a float's bits.
+struct BFloat16 {
+  uint16_t bits;
+};
+
+TERCEL_API size_t size_of(DataType type);
+
+/// NumPy's name for the type, such as "float32".
+TERCEL_API std::string_view to_string(DataType type);
+
+constexpr bool is_float(DataType type) {
+  return type <= DataType::Float64;
+}
+
+constexpr bool is_integer(DataType type) {
+  return type >= DataType::Int8 && type <= DataType::UInt64;
+}
+
+namespace detail {
+
+template <typename T, typename... Candidates>
+constexpr DataType position_among() {
+  static_assert((std::is_same_v<T, Candidates> || ...), "not the element type of any DataType");
+  uint8_t position = 0;
+  static_cast<void>(((std::is_same_v<T, Candidates> || (++position, false)) || ...));
+  return DataType{position};
+}
+
+/// Throws unless the types are the same.
+TERCEL_API void check_element_type(DataType held, DataType asked);
+
+}  // namespace detail
+
+template <typename T>
+inline constexpr DataType kDataTypeOf =
+    detail::position_among<std::remove_const_t<T>, float, Float16, BFloat16, double, int8_t, uint8_t, int16_t, uint16_t,
+                           int32_t, uint32_t, int64_t, uint64_t, bool>();
+
+/// A dense, row-major array. Copies of a Tensor share its memory.
+class TERCEL_API Tensor {
+ public:
+  /// An empty float32 vector.
+  Tensor() = default;
+
+  /// Allocates aligned, zeroed memory.
+  Tensor(DataType type, const Shape& shape);
+
+  /// Uses the caller's memory, which must outlive the tensor and its copies. With a const pointer it is read-only.
+  static Tensor borrow(DataType type, const Shape& shape, void* data);
+  static Tensor borrow(DataType type, const Shape& shape, const void* data);
+
+  DataType type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+  size_t byte_size() const { return byte_size_; }
+
+  const void* data() const { return data_.get(); }
+
+  /// Throws if the tensor is read-only.
+  void* mutable_data() const;
+
+  /// The elements. Throws unless `T` is the tensor's type.
+  template <typename T>
+  std::span<const T> values() const {
+    detail::check_element_type(type_, kDataTypeOf<T>);
+    return {static_cast<const T*>(data()), byte_size_ / sizeof(T)};
+  }
+
+  template <typename T>
+  std::span<T> mutable_values() const {
+    detail::check_element_type(type_, kDataTypeOf<T>);
+    return {static_cast<T*>(mutable_data()), byte_size_ / sizeof(T)};
+  }
+
+  /// A new tensor with each element converted. Floats go to integers by truncation, saturating; integers wrap.
+  Tensor cast(DataType type) const;
+
+ private:
+  DataType type_ = DataType::Float32;
+  Shape shape_{0};
+  size_t byte_size_ = 0;
+  std::shared_ptr<void> data_;
+  bool read_only_ = false;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// Tensors by name, in the order that they were added.
+class TERCEL_API TensorMap {
+ public:
+  TensorMap() = default;
+  TensorMap(std::initializer_list<NamedTensor> entries);
+
+  /// Adds a tensor, or replaces the one of that name.
+  void set(std::string_view name, Tensor tensor);
+
+  /// Null if there is no such tensor.
+  const Tensor* find(std::string_view name) const;
+
+  /// Throws if there is no such tensor.
+  const Tensor& at(std::string_view name) const;
+
+  const NamedTensor& operator[](size_t position) const { return entries_.at(position); }
+  size_t size() const { return entries_.size(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  std::vector<NamedTensor> entries_;
+};
+
+}  // namespace tercel

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "tercel/error.h"
+#include "tercel/model.h"
+#include "tercel/plan_report.h"
+#include "tercel/session.h"
+#include "tercel/shape.h"
+#include "tercel/tensor.h"

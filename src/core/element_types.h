@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "tercel/tensor.h"
+
+namespace tercel {
+
+float to_float(Float16 value);
+float to_float(BFloat16 value);
+
+/// Rounds to nearest, ties to even.
+Float16 to_float16(double value);
+BFloat16 to_bfloat16(float value);
+
+template <typename T>
+inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+/// The Cast operation, on one element.
+template <typename To, typename From>
+To convert(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (kIsHalf<From>) {
+    return convert<To>(to_float(value));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    return to_float16(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return to_bfloat16(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(Limits::max())) {
+      return Limits::max();
+    }
+    if (value <= static_cast<From>(Limits::min())) {
+      return Limits::min();
+    }
+    return std::isnan(value) ? To{0} : static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Calls `function(T{})` with the element type of `type`.
+template <typename Function>
+decltype(auto) visit_type(DataType type, Function&& function) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their argument's type.
+  switch (type) {
+    case DataType::Float32:
+      return function(float{});
+    case DataType::Float16:
+      return function(Float16{});
+    case DataType::BFloat16:
+      return function(BFloat16{});
+    case DataType::Float64:
+      return function(double{});
+    case DataType::Int8:
+      return function(int8_t{});
+    case DataType::UInt8:
+      return function(uint8_t{});
+    case DataType::Int16:
+      return function(int16_t{});
+    case DataType::UInt16:
+      return function(uint16_t{});
+    case DataType::Int32:
+      return function(int32_t{});
+    case DataType::UInt32:
+      return function(uint32_t{});
+    case DataType::Int64:
+      return function(int64_t{});
+    case DataType::UInt64:
+      return function(uint64_t{});
+    case DataType::Bool:
+      break;
+  }
+  // NOLINTEND(bugprone-branch-clone)
+  return function(bool{});
+}
+
+/// The Cast operation, on `count` contiguous elements.
+void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count);
+
+}  // namespace tercel

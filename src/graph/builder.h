@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "graph/constant_store.h"
+#include "graph/located_error.h"
+#include "graph/value.h"
+#include "tercel/sdk/graph.h"
+
+namespace tercel {
+
+/// A model, or a stretch of it between cuts. Tensors pass in and out through numbered slots: the model's inputs have
+/// the first ones, in the order that they were added, and those carried across cuts have the rest.
+struct Piece {
+  Graph graph;
+  std::vector<uint32_t> input_slots = {};
+  std::vector<uint32_t> output_slots = {};  ///< Empty in the last piece, whose outputs are the model's.
+  std::optional<uint32_t> key_slot = {};    ///< The tensor that the next piece needs to know; none in the last.
+  Origin cut_at = {};
+  std::vector<Change> folds = {};
+};
+
+/// Builds a graph from an importer's operators. Every call checks its operands and knows its result's shape at once,
+/// and what depends only on constants is folded. Axes may count from the end, and operands broadcast as in NumPy.
+class Builder {
+ public:
+  /// Runs a piece, and returns the bytes of the tensor in its key slot.
+  using CutHandler = std::function<std::vector<std::byte>(Piece)>;
+
+  Builder(ConstantStore& constants, CutHandler on_cut, bool fold_constants = true);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Value input(const TensorInfo& info);
+  Piece finish(std::span<const Value> outputs);
+
+  /// Calls `function`. The operations that it adds, and the errors that it throws, name `origin`.
+  template <typename Function>
+  decltype(auto) within(const Origin& origin, Function&& function) {
+    const OriginScope scope(origin_, origin);
+    return blame(origin, function);
+  }
+
+  /// Any core operation, exactly as its descriptor defines it. An empty Value is an absent input.
+  Value apply(Descriptor descriptor, const std::vector<Value>& inputs);
+  std::vector<Value> apply_many(Descriptor descriptor, const std::vector<Value>& inputs);
+
+  // Constants.
+
+  Value constant(ConstantPtr constant);
+  Value literal(const TensorInfo& info, const void* data);
+  Value scalar(DataType type, double value);
+  Value scalar_like(const Value& x, double value) { return scalar(x.type(), value); }
+  Value integers(std::span<const int64_t> values);  ///< An int64 vector.
+  Value full(DataType type, const Shape& shape, double value);
+  Value iota(int64_t count);  ///< The int64 vector 0, 1, ..., count - 1.
+
+  // Values needed now, because they set a shape or pick a branch. Unless `x` is a constant this cuts the plan, and
+  // the rest is planned again for each different value; so keep indices and the like as data.
+
+  Constant::Values resolve(const Value& x);
+  std::vector<int64_t> resolve_integers(const Value& x);
+  std::vector<double> resolve_floats(const Value& x);
+  int64_t resolve_integer(const Value& x);  ///< Throws unless `x` has one element, as does `resolve_float`.
+  double resolve_float(const Value& x);
+
+  // Elementwise.
+
+  Value unary(UnaryOperation operation, const Value& x, float alpha = 0, float beta = 0);
+  Value binary(BinaryOperation operation, const Value& a, const Value& b);
+  Value compare(ComparisonOperation operation, const Value& a, const Value& b);
+  Value select(const Value& condition, const Value& a, const Value& b);
+  Value cast(const Value& x, DataType type);
+
+  Value add(const Value& a, const Value& b) { return binary(BinaryOperation::Add, a, b); }
+  Value sub(const Value& a, const Value& b) { return binary(BinaryOperation::Sub, a, b); }
+  Value mul(const Value& a, const Value& b) { return binary(BinaryOperation::Mul, a, b); }
+  Value div(const Value& a, const Value& b) { return binary(BinaryOperation::Div, a, b); }
+  Value max(const Value& a, const Value& b) { return binary(BinaryOperation::Max, a, b); }
+  Value min(const Value& a, const Value& b) { return binary(BinaryOperation::Min, a, b); }
+  Value pow(const Value& a, const Value& b) { return binary(BinaryOperation::Pow, a, b); }
+  Value abs(const Value& x) { return unary(UnaryOperation::Abs, x); }
+  Value neg(const Value& x) { return unary(UnaryOperation::Neg, x); }
+  Value exp(const Value& x) { return unary(UnaryOperation::Exp, x); }
+  Value log(const Value& x) { return unary(UnaryOperation::Log, x); }
+  Value sqrt(const Value& x) { return unary(UnaryOperation::Sqrt, x); }
+  Value clamp(const Value& x, float low, float high) { return unary(UnaryOperation::Clamp, x, low, high); }
+  Value relu(const Value& x);
+
+  // Data movement. One that would change nothing returns its input.
+
+  Value reshape(const Value& x, Shape shape);  ///< One extent may be -1.
+  Value squeeze(const Value& x, std::span<const int64_t> axes);
+  Value unsqueeze(const Value& x, std::span<const int64_t> axes);  ///< `axes` are the result's.
+  Value with_rank(const Value& x, size_t rank);                    ///< Adds leading axes of extent 1.
+  Value transpose(const Value& x, const PermutationVector& permutation);
+  Value channels_last(const Value& x);   ///< NCHW to NHWC.
+  Value channels_first(const Value& x);  ///< NHWC to NCHW.
+  Value slice(const Value& x, const SliceDescriptor& slice);
+  Value slice(const Value& x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+  std::vector<Value> split(const Value& x, int64_t axis, std::vector<int64_t> sizes);
+  Value concat(std::vector<Value> parts, int64_t axis);
+  Value broadcast(const Value& x, const Shape& shape);  ///< To exactly this shape.
+  Value tile(const Value& x, std::span<const int64_t> repeats);
+
+  /// A negative width crops. Without `value`, the border is zero.
+  Value pad(const Value& x, PadDescriptor pad, const Value& value = {});
+
+  /// Takes indices of any integer type.
+  Value gather(const Value& x, const Value& indices, int64_t axis, size_t batch_dims = 0);
+
+  // Layers.
+
+  /// NumPy's matmul, with vectors and broadcasting.
+  Value matmul(const Value& a, const Value& b);
+  Value reduce(ReduceOperation operation, const Value& x, const AxisSet& axes, bool keep_axes);
+  Value softmax(const Value& x, int64_t axis, bool logarithm = false);
+
+  /// For operations that give padded rows and a count, as NonZero does: the rows that count. Cuts the plan.
+  Value counted_rows(const std::vector<Value>& rows_and_count);
+
+ private:
+  class OriginScope {
+   public:
+    OriginScope(Origin& current, const Origin& origin) : current_(current), outer_(std::exchange(current, origin)) {}
+    ~OriginScope() { current_ = outer_; }
+
+   private:
+    Origin& current_;
+    Origin outer_;
+  };
+
+  Value new_value(const TensorInfo& info, ConstantPtr constant, ValueId id);
+  ValueId id_of(const Value& value);
+  void cut(Value::Record& key);
+
+  ConstantStore& constants_;
+  CutHandler on_cut_;
+  bool fold_constants_;
+  Piece piece_;
+  Origin origin_;
+  std::deque<Value::Record> records_;
+  std::vector<Value::Record*> in_piece_;
+  uint32_t slot_count_ = 0;
+};
+
+}  // namespace tercel

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/builder.h"
+#include "tercel/model.h"
+
+namespace tercel {
+
+/// What a file says of itself. Model's accessors describe the fields.
+struct ModelDescription {
+  std::string format;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> optional_inputs;
+  std::vector<TensorSpec> outputs;
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> properties;
+  std::vector<OperatorUse> operators;
+};
+
+/// A file, parsed once, from which a graph is built for each set of input shapes.
+class IModelSource {
+ public:
+  virtual ~IModelSource() = default;
+
+  virtual const ModelDescription& description() const = 0;
+
+  /// Builds the model and returns its outputs, in their declared types. `inputs` holds the inputs and then the
+  /// optional inputs, in their declared types, with an empty Value for an optional one that is not fed.
+  ///
+  /// This runs for every new shape, on many threads, and must repeat itself exactly when given the same answers by
+  /// `Builder::resolve`. It should drop each Value after its last use, since a cut keeps all that are held.
+  virtual std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const = 0;
+};
+
+}  // namespace tercel

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tercel/sdk/descriptors/sampling.h"
+
+namespace tercel {
+
+/// A Resize along one axis: each output is a weighted sum of `taps` inputs. This is the operation's definition, so
+/// that all backends sample the same places.
+struct ResizeTaps {
+  int64_t taps = 1;
+  std::vector<int64_t> indices;  ///< [outputs, taps], each within the input.
+  std::vector<double> weights;   ///< [outputs, taps]; all 1 for Nearest.
+  std::vector<bool> outside;     ///< [outputs]: takes the extrapolation value. Only TfCropAndResize has such outputs.
+};
+
+/// Whether Resize does anything along an axis whose input has this extent.
+bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent);
+
+ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent);
+
+}  // namespace tercel

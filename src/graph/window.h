@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "tercel/sdk/descriptors/layers.h"
+
+namespace tercel {
+
+/// Throws unless the kernel, stride and dilation are positive, and every field is of a sane size.
+void check_window_axis(const WindowAxis& axis);
+
+/// Sets the pads so that there are ceil(extent / stride) outputs. An odd pixel goes at the end, or else at the start.
+void pad_same(WindowAxis& axis, int64_t extent, bool odd_pixel_last = true);
+
+/// A sliding-window operation of any spatial rank as one of rank 3, with leading axes of extent 1.
+struct WindowGeometry {
+  WindowGeometry(const Window& window, const Shape& input_shape, const Shape& output_shape);
+
+  int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  int64_t input_pixels() const { return input[0] * input[1] * input[2]; }
+  int64_t output_pixels() const { return output[0] * output[1] * output[2]; }
+
+  int64_t batch;
+  int64_t input_channels;
+  int64_t output_channels;
+  std::array<WindowAxis, 3> axes{};  // Depth, height, width.
+  std::array<int64_t, 3> input{1, 1, 1};
+  std::array<int64_t, 3> output{1, 1, 1};
+};
+
+}  // namespace tercel
