@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "backends/cpu/kernel_sets.h"
+#include "tercel/sdk/backend.h"
+
+namespace tercel::cpu {
+
+/// What a workload is planned for.
+struct Target {
+  const Kernels& kernels;
+  int threads;
+};
+
+/// SIMD kernels on the host's cores.
+class CpuBackend final : public IBackend {
+ public:
+  /// `threads` is the most that any scheduler given to its workloads will have.
+  CpuBackend(const Kernels& kernels, int threads) : target_{kernels, threads} {}
+
+  std::string_view name() const override { return "cpu"; }
+  Answer offer(const Graph& graph, const Node& node, std::string_view method) const override;
+
+ private:
+  Target target_;
+};
+
+}  // namespace tercel::cpu
