@@ -22,4 +22,10 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
+/// How many pixels an interpolation reaches to either side of a sample.
+int64_t filter_radius(Interpolation interpolation);
+
+/// The weight of a pixel that lies `distance` from a sample.
+double filter_weight(Interpolation interpolation, double distance, double cubic_coefficient);
+
 }  // namespace tercel

@@ -1,0 +1,9 @@
+target_sources(tercel_objects PRIVATE
+  detection.cpp
+  elementwise.cpp
+  indexing.cpp
+  layers.cpp
+  movement.cpp
+  reduction.cpp
+  reference_backend.cpp
+  sampling.cpp)

@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "backends/reference/operations.h"
+#include "backends/reference/scalar_math.h"
+#include "backends/reference/working_type.h"
+#include "core/errors.h"
+
+namespace tercel::reference {
+namespace {
+
+/// A place between two pixels on one axis.
+struct Sample {
+  std::array<int64_t, 2> pixels;
+  std::array<double, 2> weights;
+};
+
+/// The samples of one bin of a region, along one axis.
+struct Bin {
+  int64_t count = 0;
+  std::vector<Sample> inside = {};  ///< The others lie off the map, and read zero.
+};
+
+template <typename T>
+std::vector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
+  // No feature map is this wide, and a bin's samples take time in proportion to the square.
+  constexpr int64_t kMaxSamples = 16384;
+  const T offset = roi.half_pixel ? 0.5 : 0;
+  const T start = from * roi.spatial_scale - offset;
+  const T length = to * roi.spatial_scale - offset - start;
+  const T bin_size = (roi.half_pixel ? length : std::max<T>(length, 1)) / static_cast<T>(bin_count);
+  const int64_t samples =
+      roi.sampling_ratio > 0 ? roi.sampling_ratio : std::max<int64_t>(convert<int64_t>(std::ceil(bin_size)), 0);
+  if (samples > kMaxSamples) {
+    invalid("the box from {} to {} needs {} samples across a bin; at most {} are taken", from, to, samples,
+            kMaxSamples);
+  }
+
+  std::vector<Bin> bins(bin_count, {.count = samples});
+  for (int64_t bin = 0; bin < bin_count && extent > 0; ++bin) {
+    for (int64_t i = 0; i < samples; ++i) {
+      const T position =
+          start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / static_cast<T>(samples);
+      if (position >= -1 && position <= static_cast<T>(extent)) {
+        const double clamped = std::clamp<double>(position, 0, static_cast<double>(extent - 1));
+        const auto low = static_cast<int64_t>(clamped);
+        const double fraction = clamped - static_cast<double>(low);
+        bins[bin].inside.push_back({{low, std::min(low + 1, extent - 1)}, {1 - fraction, fraction}});
+      }
+    }
+  }
+  return bins;
+}
+
+/// ONNX takes the maximum over each sample's four weighted pixels, and not over their sum.
+template <typename PixelAt>
+double pool_bin(const Bin& rows, const Bin& columns, bool take_max, const PixelAt& pixel_at) {
+  const int64_t count = rows.count * columns.count;
+  const bool all_inside = count > 0 && std::ssize(rows.inside) * std::ssize(columns.inside) == count;
+  double largest = all_inside ? -std::numeric_limits<double>::infinity() : 0;
+  double sum = 0;
+  for (const Sample& y : rows.inside) {
+    for (const Sample& x : columns.inside) {
+      for (size_t corner = 0; corner < 4; ++corner) {
+        const size_t i = corner / 2;
+        const size_t j = corner % 2;
+        const double term = y.weights[i] * x.weights[j] * pixel_at(y.pixels[i], x.pixels[j]);
+        largest = maximum(largest, term);
+        sum += term;
+      }
+    }
+  }
+  return take_max ? largest : sum / static_cast<double>(std::max<int64_t>(count, 1));
+}
+
+struct Box {
+  Box(const float* values, bool centred) {
+    for (size_t axis = 0; axis < 2; ++axis) {
+      const float a = values[axis];
+      const float b = values[axis + 2];
+      low[axis] = centred ? a - b / 2 : std::min(a, b);
+      high[axis] = centred ? a + b / 2 : std::max(a, b);
+    }
+  }
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  std::array<float, 2> low{};
+  std::array<float, 2> high{};
+};
+
+/// In float32, as the detectors' own code has it, so that the same boxes fall on either side of a threshold.
+float intersection_over_union(const Box& a, const Box& b) {
+  float intersection = 1;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    intersection *= std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]), 0.0F);
+  }
+  return intersection > 0 ? intersection / (a.area() + b.area() - intersection) : 0;
+}
+
+}  // namespace
+
+void compute(const RoiAlignQueueDescriptor& queue) {
+  const RoiAlignDescriptor& roi = queue.parameters;
+  const Shape& shape = queue.inputs[0]->shape();
+  const int64_t height = shape[1];
+  const int64_t width = shape[2];
+  const int64_t channels = shape[3];
+  const auto* images = queue.inputs[2]->data<int64_t>();
+  visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
+    const Input<T> x(*queue.inputs[0]);
+    const Input<T> boxes(*queue.inputs[1]);
+    Output<T> y(*queue.outputs[0]);
+    T* next = y.data();
+    for (int64_t region = 0; region < queue.inputs[1]->shape()[0]; ++region) {
+      const int64_t image = images[region];
+      if (image < 0 || image >= shape[0]) {
+        invalid("box {} has the image index {}, but the batch's extent is {}", region, image, shape[0]);
+      }
+      const T* box = boxes.data() + 4 * region;
+      const std::vector<Bin> column_bins = divide_into_bins(roi, box[0], box[2], roi.width, width);
+      for (const Bin& rows : divide_into_bins(roi, box[1], box[3], roi.height, height)) {
+        for (const Bin& columns : column_bins) {
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            *next++ = static_cast<T>(pool_bin(rows, columns, roi.take_max, [&](int64_t row, int64_t column) {
+              return x[((image * height + row) * width + column) * channels + channel];
+            }));
+          }
+        }
+      }
+    }
+  });
+}
+
+void compute(const NonMaxSuppressionQueueDescriptor& queue) {
+  const Shape& shape = queue.inputs[1]->shape();
+  const int64_t classes = shape[1];
+  const int64_t box_count = shape[2];
+  const float iou_threshold = *queue.inputs[2]->data<float>();
+  const ITensorHandle* given_threshold = queue.optional_input(3);
+  const float* score_threshold = given_threshold != nullptr ? given_threshold->data<float>() : nullptr;
+  auto* rows = queue.outputs[0]->mutable_data<int64_t>();
+  const int64_t capacity = queue.outputs[0]->shape()[0];
+  std::fill_n(rows, 3 * capacity, 0);
+
+  int64_t found = 0;
+  std::vector<int64_t> candidates;
+  std::vector<Box> kept;
+  for (int64_t list = 0; list < shape[0] * classes && capacity > 0; ++list) {
+    const float* boxes = queue.inputs[0]->data<float>() + list / classes * box_count * 4;
+    const float* scores = queue.inputs[1]->data<float>() + list * box_count;
+    candidates.clear();
+    for (int64_t box = 0; box < box_count; ++box) {
+      if (score_threshold == nullptr || scores[box] > *score_threshold) {
+        candidates.push_back(box);
+      }
+    }
+
+    // A heap, since a class is usually full long before its candidates run out.
+    const auto comes_later = [&](int64_t i, int64_t j) {
+      return i > j ? !is_above(scores[i], scores[j]) : is_above(scores[j], scores[i]);
+    };
+    std::make_heap(candidates.begin(), candidates.end(), comes_later);
+    kept.clear();
+    for (; !candidates.empty() && std::ssize(kept) < queue.parameters.max_per_class; candidates.pop_back()) {
+      std::pop_heap(candidates.begin(), candidates.end(), comes_later);
+      const Box box(boxes + 4 * candidates.back(), queue.parameters.centre_boxes);
+      const auto suppresses = [&](const Box& other) { return intersection_over_union(box, other) > iou_threshold; };
+      if (std::ranges::none_of(kept, suppresses)) {
+        kept.push_back(box);
+        std::ranges::copy(std::array{list / classes, list % classes, candidates.back()}, rows + 3 * found++);
+      }
+    }
+  }
+  *queue.outputs[1]->mutable_data<int64_t>() = found;
+}
+
+}  // namespace tercel::reference

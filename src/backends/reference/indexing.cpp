@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "backends/reference/operations.h"
+#include "backends/reference/scalar_math.h"
+#include "backends/reference/walk.h"
+#include "backends/reference/working_type.h"
+#include "core/errors.h"
+#include "graph/axes.h"
+
+namespace tercel::reference {
+namespace {
+
+int64_t resolve_index(int64_t index, const Shape& shape, size_t axis) {
+  if (index < -shape[axis] || index >= shape[axis]) {
+    invalid("index {} is out of range for axis {}, whose extent is {}", index, axis, shape[axis]);
+  }
+  return index < 0 ? index + shape[axis] : index;
+}
+
+// A picker turns indices into blocks of x. Its `for_each` calls `visit(offset in x, offset in the list of blocks,
+// block size)`, all in elements, and so serves both a gather and its scatter.
+
+struct SlicePicker {
+  size_t axis;
+  size_t batch_dims;
+
+  template <typename Visit>
+  void for_each(const Shape& shape, const ITensorHandle& indices, Visit&& visit) const {
+    const AroundAxis x = around_axis(shape, axis);
+    const int64_t outer_per_batch = extent_product(shape, batch_dims, axis);
+    const int64_t picks = extent_product(indices.shape(), batch_dims, indices.shape().size());
+    for (int64_t outer = 0; outer < x.outer; ++outer) {
+      const int64_t* index = indices.data<int64_t>() + outer / outer_per_batch * picks;
+      for (int64_t pick = 0; pick < picks; ++pick) {
+        const int64_t slice = outer * x.extent + resolve_index(index[pick], shape, axis);
+        visit(slice * x.inner, (outer * picks + pick) * x.inner, x.inner);
+      }
+    }
+  }
+};
+
+struct ElementPicker {
+  size_t axis;
+
+  template <typename Visit>
+  void for_each(const Shape& shape, const ITensorHandle& indices, Visit&& visit) const {
+    Strides strides = dense_strides(shape);
+    const int64_t stride = std::exchange(strides[axis], 0);
+    const auto* index = indices.data<int64_t>();
+    Walk<1>(indices.shape(), {strides}).for_each([&](int64_t i, const auto& at) {
+      visit(at[0] + resolve_index(index[i], shape, axis) * stride, i, 1);
+    });
+  }
+};
+
+struct BlockPicker {
+  size_t batch_dims;
+
+  template <typename Visit>
+  void for_each(const Shape& shape, const ITensorHandle& indices, Visit&& visit) const {
+    const size_t depth = indices.shape().back();
+    const AroundAxis x = around_axes(shape, batch_dims, batch_dims + depth);
+    const int64_t picks = extent_product(indices.shape(), batch_dims, indices.shape().size() - 1);
+    const auto* index = indices.data<int64_t>();
+    for (int64_t pick = 0; pick < x.outer * picks; ++pick) {
+      int64_t block = pick / picks;
+      for (size_t axis = batch_dims; axis < batch_dims + depth; ++axis) {
+        block = block * shape[axis] + resolve_index(*index++, shape, axis);
+      }
+      visit(block * x.inner, pick * x.inner, x.inner);
+    }
+  }
+};
+
+template <typename Picker>
+void gather(const Picker& picker, const QueueDescriptor& queue) {
+  const ITensorHandle& input = *queue.inputs[0];
+  const std::byte* x = bytes_of(input);
+  std::byte* y = writable_bytes_of(*queue.outputs[0]);
+  const int64_t size = element_size(input);
+  picker.for_each(input.shape(), *queue.inputs[1], [&](int64_t from, int64_t to, int64_t count) {
+    std::copy_n(x + from * size, count * size, y + to * size);
+  });
+}
+
+template <typename T>
+T updated(ScatterOperation operation, T current, T update) {
+  switch (operation) {
+    case ScatterOperation::Add:
+      return static_cast<T>(widen(current) + widen(update));
+    case ScatterOperation::Mul:
+      return static_cast<T>(widen(current) * widen(update));
+    case ScatterOperation::Max:
+      return maximum(current, update);
+    case ScatterOperation::Min:
+      return minimum(current, update);
+    case ScatterOperation::Replace:
+      break;
+  }
+  return update;
+}
+
+template <typename Picker>
+void scatter(const Picker& picker, ScatterOperation operation, const QueueDescriptor& queue) {
+  const TensorInfo& info = queue.inputs[0]->info();
+  visit_working_type(info.type, [&]<typename T>(T) {
+    const Input<T> updates(*queue.inputs[2]);
+    Output<T> y(*queue.outputs[0]);
+    convert_elements(info.type, queue.inputs[0]->map(), kDataTypeOf<T>, y.data(), info.elements());
+    picker.for_each(info.shape, *queue.inputs[1], [&](int64_t to, int64_t from, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        y[to + i] = updated(operation, y[to + i], updates[from + i]);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void compute(const GatherQueueDescriptor& queue) {
+  gather(SlicePicker{queue.parameters.axis, queue.parameters.batch_dims}, queue);
+}
+
+void compute(const GatherElementsQueueDescriptor& queue) {
+  gather(ElementPicker{queue.parameters.axis}, queue);
+}
+
+void compute(const GatherNdQueueDescriptor& queue) {
+  gather(BlockPicker{queue.parameters.batch_dims}, queue);
+}
+
+void compute(const ScatterElementsQueueDescriptor& queue) {
+  scatter(ElementPicker{queue.parameters.axis}, queue.parameters.operation, queue);
+}
+
+void compute(const ScatterNdQueueDescriptor& queue) {
+  scatter(BlockPicker{0}, queue.parameters.operation, queue);
+}
+
+void compute(const NonZeroQueueDescriptor& queue) {
+  const TensorInfo& info = queue.inputs[0]->info();
+  const Strides strides = dense_strides(info.shape);
+  const int64_t count = info.elements();
+  auto* position = queue.outputs[0]->mutable_data<int64_t>();
+  std::fill_n(position, queue.outputs[0]->info().elements(), 0);
+  int64_t found = 0;
+  visit_working_type(info.type, [&]<typename T>(T) {
+    const Input<T> x(*queue.inputs[0]);
+    for (int64_t i = 0; i < count; ++i) {
+      if (x[i] != 0) {
+        ++found;
+        for (size_t axis = 0; axis < info.rank(); ++axis) {
+          *position++ = i / strides[axis] % info.shape[axis];
+        }
+      }
+    }
+  });
+  *queue.outputs[1]->mutable_data<int64_t>() = found;
+}
+
+}  // namespace tercel::reference

@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include "backends/reference/operations.h"
+#include "backends/reference/scalar_math.h"
+#include "backends/reference/walk.h"
+#include "backends/reference/working_type.h"
+#include "core/arithmetic.h"
+#include "graph/window.h"
+
+namespace tercel::reference {
+namespace {
+
+template <typename T>
+Accumulator<T> dot(const T* a, const T* b, int64_t count) {
+  // Separate sums do not wait for each other, which makes whole networks several times faster.
+  std::array<Accumulator<T>, 4> sums{};
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    sums[0] += widen(a[i]) * widen(b[i]);
+    sums[1] += widen(a[i + 1]) * widen(b[i + 1]);
+    sums[2] += widen(a[i + 2]) * widen(b[i + 2]);
+    sums[3] += widen(a[i + 3]) * widen(b[i + 3]);
+  }
+  for (; i < count; ++i) {
+    sums[0] += widen(a[i]) * widen(b[i]);
+  }
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/// A position in the kernel, and the input that it reads: along one axis, or row-major over all of them.
+struct Tap {
+  int64_t kernel;
+  int64_t input;
+};
+
+/// Lists the taps of one output along one axis, leaving out those that miss the input.
+using FindTaps = void (*)(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps);
+
+void find_sliding_taps(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps) {
+  const int64_t start = output * axis.stride - axis.pad_before;
+  const int64_t first = start < 0 ? ceil_div(-start, axis.dilation) : 0;
+  for (int64_t k = first; k < axis.kernel && start + k * axis.dilation < extent; ++k) {
+    taps.push_back({k, start + k * axis.dilation});
+  }
+}
+
+void find_transposed_taps(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps) {
+  for (int64_t k = 0; k < axis.kernel; ++k) {
+    const int64_t spread = output + axis.pad_before - k * axis.dilation;
+    if (spread >= 0 && spread % axis.stride == 0 && spread / axis.stride < extent) {
+      taps.push_back({k, spread / axis.stride});
+    }
+  }
+}
+
+/// The inputs of one output pixel.
+struct Patch {
+  std::array<int64_t, 3> position{};  ///< Of the output.
+  std::vector<Tap> taps = {};         ///< In row-major order.
+};
+
+/// Calls `visit(image, output pixel, patch)` for each output pixel of each image. Pixels count on across the images.
+template <typename Visit>
+void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& visit) {
+  const int64_t height = geometry.output[1];
+  const int64_t width = geometry.output[2];
+  std::array<std::vector<Tap>, 3> along;
+  Patch patch;
+  for (int64_t pixel = 0; pixel < geometry.output_pixels(); ++pixel) {
+    patch.position = {pixel / width / height, pixel / width % height, pixel % width};
+    for (size_t axis = 0; axis < along.size(); ++axis) {
+      along[axis].clear();
+      find_taps(geometry.axes[axis], geometry.input[axis], patch.position[axis], along[axis]);
+    }
+    patch.taps.clear();
+    for (const Tap& z : along[0]) {
+      for (const Tap& y : along[1]) {
+        for (const Tap& x : along[2]) {
+          patch.taps.push_back({(z.kernel * geometry.axes[1].kernel + y.kernel) * geometry.axes[2].kernel + x.kernel,
+                                (z.input * geometry.input[1] + y.input) * geometry.input[2] + x.input});
+        }
+      }
+    }
+    for (int64_t image = 0; image < geometry.batch; ++image) {
+      visit(image, image * geometry.output_pixels() + pixel, patch);
+    }
+  }
+}
+
+void convolve(const Window& window, int64_t groups, FindTaps find_taps, const QueueDescriptor& queue) {
+  const WindowGeometry geometry(window, queue.inputs[0]->shape(), queue.outputs[0]->shape());
+  const int64_t group_inputs = geometry.input_channels / groups;
+  const int64_t group_outputs = geometry.output_channels / groups;
+  visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
+    const Input<T> x(*queue.inputs[0]);
+    const Input<T> weights(*queue.inputs[1]);
+    Output<T> y(*queue.outputs[0]);
+    for_each_patch(geometry, find_taps, [&](int64_t image, int64_t pixel, const Patch& patch) {
+      for (int64_t channel = 0; channel < geometry.output_channels; ++channel) {
+        const int64_t source =
+            image * geometry.input_pixels() * geometry.input_channels + channel / group_outputs * group_inputs;
+        const int64_t filter = channel * geometry.taps() * group_inputs;
+        double sum = 0;
+        for (const Tap& tap : patch.taps) {
+          sum += dot(x.data() + source + tap.input * geometry.input_channels,
+                     weights.data() + filter + tap.kernel * group_inputs, group_inputs);
+        }
+        y[pixel * geometry.output_channels + channel] = static_cast<T>(sum);
+      }
+    });
+  });
+}
+
+/// One row of a matrix product: a [depth] times b [depth, columns], or its transpose. Both orders read b in sequence.
+template <typename T>
+void multiply_row(const T* a, const T* b, int64_t depth, bool transpose_b, std::span<Accumulator<T>> sums) {
+  const int64_t columns = std::ssize(sums);
+  if (transpose_b) {
+    for (int64_t column = 0; column < columns; ++column) {
+      sums[column] = dot(a, b + column * depth, depth);
+    }
+    return;
+  }
+  std::ranges::fill(sums, 0);
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t column = 0; column < columns; ++column) {
+      sums[column] += widen(a[k]) * widen(b[k * columns + column]);
+    }
+  }
+}
+
+Shape batch_of_matrices(const ITensorHandle& matrices) {
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+/// The taps of a window that lie in the input or its padding.
+double padded_tap_count(const WindowGeometry& geometry, const Patch& patch) {
+  double count = 1;
+  for (size_t i = 0; i < geometry.axes.size(); ++i) {
+    const WindowAxis& axis = geometry.axes[i];
+    const int64_t room = axis.pad_before + geometry.input[i] + axis.pad_after - patch.position[i] * axis.stride;
+    count *= static_cast<double>(std::min(axis.kernel, ceil_div(room, axis.dilation)));
+  }
+  return count;
+}
+
+/// Writes `reduce(patch, value_at)` to each output, where `value_at(tap)` reads that output's channel and image.
+template <typename T, typename Result, typename Reduce>
+void pool(const WindowGeometry& geometry, const QueueDescriptor& queue, Reduce&& reduce) {
+  const int64_t channels = geometry.input_channels;
+  const Input<T> x(*queue.inputs[0]);
+  Output<Result> y(*queue.outputs[0]);
+  for_each_patch(geometry, find_sliding_taps, [&](int64_t image, int64_t pixel, const Patch& patch) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      y[pixel * channels + channel] = reduce(
+          patch, [&](const Tap& tap) { return x[(image * geometry.input_pixels() + tap.input) * channels + channel]; });
+    }
+  });
+}
+
+/// Null if the window holds only padding.
+template <typename ValueAt>
+const Tap* first_maximum(const Patch& patch, const ValueAt& value_at) {
+  const Tap* best = nullptr;
+  for (const Tap& tap : patch.taps) {
+    if (best == nullptr || is_above(value_at(tap), value_at(*best))) {
+      best = &tap;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+void compute(const ConvolutionQueueDescriptor& queue) {
+  convolve(queue.parameters.window, queue.parameters.groups, find_sliding_taps, queue);
+  apply_epilogue(queue.parameters.epilogue, queue);
+}
+
+void compute(const TransposeConvolutionQueueDescriptor& queue) {
+  convolve(queue.parameters.window, queue.parameters.groups, find_transposed_taps, queue);
+  apply_epilogue(queue.parameters.epilogue, queue);
+}
+
+void compute(const MatMulQueueDescriptor& queue) {
+  const ITensorHandle& left = *queue.inputs[0];
+  const ITensorHandle& right = *queue.inputs[1];
+  ITensorHandle& output = *queue.outputs[0];
+  const int64_t rows = output.shape()[output.shape().size() - 2];
+  const int64_t columns = output.shape().back();
+  const int64_t depth = left.shape().back();
+  const auto matrices = broadcast_walk(batch_of_matrices(output), batch_of_matrices(left), batch_of_matrices(right));
+  visit_working_type(left.info().type, [&]<typename T>(T) {
+    const Input<T> a(left);
+    const Input<T> b(right);
+    Output<T> y(output);
+    std::vector<Accumulator<T>> sums(columns);
+    matrices.for_each([&](int64_t matrix, const auto& at) {
+      for (int64_t row = 0; row < rows; ++row) {
+        multiply_row(a.data() + (at[0] * rows + row) * depth, b.data() + at[1] * depth * columns, depth,
+                     queue.parameters.transpose_b, std::span(sums));
+        std::ranges::copy(sums, y.data() + (matrix * rows + row) * columns);
+      }
+    });
+  });
+  apply_epilogue(queue.parameters.epilogue, queue);
+}
+
+void compute(const PoolingQueueDescriptor& queue) {
+  const PoolingDescriptor& pooling = queue.parameters;
+  const DataType type = queue.inputs[0]->info().type;
+  const WindowGeometry geometry(pooling.window, queue.inputs[0]->shape(), queue.outputs[0]->shape());
+  switch (pooling.operation) {
+    case PoolingOperation::Max:
+      return visit_working_type(type, [&]<typename T>(T) {
+        const T lowest = finite_range<T>(type).first;
+        pool<T, T>(geometry, queue, [&](const Patch& patch, const auto& value_at) {
+          const Tap* best = first_maximum(patch, value_at);
+          return best != nullptr ? value_at(*best) : lowest;
+        });
+      });
+    case PoolingOperation::ArgMax:
+      return visit_working_type(type, [&]<typename T>(T) {
+        pool<T, int64_t>(geometry, queue, [](const Patch& patch, const auto& value_at) {
+          const Tap* best = first_maximum(patch, value_at);
+          return best != nullptr ? best->input : 0;
+        });
+      });
+    case PoolingOperation::Average:
+      return visit_float_type(type, [&]<typename T>(T) {
+        pool<T, T>(geometry, queue, [&](const Patch& patch, const auto& value_at) {
+          double sum = 0;
+          for (const Tap& tap : patch.taps) {
+            sum += value_at(tap);
+          }
+          const double count =
+              pooling.count_padding ? padded_tap_count(geometry, patch) : static_cast<double>(patch.taps.size());
+          return static_cast<T>(count > 0 ? sum / count : 0);
+        });
+      });
+  }
+}
+
+}  // namespace tercel::reference

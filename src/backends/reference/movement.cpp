@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "backends/reference/operations.h"
+#include "backends/reference/walk.h"
+#include "backends/reference/working_type.h"
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "core/strided_copy.h"
+#include "graph/axes.h"
+
+namespace tercel::reference {
+namespace {
+
+/// Fills `output` with the elements of `input` that lie `strides` apart, from element `first` on.
+void read_strided(const ITensorHandle& input, int64_t first, const Strides& strides, ITensorHandle& output) {
+  if (output.info().elements() != 0) {
+    const int64_t size = element_size(input);
+    StridedCopy(output.shape(), strides, output.strides(), size)
+        .run(bytes_of(input) + first * size, output.map_for_writing());
+  }
+}
+
+/// Puts all of `input` inside `output`, from element `first` on.
+void write_block(const ITensorHandle& input, int64_t first, ITensorHandle& output) {
+  if (input.info().elements() != 0) {
+    const int64_t size = element_size(input);
+    StridedCopy(input.shape(), input.strides(), output.strides(), size)
+        .run(input.map(), writable_bytes_of(output) + first * size);
+  }
+}
+
+void copy_bytes(const QueueDescriptor& queue) {
+  std::copy_n(bytes_of(*queue.inputs[0]), queue.inputs[0]->info().bytes(), writable_bytes_of(*queue.outputs[0]));
+}
+
+int64_t floor_mod(int64_t value, int64_t period) {
+  return (value % period + period) % period;
+}
+
+/// Fills both borders of one axis from the `extent` slices that lie between them.
+void repeat_into_border(PadMode mode, size_t axis, int64_t before, int64_t extent, ITensorHandle& output) {
+  const AroundAxis padded = around_axis(output.shape(), axis);
+  const int64_t slice = padded.inner * element_size(output);
+  for (int64_t outer = 0; outer < padded.outer; ++outer) {
+    std::byte* interior = writable_bytes_of(output) + (outer * padded.extent + before) * slice;
+    for (int64_t position = -before; position < padded.extent - before; ++position) {
+      if (position < 0 || position >= extent) {
+        std::copy_n(interior + border_source(mode, position, extent) * slice, slice, interior + position * slice);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t border_source(PadMode mode, int64_t position, int64_t extent) {
+  switch (mode) {
+    case PadMode::Reflect: {
+      const int64_t period = std::max<int64_t>(2 * extent - 2, 1);
+      const int64_t phase = floor_mod(position, period);
+      return phase < extent ? phase : period - phase;
+    }
+    case PadMode::Symmetric: {
+      const int64_t phase = floor_mod(position, 2 * extent);
+      return phase < extent ? phase : 2 * extent - 1 - phase;
+    }
+    case PadMode::Wrap:
+      return floor_mod(position, extent);
+    default:
+      return std::clamp<int64_t>(position, 0, extent - 1);
+  }
+}
+
+void compute(const CopyQueueDescriptor& queue) {
+  copy_bytes(queue);
+}
+
+void compute(const ReshapeQueueDescriptor& queue) {
+  copy_bytes(queue);
+}
+
+void compute(const TransposeQueueDescriptor& queue) {
+  const ITensorHandle& x = *queue.inputs[0];
+  read_strided(x, 0, queue.parameters.dim_mappings.apply(x.strides()), *queue.outputs[0]);
+}
+
+void compute(const SliceQueueDescriptor& queue) {
+  const SliceDescriptor& slice = queue.parameters;
+  const ITensorHandle& x = *queue.inputs[0];
+  const ITensorHandle* given_starts = queue.optional_input(1);
+  const int64_t* starts = given_starts != nullptr ? given_starts->data<int64_t>() : slice.starts.data();
+  Strides strides = x.strides();
+  int64_t first = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    const int64_t step = slice.shape[axis] > 1 ? slice.steps[axis] : 0;  // An unused step may be of any size.
+    const int64_t last = checked_add(starts[axis], checked_mul(slice.shape[axis] - 1, step));
+    if (std::min(starts[axis], last) < 0 || std::max(starts[axis], last) >= x.shape()[axis]) {
+      invalid("the slice runs from {} to {} on axis {}, whose extent is {}", starts[axis], last, axis, x.shape()[axis]);
+    }
+    first += starts[axis] * strides[axis];
+    strides[axis] *= step;
+  }
+  read_strided(x, first, strides, *queue.outputs[0]);
+}
+
+void compute(const SplitQueueDescriptor& queue) {
+  const size_t axis = queue.parameters.axis;
+  const Strides strides = queue.inputs[0]->strides();
+  int64_t start = 0;
+  for (ITensorHandle* part : queue.outputs) {
+    read_strided(*queue.inputs[0], start * strides[axis], strides, *part);
+    start += part->shape()[axis];
+  }
+}
+
+void compute(const ConcatQueueDescriptor& queue) {
+  const size_t axis = queue.parameters.axis;
+  const int64_t stride = queue.outputs[0]->strides()[axis];
+  int64_t start = 0;
+  for (const ITensorHandle* part : queue.inputs) {
+    write_block(*part, start * stride, *queue.outputs[0]);
+    start += part->shape()[axis];
+  }
+}
+
+void compute(const BroadcastQueueDescriptor& queue) {
+  const ITensorHandle& x = *queue.inputs[0];
+  read_strided(x, 0, broadcast_strides(x.shape(), x.shape().size()), *queue.outputs[0]);
+}
+
+void compute(const PadQueueDescriptor& queue) {
+  const PadDescriptor& pad = queue.parameters;
+  const ITensorHandle& x = *queue.inputs[0];
+  ITensorHandle& y = *queue.outputs[0];
+  const Strides strides = y.strides();
+  if (pad.mode == PadMode::Constant) {
+    read_strided(*queue.inputs[1], 0, Strides(strides.size(), 0), y);
+  } else if (x.info().elements() == 0) {
+    invalid("the input {} has no elements to repeat in the border; only a constant can pad it", to_string(x.shape()));
+  }
+
+  int64_t first = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    first += pad.before[axis] * strides[axis];
+  }
+  write_block(x, first, y);
+
+  // Each axis copies whole slices, so the last one to touch a corner leaves it right.
+  for (size_t axis = 0; pad.mode != PadMode::Constant && axis < strides.size(); ++axis) {
+    if (y.shape()[axis] != x.shape()[axis]) {
+      repeat_into_border(pad.mode, axis, pad.before[axis], x.shape()[axis], y);
+    }
+  }
+}
+
+}  // namespace tercel::reference

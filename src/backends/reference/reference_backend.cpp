@@ -1,0 +1,60 @@
+#include "backends/reference/reference_backend.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <variant>
+
+#include "backends/reference/operations.h"
+#include "core/errors.h"
+#include "tercel/sdk/graph.h"
+
+namespace tercel::reference {
+namespace {
+
+constexpr std::string_view kMethod = "reference";
+
+bool writes_nothing(const QueueDescriptor& queue) {
+  return std::ranges::all_of(queue.outputs, [](const ITensorHandle* output) { return output->info().elements() == 0; });
+}
+
+template <typename QD>
+class ReferenceWorkload final : public BaseWorkload<QD> {
+ public:
+  using BaseWorkload<QD>::BaseWorkload;
+
+  void execute(IScheduler& /*scheduler*/) override {
+    if (!writes_nothing(this->data_)) {
+      compute(this->data_);
+    }
+  }
+};
+
+std::unique_ptr<IWorkload> make_workload(const Descriptor& descriptor, QueueDescriptor handles) {
+  return std::visit(
+      [&]<typename D>(const D& parameters) {
+        // make_unique would instantiate a unique_ptr for each operation, and double this file's compile time.
+        return std::unique_ptr<IWorkload>(
+            new ReferenceWorkload<typename D::Queue>(make_queue_descriptor(std::move(handles), parameters)));
+      },
+      descriptor);
+}
+
+}  // namespace
+
+Answer ReferenceBackend::offer(const Graph& /*graph*/, const Node& node, std::string_view method) const {
+  if (!method.empty() && method != kMethod) {
+    return Refusal{text("it has no method {}, only {}", quote(method), quote(kMethod))};
+  }
+  return Offer{.method = std::string(kMethod),
+               .make_workload = [descriptor = node.descriptor](QueueDescriptor handles) {
+                 return make_workload(descriptor, std::move(handles));
+               }};
+}
+
+void evaluate(const Descriptor& descriptor, QueueDescriptor handles) {
+  SerialScheduler scheduler;
+  make_workload(descriptor, std::move(handles))->execute(scheduler);
+}
+
+}  // namespace tercel::reference

@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "backends/reference/operations.h"
+#include "backends/reference/working_type.h"
+#include "graph/axes.h"
+#include "graph/resize_taps.h"
+
+namespace tercel::reference {
+namespace {
+
+/// The axes that change, those that shrink first, so that no step is larger than both the input and the output.
+PerAxis<size_t> resized_axes(const ResizeDescriptor& resize, const Shape& shape) {
+  PerAxis<size_t> axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_resized(resize, axis, shape[axis])) {
+      axes.insert(resize.axes[axis].size < shape[axis] ? 0 : axes.size(), axis);
+    }
+  }
+  return axes;
+}
+
+/// Nearest keeps the type of `x`; the other interpolations take float64.
+Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x) {
+  const AroundAxis from = around_axis(x.shape(), axis);
+  const ResizeTaps taps = resize_taps(resize, axis, from.extent);
+  const int64_t size = resize.axes[axis].size;
+  Shape shape = x.shape();
+  shape[axis] = size;
+  Tensor y(x.type(), shape);
+
+  const int64_t slice = from.inner * static_cast<int64_t>(size_of(x.type()));
+  auto* target = static_cast<std::byte*>(y.mutable_data());
+  for (int64_t outer = 0; outer < from.outer; ++outer) {
+    for (int64_t position = 0; position < size; ++position, target += slice) {
+      for (int64_t tap = position * taps.taps; tap < (position + 1) * taps.taps; ++tap) {
+        const auto* source =
+            static_cast<const std::byte*>(x.data()) + (outer * from.extent + taps.indices[tap]) * slice;
+        if (resize.interpolation == Interpolation::Nearest) {
+          std::copy_n(source, slice, target);
+          continue;
+        }
+        for (int64_t i = 0; i < from.inner; ++i) {
+          reinterpret_cast<double*>(target)[i] += taps.weights[tap] * reinterpret_cast<const double*>(source)[i];
+        }
+      }
+    }
+  }
+  return y;
+}
+
+/// Overwrites the slices of `output` whose place along `axis` lies outside the input.
+void extrapolate(const ResizeDescriptor& resize, size_t axis, int64_t extent, ITensorHandle& output) {
+  const std::vector<bool> outside = resize_taps(resize, axis, extent).outside;
+  const AroundAxis to = around_axis(output.shape(), axis);
+  const int64_t size = element_size(output);
+  for (int64_t i = 0; i < to.outer * to.extent * to.inner; ++i) {
+    if (outside[i / to.inner % to.extent]) {
+      convert_elements(DataType::Float32, &resize.extrapolation_value, output.info().type,
+                       writable_bytes_of(output) + i * size, 1);
+    }
+  }
+}
+
+/// One input pixel's share in a sample.
+struct Share {
+  int64_t pixel;
+  double weight;
+};
+
+/// Takes a grid coordinate to pixels. One that is absurd or NaN becomes a place far outside.
+template <typename T>
+double grid_position(T coordinate, int64_t extent, bool align_corners) {
+  constexpr double kFar = 1e15;
+  const auto length = static_cast<T>(extent);
+  const T position = align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+  return std::isnan(position) ? -kFar : std::clamp<double>(position, -kFar, kFar);
+}
+
+/// The pixels around `position` on one axis. Those in zero padding are left out.
+PerAxis<Share, 4> grid_shares(const GridSampleDescriptor& sample, double position, int64_t extent) {
+  constexpr double kCubicCoefficient = -0.75;
+  const bool nearest = sample.interpolation == Interpolation::Nearest;
+  const int64_t radius = filter_radius(sample.interpolation);
+  const auto last = static_cast<int64_t>(nearest ? std::nearbyint(position) : std::floor(position)) + radius;
+  const int64_t first = nearest ? last : last - 2 * radius + 1;
+  const PadMode mirror = sample.align_corners ? PadMode::Reflect : PadMode::Symmetric;
+  const PadMode border = sample.padding == GridPadding::Reflection ? mirror : PadMode::Edge;
+
+  PerAxis<Share, 4> shares;
+  for (int64_t pixel = first; pixel <= last && extent > 0; ++pixel) {
+    if (sample.padding != GridPadding::Zeros || (pixel >= 0 && pixel < extent)) {
+      shares.push_back({border_source(border, pixel, extent),
+                        filter_weight(sample.interpolation, static_cast<double>(pixel) - position, kCubicCoefficient)});
+    }
+  }
+  return shares;
+}
+
+}  // namespace
+
+void compute(const ResizeQueueDescriptor& queue) {
+  const ResizeDescriptor& resize = queue.parameters;
+  const TensorInfo& info = queue.inputs[0]->info();
+  ITensorHandle& output = *queue.outputs[0];
+  const PerAxis<size_t> axes = resized_axes(resize, info.shape);
+
+  Tensor values = Tensor::borrow(info.type, info.shape, queue.inputs[0]->map());
+  if (resize.interpolation != Interpolation::Nearest) {
+    values = values.cast(DataType::Float64);
+  }
+  for (const size_t axis : axes) {
+    values = resize_axis(resize, axis, values);
+  }
+  convert_elements(values.type(), values.data(), info.type, output.map_for_writing(), output.info().elements());
+
+  if (resize.coordinates == CoordinateMode::TfCropAndResize) {
+    for (const size_t axis : axes) {
+      extrapolate(resize, axis, info.shape[axis], output);
+    }
+  }
+}
+
+void compute(const GridSampleQueueDescriptor& queue) {
+  const Shape& shape = queue.inputs[0]->shape();
+  const Shape& grid_shape = queue.inputs[1]->shape();
+  const int64_t rank = grid_shape.back();
+  const int64_t samples_per_image = extent_product(grid_shape, 1, grid_shape.size() - 1);
+  const int64_t channels = shape.back();
+  std::vector<Share> shares;
+  std::vector<Share> outer_shares;
+  visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
+    const Input<T> x(*queue.inputs[0]);
+    const Input<T> grid(*queue.inputs[1]);
+    Output<T> y(*queue.outputs[0]);
+    for (int64_t sample = 0; sample < shape.front() * samples_per_image; ++sample) {
+      shares.assign(1, {sample / samples_per_image, 1});
+      for (int64_t axis = 1; axis <= rank; ++axis) {
+        const T coordinate = grid[(sample + 1) * rank - axis];
+        const double position = grid_position(coordinate, shape[axis], queue.parameters.align_corners);
+        outer_shares.swap(shares);
+        shares.clear();
+        for (const Share& inner : grid_shares(queue.parameters, position, shape[axis])) {
+          for (const Share& outer : outer_shares) {
+            shares.push_back({outer.pixel * shape[axis] + inner.pixel, outer.weight * inner.weight});
+          }
+        }
+      }
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        double sum = 0;
+        for (const Share& share : shares) {
+          sum += share.weight * x[share.pixel * channels + channel];
+        }
+        y[sample * channels + channel] = static_cast<T>(sum);
+      }
+    }
+  });
+}
+
+}  // namespace tercel::reference
