@@ -1,0 +1,35 @@
+# Only FlatBuffers' headers are used. Its CMake package would also name the target's flatc, which a cross build
+# cannot run.
+find_path(TERCEL_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_program(TERCEL_FLATC flatc DOC "The FlatBuffers compiler, for the machine that builds" REQUIRED)
+
+set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set(schema_header ${generated_dir}/tflite/schema_generated.h)
+add_custom_command(
+  OUTPUT ${schema_header}
+  COMMAND ${TERCEL_FLATC} --cpp --scoped-enums --no-warnings -o ${generated_dir}/tflite
+          ${CMAKE_CURRENT_SOURCE_DIR}/schema.fbs
+  DEPENDS schema.fbs
+  VERBATIM)
+add_custom_target(tercel_tflite_schema DEPENDS ${schema_header})
+add_dependencies(tercel_objects tercel_tflite_schema)
+
+target_sources(tercel_objects PRIVATE
+  control_flow.cpp
+  convolution.cpp
+  detection.cpp
+  elementwise.cpp
+  file_views.cpp
+  flex_options.cpp
+  indexing.cpp
+  movement.cpp
+  operators.cpp
+  program.cpp
+  reduction.cpp
+  resize.cpp
+  shapes.cpp
+  sparse_tensor.cpp
+  tensors.cpp
+  tflite_model.cpp
+  tflite_node.cpp)
+target_include_directories(tercel_objects SYSTEM PRIVATE ${generated_dir} ${TERCEL_FLATBUFFERS_INCLUDE_DIR})

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "formats/tflite/flex_options.h"
+#include "formats/tflite/operators.h"
+
+namespace tercel::tflite {
+namespace {
+
+// Every output has a fixed shape, with zeros after the last detection, so nothing here cuts the plan.
+
+constexpr size_t kSoftNmsSigmaInput = 5;
+
+/// The next float down, with which `x > limit` means `x >= threshold`. Denormals are passed over: runs flush them.
+Value just_below(Builder& b, const Value& threshold) {
+  constexpr double kOverHalfAnUlp = 6e-8;
+  const Value step = b.mul(b.abs(threshold), b.scalar_like(threshold, kOverHalfAnUlp));
+  return b.sub(threshold, b.max(step, b.scalar_like(threshold, std::numeric_limits<float>::min())));
+}
+
+/// The boxes that survive, class by class and best first. Only the first `count` entries mean anything.
+struct Survivors {
+  Value classes;
+  Value boxes;
+  Value count;
+};
+
+/// For boxes [M, 4] and scores [classes, M].
+Survivors suppress(Builder& b, const Value& boxes, const Value& scores, int64_t max_per_class, const Value& iou_limit,
+                   const Value& score_limit) {
+  const std::vector<Value> kept = b.apply_many(NonMaxSuppressionDescriptor{.max_per_class = max_per_class},
+                                               {b.with_rank(boxes, 3), b.with_rank(scores, 3), iou_limit, score_limit});
+  const auto column = [&](int64_t index) { return b.reshape(b.slice(kept[0], 1, index, 1), {kept[0].extent(0)}); };
+  return {.classes = column(1), .boxes = column(2), .count = kept[1]};
+}
+
+/// `rows`, with `filler` in all but the first `count`.
+Value keep_rows(Builder& b, const Value& rows, const Value& count, double filler = 0) {
+  const Value kept = b.compare(ComparisonOperation::Less, b.iota(rows.extent(0)), count);
+  return b.select(along_axis(b, kept, 0, rows.rank()), rows, b.scalar_like(rows, filler));
+}
+
+/// `x`, followed by zeros up to this extent.
+Value extend(Builder& b, const Value& x, size_t axis, int64_t extent) {
+  PadDescriptor pad{.before = PerAxis<int64_t>(x.rank(), 0), .after = PerAxis<int64_t>(x.rank(), 0)};
+  pad.after[axis] = extent - x.shape()[axis];
+  return b.pad(x, pad);
+}
+
+template <bool WithScores>
+std::vector<Value> import_non_max_suppression(Builder& b, const TfliteNode& node) {
+  if (WithScores && b.resolve_float(node.input(kSoftNmsSigmaInput)) != 0) {
+    unsupported("soft suppression is not supported: soft_nms_sigma must be 0");
+  }
+  const Value& scores = node.input(1, 1);
+  const int64_t size = resolve_shape(b, b.reshape(node.input(2), {1})).front();
+  // This operator also drops a box whose overlap equals the threshold.
+  const Survivors kept = suppress(b, node.input(0, 2), scores, size, just_below(b, b.reshape(node.input(3), {})),
+                                  b.reshape(node.input(4), {}));
+  std::vector<Value> outputs{extend(b, b.cast(kept.boxes, DataType::Int32), 0, size)};
+  if (WithScores) {
+    outputs.push_back(extend(b, keep_rows(b, b.gather(scores, kept.boxes, 0), kept.count), 0, size));
+  }
+  outputs.push_back(b.cast(kept.count, DataType::Int32));
+  return outputs;
+}
+
+std::string_view soft_suppression(const Step& step, const Subgraph& subgraph) {
+  if (step.inputs.size() <= kSoftNmsSigmaInput || step.inputs[kSoftNmsSigmaInput] == kAbsent) {
+    return {};
+  }
+  const ConstantPtr& sigma = subgraph.tensors[step.inputs[kSoftNmsSigmaInput]].constant;
+  const bool known = sigma && sigma->info().type == DataType::Float32 && sigma->info().elements() == 1;
+  return known && *sigma->read()->data<float>() != 0 ? "soft" : "";
+}
+
+/// Corners [M, 4] as y1 x1 y2 x2, from offsets to anchors. Both of those are y x height width.
+Value decode_boxes(Builder& b, const Value& encodings, const Value& anchors, const FlexOptions& options) {
+  const auto scaled_pair = [&](int64_t first, const char* y_scale, const char* x_scale) {
+    const std::array scales{options.number(y_scale), options.number(x_scale)};
+    const Value divisors = b.cast(b.literal({DataType::Float64, {2}}, scales.data()), encodings.type());
+    return b.div(b.slice(encodings, 1, first, 2), divisors);
+  };
+  const Value anchor_sizes = b.slice(anchors, 1, 2, 2);
+  const Value centres = b.add(b.mul(scaled_pair(0, "y_scale", "x_scale"), anchor_sizes), b.slice(anchors, 1, 0, 2));
+  const Value half_anchors = b.mul(anchor_sizes, b.scalar_like(anchors, 0.5));
+  const Value half_sizes = b.mul(b.exp(scaled_pair(2, "h_scale", "w_scale")), half_anchors);
+  return b.concat({b.sub(centres, half_sizes), b.add(centres, half_sizes)}, 1);
+}
+
+/// Boxes [M, 4] with their scores [M, classes], and the limits that select among them.
+struct Candidates {
+  Value boxes;
+  Value scores;
+  Value iou_limit;
+  Value score_limit;
+  int64_t max_detections;
+};
+
+/// Positions among the candidates, each with one or more classes and their scores. The first `count` are real.
+struct Detections {
+  Value boxes;    // [D]
+  Value classes;  // [D, labels]
+  Value scores;   // [D, labels]
+  Value count;
+};
+
+/// One suppression, by each box's best score. A box that survives reports its best classes.
+Detections suppress_across_classes(Builder& b, const Candidates& all, int64_t labels) {
+  const Value best = b.reduce(ReduceOperation::Max, all.scores, AxisSet().set(1), false);
+  const Survivors kept = suppress(b, all.boxes, best, all.max_detections, all.iou_limit, all.score_limit);
+  const TopKDescriptor best_classes{.axis = 1, .k = std::min(labels, all.scores.extent(1))};
+  const std::vector<Value> top = b.apply_many(best_classes, {b.gather(all.scores, kept.boxes, 0)});
+  return {.boxes = kept.boxes, .classes = top[1], .scores = top[0], .count = kept.count};
+}
+
+/// A suppression for each class, and then the best of all that survive.
+Detections suppress_within_classes(Builder& b, const Candidates& all, int64_t max_per_class) {
+  const Survivors kept = suppress(b, all.boxes, b.transpose(all.scores, {1, 0}),
+                                  std::min(max_per_class, all.max_detections), all.iou_limit, all.score_limit);
+  const int64_t rows = kept.boxes.extent(0);
+  const Value places = b.concat({b.reshape(kept.boxes, {rows, 1}), b.reshape(kept.classes, {rows, 1})}, 1);
+  const Value scores = keep_rows(b, b.apply(GatherNdDescriptor{}, {all.scores, places}), kept.count,
+                                 -std::numeric_limits<double>::infinity());
+  const int64_t size = std::min(all.max_detections, rows);
+  const std::vector<Value> top = b.apply_many(TopKDescriptor{.k = size}, {scores});
+  return {.boxes = b.gather(kept.boxes, top[1], 0),
+          .classes = b.reshape(b.gather(kept.classes, top[1], 0), {size, 1}),
+          .scores = b.reshape(top[0], {size, 1}),
+          .count = b.min(kept.count, b.scalar_like(kept.count, static_cast<double>(size)))};
+}
+
+/// The end of an SSD: box offsets [1, M, 4 or more], scores [1, M, classes] and anchors [M, 4] give boxes, classes,
+/// scores and their number.
+std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& node) {
+  const FlexOptions options(node.custom_options());
+  constexpr std::array<int64_t, 1> kBatchAxis{0};
+  const Value encodings = b.squeeze(node.input(0, 3), kBatchAxis);
+  const Value scores = b.squeeze(node.input(1, 3), kBatchAxis);
+  const int64_t classes = options.count("num_classes");
+  const int64_t background = scores.extent(1) - classes;
+  if (background != 0 && background != 1) {
+    invalid("the scores are {}, but must cover {} classes and at most a background", to_string(scores.shape()),
+            classes);
+  }
+  const Candidates all{.boxes = decode_boxes(b, encodings, node.input(2, 2), options),
+                       .scores = b.slice(scores, 1, background, classes),
+                       .iou_limit = b.scalar_like(scores, options.number("nms_iou_threshold")),
+                       .score_limit = just_below(b, b.scalar_like(scores, options.number("nms_score_threshold"))),
+                       .max_detections = options.count("max_detections")};
+  const int64_t max_labels = options.count("max_classes_per_detection");
+  const bool regular = options.number("use_regular_nms", 0) != 0;
+  const Detections found = regular ? suppress_within_classes(b, all, options.count("detections_per_class", 100))
+                                   : suppress_across_classes(b, all, max_labels);
+
+  // Each label of each detection takes a place in the outputs.
+  const int64_t places = checked_mul(all.max_detections, max_labels);
+  const auto lay_out = [&](const Value& values) {
+    const Value spaced = extend(b, keep_rows(b, values, found.count), 1, regular ? 1 : max_labels);
+    Shape shape = spaced.shape();
+    shape[1] *= std::exchange(shape[0], 1);
+    return extend(b, b.reshape(spaced, shape), 1, places);
+  };
+  const Value box_of_label = b.broadcast(along_axis(b, found.boxes, 0, 2), found.scores.shape());
+  return {lay_out(b.gather(all.boxes, box_of_label, 0)), lay_out(b.cast(found.classes, DataType::Float32)),
+          lay_out(found.scores), b.reshape(b.cast(found.count, DataType::Float32), {1})};
+}
+
+constexpr OperatorImporter kImporters[] = {
+    {Code::NON_MAX_SUPPRESSION_V4, import_non_max_suppression<false>},
+    {.code = Code::NON_MAX_SUPPRESSION_V5, .import = import_non_max_suppression<true>, .obstacle = soft_suppression},
+    {Code::CUSTOM, import_detection_post_process, "TFLite_Detection_PostProcess"},
+};
+
+}  // namespace
+
+Family detection_operators() {
+  return kImporters;
+}
+
+}  // namespace tercel::tflite

@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+#include "graph/axes.h"
+
+namespace tercel::tflite {
+namespace {
+
+using Activation = schema::ActivationFunctionType;
+using Binary = BinaryOperation;
+using Comparison = ComparisonOperation;
+using Unary = UnaryOperation;
+
+template <Unary Operation>
+Value import_unary(Builder& b, const TfliteNode& node) {
+  return b.unary(Operation, node.input(0));
+}
+
+template <Binary Operation>
+Value import_binary(Builder& b, const TfliteNode& node) {
+  return b.binary(Operation, node.input(0), node.input(1));
+}
+
+template <Binary Operation, typename Options>
+Value import_arithmetic(Builder& b, const TfliteNode& node) {
+  return activate(b, import_binary<Operation>(b, node), node.options<Options>().fused_activation_function());
+}
+
+template <Comparison Operation>
+Value import_comparison(Builder& b, const TfliteNode& node) {
+  return b.compare(Operation, node.input(0), node.input(1));
+}
+
+template <Activation Function>
+Value import_activation(Builder& b, const TfliteNode& node) {
+  return activate(b, node.input(0), Function);
+}
+
+Value import_relu_0_to_1(Builder& b, const TfliteNode& node) {
+  return b.clamp(node.input(0), 0, 1);
+}
+
+Value import_leaky_relu(Builder& b, const TfliteNode& node) {
+  return b.unary(Unary::LeakyRelu, node.input(0), node.options<schema::LeakyReluOptions>().alpha());
+}
+
+Value import_elu(Builder& b, const TfliteNode& node) {
+  return b.unary(Unary::Elu, node.input(0), 1);
+}
+
+Value import_gelu(Builder& b, const TfliteNode& node) {
+  return b.unary(node.options<schema::GeluOptions>().approximate() ? Unary::GeluTanh : Unary::Gelu, node.input(0));
+}
+
+Value import_square(Builder& b, const TfliteNode& node) {
+  return b.mul(node.input(0), node.input(0));
+}
+
+Value import_squared_difference(Builder& b, const TfliteNode& node) {
+  const Value difference = b.sub(node.input(0), node.input(1));
+  return b.mul(difference, difference);
+}
+
+Value import_add_n(Builder& b, const TfliteNode& node) {
+  Value sum = node.input(0);
+  for (const Value& term : node.inputs(1)) {
+    sum = b.add(sum, term);
+  }
+  return sum;
+}
+
+Value import_select_v2(Builder& b, const TfliteNode& node) {
+  return b.select(node.input(0), node.input(1), node.input(2));
+}
+
+Value import_select(Builder& b, const TfliteNode& node) {
+  // A vector picks whole rows, along the first axis.
+  const Value& condition = node.input(0);
+  const Value& x = node.input(1);
+  const bool picks_rows = condition.rank() == 1 && x.rank() > 1;
+  return b.select(picks_rows ? along_axis(b, condition, 0, x.rank()) : condition, x, node.input(2));
+}
+
+Value import_cast(Builder& b, const TfliteNode& node) {
+  return b.cast(b.cast(node.input(0), node.output_type()), computed_type(node.output_type()));
+}
+
+/// Sparse constants are made dense as they are read.
+Value import_densify(Builder& /*b*/, const TfliteNode& node) {
+  return node.input(0);
+}
+
+Value import_dequantize(Builder& b, const TfliteNode& node) {
+  Value x = b.cast(node.input(0), DataType::Float32);
+  const TensorEntry& tensor = node.input_tensor(0);
+  if (is_float(tensor.type)) {
+    return x;
+  }
+  if (!tensor.quantization) {
+    invalid("input {} is {}, but has no scale", quote(tensor.name), to_string(tensor.type));
+  }
+  if (tensor.quantization->zero_point) {
+    x = b.sub(x, b.cast(b.constant(tensor.quantization->zero_point), DataType::Float32));
+  }
+  return b.mul(x, b.constant(tensor.quantization->scale));
+}
+
+Value import_fake_quant(Builder& b, const TfliteNode& node) {
+  const auto& options = node.options<schema::FakeQuantOptions>();
+  if (options.num_bits() < 2 || options.num_bits() > 16 || !(options.min() < options.max())) {
+    invalid("the range is {} to {} in {} bits, but must rise and have 2 to 16 bits", options.min(), options.max(),
+            options.num_bits());
+  }
+  // The range moves so that zero is one of its levels.
+  const auto steps = static_cast<float>((1 << options.num_bits()) - (options.narrow_range() ? 2 : 1));
+  const float scale = (options.max() - options.min()) / steps;
+  const float zero_level = std::clamp(std::round(-options.min() / scale), 0.0F, steps);
+  const float low = -zero_level * scale;
+
+  const Value& x = node.input(0);
+  const Value above_low = b.sub(b.clamp(x, low, (steps - zero_level) * scale), b.scalar_like(x, low));
+  const Value level =
+      b.unary(Unary::Floor, b.add(b.mul(above_low, b.scalar_like(x, 1 / scale)), b.scalar_like(x, 0.5)));
+  return b.add(b.mul(level, b.scalar_like(x, scale)), b.scalar_like(x, low));
+}
+
+Value import_bucketize(Builder& b, const TfliteNode& node) {
+  const std::span<const float> limits = view(node.options<schema::BucketizeOptions>().boundaries());
+  const Value& x = node.input(0);
+  const DataType type = x.type() == DataType::Float64 ? x.type() : DataType::Float32;
+  const Value boundaries = b.cast(b.literal({DataType::Float32, {std::ssize(limits)}}, limits.data()), type);
+  const Value passed = b.compare(Comparison::GreaterOrEqual, b.reshape(b.cast(x, type), {x.elements(), 1}), boundaries);
+  return b.reshape(b.reduce(ReduceOperation::Sum, b.cast(passed, DataType::Int32), axis_range(1, 2), true), x.shape());
+}
+
+constexpr OperatorImporter kImporters[] = {
+    {Code::ADD, import_arithmetic<Binary::Add, schema::AddOptions>},
+    {Code::SUB, import_arithmetic<Binary::Sub, schema::SubOptions>},
+    {Code::MUL, import_arithmetic<Binary::Mul, schema::MulOptions>},
+    {Code::DIV, import_arithmetic<Binary::Div, schema::DivOptions>},
+    {Code::FLOOR_DIV, import_binary<Binary::FloorDiv>},
+    {Code::FLOOR_MOD, import_binary<Binary::FloorMod>},
+    {Code::POW, import_binary<Binary::Pow>},
+    {Code::MAXIMUM, import_binary<Binary::Max>},
+    {Code::MINIMUM, import_binary<Binary::Min>},
+    {Code::ATAN2, import_binary<Binary::Atan2>},
+    {Code::SQUARED_DIFFERENCE, import_squared_difference},
+    {Code::ADD_N, import_add_n},
+    {Code::STABLEHLO_ADD, import_binary<Binary::Add>},
+    {Code::STABLEHLO_MULTIPLY, import_binary<Binary::Mul>},
+    {Code::STABLEHLO_MAXIMUM, import_binary<Binary::Max>},
+    {Code::STABLEHLO_MINIMUM, import_binary<Binary::Min>},
+
+    {Code::ABS, import_unary<Unary::Abs>},
+    {Code::NEG, import_unary<Unary::Neg>},
+    {Code::SIGN, import_unary<Unary::Sign>},
+    {Code::CEIL, import_unary<Unary::Ceil>},
+    {Code::FLOOR, import_unary<Unary::Floor>},
+    {Code::ROUND, import_unary<Unary::Round>},
+    {Code::SQRT, import_unary<Unary::Sqrt>},
+    {Code::RSQRT, import_unary<Unary::Rsqrt>},
+    {Code::EXP, import_unary<Unary::Exp>},
+    {Code::LOG, import_unary<Unary::Log>},
+    {Code::SIN, import_unary<Unary::Sin>},
+    {Code::COS, import_unary<Unary::Cos>},
+    {Code::SQUARE, import_square},
+
+    {Code::RELU, import_activation<Activation::RELU>},
+    {Code::RELU6, import_activation<Activation::RELU6>},
+    {Code::RELU_N1_TO_1, import_activation<Activation::RELU_N1_TO_1>},
+    {Code::RELU_0_TO_1, import_relu_0_to_1},
+    {Code::LEAKY_RELU, import_leaky_relu},
+    {Code::PRELU, import_binary<Binary::PRelu>},
+    {Code::ELU, import_elu},
+    {Code::GELU, import_gelu},
+    {Code::TANH, import_unary<Unary::Tanh>},
+    {Code::LOGISTIC, import_unary<Unary::Sigmoid>},
+    {Code::HARD_SWISH, import_unary<Unary::HardSwish>},
+
+    {Code::EQUAL, import_comparison<Comparison::Equal>},
+    {Code::NOT_EQUAL, import_comparison<Comparison::NotEqual>},
+    {Code::LESS, import_comparison<Comparison::Less>},
+    {Code::LESS_EQUAL, import_comparison<Comparison::LessOrEqual>},
+    {Code::GREATER, import_comparison<Comparison::Greater>},
+    {Code::GREATER_EQUAL, import_comparison<Comparison::GreaterOrEqual>},
+    {Code::LOGICAL_NOT, import_unary<Unary::LogicalNot>},
+    {Code::LOGICAL_AND, import_binary<Binary::And>},
+    {Code::LOGICAL_OR, import_binary<Binary::Or>},
+    {Code::BITWISE_XOR, import_binary<Binary::Xor>},
+    {Code::RIGHT_SHIFT, import_binary<Binary::ShiftRight>},
+    {Code::STABLEHLO_AND, import_binary<Binary::And>},
+    {Code::STABLEHLO_SHIFT_LEFT, import_binary<Binary::ShiftLeft>},
+    {Code::SELECT, import_select},
+    {Code::SELECT_V2, import_select_v2},
+
+    {Code::CAST, import_cast},
+    {Code::FAKE_QUANT, import_fake_quant},
+    {Code::BUCKETIZE, import_bucketize},
+    {.code = Code::DENSIFY, .import = import_densify, .takes_quantized = true},
+    {.code = Code::DEQUANTIZE, .import = import_dequantize, .takes_quantized = true},
+};
+
+}  // namespace
+
+Family elementwise_operators() {
+  return kImporters;
+}
+
+}  // namespace tercel::tflite

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include <tflite/schema_generated.h>
+
+#include "core/mapped_file.h"
+
+namespace tercel::tflite {
+
+// A vector or string that the file leaves out is an empty one.
+
+template <typename T>
+std::span<const T> view(const flatbuffers::Vector<T>* values) {
+  return values == nullptr ? std::span<const T>() : std::span(values->data(), values->size());
+}
+
+inline std::string_view view(const flatbuffers::String* string) {
+  return string == nullptr ? std::string_view() : std::string_view(string->c_str(), string->size());
+}
+
+template <typename Table>
+using Tables = flatbuffers::Vector<flatbuffers::Offset<Table>>;
+
+template <typename Table>
+const Tables<Table>& tables(const Tables<Table>* list) {
+  static constexpr flatbuffers::uoffset_t kNoElements = 0;
+  return list == nullptr ? *reinterpret_cast<const Tables<Table>*>(&kNoElements) : *list;
+}
+
+/// The table, or one in which every field has its default.
+template <typename Table>
+const Table& or_defaults(const Table* table) {
+  // A list of no fields, and then a table that points back to it.
+  alignas(4) static constexpr uint8_t kEmpty[] = {4, 0, 4, 0, 4, 0, 0, 0};
+  return table == nullptr ? *reinterpret_cast<const Table*>(kEmpty + 4) : *table;
+}
+
+/// Throws unless `index` names one of `count` things.
+size_t checked_index(int64_t index, size_t count, std::string_view thing);
+
+/// Bytes that lie within the flatbuffer or, as in models of over 2 GB, at `offset` in the file.
+std::span<const std::byte> stored_bytes(const MappedFile& file, const flatbuffers::Vector<uint8_t>* within,
+                                        uint64_t offset, uint64_t size);
+
+std::span<const std::byte> buffer_bytes(const MappedFile& file, const schema::Model& model, uint32_t index);
+
+}  // namespace tercel::tflite

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace tercel::tflite {
+
+/// A custom operator's options, stored as a FlexBuffer map.
+class FlexOptions {
+ public:
+  /// Throws unless the bytes are such a map.
+  explicit FlexOptions(std::span<const std::byte> bytes);
+
+  /// Throws if the option is not a number or a bool, or is missing and has no fallback.
+  double number(const char* key, std::optional<double> fallback = {}) const;
+
+  /// Also throws unless the option is a positive int32.
+  int64_t count(const char* key, std::optional<double> fallback = {}) const;
+
+ private:
+  std::vector<uint8_t> bytes_;
+  size_t size_;
+};
+
+}  // namespace tercel::tflite

@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+#include "graph/axes.h"
+
+namespace tercel::tflite {
+namespace {
+
+using Comparison = ComparisonOperation;
+
+Value as_indices(Builder& b, const Value& x) {
+  if (!is_integer(x.type())) {
+    invalid("the indices are {}, but must be integers", to_string(x.info()));
+  }
+  return b.cast(x, DataType::Int64);
+}
+
+/// Each element's index along `axis`, for broadcasting against a tensor of this shape.
+Value positions_along(Builder& b, const Shape& shape, size_t axis) {
+  return along_axis(b, b.iota(shape[axis]), axis, shape.size());
+}
+
+Value import_gather(Builder& b, const TfliteNode& node) {
+  const auto& options = node.options<schema::GatherOptions>();
+  const Value& indices = node.input(1);
+  const int64_t batch_dims = options.batch_dims();
+  return b.gather(node.input(0), indices, options.axis(),
+                  batch_dims < 0 ? normalize_axis(batch_dims, indices.rank()) : batch_dims);
+}
+
+Value import_embedding_lookup(Builder& b, const TfliteNode& node) {
+  return b.gather(node.input(1), node.input(0), 0);
+}
+
+Value import_gather_nd(Builder& b, const TfliteNode& node) {
+  return b.apply(GatherNdDescriptor{}, {node.input(0), as_indices(b, node.input(1))});
+}
+
+Value scatter(Builder& b, ScatterOperation operation, const Value& x, const Value& indices, const Value& updates) {
+  return b.apply(ScatterNdDescriptor{.operation = operation}, {x, as_indices(b, indices), updates});
+}
+
+Value import_scatter_nd(Builder& b, const TfliteNode& node) {
+  const Value& updates = node.input(1);
+  const Value zeros = b.full(updates.type(), resolve_shape(b, node.input(2)), 0);
+  if (updates.type() != DataType::Bool) {
+    return scatter(b, ScatterOperation::Add, zeros, node.input(0), updates);
+  }
+  const Value any = scatter(b, ScatterOperation::Max, b.cast(zeros, DataType::UInt8), node.input(0),
+                            b.cast(updates, DataType::UInt8));
+  return b.cast(any, DataType::Bool);
+}
+
+Value import_sparse_to_dense(Builder& b, const TfliteNode& node) {
+  const Value& given = node.input(0);
+  const Value indices = given.rank() < 2 ? b.reshape(given, {given.elements(), 1}) : given;
+  const Value background = b.broadcast(b.reshape(node.input(3), {}), resolve_shape(b, node.input(1)));
+  return scatter(b, ScatterOperation::Replace, background, indices, b.broadcast(node.input(2), {indices.extent(0)}));
+}
+
+/// What a segment with no members holds.
+double empty_segment(ScatterOperation operation) {
+  constexpr double kLargest = std::numeric_limits<float>::max();  // An integer saturates.
+  switch (operation) {
+    case ScatterOperation::Mul:
+      return 1;
+    case ScatterOperation::Max:
+      return -kLargest;
+    case ScatterOperation::Min:
+      return kLargest;
+    default:
+      return 0;
+  }
+}
+
+/// Combines the parts of `x` that have the same id. A negative id drops its part.
+Value reduce_segments(Builder& b, ScatterOperation operation, const Value& x, const Value& ids, int64_t count) {
+  // Dropped parts go to a spare segment at the end, which is what the index -1 names.
+  Shape shape(std::span(x.shape()).subspan(std::min(ids.rank(), x.rank())));
+  shape.insert(0, checked_add(count, 1));
+  const Value targets = b.unsqueeze(b.max(ids, b.scalar_like(ids, -1)), std::array<int64_t, 1>{-1});
+  return b.slice(scatter(b, operation, b.full(x.type(), shape, empty_segment(operation)), targets, x), 0, 0, count);
+}
+
+template <ScatterOperation Operation>
+Value import_unsorted_segments(Builder& b, const TfliteNode& node) {
+  return reduce_segments(b, Operation, node.input(0), node.input(1), b.resolve_integer(node.input(2)));
+}
+
+Value import_segment_sum(Builder& b, const TfliteNode& node) {
+  const Value& ids = node.input(1, 1);
+  const int64_t last = ids.elements() == 0 ? -1 : b.resolve_integer(b.slice(ids, 0, ids.elements() - 1, 1));
+  return reduce_segments(b, ScatterOperation::Add, node.input(0), ids, checked_add(last, 1));
+}
+
+Value import_dynamic_update_slice(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  const Value& update = node.input(1, x.rank());
+  if (update.shape() == x.shape()) {
+    return update;
+  }
+  const Value starts = as_indices(b, node.input(2, 1));
+  const Strides strides = dense_strides(x.shape());
+  Value offsets = b.scalar(DataType::Int64, 0);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t room = x.shape()[axis] - update.shape()[axis];
+    if (room < 0) {
+      invalid("the update {} does not fit in {}", to_string(update.shape()), to_string(x.shape()));
+    }
+    // A start that would put the update outside is moved.
+    const Value wanted = b.slice(starts, 0, static_cast<int64_t>(axis), 1);
+    const Value start = b.min(b.max(wanted, b.scalar_like(wanted, 0)), b.integers(std::array{room}));
+    const Value positions = b.add(positions_along(b, update.shape(), axis), start);
+    offsets = b.add(offsets, b.mul(positions, b.integers(std::array{strides[axis]})));
+  }
+  const int64_t count = update.elements();
+  const Value updated = scatter(b, ScatterOperation::Replace, b.reshape(x, {x.elements()}),
+                                b.reshape(offsets, {count, 1}), b.reshape(update, {count}));
+  return b.reshape(updated, x.shape());
+}
+
+Value import_reverse_sequence(Builder& b, const TfliteNode& node) {
+  const auto& options = node.options<schema::ReverseSequenceOptions>();
+  const Value& x = node.input(0);
+  const size_t axis = normalize_axis(options.seq_dim(), x.rank());
+  const Value lengths =
+      along_axis(b, as_indices(b, node.input(1, 1)), normalize_axis(options.batch_dim(), x.rank()), x.rank());
+  const Value positions = positions_along(b, x.shape(), axis);
+  const Value mirrored = b.sub(b.sub(lengths, b.scalar_like(lengths, 1)), positions);
+  const Value sources = b.select(b.compare(Comparison::Less, positions, lengths), mirrored, positions);
+  return b.apply(GatherElementsDescriptor{.axis = axis}, {x, b.broadcast(sources, x.shape())});
+}
+
+Value import_where(Builder& b, const TfliteNode& node) {
+  return b.cast(b.counted_rows(b.apply_many(NonZeroDescriptor{}, {node.input(0)})), node.output_type());
+}
+
+Value import_one_hot(Builder& b, const TfliteNode& node) {
+  const Value& indices = node.input(0);
+  const size_t rank = indices.rank() + 1;
+  const size_t axis = normalize_axis(node.options<schema::OneHotOptions>().axis(), rank);
+  const Value classes = along_axis(b, b.cast(b.iota(b.resolve_integer(node.input(1))), indices.type()), axis, rank);
+  const Value hot = b.compare(Comparison::Equal, b.unsqueeze(indices, std::array{static_cast<int64_t>(axis)}), classes);
+  return b.select(hot, b.reshape(node.input(2), {}), b.reshape(node.input(3), {}));
+}
+
+/// `matrices` with `diagonals` [..., min(rows, columns)] in place of their own.
+Value set_diagonals(Builder& b, const Value& matrices, const Value& diagonals) {
+  const Shape plane{matrices.extent(-2), matrices.extent(-1)};
+  const Value on_diagonal = b.compare(Comparison::Equal, positions_along(b, plane, 0), positions_along(b, plane, 1));
+  const std::array<int64_t, 1> longer_axis{plane[0] <= plane[1] ? -1 : -2};
+  return b.select(on_diagonal, b.unsqueeze(diagonals, longer_axis), matrices);
+}
+
+Value import_matrix_diag(Builder& b, const TfliteNode& node) {
+  const Value& diagonals = node.input(0);
+  return set_diagonals(b, b.full(diagonals.type(), {diagonals.extent(-1), diagonals.extent(-1)}, 0), diagonals);
+}
+
+Value import_matrix_set_diag(Builder& b, const TfliteNode& node) {
+  return set_diagonals(b, node.input(0), node.input(1));
+}
+
+constexpr OperatorImporter kImporters[] = {
+    {Code::GATHER, import_gather},
+    {Code::GATHER_ND, import_gather_nd},
+    {Code::EMBEDDING_LOOKUP, import_embedding_lookup},
+    {Code::SCATTER_ND, import_scatter_nd},
+    {Code::SPARSE_TO_DENSE, import_sparse_to_dense},
+    {Code::SEGMENT_SUM, import_segment_sum},
+    {Code::UNSORTED_SEGMENT_SUM, import_unsorted_segments<ScatterOperation::Add>},
+    {Code::UNSORTED_SEGMENT_PROD, import_unsorted_segments<ScatterOperation::Mul>},
+    {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>},
+    {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>},
+    {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice},
+    {Code::REVERSE_SEQUENCE, import_reverse_sequence},
+    {Code::WHERE, import_where},
+    {Code::ONE_HOT, import_one_hot},
+    {Code::MATRIX_DIAG, import_matrix_diag},
+    {Code::MATRIX_SET_DIAG, import_matrix_set_diag},
+};
+
+}  // namespace
+
+Family indexing_operators() {
+  return kImporters;
+}
+
+}  // namespace tercel::tflite

@@ -1,0 +1,345 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+#include "graph/axes.h"
+
+namespace tercel::tflite {
+namespace {
+
+Value import_transpose(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  std::vector<int64_t> order = resolve_exactly(b, node.input(1), x.rank());
+  for (int64_t& axis : order) {
+    axis = static_cast<int64_t>(normalize_axis(axis, x.rank()));
+  }
+  return b.transpose(x, PermutationVector(order));
+}
+
+Value import_tile(Builder& b, const TfliteNode& node) {
+  return b.tile(node.input(0), resolve_exactly(b, node.input(1), node.input(0).rank()));
+}
+
+// Joining and splitting.
+
+Value import_concatenation(Builder& b, const TfliteNode& node) {
+  const auto& options = node.options<schema::ConcatenationOptions>();
+  std::vector<Value> parts = node.inputs();
+  if (node.input(0).rank() == 0) {
+    for (Value& part : parts) {
+      part = b.with_rank(part, 1);
+    }
+  }
+  return activate(b, b.concat(std::move(parts), options.axis()), options.fused_activation_function());
+}
+
+Value import_pack(Builder& b, const TfliteNode& node) {
+  const std::array<int64_t, 1> axis{node.options<schema::PackOptions>().axis()};
+  std::vector<Value> parts = node.inputs();
+  for (Value& part : parts) {
+    part = b.unsqueeze(part, axis);
+  }
+  return b.concat(std::move(parts), axis[0]);
+}
+
+std::vector<Value> split_evenly(Builder& b, const Value& x, int64_t axis, size_t count) {
+  const int64_t size = x.extent(axis) / static_cast<int64_t>(count);
+  if (size * static_cast<int64_t>(count) != x.extent(axis)) {
+    invalid("axis {} of {} does not split into {} equal parts", axis, to_string(x.shape()), count);
+  }
+  return b.split(x, axis, std::vector<int64_t>(count, size));
+}
+
+std::vector<Value> import_unpack(Builder& b, const TfliteNode& node) {
+  const std::array<int64_t, 1> axis{node.options<schema::UnpackOptions>().axis()};
+  std::vector<Value> parts = split_evenly(b, node.input(0), axis[0], node.output_count());
+  for (Value& part : parts) {
+    part = b.squeeze(part, axis);
+  }
+  return parts;
+}
+
+std::vector<Value> import_split(Builder& b, const TfliteNode& node) {
+  return split_evenly(b, node.input(1), b.resolve_integer(node.input(0)), node.output_count());
+}
+
+std::vector<Value> import_split_v(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  std::vector<int64_t> sizes = resolve_exactly(b, node.input(1), node.output_count());
+  const int64_t axis = b.resolve_integer(node.input(2));
+  if (const auto rest = std::ranges::find(sizes, -1); rest != sizes.end()) {
+    int64_t others = 1;  // Cancels the -1.
+    for (const int64_t size : sizes) {
+      others = checked_add(others, size);
+    }
+    *rest = x.extent(axis) - std::max<int64_t>(others, 0);
+  }
+  return b.split(x, axis, std::move(sizes));
+}
+
+// Slices.
+
+SliceDescriptor whole(const Value& x) {
+  return {.starts = PerAxis<int64_t>(x.rank(), 0), .steps = PerAxis<int64_t>(x.rank(), 1), .shape = x.shape()};
+}
+
+Value import_slice(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  const Value& begin = node.input(1);
+  SliceDescriptor slice = whole(x);
+  slice.shape = Shape(resolve_exactly(b, node.input(2), x.rank()));
+  // A size of -1 runs to the end, and only then does `begin` set the shape.
+  if (!begin.is_constant() && std::ranges::count(slice.shape, -1) == 0) {
+    return b.apply(slice, {x, b.cast(begin, DataType::Int64)});
+  }
+  slice.starts = PerAxis<int64_t>(resolve_exactly(b, begin, x.rank()));
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (slice.shape[axis] == -1) {
+      slice.shape[axis] = x.shape()[axis] - std::max<int64_t>(slice.starts[axis], 0);
+    }
+  }
+  return b.slice(x, slice);
+}
+
+/// A bound of a Python slice, as a position from which, or up to which, to walk.
+int64_t clamp_bound(int64_t bound, int64_t extent, int64_t step) {
+  const int64_t position = bound < 0 ? bound + extent : bound;
+  return step > 0 ? std::clamp<int64_t>(position, 0, extent) : std::clamp<int64_t>(position, -1, extent - 1);
+}
+
+/// NumPy's basic indexing. Entry `i` of the three vectors is a range, unless bit `i` of a mask makes it something else.
+Value import_strided_slice(Builder& b, const TfliteNode& node) {
+  const auto& options = node.options<schema::StridedSliceOptions>();
+  const Value& x = node.input(0);
+  const std::vector<int64_t> begin = b.resolve_integers(node.input(1));
+  const std::vector<int64_t> end = resolve_exactly(b, node.input(2), begin.size());
+  const std::vector<int64_t> strides = resolve_exactly(b, node.input(3), begin.size());
+  if (begin.size() > 2 * kMaxRank) {
+    invalid("there are {} indices for {}", begin.size(), to_string(x.shape()));
+  }
+  const uint32_t entries = (1U << begin.size()) - 1;
+  const uint32_t ellipses = options.ellipsis_mask() & entries;
+  const int indexed_axes = std::popcount(entries & ~ellipses & ~static_cast<uint32_t>(options.new_axis_mask()));
+  if (std::popcount(ellipses) > 1 || indexed_axes > static_cast<int>(x.rank())) {
+    invalid("there are {} indices and {} ellipses for {}", indexed_axes, std::popcount(ellipses), to_string(x.shape()));
+  }
+
+  SliceDescriptor slice = whole(x);
+  Shape result;
+  size_t axis = 0;
+  const auto keep_axes = [&](size_t count) {
+    for (size_t kept = 0; kept < count; ++kept) {
+      result.push_back(x.shape()[axis++]);
+    }
+  };
+  for (size_t entry = 0; entry < begin.size(); ++entry) {
+    const auto in = [entry](int32_t mask) { return ((mask >> entry) & 1) != 0; };
+    if (in(options.ellipsis_mask())) {
+      keep_axes(x.rank() - indexed_axes);
+      continue;
+    }
+    if (in(options.new_axis_mask())) {
+      result.push_back(1);
+      continue;
+    }
+    const int64_t extent = x.shape()[axis];
+    const int64_t step = std::clamp(strides[entry], -extent - 1, extent + 1);
+    if (step == 0) {
+      invalid("the stride along axis {} is 0", axis);
+    }
+    const int64_t first = step > 0 ? 0 : extent - 1;
+    if (in(options.shrink_axis_mask())) {
+      slice.starts[axis] = in(options.begin_mask()) ? first : begin[entry] + (begin[entry] < 0 ? extent : 0);
+      slice.shape[axis] = 1;
+    } else {
+      const int64_t start = in(options.begin_mask()) ? first : clamp_bound(begin[entry], extent, step);
+      const int64_t bound = options.offset() ? checked_add(start, end[entry]) : end[entry];
+      const int64_t stop = in(options.end_mask()) ? (step > 0 ? extent : -1) : clamp_bound(bound, extent, step);
+      const int64_t count = ceil_div(std::max<int64_t>(step > 0 ? stop - start : start - stop, 0), std::abs(step));
+      slice.starts[axis] = count > 0 ? start : 0;
+      slice.steps[axis] = count > 1 ? step : 1;
+      slice.shape[axis] = count;
+      result.push_back(count);
+    }
+    ++axis;
+  }
+  keep_axes(x.rank() - axis);
+  return b.reshape(b.slice(x, slice), result);
+}
+
+Value import_reverse(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  const AxisSet axes = normalize_axes(b.resolve_integers(node.input(1)), x.rank());
+  SliceDescriptor slice = whole(x);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (axes[axis] && x.shape()[axis] > 1) {
+      slice.starts[axis] = x.shape()[axis] - 1;
+      slice.steps[axis] = -1;
+    }
+  }
+  return b.slice(x, slice);
+}
+
+// Borders.
+
+/// The widths in a [count, 2] operand, for `count` axes from `first` on.
+PadDescriptor resolve_widths(Builder& b, const Value& widths, size_t first, size_t count, size_t rank) {
+  const std::vector<int64_t> values = resolve_exactly(b, widths, 2 * count);
+  if (const auto negative = std::ranges::find_if(values, [](int64_t width) { return width < 0; });
+      negative != values.end()) {
+    invalid("a border is {} wide, but none may be negative", *negative);
+  }
+  PadDescriptor pad{.before = PerAxis<int64_t>(rank, 0), .after = PerAxis<int64_t>(rank, 0)};
+  for (size_t axis = 0; axis < count; ++axis) {
+    pad.before[first + axis] = values[2 * axis];
+    pad.after[first + axis] = values[2 * axis + 1];
+  }
+  return pad;
+}
+
+Value import_pad(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  return b.pad(x, resolve_widths(b, node.input(1), 0, x.rank(), x.rank()), node.optional_input(2));
+}
+
+Value import_mirror_pad(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0);
+  PadDescriptor pad = resolve_widths(b, node.input(1), 0, x.rank(), x.rank());
+  const bool reflect = node.options<schema::MirrorPadOptions>().mode() == schema::MirrorPadMode::REFLECT;
+  pad.mode = reflect ? PadMode::Reflect : PadMode::Symmetric;
+  return b.pad(x, pad);
+}
+
+/// Puts `dilation - 1` copies of a value between neighbours.
+Value import_dilate(Builder& b, const TfliteNode& node) {
+  Value x = node.input(0);
+  const Shape dilations(resolve_exactly(b, node.input(1), x.rank()));
+  for (size_t axis = 0; axis < dilations.size(); ++axis) {
+    if (dilations[axis] < 1) {
+      invalid("the dilations are {}, but must be positive", to_string(dilations));
+    }
+    const AroundAxis around = around_axis(x.shape(), axis);
+    const Value spread = b.pad(b.reshape(x, {around.outer, around.extent, 1, around.inner}),
+                               {.before = {0, 0, 0, 0}, .after = {0, 0, dilations[axis] - 1, 0}}, node.input(2));
+    Shape shape = x.shape();
+    shape[axis] = checked_mul(around.extent, dilations[axis]);
+    x = b.slice(b.reshape(spread, shape), static_cast<int64_t>(axis), 0,
+                std::max<int64_t>(shape[axis] - dilations[axis] + 1, 0));
+  }
+  return x;
+}
+
+// Moving blocks of pixels to and from other axes.
+
+int64_t count_blocks(const Value& x, size_t axis, int64_t block) {
+  if (block <= 0 || x.shape()[axis] % block != 0) {
+    invalid("blocks of {} do not divide axis {} of {}", block, axis, to_string(x.shape()));
+  }
+  return x.shape()[axis] / block;
+}
+
+Value import_space_to_depth(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0, 4);
+  const int64_t block = node.options<schema::SpaceToDepthOptions>().block_size();
+  const int64_t height = count_blocks(x, 1, block);
+  const int64_t width = count_blocks(x, 2, block);
+  const int64_t run = checked_mul(block, x.extent(3));
+  const Value blocks = b.transpose(b.reshape(x, {x.extent(0), height, block, width, run}), {0, 1, 3, 2, 4});
+  return b.reshape(blocks, {x.extent(0), height, width, checked_mul(block, run)});
+}
+
+Value import_depth_to_space(Builder& b, const TfliteNode& node) {
+  const Value& x = node.input(0, 4);
+  const int64_t block = node.options<schema::DepthToSpaceOptions>().block_size();
+  const int64_t run = count_blocks(x, 3, block);
+  const int64_t channels = count_blocks(x, 3, block * block);
+  const Value rows = b.transpose(b.reshape(x, {x.extent(0), x.extent(1), x.extent(2), block, run}), {0, 1, 3, 2, 4});
+  return b.reshape(rows, {x.extent(0), checked_mul(x.extent(1), block), checked_mul(x.extent(2), block), channels});
+}
+
+Shape resolve_block(Builder& b, const TfliteNode& node) {
+  const Shape block = resolve_shape(b, node.input(1));
+  if (block.size() >= node.input(0).rank()) {
+    invalid("the block {} has too many axes for {}", to_string(block), to_string(node.input(0).shape()));
+  }
+  return block;
+}
+
+/// From [N, count 1, block 1, count 2, block 2, ..., rest] to [block 1, block 2, ..., N, count 1, count 2, ..., rest].
+PermutationVector blocks_first(size_t spatial_rank) {
+  const auto last = static_cast<int64_t>(2 * spatial_rank + 1);
+  PerAxis<int64_t> order;
+  for (int64_t axis = 2; axis < last; axis += 2) {
+    order.push_back(axis);
+  }
+  order.push_back(0);
+  for (int64_t axis = 1; axis <= last; axis += 2) {
+    order.push_back(axis);
+  }
+  return PermutationVector(order);
+}
+
+Value import_space_to_batch(Builder& b, const TfliteNode& node) {
+  const Shape block = resolve_block(b, node);
+  const Value x = b.pad(node.input(0), resolve_widths(b, node.input(2), 1, block.size(), node.input(0).rank()));
+  Shape split{x.extent(0)};
+  Shape result = x.shape();
+  result[0] = checked_mul(x.extent(0), element_count(block));
+  for (size_t axis = 0; axis < block.size(); ++axis) {
+    result[axis + 1] = count_blocks(x, axis + 1, block[axis]);
+    split.push_back(result[axis + 1]);
+    split.push_back(block[axis]);
+  }
+  split.push_back(extent_product(x.shape(), block.size() + 1, x.rank()));
+  return b.reshape(b.transpose(b.reshape(x, split), blocks_first(block.size())), result);
+}
+
+Value import_batch_to_space(Builder& b, const TfliteNode& node) {
+  const Shape block = resolve_block(b, node);
+  const Value& x = node.input(0);
+  PadDescriptor crop = resolve_widths(b, node.input(2), 1, block.size(), x.rank());
+  Shape result = x.shape();
+  result[0] = count_blocks(x, 0, element_count(block));
+  Shape split = block;
+  split.push_back(result[0]);
+  for (size_t axis = 1; axis <= block.size(); ++axis) {
+    split.push_back(result[axis]);
+    result[axis] = checked_mul(result[axis], block[axis - 1]);
+    crop.before[axis] *= -1;
+    crop.after[axis] *= -1;
+  }
+  split.push_back(extent_product(x.shape(), block.size() + 1, x.rank()));
+  return b.pad(b.reshape(b.transpose(b.reshape(x, split), blocks_first(block.size()).inverse()), result), crop);
+}
+
+constexpr OperatorImporter kImporters[] = {
+    {Code::TRANSPOSE, import_transpose},
+    {Code::TILE, import_tile},
+    {Code::CONCATENATION, import_concatenation},
+    {Code::PACK, import_pack},
+    {Code::UNPACK, import_unpack},
+    {Code::SPLIT, import_split},
+    {Code::SPLIT_V, import_split_v},
+    {Code::SLICE, import_slice},
+    {Code::STRIDED_SLICE, import_strided_slice},
+    {Code::REVERSE_V2, import_reverse},
+    {Code::PAD, import_pad},
+    {Code::PADV2, import_pad},
+    {Code::MIRROR_PAD, import_mirror_pad},
+    {Code::DILATE, import_dilate},
+    {Code::SPACE_TO_DEPTH, import_space_to_depth},
+    {Code::DEPTH_TO_SPACE, import_depth_to_space},
+    {Code::SPACE_TO_BATCH_ND, import_space_to_batch},
+    {Code::BATCH_TO_SPACE_ND, import_batch_to_space},
+};
+
+}  // namespace
+
+Family movement_operators() {
+  return kImporters;
+}
+
+}  // namespace tercel::tflite

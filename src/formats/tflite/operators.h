@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "formats/tflite/tflite_node.h"
+
+namespace tercel::tflite {
+
+using Code = schema::BuiltinOperator;
+using ImportOne = Value (*)(Builder& b, const TfliteNode& node);
+using ImportMany = std::vector<Value> (*)(Builder& b, const TfliteNode& node);
+
+struct OperatorImporter {
+  Code code;
+  std::variant<ImportOne, ImportMany> import;
+  std::string_view custom_code = {};  ///< For Code::CUSTOM.
+
+  /// Otherwise an operator that touches a quantized tensor is unsupported.
+  bool takes_quantized = false;
+
+  /// Names a variant of the operator that cannot be imported, or returns nothing. It is asked before any shape is
+  /// known.
+  std::string_view (*obstacle)(const Step& step, const Subgraph& subgraph) = nullptr;
+};
+
+/// Null if there is none.
+const OperatorImporter* find_importer(Code code, std::string_view custom_code);
+
+// The families, each in the file of its name.
+using Family = std::span<const OperatorImporter>;
+Family control_flow_operators();
+Family convolution_operators();
+Family detection_operators();
+Family elementwise_operators();
+Family indexing_operators();
+Family movement_operators();
+Family reduction_operators();
+Family resize_operators();
+Family shape_operators();
+
+// What several families need.
+
+ElementwiseUnaryDescriptor fused_activation(schema::ActivationFunctionType function);
+Value activate(Builder& b, const Value& x, schema::ActivationFunctionType function);
+
+/// The integers of a vector that sets a shape. Throws unless there are `count`.
+std::vector<int64_t> resolve_exactly(Builder& b, const Value& x, size_t count);
+
+/// A vector of extents. Throws if one is negative.
+Shape resolve_shape(Builder& b, const Value& x);
+
+/// `values` along `axis` of a tensor of this rank, whose other extents are 1.
+Value along_axis(Builder& b, const Value& values, size_t axis, size_t rank);
+
+}  // namespace tercel::tflite

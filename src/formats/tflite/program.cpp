@@ -1,0 +1,256 @@
+#include "formats/tflite/program.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+
+namespace tercel::tflite {
+namespace {
+
+constexpr uint32_t kSchemaVersion = 3;
+
+// Subgraphs are imported inline, so these bound the stack and the time that a small file can ask for.
+constexpr size_t kMaxCallDepth = 64;
+constexpr size_t kMaxInlinedSteps = size_t{1} << 20;
+
+const schema::Model& verify(std::span<const std::byte> bytes) {
+  // The flatbuffer has at most 2 GB. In a larger file, buffers follow it.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  constexpr uint32_t kMaxTableDepth = 16;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, kMaxTableDepth,
+                                 /*max_tables=*/size / sizeof(flatbuffers::uoffset_t));
+  if (!schema::VerifyModelBuffer(verifier)) {
+    invalid("this TFLite file is truncated or damaged: its tables do not fit in its {} bytes", bytes.size());
+  }
+  const schema::Model& model = *schema::GetModel(bytes.data());
+  if (model.version() != kSchemaVersion) {
+    unsupported("the file has TFLite schema version {}, but Tercel reads version {}", model.version(), kSchemaVersion);
+  }
+  return model;
+}
+
+Code builtin_code(const schema::OperatorCode& code) {
+  // Old files have only the one-byte field, which newer ones fill in up to 127.
+  return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
+}
+
+std::string operator_name(const schema::OperatorCode& code) {
+  constexpr size_t kMaxLength = 200;
+  const Code builtin = builtin_code(code);
+  if (builtin == Code::CUSTOM && !view(code.custom_code()).empty()) {
+    return printable(view(code.custom_code()).substr(0, kMaxLength));
+  }
+  const std::string name = schema::EnumNameBuiltinOperator(builtin);
+  return name.empty() ? text("builtin operator {}", static_cast<int32_t>(builtin)) : name;
+}
+
+std::vector<size_t> find_callees(const schema::Operator& table, Code code, size_t subgraphs) {
+  const auto callee = [&](int32_t index) { return checked_index(index, subgraphs, "subgraph"); };
+  if (code == Code::IF) {
+    const auto& options = or_defaults(table.builtin_options_as_IfOptions());
+    return {callee(options.then_subgraph_index()), callee(options.else_subgraph_index())};
+  }
+  if (code == Code::STABLEHLO_COMPOSITE) {
+    const auto& options = or_defaults(table.builtin_options_2_as_StableHLOCompositeOptions());
+    return {callee(options.decomposition_subgraph_index())};
+  }
+  return {};
+}
+
+std::string find_obstacle(const Step& step, const Subgraph& subgraph) {
+  for (const bool is_input : {true, false}) {
+    for (const int32_t index : is_input ? step.inputs : step.outputs) {
+      if (index == kAbsent) {
+        continue;
+      }
+      const TensorEntry& tensor = subgraph.tensors[index];
+      if (!tensor.obstacle.empty()) {
+        return tensor.obstacle;
+      }
+      if (tensor.quantization && !step.importer->takes_quantized) {
+        return std::string(to_string(tensor.type));
+      }
+    }
+  }
+  return std::string(step.importer->obstacle == nullptr ? "" : step.importer->obstacle(step, subgraph));
+}
+
+/// Throws unless each tensor has a value by the time that it is read.
+void check_order(const Subgraph& subgraph) {
+  std::vector<bool> written(subgraph.tensors.size());
+  const auto write = [&](std::span<const int32_t> indices) {
+    for (const int32_t index : indices) {
+      written[index] = true;
+    }
+  };
+  const auto read = [&](std::span<const int32_t> indices) {
+    for (const int32_t index : indices) {
+      if (index != kAbsent && !written[index] && !subgraph.tensors[index].constant &&
+          subgraph.tensors[index].obstacle.empty()) {
+        invalid("tensor {} is read, but is not an input, a constant or an earlier operator's output",
+                quote(subgraph.tensors[index].name));
+      }
+    }
+  };
+  write(subgraph.inputs);
+  for (const Step& step : subgraph.steps) {
+    if (step.supported()) {
+      blame(step.origin, [&] { read(step.inputs); });
+    }
+    write(step.outputs);
+  }
+  read(subgraph.outputs);
+}
+
+void mark_lifetimes(Subgraph& subgraph) {
+  std::vector<bool> live(subgraph.tensors.size());
+  const auto is_live = [&](int32_t index) -> bool { return live[index]; };
+  for (const int32_t index : subgraph.outputs) {
+    live[index] = true;
+  }
+  for (auto step = subgraph.steps.rbegin(); step != subgraph.steps.rend(); ++step) {
+    step->needed = std::ranges::any_of(step->outputs, is_live);
+    if (!step->needed) {
+      continue;
+    }
+    for (const std::span<const int32_t> indices : {step->inputs, step->outputs}) {
+      std::ranges::copy_if(indices, std::back_inserter(step->last_uses),
+                           [&](int32_t index) { return index != kAbsent && !live[index]; });
+    }
+    for (const int32_t index : step->outputs) {
+      live[index] = false;
+    }
+    for (const int32_t index : step->inputs) {
+      if (index != kAbsent) {
+        live[index] = true;
+      }
+    }
+  }
+  std::ranges::remove_copy_if(subgraph.inputs, std::back_inserter(subgraph.unread_inputs), is_live);
+}
+
+class SubgraphParser {
+ public:
+  explicit SubgraphParser(const Program& program)
+      : program_(program), model_(*program.model), indices_left_(program.file->bytes().size()) {}
+
+  Subgraph parse(const schema::SubGraph& table) {
+    Subgraph subgraph;
+    subgraph.tensors.reserve(tables(table.tensors()).size());
+    for (const schema::Tensor* tensor : tables(table.tensors())) {
+      try {
+        subgraph.tensors.push_back(parse_tensor(program_.file, model_, *tensor));
+      } catch (const Error& error) {
+        fail(error.kind(), "tensor {}: {}", quote(view(tensor->name())), error.what());
+      }
+    }
+    subgraph.inputs = tensor_indices(table.inputs(), subgraph);
+    subgraph.outputs = tensor_indices(table.outputs(), subgraph);
+    for (const schema::Operator* step : tables(table.operators())) {
+      subgraph.steps.push_back(parse_step(*step, subgraph));
+    }
+    check_order(subgraph);
+    mark_lifetimes(subgraph);
+    return subgraph;
+  }
+
+ private:
+  std::span<const int32_t> tensor_indices(const flatbuffers::Vector<int32_t>* list, const Subgraph& subgraph,
+                                          bool may_be_absent = false) {
+    const std::span<const int32_t> indices = view(list);
+    if (indices.size() > indices_left_) {
+      invalid("the file is damaged: it lists more operands than it has bytes");
+    }
+    indices_left_ -= indices.size();
+    for (const int32_t index : indices) {
+      if (index != kAbsent || !may_be_absent) {
+        checked_index(index, subgraph.tensors.size(), "tensor");
+      }
+    }
+    return indices;
+  }
+
+  Step parse_step(const schema::Operator& table, const Subgraph& subgraph) {
+    const size_t code_index = checked_index(table.opcode_index(), program_.operator_names.size(), "operator code");
+    const schema::OperatorCode& code = *model_.operator_codes()->Get(code_index);
+    Step step{.table = &table,
+              .importer = find_importer(builtin_code(code), view(code.custom_code())),
+              .origin = {.op = program_.operator_names[code_index]}};
+    blame(step.origin, [&] {
+      step.outputs = tensor_indices(table.outputs(), subgraph);
+      if (!step.outputs.empty()) {
+        step.origin.name = subgraph.tensors[step.outputs.front()].name;
+      }
+      step.inputs = tensor_indices(table.inputs(), subgraph, /*may_be_absent=*/true);
+      step.custom_options = stored_bytes(*program_.file, table.custom_options(), table.large_custom_options_offset(),
+                                         table.large_custom_options_size());
+      step.callees = find_callees(table, builtin_code(code), model_.subgraphs()->size());
+      if (step.importer != nullptr) {
+        step.obstacle = find_obstacle(step, subgraph);
+      }
+    });
+    return step;
+  }
+
+  const Program& program_;
+  const schema::Model& model_;
+  size_t indices_left_;  // Tables can share a list, so a small file could otherwise take quadratic time.
+};
+
+/// What importing a subgraph takes, with the subgraphs that it calls. The depth is 0 until that is known.
+struct CallCost {
+  size_t depth = 0;
+  size_t steps = 0;
+};
+
+CallCost check_calls(const Program& program, size_t index, size_t callers, std::vector<CallCost>& costs) {
+  if (callers + costs[index].depth > kMaxCallDepth) {
+    invalid("subgraph {} calls itself, or calls are nested more than {} deep", index, kMaxCallDepth);
+  }
+  if (costs[index].depth > 0) {
+    return costs[index];
+  }
+  CallCost cost{.depth = 1};
+  for (const Step& step : program.subgraphs[index].steps) {
+    size_t longest_branch = 0;
+    for (const size_t callee : step.callees) {
+      const CallCost inner = check_calls(program, callee, callers + 1, costs);
+      cost.depth = std::max(cost.depth, inner.depth + 1);
+      longest_branch = std::max(longest_branch, inner.steps);
+    }
+    cost.steps += 1 + longest_branch;
+  }
+  if (cost.steps > kMaxInlinedSteps) {
+    invalid("subgraph {} runs {} operators, and the limit is {}", index, cost.steps, kMaxInlinedSteps);
+  }
+  return costs[index] = cost;
+}
+
+}  // namespace
+
+std::string Step::label() const {
+  return obstacle.empty() ? std::string(origin.op) : text("{} ({})", origin.op, obstacle);
+}
+
+Program parse_program(std::shared_ptr<const MappedFile> file) {
+  const schema::Model& model = verify(file->bytes());
+  Program program{.file = std::move(file), .model = &model};
+  for (const schema::OperatorCode* code : tables(model.operator_codes())) {
+    program.operator_names.push_back(operator_name(*code));
+  }
+  SubgraphParser parser(program);
+  for (const schema::SubGraph* subgraph : tables(model.subgraphs())) {
+    program.subgraphs.push_back(parser.parse(*subgraph));
+  }
+  if (program.subgraphs.empty()) {
+    invalid("the file has no subgraph, so there is nothing to run");
+  }
+  std::vector<CallCost> costs(program.subgraphs.size());
+  for (size_t index = 0; index < costs.size(); ++index) {
+    check_calls(program, index, 0, costs);
+  }
+  return program;
+}
+
+}  // namespace tercel::tflite

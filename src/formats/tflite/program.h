@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/tflite/tensors.h"
+#include "graph/builder.h"
+
+namespace tercel::tflite {
+
+struct OperatorImporter;
+
+/// In place of a tensor's index, for an optional input that is absent.
+inline constexpr int32_t kAbsent = -1;
+
+/// An operator, with every index checked.
+struct Step {
+  const schema::Operator* table = nullptr;
+  const OperatorImporter* importer = nullptr;  ///< Null if Tercel has none.
+  Origin origin;
+  std::span<const int32_t> inputs;
+  std::span<const int32_t> outputs;
+  std::span<const std::byte> custom_options;
+  std::vector<size_t> callees;  ///< The subgraphs that it may run.
+
+  std::string obstacle;            ///< What keeps the importer from this use of the operator, such as "int8".
+  bool needed = false;             ///< An output of the subgraph depends on it.
+  std::vector<int32_t> last_uses;  ///< The inputs and outputs that nothing reads afterwards.
+
+  bool supported() const { return importer != nullptr && obstacle.empty(); }
+
+  /// As in "CONV_2D", or with an obstacle, "CONV_2D (int8)".
+  std::string label() const;
+};
+
+struct Subgraph {
+  std::vector<TensorEntry> tensors;
+  std::span<const int32_t> inputs;
+  std::span<const int32_t> outputs;
+  std::vector<Step> steps;
+  std::vector<int32_t> unread_inputs;
+};
+
+/// A verified file. The first subgraph is the model, and the others are its branches and functions.
+struct Program {
+  std::shared_ptr<const MappedFile> file;
+  const schema::Model* model = nullptr;
+  std::vector<std::string> operator_names;  ///< By operator code. The steps' origins point into these.
+  std::vector<Subgraph> subgraphs;
+};
+
+Program parse_program(std::shared_ptr<const MappedFile> file);
+
+}  // namespace tercel::tflite

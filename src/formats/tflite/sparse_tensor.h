@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "formats/tflite/file_views.h"
+#include "tercel/sdk/constant.h"
+
+namespace tercel::tflite {
+
+/// The dense form of a tensor whose stored values are `values`. The layout is checked now, and decoded when read.
+ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
+                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values);
+
+}  // namespace tercel::tflite

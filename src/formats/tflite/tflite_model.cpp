@@ -1,0 +1,149 @@
+#include "formats/tflite/tflite_model.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/errors.h"
+#include "formats/tflite/tflite_node.h"
+
+namespace tercel::tflite {
+namespace {
+
+/// Tables can share their strings and buffers, so a small file could ask for any number of copies.
+class TextCopier {
+ public:
+  explicit TextCopier(const MappedFile& file) : bytes_left_(2 * file.bytes().size()) {}
+
+  std::string copy(std::string_view original) {
+    if (original.size() > bytes_left_) {
+      invalid("the file is damaged: its names and metadata are larger than the file itself");
+    }
+    bytes_left_ -= original.size();
+    return std::string(original);
+  }
+
+ private:
+  size_t bytes_left_;
+};
+
+TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input) {
+  TensorSpec spec{.type = tensor.type};
+  const std::span<const int32_t> signature = view(tensor.table->shape_signature());
+  const std::span<const int32_t> extents = signature.empty() ? view(tensor.table->shape()) : signature;
+  // Converters leave out the shapes of outputs that they cannot infer, which then look like scalars.
+  if (is_input || !extents.empty() || tensor.table->has_rank()) {
+    spec.shape.emplace(extents.begin(), extents.end());
+    std::ranges::replace_if(
+        *spec.shape, [](int64_t extent) { return extent < 0; }, kFreeAxis);
+    spec.axis_names.resize(extents.size());
+  }
+  return spec;
+}
+
+/// Callers go by name, so an empty or repeated one gets its position added.
+std::vector<TensorSpec> describe_ports(const Subgraph& graph, bool inputs, TextCopier& copier) {
+  const std::span<const int32_t> indices = inputs ? graph.inputs : graph.outputs;
+  std::vector<TensorSpec> specs;
+  std::set<std::string> taken = {""};
+  std::vector<size_t> clashes;
+  for (const int32_t index : indices) {
+    TensorSpec spec = describe_tensor(graph.tensors[index], inputs);
+    spec.name = copier.copy(graph.tensors[index].name);
+    if (!taken.insert(spec.name).second) {
+      clashes.push_back(specs.size());
+    }
+    specs.push_back(std::move(spec));
+  }
+  for (const size_t position : clashes) {
+    std::string& name = specs[position].name;
+    if (name.empty()) {
+      name = inputs ? "input" : "output";
+    }
+    do {
+      name += text("_{}", position);
+    } while (!taken.insert(name).second);
+  }
+  return specs;
+}
+
+std::vector<OperatorUse> count_operators(const Program& program) {
+  std::map<std::string, OperatorUse> by_name;
+  const auto count = [&](const std::string& name, bool supported) {
+    OperatorUse& use = by_name.try_emplace(name, OperatorUse{.name = name}).first->second;
+    ++use.count;
+    use.supported = use.supported && supported;
+  };
+  for (const Subgraph& subgraph : program.subgraphs) {
+    for (const Step& step : subgraph.steps) {
+      count(step.label(), step.supported());
+    }
+  }
+  // A port that no DataType describes stops the model even if no operator touches it.
+  const Subgraph& graph = program.subgraphs.front();
+  for (const bool is_input : {true, false}) {
+    for (const int32_t index : is_input ? graph.inputs : graph.outputs) {
+      if (const std::string& obstacle = graph.tensors[index].obstacle; !obstacle.empty()) {
+        count(text("{} ({})", is_input ? "input" : "output", obstacle), false);
+      }
+    }
+  }
+  std::vector<OperatorUse> uses;
+  uses.reserve(by_name.size());
+  for (auto& [name, use] : by_name) {
+    uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+ModelDescription describe(const Program& program) {
+  const schema::Model& model = *program.model;
+  TextCopier copier(*program.file);
+  ModelDescription description{.format = "tflite",
+                               .inputs = describe_ports(program.subgraphs.front(), /*inputs=*/true, copier),
+                               .outputs = describe_ports(program.subgraphs.front(), /*inputs=*/false, copier),
+                               .properties = {{"version", std::to_string(model.version())}},
+                               .operators = count_operators(program)};
+  if (!view(model.description()).empty()) {
+    description.properties["description"] = view(model.description());
+  }
+  for (const schema::Metadata* entry : tables(model.metadata())) {
+    const std::span<const std::byte> bytes = buffer_bytes(*program.file, model, entry->buffer());
+    description.metadata[copier.copy(view(entry->name()))] =
+        copier.copy({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
+  return description;
+}
+
+class TfliteModel final : public IModelSource {
+ public:
+  explicit TfliteModel(std::shared_ptr<const MappedFile> file)
+      : program_(parse_program(std::move(file))), description_(describe(program_)) {}
+
+  const ModelDescription& description() const override { return description_; }
+
+  std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
+    std::vector<Value> outputs = import_subgraph(builder, program_, 0, std::move(inputs));
+    for (size_t position = 0; position < outputs.size(); ++position) {
+      outputs[position] = builder.cast(outputs[position], description_.outputs[position].type);
+    }
+    return outputs;
+  }
+
+ private:
+  Program program_;
+  ModelDescription description_;
+};
+
+}  // namespace
+
+bool looks_like_model(std::span<const std::byte> bytes) {
+  return bytes.size() >= sizeof(flatbuffers::uoffset_t) + flatbuffers::kFileIdentifierLength &&
+         schema::ModelBufferHasIdentifier(bytes.data());
+}
+
+std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const MappedFile> file) {
+  return std::make_unique<TfliteModel>(std::move(file));
+}
+
+}  // namespace tercel::tflite

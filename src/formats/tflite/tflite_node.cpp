@@ -1,0 +1,134 @@
+#include "formats/tflite/tflite_node.h"
+
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+
+namespace tercel::tflite {
+namespace {
+
+Value widen(Builder& b, const Value& x) {
+  return b.cast(x, computed_type(x.type()));
+}
+
+/// The values of a subgraph's tensors, while it is imported.
+class Frame {
+ public:
+  Frame(Builder& b, const Program& program, const Subgraph& subgraph)
+      : b_(b), program_(program), subgraph_(subgraph), values_(subgraph.tensors.size()) {}
+
+  Value read(int32_t index) {
+    if (index == kAbsent) {
+      return {};
+    }
+    if (values_[index]) {
+      return values_[index];
+    }
+    const TensorEntry& tensor = subgraph_.tensors[index];
+    if (!tensor.constant) {
+      unsupported("tensor {} is not supported ({})", quote(tensor.name), tensor.obstacle);
+    }
+    return widen(b_, b_.constant(tensor.constant));
+  }
+
+  void write(std::span<const int32_t> indices, std::span<Value> values) {
+    if (indices.size() != values.size()) {
+      invalid("there are {} values for the file's {} tensors", values.size(), indices.size());
+    }
+    for (size_t position = 0; position < indices.size(); ++position) {
+      const TensorEntry& tensor = subgraph_.tensors[indices[position]];
+      if (values[position].type() != computed_type(tensor.type)) {
+        invalid("tensor {} is declared as {}, but its value is {}", quote(tensor.name), to_string(tensor.type),
+                to_string(values[position].info()));
+      }
+      values_[indices[position]] = std::move(values[position]);
+    }
+  }
+
+  void drop(std::span<const int32_t> indices) {
+    for (const int32_t index : indices) {
+      values_[index] = {};
+    }
+  }
+
+  void import(const Step& step) {
+    if (!step.supported()) {
+      unsupported("{} is not supported", step.label());
+    }
+    for (const int32_t index : step.inputs) {
+      operands_.push_back(read(index));
+    }
+    const TfliteNode node(program_, subgraph_, step, operands_);
+    if (const auto* import_one = std::get_if<ImportOne>(&step.importer->import)) {
+      Value result = (*import_one)(b_, node);
+      write(step.outputs, {&result, 1});
+    } else {
+      std::vector<Value> results = std::get<ImportMany>(step.importer->import)(b_, node);
+      write(step.outputs, results);
+    }
+    operands_.clear();
+    drop(step.last_uses);
+  }
+
+ private:
+  Builder& b_;
+  const Program& program_;
+  const Subgraph& subgraph_;
+  std::vector<Value> values_;
+  std::vector<Value> operands_;
+};
+
+}  // namespace
+
+const Value& TfliteNode::input(size_t index) const {
+  if (index >= inputs_.size() || !inputs_[index]) {
+    invalid("input {} is missing", index);
+  }
+  return inputs_[index];
+}
+
+const Value& TfliteNode::input(size_t index, size_t rank) const {
+  const Value& x = input(index);
+  if (x.rank() != rank) {
+    invalid("input {} is {}, but must have rank {}", quote(input_tensor(index).name), to_string(x.info()), rank);
+  }
+  return x;
+}
+
+std::vector<Value> TfliteNode::inputs(size_t first) const {
+  std::vector<Value> values;
+  for (size_t index = first; index < inputs_.size(); ++index) {
+    values.push_back(input(index));
+  }
+  return values;
+}
+
+DataType TfliteNode::output_type(size_t index) const {
+  return subgraph_.tensors[step_.outputs[checked_index(static_cast<int64_t>(index), output_count(), "output")]].type;
+}
+
+std::vector<Value> TfliteNode::call(Builder& b, size_t callee, std::vector<Value> arguments) const {
+  return import_subgraph(b, program_, step_.callees[callee], std::move(arguments));
+}
+
+std::vector<Value> import_subgraph(Builder& b, const Program& program, size_t index, std::vector<Value> arguments) {
+  const Subgraph& subgraph = program.subgraphs[index];
+  Frame frame(b, program, subgraph);
+  for (Value& argument : arguments) {
+    argument = widen(b, argument);
+  }
+  frame.write(subgraph.inputs, arguments);
+  frame.drop(subgraph.unread_inputs);
+  for (const Step& step : subgraph.steps) {
+    if (step.needed) {
+      b.within(step.origin, [&] { frame.import(step); });
+    }
+  }
+  std::vector<Value> results;
+  results.reserve(subgraph.outputs.size());
+  for (const int32_t output : subgraph.outputs) {
+    results.push_back(frame.read(output));
+  }
+  return results;
+}
+
+}  // namespace tercel::tflite
