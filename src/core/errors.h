@@ -40,11 +40,11 @@ std::string quote(std::string_view name);
 
 /// As in "a, b, c".
 template <typename Range, typename ToText>
-std::string join(const Range& items, ToText to_text) {
+std::string join(const Range& items, ToText to_text, std::string_view separator = ", ") {
   std::string joined;
-  std::string_view separator;
+  std::string_view before;
   for (const auto& item : items) {
-    joined += std::exchange(separator, ", ");
+    joined += std::exchange(before, separator);
     joined += to_text(item);
   }
   return joined;

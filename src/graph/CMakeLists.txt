@@ -1,0 +1,12 @@
+target_sources(tercel_objects PRIVATE
+  axes.cpp
+  builder.cpp
+  builder_operations.cpp
+  constant.cpp
+  constant_store.cpp
+  graph.cpp
+  layer_shape_rules.cpp
+  shape_rules.cpp
+  window.cpp
+  workload.cpp
+)

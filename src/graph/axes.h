@@ -5,6 +5,7 @@
 #include <span>
 
 #include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/permutation_vector.h"
 
 namespace tercel {
 
@@ -22,6 +23,9 @@ int64_t extent_product(const Shape& shape, size_t first, size_t last);
 
 /// NumPy's broadcasting. Throws if the shapes do not fit.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
+
+/// Whether a transpose moves only axes of extent 1, and so is a reshape.
+bool keeps_element_order(const PermutationVector& permutation, const Shape& shape);
 
 /// A tensor seen as [outer, extent, inner], around one axis or a run of them.
 struct AroundAxis {

@@ -12,7 +12,7 @@
 #include "graph/constant_store.h"
 #include "graph/located_error.h"
 #include "graph/value.h"
-#include "tercel/sdk/graph.h"
+#include "tercel/sdk/mutator.h"
 
 namespace tercel {
 
@@ -23,6 +23,7 @@ struct Piece {
   std::vector<uint32_t> input_slots = {};
   std::vector<uint32_t> output_slots = {};  ///< Empty in the last piece, whose outputs are the model's.
   std::optional<uint32_t> key_slot = {};    ///< The tensor that the next piece needs to know; none in the last.
+  size_t key_bytes = 0;
   Origin cut_at = {};
   std::vector<Change> folds = {};
 };

@@ -20,9 +20,13 @@ class TERCEL_API Constant {
  public:
   using Values = std::shared_ptr<const ConstTensorHandle>;
 
-  Constant(const TensorInfo& info, std::function<Values()> compute) : info_(info), compute_(std::move(compute)) {}
+  Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count = 0)
+      : info_(info), compute_(std::move(compute)), fold_count_(fold_count) {}
 
   const TensorInfo& info() const { return info_; }
+
+  /// The most operations that one read computes.
+  size_t fold_count() const { return fold_count_; }
 
   /// The values, dense and aligned for their type.
   Values read() const;
@@ -33,6 +37,7 @@ class TERCEL_API Constant {
  private:
   TensorInfo info_;
   std::function<Values()> compute_;
+  size_t fold_count_;
   mutable std::recursive_mutex mutex_;
   mutable std::weak_ptr<const ConstTensorHandle> values_;
   mutable std::map<std::string, std::weak_ptr<const ConstTensorHandle>> packed_;

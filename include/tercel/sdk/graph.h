@@ -91,6 +91,7 @@ class TERCEL_API Graph {
   }
 
   void add_output(ValueId value);
+  void set_output(size_t index, ValueId value);
 
   /// Whether `add_node` folds operations on constants.
   void set_constant_folding(bool enabled) { fold_constants_ = enabled; }
@@ -124,9 +125,12 @@ class TERCEL_API Graph {
   /// Values to use in place of a node's outputs, one for each; or none, to keep the node.
   using Replacement = std::vector<ValueId>;
 
-  /// Shows `rule` each node in order, its inputs already replaced. Nodes that the rule adds come before that node.
-  /// Nodes that the replacements leave unread are removed.
-  void rewrite(const std::function<Replacement(const Node&)>& rule);
+  /// Shows `rule` each node in order, its inputs already replaced. Nodes that the rule adds come before that node,
+  /// and it may change a node that it keeps, but not that node's outputs. Nodes that this leaves unread are removed.
+  void rewrite(const std::function<Replacement(Node&)>& rule);
+
+  /// Removes every node that no output depends on.
+  void remove_unread_nodes();
 
  private:
   static constexpr uint32_t kNoNode = ~uint32_t{0};

@@ -1,0 +1,73 @@
+#include "core/element_types.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/errors.h"
+
+namespace tercel {
+
+size_t size_of(DataType type) {
+  return visit_type(type, [](auto element) { return sizeof(element); });
+}
+
+std::string_view to_string(DataType type) {
+  static constexpr std::array<std::string_view, 13> kNames{"float32", "float16", "bfloat16", "float64", "int8",
+                                                           "uint8",   "int16",   "uint16",   "int32",   "uint32",
+                                                           "int64",   "uint64",  "bool"};
+  return kNames.at(static_cast<size_t>(type));
+}
+
+void detail::check_element_type(DataType held, DataType asked) {
+  if (held != asked) {
+    fail(ErrorKind::InvalidArgument, "a {} tensor was accessed as {}", to_string(held), to_string(asked));
+  }
+}
+
+float to_float(Float16 value) {
+  const uint32_t sign = (value.bits & 0x8000U) << 16;
+  const uint32_t magnitude = value.bits & 0x7FFFU;
+  if (magnitude < 0x400) {  // Zero or subnormal; as a float it is normal, so flushing denormals does not lose it.
+    return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+  }
+  const uint32_t rebias = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+  return std::bit_cast<float>(sign | ((magnitude << 13) + (rebias << 23)));
+}
+
+float to_float(BFloat16 value) {
+  return std::bit_cast<float>(uint32_t{value.bits} << 16);
+}
+
+Float16 to_float16(double value) {
+  const unsigned sign = std::signbit(value) ? 0x8000 : 0;
+  const double magnitude = std::abs(value);
+  if (!(magnitude < 65520)) {  // Halfway from the largest half to 2^16.
+    return {static_cast<uint16_t>(sign | (std::isnan(value) ? 0x7E00U : 0x7C00U))};
+  }
+  // Adding a number whose last bit is worth one half-precision step rounds to that step, and leaves the count of
+  // steps in the low bits. A carry out of the mantissa runs into the exponent, as it should.
+  const int exponent = std::max(static_cast<int>(std::bit_cast<uint64_t>(magnitude) >> 52) - 1023, -14);
+  const auto shifter = std::bit_cast<double>(static_cast<uint64_t>(exponent - 10 + 52 + 1023) << 52);
+  const auto steps = static_cast<unsigned>(std::bit_cast<uint64_t>(magnitude + shifter) & 0xFFF);
+  return {static_cast<uint16_t>(sign | ((static_cast<unsigned>(exponent + 14) << 10) + steps))};
+}
+
+BFloat16 to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t rounded = std::isnan(value) ? bits | 0x400000U : bits + 0x7FFF + (bits >> 16 & 1);
+  return {static_cast<uint16_t>(rounded >> 16)};
+}
+
+void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count) {
+  visit_type(from, [&]<typename From>(From) {
+    visit_type(to, [&]<typename To>(To) {
+      // A bool from outside may be any byte.
+      using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+      std::transform(static_cast<const Stored*>(source), static_cast<const Stored*>(source) + count,
+                     static_cast<To*>(target), [](Stored value) { return convert<To>(convert<From>(value)); });
+    });
+  });
+}
+
+}  // namespace tercel

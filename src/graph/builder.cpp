@@ -1,0 +1,184 @@
+#include "graph/builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/element_types.h"
+#include "core/errors.h"
+#include "graph/axes.h"
+
+namespace tercel {
+namespace {
+
+// Far more than any shape, axis list or condition has. A plan is keyed by the resolved bytes.
+constexpr int64_t kMaxResolvedElements = int64_t{1} << 20;
+
+// An iota is built in full while planning.
+constexpr int64_t kMaxIota = int64_t{1} << 27;
+
+template <typename T>
+std::vector<T> converted(const ConstTensorHandle& values) {
+  std::vector<T> result(static_cast<size_t>(values.info().elements()));
+  convert_elements(values.info().type, values.map(), kDataTypeOf<T>, result.data(), values.info().elements());
+  return result;
+}
+
+const Value& single(const Value& x) {
+  if (x.elements() != 1) {
+    invalid("a single value is needed, but found {}", to_string(x.info()));
+  }
+  return x;
+}
+
+}  // namespace
+
+Value::Record& Value::record() const {
+  if (record_ == nullptr) {
+    invalid("a required input is missing");
+  }
+  return *record_;
+}
+
+int64_t Value::extent(int64_t axis) const {
+  return shape()[normalize_axis(axis, rank())];
+}
+
+Builder::Builder(ConstantStore& constants, CutHandler on_cut, bool fold_constants)
+    : constants_(constants), on_cut_(std::move(on_cut)), fold_constants_(fold_constants), piece_{Graph(constants)} {
+  piece_.graph.set_constant_folding(fold_constants_);
+}
+
+Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId id) {
+  Value::Record& record = records_.emplace_back(Value::Record{info, std::move(constant), id});
+  if (id != kNoValue) {
+    in_piece_.push_back(&record);
+  }
+  return Value(&record);
+}
+
+Value Builder::input(const TensorInfo& info) {
+  Value value = new_value(info, nullptr, kNoValue);
+  value.record().slot = slot_count_++;
+  return value;
+}
+
+ValueId Builder::id_of(const Value& value) {
+  Value::Record& record = value.record();
+  if (record.id == kNoValue) {
+    if (record.constant) {
+      record.id = piece_.graph.add_constant(record.constant);
+    } else {
+      record.id = piece_.graph.add_input(record.info);
+      piece_.input_slots.push_back(record.slot.value());
+    }
+    in_piece_.push_back(&record);
+  }
+  return record.id;
+}
+
+std::vector<Value> Builder::apply_many(Descriptor descriptor, const std::vector<Value>& inputs) {
+  std::vector<ValueId> ids(inputs.size());
+  std::ranges::transform(inputs, ids.begin(), [&](const Value& input) { return input ? id_of(input) : kNoValue; });
+  std::vector<Value> outputs;
+  for (const ValueId id : piece_.graph.add_node(std::move(descriptor), std::move(ids), origin_)) {
+    outputs.push_back(new_value(piece_.graph.info(id), piece_.graph.constant(id), id));
+  }
+  const bool already_noted = !piece_.folds.empty() && piece_.folds.back().origin.name == origin_.name;
+  if (fold_constants_ && outputs[0].is_constant() && !already_noted) {
+    piece_.folds.push_back({"folded constants", origin_});
+  }
+  return outputs;
+}
+
+Value Builder::apply(Descriptor descriptor, const std::vector<Value>& inputs) {
+  return apply_many(std::move(descriptor), inputs).front();
+}
+
+Piece Builder::finish(std::span<const Value> outputs) {
+  for (const Value& output : outputs) {
+    piece_.graph.add_output(id_of(output));
+  }
+  return std::move(piece_);
+}
+
+void Builder::cut(Value::Record& key) {
+  for (Value::Record* record : in_piece_) {
+    if (record->holders != 0 && !record->constant && !record->slot) {
+      record->slot = slot_count_++;
+      piece_.graph.add_output(record->id);
+      piece_.output_slots.push_back(*record->slot);
+    }
+    record->id = kNoValue;
+  }
+  in_piece_.clear();
+  piece_.key_slot = key.slot;
+  piece_.key_bytes = key.info.bytes();
+  piece_.cut_at = origin_;
+  const std::vector<std::byte> bytes = on_cut_(std::exchange(piece_, {Graph(constants_)}));
+  piece_.graph.set_constant_folding(fold_constants_);
+  key.constant = constants_.literal(key.info, bytes.data());
+}
+
+Constant::Values Builder::resolve(const Value& x) {
+  if (x.elements() == 0) {
+    return std::make_shared<ScopedTensorHandle>(x.info());
+  }
+  if (x.elements() > kMaxResolvedElements) {
+    unsupported("a {} tensor is needed while planning, which passes the limit of 2^20 elements", to_string(x.info()));
+  }
+  if (!x.is_constant()) {
+    cut(x.record());
+  }
+  return x.record().constant->read();
+}
+
+std::vector<int64_t> Builder::resolve_integers(const Value& x) {
+  return converted<int64_t>(*resolve(x));
+}
+
+std::vector<double> Builder::resolve_floats(const Value& x) {
+  return converted<double>(*resolve(x));
+}
+
+int64_t Builder::resolve_integer(const Value& x) {
+  return resolve_integers(single(x)).front();
+}
+
+double Builder::resolve_float(const Value& x) {
+  return resolve_floats(single(x)).front();
+}
+
+Value Builder::constant(ConstantPtr constant) {
+  const TensorInfo& info = constant->info();
+  return new_value(info, std::move(constant), kNoValue);
+}
+
+Value Builder::literal(const TensorInfo& info, const void* data) {
+  return constant(constants_.literal(info, data));
+}
+
+Value Builder::scalar(DataType type, double value) {
+  return visit_type(type, [&]<typename T>(T) {
+    const T element = convert<T>(value);
+    return literal({type, {}}, &element);
+  });
+}
+
+Value Builder::integers(std::span<const int64_t> values) {
+  return literal({DataType::Int64, {static_cast<int64_t>(values.size())}}, values.data());
+}
+
+Value Builder::full(DataType type, const Shape& shape, double value) {
+  return broadcast(scalar(type, value), shape);
+}
+
+Value Builder::iota(int64_t count) {
+  if (count < 0 || count > kMaxIota) {
+    unsupported("a range of {} numbers is needed, but the limit is 2^27", count);
+  }
+  std::vector<int64_t> values(static_cast<size_t>(count));
+  std::iota(values.begin(), values.end(), 0);
+  return integers(values);
+}
+
+}  // namespace tercel

@@ -1,0 +1,84 @@
+#include "tercel/sdk/constant.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/errors.h"
+#include "graph/constant_store.h"
+
+namespace tercel {
+namespace {
+
+// Shapes, axes and the like are read for every plan, so a copy of each is kept.
+constexpr size_t kKeptBytes = 256;
+
+// Using a tensor in place keeps 64 KiB or more of the file resident, which for a smaller one is a loss.
+constexpr size_t kInPlaceBytes = size_t{64} << 10;
+
+std::shared_ptr<const ConstTensorHandle> aligned_copy(const TensorInfo& info, std::span<const std::byte> bytes) {
+  auto copy = std::make_shared<ScopedTensorHandle>(info);
+  std::ranges::copy(bytes, static_cast<std::byte*>(copy->map_for_writing()));
+  return copy;
+}
+
+}  // namespace
+
+Constant::Values Constant::read() const {
+  const std::lock_guard lock(mutex_);
+  Values values = values_.lock();
+  if (!values) {
+    values_ = values = compute_();
+  }
+  return values;
+}
+
+Constant::Values Constant::pack(const Packing& packing, IScheduler& scheduler) const {
+  const std::lock_guard lock(mutex_);
+  std::weak_ptr<const ConstTensorHandle>& known = packed_[packing.layout];
+  if (Values packed = known.lock()) {
+    if (packed->info().bytes() != packing.bytes) {
+      fail(ErrorKind::Internal, "the layout {} names packings of both {} and {} bytes", quote(packing.layout),
+           packed->info().bytes(), packing.bytes);
+    }
+    return packed;
+  }
+  const Values values = read();
+  auto packed =
+      std::make_shared<ScopedTensorHandle>(TensorInfo{DataType::UInt8, {static_cast<int64_t>(packing.bytes)}});
+  packing.pack(*values, static_cast<std::byte*>(packed->map_for_writing()), scheduler);
+  known = packed;
+  return packed;
+}
+
+ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const MappedFile> file,
+                            std::span<const std::byte> bytes) {
+  if (bytes.size() != info.bytes()) {
+    invalid("a {} tensor needs {} bytes, but the file gives it {}", to_string(info), info.bytes(), bytes.size());
+  }
+  if (bytes.size() <= kKeptBytes) {
+    return std::make_shared<Constant>(info, [copy = aligned_copy(info, bytes)] { return copy; });
+  }
+  return std::make_shared<Constant>(info, [info, file = std::move(file), bytes]() -> Constant::Values {
+    if (bytes.size() < kInPlaceBytes || reinterpret_cast<uintptr_t>(bytes.data()) % size_of(info.type) != 0) {
+      Constant::Values copy = aligned_copy(info, bytes);
+      file->release(bytes);
+      return copy;
+    }
+    return {new ConstTensorHandle(info, bytes.data()), [file, bytes](const ConstTensorHandle* handle) {
+              delete handle;
+              file->release(bytes);
+            }};
+  });
+}
+
+ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode) {
+  element_count(info.shape);
+  return std::make_shared<Constant>(info, [info, decode = std::move(decode)] {
+    auto values = std::make_shared<ScopedTensorHandle>(info);
+    std::memset(values->map_for_writing(), 0, info.bytes());
+    decode(static_cast<std::byte*>(values->map_for_writing()));
+    return values;
+  });
+}
+
+}  // namespace tercel

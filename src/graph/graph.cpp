@@ -1,0 +1,165 @@
+#include "tercel/sdk/graph.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/errors.h"
+#include "graph/constant_store.h"
+
+namespace tercel {
+
+std::string to_string(const Origin& origin) {
+  return text("node {} ({})", quote(origin.name), printable(origin.op));
+}
+
+ValueId Graph::add_value(const TensorInfo& info, ConstantPtr constant) {
+  values_.push_back({.info = info, .constant = std::move(constant)});
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+ValueId Graph::add_input(const TensorInfo& info) {
+  return inputs_.emplace_back(add_value(info, nullptr));
+}
+
+ValueId Graph::add_constant(ConstantPtr constant) {
+  const TensorInfo& info = constant->info();
+  return add_value(info, std::move(constant));
+}
+
+ValueId Graph::add_literal(const TensorInfo& info, const void* data) {
+  return add_constant(constants_->literal(info, data));
+}
+
+std::vector<ValueId> Graph::add_node(Descriptor descriptor, std::vector<ValueId> inputs, const Origin& origin) {
+  while (!inputs.empty() && inputs.back() == kNoValue) {
+    inputs.pop_back();
+  }
+  std::vector<const TensorInfo*> input_infos(inputs.size());
+  std::ranges::transform(inputs, input_infos.begin(),
+                         [&](ValueId input) { return input == kNoValue ? nullptr : &info(input); });
+  std::vector<TensorInfo> output_infos = infer_outputs(descriptor, input_infos);
+
+  std::vector<ValueId> outputs;
+  if (std::ranges::all_of(output_infos, [](const TensorInfo& output) { return output.elements() == 0; })) {
+    for (const TensorInfo& output : output_infos) {
+      outputs.push_back(add_literal(output, nullptr));
+    }
+  } else if (fold_constants_ &&
+             std::ranges::all_of(inputs, [&](ValueId input) { return input == kNoValue || constant(input); })) {
+    std::vector<ConstantPtr> operands(inputs.size());
+    std::ranges::transform(inputs, operands.begin(),
+                           [&](ValueId input) { return input == kNoValue ? nullptr : constant(input); });
+    for (ConstantPtr& result : constants_->fold(descriptor, std::move(operands), std::move(output_infos))) {
+      outputs.push_back(add_constant(std::move(result)));
+    }
+  } else {
+    for (const TensorInfo& output : output_infos) {
+      outputs.push_back(add_value(output, nullptr));
+    }
+    append({std::move(descriptor), std::move(inputs), outputs, origin});
+  }
+  return outputs;
+}
+
+void Graph::add_output(ValueId value) {
+  outputs_.push_back(value);
+  ++values_[value].readers;
+}
+
+void Graph::set_output(size_t index, ValueId value) {
+  --values_[std::exchange(outputs_.at(index), value)].readers;
+  ++values_[value].readers;
+}
+
+const Node* Graph::producer(ValueId value) const {
+  return values_[value].producer == kNoNode ? nullptr : &nodes_[values_[value].producer];
+}
+
+void Graph::append(Node&& node) {
+  for (const ValueId input : node.inputs) {
+    if (input != kNoValue && !rewriting_) {
+      ++values_[input].readers;
+    }
+  }
+  for (const ValueId output : node.outputs) {
+    values_[output].producer = static_cast<uint32_t>(nodes_.size());
+  }
+  nodes_.push_back(std::move(node));
+}
+
+void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
+  std::vector<bool> was_unread(values_.size());
+  std::vector<ValueId> substitute(values_.size());
+  for (ValueId value = 0; value < values_.size(); ++value) {
+    was_unread[value] = values_[value].readers == 0;
+    substitute[value] = value;
+    values_[value].producer = kNoNode;
+  }
+
+  std::vector<Node> old_nodes = std::exchange(nodes_, {});
+  nodes_.reserve(2 * old_nodes.size());
+  rewriting_ = true;
+  for (Node& node : old_nodes) {
+    for (ValueId& input : node.inputs) {
+      input = input == kNoValue ? kNoValue : substitute[input];
+    }
+    const Replacement replacement = rule(node);
+    if (replacement.empty()) {
+      append(std::move(node));
+      continue;
+    }
+    if (!std::ranges::equal(replacement, node.outputs, [&](ValueId a, ValueId b) { return info(a) == info(b); })) {
+      fail(ErrorKind::Internal, "a rewrite of {} changed the types or shapes of its outputs", to_string(node.origin));
+    }
+    for (size_t index = 0; index < replacement.size(); ++index) {
+      substitute[node.outputs[index]] = replacement[index];
+      values_[replacement[index]].readers += values_[node.outputs[index]].readers;
+    }
+  }
+  rewriting_ = false;
+  for (ValueId& output : outputs_) {
+    output = substitute[output];
+  }
+  remove_orphans(was_unread);
+}
+
+void Graph::remove_orphans(const std::vector<bool>& was_unread) {
+  for (ValueRecord& value : values_) {
+    value.readers = 0;
+    value.producer = kNoNode;
+  }
+  for (const ValueId output : outputs_) {
+    ++values_[output].readers;
+  }
+  std::vector<bool> orphaned(nodes_.size());
+  for (size_t index = nodes_.size(); index-- > 0;) {
+    const std::vector<ValueId>& outputs = nodes_[index].outputs;
+    orphaned[index] =
+        std::ranges::all_of(outputs, [&](ValueId output) { return values_[output].readers == 0; }) &&
+        !std::ranges::all_of(outputs, [&](ValueId output) { return output < was_unread.size() && was_unread[output]; });
+    for (const ValueId input : nodes_[index].inputs) {
+      if (input != kNoValue && !orphaned[index]) {
+        ++values_[input].readers;
+      }
+    }
+  }
+  uint32_t kept = 0;
+  for (size_t index = 0; index < nodes_.size(); ++index) {
+    if (orphaned[index]) {
+      continue;
+    }
+    for (const ValueId output : nodes_[index].outputs) {
+      values_[output].producer = kept;
+    }
+    if (kept++ != index) {
+      nodes_[kept - 1] = std::move(nodes_[index]);
+    }
+  }
+  nodes_.erase(nodes_.begin() + kept, nodes_.end());
+}
+
+void Graph::remove_unread_nodes() {
+  remove_orphans({});
+}
+
+}  // namespace tercel
