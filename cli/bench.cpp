@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <random>
+
+#include <fmt/format.h>
+
+#include "commands.h"
+#include "input_files.h"
+#include "input_shapes.h"
+#include "json.h"
+#include "text.h"
+
+namespace tercel::cli {
+namespace {
+
+constexpr double kLeastTotalMs = 1000;
+constexpr size_t kLeastRuns = 5;
+
+class Stopwatch {
+ public:
+  double elapsed_ms() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+template <typename Action>
+double time_ms(Action action) {
+  const Stopwatch stopwatch;
+  action();
+  return stopwatch.elapsed_ms();
+}
+
+/// Floats and bytes are data, and get noise. Wider integers and bools are indices, sizes or masks, where 1 is valid.
+Tensor generate(DataType type, const Shape& shape, std::mt19937& random) {
+  Tensor values(DataType::Float32, shape);
+  const bool is_byte = is_integer(type) && size_of(type) == 1;
+  std::uniform_real_distribution<float> noise(0, is_byte ? 128 : 1);
+  for (float& value : values.mutable_values<float>()) {
+    value = is_float(type) || is_byte ? noise(random) : 1;
+  }
+  return type == DataType::Float32 ? values : values.cast(type);
+}
+
+void generate_missing(const Model& model, const ShapeMap& shapes, TensorMap& inputs) {
+  std::mt19937 random(0);
+  for (const auto* specs : {&model.inputs(), &model.optional_inputs()}) {
+    for (const TensorSpec& spec : *specs) {
+      if (shapes.contains(spec.name) && inputs.find(spec.name) == nullptr) {
+        inputs.set(spec.name, generate(spec.type, shapes.at(spec.name), random));
+      }
+    }
+  }
+}
+
+/// Sorted. With no count asked for, it runs for long enough that the median settles.
+std::vector<double> time_runs(const Session& session, const TensorMap& inputs, size_t count) {
+  std::vector<double> times;
+  const Stopwatch total;
+  while (count > 0 ? times.size() < count : times.size() < kLeastRuns || total.elapsed_ms() < kLeastTotalMs) {
+    times.push_back(time_ms([&] { session.run(inputs); }));
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+double quantile(const std::vector<double>& sorted, double share) {
+  const double position = share * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], position - std::floor(position));
+}
+
+/// From /proc, since getrusage also counts what the parent process held before it started this one.
+size_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  size_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+void print_report(const std::string& model, const ShapeMap& shapes, const Json& report) {
+  Table rows;
+  for (const auto& [name, shape] : shapes) {
+    rows.push_back({"input", name + " " + to_string(shape)});
+  }
+  rows.push_back({"threads", report["threads"].dump()});
+  rows.push_back({"instruction set", report["instruction_set"]});
+  for (const auto& [label, field] : {std::pair{"load", "load_ms"},
+                                     {"planning", "planning_ms"},
+                                     {"first run", "first_run_ms"},
+                                     {"median", "median_ms"},
+                                     {"p90", "p90_ms"}}) {
+    rows.push_back({label, fmt::format("{:.3f} ms", report[field].get<double>())});
+  }
+  rows.push_back({"runs", report["runs"].dump()});
+  rows.push_back({"peak memory", format_bytes(report["peak_memory_bytes"])});
+  print_table(model, rows);
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  const Stopwatch loading;
+  const Model model = Model::load(arguments.model);
+  const Session session(model, arguments.session);
+  Json report = {{"load_ms", loading.elapsed_ms()}};
+
+  TensorMap inputs = read_inputs(model, arguments.inputs);
+  const ShapeMap shapes = resolve_shapes(model, arguments.shapes, inputs);
+  report["planning_ms"] = time_ms([&] { session.plan(shapes); });
+  generate_missing(model, shapes, inputs);
+  report["first_run_ms"] = time_ms([&] { session.run(inputs); });
+  report["peak_memory_bytes"] = peak_resident_bytes();  // Before the list of times adds to it.
+
+  const std::vector<double> times = time_runs(session, inputs, arguments.runs);
+  report["median_ms"] = quantile(times, 0.5);
+  report["p90_ms"] = quantile(times, 0.9);
+  report["runs"] = times.size();
+  report["threads"] = session.threads();
+  report["instruction_set"] = cpu_instruction_set();
+  if (!arguments.json) {
+    print_report(arguments.model, shapes, report);
+    return;
+  }
+  report["shapes"] = Json::object();
+  for (const auto& [name, shape] : shapes) {
+    report["shapes"][name] = json_shape(shape);
+  }
+  print_json(report);
+}
+
+}  // namespace tercel::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tercel/session.h"
+
+namespace tercel::cli {
+
+/// The command line's flags. Each command reads those that it offers.
+struct Arguments {
+  std::string model;
+  SessionOptions session;
+  std::vector<std::string> inputs;
+  std::vector<std::string> shapes;
+  std::string output;
+  int runs = 0;
+  bool plan = false;
+  bool json = false;
+};
+
+void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+
+}  // namespace tercel::cli

@@ -1,0 +1,96 @@
+#include "input_files.h"
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "npy.h"
+#include "npz.h"
+#include "text.h"
+
+namespace tercel::cli {
+namespace {
+
+struct InputFile {
+  std::optional<std::string> name;
+  std::string path;
+};
+
+/// Names and paths may both contain '=', so the split is the first that leaves a file which exists.
+InputFile split_argument(const std::string& argument) {
+  InputFile file{.path = argument};
+  std::error_code ignored;
+  for (size_t split = argument.find('='); split != std::string::npos && !std::filesystem::exists(file.path, ignored);
+       split = argument.find('=', split + 1)) {
+    file = {argument.substr(0, split), argument.substr(split + 1)};
+  }
+  return file;
+}
+
+[[noreturn]] void refuse_foreign(const std::string& path, const std::string& start) {
+  std::string found = "it begins with " + quote(start.substr(0, start.find('\n', 1)));
+  if (start.empty()) {
+    found = "it is empty";
+  } else if (start.starts_with("version https://git-lfs")) {
+    found = "it is a Git LFS pointer, which `git lfs pull` replaces";
+  }
+  refuse(path + ": not a NumPy file: " + found + "; give a file from numpy.save (.npy) or numpy.savez (.npz)");
+}
+
+TensorMap read_file(const Model& model, const InputFile& input) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(input.path.c_str(), "rb"), std::fclose);
+  if (!file) {
+    throw_file_error(input.path, "open the input file");
+  }
+  const ByteSource source = [&](char* buffer, size_t capacity) {
+    const size_t count = std::fread(buffer, 1, capacity, file.get());
+    if (std::ferror(file.get()) != 0) {
+      throw_file_error(input.path, "read the input file");
+    }
+    return count;
+  };
+
+  const std::string magic = read_up_to(source, kNpyMagic.size());
+  if (magic == kNpyMagic) {
+    const std::string name = input.name ? *input.name : only_input(model, input.path, "--input NAME=" + input.path);
+    return {{name, read_npy(source, input.path)}};
+  }
+  const bool empty_archive = magic.starts_with("PK\5\6");
+  if (!empty_archive && !magic.starts_with("PK\3\4")) {
+    refuse_foreign(input.path, magic + read_up_to(source, 26));
+  }
+  if (input.name) {
+    refuse(input.path + ": an .npz file names its own arrays; give it as --input " + input.path);
+  }
+  return empty_archive ? TensorMap() : read_npz(input.path);
+}
+
+}  // namespace
+
+std::string only_input(const Model& model, const std::string& value, const std::string& named_form) {
+  if (model.inputs().size() != 1) {
+    std::vector<std::string> names;
+    for (const TensorSpec& input : model.inputs()) {
+      names.push_back(quote(input.name));
+    }
+    refuse(value + ": the model has " + std::to_string(names.size()) + " inputs (" + join(names, ", ") +
+           "); say which this is for, as " + named_form);
+  }
+  return model.inputs().front().name;
+}
+
+TensorMap read_inputs(const Model& model, const std::vector<std::string>& arguments) {
+  TensorMap inputs;
+  for (const std::string& argument : arguments) {
+    for (const NamedTensor& array : read_file(model, split_argument(argument))) {
+      if (inputs.find(array.name) != nullptr) {
+        refuse(argument + ": input " + quote(array.name) + " was already given; give each input once");
+      }
+      inputs.set(array.name, array.tensor);
+    }
+  }
+  return inputs;
+}
+
+}  // namespace tercel::cli

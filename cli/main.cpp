@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <limits>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+#include "text.h"
+
+namespace tercel::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+/// One value each time that it is given, so that it cannot swallow the model's path.
+CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
+                            const std::string& help) {
+  return command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+CLI::Option* add_count(CLI::App& command, const char* flag, int& value, int least, const char* help) {
+  const auto range = CLI::Range(least, std::numeric_limits<int>::max()).description("");
+  return command.add_option(flag, value, help)->type_name("N")->check(range);
+}
+
+/// A number of bytes, which may have a fraction and a binary unit.
+size_t parse_size(const std::string& text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string unit = text.substr(digits);
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  long double amount = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + digits, amount);
+  if (failure == std::errc() && end == text.data() + digits) {
+    for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+      const bool matches = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
+      if (matches && amount <= std::numeric_limits<size_t>::max()) {
+        return static_cast<size_t>(std::ceil(amount));
+      }
+      amount *= 1024;
+    }
+  }
+  throw CLI::ValidationError("--memory-limit",
+                             quote(text) + " is not a size; write bytes, or a size such as 64M or 1.5G");
+}
+
+void add_session_options(CLI::App& command, SessionOptions& options, CLI::Option* needed = nullptr) {
+  const auto set_memory_limit = [&options](const std::string& text) { options.memory_limit = parse_size(text); };
+  const auto add_method = [&options](const std::string& request) {
+    const size_t split = request.rfind('=');
+    if (split == std::string::npos) {
+      throw CLI::ValidationError(quote(request) + " names no node or operation; write it as Conv=indirect_gemm");
+    }
+    options.methods[request.substr(0, split)] = request.substr(split + 1);
+  };
+  for (CLI::Option* option : {
+           add_repeatable(command, "--backend", options.backends, "A,B",
+                          "Backends in order of preference (default: cpu)")
+               ->delimiter(','),
+           command.add_flag("--strict", options.strict, "Refuse a model that needs any other backend"),
+           add_count(command, "--threads", options.threads, 0,
+                     "The most threads for a run (default: the CPUs available)"),
+           command
+               .add_option_function<std::string>("--memory-limit", set_memory_limit,
+                                                 "The most memory for weights and arenas, such as 64M")
+               ->type_name("SIZE"),
+           add_repeatable(command, "--disable-mutator", options.disabled_mutators, "NAME",
+                          "Leave out graph rewrites: all, or any of " + join(mutator_names(), ", "))
+               ->delimiter(','),
+           command.add_option("--method", "Ask for a method, by node name or by operation")
+               ->type_name("NODE_OR_OP=METHOD")
+               ->take_all()
+               ->each(add_method),
+       }) {
+    option->group("Session");
+    if (needed != nullptr) {
+      option->needs(needed);
+    }
+  }
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* help, void (*action)(const Arguments&),
+                      Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("MODEL", arguments.model, "An .onnx or .tflite file")->type_name("")->required();
+  command.callback([action, &arguments] { action(arguments); });
+  return command;
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  const auto add_input = [&](CLI::App& command) {
+    add_repeatable(command, "--input", arguments.inputs, "FILE",
+                   "IN.npz, keyed by input name; NAME=IN.npy; or IN.npy for a model with one input");
+  };
+  const auto add_shape = [&](CLI::App& command) {
+    return add_repeatable(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
+                          "The shape of an input with free axes");
+  };
+  const auto add_json = [&](CLI::App& command) { command.add_flag("--json", arguments.json, "Print JSON"); };
+  const CLI::Validator not_empty([](const std::string& path) { return path.empty() ? "the path is empty" : ""; }, "");
+
+  CLI::App& run_command = add_command(app, "run", "Run a model on arrays from NumPy files", run, arguments);
+  add_input(run_command);
+  run_command.add_option("--output", arguments.output, "Write the outputs here, in place of printing a summary")
+      ->type_name("OUT.npz")
+      ->check(not_empty);
+  add_session_options(run_command, arguments.session);
+
+  CLI::App& bench_command = add_command(app, "bench", "Time a model, on given or generated inputs", bench, arguments);
+  add_input(bench_command);
+  add_shape(bench_command);
+  add_count(bench_command, "--runs", arguments.runs, 1, "How many runs to time (default: a second's worth)");
+  add_json(bench_command);
+  add_session_options(bench_command, arguments.session);
+
+  CLI::App& inspect_command =
+      add_command(app, "inspect", "Show a model's inputs, outputs and operators, and its plan", inspect, arguments);
+  CLI::Option* plan =
+      inspect_command.add_flag("--plan", arguments.plan, "Also show the workloads, rewrites and memory");
+  add_shape(inspect_command)->needs(plan);
+  add_json(inspect_command);
+  add_session_options(inspect_command, arguments.session, plan);
+}
+
+int execute(int argc, char** argv) {
+  CLI::App app("Runs trained neural networks from .onnx and .tflite files.", "tercel");
+  app.set_version_flag("--version", "tercel " + std::string(version()));
+  app.require_subcommand(1);
+  Arguments arguments;
+  add_commands(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty()) {
+      const std::string found = argc > 1 ? quote(argv[1]) + " is not a command" : "no command was given";
+      tell("error: " + found + "; use run, bench or inspect, or see tercel --help");
+    } else {
+      tell("error: " + std::string(error.what()) + "; see tercel " + app.get_subcommands()[0]->get_name() + " --help");
+    }
+    return kBadUsage;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw_file_error("standard output", "write");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace tercel::cli
+
+int main(int argc, char** argv) {
+  using namespace tercel::cli;
+  // A write past the file size limit then fails like any other, and its partial file is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return execute(argc, argv);
+  } catch (const std::bad_alloc&) {
+    tell("error: out of memory; `tercel inspect MODEL --plan` shows how much the model needs");
+  } catch (const std::exception& error) {
+    tell(std::string("error: ") + error.what());
+  }
+  return kFailure;
+}

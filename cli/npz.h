@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "tercel/tensor.h"
+
+namespace tercel::cli {
+
+/// Reads a zip archive of .npy files, as `numpy.savez` and `numpy.savez_compressed` write.
+TensorMap read_npz(const std::filesystem::path& path);
+
+/// Returns false, with `errno` set, if the file could not be written.
+[[nodiscard]] bool write_npz(const std::filesystem::path& path, const TensorMap& arrays);
+
+}  // namespace tercel::cli

@@ -1,0 +1,95 @@
+#include "output_file.h"
+
+#include <cstdio>
+#include <fstream>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "npy.h"
+#include "npz.h"
+#include "text.h"
+
+namespace tercel::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A file beside its target, which is removed unless it takes the target's place.
+class Replacement {
+ public:
+  explicit Replacement(fs::path target) : target_(std::move(target)), path_(target_.parent_path() / ".tercel-XXXXXX") {}
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+
+  ~Replacement() {
+    if (pending_) {
+      std::remove(path_.c_str());
+    }
+  }
+
+  const std::string& path() const { return path_; }
+
+  bool create() {
+    const int descriptor = mkstemp(path_.data());
+    pending_ = descriptor >= 0;
+    return pending_ && close(descriptor) == 0;
+  }
+
+  bool commit() {
+    pending_ = chmod(path_.c_str(), permissions()) != 0 || std::rename(path_.c_str(), target_.c_str()) != 0;
+    return !pending_;
+  }
+
+ private:
+  /// The target's, or else those of any new file.
+  mode_t permissions() const {
+    struct stat existing {};
+    if (stat(target_.c_str(), &existing) == 0) {
+      return existing.st_mode & ACCESSPERMS;
+    }
+    const mode_t mask = umask(0);
+    umask(mask);
+    return DEFFILEMODE & ~mask;
+  }
+
+  fs::path target_;
+  std::string path_;
+  bool pending_ = false;
+};
+
+bool write_npy_file(const fs::path& path, const Tensor& tensor) {
+  std::ofstream file(path, std::ios::binary);
+  write_npy([&](std::string_view bytes) { file << bytes; }, tensor);
+  file.close();
+  return !file.fail();
+}
+
+}  // namespace
+
+void write_outputs(const fs::path& path, const TensorMap& outputs) {
+  const bool single = path.extension() == ".npy";
+  if (single && outputs.size() != 1) {
+    refuse(path.string() + ": an .npy file holds one array, but the model has " + std::to_string(outputs.size()) +
+           " outputs; name an .npz file");
+  }
+  const auto write = [&](const fs::path& file) {
+    return single ? write_npy_file(file, outputs[0].tensor) : write_npz(file, outputs);
+  };
+
+  // A device such as /dev/null must not be replaced.
+  std::error_code missing;
+  if (fs::exists(path, missing) && !fs::is_regular_file(path, missing)) {
+    if (!write(path)) {
+      throw_file_error(path, "write");
+    }
+    return;
+  }
+  const fs::path resolved = fs::canonical(path, missing);
+  Replacement replacement(missing ? path : resolved);
+  if (!replacement.create() || !write(replacement.path()) || !replacement.commit()) {
+    throw_file_error(path, "write");
+  }
+}
+
+}  // namespace tercel::cli
