@@ -1,0 +1,107 @@
+"""Tercel and its peers behind one interface, each with its default options and at full precision."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+Runner = Callable[[Arrays], Arrays]
+Loader = Callable[[Path, int], Runner]
+
+
+@dataclass(frozen=True)
+class Engine:
+    version: str
+    suffixes: tuple[str, ...]
+    load: Loader
+    """From a model's path and a thread count."""
+
+
+def import_tercel() -> Engine:
+    import tercel
+
+    return Engine(tercel.__version__, (".onnx", ".tflite"), lambda path, n: tercel.Session(path, threads=n).run)
+
+
+def import_onnxruntime(plain: bool = False) -> Engine:
+    import onnxruntime
+
+    def load(path: Path, threads: int) -> Runner:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        if plain:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not has_vnni:  # Its default int8 kernels would saturate, and give wrong answers.
+            options.add_session_config_entry("session.x64quantprecision", "1")
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        names = [output.name for output in session.get_outputs()]
+        return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+    has_vnni = "_vnni" in Path("/proc/cpuinfo").read_text()
+    return Engine(onnxruntime.__version__, (".onnx",), load)
+
+
+def import_litert(plain: bool = False) -> Engine:
+    import ai_edge_litert
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    def load(path: Path, threads: int) -> Runner:
+        resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if plain else OpResolverType.AUTO
+        interpreter = Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=resolver)
+        interpreter.allocate_tensors()
+        input_slots = {detail["name"]: detail["index"] for detail in interpreter.get_input_details()}
+        output_slots = {detail["name"]: detail["index"] for detail in interpreter.get_output_details()}
+
+        def run(inputs: Arrays) -> Arrays:
+            for name, array in inputs.items():
+                interpreter.set_tensor(input_slots[name], array)
+            interpreter.invoke()
+            return {name: interpreter.get_tensor(slot) for name, slot in output_slots.items()}
+
+        return run
+
+    return Engine(ai_edge_litert.__version__, (".tflite",), load)
+
+
+def import_openvino() -> Engine:
+    # Importing OpenVINO reports to Intel, unless this module cannot be imported.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    core.get_versions("CPU")  # Loads the plugin, which belongs with the import and not with the model.
+
+    def load(path: Path, threads: int) -> Runner:
+        options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        compiled = core.compile_model(str(path), "CPU", options)
+        request = compiled.create_infer_request()
+        names = [(name, index) for index, output in enumerate(compiled.outputs) for name in output.names]
+
+        def run(inputs: Arrays) -> Arrays:
+            outputs = request.infer(inputs, share_inputs=True).to_tuple()
+            return {name: outputs[index] for name, index in names}
+
+        return run
+
+    return Engine(openvino.__version__.split("-")[0], (".onnx", ".tflite"), load)
+
+
+# Each is imported only when asked for, so that a process that measures one holds nothing of the others.
+IMPORTERS: dict[str, Callable[[], Engine]] = {
+    "tercel": import_tercel,
+    "onnxruntime": import_onnxruntime,
+    "litert": import_litert,
+    "openvino": import_openvino,
+}
+PEERS = [name for name in IMPORTERS if name != "tercel"]
+
+
+def expected_outputs(path: Path, inputs: Arrays) -> Arrays:
+    """From the format's own runtime, with its graph rewrites and its delegate switched off."""
+    engine = import_onnxruntime(plain=True) if path.suffix == ".onnx" else import_litert(plain=True)
+    return engine.load(path, 1)(inputs)

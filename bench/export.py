@@ -1,0 +1,98 @@
+"""Makes the named models of the suite, and their inputs, where they are not there yet."""
+
+import shutil
+import sys
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import torchvision
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from onnxruntime import quantization
+from suite import BY_NAME, EXPORTS, Entry
+
+Arrays = dict[str, NDArray[Any]]
+TOKENS = 128
+
+
+def images(count: int, seed: int) -> NDArray[np.float32]:
+    return np.random.default_rng(seed).standard_normal((count, 3, 224, 224), dtype=np.float32)
+
+
+def export_network(entry: Entry, path: Path) -> Arrays:
+    torch.manual_seed(0)
+    network = timm.create_model(entry.source) if entry.origin == "timm" else torchvision.models.get_model(entry.source)
+
+    # The weights are random. Statistics gathered from a few batches keep the activations in a trained model's range.
+    norms = [layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = None
+    with torch.no_grad():
+        for seed in range(1, 4) if norms else ():
+            network(torch.from_numpy(images(2, seed)))
+
+    image = images(1, seed=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network.eval(),
+            (torch.from_numpy(image),),
+            path,
+            input_names=["input"],
+            output_names=["output"],
+            opset_version=17,
+            dynamo=False,
+        )
+    return {"input": image}
+
+
+def quantize(entry: Entry, path: Path) -> Arrays:
+    original = BY_NAME[entry.source]
+    ensure(original)
+    batches = ({"input": images(1, seed)} for seed in range(4))
+    quantization.quantize_static(
+        original.model,
+        path,
+        SimpleNamespace(get_next=lambda: next(batches, None)),
+        quant_format=quantization.QuantFormat.QDQ,
+        per_channel=True,
+    )
+    return dict(np.load(original.inputs))
+
+
+def download_encoder(entry: Entry, path: Path) -> Arrays:
+    shutil.copyfile(hf_hub_download(entry.source, "onnx/model.onnx"), path)
+    words = np.random.default_rng(0).integers(1000, 30000, (1, TOKENS))
+    return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
+
+
+MAKERS = {
+    "torchvision": export_network,
+    "timm": export_network,
+    "quantizer": quantize,
+    "hugging face": download_encoder,
+}
+
+
+def ensure(entry: Entry) -> None:
+    if entry.model.exists():
+        return
+    print(f"Exporting {entry.name}", file=sys.stderr, flush=True)
+    EXPORTS.mkdir(parents=True, exist_ok=True)
+    # The model's name appears last, so an interrupted export is made again.
+    unfinished = entry.model.with_suffix(".unfinished.onnx")
+    np.savez(entry.inputs, allow_pickle=False, **MAKERS[entry.origin](entry, unfinished))
+    unfinished.rename(entry.model)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        try:
+            ensure(BY_NAME[name])
+        except OSError as error:
+            print(f"Could not export {name}: {error}", file=sys.stderr)

@@ -1,0 +1,36 @@
+"""The least time that a float model's direct arithmetic needs: its multiply-adds over the processor's peak."""
+
+import functools
+import math
+import subprocess
+from pathlib import Path
+
+from engines import Arrays
+from suite import ROOT
+
+import tercel
+
+
+@functools.cache
+def peak_multiply_adds(threads: int) -> float:
+    """Per second."""
+    return float(subprocess.check_output([ROOT / "build" / "bench" / "peak", str(threads)]))
+
+
+def count_multiply_adds(model: Path, inputs: Arrays) -> int:
+    """From the plain plan, where each convolution and matrix product is still a workload of its own."""
+    session = tercel.Session(model, backend="reference", disabled_mutators="all")
+    total = 0
+    for workload in session.plan({name: array.shape for name, array in inputs.items()})["workloads"]:
+        match workload["op"], workload["inputs"], workload["outputs"]:
+            case "Conv", [_, weights, *_], [output]:
+                total += math.prod(output) * math.prod(weights[1:])
+            case "ConvTranspose", [image, weights, *_], _:
+                total += math.prod(image[:-1]) * math.prod(weights)
+            case "MatMul", [left, *_], [output]:
+                total += math.prod(output) * left[-1]
+    return total
+
+
+def floor_ms(model: Path, inputs: Arrays, threads: int) -> float:
+    return 1000 * count_multiply_adds(model, inputs) / peak_multiply_adds(threads)

@@ -1,0 +1,97 @@
+"""Races Tercel against ONNX Runtime, LiteRT and OpenVINO, at batch 1, all called from Python.
+
+In brackets is the peer's figure over Tercel's: above 1, Tercel leads. The floor is the time that the model's direct
+multiply-adds take at this processor's measured peak.
+"""
+
+import argparse
+import json
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from engines import IMPORTERS, PEERS
+from floor import peak_multiply_adds
+from race import race
+from report import report
+from suite import BY_NAME, Entry
+
+import tercel
+
+
+def some_of(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        for name in text.split(","):
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return text.split(",")
+
+    return parse
+
+
+def thread_counts(text: str) -> list[int]:
+    if not re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of counts, such as 1,2")
+    return [int(count) for count in text.split(",")]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("bench/run", description=__doc__)
+    parser.add_argument("--only", type=some_of(BY_NAME), default=[*BY_NAME], metavar="A,B", help=", ".join(BY_NAME))
+    parser.add_argument("--peers", type=some_of(PEERS), default=PEERS, metavar="A,B", help=", ".join(PEERS))
+    parser.add_argument("--threads", type=thread_counts, default=[1, 2], metavar="N,M", help="default: 1,2")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
+    parser.add_argument("--latency-only", action="store_true", help="leave out first answers and memory")
+    parser.add_argument("--export-only", action="store_true", help="make the models, and race nothing")
+    return parser.parse_args()
+
+
+def export_missing(entries: list[Entry]) -> None:
+    """In a process of its own, so that PyTorch's threads are gone before anything is timed."""
+    missing = [entry.name for entry in entries if entry.origin != "trained" and not entry.model.exists()]
+    if missing:
+        subprocess.run([sys.executable, Path(__file__).with_name("export.py"), *missing], check=True)
+
+
+def processor_name() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return str(names[0]) if names else platform.machine()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    entries = [BY_NAME[name] for name in arguments.only]
+    export_missing(entries)
+    if arguments.export_only:
+        return 0
+
+    engines = {name: IMPORTERS[name]() for name in ["tercel", *arguments.peers]}
+    versions = {name: engine.version for name, engine in engines.items()}
+    machine = f"{processor_name()}, {tercel.cpu_instruction_set()}"
+    print(f"{machine}\n{', '.join(f'{name} {version}' for name, version in versions.items())}")
+    print("In brackets, the peer's figure over Tercel's: above 1, Tercel leads.", flush=True)
+
+    with_startup = not arguments.latency_only
+    all_races = []
+    for threads in arguments.threads:
+        races = []
+        for entry in entries:
+            print(f"Racing {entry.name}, threads: {threads}", file=sys.stderr, flush=True)
+            races.append(race(entry, engines, threads, with_startup))
+        print(f"\nThreads: {threads}. Measured float32 peak: {2e-9 * peak_multiply_adds(threads):.0f} GFLOP/s.\n")
+        print(report(races, arguments.peers, with_startup), flush=True)
+        all_races += races
+
+    if arguments.json:
+        document = {"machine": machine, "versions": versions, "races": [asdict(result) for result in all_races]}
+        arguments.json.write_text(json.dumps(document, indent=2) + "\n")
+    own = [result.scores["tercel"] for result in all_races]
+    return 0 if all(score.right or score.failure for score in own) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,99 @@
+"""The results as Markdown tables. Every ratio is a peer's figure over Tercel's: above 1, Tercel leads."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from race import Race, Score
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    value: Callable[[Score], float | None]
+    paired: bool = False
+    """Whether the ratio is that of the race's rounds, and not of the two values."""
+
+    def ratio(self, race: Race, peer: str) -> float | None:
+        theirs, ours = self.value(race.scores[peer]), self.value(race.scores["tercel"])
+        if theirs is None or not ours:
+            return None
+        return race.scores[peer].ratio if self.paired else theirs / ours
+
+    def counted_ratio(self, race: Race, peers: list[str]) -> float | None:
+        """Against the best of these peers that answered rightly. A wrong answer from Tercel has no ratio."""
+        if not race.scores["tercel"].right:
+            return None
+        ratios = (self.ratio(race, peer) for peer in peers if peer in race.scores and race.scores[peer].right)
+        return min(filter(None, ratios), default=None)
+
+    def mean(self, races: list[Race], peers: list[str]) -> tuple[float, int] | None:
+        """The geometric mean, and how many models it covers."""
+        ratios = list(filter(None, (self.counted_ratio(race, peers) for race in races if not race.entry.extra)))
+        return (statistics.geometric_mean(ratios), len(ratios)) if ratios else None
+
+
+LATENCY = Measure("Latency, ms", lambda score: score.latency_ms, paired=True)
+MEASURES = [
+    LATENCY,
+    Measure("File to first answer, ms", lambda score: score.startup.first_answer_ms if score.startup else None),
+    Measure(
+        "Peak memory above the baseline, MiB", lambda score: score.startup.peak_memory_mib if score.startup else None
+    ),
+]
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def cell(measure: Measure, race: Race, engine: str) -> str:
+    score = race.scores.get(engine)
+    if score is None:
+        return ""
+    if score.failure:
+        return "does not load"
+    ratio = "" if engine == "tercel" else f" ({number(measure.ratio(race, engine))})"
+    return number(measure.value(score)) + (ratio if score.right else " WRONG")
+
+
+def mean_cell(measure: Measure, races: list[Race], peers: list[str]) -> str:
+    mean = measure.mean(races, peers)
+    return f"{number(mean[0])} over {mean[1]}" if mean else ""
+
+
+def markdown(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in [rows[0], rule, *rows[1:]])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def table(measure: Measure, races: list[Race], peers: list[str]) -> str:
+    rows = [[measure.title, "floor", "tercel", *peers, "best peer / tercel"]]
+    for race in races:
+        name = race.entry.name + (" (not in the means)" if race.entry.extra else "")
+        cells = [cell(measure, race, engine) for engine in ["tercel", *peers]]
+        rows.append([name, number(race.floor_ms), *cells, number(measure.counted_ratio(race, peers))])
+    convolutional = [race for race in races if race.entry.family == "convolutional"]
+    groups = {"float convolutional": convolutional} | ({"all": races} if convolutional != races else {})
+    for label, group in groups.items():
+        means = [mean_cell(measure, group, against) for against in [*([peer] for peer in peers), peers]]
+        rows.append([f"geometric mean, {label}", "", "", *means])
+    return markdown(rows if measure is LATENCY else [[row[0], *row[2:]] for row in rows])
+
+
+def notes(races: list[Race]) -> str:
+    return "\n".join(
+        f"- {race.entry.name}, {engine}: " + (score.failure or f"off by {score.error:.2g}, so it is not counted")
+        for race in races
+        for engine, score in race.scores.items()
+        if not score.right
+    )
+
+
+def report(races: list[Race], peers: list[str], with_startup: bool) -> str:
+    tables = [table(measure, races, peers) for measure in (MEASURES if with_startup else [LATENCY])]
+    return "\n\n".join([*tables, notes(races)]).rstrip()

@@ -1,0 +1,52 @@
+"""The models that are raced, and where each comes from."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+ROOT = Path(__file__).resolve().parent.parent
+EXPORTS = ROOT / "build" / "bench" / "models"
+TRAINED = Path(os.environ.get("TERCEL_MODELS", ROOT.parent / "shared" / "models"))
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    origin: Literal["torchvision", "timm", "quantizer", "hugging face", "trained"]
+    source: str
+    """An architecture, the float entry to quantize, a repository, or a path under TRAINED."""
+    family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
+    extra: bool = False
+    """Raced and shown, but left out of the means."""
+
+    @property
+    def model(self) -> Path:
+        return TRAINED / self.source if self.origin == "trained" else EXPORTS / f"{self.name}.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        folder = TRAINED / "cases" if self.origin == "trained" else EXPORTS
+        return folder / f"{self.model.stem}.input.npz"
+
+
+SUITE = [
+    Entry("mobilenet_v2", "torchvision", "mobilenet_v2"),
+    Entry("resnet18", "torchvision", "resnet18"),
+    Entry("resnet50", "torchvision", "resnet50"),
+    Entry("squeezenet1_1", "torchvision", "squeezenet1_1"),
+    Entry("densenet121", "torchvision", "densenet121", extra=True),
+    Entry("mobilenet_v3_large", "torchvision", "mobilenet_v3_large"),
+    Entry("efficientnet_b0", "torchvision", "efficientnet_b0"),
+    Entry("shufflenet_v2", "torchvision", "shufflenet_v2_x1_0"),
+    Entry("yolox_nano", "trained", "onnx/yolox_nano_op11.onnx"),
+    Entry("deeplab_v3", "trained", "tflite/deeplabv3_257_f32.tflite"),
+    Entry("blazeface", "trained", "tflite/blazeface_short_fp16.tflite"),
+    Entry("vit_s16", "timm", "vit_small_patch16_224", "transformer"),
+    Entry("minilm_l6", "hugging face", "Xenova/all-MiniLM-L6-v2", "transformer"),
+    Entry("resnet50_qdq", "quantizer", "resnet50", "quantized"),
+    Entry("mobilenet_v2_int8", "trained", "tflite/mobilenet_v2_1.0_224_int8.tflite", "quantized"),
+    Entry("mobilenet_v2_uint8", "trained", "tflite/mobilenet_v2_1.0_224_uint8.tflite", "quantized"),
+    Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized"),
+]
+BY_NAME = {entry.name: entry for entry in SUITE}
