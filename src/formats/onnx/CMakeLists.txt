@@ -1,0 +1,27 @@
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+target_include_directories(tercel_objects SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+target_sources(tercel_objects PRIVATE
+  element_codes.cpp
+  external_data.cpp
+  import_block.cpp
+  link.cpp
+  messages.cpp
+  node.cpp
+  onnx_model.cpp
+  operators.cpp
+  operators/control.cpp
+  operators/convolution.cpp
+  operators/elementwise.cpp
+  operators/generators.cpp
+  operators/indexing.cpp
+  operators/matrix.cpp
+  operators/movement.cpp
+  operators/normalization.cpp
+  operators/pooling.cpp
+  operators/reduction.cpp
+  operators/sampling.cpp
+  operators/sliding_window.cpp
+  schedule.cpp
+  stored_tensor.cpp
+)

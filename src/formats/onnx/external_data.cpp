@@ -1,0 +1,82 @@
+#include "formats/onnx/external_data.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/errors.h"
+
+namespace tercel::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+size_t parse_byte_count(std::string_view digits, std::string_view key, std::string_view location) {
+  size_t count = 0;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, count);
+  if (error != std::errc() || end != last) {
+    invalid("its {} in {} is {}, but must be a count of bytes", key, quote(location), quote(digits));
+  }
+  return count;
+}
+
+bool lies_under(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+}  // namespace
+
+FilePart ExternalData::find(const ExternalReference& reference, size_t size) {
+  const std::string_view location = reference.location;
+  const size_t offset = parse_byte_count(reference.offset.value_or("0"), "offset", location);
+  // Some writers give a length of 0 to mean the tensor's own.
+  const size_t length = parse_byte_count(reference.length.value_or("0"), "length", location);
+  if (length != 0 && length != size) {
+    invalid("its length in {} is {} bytes, but its type and shape need {}", quote(location), length, size);
+  }
+  const std::shared_ptr<const MappedFile> file = open(location);
+  const std::span<const std::byte> bytes = file->bytes();
+  if (offset > bytes.size() || size > bytes.size() - offset) {
+    invalid("it needs {} bytes at offset {} of {}, which has only {}; that file is truncated or is another model's",
+            size, offset, quote(location), bytes.size());
+  }
+  return {file, bytes.subspan(offset, size)};
+}
+
+fs::path ExternalData::real_path(std::string_view location) const {
+  if (model_path_.empty()) {
+    invalid("its values are in the file {}, which a model given as bytes cannot reach; load the model by its path",
+            quote(location));
+  }
+  if (location.empty() || location.find('\0') != std::string_view::npos || location.front() == '/') {
+    invalid("its values are said to be in {}, but that must be a path relative to the model's folder", quote(location));
+  }
+  try {
+    const fs::path folder = fs::canonical(fs::absolute(model_path_).parent_path());
+    fs::path path = fs::weakly_canonical(folder / location);
+    // In Hugging Face's cache, the model and its data are both links into one other folder.
+    if (!lies_under(path, folder) && !lies_under(path, fs::canonical(model_path_).parent_path())) {
+      invalid("its values are in {}, which leads outside the model's folder; keep the data beside the model",
+              quote(location));
+    }
+    return path;
+  } catch (const fs::filesystem_error& error) {
+    fail(ErrorKind::File, "its values are in {}: {}", quote(location), error.code().message());
+  }
+}
+
+std::shared_ptr<const MappedFile> ExternalData::open(std::string_view location) {
+  std::shared_ptr<const MappedFile>& file = files_[location];
+  if (!file) {
+    const fs::path path = real_path(location);
+    try {
+      file = MappedFile::open(path);
+    } catch (const Error& error) {
+      fail(error.kind(), "its values are in {}, which must come with the model: {}", quote(path.native()),
+           error.what());
+    }
+  }
+  return file;
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,88 @@
+#include "formats/onnx/import_block.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/errors.h"
+#include "formats/onnx/element_codes.h"
+#include "formats/onnx/operators.h"
+
+namespace tercel::onnx {
+namespace {
+
+Operands initial_slots(Builder& b, const Block& block, Operands& arguments) {
+  Operands slots(block.slot_count);
+  for (size_t index = 0; index < std::min(block.inputs.size(), arguments.size()); ++index) {
+    if (block.inputs[index] != kNoSlot) {
+      slots[block.inputs[index]] = std::move(arguments[index]);
+    }
+  }
+  for (const Block::Capture& capture : block.captures) {
+    slots[capture.slot] = std::move(arguments[capture.input]);
+  }
+  for (const Block::Initializer& initializer : block.initializers) {
+    if (!slots[initializer.slot].tensor) {
+      slots[initializer.slot] = import_tensor(b, initializer.tensor);
+    }
+  }
+  return slots;
+}
+
+void store_outputs(const Step& step, std::span<Operand> results, Operands& slots) {
+  for (size_t index = 0; index < step.outputs.size(); ++index) {
+    if (step.outputs[index] == kNoSlot) {
+      continue;
+    }
+    if (index >= results.size()) {
+      invalid("it lists {} outputs, but gives {}", step.outputs.size(), results.size());
+    }
+    slots[step.outputs[index]] = std::move(results[index]);
+  }
+}
+
+void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots) {
+  if (step.op == nullptr) {
+    unsupported("this operator is not supported");
+  }
+  const OnnxNode node(b, step, inputs);
+  if (step.op->import_one != nullptr) {
+    Operand result = step.op->import_one(b, node);
+    store_outputs(step, {&result, 1}, slots);
+  } else {
+    Operands results = step.op->import_many(b, node);
+    store_outputs(step, results, slots);
+  }
+}
+
+}  // namespace
+
+Value import_tensor(Builder& b, const StoredTensor& tensor) {
+  if (!tensor.constant) {
+    unsupported("tensor {} holds {} values, which are not supported", quote(tensor.name),
+                type_name(tensor.element_code));
+  }
+  return b.constant(tensor.constant);
+}
+
+Operands import_block(Builder& b, const Block& block, Operands arguments) {
+  Operands slots = initial_slots(b, block, arguments);
+  for (const Step& step : block.steps) {
+    arguments.clear();
+    for (const Read& read : step.inputs) {
+      if (read.is_last) {
+        arguments.push_back(std::move(slots[read.slot]));
+      } else {
+        arguments.push_back(read.slot == kNoSlot ? Operand() : slots[read.slot]);
+      }
+    }
+    b.within(step.origin, [&] { import_step(b, step, arguments, slots); });
+  }
+
+  Operands outputs;
+  for (const Slot slot : block.outputs) {
+    outputs.push_back(slots[slot]);
+  }
+  return outputs;
+}
+
+}  // namespace tercel::onnx

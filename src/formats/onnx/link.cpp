@@ -1,0 +1,272 @@
+#include <algorithm>
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+
+#include "core/errors.h"
+#include "formats/onnx/element_codes.h"
+#include "formats/onnx/operators.h"
+#include "formats/onnx/program.h"
+#include "graph/located_error.h"
+
+namespace tercel::onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+
+// Functions that each call the next twice expand without bound. Real models stay far below this many names.
+constexpr size_t kMaxExpansion = size_t{1} << 22;
+
+/// The names of a block that is being linked.
+class Scope {
+ public:
+  /// `holder` is the step of `outer` that has the block as an attribute.
+  explicit Scope(Block& block, Scope* outer = nullptr, Step* holder = nullptr)
+      : block_(block), outer_(outer), holder_(holder) {}
+
+  Block& block() const { return block_; }
+
+  Slot define(std::string_view name) {
+    if (name.empty()) {
+      return kNoSlot;
+    }
+    if (!slots_.emplace(name, block_.slot_count).second) {
+      invalid("tensor {} is defined twice; each needs a name of its own", quote(name));
+    }
+    return block_.slot_count++;
+  }
+
+  Slot define_or_reuse(std::string_view name) { return slots_.contains(name) ? slots_[name] : define(name); }
+
+  /// A name from an outer block becomes one more input of the holder.
+  Slot find(std::string_view name) {
+    if (const auto found = slots_.find(name); found != slots_.end()) {
+      return found->second;
+    }
+    if (outer_ == nullptr) {
+      invalid("tensor {} is read, but is not an input, an initializer or any node's output", quote(name));
+    }
+    holder_->inputs.push_back({outer_->find(name)});
+    block_.captures.push_back({holder_->inputs.size() - 1, define(name)});
+    return block_.captures.back().slot;
+  }
+
+ private:
+  Block& block_;
+  Scope* outer_;
+  Step* holder_;
+  std::unordered_map<std::string_view, Slot> slots_;
+};
+
+/// What a graph and its branches share.
+struct Context {
+  int64_t opset = 0;
+  const std::map<std::string_view, const AttributeProto*>* arguments = nullptr;  ///< Null outside functions.
+  int depth = 0;
+};
+
+int64_t standard_opset(const Opsets& opsets, int64_t fallback) {
+  const auto found = opsets.find("");
+  return found == opsets.end() ? fallback : found->second;
+}
+
+void check_opset(int64_t opset) {
+  if (opset <= 0) {
+    invalid("the model gives no version for the standard operators (opset_import), so the file may be truncated");
+  }
+  if (opset < kOldestOpset) {
+    unsupported(
+        "the model uses opset {}, but the oldest supported is {}; upgrade it in Python with "
+        "onnx.version_converter.convert_version(model, 13)",
+        opset, kOldestOpset);
+  }
+}
+
+std::vector<Attribute> bind_attributes(const NodeProto& node, const Context& context) {
+  std::vector<Attribute> attributes;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      attributes.push_back({attribute.name, &attribute});
+    } else if (context.arguments != nullptr && context.arguments->contains(attribute.reference)) {
+      attributes.push_back({attribute.name, context.arguments->at(attribute.reference)});
+    }
+  }
+  return attributes;
+}
+
+template <typename T>
+std::optional<StoredTensor> numbers_as_tensor(const AttributeProto& attribute) {
+  if (const auto* one = std::get_if<T>(&attribute.value)) {
+    return StoredTensor{.constant = copied_constant({kDataTypeOf<T>, {}}, one)};
+  }
+  if (const auto* list = std::get_if<std::vector<T>>(&attribute.value)) {
+    return StoredTensor{.constant = copied_constant({kDataTypeOf<T>, {std::ssize(*list)}}, list->data())};
+  }
+  return std::nullopt;
+}
+
+StoredTensor value_of_constant_node(const Step& step) {
+  constexpr int64_t kStringCode = 8;
+  if (step.attributes.size() != 1 || step.outputs.size() != 1) {
+    invalid("it has {} attributes and {} outputs, but needs one of each", step.attributes.size(), step.outputs.size());
+  }
+  const AttributeProto& attribute = *step.attributes[0].proto;
+  if (const auto* tensor = std::get_if<StoredTensor>(&attribute.value)) {
+    return *tensor;
+  }
+  return numbers_as_tensor<int64_t>(attribute).value_or(
+      numbers_as_tensor<float>(attribute).value_or(StoredTensor{.element_code = kStringCode}));
+}
+
+class Linker {
+ public:
+  explicit Linker(const ModelProto& model) : model_(model) {
+    for (const FunctionProto& function : model.functions) {
+      functions_[{function.domain, function.body.name, function.overload}] = &function;
+    }
+  }
+
+  Program link() {
+    Program program;
+    Scope scope(program.main);
+    link_graph(model_.graph, scope, {.opset = standard_opset(model_.opsets, model_.ir_version < 3 ? 1 : 0)});
+    count_foreign_types(model_.graph.inputs, "inputs");
+    count_foreign_types(model_.graph.outputs, "outputs");
+    for (auto& [name, use] : uses_) {
+      use.name = name;
+      program.operators.push_back(use);
+    }
+    return program;
+  }
+
+ private:
+  void link_graph(const GraphProto& graph, Scope& scope, Context context);
+  void link_node(Step& step, Scope& scope, const Context& context);
+  void link_call(Step& step, const FunctionProto& function, const Context& caller);
+
+  void count(const std::string& name, bool supported) {
+    OperatorUse& use = uses_[name];
+    ++use.count;
+    use.supported = supported;
+  }
+
+  void count_foreign_types(const std::vector<ValueInfoProto>& values, std::string_view role) {
+    for (const ValueInfoProto& value : values) {
+      if (!value.foreign_type.empty()) {
+        count(text("{} {}", value.foreign_type, role), false);
+      }
+    }
+  }
+
+  void charge(size_t names, const Context& context) {
+    expansion_ += context.arguments != nullptr ? names : 0;
+    if (expansion_ > kMaxExpansion) {
+      invalid("the model's functions expand to more than {} nodes and tensors", kMaxExpansion);
+    }
+  }
+
+  const ModelProto& model_;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
+  std::map<std::string, OperatorUse> uses_;
+  size_t expansion_ = 0;
+};
+
+void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) {
+  if (++context.depth > kMaxNesting) {
+    invalid("branches and function calls are nested more than {} deep; a function may not call itself", kMaxNesting);
+  }
+  charge(1 + graph.inputs.size() + graph.initializers.size() + graph.outputs.size(), context);
+  Block& block = scope.block();
+  for (const ValueInfoProto& input : graph.inputs) {
+    block.inputs.push_back(scope.define(input.name));
+  }
+  for (const StoredTensor& tensor : graph.initializers) {
+    block.initializers.push_back({tensor, scope.define_or_reuse(tensor.name)});
+  }
+
+  // Every name is defined before any is looked up, since the nodes may be in any order.
+  block.steps.reserve(graph.nodes.size());
+  for (const NodeProto& node : graph.nodes) {
+    charge(1 + node.inputs.size() + node.outputs.size() + node.attributes.size(), context);
+    Step& step = block.steps.emplace_back();
+    step.proto = &node;
+    step.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
+    step.opset = context.opset;
+    step.attributes = bind_attributes(node, context);
+    for (const std::string_view name : node.outputs) {
+      step.outputs.push_back(scope.define(name));
+    }
+    if (node.domain.empty()) {
+      check_opset(context.opset);
+    }
+  }
+  for (Step& step : block.steps) {
+    blame(step.origin, [&] { link_node(step, scope, context); });
+  }
+  for (const ValueInfoProto& output : graph.outputs) {
+    block.outputs.push_back(scope.find(output.name));
+  }
+
+  schedule(block);
+  for (const Block::Initializer& initializer : block.initializers) {
+    if (!initializer.tensor.constant) {
+      count(type_name(initializer.tensor.element_code) + " tensors", false);
+    }
+  }
+}
+
+void Linker::link_node(Step& step, Scope& scope, const Context& context) {
+  const NodeProto& node = *step.proto;
+  const bool is_standard = node.domain.empty();
+  if (is_standard && node.op_type == "Constant") {
+    StoredTensor tensor = value_of_constant_node(step);
+    scope.block().initializers.push_back({std::move(tensor), step.outputs[0]});
+    step.outputs.clear();  // The step is now dead.
+    count("Constant", true);
+    return;
+  }
+
+  for (const std::string_view name : node.inputs) {
+    step.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
+  }
+  step.op = is_standard ? find_operator(node.op_type) : nullptr;
+  const auto function = functions_.find({node.domain, node.op_type, node.overload});
+  if (step.op == nullptr && function != functions_.end()) {
+    link_call(step, *function->second, context);
+    return;
+  }
+
+  count(is_standard ? std::string(node.op_type) : text("{}.{}", node.domain, node.op_type), step.op != nullptr);
+  for (const Attribute& attribute : step.attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.proto->value)) {
+      Block& block = step.blocks.emplace_back();
+      block.attribute = attribute.name;
+      Scope inner(block, &scope, &step);
+      link_graph(**graph, inner, context);
+    }
+  }
+}
+
+void Linker::link_call(Step& step, const FunctionProto& function, const Context& caller) {
+  std::map<std::string_view, const AttributeProto*> arguments;
+  for (const Attribute& attribute : step.attributes) {
+    arguments.emplace(attribute.name, attribute.proto);
+  }
+  for (const AttributeProto& fallback : function.defaults) {
+    arguments.emplace(fallback.name, &fallback);
+  }
+  const Context context{standard_opset(function.opsets, caller.opset), &arguments, caller.depth};
+  charge(arguments.size(), context);
+  step.op = &function_call_operator();
+  Scope scope(step.blocks.emplace_back());
+  link_graph(function.body, scope, context);
+}
+
+}  // namespace
+
+Program link(const ModelProto& model) {
+  return Linker(model).link();
+}
+
+}  // namespace tercel::onnx

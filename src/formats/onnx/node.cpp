@@ -1,0 +1,172 @@
+#include "formats/onnx/node.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "formats/onnx/element_codes.h"
+#include "formats/onnx/import_block.h"
+#include "formats/onnx/program.h"
+
+namespace tercel::onnx {
+
+Value widen(Builder& b, const Value& x) {
+  return is_half(x.type()) ? b.cast(x, DataType::Float32) : x;
+}
+
+int64_t OnnxNode::opset() const {
+  return step_.opset;
+}
+
+size_t OnnxNode::input_count() const {
+  return step_.proto->inputs.size();
+}
+
+bool OnnxNode::has_input(size_t index) const {
+  return index < input_count() && (inputs_[index].tensor || inputs_[index].sequence);
+}
+
+const Operand& OnnxNode::operand(size_t index) const {
+  if (!has_input(index)) {
+    invalid("input {} is missing, but the operator needs it at opset {}", index, opset());
+  }
+  return inputs_[index];
+}
+
+const Value& OnnxNode::stored_input(size_t index) const {
+  if (operand(index).sequence) {
+    invalid("input {} is a sequence, but must be a tensor", quote(step_.proto->inputs[index]));
+  }
+  return inputs_[index].tensor;
+}
+
+const std::vector<Value>& OnnxNode::sequence_input(size_t index) const {
+  if (!operand(index).sequence) {
+    invalid("{} is a tensor, but must be a sequence", describe_input(index));
+  }
+  return *inputs_[index].sequence;
+}
+
+Value OnnxNode::input(size_t index) const {
+  return widen(builder_, stored_input(index));
+}
+
+std::vector<Value> OnnxNode::inputs() const {
+  std::vector<Value> values = {input(0)};
+  for (size_t index = 1; index < input_count(); ++index) {
+    values.push_back(input(index));
+  }
+  return values;
+}
+
+Value OnnxNode::input_of_rank_at_least(size_t index, size_t rank) const {
+  if (stored_input(index).rank() < rank) {
+    invalid("{} must have at least {} axes", describe_input(index), rank);
+  }
+  return input(index);
+}
+
+Value OnnxNode::scalar_input(size_t index) const {
+  if (stored_input(index).elements() != 1) {
+    invalid("{} must have one element", describe_input(index));
+  }
+  return builder_.reshape(input(index), {});
+}
+
+std::string OnnxNode::describe_input(size_t index) const {
+  const Shape& shape = stored_input(index).shape();
+  return text("input {} {}", quote(step_.proto->inputs[index]), to_string(shape));
+}
+
+size_t OnnxNode::output_count() const {
+  return step_.outputs.size();
+}
+
+bool OnnxNode::wants_output(size_t index) const {
+  return index < output_count() && step_.outputs[index] != kNoSlot;
+}
+
+const AttributeProto* OnnxNode::find(std::string_view name) const {
+  for (const Attribute& attribute : step_.attributes) {
+    if (attribute.name == name) {
+      return attribute.proto;
+    }
+  }
+  return nullptr;
+}
+
+template <typename T>
+const T* OnnxNode::find_as(std::string_view name, std::string_view kind) const {
+  const AttributeProto* attribute = find(name);
+  if (attribute != nullptr && !std::holds_alternative<T>(attribute->value)) {
+    invalid("attribute '{}' is of the wrong type; it must be {}", name, kind);
+  }
+  return attribute != nullptr ? &std::get<T>(attribute->value) : nullptr;
+}
+
+template <typename T>
+T OnnxNode::get(std::string_view name, std::string_view kind, const std::optional<T>& fallback) const {
+  if (const T* value = find_as<T>(name, kind)) {
+    return *value;
+  }
+  if (!fallback) {
+    invalid("attribute '{}' is missing; it must be {}", name, kind);
+  }
+  return *fallback;
+}
+
+int64_t OnnxNode::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  return get(name, "an integer", fallback);
+}
+
+float OnnxNode::real(std::string_view name, std::optional<float> fallback) const {
+  return get(name, "a float", fallback);
+}
+
+std::string_view OnnxNode::string(std::string_view name, std::optional<std::string_view> fallback) const {
+  return get(name, "a string", fallback);
+}
+
+std::span<const int64_t> OnnxNode::integers(std::string_view name) const {
+  const auto* list = find_as<std::vector<int64_t>>(name, "a list of integers");
+  return list != nullptr ? *list : std::span<const int64_t>();
+}
+
+std::span<const float> OnnxNode::reals(std::string_view name) const {
+  const auto* list = find_as<std::vector<float>>(name, "a list of floats");
+  return list != nullptr ? *list : std::span<const float>();
+}
+
+Value OnnxNode::tensor(std::string_view name) const {
+  return import_tensor(builder_, get<StoredTensor>(name, "a tensor", std::nullopt));
+}
+
+void OnnxNode::refuse_choice(std::string_view name, std::span<const std::string_view> words) const {
+  invalid("attribute '{}' is {}, but must be one of {}", name, quote(string(name)), join(words, quote));
+}
+
+std::vector<int64_t> OnnxNode::integers_or_input(std::string_view name, size_t index) const {
+  if (has_input(index)) {
+    return builder_.resolve_integers(input(index));
+  }
+  const std::span<const int64_t> list = integers(name);
+  return {list.begin(), list.end()};
+}
+
+Operands OnnxNode::import_branch(std::string_view name) const {
+  const auto block = std::find_if(step_.blocks.begin(), step_.blocks.end(),
+                                  [&](const Block& candidate) { return candidate.attribute == name; });
+  if (block == step_.blocks.end() || !block->inputs.empty()) {
+    invalid("attribute '{}' must be a graph with no inputs", name);
+  }
+  return import_block(builder_, *block, std::move(inputs_));
+}
+
+Operands OnnxNode::import_function() const {
+  const Block& body = step_.blocks.front();
+  if (input_count() > body.inputs.size()) {
+    invalid("it has {} inputs, but the function takes {}", input_count(), body.inputs.size());
+  }
+  return import_block(builder_, body, std::move(inputs_));
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace tercel::onnx {
+
+struct AttributeProto;
+struct Step;
+
+/// What passes between nodes: a tensor, a sequence of them, or neither for an absent input.
+struct Operand {
+  Operand(Value value = {}) : tensor(std::move(value)) {}
+  explicit Operand(std::vector<Value> values) : sequence(std::make_shared<std::vector<Value>>(std::move(values))) {}
+
+  Value tensor;
+  std::shared_ptr<const std::vector<Value>> sequence;
+};
+
+using Operands = std::vector<Operand>;
+
+/// A node as its importer sees it. Whatever is asked for and is missing, or of the wrong kind, throws.
+class OnnxNode {
+ public:
+  OnnxNode(Builder& builder, const Step& step, Operands& inputs) : builder_(builder), step_(step), inputs_(inputs) {}
+
+  int64_t opset() const;
+
+  // Inputs. Those of float16 and bfloat16 arrive as float32.
+
+  size_t input_count() const;
+  bool has_input(size_t index) const;
+  Value input(size_t index) const;
+  Value optional_input(size_t index) const { return has_input(index) ? input(index) : Value(); }
+  std::vector<Value> inputs() const;
+
+  /// Throws unless it has at least `rank` axes.
+  Value input_of_rank_at_least(size_t index, size_t rank) const;
+
+  /// An input of one element, with no axes.
+  Value scalar_input(size_t index) const;
+
+  /// An input in the type that it has, without widening.
+  const Value& stored_input(size_t index) const;
+  const Operand& operand(size_t index) const;
+  const std::vector<Value>& sequence_input(size_t index) const;
+
+  /// As in "input 'x' [1,24,56,56]".
+  std::string describe_input(size_t index) const;
+
+  size_t output_count() const;
+
+  /// Whether anything reads the output. An importer may return an empty Value, or nothing, for one that is unread.
+  bool wants_output(size_t index) const;
+
+  // Attributes. Without a fallback, one is required. An absent list is empty.
+
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback) != 0; }
+  float real(std::string_view name, std::optional<float> fallback = {}) const;
+  std::string_view string(std::string_view name, std::optional<std::string_view> fallback = {}) const;
+  std::span<const int64_t> integers(std::string_view name) const;
+  std::span<const float> reals(std::string_view name) const;
+  Value tensor(std::string_view name) const;
+
+  /// The meaning of a string attribute. The first choice is the default.
+  template <typename T>
+  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    const std::string_view given = string(name, choices.begin()->first);
+    for (const auto& [word, meaning] : choices) {
+      if (word == given) {
+        return meaning;
+      }
+    }
+    std::vector<std::string_view> words;
+    for (const auto& known : choices) {
+      words.push_back(known.first);
+    }
+    refuse_choice(name, words);
+  }
+
+  /// A list that older opsets give as an attribute and newer ones as an input, which is resolved. Empty if absent.
+  std::vector<int64_t> integers_or_input(std::string_view name, size_t index) const;
+
+  /// Imports a graph attribute in place. This uses up the node's inputs, so that a cut inside keeps none needlessly.
+  Operands import_branch(std::string_view name) const;
+
+  /// The same for the body of the function that the node calls.
+  Operands import_function() const;
+
+ private:
+  const AttributeProto* find(std::string_view name) const;
+
+  template <typename T>
+  const T* find_as(std::string_view name, std::string_view kind) const;
+
+  template <typename T>
+  T get(std::string_view name, std::string_view kind, const std::optional<T>& fallback) const;
+
+  [[noreturn]] void refuse_choice(std::string_view name, std::span<const std::string_view> words) const;
+
+  Builder& builder_;
+  const Step& step_;
+  Operands& inputs_;
+};
+
+/// Half-precision floats as float32, and any other type as it is.
+Value widen(Builder& b, const Value& x);
+
+}  // namespace tercel::onnx

@@ -1,0 +1,116 @@
+#include "formats/onnx/onnx_model.h"
+
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "core/errors.h"
+#include "formats/onnx/element_codes.h"
+#include "formats/onnx/import_block.h"
+
+namespace tercel::onnx {
+namespace {
+
+std::map<std::string, std::string> properties_of(const ModelProto& model) {
+  const std::string_view gap = model.producer_name.empty() || model.producer_version.empty() ? "" : " ";
+  std::map<std::string, std::string> properties = {
+      {"producer", text("{}{}{}", model.producer_name, gap, model.producer_version)},
+      {"description", std::string(model.doc_string.empty() ? model.graph.doc_string : model.doc_string)},
+      {"domain", std::string(model.domain)},
+      {"name", std::string(model.graph.name)},
+      {"version", model.model_version != 0 ? std::to_string(model.model_version) : ""},
+      {"ir_version", std::to_string(model.ir_version)},
+  };
+  for (const auto& [domain, version] : model.opsets) {
+    properties[domain.empty() ? "opset" : text("opset {}", domain)] = std::to_string(version);
+  }
+  std::erase_if(properties, [](const auto& property) { return property.second.empty(); });
+  return properties;
+}
+
+Value as_declared(Builder& b, const Operand& result, const ValueInfoProto& output) {
+  const Value& x = result.tensor;
+  if (!x) {
+    unsupported("output {} is not a tensor, and only tensors can be returned", quote(output.name));
+  }
+  const DataType declared = output.spec.type;
+  if (!output.has_type || x.type() == declared) {
+    return x;
+  }
+  if (!is_half(declared) || x.type() != DataType::Float32) {
+    invalid("output {} is declared {}, but the graph computes {}", quote(output.name), to_string(declared),
+            to_string(x.type()));
+  }
+  return b.within({output.name, "Cast"}, [&] { return b.cast(x, declared); });
+}
+
+class OnnxModel final : public IModelSource {
+ public:
+  explicit OnnxModel(std::shared_ptr<const MappedFile> file) : file_(std::move(file)), model_(read_model(file_)) {
+    if (model_.graph.outputs.empty()) {
+      invalid("the ONNX file has no graph with outputs, so it is truncated or is not a model");
+    }
+    Program program = link(model_);
+    main_ = std::move(program.main);
+    description_.format = "onnx";
+    description_.metadata = model_.metadata;
+    description_.properties = properties_of(model_);
+    description_.operators = std::move(program.operators);
+    describe_inputs();
+    for (const ValueInfoProto& output : model_.graph.outputs) {
+      description_.outputs.push_back(output.spec);
+    }
+  }
+
+  const ModelDescription& description() const override { return description_; }
+
+  std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
+    Operands arguments(input_positions_.size());
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      arguments[input_positions_[index]] = std::move(inputs.at(index));
+    }
+    const Operands results = import_block(builder, main_, std::move(arguments));
+    std::vector<Value> outputs;
+    for (size_t index = 0; index < results.size(); ++index) {
+      outputs.push_back(as_declared(builder, results[index], model_.graph.outputs[index]));
+    }
+    return outputs;
+  }
+
+ private:
+  void describe_inputs() {
+    std::unordered_map<std::string_view, const Constant*> initializers;
+    for (const StoredTensor& tensor : model_.graph.initializers) {
+      initializers.emplace(tensor.name, tensor.constant.get());
+    }
+    std::vector<size_t> optional_positions;
+    for (size_t position = 0; position < model_.graph.inputs.size(); ++position) {
+      const ValueInfoProto& input = model_.graph.inputs[position];
+      if (const auto initializer = initializers.find(input.name); initializer != initializers.end()) {
+        TensorSpec& spec = description_.optional_inputs.emplace_back(input.spec);
+        spec.type = initializer->second != nullptr ? initializer->second->info().type : spec.type;
+        optional_positions.push_back(position);
+      } else if (input.has_type) {
+        description_.inputs.push_back(input.spec);
+        input_positions_.push_back(position);
+      } else {
+        invalid("input {} has no type, which every input of a model needs", quote(input.name));
+      }
+    }
+    input_positions_.insert(input_positions_.end(), optional_positions.begin(), optional_positions.end());
+  }
+
+  std::shared_ptr<const MappedFile> file_;
+  ModelProto model_;
+  Block main_;
+  ModelDescription description_;
+  std::vector<size_t> input_positions_;  // In the graph's list: of the inputs, and then of the optional ones.
+};
+
+}  // namespace
+
+std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const MappedFile> file) {
+  return std::make_unique<OnnxModel>(std::move(file));
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,129 @@
+// Branches, function calls and sequences. All are settled while importing, and leave no operation in the graph.
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "formats/onnx/operators.h"
+
+namespace tercel::onnx {
+namespace {
+
+// Each item of a sequence is a value in the graph.
+constexpr int64_t kMaxSequenceLength = int64_t{1} << 16;
+
+Operands import_identity(Builder& /*b*/, const OnnxNode& node) {
+  return {node.operand(0)};
+}
+
+Operands import_if(Builder& b, const OnnxNode& node) {
+  const bool condition = b.resolve_integer(node.input(0)) != 0;
+  return node.import_branch(condition ? "then_branch" : "else_branch");
+}
+
+Operands import_call(Builder& /*b*/, const OnnxNode& node) {
+  return node.import_function();
+}
+
+/// A position that may count from the end, and lies from `-length` to `last`.
+int64_t position_in_sequence(Builder& b, const Value& given, int64_t length, int64_t last) {
+  const int64_t position = given ? b.resolve_integer(given) : last;
+  if (position < -length || position > last) {
+    invalid("there is no position {} in a sequence of {} tensors", position, length);
+  }
+  return position < 0 ? position + length : position;
+}
+
+Operands import_sequence_empty(Builder& /*b*/, const OnnxNode& /*node*/) {
+  return {Operand(std::vector<Value>())};
+}
+
+Operands import_sequence_construct(Builder& /*b*/, const OnnxNode& node) {
+  return {Operand(node.inputs())};
+}
+
+Value import_sequence_length(Builder& b, const OnnxNode& node) {
+  return b.scalar(DataType::Int64, static_cast<double>(node.sequence_input(0).size()));
+}
+
+Value import_sequence_at(Builder& b, const OnnxNode& node) {
+  const std::vector<Value>& items = node.sequence_input(0);
+  return items[position_in_sequence(b, node.input(1), std::ssize(items), std::ssize(items) - 1)];
+}
+
+Operands import_sequence_insert(Builder& b, const OnnxNode& node) {
+  std::vector<Value> items = node.sequence_input(0);
+  const int64_t position = position_in_sequence(b, node.optional_input(2), std::ssize(items), std::ssize(items));
+  items.insert(items.begin() + position, node.input(1));
+  return {Operand(std::move(items))};
+}
+
+Operands import_sequence_erase(Builder& b, const OnnxNode& node) {
+  std::vector<Value> items = node.sequence_input(0);
+  const int64_t position = position_in_sequence(b, node.optional_input(1), std::ssize(items), std::ssize(items) - 1);
+  items.erase(items.begin() + position);
+  return {Operand(std::move(items))};
+}
+
+Operands import_split_to_sequence(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value split = node.optional_input(1);
+  const int64_t axis = node.integer("axis", 0);
+  std::vector<int64_t> sizes;
+  if (split && split.rank() > 0) {
+    sizes = b.resolve_integers(split);
+  } else {
+    const int64_t extent = x.extent(axis);
+    const int64_t size = split ? b.resolve_integer(split) : 1;
+    if (size < 1 || extent / size > kMaxSequenceLength) {
+      invalid("parts of {} must be positive and make at most {} of {}", size, kMaxSequenceLength,
+              node.describe_input(0));
+    }
+    for (int64_t left = extent; left > 0; left -= size) {
+      sizes.push_back(std::min(size, left));
+    }
+  }
+  std::vector<Value> parts = sizes.empty() ? std::vector<Value>() : b.split(x, axis, sizes);
+  if (!split && !node.flag("keepdims", true)) {
+    for (Value& part : parts) {
+      part = b.squeeze(part, Shape{axis});
+    }
+  }
+  return {Operand(std::move(parts))};
+}
+
+Value import_concat_from_sequence(Builder& b, const OnnxNode& node) {
+  std::vector<Value> parts = node.sequence_input(0);
+  const int64_t axis = node.integer("axis");
+  if (node.flag("new_axis")) {
+    for (Value& part : parts) {
+      part = b.unsqueeze(part, Shape{axis});
+    }
+  }
+  return b.concat(std::move(parts), axis);
+}
+
+constexpr Operator kOperators[] = {
+    {"ConcatFromSequence", import_concat_from_sequence},
+    {"Identity", import_identity},
+    {"If", import_if},
+    {"SequenceAt", import_sequence_at},
+    {"SequenceConstruct", import_sequence_construct},
+    {"SequenceEmpty", import_sequence_empty},
+    {"SequenceErase", import_sequence_erase},
+    {"SequenceInsert", import_sequence_insert},
+    {"SequenceLength", import_sequence_length},
+    {"SplitToSequence", import_split_to_sequence},
+};
+
+}  // namespace
+
+std::span<const Operator> control_operators() {
+  return kOperators;
+}
+
+const Operator& function_call_operator() {
+  static constexpr Operator kCall("function", import_call);
+  return kCall;
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,191 @@
+// Convolutions, and the operators that are built from them.
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "formats/onnx/operators.h"
+#include "formats/onnx/operators/axis_lists.h"
+#include "formats/onnx/operators/sliding_window.h"
+#include "graph/axes.h"
+
+namespace tercel::onnx {
+namespace {
+
+/// The second input, checked against the first in the file's own layout, so that a message shows that layout.
+Value weights_input(const OnnxNode& node, int64_t groups, bool transposed) {
+  const Value& x = node.stored_input(0);
+  Value weights = node.input(1);
+  if (weights.rank() != x.rank()) {
+    invalid("the weights {} have {} axes, but {} has {}", to_string(weights.shape()), weights.rank(),
+            node.describe_input(0), x.rank());
+  }
+  if (groups < 1 || weights.extent(0) % groups != 0) {
+    invalid("the first axis of the weights {} does not divide into {} groups", to_string(weights.shape()), groups);
+  }
+  const int64_t expected = transposed ? weights.extent(0) : checked_mul(weights.extent(1), groups);
+  if (x.extent(1) != expected) {
+    invalid("the weights expect {} input channels, but {} has {}", expected, node.describe_input(0), x.extent(1));
+  }
+  const Shape kernel(node.integers("kernel_shape"));
+  if (!kernel.empty() && kernel != Shape(spatial_extents(weights))) {
+    invalid("kernel_shape is {}, but the weights are {}", to_string(kernel), to_string(weights.shape()));
+  }
+  return weights;
+}
+
+/// The extents of a convolution's result. Throws if the window does not fit the input.
+Shape convolved_extents(std::span<const int64_t> extents, const Window& window, const OnnxNode& node) {
+  Shape result;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    const WindowAxis& along = window[axis];
+    const int64_t padded = checked_add(extents[axis], along.pad_before + along.pad_after);
+    if (padded < along.span()) {
+      invalid("{} is too small: the kernel spans {} along axis {}, which has {} with its padding",
+              node.describe_input(0), along.span(), axis + 2, padded);
+    }
+    result.push_back((padded - along.span()) / along.stride + 1);
+  }
+  return result;
+}
+
+Shape joined(Shape front, std::span<const int64_t> middle, const Shape& back = {}) {
+  std::copy(middle.begin(), middle.end(), std::back_inserter(front));
+  std::copy(back.begin(), back.end(), std::back_inserter(front));
+  return front;
+}
+
+Value import_conv(Builder& b, const OnnxNode& node) {
+  const Value x = image_input(node);
+  const int64_t groups = node.integer("group", 1);
+  const Value weights = weights_input(node, groups, false);
+  const Window window = window_over(node, x, spatial_extents(weights));
+  convolved_extents(spatial_extents(x), window, node);
+  return b.channels_first(b.apply(ConvolutionDescriptor{.window = window, .groups = groups},
+                                  {b.channels_last(x), b.channels_last(weights), node.optional_input(2)}));
+}
+
+/// The window of a transposed convolution, with every way to set the output's size turned into pads.
+Window transposed_window(const OnnxNode& node, const Value& x, std::span<const int64_t> kernel) {
+  Window window = explicit_window(node, kernel);
+  const AutoPad padding = auto_pad(node);
+  Shape extra(node.integers("output_padding"));
+  extra.resize(extra.empty() ? window.size() : extra.size(), 0);
+  check_list_length("output_padding", extra.size(), window.size());
+  std::span<const int64_t> asked = node.integers("output_shape");
+  if (!asked.empty()) {
+    asked = asked.size() == x.rank() ? asked.subspan(2) : asked;
+    check_list_length("output_shape", asked.size(), window.size());
+  }
+
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    WindowAxis& along = window[axis];
+    const int64_t extent = spatial_extents(x)[axis];
+    if (extra[axis] < 0 || (!asked.empty() && asked[axis] < 0)) {
+      invalid("output_padding and output_shape must not be negative");
+    }
+    if (asked.empty() && (padding == AutoPad::NotSet || padding == AutoPad::Valid)) {
+      along.pad_after = checked_add(along.pad_after, -extra[axis]);
+      continue;
+    }
+    const int64_t excess =
+        (extent - 1) * along.stride + along.span() - (asked.empty() ? extent * along.stride : asked[axis]);
+    const int64_t total = std::max<int64_t>(checked_add(excess, extra[axis]), 0);
+    along.pad_before = padding == AutoPad::SameUpper ? total / 2 : total - total / 2;
+    along.pad_after = excess - along.pad_before;
+  }
+  return window;
+}
+
+Value import_conv_transpose(Builder& b, const OnnxNode& node) {
+  const Value x = image_input(node);
+  const int64_t groups = node.integer("group", 1);
+  const Value weights = weights_input(node, groups, true);
+  const std::span<const int64_t> kernel = spatial_extents(weights);
+
+  // From [C, O / groups, kernel...] to [O, kernel..., C / groups].
+  const int64_t group_inputs = weights.extent(0) / groups;
+  const Value grouped = b.reshape(weights, {groups, group_inputs, extent_product(weights.shape(), 1, weights.rank())});
+  const Value filters = b.reshape(b.transpose(grouped, {0, 2, 1}),
+                                  joined({checked_mul(groups, weights.extent(1))}, kernel, {group_inputs}));
+
+  const TransposeConvolutionDescriptor convolution{.window = transposed_window(node, x, kernel), .groups = groups};
+  return b.channels_first(b.apply(convolution, {b.channels_last(x), filters, node.optional_input(2)}));
+}
+
+/// Where each tap of each output lies along one axis, before it is offset: [taps, outputs].
+Value tap_positions(Builder& b, const Window& window, const Shape& outputs, size_t axis) {
+  const size_t rank = window.size();
+  const auto multiples = [&](size_t along, int64_t count, int64_t step) {
+    Shape shape(2 * rank, 1);
+    shape[along] = count;
+    return b.reshape(b.mul(b.iota(count), b.integers(Shape{step})), shape);
+  };
+  const Value taps = multiples(axis, window[axis].kernel, window[axis].dilation);
+  const Value corners =
+      b.sub(multiples(rank + axis, outputs[axis], window[axis].stride), b.integers(Shape{window[axis].pad_before}));
+  Shape kernel;
+  for (const WindowAxis& along : window) {
+    kernel.push_back(along.kernel);
+  }
+  return b.reshape(b.broadcast(b.add(taps, corners), joined(kernel, outputs)), {-1, element_count(outputs)});
+}
+
+/// Samples every tap with GridSample, and multiplies by the weights in a pointwise convolution.
+Value import_deform_conv(Builder& b, const OnnxNode& node) {
+  const Value x = image_input(node);
+  const int64_t groups = node.integer("group", 1);
+  const Value weights = weights_input(node, groups, false);
+  const Window window = explicit_window(node, spatial_extents(weights));
+  const Shape outputs = convolved_extents(spatial_extents(x), window, node);
+  const int64_t fields = node.integer("offset_group", 1);
+  if (fields < 1 || x.extent(1) % fields != 0) {
+    invalid("the channels of {} do not divide into {} offset groups", node.describe_input(0), fields);
+  }
+  const auto rank = static_cast<int64_t>(window.size());
+  const int64_t batch = x.extent(0);
+  const int64_t images = checked_mul(batch, fields);
+  const int64_t depth = x.extent(1) / fields;
+  const int64_t taps = element_count(spatial_extents(weights));
+  const int64_t pixels = element_count(outputs);
+  const Shape offset_shape = joined({batch, element_count(Shape{fields, taps, rank})}, outputs);
+  if (node.stored_input(2).shape() != offset_shape) {
+    invalid("{} must be {}, an offset for each tap of each output", node.describe_input(2), to_string(offset_shape));
+  }
+
+  const Value offsets = b.reshape(node.input(2), {images, taps, rank, pixels});
+  std::vector<Value> coordinates;
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    const Value moved = b.add(b.reshape(b.slice(offsets, 2, axis, 1), {images, taps, pixels}),
+                              b.cast(tap_positions(b, window, outputs, axis), x.type()));
+    const auto extent = static_cast<double>(x.extent(2 + axis));
+    const Value normalized = b.add(b.mul(moved, b.scalar_like(x, 2 / extent)), b.scalar_like(x, 1 / extent - 1));
+    coordinates.push_back(b.unsqueeze(normalized, Shape{-1}));
+  }
+  const Value grid = b.reshape(b.concat(coordinates, -1), joined({images, taps * pixels}, Shape(rank - 1, 1), {rank}));
+  const Value source = b.channels_last(b.reshape(x, joined({images, depth}, spatial_extents(x))));
+  Value samples = b.reshape(b.apply(GridSampleDescriptor{}, {source, grid}), {batch, fields, taps, pixels, depth});
+  if (node.has_input(4)) {
+    samples = b.mul(samples, b.reshape(node.input(4), {batch, fields, taps, pixels, 1}));
+  }
+
+  const Value columns =
+      b.reshape(b.transpose(samples, {0, 3, 1, 4, 2}), joined({batch}, outputs, {x.extent(1) * taps}));
+  const Value filters = b.reshape(weights, joined({weights.extent(0)}, Shape(rank, 1), {weights.extent(1) * taps}));
+  const ConvolutionDescriptor pointwise{.window = Window(rank, {}), .groups = groups};
+  return b.channels_first(b.apply(pointwise, {columns, filters, node.optional_input(3)}));
+}
+
+constexpr Operator kOperators[] = {
+    {"Conv", import_conv},
+    {"ConvTranspose", import_conv_transpose},
+    {"DeformConv", import_deform_conv},
+};
+
+}  // namespace
+
+std::span<const Operator> convolution_operators() {
+  return kOperators;
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,229 @@
+// Matrix products, and Einsum, which is built from them.
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "core/errors.h"
+#include "formats/onnx/operators.h"
+
+namespace tercel::onnx {
+namespace {
+
+Value import_mat_mul(Builder& b, const OnnxNode& node) {
+  return b.matmul(node.input(0), node.input(1));
+}
+
+Value import_gemm(Builder& b, const OnnxNode& node) {
+  const Value left = node.input(0);
+  const Value right = node.input(1);
+  if (left.rank() != 2 || right.rank() != 2) {
+    invalid("{} and {} must both be matrices", node.describe_input(0), node.describe_input(1));
+  }
+  const auto times = [&](const Value& x, float factor) { return factor == 1 ? x : b.mul(x, b.scalar_like(x, factor)); };
+  const Value rows = node.flag("transA") ? b.transpose(left, {1, 0}) : left;
+  const Value product =
+      times(b.apply(MatMulDescriptor{.transpose_b = node.flag("transB")}, {rows, right}), node.real("alpha", 1));
+  const float beta = node.real("beta", 1);
+  return node.has_input(2) && beta != 0 ? b.add(product, times(node.input(2), beta)) : product;
+}
+
+/// A tensor with a label for each axis. The axes under an ellipsis are labelled with digits, '9' being the innermost.
+struct Term {
+  Value value;
+  std::string labels;
+
+  bool has(char label) const { return labels.find(label) != std::string::npos; }
+  int64_t axis(char label) const { return static_cast<int64_t>(labels.find(label)); }
+};
+
+constexpr std::string_view kEllipsis = "...";
+constexpr std::string_view kEllipsisLabels = "0123456789";
+static_assert(kEllipsisLabels.size() >= kMaxRank);
+
+template <typename Predicate>
+std::string labels_where(std::string labels, Predicate predicate) {
+  std::erase_if(labels, [&](char label) { return !predicate(label); });
+  return labels;
+}
+
+bool is_letter(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+/// One side's labels, with its ellipsis, if any, standing for `hidden` axes.
+std::string expand_ellipsis(std::string_view subscripts, size_t hidden) {
+  std::string labels(subscripts);
+  const size_t position = labels.find(kEllipsis);
+  if (position != std::string::npos) {
+    labels.erase(position, kEllipsis.size());
+  }
+  if (!std::all_of(labels.begin(), labels.end(), is_letter)) {
+    invalid("the subscripts {} may hold only letters and one ellipsis", quote(subscripts));
+  }
+  return position == std::string::npos
+             ? labels
+             : labels.insert(position, kEllipsisLabels.substr(kEllipsisLabels.size() - hidden));
+}
+
+std::vector<Term> input_terms(const OnnxNode& node, std::string_view subscripts) {
+  const auto count = static_cast<size_t>(std::count(subscripts.begin(), subscripts.end(), ',')) + 1;
+  if (count != node.input_count()) {
+    invalid("the equation names {} inputs, but there are {}", count, node.input_count());
+  }
+  std::vector<Term> terms;
+  for (size_t index = 0; index < count; ++index) {
+    const std::string_view own = subscripts.substr(0, subscripts.find(','));
+    subscripts.remove_prefix(std::min(own.size() + 1, subscripts.size()));
+    const Value x = node.input(index);
+    const auto letters = static_cast<size_t>(std::count_if(own.begin(), own.end(), is_letter));
+    terms.push_back({x, expand_ellipsis(own, x.rank() - std::min(letters, x.rank()))});
+    if (terms.back().labels.size() != x.rank()) {
+      invalid("the subscripts {} do not fit {}", quote(own), node.describe_input(index));
+    }
+  }
+  return terms;
+}
+
+/// Without "->", the output has the ellipsis and then the letters that appear once, in order.
+std::string output_labels(const std::vector<Term>& terms, std::optional<std::string_view> subscripts) {
+  std::map<char, int> uses;
+  for (const Term& term : terms) {
+    for (const char label : term.labels) {
+      ++uses[label];
+    }
+  }
+  std::string implicit;
+  size_t hidden = 0;
+  for (const auto& [label, count] : uses) {
+    hidden += is_letter(label) ? 0 : 1;
+    implicit.append(!is_letter(label) || count == 1 ? 1 : 0, label);
+  }
+  std::string labels = subscripts ? expand_ellipsis(*subscripts, hidden) : implicit;
+  for (const char label : labels) {
+    if (uses.erase(label) == 0) {
+      invalid("the output's subscript '{}' must appear in an input, and only once in the output", label);
+    }
+  }
+  return labels;
+}
+
+Value arranged(Builder& b, const Term& term, const std::string& order) {
+  Shape axes;
+  for (const char label : order) {
+    axes.push_back(term.axis(label));
+  }
+  return b.transpose(term.value, PermutationVector(axes));
+}
+
+/// Where a label repeats, keeps the diagonal.
+void take_diagonals(Builder& b, Term& term) {
+  for (size_t axis = term.labels.size(); axis-- > 0;) {
+    const size_t first = term.labels.find(term.labels[axis]);
+    if (first == axis) {
+      continue;
+    }
+    Shape shape = term.value.shape();
+    if (shape[first] != shape[axis]) {
+      invalid("the axes of {} that are labelled '{}' must have one extent", to_string(shape), term.labels[axis]);
+    }
+    Shape along_first(shape.size(), 1);
+    along_first[first] = shape[first];
+    shape[axis] = 1;
+    const Value indices = b.broadcast(b.reshape(b.iota(shape[first]), along_first), shape);
+    shape.erase(axis);
+    term.value = b.reshape(b.apply(GatherElementsDescriptor{.axis = axis}, {term.value, indices}), shape);
+    term.labels.erase(axis, 1);
+  }
+}
+
+template <typename Predicate>
+void sum_where(Builder& b, Term& term, Predicate is_summed) {
+  AxisSet axes;
+  for (const char label : term.labels) {
+    axes[term.axis(label)] = is_summed(label);
+  }
+  term.labels = labels_where(term.labels, [&](char label) { return !axes[term.axis(label)]; });
+  term.value = b.reduce(ReduceOperation::Sum, term.value, axes, false);
+}
+
+/// Multiplies two terms, and sums over the labels that are not `needed` later.
+Term contract(Builder& b, Term left, Term right, const std::string& needed) {
+  const auto is_needed = [&](char label) { return needed.find(label) != std::string::npos; };
+  // An axis of extent 1 broadcasts, as if its term lacked the label.
+  const auto drop_unit_axes = [&](Term& term, const Term& other) {
+    sum_where(b, term, [&](char label) { return other.has(label) && term.value.extent(term.axis(label)) == 1; });
+  };
+  drop_unit_axes(left, right);
+  drop_unit_axes(right, left);
+  sum_where(b, left, [&](char label) { return !right.has(label) && !is_needed(label); });
+  sum_where(b, right, [&](char label) { return !left.has(label) && !is_needed(label); });
+
+  const std::string batch = labels_where(left.labels, [&](char label) { return right.has(label) && is_needed(label); });
+  const std::string summed = labels_where(left.labels, [&](char label) { return !is_needed(label); });
+  const std::string rows = labels_where(left.labels, [&](char label) { return !right.has(label); });
+  const std::string columns = labels_where(right.labels, [&](char label) { return !left.has(label); });
+  const auto extents = [&](const std::string& labels) {
+    Shape shape;
+    for (const char label : labels) {
+      const Term& term = left.has(label) ? left : right;
+      shape.push_back(term.value.extent(term.axis(label)));
+      if (right.has(label) && right.value.extent(right.axis(label)) != shape.back()) {
+        invalid("the axes labelled '{}' have the extents {} and {}, which must be equal or 1", label, shape.back(),
+                right.value.extent(right.axis(label)));
+      }
+    }
+    return shape;
+  };
+  const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
+    Shape shape = {element_count(extents(down)), element_count(extents(across))};
+    if (!batch.empty()) {
+      shape.insert(0, element_count(extents(batch)));
+    }
+    return b.reshape(arranged(b, term, batch + down + across), shape);
+  };
+  const Value left_matrices = matrices(left, rows, summed);
+  const std::string labels = batch + rows + columns;
+  return {b.reshape(b.matmul(left_matrices, matrices(right, summed, columns)), extents(labels)), labels};
+}
+
+Value import_einsum(Builder& b, const OnnxNode& node) {
+  std::string equation(node.string("equation"));
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  std::vector<Term> terms = input_terms(node, std::string_view(equation).substr(0, arrow));
+  const std::string output = output_labels(
+      terms, arrow == std::string::npos ? std::nullopt : std::optional(std::string_view(equation).substr(arrow + 2)));
+
+  std::map<char, size_t> last_use;
+  for (size_t index = 0; index < terms.size(); ++index) {
+    take_diagonals(b, terms[index]);
+    for (const char label : terms[index].labels) {
+      last_use[label] = index;
+    }
+  }
+  Term result = terms[0];
+  for (size_t index = 1; index < terms.size(); ++index) {
+    std::string needed = output;
+    for (const auto& [label, last] : last_use) {
+      needed.append(last > index ? 1 : 0, label);
+    }
+    result = contract(b, result, terms[index], needed);
+  }
+  sum_where(b, result, [&](char label) { return output.find(label) == std::string::npos; });
+  return arranged(b, result, output);
+}
+
+constexpr Operator kOperators[] = {
+    {"Einsum", import_einsum},
+    {"Gemm", import_gemm},
+    {"MatMul", import_mat_mul},
+};
+
+}  // namespace
+
+std::span<const Operator> matrix_operators() {
+  return kOperators;
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,182 @@
+// Normalisations and softmax.
+
+#include "core/errors.h"
+#include "formats/onnx/operators.h"
+#include "graph/axes.h"
+#include "graph/window.h"
+
+namespace tercel::onnx {
+namespace {
+
+constexpr float kDefaultEpsilon = 1e-5F;
+
+/// An input with a value for each channel of `x` [N, C, ...], shaped to broadcast over it.
+Value per_channel_input(Builder& b, const OnnxNode& node, size_t index, const Value& x) {
+  const Value values = node.input(index);
+  if (values.rank() == 0 || values.extent(0) != x.extent(1)) {
+    invalid("{} must have a value for each of the {} channels of {}", node.describe_input(index), x.extent(1),
+            node.describe_input(0));
+  }
+  // At opset 7, BatchNormalization may have a value for each position as well.
+  Shape shape = values.shape();
+  shape.insert(0, 1);
+  shape.resize(x.rank(), 1);
+  return b.reshape(b.cast(values, x.type()), shape);
+}
+
+Value normalize(Builder& b, const OnnxNode& node, const Value& x, const AxisSet& axes, bool subtract_mean = true) {
+  const float epsilon = node.real("epsilon", kDefaultEpsilon);
+  return b.apply(NormalizeDescriptor{.axes = axes, .epsilon = epsilon, .subtract_mean = subtract_mean}, {x});
+}
+
+struct Moments {
+  Value mean;
+  Value variance;
+};
+
+Moments moments_of(Builder& b, const Value& x, const AxisSet& axes) {
+  const Value mean = b.reduce(ReduceOperation::Mean, x, axes, true);
+  const Value deviation = b.sub(x, mean);
+  return {mean, b.reduce(ReduceOperation::Mean, b.mul(deviation, deviation), axes, true)};
+}
+
+Value standard_deviation(Builder& b, const OnnxNode& node, const Value& variance) {
+  return b.sqrt(b.add(variance, b.scalar_like(variance, node.real("epsilon", kDefaultEpsilon))));
+}
+
+Operands import_batch_normalization(Builder& b, const OnnxNode& node) {
+  const Value given = node.input_of_rank_at_least(0, 1);
+  const Value x = given.rank() == 1 ? b.unsqueeze(given, Shape{1}) : given;
+  const Moments running{per_channel_input(b, node, 3, x), per_channel_input(b, node, 4, x)};
+  const bool training = node.flag("training_mode");
+  const Moments used = training ? moments_of(b, x, axis_range(0, x.rank()).reset(1)) : running;
+
+  const Value scale = b.div(per_channel_input(b, node, 1, x), standard_deviation(b, node, used.variance));
+  const Value shift = b.sub(per_channel_input(b, node, 2, x), b.mul(used.mean, scale));
+  const Value y = b.reshape(b.add(b.mul(x, scale), shift), given.shape());
+  if (!training) {
+    return {y};
+  }
+  const double momentum = node.real("momentum", 0.9F);
+  const auto updated = [&](const Value& before, const Value& now) {
+    return b.reshape(b.add(b.mul(before, b.scalar_like(x, momentum)), b.mul(now, b.scalar_like(x, 1 - momentum))),
+                     {-1});
+  };
+  return {y, updated(running.mean, used.mean), updated(running.variance, used.variance)};
+}
+
+Value scale_and_shift_channels(Builder& b, const OnnxNode& node, const Value& x) {
+  const Value scaled = b.mul(x, per_channel_input(b, node, 1, x));
+  return b.add(scaled, per_channel_input(b, node, 2, x));
+}
+
+Value import_instance_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input_of_rank_at_least(0, 3);
+  return scale_and_shift_channels(b, node, normalize(b, node, x, axis_range(2, x.rank())));
+}
+
+Value import_group_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input_of_rank_at_least(0, 2);
+  const int64_t groups = node.integer("num_groups");
+  if (groups < 1 || x.extent(1) % groups != 0) {
+    invalid("the channels of {} do not divide into {} groups", node.describe_input(0), groups);
+  }
+  Shape shape = x.shape();
+  shape[1] /= groups;
+  shape.insert(1, groups);
+  const Value grouped = normalize(b, node, b.reshape(x, shape), axis_range(2, shape.size()));
+  // Before opset 21, the scale and bias are for each group.
+  if (node.opset() < 21 && node.stored_input(1).elements() == groups) {
+    return b.reshape(scale_and_shift_channels(b, node, grouped), x.shape());
+  }
+  return scale_and_shift_channels(b, node, b.reshape(grouped, x.shape()));
+}
+
+AxisSet trailing_axes(const OnnxNode& node, const Value& x) {
+  return axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
+}
+
+Operands import_layer_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const AxisSet axes = trailing_axes(node, x);
+  const Value scaled = b.mul(normalize(b, node, x, axes), node.input(1));
+  const Value y = node.has_input(2) ? b.add(scaled, node.input(2)) : scaled;
+  if (!node.wants_output(1) && !node.wants_output(2)) {
+    return {y};
+  }
+  const Moments moments = moments_of(b, b.cast(x, DataType::Float32), axes);
+  return {y, moments.mean, b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, moments.variance))};
+}
+
+Value import_rms_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value scale = node.input(1);
+  return b.mul(b.cast(normalize(b, node, x, trailing_axes(node, x), false), scale.type()), scale);
+}
+
+Value import_mean_variance_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const AxisSet axes = normalize_axes(node.has("axes") ? Shape(node.integers("axes")) : Shape{0, 2, 3}, x.rank());
+  // The definition adds 1e-9 to the standard deviation.
+  return b.apply(NormalizeDescriptor{.axes = axes, .epsilon = 1e-18F}, {x});
+}
+
+Value import_lp_normalization(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) {
+    invalid("p is {}, but must be 1 or 2", p);
+  }
+  const AxisSet axis = normalize_axes(Shape{node.integer("axis", -1)}, x.rank());
+  const Value sum = b.reduce(ReduceOperation::Sum, p == 1 ? b.abs(x) : b.mul(x, x), axis, true);
+  const Value is_zero = b.compare(ComparisonOperation::Equal, sum, b.scalar_like(x, 0));
+  return b.div(x, b.select(is_zero, b.scalar_like(x, 1), p == 1 ? sum : b.sqrt(sum)));
+}
+
+Value import_lrn(Builder& b, const OnnxNode& node) {
+  const Value x = node.input_of_rank_at_least(0, 2);
+  WindowAxis neighbours{.kernel = node.integer("size")};
+  pad_same(neighbours, x.extent(1));
+  // The pool takes the channels for a spatial axis, and the pixels for its channels.
+  const Value squares = b.reshape(b.mul(x, x), {x.extent(0), x.extent(1), extent_product(x.shape(), 2, x.rank())});
+  const PoolingDescriptor average{
+      .operation = PoolingOperation::Average, .window = {neighbours}, .count_padding = true};
+  const Value mean = b.reshape(b.apply(average, {squares}), x.shape());
+  const Value base =
+      b.add(b.mul(mean, b.scalar_like(x, node.real("alpha", 1e-4F))), b.scalar_like(x, node.real("bias", 1)));
+  return b.div(x, b.pow(base, b.scalar_like(x, node.real("beta", 0.75F))));
+}
+
+template <bool Logarithm>
+Value import_softmax(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  if (node.opset() >= 13) {
+    return b.softmax(x, node.integer("axis", -1), Logarithm);
+  }
+  // All the axes from `axis` on count as one.
+  const size_t axis = normalize_axis(node.integer("axis", x.rank() == 1 ? 0 : 1), x.rank());
+  Shape rows(x.shape().begin(), x.shape().begin() + axis);
+  rows.push_back(extent_product(x.shape(), axis, x.rank()));
+  return b.reshape(b.softmax(b.reshape(x, rows), -1, Logarithm), x.shape());
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", import_batch_normalization},
+    {"GroupNormalization", import_group_normalization},
+    {"InstanceNormalization", import_instance_normalization},
+    {"LRN", import_lrn},
+    {"LayerNormalization", import_layer_normalization},
+    {"LogSoftmax", import_softmax<true>},
+    {"LpNormalization", import_lp_normalization},
+    {"MeanVarianceNormalization", import_mean_variance_normalization},
+    {"RMSNormalization", import_rms_normalization},
+    {"Softmax", import_softmax<false>},
+};
+
+}  // namespace
+
+std::span<const Operator> normalization_operators() {
+  return kOperators;
+}
+
+}  // namespace tercel::onnx

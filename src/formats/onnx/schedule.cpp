@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "core/errors.h"
+#include "formats/onnx/program.h"
+
+namespace tercel::onnx {
+namespace {
+
+constexpr size_t kNoStep = ~size_t{0};
+
+std::vector<size_t> producers_of_slots(const Block& block) {
+  std::vector<size_t> producers(block.slot_count, kNoStep);
+  for (size_t index = 0; index < block.steps.size(); ++index) {
+    for (const Slot slot : block.steps[index].outputs) {
+      if (slot != kNoSlot) {
+        producers[slot] = index;
+      }
+    }
+  }
+  return producers;
+}
+
+/// The file's order, but with each step after those that it reads. The search keeps its own stack, as a chain of
+/// nodes may be longer than the thread's stack is deep.
+std::vector<size_t> running_order(const Block& block) {
+  enum class Mark : uint8_t { Unseen, Waiting, Placed };
+  struct Visit {
+    size_t step;
+    size_t next_input = 0;
+  };
+
+  const std::vector<size_t> producers = producers_of_slots(block);
+  std::vector<Mark> marks(block.steps.size(), Mark::Unseen);
+  std::vector<Visit> stack;
+  const auto visit = [&](size_t index) {
+    if (index == kNoStep || marks[index] == Mark::Placed) {
+      return;
+    }
+    if (marks[index] == Mark::Waiting) {
+      invalid("the graph has a cycle: {} depends on its own output", to_string(block.steps[index].origin));
+    }
+    marks[index] = Mark::Waiting;
+    stack.push_back({index});
+  };
+
+  std::vector<size_t> order;
+  for (size_t root = 0; root < block.steps.size(); ++root) {
+    visit(root);
+    while (!stack.empty()) {
+      Visit& top = stack.back();
+      const std::vector<Read>& inputs = block.steps[top.step].inputs;
+      if (top.next_input < inputs.size()) {
+        const Slot slot = inputs[top.next_input++].slot;
+        visit(slot == kNoSlot ? kNoStep : producers[slot]);
+      } else {
+        marks[top.step] = Mark::Placed;
+        order.push_back(top.step);
+        stack.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+}  // namespace
+
+void schedule(Block& block) {
+  std::vector<bool> read_later(block.slot_count);
+  const auto is_unread = [&](Slot slot) { return slot == kNoSlot || !read_later[slot]; };
+  for (const Slot slot : block.outputs) {
+    read_later[slot] = true;
+  }
+
+  const std::vector<size_t> order = running_order(block);
+  std::vector<Step> needed;
+  for (auto index = order.rbegin(); index != order.rend(); ++index) {
+    Step& step = block.steps[*index];
+    if (std::all_of(step.outputs.begin(), step.outputs.end(), is_unread)) {
+      continue;
+    }
+    std::replace_if(step.outputs.begin(), step.outputs.end(), is_unread, kNoSlot);
+    for (auto read = step.inputs.rbegin(); read != step.inputs.rend(); ++read) {
+      if (read->slot != kNoSlot) {
+        read->is_last = !read_later[read->slot];
+        read_later[read->slot] = true;
+      }
+    }
+    needed.push_back(std::move(step));
+  }
+  std::reverse(needed.begin(), needed.end());
+  block.steps = std::move(needed);
+
+  std::replace_if(block.inputs.begin(), block.inputs.end(), is_unread, kNoSlot);
+  std::erase_if(block.captures, [&](const Block::Capture& capture) { return is_unread(capture.slot); });
+  std::erase_if(block.initializers, [&](const Block::Initializer& entry) { return is_unread(entry.slot); });
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,236 @@
+#include "formats/onnx/stored_tensor.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "core/errors.h"
+#include "formats/onnx/element_codes.h"
+#include "formats/onnx/wire.h"
+#include "graph/constant_store.h"
+
+namespace tercel::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are used as they lie in the file");
+
+/// The repeated field that holds a type's values where there is no raw data.
+struct TypedField {
+  uint32_t number;
+  WireType element;
+};
+
+TypedField typed_field(DataType type) {
+  switch (type) {
+    case DataType::Float32:
+      return {4, WireType::fixed32};
+    case DataType::Float64:
+      return {10, WireType::fixed64};
+    case DataType::Int64:
+      return {7, WireType::varint};
+    case DataType::UInt32:
+    case DataType::UInt64:
+      return {11, WireType::varint};
+    default:
+      return {5, WireType::varint};
+  }
+}
+
+template <typename Use>
+void read_typed_values(std::string_view message, DataType type, Use use) {
+  const TypedField field = typed_field(type);
+  for (Reader reader(message.data(), message.size()); reader.next(field.number);) {
+    read_numbers(reader, field.element, use);
+  }
+}
+
+/// Floats that are packed in one run lie exactly as raw data does.
+std::optional<std::string_view> packed_floats(std::string_view message, DataType type) {
+  const TypedField field = typed_field(type);
+  Reader reader(message.data(), message.size());
+  if (field.element == WireType::varint || !reader.next(field.number) ||
+      reader.wire_type() != WireType::length_delimited) {
+    return std::nullopt;
+  }
+  const std::string_view run = read_bytes(reader);
+  return reader.next(field.number) ? std::nullopt : std::optional(run);
+}
+
+ConstantPtr raw_constant(const TensorInfo& info, const FilePart& part) {
+  if (part.bytes.size() != info.bytes()) {
+    invalid("it has {} bytes of values, but {} needs {}", part.bytes.size(), to_string(info), info.bytes());
+  }
+  if (info.type != DataType::Bool) {
+    return mapped_constant(info, part.file, part.bytes);
+  }
+  return decoded_constant(info, [part](std::byte* values) {
+    std::transform(part.bytes.begin(), part.bytes.end(), values,
+                   [](std::byte stored) { return std::min(stored, std::byte{1}); });
+  });
+}
+
+ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
+                           std::string_view message) {
+  int64_t count = 0;
+  read_typed_values(message, info.type, [&](uint64_t) { ++count; });
+  if (count != info.elements()) {
+    invalid("it has {} values, but {} needs {}", count, to_string(info), info.elements());
+  }
+  // Holding the file keeps `message` valid.
+  return decoded_constant(info, [file, message, type = info.type](std::byte* values) {
+    const size_t size = size_of(type);
+    read_typed_values(message, type, [&](uint64_t bits) {
+      bits = type == DataType::Bool ? std::min<uint64_t>(bits, 1) : bits;
+      std::memcpy(values, &bits, size);
+      values += size;
+    });
+  });
+}
+
+/// The row-major positions of `count` values, from either positions or rows of coordinates.
+std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, const Shape& shape) {
+  const TensorInfo& info = indices.info();
+  const Shape extents = info.rank() == 1 ? Shape{element_count(shape)} : shape;
+  const auto rank = static_cast<int64_t>(shape.size());
+  if (info.type != DataType::Int64 || (info.shape != Shape{count} && info.shape != Shape{count, rank})) {
+    invalid("its indices are {}, but must be int64 [{}] or [{},{}]", to_string(info), count, count, rank);
+  }
+  const Constant::Values values = indices.read();
+  const auto* index = values->data<int64_t>();
+  std::vector<int64_t> positions(count);
+  for (int64_t& position : positions) {
+    for (const int64_t extent : extents) {
+      if (*index < 0 || *index >= extent) {
+        invalid("its index {} lies outside its shape {}", *index, to_string(shape));
+      }
+      position = position * extent + *index++;
+    }
+  }
+  return positions;
+}
+
+template <typename Function>
+ConstantPtr naming_tensor(std::string_view name, Function function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
+  }
+}
+
+}  // namespace
+
+struct TensorReader::Fields {
+  std::vector<int64_t> dims;
+  DataType type = DataType::Float32;
+  std::optional<std::string_view> raw_data;
+  bool is_external = false;
+  ExternalReference external;
+};
+
+StoredTensor TensorReader::dense(std::string_view message) {
+  StoredTensor tensor;
+  Fields fields;
+  for (Reader reader(message.data(), message.size()); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case varint_field(1):
+      case bytes_field(1):
+        read_integers(reader, fields.dims);
+        break;
+      case varint_field(2):
+        tensor.element_code = reader.get_int64();
+        break;
+      case bytes_field(8):
+        tensor.name = read_bytes(reader);
+        break;
+      case bytes_field(9):
+        fields.raw_data = read_bytes(reader);
+        break;
+      case bytes_field(13): {
+        const KeyValue entry = read_key_value(reader.get_message());
+        if (entry.key == "location") {
+          fields.external.location = entry.value;
+        } else if (entry.key == "offset") {
+          fields.external.offset = entry.value;
+        } else if (entry.key == "length") {
+          fields.external.length = entry.value;
+        }
+        break;
+      }
+      case varint_field(14):
+        fields.is_external = reader.get_int64() == 1;
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  if (const std::optional<DataType> type = find_data_type(tensor.element_code)) {
+    fields.type = *type;
+    tensor.constant = naming_tensor(tensor.name, [&] { return to_constant(fields, message); });
+  }
+  return tensor;
+}
+
+ConstantPtr TensorReader::to_constant(const Fields& fields, std::string_view message) {
+  const TensorInfo info{fields.type, Shape(fields.dims)};
+  if (fields.is_external) {
+    return raw_constant(info, external_.find(fields.external, info.bytes()));
+  }
+  if (const auto raw = fields.raw_data ? fields.raw_data : packed_floats(message, info.type)) {
+    return raw_constant(info, {file_, std::as_bytes(std::span(*raw))});
+  }
+  return typed_constant(info, file_, message);
+}
+
+StoredTensor TensorReader::sparse(std::string_view message) {
+  StoredTensor tensor;
+  ConstantPtr indices;
+  std::vector<int64_t> dims;
+  for (Reader reader(message.data(), message.size()); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case bytes_field(1):
+        tensor = dense(read_bytes(reader));
+        break;
+      case bytes_field(2):
+        indices = dense(read_bytes(reader)).constant;
+        break;
+      case varint_field(3):
+      case bytes_field(3):
+        read_integers(reader, dims);
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  const ConstantPtr listed = tensor.constant;
+  if (!listed) {
+    return tensor;
+  }
+  tensor.constant = naming_tensor(tensor.name, [&] {
+    const TensorInfo info{listed->info().type, Shape(dims)};
+    const int64_t count = listed->info().elements();
+    if (count > info.elements() || (count > 0 && !indices)) {
+      invalid("its {} sparse values do not each have a place in {}", count, to_string(info));
+    }
+    std::vector<int64_t> positions = count > 0 ? sparse_positions(*indices, count, info.shape) : std::vector<int64_t>();
+    return decoded_constant(info, [listed, positions = std::move(positions)](std::byte* values) {
+      const size_t size = size_of(listed->info().type);
+      const Constant::Values source = listed->read();
+      for (size_t i = 0; i < positions.size(); ++i) {
+        std::memcpy(values + positions[i] * size, static_cast<const std::byte*>(source->map()) + i * size, size);
+      }
+    });
+  });
+  return tensor;
+}
+
+ConstantPtr copied_constant(const TensorInfo& info, const void* data) {
+  const auto* first = static_cast<const std::byte*>(data);
+  return decoded_constant(info, [copy = std::vector(first, first + info.bytes())](std::byte* values) {
+    std::copy(copy.begin(), copy.end(), values);
+  });
+}
+
+}  // namespace tercel::onnx

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "core/mapped_file.h"
+#include "formats/onnx/external_data.h"
+#include "tercel/sdk/constant.h"
+
+namespace tercel::onnx {
+
+/// An initializer, or an attribute's tensor.
+struct StoredTensor {
+  std::string_view name;
+  int64_t element_code = 0;
+  ConstantPtr constant = {};  ///< Null if Tercel lacks the type.
+};
+
+/// Turns a model's tensor messages into constants. Sizes are checked at once, but values stay in the file until read.
+class TensorReader {
+ public:
+  explicit TensorReader(const std::shared_ptr<const MappedFile>& file) : file_(file), external_(file->path()) {}
+
+  StoredTensor dense(std::string_view message);
+  StoredTensor sparse(std::string_view message);
+
+ private:
+  struct Fields;
+
+  ConstantPtr to_constant(const Fields& fields, std::string_view message);
+
+  std::shared_ptr<const MappedFile> file_;
+  ExternalData external_;
+};
+
+/// A constant that holds a copy of `data`.
+ConstantPtr copied_constant(const TensorInfo& info, const void* data);
+
+}  // namespace tercel::onnx
