@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "core/arithmetic.h"
-#include "core/errors.h"
 
 namespace tercel {
 namespace {
@@ -117,13 +117,10 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
 
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
   const ResizeAxis& along = resize.axes[axis];
-  if (extent == 0 && along.size != 0) {
-    invalid("axis {} is empty, so it cannot be resized to {}", axis, along.size);
-  }
   const bool nearest = resize.interpolation == Interpolation::Nearest;
   // A scale below half a pixel per input would have left no output.
   const double widest = 2 * static_cast<double>(extent);
-  const double stretch = resize.antialias && along.scale > 0 ? std::max(std::min(1 / along.scale, widest), 1.0) : 1;
+  const double stretch = resize.antialias ? std::max(std::min(1 / along.scale, widest), 1.0) : 1;
   const double reach = static_cast<double>(filter_radius(resize.interpolation)) * stretch;
 
   ResizeTaps result{.taps = nearest ? 1 : 2 * static_cast<int64_t>(std::ceil(reach))};

@@ -40,7 +40,7 @@ std::vector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, i
   }
 
   std::vector<Bin> bins(bin_count, {.count = samples});
-  for (int64_t bin = 0; bin < bin_count && extent > 0; ++bin) {
+  for (int64_t bin = 0; bin < bin_count; ++bin) {
     for (int64_t i = 0; i < samples; ++i) {
       const T position =
           start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / static_cast<T>(samples);

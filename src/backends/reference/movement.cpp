@@ -135,8 +135,6 @@ void compute(const PadQueueDescriptor& queue) {
   const Strides strides = y.strides();
   if (pad.mode == PadMode::Constant) {
     read_strided(*queue.inputs[1], 0, Strides(strides.size(), 0), y);
-  } else if (x.info().elements() == 0) {
-    invalid("the input {} has no elements to repeat in the border; only a constant can pad it", to_string(x.shape()));
   }
 
   int64_t first = 0;

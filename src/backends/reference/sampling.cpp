@@ -89,7 +89,7 @@ PerAxis<Share, 4> grid_shares(const GridSampleDescriptor& sample, double positio
   const PadMode border = sample.padding == GridPadding::Reflection ? mirror : PadMode::Edge;
 
   PerAxis<Share, 4> shares;
-  for (int64_t pixel = first; pixel <= last && extent > 0; ++pixel) {
+  for (int64_t pixel = first; pixel <= last; ++pixel) {
     if (sample.padding != GridPadding::Zeros || (pixel >= 0 && pixel < extent)) {
       shares.push_back({border_source(border, pixel, extent),
                         filter_weight(sample.interpolation, static_cast<double>(pixel) - position, kCubicCoefficient)});
