@@ -68,14 +68,17 @@ TensorMap read_file(const Model& model, const InputFile& input) {
 
 }  // namespace
 
+std::string describe_inputs(const Model& model) {
+  std::vector<std::string> names;
+  for (const TensorSpec& input : model.inputs()) {
+    names.push_back(quote(input.name));
+  }
+  return names.empty() ? "no inputs" : (names.size() == 1 ? "the input " : "the inputs ") + join(names, ", ");
+}
+
 std::string only_input(const Model& model, const std::string& value, const std::string& named_form) {
   if (model.inputs().size() != 1) {
-    std::vector<std::string> names;
-    for (const TensorSpec& input : model.inputs()) {
-      names.push_back(quote(input.name));
-    }
-    refuse(value + ": the model has " + std::to_string(names.size()) + " inputs (" + join(names, ", ") +
-           "); say which this is for, as " + named_form);
+    refuse(value + ": the model has " + describe_inputs(model) + "; say which this is for, as " + named_form);
   }
   return model.inputs().front().name;
 }

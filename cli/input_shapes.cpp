@@ -45,6 +45,16 @@ ShapeMap given_shapes(const Model& model, const std::vector<std::string>& argume
   return shapes;
 }
 
+/// A misspelt name would otherwise be reported as the real input's missing shape.
+void check_names(const Model& model, const ShapeMap& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    if (std::ranges::count(model.inputs(), name, &TensorSpec::name) == 0 &&
+        std::ranges::count(model.optional_inputs(), name, &TensorSpec::name) == 0) {
+      refuse("there is no input " + quote(name) + "; the model has " + describe_inputs(model));
+    }
+  }
+}
+
 ExtentsByAxisName named_extents(const Model& model, const ShapeMap& shapes) {
   ExtentsByAxisName extents;
   for (const TensorSpec& input : model.inputs()) {
@@ -91,6 +101,7 @@ std::string example_flag(const std::string& name, const Shape& shape) {
 
 ShapeMap resolve_shapes(const Model& model, const std::vector<std::string>& arguments, const TensorMap& arrays) {
   ShapeMap shapes = given_shapes(model, arguments, arrays);
+  check_names(model, shapes);
   const ExtentsByAxisName extents = named_extents(model, shapes);
   std::vector<std::string> assumed;
   std::vector<std::string> unknown;

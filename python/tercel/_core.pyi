@@ -31,7 +31,7 @@ class _Plan(TypedDict):
     cut_at: str
 
 class Error(RuntimeError):
-    kind: Literal["file", "invalid_model", "unsupported", "invalid_argument", "memory_limit", "cancelled", "internal"]
+    kind: Literal["file", "invalid_model", "unsupported", "invalid_argument", "memory_limit", "internal"]
 
 @final
 class TensorSpec:

@@ -1,0 +1,241 @@
+"""The Python package."""
+
+import gc
+import os
+import pickle
+import sys
+import threading
+import tracemalloc
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import ml_dtypes
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import helper
+from small_models import (
+    PLAIN_TYPES,
+    assert_same,
+    convolutions,
+    difference_and_sum,
+    identity,
+    sample,
+    serialize,
+    spec,
+    unknown_operators,
+    with_bytes_that_are_not_utf8,
+)
+
+import tercel
+
+
+def echo(value, dtype="float32"):
+    return tercel.Session(identity(dtype)).run({"x": value})["y"]
+
+
+def image(*extents):
+    return {"image": np.random.default_rng(extents).standard_normal((extents[0], 3, *extents[1:]), "float32")}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference", "reference,cpu", ["cpu", "reference"]])
+def test_one_session_agrees_with_onnx_runtime_on_changing_shapes(backend):
+    session, peer = tercel.Session(convolutions(), backend=backend), onnxruntime.InferenceSession(convolutions())
+    for inputs in [image(2, 9, 7), image(1, 5, 12), image(2, 9, 7)]:
+        np.testing.assert_allclose(session.run(inputs)["map"], peer.run(None, inputs)[0], atol=1e-3)
+
+
+def test_a_model_comes_from_a_path_or_bytes_or_a_model(tmp_path):
+    path = tmp_path / os.fsdecode("模型 ".encode() + b"\xff.onnx")
+    path.write_bytes(identity())
+    for source in [path, str(path), identity(), bytearray(identity()), memoryview(identity()), tercel.Model(path)]:
+        assert tercel.Session(source).run({"x": [1.5]})["y"].tolist() == [1.5]
+
+
+@pytest.mark.parametrize("dtype", PLAIN_TYPES)
+def test_every_plain_type_comes_back(dtype):
+    assert_same(echo(sample(dtype), dtype), sample(dtype))
+
+
+def misaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+ARRANGEMENTS = {
+    "strided": lambda array: array[:, ::2, ::-1],
+    "fortran": lambda array: array.T,
+    "broadcast": lambda array: np.broadcast_to(array[0], (5, 3, 4)),
+    "read-only": lambda array: np.frombuffer(array.tobytes(), array.dtype),
+    "swapped": lambda array: array.astype(">f4"),
+    "misaligned": misaligned,
+    "0-d": lambda array: array[0, 0, 1, ...],
+    "scalar": lambda array: array[0, 0, 1],
+    "empty": lambda array: array[:, :0],
+    "list": lambda array: array.tolist(),
+    "half": lambda array: array.astype("float16"),
+    "long": lambda array: array.astype("longdouble"),
+    "bfloat16": lambda array: array.astype(ml_dtypes.bfloat16),
+}
+
+
+@pytest.mark.parametrize("arrange", ARRANGEMENTS.values(), ids=ARRANGEMENTS)
+def test_any_arrangement_of_floats_is_taken(arrange):
+    value = arrange(sample("float32"))
+    assert_same(echo(value), np.array(value, "float32"))
+
+
+def test_a_bfloat16_output_becomes_float32():
+    assert_same(echo(np.float32([1.5, 257]), ml_dtypes.bfloat16), np.float32([1.5, 256]))
+
+
+def test_neither_contiguous_inputs_nor_outputs_are_copied_by_numpy():
+    def numpy_peak(value):
+        tracemalloc.start()
+        session.run({"x": value})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    session, array = tercel.Session(identity()), np.ones((512, 512), "float32")
+    assert numpy_peak(array.T) >= array.nbytes
+    assert numpy_peak(array) < array.nbytes / 100
+
+
+def test_results_are_the_callers_own_and_outlive_inputs_and_session():
+    session = tercel.Session(serialize([], [spec("x", [1000])], [spec("x", [1000])]))
+    given = np.full(1000, 1, "float32")
+    first = session.run({"x": given})["x"]
+    given[:] = 2
+    second = session.run({"x": given})["x"]
+    second += 1
+    del session, given
+    gc.collect()
+    assert (set(first), set(second)) == ({1}, {3})
+
+
+def test_a_run_keeps_no_reference_to_its_inputs():
+    session, array = tercel.Session(identity()), sample("float32")
+    before = sys.getrefcount(array)
+    session.run({"x": array})
+    with pytest.raises(tercel.Error):
+        session.run({"x": array, "unknown": array})
+    assert sys.getrefcount(array) == before
+
+
+def test_any_mapping_is_taken_and_outputs_keep_file_order():
+    outputs = tercel.Session(difference_and_sum()).run(types.MappingProxyType({"a": [[1.0]], "b": [[5.0]]}))
+    assert [(name, array.item()) for name, array in outputs.items()] == [("z", 4), ("y", 6)]
+
+
+def test_other_python_threads_go_on_during_a_run():
+    session, inputs = tercel.Session(convolutions(), threads=1), image(1, 128, 128)
+    may_go, went = threading.Event(), []
+    other = threading.Thread(target=lambda: went.append(may_go.wait()))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # So the other thread runs only if this one gives up the GIL.
+    try:
+        may_go.set()
+        went_during_a_run = any(session.run(inputs) and went for _ in range(2000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+    assert went_during_a_run
+
+
+def test_threads_share_a_session():
+    session = tercel.Session(convolutions(), threads=2, plan_cache_size=2)
+    batches = [image(1, 8 + index % 5, 8) for index in range(60)]
+    expected = [session.run(inputs)["map"] for inputs in batches]
+    with ThreadPoolExecutor(4) as pool:
+        for outputs, alone in zip(pool.map(session.run, batches), expected, strict=True):
+            assert_same(outputs["map"], alone)
+
+
+def test_a_model_describes_itself():
+    model = tercel.Session(identity("int64", ["batch", 3, None], metadata={"labels": "cat,dog"})).model
+    [given] = model.inputs
+    assert (given.name, given.dtype, given.shape, given.axis_names) == (
+        "x",
+        "int64",
+        (None, 3, None),
+        ["batch", "", ""],
+    )
+    assert (model.format, model.metadata, model.optional_inputs) == ("onnx", {"labels": "cat,dog"}, [])
+    assert "17" in model.properties["opset"]
+    assert repr(model.outputs) == "[<TensorSpec y: int64 [batch,3,?]>]"
+    assert tercel.Model(identity()).inputs[0].shape is None
+
+
+def test_a_model_with_unsupported_operators_loads_but_makes_no_session():
+    model = tercel.Model(unknown_operators())
+    assert [(use.name, use.count) for use in model.operators if not use.supported] == [
+        ("Frobnicate", 1),
+        ("Twiddle", 2),
+    ]
+    with pytest.raises(tercel.Error, match=r"Frobnicate.*Twiddle") as caught:
+        tercel.Session(model)
+    assert caught.value.kind == "unsupported"
+
+
+def test_names_that_are_not_utf8_can_be_given_back():
+    session = tercel.Session(with_bytes_that_are_not_utf8())
+    [name] = session.run({session.model.inputs[0].name: np.float32([1, 2])})
+    assert name.encode("utf-8", "surrogateescape") == b"out\x1b[2J\xff"
+    assert session.model.metadata == {"note": "text\x1b[2J\udcff"}
+
+
+def test_options_reach_the_session():
+    session = tercel.Session(
+        convolutions(), threads=3, disabled_mutators=["NodeFusionMutator"], methods={"Conv": "indirect_gemm"}
+    )
+    plan = session.plan({"image": np.array([1, 3, 8, 8])})
+    assert session.threads == 3
+    assert [step["name"] for step in plan["passes"] if not step["enabled"]] == ["NodeFusionMutator"]
+    assert {step["method"] for step in plan["workloads"] if step["op"] == "Conv"} == {"indirect_gemm"}
+
+
+@pytest.mark.parametrize(
+    ("action", "kind", "saying"),
+    [
+        (lambda: tercel.Model("gone.onnx"), "file", "gone.onnx"),
+        (lambda: tercel.Model(b"<html>"), "invalid_model", "HTML"),
+        (lambda: tercel.Session(identity(), backend="abacus"), "invalid_argument", "abacus"),
+        (lambda: tercel.Session(identity(), threads=-1), "invalid_argument", "-1"),
+        (lambda: tercel.Session(identity(), disabled_mutators=["?"]), "invalid_argument", "NodeFusionMutator"),
+        (lambda: tercel.Session(identity()).run({}), "invalid_argument", "'x'"),
+        (lambda: tercel.Session(convolutions()).plan(), "invalid_argument", "'image'"),
+        (lambda: tercel.Session(convolutions(), memory_limit=99).run(image(1, 8, 8)), "memory_limit", r"needs \d+"),
+        (lambda: echo(np.array([1j])), "invalid_argument", "'x'.*complex"),
+        (lambda: echo(None), "invalid_argument", "'x'.*object"),
+        (lambda: echo([1, 2]), "invalid_argument", "'x'.*int64"),
+        (lambda: echo([300], "uint8"), "invalid_argument", "'x'.*300"),
+    ],
+)
+def test_a_refusal_has_a_kind_and_a_message_that_survive_pickling(action, kind, saying):
+    with pytest.raises(tercel.Error, match=saying) as caught:
+        action()
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.kind, str(copy)) == (kind, str(caught.value))
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda: tercel.Model(7),
+        lambda: tercel.Session(identity()).run(np.ones(2)),
+        lambda: tercel.Session(identity()).run({0: np.ones(2)}),
+        lambda: tercel.Session(identity()).plan({"x": [1.5]}),
+    ],
+)
+def test_an_argument_of_the_wrong_python_type_is_a_type_error(action):
+    with pytest.raises(TypeError):
+        action()
+
+
+def test_an_initializer_listed_as_an_input_may_be_fed():
+    add = helper.make_node("Add", ["x", "w"], ["y"])
+    model = serialize([add], [spec("x", [1]), spec("w", [1])], [spec("y", [1])], {"w": np.float32([10])})
+    session = tercel.Session(model)
+    assert [optional.name for optional in session.model.optional_inputs] == ["w"]
+    assert [session.run({"x": [1.0]} | fed)["y"].item() for fed in [{}, {"w": [5.0]}, {}]] == [11, 6, 11]
