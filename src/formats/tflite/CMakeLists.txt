@@ -28,6 +28,7 @@ target_sources(tercel_objects PRIVATE
   reduction.cpp
   resize.cpp
   shapes.cpp
+  slicing.cpp
   sparse_tensor.cpp
   tensors.cpp
   tflite_model.cpp

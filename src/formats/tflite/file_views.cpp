@@ -4,6 +4,13 @@
 
 namespace tercel::tflite {
 
+void ReadBudget::spend(size_t elements) {
+  if (elements > left_) {
+    invalid("the file is damaged: its tables refer to far more data than it holds");
+  }
+  left_ -= elements;
+}
+
 size_t checked_index(int64_t index, size_t count, std::string_view thing) {
   if (index < 0 || static_cast<size_t>(index) >= count) {
     invalid("there is no {} {}: the file has {}", thing, index, count);

@@ -39,6 +39,18 @@ const Table& or_defaults(const Table* table) {
   return table == nullptr ? *reinterpret_cast<const Table*>(kEmpty + 4) : *table;
 }
 
+/// Tables can share their lists and strings, so a small file could take quadratic time and memory to read.
+class ReadBudget {
+ public:
+  explicit ReadBudget(const MappedFile& file) : left_(4 * file.bytes().size()) {}
+
+  /// Throws once the elements read far outnumber the file's bytes.
+  void spend(size_t elements);
+
+ private:
+  size_t left_;
+};
+
 /// Throws unless `index` names one of `count` things.
 size_t checked_index(int64_t index, size_t count, std::string_view thing);
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -78,109 +77,6 @@ std::vector<Value> import_split_v(Builder& b, const TfliteNode& node) {
     *rest = x.extent(axis) - std::max<int64_t>(others, 0);
   }
   return b.split(x, axis, std::move(sizes));
-}
-
-// Slices.
-
-SliceDescriptor whole(const Value& x) {
-  return {.starts = PerAxis<int64_t>(x.rank(), 0), .steps = PerAxis<int64_t>(x.rank(), 1), .shape = x.shape()};
-}
-
-Value import_slice(Builder& b, const TfliteNode& node) {
-  const Value& x = node.input(0);
-  const Value& begin = node.input(1);
-  SliceDescriptor slice = whole(x);
-  slice.shape = Shape(resolve_exactly(b, node.input(2), x.rank()));
-  // A size of -1 runs to the end, and only then does `begin` set the shape.
-  if (!begin.is_constant() && std::ranges::count(slice.shape, -1) == 0) {
-    return b.apply(slice, {x, b.cast(begin, DataType::Int64)});
-  }
-  slice.starts = PerAxis<int64_t>(resolve_exactly(b, begin, x.rank()));
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (slice.shape[axis] == -1) {
-      slice.shape[axis] = x.shape()[axis] - std::max<int64_t>(slice.starts[axis], 0);
-    }
-  }
-  return b.slice(x, slice);
-}
-
-/// A bound of a Python slice, as a position from which, or up to which, to walk.
-int64_t clamp_bound(int64_t bound, int64_t extent, int64_t step) {
-  const int64_t position = bound < 0 ? bound + extent : bound;
-  return step > 0 ? std::clamp<int64_t>(position, 0, extent) : std::clamp<int64_t>(position, -1, extent - 1);
-}
-
-/// NumPy's basic indexing. Entry `i` of the three vectors is a range, unless bit `i` of a mask makes it something else.
-Value import_strided_slice(Builder& b, const TfliteNode& node) {
-  const auto& options = node.options<schema::StridedSliceOptions>();
-  const Value& x = node.input(0);
-  const std::vector<int64_t> begin = b.resolve_integers(node.input(1));
-  const std::vector<int64_t> end = resolve_exactly(b, node.input(2), begin.size());
-  const std::vector<int64_t> strides = resolve_exactly(b, node.input(3), begin.size());
-  if (begin.size() > 2 * kMaxRank) {
-    invalid("there are {} indices for {}", begin.size(), to_string(x.shape()));
-  }
-  const uint32_t entries = (1U << begin.size()) - 1;
-  const uint32_t ellipses = options.ellipsis_mask() & entries;
-  const int indexed_axes = std::popcount(entries & ~ellipses & ~static_cast<uint32_t>(options.new_axis_mask()));
-  if (std::popcount(ellipses) > 1 || indexed_axes > static_cast<int>(x.rank())) {
-    invalid("there are {} indices and {} ellipses for {}", indexed_axes, std::popcount(ellipses), to_string(x.shape()));
-  }
-
-  SliceDescriptor slice = whole(x);
-  Shape result;
-  size_t axis = 0;
-  const auto keep_axes = [&](size_t count) {
-    for (size_t kept = 0; kept < count; ++kept) {
-      result.push_back(x.shape()[axis++]);
-    }
-  };
-  for (size_t entry = 0; entry < begin.size(); ++entry) {
-    const auto in = [entry](int32_t mask) { return ((mask >> entry) & 1) != 0; };
-    if (in(options.ellipsis_mask())) {
-      keep_axes(x.rank() - indexed_axes);
-      continue;
-    }
-    if (in(options.new_axis_mask())) {
-      result.push_back(1);
-      continue;
-    }
-    const int64_t extent = x.shape()[axis];
-    const int64_t step = std::clamp(strides[entry], -extent - 1, extent + 1);
-    if (step == 0) {
-      invalid("the stride along axis {} is 0", axis);
-    }
-    const int64_t first = step > 0 ? 0 : extent - 1;
-    if (in(options.shrink_axis_mask())) {
-      slice.starts[axis] = in(options.begin_mask()) ? first : begin[entry] + (begin[entry] < 0 ? extent : 0);
-      slice.shape[axis] = 1;
-    } else {
-      const int64_t start = in(options.begin_mask()) ? first : clamp_bound(begin[entry], extent, step);
-      const int64_t bound = options.offset() ? checked_add(start, end[entry]) : end[entry];
-      const int64_t stop = in(options.end_mask()) ? (step > 0 ? extent : -1) : clamp_bound(bound, extent, step);
-      const int64_t count = ceil_div(std::max<int64_t>(step > 0 ? stop - start : start - stop, 0), std::abs(step));
-      slice.starts[axis] = count > 0 ? start : 0;
-      slice.steps[axis] = count > 1 ? step : 1;
-      slice.shape[axis] = count;
-      result.push_back(count);
-    }
-    ++axis;
-  }
-  keep_axes(x.rank() - axis);
-  return b.reshape(b.slice(x, slice), result);
-}
-
-Value import_reverse(Builder& b, const TfliteNode& node) {
-  const Value& x = node.input(0);
-  const AxisSet axes = normalize_axes(b.resolve_integers(node.input(1)), x.rank());
-  SliceDescriptor slice = whole(x);
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (axes[axis] && x.shape()[axis] > 1) {
-      slice.starts[axis] = x.shape()[axis] - 1;
-      slice.steps[axis] = -1;
-    }
-  }
-  return b.slice(x, slice);
 }
 
 // Borders.
@@ -323,9 +219,6 @@ constexpr OperatorImporter kImporters[] = {
     {Code::UNPACK, import_unpack},
     {Code::SPLIT, import_split},
     {Code::SPLIT_V, import_split_v},
-    {Code::SLICE, import_slice},
-    {Code::STRIDED_SLICE, import_strided_slice},
-    {Code::REVERSE_V2, import_reverse},
     {Code::PAD, import_pad},
     {Code::PADV2, import_pad},
     {Code::MIRROR_PAD, import_mirror_pad},

@@ -9,8 +9,8 @@ namespace tercel::tflite {
 
 const OperatorImporter* find_importer(Code code, std::string_view custom_code) {
   for (const Family family : {convolution_operators(), elementwise_operators(), shape_operators(), movement_operators(),
-                              reduction_operators(), indexing_operators(), resize_operators(), detection_operators(),
-                              control_flow_operators()}) {
+                              slicing_operators(), reduction_operators(), indexing_operators(), resize_operators(),
+                              detection_operators(), control_flow_operators()}) {
     for (const OperatorImporter& importer : family) {
       if (importer.code == code && (code != Code::CUSTOM || importer.custom_code == custom_code)) {
         return &importer;

@@ -40,6 +40,7 @@ Family movement_operators();
 Family reduction_operators();
 Family resize_operators();
 Family shape_operators();
+Family slicing_operators();
 
 // What several families need.
 

@@ -12,7 +12,7 @@ constexpr uint32_t kSchemaVersion = 3;
 
 // Subgraphs are imported inline, so these bound the stack and the time that a small file can ask for.
 constexpr size_t kMaxCallDepth = 64;
-constexpr size_t kMaxInlinedSteps = size_t{1} << 20;
+constexpr size_t kMaxInlinedSize = size_t{1} << 23;
 
 const schema::Model& verify(std::span<const std::byte> bytes) {
   // The flatbuffer has at most 2 GB. In a larger file, buffers follow it.
@@ -132,15 +132,14 @@ void mark_lifetimes(Subgraph& subgraph) {
 
 class SubgraphParser {
  public:
-  explicit SubgraphParser(const Program& program)
-      : program_(program), model_(*program.model), indices_left_(program.file->bytes().size()) {}
+  explicit SubgraphParser(const Program& program) : program_(program), model_(*program.model), budget_(*program.file) {}
 
   Subgraph parse(const schema::SubGraph& table) {
     Subgraph subgraph;
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
       try {
-        subgraph.tensors.push_back(parse_tensor(program_.file, model_, *tensor));
+        subgraph.tensors.push_back(parse_tensor(program_.file, model_, *tensor, budget_));
       } catch (const Error& error) {
         fail(error.kind(), "tensor {}: {}", quote(view(tensor->name())), error.what());
       }
@@ -159,10 +158,7 @@ class SubgraphParser {
   std::span<const int32_t> tensor_indices(const flatbuffers::Vector<int32_t>* list, const Subgraph& subgraph,
                                           bool may_be_absent = false) {
     const std::span<const int32_t> indices = view(list);
-    if (indices.size() > indices_left_) {
-      invalid("the file is damaged: it lists more operands than it has bytes");
-    }
-    indices_left_ -= indices.size();
+    budget_.spend(indices.size());
     for (const int32_t index : indices) {
       if (index != kAbsent || !may_be_absent) {
         checked_index(index, subgraph.tensors.size(), "tensor");
@@ -195,13 +191,13 @@ class SubgraphParser {
 
   const Program& program_;
   const schema::Model& model_;
-  size_t indices_left_;  // Tables can share a list, so a small file could otherwise take quadratic time.
+  ReadBudget budget_;
 };
 
 /// What importing a subgraph takes, with the subgraphs that it calls. The depth is 0 until that is known.
 struct CallCost {
   size_t depth = 0;
-  size_t steps = 0;
+  size_t size = 0;  // Tensors, operators and operands.
 };
 
 CallCost check_calls(const Program& program, size_t index, size_t callers, std::vector<CallCost>& costs) {
@@ -211,18 +207,19 @@ CallCost check_calls(const Program& program, size_t index, size_t callers, std::
   if (costs[index].depth > 0) {
     return costs[index];
   }
-  CallCost cost{.depth = 1};
+  CallCost cost{.depth = 1, .size = program.subgraphs[index].tensors.size()};
   for (const Step& step : program.subgraphs[index].steps) {
     size_t longest_branch = 0;
     for (const size_t callee : step.callees) {
       const CallCost inner = check_calls(program, callee, callers + 1, costs);
       cost.depth = std::max(cost.depth, inner.depth + 1);
-      longest_branch = std::max(longest_branch, inner.steps);
+      longest_branch = std::max(longest_branch, inner.size);
     }
-    cost.steps += 1 + longest_branch;
+    cost.size += 1 + step.inputs.size() + step.outputs.size() + longest_branch;
   }
-  if (cost.steps > kMaxInlinedSteps) {
-    invalid("subgraph {} runs {} operators, and the limit is {}", index, cost.steps, kMaxInlinedSteps);
+  if (cost.size > kMaxInlinedSize) {
+    invalid("with its calls, subgraph {} has {} tensors, operators and operands, and the limit is {}", index, cost.size,
+            kMaxInlinedSize);
   }
   return costs[index] = cost;
 }

@@ -14,7 +14,7 @@ Value import_reduce(Builder& b, const TfliteNode& node) {
     return x;
   }
   const AxisSet axes = normalize_axes(b.resolve_integers(node.input(1)), x.rank());
-  return axes.none() ? x : b.reduce(Operation, x, axes, node.options<schema::ReducerOptions>().keep_dims());
+  return b.reduce(Operation, x, axes, node.options<schema::ReducerOptions>().keep_dims());
 }
 
 size_t resolve_axis(Builder& b, const TfliteNode& node) {

@@ -136,14 +136,17 @@ void place_values(std::span<const Level> levels, int64_t node, const std::byte* 
 }  // namespace
 
 ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
-                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values) {
+                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values,
+                            ReadBudget& budget) {
   if (info.type == DataType::Bool || info.bytes() == 0 || info.bytes() > kMaxDenseBytes) {
     invalid("a sparse tensor must hold up to 2 GiB of numbers, but this is {}", to_string(info));
   }
   std::vector<Level> levels = parse_levels(info.shape, sparsity);
-  const int64_t leaves =
-      std::accumulate(levels.begin(), levels.end(), int64_t{1},
-                      [](int64_t parents, const Level& level) { return count_nodes(level, parents); });
+  int64_t leaves = 1;
+  for (const Level& level : levels) {
+    budget.spend(level.segments.size() + level.indices.size());
+    leaves = count_nodes(level, leaves);
+  }
   const size_t element_size = size_of(info.type);
   if (checked_mul(leaves, static_cast<int64_t>(element_size)) != std::ssize(values)) {
     invalid("its buffer has {} bytes, but its sparse layout has {} {} values", values.size(), leaves,

@@ -11,6 +11,7 @@ namespace tercel::tflite {
 
 /// The dense form of a tensor whose stored values are `values`. The layout is checked now, and decoded when read.
 ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
-                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values);
+                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values,
+                            ReadBudget& budget);
 
 }  // namespace tercel::tflite

@@ -42,7 +42,7 @@ std::string_view storage_obstacle(const schema::Tensor& table) {
 std::optional<Quantization> parse_quantization(const std::shared_ptr<const MappedFile>& file,
                                                const schema::QuantizationParameters& table, const Shape& shape) {
   const std::span<const float> scales = view(table.scale());
-  if (std::ranges::all_of(scales, [](float scale) { return scale == 0; })) {
+  if (scales.empty() || (scales.size() == 1 && scales[0] == 0)) {
     return std::nullopt;
   }
   Shape along_axis;
@@ -80,7 +80,7 @@ ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const M
 }  // namespace
 
 TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const schema::Model& model,
-                         const schema::Tensor& table) {
+                         const schema::Tensor& table, ReadBudget& budget) {
   TensorEntry tensor{.table = &table, .name = view(table.name())};
   const std::span<const std::byte> bytes = buffer_bytes(*file, model, table.buffer());
   const auto* type = std::ranges::find(kTypes, table.type(), &std::pair<TensorType, DataType>::first);
@@ -100,7 +100,7 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
     tensor.quantization = parse_quantization(file, or_defaults(table.quantization()), info.shape);
   }
   if (table.sparsity() != nullptr) {
-    tensor.constant = sparse_constant(info, *table.sparsity(), file, bytes);
+    tensor.constant = sparse_constant(info, *table.sparsity(), file, bytes, budget);
   } else if (!bytes.empty() || std::ranges::count(extents, 0) > 0) {
     tensor.constant = dense_constant(info, file, bytes);
   }

@@ -28,7 +28,7 @@ struct TensorEntry {
 };
 
 TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const schema::Model& model,
-                         const schema::Tensor& table);
+                         const schema::Tensor& table, ReadBudget& budget);
 
 /// Half-precision tensors are computed in float32.
 constexpr DataType computed_type(DataType type) {

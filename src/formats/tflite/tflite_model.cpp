@@ -10,22 +10,10 @@
 namespace tercel::tflite {
 namespace {
 
-/// Tables can share their strings and buffers, so a small file could ask for any number of copies.
-class TextCopier {
- public:
-  explicit TextCopier(const MappedFile& file) : bytes_left_(2 * file.bytes().size()) {}
-
-  std::string copy(std::string_view original) {
-    if (original.size() > bytes_left_) {
-      invalid("the file is damaged: its names and metadata are larger than the file itself");
-    }
-    bytes_left_ -= original.size();
-    return std::string(original);
-  }
-
- private:
-  size_t bytes_left_;
-};
+std::string copy(std::string_view original, ReadBudget& budget) {
+  budget.spend(original.size());
+  return std::string(original);
+}
 
 TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input) {
   TensorSpec spec{.type = tensor.type};
@@ -42,14 +30,14 @@ TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input) {
 }
 
 /// Callers go by name, so an empty or repeated one gets its position added.
-std::vector<TensorSpec> describe_ports(const Subgraph& graph, bool inputs, TextCopier& copier) {
+std::vector<TensorSpec> describe_ports(const Subgraph& graph, bool inputs, ReadBudget& budget) {
   const std::span<const int32_t> indices = inputs ? graph.inputs : graph.outputs;
   std::vector<TensorSpec> specs;
   std::set<std::string> taken = {""};
   std::vector<size_t> clashes;
   for (const int32_t index : indices) {
     TensorSpec spec = describe_tensor(graph.tensors[index], inputs);
-    spec.name = copier.copy(graph.tensors[index].name);
+    spec.name = copy(graph.tensors[index].name, budget);
     if (!taken.insert(spec.name).second) {
       clashes.push_back(specs.size());
     }
@@ -98,10 +86,10 @@ std::vector<OperatorUse> count_operators(const Program& program) {
 
 ModelDescription describe(const Program& program) {
   const schema::Model& model = *program.model;
-  TextCopier copier(*program.file);
+  ReadBudget budget(*program.file);
   ModelDescription description{.format = "tflite",
-                               .inputs = describe_ports(program.subgraphs.front(), /*inputs=*/true, copier),
-                               .outputs = describe_ports(program.subgraphs.front(), /*inputs=*/false, copier),
+                               .inputs = describe_ports(program.subgraphs.front(), /*inputs=*/true, budget),
+                               .outputs = describe_ports(program.subgraphs.front(), /*inputs=*/false, budget),
                                .properties = {{"version", std::to_string(model.version())}},
                                .operators = count_operators(program)};
   if (!view(model.description()).empty()) {
@@ -109,8 +97,8 @@ ModelDescription describe(const Program& program) {
   }
   for (const schema::Metadata* entry : tables(model.metadata())) {
     const std::span<const std::byte> bytes = buffer_bytes(*program.file, model, entry->buffer());
-    description.metadata[copier.copy(view(entry->name()))] =
-        copier.copy({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    description.metadata[copy(view(entry->name()), budget)] =
+        copy({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, budget);
   }
   return description;
 }
