@@ -148,7 +148,7 @@ ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParame
     leaves = count_nodes(level, leaves);
   }
   const size_t element_size = size_of(info.type);
-  if (checked_mul(leaves, static_cast<int64_t>(element_size)) != std::ssize(values)) {
+  if (checked_mul(leaves, static_cast<int64_t>(element_size)) > std::ssize(values)) {
     invalid("its buffer has {} bytes, but its sparse layout has {} {} values", values.size(), leaves,
             to_string(info.type));
   }

@@ -65,9 +65,10 @@ std::optional<Quantization> parse_quantization(const std::shared_ptr<const Mappe
 
 ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
                            std::span<const std::byte> bytes) {
-  if (bytes.size() != info.bytes()) {
+  if (bytes.size() < info.bytes()) {
     invalid("its buffer has {} bytes, but {} needs {}", bytes.size(), to_string(info), info.bytes());
   }
+  bytes = bytes.first(info.bytes());  // A writer may pad its buffers.
   if (info.type != DataType::Bool) {
     return mapped_constant(info, file, bytes);
   }
