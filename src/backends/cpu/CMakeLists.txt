@@ -1,0 +1,55 @@
+target_sources(tercel_objects PRIVATE
+  cpu_backend.cpp
+  kernel_sets.cpp
+  workloads/convolution.cpp
+  workloads/copies.cpp
+  workloads/depthwise_convolution.cpp
+  workloads/elementwise.cpp
+  workloads/gather.cpp
+  workloads/gemm_plan.cpp
+  workloads/indirect_convolution.cpp
+  workloads/matrix_product.cpp
+  workloads/normalization.cpp
+  workloads/pooling.cpp
+  workloads/reduction.cpp
+  workloads/resize.cpp
+  workloads/scalar_loops.cpp
+  workloads/strided_loop.cpp
+  workloads/transposed_convolution.cpp
+  workloads/weighted_layer.cpp
+  workloads/window_reader.cpp
+)
+
+# Compiles the kernels into the namespace `name`, with the tiles and the layer given, and adds them to `library`.
+function(add_kernel_set library name tiles layer)
+  set(objects tercel_kernels_${name})
+  add_library(${objects} OBJECT
+    kernels/blend.cpp
+    kernels/depthwise.cpp
+    kernels/elementwise.cpp
+    kernels/gemm.cpp
+    kernels/reduce.cpp
+    kernels/table.cpp
+    kernels/transpose.cpp
+  )
+  target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${objects} PRIVATE
+    TERCEL_SET=${name} TERCEL_SET_NAME="${name}" TERCEL_TILES=${tiles} TERCEL_LAYER="backends/cpu/simd/${layer}.h")
+  target_compile_options(${objects} PRIVATE -fno-math-errno ${ARGN})
+  target_link_libraries(${library} INTERFACE $<TARGET_OBJECTS:${objects}>)
+  add_dependencies(${library} ${objects})
+endfunction()
+
+add_kernel_set(tercel_objects generic kGenericTiles generic)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernel_set(tercel_objects avx2 kAvx2Tiles avx2 -mavx2 -mfma -mf16c)
+  add_kernel_set(tercel_objects avx512 kAvx512Tiles avx512 -mavx512f -mavx512dq -mfma)
+endif()
+
+if(TERCEL_BUILD_TESTS)
+  add_library(tercel_emulated_kernels STATIC emulated_kernels.cpp)
+  target_include_directories(tercel_emulated_kernels PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  # Vectors wider than the registers take long to optimise. They never cross an interface, so their ABI is no concern.
+  add_kernel_set(tercel_emulated_kernels emulated_avx2 kAvx2Tiles generic -O0 -Wno-psabi)
+  add_kernel_set(tercel_emulated_kernels emulated_avx512 kAvx512Tiles generic -O0 -Wno-psabi)
+endif()

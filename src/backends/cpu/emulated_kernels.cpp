@@ -1,0 +1,16 @@
+#include "backends/cpu/emulated_kernels.h"
+
+namespace tercel::cpu {
+
+namespace emulated_avx2 {
+extern const Kernels kKernels;
+}
+namespace emulated_avx512 {
+extern const Kernels kKernels;
+}
+
+std::vector<const Kernels*> emulated_kernels() {
+  return {&emulated_avx2::kKernels, &emulated_avx512::kKernels};
+}
+
+}  // namespace tercel::cpu

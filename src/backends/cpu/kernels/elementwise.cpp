@@ -1,0 +1,257 @@
+#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/vector_math.h"
+
+namespace tercel::cpu::TERCEL_SET {
+namespace {
+
+struct Coefficients {
+  Vec alpha;
+  Vec beta;
+};
+
+/// `Function` takes a vector, and the coefficients if it has any.
+template <auto Function>
+[[gnu::flatten]] void unary(const UnaryArgs& args) {
+  const Coefficients coefficients{splat(args.alpha), splat(args.beta)};
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    for_each_vector(args.columns, [&](int64_t column, auto lanes) {
+      const Vec x = load(input + column, lanes);
+      if constexpr (requires { Function(x); }) {
+        store(output + column, Function(x), lanes);
+      } else {
+        store(output + column, Function(x, coefficients), lanes);
+      }
+    });
+  }
+}
+
+Vec identity(Vec x) {
+  return x;
+}
+
+Vec neg(Vec x) {
+  return -x;
+}
+
+Vec sign(Vec x) {
+  return x > 0.0F ? splat(1) : x < 0.0F ? splat(-1) : x;
+}
+
+Vec clip(Vec x, Coefficients bounds) {
+  return clamp(x, bounds.alpha, bounds.beta);
+}
+
+Vec ceil(Vec x) {
+  return -floor(-x);
+}
+
+Vec reciprocal(Vec x) {
+  return 1.0F / x;
+}
+
+Vec square(Vec x) {
+  return x * x;
+}
+
+Vec cube(Vec x) {
+  return x * x * x;
+}
+
+Vec rsqrt(Vec x) {
+  return 1.0F / sqrt(x);
+}
+
+Vec prelu(Vec x, Vec slope) {
+  return x < 0.0F ? x * slope : x;
+}
+
+Vec leaky_relu(Vec x, Coefficients slope) {
+  return prelu(x, slope.alpha);
+}
+
+Vec elu(Vec x, Coefficients scale) {
+  return x < 0.0F ? scale.alpha * expm1(x) : x;
+}
+
+Vec sigmoid(Vec x) {
+  return 1.0F / (1.0F + quick_exp(-x));
+}
+
+Vec hard_sigmoid(Vec x, Coefficients line) {
+  return clamp(fma(x, line.alpha, line.beta), 0.0F, 1.0F);
+}
+
+Vec silu(Vec x) {
+  return x / (1.0F + quick_exp(-x));
+}
+
+Vec hard_swish(Vec x) {
+  return x * hard_sigmoid(x, {splat(1.0F / 6), splat(0.5F)});
+}
+
+Vec gelu(Vec x) {
+  const Vec tail = 0.5F * exp_from(exp_parts(max(splat(-88), log_erfc(abs(x) * 0.707106769F))));
+  return x * (x < 0.0F ? tail : 1.0F - tail);
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+Vec gelu_tanh(Vec x) {
+  constexpr float kFactor = -2 * 0.797884561F;
+  return x / (1.0F + quick_exp(x * polynomial(x * x, kFactor, kFactor * 0.044715F)));
+}
+
+Vec softplus(Vec x) {
+  return max(Vec{}, x) + log1p(quick_exp(-abs(x)));
+}
+
+// With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2). From x = 20 on that is 1.
+Vec mish(Vec x) {
+  const Vec e = quick_exp(min(splat(20), x));
+  const Vec n = e * (e + 2.0F);
+  return x * (n / (n + 2.0F));
+}
+
+Vec add(Vec a, Vec b) {
+  return a + b;
+}
+
+Vec sub(Vec a, Vec b) {
+  return a - b;
+}
+
+Vec mul(Vec a, Vec b) {
+  return a * b;
+}
+
+Vec div(Vec a, Vec b) {
+  return a / b;
+}
+
+template <auto Function, Repeated Operand>
+[[gnu::flatten]] void binary_rows(const BinaryArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* a = row_of(args.a, row);
+    const float* b = row_of(args.b, row);
+    float* output = row_of(args.output, row);
+    const Vec repeated = splat(Operand == Repeated::A ? *a : *b);
+    for_each_vector(args.columns, [&](int64_t column, auto lanes) {
+      const Vec left = Operand == Repeated::A ? repeated : load(a + column, lanes);
+      const Vec right = Operand == Repeated::B ? repeated : load(b + column, lanes);
+      store(output + column, Function(left, right), lanes);
+    });
+  }
+}
+
+template <auto Function>
+void binary(const BinaryArgs& args) {
+  switch (args.repeated) {
+    case Repeated::Neither:
+      return binary_rows<Function, Repeated::Neither>(args);
+    case Repeated::A:
+      return binary_rows<Function, Repeated::A>(args);
+    case Repeated::B:
+      return binary_rows<Function, Repeated::B>(args);
+  }
+}
+
+/// `Convert` takes one whole vector, so the last few elements go through buffers.
+template <typename From, typename To, void Convert(const From*, To*)>
+void cast(const void* input, void* output, int64_t count) {
+  const auto* source = static_cast<const From*>(input);
+  auto* target = static_cast<To*>(output);
+  for (; count >= kLanes; count -= kLanes, source += kLanes, target += kLanes) {
+    Convert(source, target);
+  }
+  if (count > 0) {
+    From last_source[kLanes] = {};
+    To last_target[kLanes];
+    __builtin_memcpy(last_source, source, count * sizeof(From));
+    Convert(last_source, last_target);
+    __builtin_memcpy(target, last_target, count * sizeof(To));
+  }
+}
+
+void byte_to_float(const uint8_t* source, float* target) {
+  store(target, from_bytes(source));
+}
+
+void half_to_float(const uint16_t* source, float* target) {
+  store(target, from_halves(source));
+}
+
+void float_to_half(const float* source, uint16_t* target) {
+  to_halves(target, load(source));
+}
+
+}  // namespace
+
+constinit const UnaryKernels kUnary{
+    .identity = unary<identity>,
+    .abs = unary<abs>,
+    .neg = unary<neg>,
+    .sign = unary<sign>,
+    .clamp = unary<clip>,
+    .ceil = unary<ceil>,
+    .floor = unary<floor>,
+    .round = unary<round>,
+    .reciprocal = unary<reciprocal>,
+    .square = unary<square>,
+    .cube = unary<cube>,
+    .sqrt = unary<sqrt>,
+    .rsqrt = unary<rsqrt>,
+    .exp = unary<exp>,
+    .log = unary<log>,
+    .erf = unary<erf>,
+    .tanh = unary<tanh>,
+    .leaky_relu = unary<leaky_relu>,
+    .elu = unary<elu>,
+    .sigmoid = unary<sigmoid>,
+    .hard_sigmoid = unary<hard_sigmoid>,
+    .silu = unary<silu>,
+    .hard_swish = unary<hard_swish>,
+    .gelu = unary<gelu>,
+    .gelu_tanh = unary<gelu_tanh>,
+    .softplus = unary<softplus>,
+    .mish = unary<mish>,
+};
+
+constinit const BinaryKernels kBinary{
+    .add = binary<add>,
+    .sub = binary<sub>,
+    .mul = binary<mul>,
+    .div = binary<div>,
+    .max = binary<maximum>,
+    .min = binary<minimum>,
+    .prelu = binary<prelu>,
+};
+
+constinit const CastKernels kCast{
+    .byte_to_float = cast<uint8_t, float, byte_to_float>,
+    .half_to_float = cast<uint16_t, float, half_to_float>,
+    .float_to_half = cast<float, uint16_t, float_to_half>,
+};
+
+void finish(int64_t rows, int64_t columns, Rows<float> sums, const Ending& ending) {
+  const Activation& activation = ending.activation;
+  const Rows<const float> values{sums.data, sums.stride};
+  const auto activate = [&](Rows<float> output) {
+    activation.kernel({rows, columns, values, output, activation.alpha, activation.beta});
+  };
+  const auto add_residual = [&](Rows<float> output) {
+    binary<add>({rows, columns, values, ending.residual, output, Repeated::Neither});
+  };
+
+  if (ending.residual.data == nullptr) {
+    activate(ending.output);
+  } else if (activation.before_residual) {
+    activate(sums);
+    add_residual(ending.output);
+  } else {
+    add_residual(sums);
+    activate(ending.output);
+  }
+}
+
+}  // namespace tercel::cpu::TERCEL_SET

@@ -1,0 +1,33 @@
+#pragma once
+
+// What each file of kernels gives to its set's table, and to the other files.
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/simd.h"
+
+namespace tercel::cpu::TERCEL_SET {
+
+extern const UnaryKernels kUnary;
+extern const BinaryKernels kBinary;
+extern const CastKernels kCast;
+extern const ReduceKernels kReduce;
+extern const Kernels kKernels;
+
+void finish(int64_t rows, int64_t columns, Rows<float> sums, const Ending& ending);
+void gemm(const GemmArgs& args);
+DepthwiseKernel find_depthwise(int64_t width, int64_t stride);
+void blend(const BlendArgs& args);
+void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
+
+template <typename T>
+T* row_of(Rows<T> rows, int64_t row) {
+  return rows.data + row * rows.stride;
+}
+
+/// The rows from this position on. Absent rows stay absent.
+template <typename T>
+Rows<T> from(Rows<T> rows, int64_t row, int64_t column) {
+  return {rows.data != nullptr ? row_of(rows, row) + column : nullptr, rows.stride};
+}
+
+}  // namespace tercel::cpu::TERCEL_SET

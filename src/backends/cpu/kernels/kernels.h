@@ -1,0 +1,169 @@
+#pragma once
+
+// What workloads see of the kernels. The files in this folder are compiled once for each instruction set, so they
+// share only plain data with the rest of the library: of an inline function or a standard library template, the linker
+// could keep the AVX-512 copy for everyone.
+//
+// Strides count elements. A kernel touches no memory outside the rows that it is given, nor between them.
+
+#include <cstdint>
+
+#include "backends/cpu/simd/tiles.h"
+
+namespace tercel::cpu {
+
+template <typename T>
+struct Rows {
+  T* data;
+  int64_t stride;
+};
+
+/// The output may be the input.
+struct UnaryArgs {
+  int64_t rows;
+  int64_t columns;
+  Rows<const float> input;
+  Rows<float> output;
+  float alpha;
+  float beta;
+};
+using UnaryKernel = void (*)(const UnaryArgs&);
+
+struct UnaryKernels {
+  UnaryKernel identity, abs, neg, sign, clamp, ceil, floor, round, reciprocal, square, cube, sqrt, rsqrt, exp, log, erf,
+      tanh, leaky_relu, elu, sigmoid, hard_sigmoid, silu, hard_swish, gelu, gelu_tanh, softplus, mish;
+};
+
+/// Which operand has one value for a whole row.
+enum class Repeated : uint8_t { Neither, A, B };
+
+/// The output may be an operand that is not repeated.
+struct BinaryArgs {
+  int64_t rows;
+  int64_t columns;
+  Rows<const float> a;
+  Rows<const float> b;
+  Rows<float> output;
+  Repeated repeated;
+};
+using BinaryKernel = void (*)(const BinaryArgs&);
+
+struct BinaryKernels {
+  BinaryKernel add, sub, mul, div, max, min, prelu;
+};
+
+using CastKernel = void (*)(const void* input, void* output, int64_t count);
+
+struct CastKernels {
+  CastKernel byte_to_float, half_to_float, float_to_half;
+};
+
+struct Activation {
+  UnaryKernel kernel;
+  float alpha;
+  float beta;
+  bool is_clamp;  ///< From alpha to beta, which a tile does in its registers.
+  bool before_residual;
+};
+
+/// What becomes of the sums of a convolution or matrix product. The bias and the residual may be null.
+struct Ending {
+  const float* bias;
+  Rows<const float> residual;
+  Rows<float> output;
+  Activation activation;
+};
+
+/// Applies all of an ending but its bias, overwriting the sums. The output may be the sums or the residual.
+using FinishKernel = void (*)(int64_t rows, int64_t columns, Rows<float> sums, const Ending& ending);
+
+/// A layer's input as a table of pointers to pixels, so that kernels know nothing of strides, dilation or padding.
+/// Each segment, or row of the table, meets its own part of the weights.
+struct Segments {
+  int64_t count;
+  Rows<const float* const> pixels;
+  const int64_t* parts;  ///< For each segment, which part that is.
+};
+
+constexpr int64_t kMaxGemmRows = 96;
+
+/// Row r of the left operand is `depth` floats from `input.pixels[s][r] + offset`, for each segment s in turn.
+/// The weights are panels of [panel_depth, lanes * gemm_vectors], and the last has only as many vectors as it needs.
+/// The output may be the residual.
+struct GemmArgs {
+  int64_t rows;  ///< At most kMaxGemmRows.
+  int64_t columns;
+  int64_t depth;
+  Segments input;
+  int64_t offset;
+  const float* weights;
+  int64_t panel_depth;
+  Ending ending;
+};
+
+/// Output pixel p takes `width` pixels of each segment, from p * stride on; the kernel's choice sets those two. The
+/// table must reach to the end of a last whole tile. The weights are panels of [taps, lanes].
+struct DepthwiseArgs {
+  int64_t pixels;
+  int64_t channels;
+  Segments input;
+  const float* weights;
+  int64_t taps;
+  Ending ending;
+};
+using DepthwiseKernel = void (*)(const DepthwiseArgs&);
+
+/// Each row of the output is the reduction, from `initial`, of a box of input pixels, divided by `divisor`.
+struct ReduceArgs {
+  int64_t rows;
+  int64_t channels;
+  Rows<const float> input;  ///< The first pixel of each box.
+  int64_t extents[3];
+  int64_t strides[3];
+  Rows<float> output;
+  float initial;
+  float divisor;
+};
+using ReduceKernel = void (*)(const ReduceArgs&);
+
+struct Reducer {
+  ReduceKernel pixels;
+  ReduceKernel floats;  ///< For one channel, and a box that is `extents[2]` neighbouring floats.
+};
+
+struct ReduceKernels {
+  Reducer sum, sum_of_squares, product, max, min;
+
+  // Along each row. Alpha is epsilon.
+  UnaryKernel softmax, log_softmax, normalize, rms_normalize;
+};
+
+/// Each row of the output is a weighted sum of `taps` runs of the input.
+struct BlendArgs {
+  int64_t rows;
+  int64_t columns;
+  int64_t taps;
+  const float* input;
+  const int64_t* offsets;  ///< [rows, taps]
+  const float* weights;    ///< [rows, taps]
+  Rows<float> output;
+};
+
+/// Moves the bits of four-byte elements. The rows and columns are the output's.
+using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
+
+struct Kernels {
+  const char* name;
+  Tiles tiles;
+  const UnaryKernels& unary;
+  const BinaryKernels& binary;
+  const CastKernels& cast;
+  const ReduceKernels& reduce;
+  FinishKernel finish;
+  void (*gemm)(const GemmArgs&);
+  DepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);  ///< Null if there is none; 1 and 1 always has one.
+  void (*blend)(const BlendArgs&);
+  TransposeKernel transpose;
+};
+
+}  // namespace tercel::cpu

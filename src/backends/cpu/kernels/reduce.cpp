@@ -1,0 +1,177 @@
+#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/vector_math.h"
+
+namespace tercel::cpu::TERCEL_SET {
+namespace {
+
+// Independent totals, to hide the latency of combining.
+constexpr int kChains = 4;
+
+// A reduction combines a total with each value's term.
+struct OfValues {
+  static Vec term(Vec x) { return x; }
+};
+
+struct Sum : OfValues {
+  static constexpr float kIdentity = 0;
+  static Vec combine(Vec a, Vec b) { return a + b; }
+};
+
+struct SumOfSquares : Sum {
+  static Vec term(Vec x) { return x * x; }
+};
+
+struct Product : OfValues {
+  static constexpr float kIdentity = 1;
+  static Vec combine(Vec a, Vec b) { return a * b; }
+};
+
+struct Max : OfValues {
+  static constexpr float kIdentity = -kInfinity;
+  static Vec combine(Vec a, Vec b) { return maximum(a, b); }
+};
+
+struct Min : OfValues {
+  static constexpr float kIdentity = kInfinity;
+  static Vec combine(Vec a, Vec b) { return minimum(a, b); }
+};
+
+/// Leaves the reduction of all the lanes in each lane.
+template <typename Op>
+Vec across_lanes(Vec x) {
+  TERCEL_UNROLL
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    Vec partner{};
+    TERCEL_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) {
+      partner[lane] = x[lane ^ distance];
+    }
+    x = Op::combine(x, partner);
+  }
+  return x;
+}
+
+/// Reduces the `count` values that `read(index, lanes)` gives, into every lane.
+template <typename Op, typename Read>
+Vec fold(int64_t count, Read read) {
+  Vec total = splat(Op::kIdentity);
+  int64_t index = 0;
+  for (; index + kChains * kLanes <= count; index += kChains * kLanes) {
+    const auto term = [&](int vector) { return Op::term(read(index + vector * kLanes, Whole{})); };
+    total = Op::combine(total, Op::combine(Op::combine(term(0), term(1)), Op::combine(term(2), term(3))));
+  }
+  for (; index + kLanes <= count; index += kLanes) {
+    total = Op::combine(total, Op::term(read(index, Whole{})));
+  }
+  if (index < count) {
+    const Part part{static_cast<int>(count - index)};
+    total = lane_numbers() < part.count ? Op::combine(total, Op::term(read(index, part))) : total;
+  }
+  return across_lanes<Op>(total);
+}
+
+template <typename Op>
+Vec fold_row(const float* row, int64_t count) {
+  return fold<Op>(count, [&](int64_t index, auto lanes) { return load(row + index, lanes); });
+}
+
+template <typename Op>
+[[gnu::flatten]] void reduce_floats(const ReduceArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const Vec total = Op::combine(splat(args.initial), fold_row<Op>(row_of(args.input, row), args.extents[2]));
+    *row_of(args.output, row) = total[0] / args.divisor;
+  }
+}
+
+template <typename Op, int Vectors, typename Lanes>
+void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lanes lanes) {
+  Vec totals[Vectors];
+  TERCEL_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    totals[vector] = splat(args.initial);
+  }
+  for (int64_t z = 0; z < args.extents[0]; ++z) {
+    for (int64_t y = 0; y < args.extents[1]; ++y) {
+      const float* pixel = corner + z * args.strides[0] + y * args.strides[1];
+      for (int64_t x = 0; x < args.extents[2]; ++x, pixel += args.strides[2]) {
+        TERCEL_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector) {
+          totals[vector] = Op::combine(totals[vector], Op::term(load(pixel + vector * kLanes, lanes)));
+        }
+      }
+    }
+  }
+  const float divisor = args.divisor;
+  TERCEL_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    store(output + vector * kLanes, divisor == 1 ? totals[vector] : totals[vector] / divisor, lanes);
+  }
+}
+
+template <typename Op>
+[[gnu::flatten]] void reduce_pixels(const ReduceArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* corner = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    int64_t left = args.channels;
+    for (; left >= kChains * kLanes; left -= kChains * kLanes, corner += kChains * kLanes, output += kChains * kLanes) {
+      reduce_box<Op, kChains>(args, corner, output, Whole{});
+    }
+    for_each_vector(left, [&](int64_t at, auto lanes) { reduce_box<Op, 1>(args, corner + at, output + at, lanes); });
+  }
+}
+
+template <typename Op>
+constexpr Reducer kReducer{reduce_pixels<Op>, reduce_floats<Op>};
+
+template <bool Logarithm>
+[[gnu::flatten]] void softmax(const UnaryArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    const Vec largest = fold_row<Max>(input, args.columns);
+    const Vec sum = fold<Sum>(args.columns, [&](int64_t at, auto lanes) {
+      const Vec power = quick_exp(load(input + at, lanes) - largest);
+      if constexpr (!Logarithm) {
+        store(output + at, power, lanes);
+      }
+      return power;
+    });
+    const Vec scale = Logarithm ? log(sum) : 1.0F / sum;
+    for_each_vector(args.columns, [&](int64_t at, auto lanes) {
+      store(output + at, Logarithm ? (load(input + at, lanes) - largest) - scale : load(output + at, lanes) * scale,
+            lanes);
+    });
+  }
+}
+
+// The variance takes a pass of its own, since mean(x^2) - mean(x)^2 cancels when the mean is large.
+template <bool SubtractMean>
+[[gnu::flatten]] void normalize(const UnaryArgs& args) {
+  const auto count = static_cast<float>(args.columns);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    const Vec mean = SubtractMean ? fold_row<Sum>(input, args.columns) / count : Vec{};
+    const auto centred = [&](int64_t at, auto lanes) { return load(input + at, lanes) - mean; };
+    const Vec scale = 1.0F / sqrt(fold<SumOfSquares>(args.columns, centred) / count + args.alpha);
+    for_each_vector(args.columns,
+                    [&](int64_t at, auto lanes) { store(output + at, centred(at, lanes) * scale, lanes); });
+  }
+}
+
+}  // namespace
+
+constinit const ReduceKernels kReduce{
+    .sum = kReducer<Sum>,
+    .sum_of_squares = kReducer<SumOfSquares>,
+    .product = kReducer<Product>,
+    .max = kReducer<Max>,
+    .min = kReducer<Min>,
+    .softmax = softmax<false>,
+    .log_softmax = softmax<true>,
+    .normalize = normalize<true>,
+    .rms_normalize = normalize<false>,
+};
+
+}  // namespace tercel::cpu::TERCEL_SET

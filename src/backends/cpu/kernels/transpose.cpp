@@ -1,0 +1,90 @@
+#include "backends/cpu/kernels/entry_points.h"
+
+namespace tercel::cpu::TERCEL_SET {
+namespace {
+
+// Memory limits a transpose, so blocks of 4 x 4, which every instruction set has, are enough.
+constexpr int kSide = 4;
+using Quad = float __attribute__((vector_size(kSide * sizeof(float))));
+
+// One cache line of each input row is used up before the next is begun.
+constexpr int64_t kBandRows = 16;
+
+/// Reads four elements of each of `Loads` rows, and writes four of each of `Stores` rows.
+template <int Loads, int Stores>
+void transpose_block(const float* input, int64_t input_stride, float* output, int64_t output_stride) {
+  Quad in[kSide] = {};
+  TERCEL_UNROLL
+  for (int row = 0; row < Loads; ++row) {
+    __builtin_memcpy(&in[row], input + row * input_stride, sizeof(Quad));
+  }
+  const auto low = [](Quad a, Quad b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto high = [](Quad a, Quad b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  const Quad half[kSide] = {low(in[0], in[2]), low(in[1], in[3]), high(in[0], in[2]), high(in[1], in[3])};
+  const Quad out[kSide] = {low(half[0], half[1]), high(half[0], half[1]), low(half[2], half[3]),
+                           high(half[2], half[3])};
+  TERCEL_UNROLL
+  for (int row = 0; row < Stores; ++row) {
+    __builtin_memcpy(output + row * output_stride, &out[row], sizeof(Quad));
+  }
+}
+
+void transpose_elements(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      __builtin_memcpy(row_of(output, row) + column, row_of(input, column) + row, sizeof(float));
+    }
+  }
+}
+
+/// Planes to dense pixels of 2 or 3 channels. Each store spills into the next pixel, so the last is left out.
+template <int Channels>
+void interleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
+  int64_t pixel = 0;
+  for (; pixel + kSide < pixels; pixel += kSide) {
+    transpose_block<Channels, kSide>(input.data + pixel, input.stride, output.data + pixel * Channels, Channels);
+  }
+  transpose_elements(pixels - pixel, Channels, from(input, 0, pixel), from(output, pixel, 0));
+}
+
+/// The reverse, in which the loads spill.
+template <int Channels>
+void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
+  int64_t pixel = 0;
+  for (; pixel + kSide < pixels; pixel += kSide) {
+    transpose_block<kSide, Channels>(input.data + pixel * Channels, Channels, output.data + pixel, output.stride);
+  }
+  transpose_elements(Channels, pixels - pixel, from(input, pixel, 0), from(output, 0, pixel));
+}
+
+}  // namespace
+
+[[gnu::flatten]] void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output) {
+  if ((columns == 2 || columns == 3) && output.stride == columns) {
+    return columns == 2 ? interleave<2>(rows, input, output) : interleave<3>(rows, input, output);
+  }
+  if ((rows == 2 || rows == 3) && input.stride == rows) {
+    return rows == 2 ? deinterleave<2>(columns, input, output) : deinterleave<3>(columns, input, output);
+  }
+
+  const int64_t whole_rows = rows / kSide * kSide;
+  const int64_t whole_columns = columns / kSide * kSide;
+  for (int64_t band = 0; band < whole_rows; band += kBandRows) {
+    const int64_t band_end = smaller(band + kBandRows, whole_rows);
+    for (int64_t column = 0; column < whole_columns; column += kSide) {
+      for (int64_t row = band; row < band_end; row += kSide) {
+        transpose_block<kSide, kSide>(row_of(input, column) + row, input.stride, row_of(output, row) + column,
+                                      output.stride);
+      }
+    }
+  }
+  if (whole_columns < columns) {
+    transpose_elements(whole_rows, columns - whole_columns, from(input, whole_columns, 0),
+                       from(output, 0, whole_columns));
+  }
+  if (whole_rows < rows) {
+    transpose_elements(rows - whole_rows, columns, from(input, 0, whole_rows), from(output, whole_rows, 0));
+  }
+}
+
+}  // namespace tercel::cpu::TERCEL_SET

@@ -1,0 +1,57 @@
+#include <array>
+
+#include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/weighted_layer.h"
+#include "core/errors.h"
+
+namespace tercel::cpu {
+namespace {
+
+struct Method {
+  std::string_view name;
+  std::string_view needs;
+  bool (*is_valid)(const WindowGeometry& geometry, int64_t groups);
+  Offer (*offer)(const Request&, const ConvolutionDescriptor&, const WindowGeometry&);
+};
+
+bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
+  return groups == geometry.input_channels && groups == geometry.output_channels;
+}
+
+// The first that is valid is the default.
+constexpr std::array<Method, 3> kMethods{{
+    {kDepthwise, "one input and one output channel in each group", is_depthwise, offer_depthwise},
+    {kPointwise, "a kernel and a stride of 1, and no padding",
+     [](const WindowGeometry& geometry, int64_t) { return is_pointwise(geometry); }, offer_pointwise},
+    {kIndirectGemm, "nothing", [](const WindowGeometry&, int64_t) { return true; }, offer_indirect},
+}};
+
+/// Such groups are as well run as convolutions of their own, on views of the input and the output.
+bool has_wide_groups(const WindowGeometry& geometry, int64_t groups) {
+  return groups >= 2 && groups <= 8 && std::min(geometry.input_channels, geometry.output_channels) >= 32 * groups;
+}
+
+}  // namespace
+
+Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
+  if (auto refusal = check_layer(request, convolution.epilogue)) {
+    return *refusal;
+  }
+  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  if (request.method.empty() && has_wide_groups(geometry, convolution.groups)) {
+    return Refusal{text("its {} groups are wide enough to run as separate convolutions", convolution.groups)};
+  }
+  for (const Method& method : kMethods) {
+    const bool requested = request.method == method.name;
+    if ((requested || request.method.empty()) && method.is_valid(geometry, convolution.groups)) {
+      return method.offer(request, convolution, geometry);
+    }
+    if (requested) {
+      return Refusal{text("the method {} needs {}", quote(method.name), method.needs)};
+    }
+  }
+  return Refusal{text("it has no convolution method {}, only {}", quote(request.method),
+                      join(kMethods, [](const Method& method) { return method.name; }))};
+}
+
+}  // namespace tercel::cpu

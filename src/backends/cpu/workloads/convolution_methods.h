@@ -1,0 +1,27 @@
+#pragma once
+
+// The ways to run a convolution. Each is offered only where it is valid.
+
+#include <string_view>
+
+#include "backends/cpu/workloads/offers.h"
+#include "graph/window.h"
+
+namespace tercel::cpu {
+
+constexpr std::string_view kPointwise = "pointwise";
+constexpr std::string_view kIndirectGemm = "indirect_gemm";
+constexpr std::string_view kDepthwise = "depthwise";
+
+/// Whether each output pixel reads only the input pixel in the same place.
+inline bool is_pointwise(const WindowGeometry& geometry) {
+  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
+  });
+}
+
+Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+
+}  // namespace tercel::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/cpu/workloads/weighted_layer.h"
+
+namespace tercel::cpu {
+
+/// A block of rows times a range of panels, which may span groups. Columns count across all groups.
+struct GemmTask {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+};
+
+/// Cuts a product into tasks, by its shape alone. Tasks that follow one another share their rows.
+class GemmPlan {
+ public:
+  /// `columns` is for each group.
+  GemmPlan(const Kernels& kernels, int64_t rows, int64_t groups, int64_t depth, int64_t columns);
+
+  const Kernels& kernels() const { return *kernels_; }
+  const PanelLayout& layout() const { return layout_; }
+  int64_t tasks() const { return ceil_div(rows_, block_rows_) * ranges_; }
+  GemmTask task(int64_t index) const;
+
+  /// No task has more.
+  int64_t block_rows() const { return block_rows_; }
+  int64_t block_columns() const { return range_panels_ * layout_.width; }
+
+  /// Each segment is `depth` long, and each group reads the next `depth` floats of the input's pixels. The input and
+  /// the ending start at the task's first row, and the ending at its first column too.
+  void run(const GemmTask& task, const Segments& input, int64_t depth, const float* weights,
+           const Ending& ending) const;
+
+ private:
+  int64_t column_of(int64_t panel) const;
+
+  const Kernels* kernels_;
+  PanelLayout layout_;
+  int64_t rows_;
+  int64_t block_rows_;
+  int64_t range_panels_;
+  int64_t ranges_;
+};
+
+}  // namespace tercel::cpu

@@ -1,0 +1,78 @@
+#include <numeric>
+#include <vector>
+
+#include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/gemm_plan.h"
+#include "backends/cpu/workloads/window_reader.h"
+
+namespace tercel::cpu {
+namespace {
+
+// Below this a segment for each tap is so short that changing segments takes much of the time.
+constexpr int64_t kFewChannels = 32;
+
+/// Whether a line of the kernel is best read as one segment. That also needs an input without gaps.
+bool joins_taps(const WindowGeometry& geometry, int64_t groups) {
+  return geometry.input_channels < kFewChannels && groups == 1 && geometry.axes[2].dilation == 1;
+}
+
+/// A product whose left operand is never built: each task makes a table of pointers to its rows' taps.
+class IndirectConvolution final : public BaseWorkload<ConvolutionQueueDescriptor> {
+ public:
+  IndirectConvolution(Queue queue, const WindowGeometry& geometry, const GemmPlan& plan, ThreadScratch scratch)
+      : BaseWorkload(std::move(queue)),
+        geometry_(geometry),
+        plan_(plan),
+        scratch_(scratch),
+        joined_(joins_taps(geometry, data_.parameters.groups) &&
+                data_.inputs.front()->row_stride() == geometry.input_channels),
+        zeros_(geometry.input_channels * (joined_ ? geometry.axes[2].kernel : 1)),
+        parts_(geometry.taps() / (joined_ ? geometry.axes[2].kernel : 1)) {
+    std::iota(parts_.begin(), parts_.end(), 0);
+  }
+
+  void execute(IScheduler& scheduler) override {
+    const WindowReader reader(geometry_, read_rows(data_.inputs.front()), zeros_.data());
+    const float* weights = packed_weights(data_);
+    const Ending ending = ending_of(data_, data_.parameters.epilogue, plan_.kernels());
+    const auto segments = static_cast<int64_t>(parts_.size());
+
+    scheduler.parallel_for(plan_.tasks(), [&](int64_t index, int thread) {
+      const GemmTask task = plan_.task(index);
+      const Rows<const float*> table{scratch_.of<const float*>(data_, thread), task.rows};
+      if (joined_) {
+        auto* patches = reinterpret_cast<float*>(rows_from(table, segments).data);
+        reader.point_at_lines(table, task.first_row, task.rows, patches);
+      } else {
+        reader.point_at_taps(table, task.first_row, task.rows);
+      }
+      plan_.run(task, {segments, {table.data, table.stride}, parts_.data()}, plan_.layout().depth / segments, weights,
+                ending_from(ending, task.first_row, task.first_column));
+    });
+  }
+
+ private:
+  WindowGeometry geometry_;
+  GemmPlan plan_;
+  ThreadScratch scratch_;
+  bool joined_;
+  std::vector<float> zeros_;
+  std::vector<int64_t> parts_;
+};
+
+}  // namespace
+
+Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry) {
+  const int64_t groups = convolution.groups;
+  const int64_t depth = geometry.taps() * (geometry.input_channels / groups);
+  const GemmPlan plan(request.kernels(), geometry.batch * geometry.output_pixels(), groups, depth,
+                      geometry.output_channels / groups);
+  const int64_t patch_floats = joins_taps(geometry, groups) ? depth : 0;
+  const ThreadScratch scratch(plan.block_rows() * (geometry.taps() * sizeof(float*) + patch_floats * sizeof(float)));
+
+  Offer offer = offer_of<IndirectConvolution>(kIndirectGemm, convolution, geometry, plan, scratch);
+  offer.scratch_bytes = scratch.total_bytes(request.target);
+  return over_residual(with_panels(std::move(offer), request.kernels(), plan.layout()), request.node);
+}
+
+}  // namespace tercel::cpu

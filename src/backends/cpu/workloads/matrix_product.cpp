@@ -1,0 +1,97 @@
+#include <array>
+
+#include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/gemm_plan.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// The leading axes of a product's operands and result, which broadcast. They are empty for a single product.
+struct Batch {
+  Shape a = {};
+  Shape b = {};
+  Shape output = {};
+
+  /// Which of an operand's matrices goes into this matrix of the output.
+  int64_t source(const Shape& operand, int64_t matrix) const {
+    int64_t index = 0;
+    int64_t stride = 1;
+    for (size_t axis = output.size(); axis-- > 0; matrix /= output[axis]) {
+      index += operand[axis] == 1 ? 0 : matrix % output[axis] * stride;
+      stride *= operand[axis];
+    }
+    return index;
+  }
+};
+
+/// Multiplies rows that lie evenly apart: a MatMul, or a pointwise convolution.
+template <typename QD>
+class MatrixProduct final : public BaseWorkload<QD> {
+ public:
+  MatrixProduct(QD queue, const GemmPlan& plan, int64_t rows, const Batch& batch)
+      : BaseWorkload<QD>(std::move(queue)), plan_(plan), rows_(rows), batch_(batch) {}
+
+  void execute(IScheduler& scheduler) override {
+    const QD& queue = this->data_;
+    const Rows<const float> input = read_rows(queue.inputs.front());
+    const float* weights = packed_weights(queue);
+    const Ending ending = ending_of(queue, queue.parameters.epilogue, plan_.kernels());
+    const int64_t tasks = plan_.tasks();
+
+    scheduler.parallel_for(element_count(batch_.output) * tasks, [&](int64_t index, int) {
+      const int64_t matrix = index / tasks;
+      const GemmTask task = plan_.task(index % tasks);
+      const int64_t first_row = batch_.source(batch_.a, matrix) * rows_ + task.first_row;
+      std::array<const float*, kMaxGemmRows> pointers;
+      for (int64_t row = 0; row < task.rows; ++row) {
+        pointers[row] = input.data + (first_row + row) * input.stride;
+      }
+      const int64_t only_part = 0;
+      plan_.run(task, {1, {pointers.data(), 0}, &only_part}, plan_.layout().depth,
+                weights + plan_.layout().offset(batch_.source(batch_.b, matrix)),
+                ending_from(ending, matrix * rows_ + task.first_row, task.first_column));
+    });
+  }
+
+ private:
+  GemmPlan plan_;
+  int64_t rows_;
+  Batch batch_;
+};
+
+template <typename D>
+Offer offer_product(const Request& request, std::string_view method, const D& descriptor, int64_t groups,
+                    const Batch& batch, WeightOrder order) {
+  const TensorInfo& output = request.output();
+  const int64_t rows = output.elements() / output.channels() / element_count(batch.output);
+  const GemmPlan plan(request.kernels(), rows, groups, request.input().channels() / groups, output.channels() / groups);
+  PanelLayout layout = plan.layout();
+  layout.groups *= element_count(batch.b);
+  Offer offer = offer_of<MatrixProduct<typename D::Queue>>(method, descriptor, plan, rows, batch);
+  return over_residual(with_panels(std::move(offer), request.kernels(), layout, order), request.node);
+}
+
+Shape leading_axes(const TensorInfo& info) {
+  return {info.shape.begin(), info.shape.end() - 2};
+}
+
+}  // namespace
+
+Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry&) {
+  return offer_product(request, kPointwise, convolution, convolution.groups, {}, WeightOrder::ColumnsByDepth);
+}
+
+Answer offer(const Request& request, const MatMulDescriptor& product) {
+  if (auto refusal = check_layer(request, product.epilogue)) {
+    return *refusal;
+  }
+  // With one b, all of a's matrices are one tall one.
+  Batch batch;
+  if (const Shape b = leading_axes(request.input(1)); element_count(b) > 1) {
+    batch = {leading_axes(request.input(0)), b, leading_axes(request.output())};
+  }
+  return offer_product(request, "gemm", product, 1, batch,
+                       product.transpose_b ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns);
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,123 @@
+#pragma once
+
+// The offer of each operation that the backend runs, and what they are written with.
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/kernels/kernels.h"
+#include "core/arithmetic.h"
+#include "tercel/sdk/graph.h"
+
+namespace tercel::cpu {
+
+/// A node to answer for.
+struct Request {
+  const Graph& graph;
+  const Node& node;
+  std::string_view method;  ///< Matters only where there is a choice: the backend refuses an offer of another.
+  Target target;
+
+  const TensorInfo& input(size_t index = 0) const { return graph.info(node.inputs[index]); }
+  const TensorInfo& output() const { return graph.info(node.outputs.front()); }
+  const Kernels& kernels() const { return target.kernels; }
+
+  /// For an operation that has no kernel for the first input's type.
+  Refusal refuse_type() const;
+};
+
+Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary);
+Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary);
+Answer offer(const Request& request, const ComparisonDescriptor& comparison);
+Answer offer(const Request& request, const SelectDescriptor& select);
+Answer offer(const Request& request, const CastDescriptor& cast);
+Answer offer(const Request& request, const CopyDescriptor& copy);
+Answer offer(const Request& request, const ReshapeDescriptor& reshape);
+Answer offer(const Request& request, const TransposeDescriptor& transpose);
+Answer offer(const Request& request, const SliceDescriptor& slice);
+Answer offer(const Request& request, const SplitDescriptor& split);
+Answer offer(const Request& request, const ConcatDescriptor& concat);
+Answer offer(const Request& request, const BroadcastDescriptor& broadcast);
+Answer offer(const Request& request, const PadDescriptor& pad);
+Answer offer(const Request& request, const GatherDescriptor& gather);
+Answer offer(const Request& request, const GatherElementsDescriptor& gather);
+Answer offer(const Request& request, const GatherNdDescriptor& gather);
+Answer offer(const Request& request, const ConvolutionDescriptor& convolution);
+Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution);
+Answer offer(const Request& request, const MatMulDescriptor& product);
+Answer offer(const Request& request, const PoolingDescriptor& pooling);
+Answer offer(const Request& request, const ResizeDescriptor& resize);
+Answer offer(const Request& request, const ReduceDescriptor& reduce);
+Answer offer(const Request& request, const ArgReduceDescriptor& reduce);
+Answer offer(const Request& request, const SoftmaxDescriptor& softmax);
+Answer offer(const Request& request, const NormalizeDescriptor& normalize);
+
+/// An offer to build `Workload(queue descriptor, arguments...)`. The arguments are copied.
+template <typename Workload, typename... Arguments>
+Offer offer_of(std::string_view method, const typename Workload::Queue::Parameters& parameters,
+               Arguments... arguments) {
+  return {.method = std::string(method),
+          .make_workload = [parameters, arguments...](QueueDescriptor handles) -> std::unique_ptr<IWorkload> {
+            return std::make_unique<Workload>(make_queue_descriptor(std::move(handles), parameters), arguments...);
+          }};
+}
+
+/// Lets the outputs and `inputs` have gaps between their rows.
+inline Offer with_gaps(Offer offer, InputSet inputs = InputSet::all()) {
+  offer.strided_inputs = inputs;
+  offer.strided_outputs = true;
+  return offer;
+}
+
+/// Null rows for an absent input.
+inline Rows<const float> read_rows(const ITensorHandle* handle) {
+  return handle != nullptr ? Rows<const float>{handle->data<float>(), handle->row_stride()} : Rows<const float>{};
+}
+
+inline Rows<float> write_rows(ITensorHandle* handle) {
+  return {handle->mutable_data<float>(), handle->row_stride()};
+}
+
+/// The rows from this position on. Absent rows stay absent.
+template <typename T>
+Rows<T> rows_from(Rows<T> rows, int64_t row, int64_t column = 0) {
+  return {rows.data != nullptr ? rows.data + row * rows.stride + column : nullptr, rows.stride};
+}
+
+/// Scratch of one size for each thread, on cache lines of its own.
+class ThreadScratch {
+ public:
+  explicit ThreadScratch(int64_t bytes) : bytes_(round_up(bytes, 64)) {}
+
+  size_t total_bytes(const Target& target) const { return static_cast<size_t>(checked_mul(bytes_, target.threads)); }
+
+  template <typename T>
+  T* of(const QueueDescriptor& queue, int thread) const {
+    return reinterpret_cast<T*>(static_cast<std::byte*>(queue.scratch->map_for_writing()) + thread * bytes_);
+  }
+
+ private:
+  int64_t bytes_;
+};
+
+/// A few microseconds of loads and stores: enough to pay for a task, and few enough to share out evenly.
+constexpr int64_t kElementsPerTask = int64_t{1} << 14;
+
+inline int64_t items_per_task(int64_t elements_per_item) {
+  return std::max<int64_t>(kElementsPerTask / std::max<int64_t>(elements_per_item, 1), 1);
+}
+
+/// Shares out `count` items by calling `work(first, end, thread)`.
+template <typename Work>
+void for_each_range(IScheduler& scheduler, int64_t count, int64_t elements_per_item, const Work& work) {
+  const int64_t step = items_per_task(elements_per_item);
+  scheduler.parallel_for(ceil_div(count, step), [&](int64_t task, int thread) {
+    work(task * step, std::min(task * step + step, count), thread);
+  });
+}
+
+}  // namespace tercel::cpu

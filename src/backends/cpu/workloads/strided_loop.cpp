@@ -1,0 +1,134 @@
+#include "backends/cpu/workloads/strided_loop.h"
+
+#include <algorithm>
+
+#include "backends/cpu/workloads/loop_workload.h"
+
+namespace tercel::cpu {
+namespace {
+
+// Enough for a block to use whole cache lines of the input.
+constexpr int64_t kTransposeRows = 64;
+
+bool continues(const LoopAxis& outer, const LoopAxis& inner) {
+  return std::equal(outer.strides.begin(), outer.strides.end(), inner.strides.begin(),
+                    [&](int64_t whole, int64_t step) { return whole == step * inner.extent; });
+}
+
+void advance(Block& block, const LoopAxis& axis, int64_t count) {
+  for (size_t operand = 0; operand < kMaxOperands; ++operand) {
+    block.offsets[operand] += count * axis.strides[operand];
+  }
+}
+
+}  // namespace
+
+StridedLoop::StridedLoop(const Shape& shape, std::span<const Strides> operands, Order order) {
+  for (size_t index = 0; index < shape.size(); ++index) {
+    LoopAxis axis{shape[index]};
+    for (size_t operand = 0; operand < operands.size(); ++operand) {
+      axis.strides[operand] = operands[operand][index];
+    }
+    if (axis.extent == 1) {
+      continue;
+    }
+    if (!planes_.empty() && continues(planes_.back(), axis)) {
+      axis.extent *= planes_.back().extent;
+      planes_.pop_back();
+    }
+    planes_.push_back(axis);
+  }
+
+  const auto take = [&](size_t index) {
+    const LoopAxis axis = planes_[index];
+    planes_.erase(index);
+    return axis;
+  };
+  const auto is_tight = [](const LoopAxis& axis) {
+    return *std::max_element(axis.strides.begin(), axis.strides.end()) <= 1;
+  };
+  const bool transposing = order == Order::Transposing;
+  columns_.strides.fill(1);
+  if (!planes_.empty() && (transposing || is_tight(planes_.back()))) {
+    columns_ = take(planes_.size() - 1);
+  }
+  if (!planes_.empty()) {
+    const auto* closest = std::min_element(planes_.begin(), planes_.end(), [](const LoopAxis& a, const LoopAxis& b) {
+      return a.strides[1] < b.strides[1];
+    });
+    rows_ = take(transposing ? closest - planes_.begin() : planes_.size() - 1);
+  }
+  block_columns_ = std::min(columns_.extent, items_per_task(transposing ? std::min(rows_.extent, kTransposeRows) : 1));
+  block_rows_ = std::min(rows_.extent, items_per_task(block_columns_));
+}
+
+void StridedLoop::run(IScheduler& scheduler, const PerOperand<const void*>& origins,
+                      const BlockFunction& function) const {
+  // The blocks are counted like the digits of an odometer: planes, then rows, then columns.
+  PerAxis<LoopAxis, kMaxRank + 2> digits(planes_.begin(), planes_.end());
+  for (auto [axis, size] : {std::pair(rows_, block_rows_), std::pair(columns_, block_columns_)}) {
+    axis.extent = ceil_div(axis.extent, size);
+    for (int64_t& stride : axis.strides) {
+      stride *= size;
+    }
+    digits.push_back(axis);
+  }
+  int64_t blocks = 1;
+  for (const LoopAxis& digit : digits) {
+    blocks *= digit.extent;
+  }
+
+  for_each_range(scheduler, blocks, block_rows_ * block_columns_, [&](int64_t first, int64_t end, int) {
+    Block block{rows_, columns_, origins, {}};
+    std::array<int64_t, kMaxRank + 2> position{};
+    int64_t rest = first;
+    for (size_t digit = digits.size(); digit-- > 0; rest /= digits[digit].extent) {
+      position[digit] = rest % digits[digit].extent;
+      advance(block, digits[digit], position[digit]);
+    }
+    for (int64_t index = first; index < end; ++index) {
+      block.rows.extent = std::min(block_rows_, rows_.extent - position[digits.size() - 2] * block_rows_);
+      block.columns.extent = std::min(block_columns_, columns_.extent - position[digits.size() - 1] * block_columns_);
+      function(block);
+      for (size_t digit = digits.size(); digit-- > 0;) {
+        if (position[digit] + 1 < digits[digit].extent) {
+          ++position[digit];
+          advance(block, digits[digit], 1);
+          break;
+        }
+        if (position[digit] != 0) {
+          advance(block, digits[digit], -std::exchange(position[digit], 0));
+        }
+      }
+    }
+  });
+}
+
+Strides broadcast_strides(const Shape& shape, Strides strides) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    strides[axis] = shape[axis] == 1 ? 0 : strides[axis];
+  }
+  return strides;
+}
+
+StridedLoop loop_over(const QueueDescriptor& queue) {
+  PerAxis<Strides, kMaxOperands> operands{queue.outputs.front()->strides()};
+  for (const ITensorHandle* input : queue.inputs) {
+    operands.push_back(broadcast_strides(input->shape(), input->strides()));
+  }
+  return {queue.outputs.front()->shape(), operands};
+}
+
+StridedLoop loop_over(const TransposeQueueDescriptor& queue) {
+  const std::array operands{queue.outputs.front()->strides(),
+                            queue.parameters.dim_mappings.apply(queue.inputs.front()->strides())};
+  return {queue.outputs.front()->shape(), operands, StridedLoop::Order::Transposing};
+}
+
+PerOperand<const void*> origins_of(const QueueDescriptor& queue) {
+  PerOperand<const void*> origins{queue.outputs.front()->map_for_writing()};
+  std::transform(queue.inputs.begin(), queue.inputs.end(), origins.begin() + 1, std::mem_fn(&ITensorHandle::map));
+  return origins;
+}
+
+}  // namespace tercel::cpu

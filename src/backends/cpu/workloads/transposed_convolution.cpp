@@ -1,0 +1,165 @@
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/gemm_plan.h"
+#include "backends/cpu/workloads/window_reader.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// Along an axis, outputs that are one stride apart take the same taps. So they are an ordinary convolution of stride 1
+/// with those taps, which runs backwards over the input.
+struct PhaseAxis {
+  int64_t first_tap = 0;
+  int64_t tap_step = 1;
+  int64_t outputs = 0;
+  WindowAxis window = {.kernel = 0};
+};
+
+std::vector<PhaseAxis> phases_along(const WindowAxis& axis, int64_t outputs) {
+  const int64_t common = std::gcd(axis.stride, axis.dilation);
+  std::vector<PhaseAxis> phases(std::min(axis.stride, outputs));
+  for (int64_t start = 0; start < std::ssize(phases); ++start) {
+    phases[start].tap_step = axis.stride / common;
+    phases[start].outputs = ceil_div(outputs - start, axis.stride);
+    phases[start].window.dilation = -axis.dilation / common;
+  }
+  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+    const int64_t reached = tap * axis.dilation - axis.pad_before;  // The output that this tap of input 0 adds to.
+    const int64_t start = (reached % axis.stride + axis.stride) % axis.stride;
+    if (start < std::ssize(phases) && phases[start].window.kernel++ == 0) {
+      phases[start].first_tap = tap;
+      phases[start].window.pad_before = (reached - start) / axis.stride;
+    }
+  }
+  return phases;
+}
+
+/// One phase of each axis.
+struct Phase {
+  WindowGeometry geometry;
+  std::array<int64_t, 3> start = {};
+  std::array<const PhaseAxis*, 3> axes = {};
+};
+
+/// A task's sums are dense, in scratch. They are spread over the output as they are finished.
+class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueueDescriptor> {
+ public:
+  TransposedConvolution(Queue queue, const WindowGeometry& geometry, const GemmPlan& plan, ThreadScratch scratch)
+      : BaseWorkload(std::move(queue)),
+        geometry_(geometry),
+        plan_(plan),
+        scratch_(scratch),
+        zeros_(geometry.input_channels) {
+    for (size_t axis = 0; axis < phases_.size(); ++axis) {
+      phases_[axis] = phases_along(geometry.axes[axis], geometry.output[axis]);
+    }
+  }
+
+  /// For a task's sums, its table of pointers and its list of taps.
+  static ThreadScratch scratch_for(const WindowGeometry& geometry, const GemmPlan& plan) {
+    return ThreadScratch(plan.block_rows() * plan.block_columns() * sizeof(float) +
+                         geometry.taps() * (plan.block_rows() * sizeof(float*) + sizeof(int64_t)));
+  }
+
+  void execute(IScheduler& scheduler) override {
+    const Rows<const float> input = read_rows(data_.inputs.front());
+    const float* weights = packed_weights(data_);
+    const Ending ending = ending_of(data_, data_.parameters.epilogue, plan_.kernels());
+    const Activation none = no_activation(plan_.kernels());
+    const int64_t phases = std::ssize(phases_[0]) * std::ssize(phases_[1]) * std::ssize(phases_[2]);
+
+    scheduler.parallel_for(plan_.tasks() * phases, [&](int64_t index, int thread) {
+      const Phase phase = phase_at(index % phases);
+      GemmTask task = plan_.task(index / phases);
+      // The plan is for the first phase, and others may have fewer outputs.
+      task.rows = std::min(task.rows, geometry_.batch * phase.geometry.output_pixels() - task.first_row);
+      if (task.rows <= 0) {
+        return;
+      }
+      const Rows<float> sums{scratch_.of<float>(data_, thread), plan_.block_columns()};
+      const Rows<const float*> table{reinterpret_cast<const float**>(rows_from(sums, task.rows).data), task.rows};
+      auto* taps = reinterpret_cast<int64_t*>(rows_from(table, phase.geometry.taps()).data);
+
+      list_taps(phase, taps);
+      WindowReader(phase.geometry, input, zeros_.data()).point_at_taps(table, task.first_row, task.rows);
+      const Ending columns = ending_from(ending, 0, task.first_column);
+      plan_.run(task, {phase.geometry.taps(), {table.data, table.stride}, taps},
+                geometry_.input_channels / data_.parameters.groups, weights, {columns.bias, {}, sums, none});
+      spread(phase, task, sums, columns);
+    });
+  }
+
+ private:
+  Phase phase_at(int64_t index) const {
+    Phase phase{geometry_};
+    for (size_t axis = phases_.size(); axis-- > 0; index /= std::ssize(phases_[axis])) {
+      phase.start[axis] = index % std::ssize(phases_[axis]);
+      phase.axes[axis] = &phases_[axis][phase.start[axis]];
+      phase.geometry.axes[axis] = phase.axes[axis]->window;
+      phase.geometry.output[axis] = phase.axes[axis]->outputs;
+    }
+    return phase;
+  }
+
+  /// The positions of the phase's taps in the whole kernel.
+  void list_taps(const Phase& phase, int64_t* taps) const {
+    const auto tap = [&](size_t axis, int64_t index) {
+      return phase.axes[axis]->first_tap + index * phase.axes[axis]->tap_step;
+    };
+    for (int64_t z = 0; z < phase.geometry.axes[0].kernel; ++z) {
+      for (int64_t y = 0; y < phase.geometry.axes[1].kernel; ++y) {
+        for (int64_t x = 0; x < phase.geometry.axes[2].kernel; ++x) {
+          *taps++ = (tap(0, z) * geometry_.axes[1].kernel + tap(1, y)) * geometry_.axes[2].kernel + tap(2, x);
+        }
+      }
+    }
+  }
+
+  void spread(const Phase& phase, const GemmTask& task, Rows<float> sums, const Ending& ending) const {
+    const auto place = [&](size_t axis, int64_t index) {
+      return phase.start[axis] + index * geometry_.axes[axis].stride;
+    };
+    const std::array<int64_t, 3>& extents = phase.geometry.output;
+    for_each_run(task.first_row, task.rows, extents[2], [&](const PixelRun& run) {
+      const int64_t plane = run.line / extents[1];
+      const int64_t output_plane = plane / extents[0] * geometry_.output[0] + place(0, plane % extents[0]);
+      const int64_t output_line = output_plane * geometry_.output[1] + place(1, run.line % extents[1]);
+      Ending spaced = ending_from(ending, output_line * geometry_.output[2] + place(2, run.x));
+      spaced.residual.stride *= geometry_.axes[2].stride;
+      spaced.output.stride *= geometry_.axes[2].stride;
+      plan_.kernels().finish(run.count, task.columns, rows_from(sums, run.position), spaced);
+    });
+  }
+
+  WindowGeometry geometry_;
+  GemmPlan plan_;
+  ThreadScratch scratch_;
+  std::vector<float> zeros_;
+  std::array<std::vector<PhaseAxis>, 3> phases_;
+};
+
+}  // namespace
+
+Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution) {
+  if (auto refusal = check_layer(request, convolution.epilogue)) {
+    return *refusal;
+  }
+  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  int64_t phase_rows = geometry.batch;
+  for (size_t axis = 0; axis < geometry.axes.size(); ++axis) {
+    phase_rows *= ceil_div(geometry.output[axis], geometry.axes[axis].stride);
+  }
+  const int64_t groups = convolution.groups;
+  const GemmPlan plan(request.kernels(), phase_rows, groups, geometry.taps() * (geometry.input_channels / groups),
+                      geometry.output_channels / groups);
+  const ThreadScratch scratch = TransposedConvolution::scratch_for(geometry, plan);
+
+  Offer offer = offer_of<TransposedConvolution>(kIndirectGemm, convolution, geometry, plan, scratch);
+  offer.scratch_bytes = scratch.total_bytes(request.target);
+  return over_residual(with_panels(std::move(offer), request.kernels(), plan.layout()), request.node);
+}
+
+}  // namespace tercel::cpu

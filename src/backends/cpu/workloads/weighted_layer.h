@@ -1,0 +1,56 @@
+#pragma once
+
+// What convolutions and matrix products have in common: packed weights and an epilogue.
+
+#include <optional>
+
+#include "backends/cpu/workloads/offers.h"
+
+namespace tercel::cpu {
+
+/// Weight matrices of [depth, columns], one for each group, cut into panels of `width` columns that a kernel reads from
+/// start to end. A group's last panel has only as many vectors as it needs, and is filled out with zeros.
+struct PanelLayout {
+  int64_t groups;
+  int64_t depth;
+  int64_t columns;
+  int64_t width;
+  int64_t lanes;
+
+  int64_t panels_per_group() const { return ceil_div(columns, width); }
+
+  /// Floats before the panel that starts at `column`.
+  int64_t offset(int64_t group, int64_t column = 0) const {
+    return (group * round_up(columns, lanes) + column) * depth;
+  }
+};
+
+/// The order of each weight matrix before it is packed.
+enum class WeightOrder : uint8_t { ColumnsByDepth, DepthByColumns };
+
+/// Why no kernel can run this layer, if that is so.
+std::optional<Refusal> check_layer(const Request& request, const Epilogue& epilogue);
+
+/// Asks for the weights in panels, and accepts gaps in the input, the residual and the output.
+Offer with_panels(Offer offer, const Kernels& kernels, const PanelLayout& layout,
+                  WeightOrder order = WeightOrder::ColumnsByDepth);
+
+/// Lets the output be the residual, for a workload that reads each residual before it writes that output.
+Offer over_residual(Offer offer, const Node& node);
+
+inline const float* packed_weights(const QueueDescriptor& queue) {
+  return static_cast<const float*>(queue.packed.front()->map());
+}
+
+Activation no_activation(const Kernels& kernels);
+
+/// The ending of the whole layer, at its handles' present addresses.
+Ending ending_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels);
+
+/// The ending of the outputs from this position on.
+inline Ending ending_from(const Ending& ending, int64_t row, int64_t column = 0) {
+  return {ending.bias != nullptr ? ending.bias + column : nullptr, rows_from(ending.residual, row, column),
+          rows_from(ending.output, row, column), ending.activation};
+}
+
+}  // namespace tercel::cpu
