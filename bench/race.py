@@ -43,14 +43,15 @@ class Race:
     floor_ms: float | None = None
 
 
-def relative_error(found: Arrays, expected: Arrays) -> float:
-    """The worst output's L2 error, over the spread of its expected values so that a zero point cannot hide it."""
+def relative_error(found: Arrays, expected: Arrays, jumpy: bool) -> float:
+    """The worst output's error, over the spread of its expected values so that a zero point cannot hide it."""
     errors = []
     for name, array in expected.items():
         if name not in found or found[name].shape != array.shape:
             raise ValueError(f"it gives no output {name!r} of shape {list(array.shape)}")
         wanted = array.astype(np.float64)
-        errors.append(np.linalg.norm(found[name] - wanted) / np.linalg.norm(wanted - wanted.mean()))
+        squares = np.square(found[name] - wanted)
+        errors.append(np.sqrt(np.median(squares) if jumpy else np.mean(squares)) / wanted.std())
     return float(np.max(errors))
 
 
@@ -89,7 +90,7 @@ def race(entry: Entry, engines: dict[str, Engine], threads: int, with_startup: b
             continue
         try:
             run = engine.load(entry.model, threads)
-            error = relative_error(run(inputs), expected)
+            error = relative_error(run(inputs), expected, entry.jumpy)
         except Exception as failure:  # Each engine has exceptions of its own.
             result.scores[name] = Score(" ".join(str(failure).split()) or repr(failure))
             if name == "tercel":

@@ -19,6 +19,8 @@ class Entry:
     family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
     extra: bool = False
     """Raced and shown, but left out of the means."""
+    jumpy: bool = False
+    """Ends in an arg-max that one rounding step can move, so its outputs are judged by their median error."""
 
     @property
     def model(self) -> Path:
@@ -47,6 +49,6 @@ SUITE = [
     Entry("resnet50_qdq", "quantizer", "resnet50", "quantized"),
     Entry("mobilenet_v2_int8", "trained", "tflite/mobilenet_v2_1.0_224_int8.tflite", "quantized"),
     Entry("mobilenet_v2_uint8", "trained", "tflite/mobilenet_v2_1.0_224_uint8.tflite", "quantized"),
-    Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized"),
+    Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized", jumpy=True),
 ]
 BY_NAME = {entry.name: entry for entry in SUITE}
