@@ -1,6 +1,5 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include <algorithm>
 #include <variant>
 
 #include "backends/cpu/workloads/offers.h"
@@ -18,11 +17,6 @@ Answer offer_any(const Request& request, const D& descriptor) {
   }
 }
 
-bool has_empty_input(const Graph& graph, const Node& node) {
-  return std::any_of(node.inputs.begin(), node.inputs.end(),
-                     [&](ValueId input) { return input != kNoValue && graph.info(input).elements() == 0; });
-}
-
 }  // namespace
 
 Refusal Request::refuse_type() const {
@@ -30,10 +24,6 @@ Refusal Request::refuse_type() const {
 }
 
 Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
-  // Elsewhere an empty input makes the result a constant, which no kernel need know about.
-  if (node.as<ConcatDescriptor>() == nullptr && node.as<PadDescriptor>() == nullptr && has_empty_input(graph, node)) {
-    return Refusal{"an input is empty"};
-  }
   const Request request{graph, node, method, target_};
   Answer answer = std::visit([&](const auto& descriptor) { return offer_any(request, descriptor); }, node.descriptor);
   if (const Offer* made = std::get_if<Offer>(&answer); made != nullptr && !method.empty() && made->method != method) {

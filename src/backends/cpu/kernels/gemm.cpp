@@ -128,8 +128,7 @@ class PanelProduct {
   explicit PanelProduct(const GemmArgs& args)
       : args_(args),
         rows_(args.rows, kTiles.gemm_rows),
-        depth_step_(smaller(args.depth, kPassDepth)),
-        segment_step_(kPassDepth / depth_step_) {}
+        segment_step_(args.depth > 0 && args.depth < kPassDepth ? kPassDepth / args.depth : 1) {}
 
   void run(int64_t column) {
     const Ending& ending = args_.ending;
@@ -160,7 +159,7 @@ class PanelProduct {
       pass.input = {smaller(args_.input.count - segment, segment_step_), from(args_.input.pixels, segment, 0),
                     args_.input.parts + segment};
       pass.offset = args_.offset + k;
-      pass.depth = smaller(args_.depth - k, depth_step_);
+      pass.depth = smaller(args_.depth - k, kPassDepth);
       pass.weights = panel + k * width;
       pass.ahead = pass.weights + ((segment * args_.depth) + (pass.input.count * pass.depth)) * width;
 
@@ -190,7 +189,6 @@ class PanelProduct {
  private:
   const GemmArgs& args_;
   EvenCut rows_;  // Evenly, since a tile of one or two rows has too few sums to keep the multipliers busy.
-  int64_t depth_step_;
   int64_t segment_step_;
   alignas(64) float strip_[kMaxGemmRows * kPanelWidth];
 };

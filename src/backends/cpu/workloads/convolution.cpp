@@ -1,7 +1,6 @@
 #include <array>
 
 #include "backends/cpu/workloads/convolution_methods.h"
-#include "backends/cpu/workloads/weighted_layer.h"
 #include "core/errors.h"
 
 namespace tercel::cpu {
@@ -34,8 +33,8 @@ bool has_wide_groups(const WindowGeometry& geometry, int64_t groups) {
 }  // namespace
 
 Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
-  if (auto refusal = check_layer(request, convolution.epilogue)) {
-    return *refusal;
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
   if (request.method.empty() && has_wide_groups(geometry, convolution.groups)) {

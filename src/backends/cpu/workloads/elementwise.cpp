@@ -97,7 +97,7 @@ UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation) 
       return kernels.unary.*member;
     }
   }
-  return nullptr;
+  return scalar_kernel(operation);
 }
 
 BlockFunction on_blocks(UnaryKernel kernel, float alpha, float beta) {
@@ -116,9 +116,10 @@ BlockFunction on_blocks(BinaryKernel kernel) {
 
 Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary) {
   const DataType type = request.input().type;
-  const UnaryKernel kernel = find_unary_kernel(request.kernels(), unary.operation);
-  if (type == DataType::Float32 && kernel != nullptr) {
-    return offer_elementwise(request, unary, on_blocks(kernel, unary.alpha, unary.beta), kVector);
+  if (type == DataType::Float32) {
+    const UnaryKernel kernel = find_unary_kernel(request.kernels(), unary.operation);
+    return offer_elementwise(request, unary, on_blocks(kernel, unary.alpha, unary.beta),
+                             scalar_kernel(unary.operation) == nullptr ? kVector : kScalar);
   }
   return offer_elementwise(request, unary, scalar_loop(unary, type), kScalar);
 }

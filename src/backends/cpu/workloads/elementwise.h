@@ -6,7 +6,7 @@
 
 namespace tercel::cpu {
 
-/// Null if the operation has no vector kernel.
+/// For float32.
 UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation);
 
 /// Kernels, in the form that a StridedLoop runs.

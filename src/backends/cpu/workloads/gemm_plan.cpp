@@ -27,6 +27,7 @@ GemmPlan::GemmPlan(const Kernels& kernels, int64_t rows, int64_t groups, int64_t
     : kernels_(&kernels),
       layout_{groups, depth, columns, kernels.tiles.gemm_vectors * kernels.tiles.lanes, kernels.tiles.lanes},
       rows_(rows) {
+  depth = std::max<int64_t>(depth, 1);
   const int64_t row_limit = std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxGemmRows);
   block_rows_ = std::min({round_up(even_share(rows, row_limit), kernels.tiles.gemm_rows), kMaxGemmRows, rows});
 

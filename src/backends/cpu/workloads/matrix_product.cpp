@@ -82,8 +82,8 @@ Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convo
 }
 
 Answer offer(const Request& request, const MatMulDescriptor& product) {
-  if (auto refusal = check_layer(request, product.epilogue)) {
-    return *refusal;
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
   }
   // With one b, all of a's matrices are one tall one.
   Batch batch;

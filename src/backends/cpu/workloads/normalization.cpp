@@ -35,13 +35,6 @@ class RowNormalization final : public BaseWorkload<QD> {
   float epsilon_;
 };
 
-Shape reduced_shape(Shape shape, const AxisSet& axes) {
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = axes[axis] ? 1 : shape[axis];
-  }
-  return shape;
-}
-
 /// Steps on dense tensors of one shape, with a statistic over `axes` kept in scratch.
 class Statistics {
  public:

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "backends/cpu/workloads/scalar_loops.h"
 #include "graph/axes.h"
 
 namespace tercel::cpu {
@@ -52,6 +53,38 @@ class ArgReduction final : public BaseWorkload<ArgReduceQueueDescriptor> {
   }
 };
 
+class IntegerReduction final : public BaseWorkload<ReduceQueueDescriptor> {
+ public:
+  IntegerReduction(Queue queue, IntegerFold fold)
+      : BaseWorkload(std::move(queue)),
+        fold_(std::move(fold)),
+        loop_(loop_of(*data_.inputs.front(), *data_.outputs.front())) {}
+
+  void execute(IScheduler&) override {
+    const ITensorHandle& input = *data_.inputs.front();
+    ITensorHandle& output = *data_.outputs.front();
+    const int64_t count = output.info().elements();
+    const int64_t terms = input.info().elements() / count;
+    auto* totals = static_cast<uint64_t*>(data_.scratch->map_for_writing());
+    std::fill_n(totals, count, fold_.identity);
+    if (terms > 0) {
+      SerialScheduler in_order;  // Blocks share totals.
+      loop_.run(in_order, {totals, totals, input.map()}, fold_.accumulate);
+    }
+    const bool averages = data_.parameters.operation == ReduceOperation::Mean && terms > 0;
+    fold_.finish(totals, count, averages ? terms : 1, output.map_for_writing());
+  }
+
+ private:
+  static StridedLoop loop_of(const ITensorHandle& input, const ITensorHandle& output) {
+    const Strides totals = broadcast_strides(output.shape(), output.strides());
+    return {input.shape(), std::array{totals, totals, input.strides()}};
+  }
+
+  IntegerFold fold_;
+  StridedLoop loop_;
+};
+
 }  // namespace
 
 Fold fold_of(const Kernels& kernels, ReduceOperation operation) {
@@ -69,6 +102,13 @@ Fold fold_of(const Kernels& kernels, ReduceOperation operation) {
       break;
   }
   return {reduce.sum, reduce.sum, 0, operation == ReduceOperation::Mean};
+}
+
+Shape reduced_shape(Shape shape, const AxisSet& axes) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = axes[axis] ? 1 : shape[axis];
+  }
+  return shape;
 }
 
 Reduction::Reduction(const Shape& shape, const AxisSet& axes) {
@@ -90,7 +130,10 @@ Reduction::Reduction(const Shape& shape, const AxisSet& axes) {
     }
   }
   const int64_t channels = shape.empty() ? 1 : shape.back();
-  if (passes_.empty()) {
+  if (count_ == 0) {
+    const Shape reduced = reduced_shape(shape, axes);
+    passes_ = {{element_count(reduced) / reduced.back(), 0, reduced.back(), 1}};
+  } else if (passes_.empty()) {
     passes_.push_back({outer / channels, 1, channels, 1});
   }
   for (size_t pass = 0; pass + 1 < passes_.size(); ++pass) {
@@ -146,16 +189,24 @@ void Reduction::run(IScheduler& scheduler, const Fold& fold, Rows<const float> i
 }
 
 Answer offer(const Request& request, const ReduceDescriptor& reduce) {
-  if (request.input().type != DataType::Float32) {
+  if (request.input().type == DataType::Float32) {
+    return offer_reduction(request, reduce, reduce.operation, reduce.axes);
+  }
+  const IntegerFold fold = integer_fold(reduce.operation, request.input().type);
+  if (!fold.accumulate) {
     return request.refuse_type();
   }
-  return offer_reduction(request, reduce, reduce.operation, reduce.axes);
+  Offer offer = offer_of<IntegerReduction>("scalar", reduce, fold);
+  offer.scratch_bytes = request.output().elements() * sizeof(uint64_t);
+  return offer;
 }
 
 Answer offer(const Request& request, const ArgReduceDescriptor& reduce) {
   switch (request.input().type) {
     case DataType::Float32:
       return offer_of<ArgReduction<float>>("scalar", reduce);
+    case DataType::UInt8:
+      return offer_of<ArgReduction<uint8_t>>("scalar", reduce);
     case DataType::Int32:
       return offer_of<ArgReduction<int32_t>>("scalar", reduce);
     case DataType::Int64:

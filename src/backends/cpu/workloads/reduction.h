@@ -16,6 +16,8 @@ struct Fold {
 
 Fold fold_of(const Kernels& kernels, ReduceOperation operation);
 
+Shape reduced_shape(Shape shape, const AxisSet& axes);
+
 /// Reduces floats over any axes, in passes that each take one run of them. A long run is first reduced in chunks, which
 /// threads can share, and which keep the rounding error of a sum small.
 class Reduction {
@@ -38,7 +40,7 @@ class Reduction {
     int64_t inner;
     int64_t chunk;
 
-    int64_t chunks() const { return ceil_div(extent, chunk); }
+    int64_t chunks() const { return std::max<int64_t>(ceil_div(extent, chunk), 1); }
     void run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const;
   };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -39,23 +40,12 @@ Loop loop(Function) {
   };
 }
 
-BlockFunction float_loop(float (*function)(float)) {
-  return [function](const Block& block) { run_block<float, float>(block, function, std::index_sequence<0>{}); };
-}
-
-BlockFunction float_unary(UnaryOperation operation) {
-  constexpr std::pair<UnaryOperation, float (*)(float)> kFunctions[] = {
-      {UnaryOperation::Sin, sinf},     {UnaryOperation::Cos, cosf},     {UnaryOperation::Tan, tanf},
-      {UnaryOperation::Asin, asinf},   {UnaryOperation::Acos, acosf},   {UnaryOperation::Atan, atanf},
-      {UnaryOperation::Sinh, sinhf},   {UnaryOperation::Cosh, coshf},   {UnaryOperation::Asinh, asinhf},
-      {UnaryOperation::Acosh, acoshf}, {UnaryOperation::Atanh, atanhf},
-  };
-  for (const auto& [known, function] : kFunctions) {
-    if (known == operation) {
-      return float_loop(function);
-    }
+template <float Function(float)>
+void map_rows(const UnaryArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = args.input.data + row * args.input.stride;
+    std::transform(input, input + args.columns, args.output.data + row * args.output.stride, Function);
   }
-  return nullptr;
 }
 
 /// Integers wrap, which only unsigned arithmetic may do.
@@ -110,9 +100,22 @@ Division<T> divide(T a, T b) {
 }
 
 template <typename T>
+uint64_t power(T base, T exponent) {
+  const bool inverts = std::cmp_less(exponent, 0);
+  uint64_t factor = wrapping(inverts ? divide(T{1}, base).quotient : base);
+  uint64_t product = 1;
+  for (uint64_t rest = inverts ? -wrapping(exponent) : wrapping(exponent); rest > 0; rest /= 2) {
+    product *= rest % 2 == 1 ? factor : 1;
+    factor *= factor;
+  }
+  return product;
+}
+
+template <typename T>
 Loop integer_binary(BinaryOperation operation) {
   // Where the sign makes no difference, two types share a loop.
   using U = std::make_unsigned_t<T>;
+  constexpr U kBits = 8 * sizeof(T);
   switch (operation) {
     case BinaryOperation::Add:
       return loop<U, U, U>(std::plus<uint64_t>{});
@@ -138,6 +141,14 @@ Loop integer_binary(BinaryOperation operation) {
       return loop<T, T, T>([](T a, T b) { return std::max(a, b); });
     case BinaryOperation::Min:
       return loop<T, T, T>([](T a, T b) { return std::min(a, b); });
+    case BinaryOperation::Pow:
+      return loop<T, T, T>([](T a, T b) { return power(a, b); });
+    case BinaryOperation::PRelu:
+      return loop<T, T, T>([](T a, T b) { return wrapping(a) * (std::cmp_less(a, 0) ? wrapping(b) : 1); });
+    case BinaryOperation::ShiftLeft:
+      return loop<U, U, U>([](U a, U b) { return b < kBits ? wrapping(a) << b : 0; });
+    case BinaryOperation::ShiftRight:
+      return loop<T, T, U>([](T a, U b) { return b < kBits ? a >> b : a >> (kBits - 1) >> 1; });
     default:
       return nullptr;
   }
@@ -150,7 +161,7 @@ Loop float_binary(BinaryOperation operation) {
     case BinaryOperation::Atan2:
       return loop<float, float, float>([](float a, float b) { return std::atan2(a, b); });
     case BinaryOperation::FloorDiv:
-      return loop<float, float, float>([](float a, float b) { return std::floor(a / b); });
+      return loop<float, float, float>([](float a, float b) { return std::floor(double{a} / b); });
     case BinaryOperation::Mod:
       return loop<float, float, float>([](float a, float b) { return std::fmod(a, b); });
     case BinaryOperation::FloorMod:
@@ -181,24 +192,37 @@ Loop comparison(ComparisonOperation operation) {
   return loop<bool, T, T>(std::greater_equal<T>{});
 }
 
-/// Calls `function(T{})` for the integers that models compute with, taking bool as a byte. Null for other types.
-template <typename Function>
-BlockFunction visit_integer(DataType type, Function function) {
-  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their argument's type.
-  switch (type) {
-    case DataType::Bool:
-    case DataType::UInt8:
-      return function(uint8_t{});
-    case DataType::Int8:
-      return function(int8_t{});
-    case DataType::Int32:
-      return function(int32_t{});
-    case DataType::Int64:
-      return function(int64_t{});
-    default:
-      return nullptr;
+template <typename T>
+IntegerFold fold_of(ReduceOperation operation, T lowest, T highest) {
+  using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+  const auto finish = [](const void* totals, int64_t count, int64_t divisor, void* output) {
+    std::transform(static_cast<const Wide*>(totals), static_cast<const Wide*>(totals) + count, static_cast<T*>(output),
+                   [=](Wide total) { return static_cast<T>(total / static_cast<Wide>(divisor)); });
+  };
+  switch (operation) {
+    case ReduceOperation::Product:
+      return {1, loop<Wide, Wide, T>(std::multiplies<uint64_t>{}), finish};
+    case ReduceOperation::Max:
+      return {wrapping(lowest), loop<Wide, Wide, T>([](Wide a, Wide b) { return std::max(a, b); }), finish};
+    case ReduceOperation::Min:
+      return {wrapping(highest), loop<Wide, Wide, T>([](Wide a, Wide b) { return std::min(a, b); }), finish};
+    case ReduceOperation::Sum:
+    case ReduceOperation::Mean:
+      break;
   }
-  // NOLINTEND(bugprone-branch-clone)
+  return {0, loop<Wide, Wide, T>(std::plus<uint64_t>{}), finish};
+}
+
+/// Calls `function(T{})` for an integer type, taking bool as a byte. Other types give an empty result.
+template <typename Result = BlockFunction, typename Function>
+Result visit_integer(DataType type, Function function) {
+  return visit_type(type == DataType::Bool ? DataType::UInt8 : type, [&]<typename T>(T value) -> Result {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      return function(value);
+    } else {
+      return {};
+    }
+  });
 }
 
 /// Stands for any element of this size.
@@ -215,13 +239,26 @@ Loop select() {
 
 }  // namespace
 
+UnaryKernel scalar_kernel(UnaryOperation operation) {
+  using enum UnaryOperation;
+  static constexpr std::pair<UnaryOperation, UnaryKernel> kKernels[] = {
+      {Sin, map_rows<sinf>},     {Cos, map_rows<cosf>},     {Tan, map_rows<tanf>},     {Asin, map_rows<asinf>},
+      {Acos, map_rows<acosf>},   {Atan, map_rows<atanf>},   {Sinh, map_rows<sinhf>},   {Cosh, map_rows<coshf>},
+      {Asinh, map_rows<asinhf>}, {Acosh, map_rows<acoshf>}, {Atanh, map_rows<atanhf>},
+  };
+  for (const auto& [known, kernel] : kKernels) {
+    if (known == operation) {
+      return kernel;
+    }
+  }
+  return nullptr;
+}
+
 BlockFunction scalar_loop(const ElementwiseUnaryDescriptor& unary, DataType type) {
   if (unary.operation == UnaryOperation::LogicalNot) {
     return loop<bool, uint8_t>(std::logical_not<uint8_t>{});
   }
-  if (type == DataType::Float32) {
-    return float_unary(unary.operation);
-  }
+
   return visit_integer(type, [&]<typename T>(T) { return integer_unary<T>(unary); });
 }
 
@@ -244,6 +281,13 @@ BlockFunction select_loop(size_t element_size) {
          : element_size == 2 ? select<2>()
          : element_size == 4 ? select<4>()
                              : select<8>();
+}
+
+IntegerFold integer_fold(ReduceOperation operation, DataType type) {
+  return visit_integer<IntegerFold>(type, [&]<typename T>(T) {
+    return fold_of<T>(operation, std::numeric_limits<T>::min(),
+                      type == DataType::Bool ? 1 : std::numeric_limits<T>::max());
+  });
 }
 
 void copy_loop(const Block& block) {

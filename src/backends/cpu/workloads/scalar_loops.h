@@ -4,13 +4,28 @@
 
 #include "backends/cpu/workloads/strided_loop.h"
 #include "tercel/sdk/descriptors/elementwise.h"
+#include "tercel/sdk/descriptors/reduction.h"
 
 namespace tercel::cpu {
 
+/// The trigonometric and hyperbolic functions of float32, but for tanh.
+UnaryKernel scalar_kernel(UnaryOperation operation);
+
+/// For integers and bool.
 BlockFunction scalar_loop(const ElementwiseUnaryDescriptor& unary, DataType type);
+
 BlockFunction scalar_loop(BinaryOperation operation, DataType type);
 BlockFunction scalar_loop(ComparisonOperation operation, DataType type);
 BlockFunction select_loop(size_t element_size);
+
+/// A reduction of integers or bool, whose totals are 64 bits wide.
+struct IntegerFold {
+  uint64_t identity;
+  BlockFunction accumulate;  ///< Takes the totals, the totals again, and the values.
+  void (*finish)(const void* totals, int64_t count, int64_t divisor, void* output);
+};
+
+IntegerFold integer_fold(ReduceOperation operation, DataType type);
 
 /// Copies four-byte elements at any strides.
 void copy_loop(const Block& block);

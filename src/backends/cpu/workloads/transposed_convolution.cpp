@@ -144,8 +144,8 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
 }  // namespace
 
 Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution) {
-  if (auto refusal = check_layer(request, convolution.epilogue)) {
-    return *refusal;
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
   int64_t phase_rows = geometry.batch;

@@ -57,16 +57,6 @@ Activation activation_of(const Epilogue& epilogue, const Kernels& kernels) {
 
 }  // namespace
 
-std::optional<Refusal> check_layer(const Request& request, const Epilogue& epilogue) {
-  if (request.input().type != DataType::Float32) {
-    return request.refuse_type();
-  }
-  if (find_unary_kernel(request.kernels(), epilogue.activation.operation) == nullptr) {
-    return Refusal{"it has no vector kernel for the activation"};
-  }
-  return std::nullopt;
-}
-
 Offer with_panels(Offer offer, const Kernels& kernels, const PanelLayout& layout, WeightOrder order) {
   offer.packings.push_back({
       .input = kWeightsInput,

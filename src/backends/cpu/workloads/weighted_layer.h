@@ -2,8 +2,6 @@
 
 // What convolutions and matrix products have in common: packed weights and an epilogue.
 
-#include <optional>
-
 #include "backends/cpu/workloads/offers.h"
 
 namespace tercel::cpu {
@@ -27,9 +25,6 @@ struct PanelLayout {
 
 /// The order of each weight matrix before it is packed.
 enum class WeightOrder : uint8_t { ColumnsByDepth, DepthByColumns };
-
-/// Why no kernel can run this layer, if that is so.
-std::optional<Refusal> check_layer(const Request& request, const Epilogue& epilogue);
 
 /// Asks for the weights in panels, and accepts gaps in the input, the residual and the output.
 Offer with_panels(Offer offer, const Kernels& kernels, const PanelLayout& layout,
