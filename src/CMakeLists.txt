@@ -20,3 +20,5 @@ add_library(Tercel::tercel ALIAS tercel)
 target_link_libraries(tercel PRIVATE tercel_objects)
 target_include_directories(tercel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(tercel PUBLIC cxx_std_20)
+# The pool's threads run until the process ends, so their code must stay loaded.
+target_link_options(tercel PRIVATE LINKER:-z,nodelete)

@@ -6,6 +6,7 @@ target_sources(tercel_objects PRIVATE
   constant_store.cpp
   graph.cpp
   layer_shape_rules.cpp
+  memory_places.cpp
   resize_taps.cpp
   shape_rules.cpp
   window.cpp

@@ -44,7 +44,7 @@ std::vector<ValueId> Graph::add_node(Descriptor descriptor, std::vector<ValueId>
     for (const TensorInfo& output : output_infos) {
       outputs.push_back(add_literal(output, nullptr));
     }
-  } else if (fold_constants_ &&
+  } else if (fold_constants_ && !std::holds_alternative<CopyDescriptor>(descriptor) &&
              std::ranges::all_of(inputs, [&](ValueId input) { return input == kNoValue || constant(input); })) {
     std::vector<ConstantPtr> operands(inputs.size());
     std::ranges::transform(inputs, operands.begin(),

@@ -1,0 +1,61 @@
+#include "core/available_cpus.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <string>
+
+#include <sched.h>
+
+#include "core/arithmetic.h"
+
+namespace tercel {
+namespace {
+
+/// Version 2 has "quota period" or "max period" in one file. Version 1 has a file for each, and -1 for no quota.
+std::optional<int> quota_in(const std::filesystem::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional(static_cast<int>(ceil_div(quota, period))) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
+  std::optional<int> tightest;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // Each line is "id:controllers:path", with no controllers in version 2.
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    const std::string controllers = line.substr(first, second - first);
+    if (second == std::string::npos || (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == line.npos)) {
+      continue;
+    }
+    // In a container the mount's own root is the process's group, so a path that is missing does no harm.
+    const std::filesystem::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();; group = group.parent_path()) {
+      if (const std::optional<int> quota = quota_in(mount / group)) {
+        tightest = std::min(*quota, tightest.value_or(*quota));
+      }
+      if (group.empty()) {
+        break;
+      }
+    }
+  }
+  return tightest;
+}
+
+int available_cpus() {
+  static const std::optional<int> quota = cgroup_cpu_quota();
+  std::array<cpu_set_t, 8> affinity{};  // One set holds 1,024 CPUs.
+  const int allowed =
+      sched_getaffinity(0, sizeof affinity, affinity.data()) == 0 ? CPU_COUNT_S(sizeof affinity, affinity.data()) : 1;
+  return std::min(allowed, quota.value_or(allowed));
+}
+
+}  // namespace tercel

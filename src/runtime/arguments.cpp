@@ -1,0 +1,180 @@
+#include "runtime/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "core/element_types.h"
+#include "core/errors.h"
+
+namespace tercel {
+namespace {
+
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... arguments) {
+  fail(ErrorKind::InvalidArgument, format, std::forward<Args>(arguments)...);
+}
+
+std::string describe(const std::vector<TensorSpec>& specs) {
+  return join(specs, [](const TensorSpec& spec) { return text("{} ({})", quote(spec.name), to_string(spec)); });
+}
+
+bool is_aligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0;
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto a_start = reinterpret_cast<uintptr_t>(a.data());
+  const auto b_start = reinterpret_cast<uintptr_t>(b.data());
+  return std::max(a_start, b_start) < std::min(a_start + a.byte_size(), b_start + b.byte_size());
+}
+
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy(tensor.type(), tensor.shape());
+  std::copy_n(static_cast<const char*>(tensor.data()), tensor.byte_size(), static_cast<char*>(copy.mutable_data()));
+  return copy;
+}
+
+void check_integers_fit(const Tensor& tensor, const TensorSpec& spec) {
+  const auto [least, most] = visit_type(spec.type, []<typename T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      return std::pair<int64_t, uint64_t>(std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+    }
+    return std::pair<int64_t, uint64_t>();
+  });
+  const auto check = [&, low = least, high = most](auto values) {
+    for (const auto value : values) {
+      if (std::cmp_less(value, low) || std::cmp_greater(value, high)) {
+        refuse("input {} is {} and holds {}, but the model takes {}, from {} to {}", quote(spec.name),
+               to_string(tensor.type()), value, to_string(spec.type), low, high);
+      }
+    }
+  };
+  if (tensor.type() == DataType::UInt64) {
+    check(tensor.values<uint64_t>());
+  } else {
+    check(tensor.cast(DataType::Int64).values<int64_t>());
+  }
+}
+
+Tensor converted(const Tensor& tensor, const TensorSpec& spec) {
+  if (is_integer(tensor.type()) && is_integer(spec.type)) {
+    check_integers_fit(tensor, spec);
+  } else if (!is_float(tensor.type()) || !is_float(spec.type)) {
+    refuse("input {} is {}, but the model takes {}{}", quote(spec.name), to_string(tensor.type()), to_string(spec),
+           is_float(spec.type)     ? "; convert it to a float type, scaled as the model expects"
+           : is_integer(spec.type) ? "; convert it to an integer type"
+                                   : "");
+  }
+  return tensor.cast(spec.type);
+}
+
+bool allows(const TensorSpec& spec, const Shape& shape) {
+  const auto extent_allows = [](int64_t declared, int64_t extent) {
+    return declared == kFreeAxis || declared == extent;
+  };
+  return std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }) &&
+         (!spec.shape || std::ranges::equal(*spec.shape, shape, extent_allows));
+}
+
+}  // namespace
+
+Arguments::Arguments(const ModelDescription& model)
+    : model_(model),
+      input_infos_(model.inputs.size() + model.optional_inputs.size()),
+      inputs_(input_infos_.size()),
+      outputs_(model.outputs.size()) {}
+
+const TensorSpec& Arguments::input_spec(size_t index) const {
+  return index < model_.inputs.size() ? model_.inputs[index] : model_.optional_inputs[index - model_.inputs.size()];
+}
+
+size_t Arguments::find_input(const std::string& name) const {
+  for (size_t index = 0; index < input_infos_.size(); ++index) {
+    if (input_spec(index).name == name) {
+      return index;
+    }
+  }
+  refuse("there is no input {}; the model takes {}", quote(name), inputs_.empty() ? "none" : describe(model_.inputs));
+}
+
+void Arguments::set_input_shape(size_t index, const Shape& shape) {
+  const TensorSpec& spec = input_spec(index);
+  if (!allows(spec, shape)) {
+    refuse("input {} has the shape {}, but the model takes {}", quote(spec.name), to_string(shape), to_string(spec));
+  }
+  element_count(shape);
+  input_infos_[index] = {spec.type, shape};
+}
+
+void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
+  std::ranges::fill(input_infos_, std::nullopt);
+  for (const NamedTensor& input : inputs) {
+    const size_t index = find_input(input.name);
+    set_input_shape(index, input.tensor.shape());
+    const Tensor* tensor = &input.tensor;
+    const auto overwrites = [&](const NamedTensor& output) { return overlap(output.tensor, input.tensor); };
+    if (!is_aligned(*tensor) || std::ranges::any_of(outputs, overwrites)) {
+      tensor = &owned_.emplace_back(copy_of(*tensor));
+    }
+    if (tensor->type() != input_spec(index).type) {
+      tensor = &owned_.emplace_back(converted(*tensor, input_spec(index)));
+    }
+    inputs_[index] = const_cast<void*>(tensor->data());  // No plan writes to an input.
+  }
+  std::vector<TensorSpec> missing;
+  for (size_t index = 0; index < model_.inputs.size(); ++index) {
+    if (!input_infos_[index]) {
+      missing.push_back(model_.inputs[index]);
+    }
+  }
+  if (!missing.empty()) {
+    refuse("missing input{} {}", missing.size() == 1 ? "" : "s", describe(missing));
+  }
+}
+
+void Arguments::set_input_shapes(const ShapeMap& shapes) {
+  std::ranges::fill(input_infos_, std::nullopt);
+  for (const auto& [name, shape] : shapes) {
+    set_input_shape(find_input(name), shape);
+  }
+  for (size_t index = 0; index < model_.inputs.size(); ++index) {
+    const TensorSpec& spec = model_.inputs[index];
+    if (input_infos_[index]) {
+      continue;
+    }
+    if (!spec.shape || std::ranges::count(*spec.shape, kFreeAxis) != 0) {
+      refuse("input {} is {}, so its shape must be given", quote(spec.name), to_string(spec));
+    }
+    set_input_shape(index, *spec.shape);
+  }
+}
+
+void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
+  for (const NamedTensor& output : outputs) {
+    if (std::ranges::count(model_.outputs, output.name, &TensorSpec::name) == 0) {
+      refuse("there is no output {}; the model gives {}", quote(output.name), describe(model_.outputs));
+    }
+    if (!is_aligned(output.tensor)) {
+      refuse("the memory for output {} is not aligned for {}", quote(output.name), to_string(output.tensor.type()));
+    }
+    for (const NamedTensor& other : outputs) {
+      if (&other != &output && overlap(other.tensor, output.tensor)) {
+        refuse("outputs {} and {} overlap; each needs memory of its own", quote(output.name), quote(other.name));
+      }
+    }
+  }
+  for (const Plan::Port& port : plan.outputs()) {
+    const std::string& name = model_.outputs[port.slot].name;
+    const Tensor* tensor = outputs.find(name);
+    if (tensor == nullptr) {
+      tensor = &owned_.emplace_back(port.info.type, port.info.shape);
+    } else if (const TensorInfo given{tensor->type(), tensor->shape()}; given != port.info) {
+      refuse("the tensor for output {} is {}, but this run gives {}", quote(name), to_string(given),
+             to_string(port.info));
+    }
+    outputs_[port.slot] = tensor->mutable_data();
+  }
+}
+
+}  // namespace tercel

@@ -1,0 +1,113 @@
+#include "tercel/model.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "backends/reference/reference_backend.h"
+#include "core/errors.h"
+#include "formats/onnx/onnx_model.h"
+#include "formats/tflite/tflite_model.h"
+#include "runtime/model_state.h"
+
+namespace tercel {
+namespace {
+
+/// Files that people get in place of a model, by how they start.
+struct Impostor {
+  std::string_view start;
+  std::string_view explanation;
+};
+
+constexpr std::array kImpostors{
+    Impostor{"version https://git-lfs", "a Git LFS pointer, not the model itself; fetch it with 'git lfs pull'"},
+    Impostor{"<", "an HTML or XML page; download the .onnx or .tflite file itself, not the page that shows it"},
+    Impostor{"{", "JSON text; an .onnx or .tflite file is needed"},
+    Impostor{"PK\x03\x04",
+             "a zip archive, as PyTorch and Keras checkpoints are; export or extract an .onnx or .tflite"},
+    Impostor{"\x1F\x8B", "compressed with gzip; unpack the .onnx or .tflite file first"},
+    Impostor{"\x89HDF", "an HDF5 file, as Keras saves; export it to .onnx or .tflite"},
+    Impostor{"\x93NUMPY", "a NumPy array; an .onnx or .tflite file is needed"},
+};
+
+std::unique_ptr<IModelSource> parse(const std::shared_ptr<const MappedFile>& file) {
+  const std::span<const std::byte> bytes = file->bytes();
+  if (bytes.empty()) {
+    invalid("the file is empty; an .onnx or .tflite model is needed");
+  }
+  if (tflite::looks_like_model(bytes)) {
+    return tflite::parse_model(file);
+  }
+  const std::string_view head(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 256));
+  const size_t blanks = std::min(head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), head.size());
+  for (const Impostor& impostor : kImpostors) {
+    if (head.substr(blanks).starts_with(impostor.start)) {
+      invalid("this is {}", impostor.explanation);
+    }
+  }
+  if (onnx::looks_like_model(bytes)) {
+    return onnx::parse_model(file);
+  }
+  invalid("this is neither an ONNX nor a TFLite model: it starts with {}", quote(head.substr(0, 16)));
+}
+
+std::shared_ptr<Model::State> make_state(const std::string& name, const std::shared_ptr<const MappedFile>& file) {
+  std::unique_ptr<IModelSource> source = parse(file);
+  file->release(file->bytes());
+  return std::shared_ptr<Model::State>(new Model::State{name, std::move(source), ConstantStore(reference::evaluate)});
+}
+
+}  // namespace
+
+std::string to_string(const TensorSpec& spec) {
+  if (!spec.shape) {
+    return text("{} of any rank", to_string(spec.type));
+  }
+  size_t axis = 0;
+  const auto describe = [&](int64_t extent) {
+    const std::string name = axis < spec.axis_names.size() ? printable(spec.axis_names[axis]) : "";
+    ++axis;
+    return extent != kFreeAxis ? std::to_string(extent) : name.empty() ? "?" : name;
+  };
+  return text("{} [{}]", to_string(spec.type), join(*spec.shape, describe, ","));
+}
+
+Model Model::load(const std::filesystem::path& path) {
+  const std::string name = printable(path.string());
+  return Model(in_model(name, [&] { return make_state(name, MappedFile::open(path)); }));
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes) {
+  const std::string name = "the model in memory";
+  return Model(in_model(name, [&] { return make_state(name, MappedFile::copy_of(bytes)); }));
+}
+
+const std::string& Model::format() const {
+  return state_->description().format;
+}
+
+const std::vector<TensorSpec>& Model::inputs() const {
+  return state_->description().inputs;
+}
+
+const std::vector<TensorSpec>& Model::optional_inputs() const {
+  return state_->description().optional_inputs;
+}
+
+const std::vector<TensorSpec>& Model::outputs() const {
+  return state_->description().outputs;
+}
+
+const std::map<std::string, std::string>& Model::metadata() const {
+  return state_->description().metadata;
+}
+
+const std::map<std::string, std::string>& Model::properties() const {
+  return state_->description().properties;
+}
+
+const std::vector<OperatorUse>& Model::operators() const {
+  return state_->description().operators;
+}
+
+}  // namespace tercel

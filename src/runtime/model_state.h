@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "graph/constant_store.h"
+#include "graph/model_source.h"
+#include "tercel/model.h"
+
+namespace tercel {
+
+struct Model::State {
+  std::string name;  ///< Printable, for messages.
+  std::unique_ptr<IModelSource> source;
+  ConstantStore constants;
+
+  const ModelDescription& description() const { return source->description(); }
+};
+
+/// Calls `function`. An error that leaves it starts with the model's name.
+template <typename Function>
+decltype(auto) in_model(const std::string& name, Function&& function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    throw Error(error.kind(), name + ": " + error.what());
+  }
+}
+
+}  // namespace tercel

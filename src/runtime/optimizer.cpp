@@ -1,0 +1,83 @@
+#include "runtime/optimizer.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "mutators/mutators.h"
+
+namespace tercel {
+namespace {
+
+constexpr std::string_view kConstantFolding = "ConstantFolding";
+
+/// An output goes into a buffer of its own, so one that is an input, a constant or another output is copied.
+void copy_borrowed_outputs(Graph& graph) {
+  std::vector<bool> seen(graph.value_count());
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    const ValueId output = graph.outputs()[index];
+    if (graph.producer(output) == nullptr || seen[output]) {
+      graph.set_output(index, graph.add(CopyDescriptor{}, {output}, {"output", "Copy"}));
+    }
+    seen[output] = true;
+  }
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const SessionOptions& options, const Placer& placer)
+    : placer_(placer),
+      mutators_(standard_mutators([&placer](const Graph& graph, Node& node) { placer.place(graph, node); },
+                                  MethodMap(options.methods.begin(), options.methods.end()))) {
+  const std::vector<std::string> known = names();
+  for (const std::string& name : options.disabled_mutators) {
+    if (name == "all") {
+      disabled_.insert(known.begin(), known.end());
+    } else if (std::ranges::count(known, name) != 0) {
+      disabled_.insert(name);
+    } else {
+      fail(ErrorKind::InvalidArgument, "there is no mutator {}; name 'all', or some of {}", quote(name),
+           join(known, std::identity()));
+    }
+  }
+}
+
+std::vector<std::string> Optimizer::names() const {
+  std::vector<std::string> names{std::string(kConstantFolding)};
+  for (const std::unique_ptr<IGraphMutator>& mutator : mutators_) {
+    names.emplace_back(mutator->name());
+  }
+  return names;
+}
+
+bool Optimizer::folds_constants() const {
+  return !disabled_.contains(kConstantFolding);
+}
+
+void Optimizer::run_stage(MutatorStage stage, Graph& graph, std::vector<Pass>& passes) const {
+  for (const std::unique_ptr<IGraphMutator>& mutator : mutators_) {
+    if (mutator->stage() == stage) {
+      const bool enabled = !disabled_.contains(mutator->name());
+      passes.push_back({mutator->name(), enabled, enabled ? mutator->mutate(graph) : std::vector<Change>()});
+    }
+  }
+}
+
+std::vector<Pass> Optimizer::optimize(Graph& graph, std::vector<Change> folds) const {
+  std::vector<Pass> passes;
+  passes.push_back({kConstantFolding, folds_constants(), std::move(folds)});
+  run_stage(MutatorStage::Ir, graph, passes);
+  copy_borrowed_outputs(graph);
+  for (Node& node : graph.nodes()) {
+    placer_.place(graph, node);
+  }
+  run_stage(MutatorStage::Backend, graph, passes);
+  placer_.review(graph);
+  return passes;
+}
+
+std::vector<std::string> mutator_names() {
+  const Placer no_backends(std::vector<std::unique_ptr<IBackend>>(), {});
+  return Optimizer({}, no_backends).names();
+}
+
+}  // namespace tercel

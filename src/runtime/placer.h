@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tercel/sdk/graph.h"
+#include "tercel/session.h"
+
+namespace tercel {
+
+/// Gives each node to the first backend that offers to run it.
+class Placer {
+ public:
+  using Log = std::function<void(std::string_view)>;
+
+  /// The backends that `options` names, and unless it is strict, those to fall back on.
+  Placer(const SessionOptions& options, int threads);
+  Placer(std::vector<std::unique_ptr<IBackend>> backends, Log log);
+
+  /// If the first backend refuses, the placement's note says why. If all do, its backend is null.
+  void place(const Graph& graph, Node& node) const;
+
+  /// Once the mutators have had their turn: throws if nodes have no backend, and logs fallbacks not yet logged.
+  void review(const Graph& graph) const;
+
+ private:
+  std::vector<std::unique_ptr<IBackend>> backends_;
+  Log log_;
+  mutable std::mutex mutex_;
+  mutable std::set<std::pair<std::string_view, const IBackend*>> logged_;
+};
+
+}  // namespace tercel

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/builder.h"
+#include "runtime/optimizer.h"
+#include "tercel/plan_report.h"
+
+namespace tercel {
+
+/// How to run one piece of a model on one set of shapes. It is immutable, and holds offsets and not pointers, so any
+/// number of contexts can run it.
+struct Plan {
+  using TensorIndex = uint32_t;
+  static constexpr TensorIndex kAbsent = ~TensorIndex{0};
+
+  enum class Home : uint8_t {
+    Arena,
+    Weight,
+    Port,
+    Nowhere,  ///< Empty, or a constant that is used only in its packed form.
+  };
+
+  struct Tensor {
+    TensorInfo info;
+    Home home;
+    size_t index = 0;  ///< Of the weight or the port.
+    size_t byte_offset = 0;
+    int64_t row_stride = info.channels();
+  };
+
+  /// A constant, in the form that a workload reads.
+  struct Weight {
+    ConstantPtr constant;
+    std::optional<Packing> packing;
+    Origin origin;  ///< The first node that reads it.
+
+    size_t bytes() const { return packing ? packing->bytes : constant->info().bytes(); }
+  };
+
+  /// An input or output: memory that each run supplies.
+  struct Port {
+    TensorInfo info;
+    uint32_t slot;  ///< As in Piece. For the last piece's outputs, the position among the model's.
+  };
+
+  struct Step {
+    std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload;
+    std::vector<TensorIndex> inputs;
+    std::vector<TensorIndex> outputs;
+    std::vector<TensorIndex> packed;
+    TensorIndex scratch = kAbsent;
+    Origin origin;
+    std::string_view op;
+    std::string_view backend;
+    std::string method;
+    std::string note;
+  };
+
+  bool is_last() const { return !key_slot; }
+  std::span<const Port> inputs() const { return std::span(ports).first(input_count); }
+  std::span<const Port> outputs() const { return std::span(ports).subspan(input_count); }
+
+  std::vector<Tensor> tensors;
+  std::vector<Weight> weights;
+  std::vector<Port> ports;  ///< The inputs, then the outputs.
+  size_t input_count = 0;
+  std::vector<Step> steps;
+  size_t arena_bytes = 0;
+  size_t arena_floor_bytes = 0;
+
+  std::optional<uint32_t> key_slot;
+  size_t key_bytes = 0;
+  Origin cut_at;
+  std::vector<Pass> passes;
+};
+
+using PlanPtr = std::shared_ptr<const Plan>;
+
+/// Optimises the piece, and plans its memory.
+PlanPtr make_plan(Piece piece, const Optimizer& optimizer);
+
+/// The bytes of the plans' weights, counting once those that they share.
+size_t weight_bytes(std::span<const PlanPtr> plans);
+
+PlanReport report(const PlanPtr& plan);
+
+}  // namespace tercel

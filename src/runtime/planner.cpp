@@ -1,0 +1,73 @@
+#include "runtime/planner.h"
+
+#include <algorithm>
+
+namespace tercel {
+namespace {
+
+/// Leaves an importer from the middle of its work.
+struct NoMorePiecesWanted {};
+
+}  // namespace
+
+void PlanKey::start(std::span<const std::optional<TensorInfo>> inputs) {
+  inputs_.assign(inputs.begin(), inputs.end());
+  bytes_.clear();
+  for (const std::optional<TensorInfo>& input : inputs) {
+    bytes_.push_back(static_cast<char>(input ? input->rank() + 1 : 0));
+    if (input) {
+      bytes_.append(reinterpret_cast<const char*>(input->shape.data()), input->rank() * sizeof(int64_t));
+    }
+  }
+  cuts_offset_ = bytes_.size();
+}
+
+PlanPtr Planner::find(const PlanKey& key) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = cache_.find(key.bytes());
+  if (entry == cache_.end()) {
+    return nullptr;
+  }
+  entry->second.last_used = ++clock_;
+  return entry->second.plan;
+}
+
+PlanPtr Planner::find_or_make(const PlanKey& key, Piece piece) {
+  if (PlanPtr plan = find(key)) {
+    return plan;
+  }
+  PlanPtr plan = make_plan(std::move(piece), optimizer_);
+  const std::lock_guard lock(mutex_);
+  plan = cache_.try_emplace(key.bytes(), Entry{plan, ++clock_}).first->second.plan;  // Another thread may have won.
+  if (cache_.size() > capacity_) {
+    cache_.erase(std::ranges::min_element(cache_, {}, [](const auto& entry) { return entry.second.last_used; }));
+  }
+  return plan;
+}
+
+// An importer cannot start in the middle of a model, so it goes over the pieces that have run already, and is given
+// their cuts' values from the key. From there on it drives the run: each cut is planned and run as it is reached.
+void Planner::import_from(size_t pieces_done, const PlanKey& key, const std::function<bool(const PlanPtr&)>& use) {
+  size_t pieces_seen = 0;
+  size_t offset = key.cuts_offset();
+  const auto on_cut = [&](Piece piece) {
+    const size_t size = piece.key_bytes;
+    if (pieces_seen++ >= pieces_done && !use(find_or_make(key, std::move(piece)))) {
+      throw NoMorePiecesWanted();
+    }
+    const auto value = std::as_bytes(std::span(key.bytes())).subspan(std::exchange(offset, offset + size), size);
+    return std::vector(value.begin(), value.end());
+  };
+  Builder builder(constants_, on_cut, optimizer_.folds_constants());
+  std::vector<Value> inputs;
+  for (const std::optional<TensorInfo>& input : key.inputs()) {
+    const Value value = builder.input(input.value_or(TensorInfo{}));  // One that is not fed still has its slot.
+    inputs.push_back(input ? value : Value());
+  }
+  try {
+    use(find_or_make(key, builder.finish(source_.import(builder, std::move(inputs)))));
+  } catch (const NoMorePiecesWanted&) {
+  }
+}
+
+}  // namespace tercel

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/model_source.h"
+#include "runtime/plan.h"
+
+namespace tercel {
+
+/// What decides the next plan of a run: the input shapes, then the value at each cut so far. A context reuses one
+/// from run to run, so that finding a plan allocates nothing.
+class PlanKey {
+ public:
+  /// An optional input that is not fed has no value.
+  void start(std::span<const std::optional<TensorInfo>> inputs);
+  void add_cut(const void* value, size_t size) { bytes_.append(static_cast<const char*>(value), size); }
+
+  const std::string& bytes() const { return bytes_; }
+  const std::vector<std::optional<TensorInfo>>& inputs() const { return inputs_; }
+
+  /// Where the cuts' values start in `bytes`.
+  size_t cuts_offset() const { return cuts_offset_; }
+
+ private:
+  std::vector<std::optional<TensorInfo>> inputs_;
+  std::string bytes_;
+  size_t cuts_offset_ = 0;
+};
+
+/// Finds a model's plans in a bounded cache, and makes those that are missing.
+class Planner {
+ public:
+  Planner(const IModelSource& source, ConstantStore& constants, const Optimizer& optimizer, size_t capacity)
+      : source_(source), constants_(constants), optimizer_(optimizer), capacity_(capacity) {}
+
+  /// Hands `use` the plan of each piece in turn. To go on, it adds the cut's value to `key` and returns true.
+  template <typename Use>
+  void for_each_piece(const PlanKey& key, Use use) {
+    size_t pieces_done = 0;
+    for (PlanPtr plan = find(key); plan; plan = find(key), ++pieces_done) {
+      if (!use(plan)) {
+        return;
+      }
+    }
+    import_from(pieces_done, key, use);
+  }
+
+ private:
+  struct Entry {
+    PlanPtr plan;
+    uint64_t last_used;
+  };
+
+  PlanPtr find(const PlanKey& key);
+  PlanPtr find_or_make(const PlanKey& key, Piece piece);
+  void import_from(size_t pieces_done, const PlanKey& key, const std::function<bool(const PlanPtr&)>& use);
+
+  const IModelSource& source_;
+  ConstantStore& constants_;
+  const Optimizer& optimizer_;
+  size_t capacity_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, Entry> cache_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace tercel

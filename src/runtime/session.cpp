@@ -1,0 +1,52 @@
+#include "tercel/session.h"
+
+#include "backends/cpu/kernel_sets.h"
+#include "runtime/engine.h"
+#include "runtime/model_state.h"
+
+namespace tercel {
+
+struct Session::State {
+  State(std::shared_ptr<Model::State> shared_model, const SessionOptions& options)
+      : model(std::move(shared_model)), engine(*model->source, model->constants, options) {}
+
+  std::shared_ptr<Model::State> model;
+  Engine engine;
+};
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : state_(in_model(model.state_->name, [&] { return std::make_unique<State>(model.state_, options); })) {}
+
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+TensorMap Session::run(const TensorMap& inputs, const std::stop_token& stop) const {
+  return in_model(state_->model->name, [&] { return state_->engine.run(inputs, stop); });
+}
+
+void Session::run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop) const {
+  in_model(state_->model->name, [&] { state_->engine.run_into(inputs, outputs, stop); });
+}
+
+PlanReport Session::plan(const ShapeMap& shapes) const {
+  return in_model(state_->model->name, [&] { return state_->engine.plan(shapes); });
+}
+
+void Session::prepare(const ShapeMap& shapes) const {
+  in_model(state_->model->name, [&] { state_->engine.prepare(shapes); });
+}
+
+int Session::threads() const {
+  return state_->engine.threads();
+}
+
+std::string_view cpu_instruction_set() {
+  return cpu::name_of(cpu::select_kernels());
+}
+
+std::string_view version() {
+  return TERCEL_VERSION;
+}
+
+}  // namespace tercel
