@@ -1,0 +1,35 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "mutators/mutators.h"
+
+namespace tercel {
+
+std::vector<Change> DuplicateNodeMutator::mutate(Graph& graph) const {
+  // Several values may stand for one constant.
+  const auto identity = [&](ValueId value) -> uintptr_t {
+    return value != kNoValue && graph.constant(value) ? reinterpret_cast<uintptr_t>(graph.constant(value).get())
+                                                      : value;
+  };
+  std::vector<Change> changes;
+  std::unordered_multimap<size_t, ValueId> first_outputs;
+  graph.rewrite([&](const Node& node) -> Graph::Replacement {
+    size_t hash = node.descriptor.index();
+    for (const ValueId input : node.inputs) {
+      hash = hash * 1000003 + identity(input);
+    }
+    for (auto [entry, end] = first_outputs.equal_range(hash); entry != end; ++entry) {
+      const Node& earlier = *graph.producer(entry->second);
+      if (std::ranges::equal(earlier.inputs, node.inputs, {}, identity, identity) &&
+          earlier.descriptor == node.descriptor) {
+        changes.push_back({"removed, since an earlier node gives the same", node.origin});
+        return earlier.outputs;
+      }
+    }
+    first_outputs.emplace(hash, node.outputs[0]);
+    return {};
+  });
+  return changes;
+}
+
+}  // namespace tercel

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "tercel/sdk/graph.h"
+
+namespace tercel {
+
+/// The number in a float32 constant of one element.
+inline std::optional<float> scalar_of(const Graph& graph, ValueId value) {
+  if (!graph.constant(value) || graph.info(value).type != DataType::Float32 || graph.info(value).elements() != 1) {
+    return std::nullopt;
+  }
+  return *graph.constant(value)->read()->data<float>();
+}
+
+/// The node that writes `value`, if only one node reads it and it is no output. Otherwise null.
+inline const Node* private_producer(const Graph& graph, ValueId value) {
+  return graph.reader_count(value) == 1 ? graph.producer(value) : nullptr;
+}
+
+/// `node` may be null.
+inline bool is(const Node* node, UnaryOperation operation) {
+  const auto* unary = node == nullptr ? nullptr : node->as<ElementwiseUnaryDescriptor>();
+  return unary != nullptr && unary->operation == operation;
+}
+
+inline bool is(const Node* node, BinaryOperation operation) {
+  const auto* binary = node == nullptr ? nullptr : node->as<ElementwiseBinaryDescriptor>();
+  return binary != nullptr && binary->operation == operation;
+}
+
+/// A binary operation between a value and a constant that does not widen it.
+struct WithConstant {
+  ValueId value;
+  ValueId constant;
+};
+
+/// The constant may come first only where the order does not matter.
+inline std::optional<WithConstant> with_constant(const Graph& graph, const Node* node, BinaryOperation operation) {
+  using enum BinaryOperation;
+  if (!is(node, operation)) {
+    return std::nullopt;
+  }
+  const bool commutes = operation == Add || operation == Mul || operation == Max || operation == Min;
+  const size_t side = commutes && graph.constant(node->inputs[0]) ? 0 : 1;
+  const WithConstant match{node->inputs[1 - side], node->inputs[side]};
+  const bool matches = graph.constant(match.constant) && graph.info(match.value) == graph.info(node->outputs[0]);
+  return matches ? std::optional(match) : std::nullopt;
+}
+
+}  // namespace tercel

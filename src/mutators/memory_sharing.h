@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "mutators/mutators.h"
+
+namespace tercel {
+
+/// Where the part of `whole` that starts at `start` along `axis` lies, if a sub-tensor can say so.
+std::optional<SubTensor> part_along_axis(const Graph& graph, ValueId whole, size_t axis, int64_t start);
+
+/// Whether the rows of a value at `place` would have gaps between them.
+bool leaves_gaps(const Graph& graph, const SubTensor& place);
+
+/// The Copy node that would copy `value`, placed but not yet in the graph.
+Placement place_copy(const Graph& graph, ValueId value, const PlaceNode& place);
+
+/// Adds a copy that `place_copy` has placed.
+ValueId add_copy(Graph& graph, ValueId value, Placement placement, const Origin& origin);
+
+/// Answers which values of a placed graph can be put inside others, and keeps track as they are. It knows the nodes
+/// and values that the graph had when it was made.
+class MemorySharing {
+ public:
+  explicit MemorySharing(Graph& graph);
+
+  bool is_graph_output(ValueId value) const { return values_[value].is_output; }
+
+  /// The highest value that has just the same elements as `value`: itself, or what it is a reshaped view of.
+  ValueId owner(ValueId value) const;
+
+  /// Whether the value has memory of its own that the planner is free to move: not a caller's, and not a constant's.
+  bool is_movable(ValueId value) const;
+
+  /// Whether the workloads that use the value, and its sub-tensors, could work with it at `place`.
+  bool fits(ValueId value, const SubTensor& place) const;
+
+  void put(ValueId value, const SubTensor& place);
+
+ private:
+  struct Uses {
+    bool is_output = false;
+    bool needs_dense = false;
+    std::vector<ValueId> sub_tensors;
+  };
+
+  bool tolerates_gaps(ValueId value) const;
+  bool keeps_rows(ValueId value, const SubTensor& place) const;
+
+  Graph& graph_;
+  std::vector<Uses> values_;
+};
+
+}  // namespace tercel

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tercel/sdk/mutator.h"
+
+namespace tercel {
+
+/// Places a node that a backend-stage mutator has added. If the first backend declines it, the note is not empty.
+using PlaceNode = std::function<void(const Graph& graph, Node& node)>;
+
+/// Requested methods, by node name or by operation.
+using MethodMap = std::map<std::string, std::string, std::less<>>;
+
+/// Removes the nodes that no output depends on.
+class DeadNodeMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "DeadNodeMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Recognises activations that exporters spell out, such as x * sigmoid(x), so that they can be fused.
+class ActivationPatternMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "ActivationPatternMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Moves transposes past the operations that do not care about layout, until they meet and cancel. This is what puts
+/// an NCHW model into NHWC from end to end.
+class TransposeSinkingMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "TransposeSinkingMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Keeps one of the nodes that do the same to the same inputs.
+class DuplicateNodeMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "DuplicateNodeMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Folds padding, scale, bias (and so batch normalisation), residual add and activation into a convolution or matrix
+/// product, where nothing else reads the value between them.
+class NodeFusionMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "NodeFusionMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Rewrites a grouped convolution that the first backend declines as a split, convolutions that it takes, and a
+/// concatenation.
+class GroupedConvolutionMutator final : public IGraphMutator {
+ public:
+  explicit GroupedConvolutionMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "GroupedConvolutionMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
+/// Gives each node the method requested for it. Where its backend refuses that, the backend's own choice stays, and
+/// the node's note says why.
+class NodeExecutionMethodMutator final : public IGraphMutator {
+ public:
+  explicit NodeExecutionMethodMutator(MethodMap methods) : methods_(std::move(methods)) {}
+
+  std::string_view name() const override { return "NodeExecutionMethodMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  MethodMap methods_;
+};
+
+/// Makes the outputs of a split, or of a slice along one axis, views of its input.
+class SplitLayerSubTensorMutator final : public IGraphMutator {
+ public:
+  explicit SplitLayerSubTensorMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "SplitLayerSubTensorMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
+/// Gives a reshape's input and output the same memory.
+class ReshapeSubTensorMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "ReshapeSubTensorMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Makes a concatenation's inputs views of its output, so that their producers write in place. Concatenations of
+/// prefixes of one list share one buffer.
+class DepthConcatSubTensorMutator final : public IGraphMutator {
+ public:
+  explicit DepthConcatSubTensorMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "DepthConcatSubTensorMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
+/// Lets an output take over an input's memory, where no later node uses that memory through any view.
+class InPlaceOperationMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "InPlaceOperationMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// The mutators, in the order that they run.
+std::vector<std::unique_ptr<IGraphMutator>> standard_mutators(const PlaceNode& place, const MethodMap& methods);
+
+}  // namespace tercel

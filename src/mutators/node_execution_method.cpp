@@ -1,0 +1,32 @@
+#include "core/errors.h"
+#include "mutators/mutators.h"
+
+namespace tercel {
+
+std::vector<Change> NodeExecutionMethodMutator::mutate(Graph& graph) const {
+  std::vector<Change> changes;
+  for (Node& node : graph.nodes()) {
+    auto request = methods_.find(node.origin.name);
+    // The transposes and the like that an importer puts around a node bear its name too, but have only one method.
+    if (request == methods_.end() || node.as<TransposeDescriptor>() || node.as<ReshapeDescriptor>()) {
+      request = methods_.find(operation_name(node.descriptor));
+    }
+    Placement& placement = node.placement;
+    if (request == methods_.end() || placement.backend == nullptr || request->second == placement.offer.method) {
+      continue;
+    }
+    Answer answer = placement.backend->offer(graph, node, request->second);
+    if (auto* offer = std::get_if<Offer>(&answer)) {
+      placement.offer = std::move(*offer);
+      changes.push_back({"took the requested method", node.origin});
+    } else {
+      placement.note +=
+          text("{}the requested method {} is invalid, so {} is used: {}", placement.note.empty() ? "" : "; ",
+               quote(request->second), placement.offer.method, std::get<Refusal>(answer).reason);
+      changes.push_back({"fell back to the default method", node.origin});
+    }
+  }
+  return changes;
+}
+
+}  // namespace tercel

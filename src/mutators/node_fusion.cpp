@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <array>
+
+#include "mutators/matching.h"
+#include "mutators/mutators.h"
+
+namespace tercel {
+namespace {
+
+// A scale and bias on fewer channels than this would fill too little of a depthwise kernel's vectors.
+constexpr int64_t kLeastAffineChannels = 8;
+
+/// Null unless the operation is a convolution or a matrix product.
+Epilogue* epilogue_of(Descriptor& descriptor) {
+  return std::visit(
+      [](auto& parameters) -> Epilogue* {
+        if constexpr (requires { parameters.epilogue; }) {
+          return &parameters.epilogue;
+        }
+        return nullptr;
+      },
+      descriptor);
+}
+
+bool is_activation(UnaryOperation operation) {
+  using enum UnaryOperation;
+  constexpr std::array kActivations{Clamp,     LeakyRelu, Elu,      Sigmoid, HardSigmoid, Silu,
+                                    HardSwish, Gelu,      GeluTanh, Tanh,    Mish,        Softplus};
+  return std::ranges::count(kActivations, operation) != 0;
+}
+
+/// A copy of a convolution or matrix product, to add to.
+struct Layer {
+  Epilogue& epilogue() { return *epilogue_of(descriptor); }
+  ValueId& weights() { return inputs[1]; }
+  ValueId& bias() { return inputs[Epilogue::kBiasInput]; }
+  ValueId& residual() { return inputs[Epilogue::kResidualInput]; }
+  bool is_linear() { return epilogue().activation.operation == UnaryOperation::Identity; }
+
+  Descriptor descriptor;
+  std::vector<ValueId> inputs;
+  Origin origin;
+};
+
+/// Each rule looks at the last node of a pattern, and puts a new layer in its place. The new layer so comes after
+/// everything that it reads, and the next node can be fused into it in turn.
+class Fuser {
+ public:
+  Fuser(Graph& graph, std::vector<Change>& changes) : graph_(graph), changes_(changes) {}
+
+  Graph::Replacement fuse(const Node& node) {
+    if (graph_.info(node.outputs[0]).type != DataType::Float32) {
+      return {};
+    }
+    using Rule = std::optional<Layer> (Fuser::*)(const Node&);
+    static constexpr std::array<std::pair<Rule, std::string_view>, 6> kRules{{
+        {&Fuser::fuse_padding, "took in the padding before it"},
+        {&Fuser::fuse_scale, "folded into the weights before it"},
+        {&Fuser::fuse_bias, "folded into the bias before it"},
+        {&Fuser::fuse_affine, "joined the scale before it, as a depthwise convolution"},
+        {&Fuser::fuse_residual, "fused as a residual"},
+        {&Fuser::fuse_activation, "fused as an activation"},
+    }};
+    for (const auto& [rule, action] : kRules) {
+      if (std::optional<Layer> layer = (this->*rule)(node)) {
+        changes_.push_back({action, node.origin});
+        return {graph_.add(std::move(layer->descriptor), std::move(layer->inputs), layer->origin)};
+      }
+    }
+    return {};
+  }
+
+ private:
+  std::optional<Layer> layer_before(ValueId value) const {
+    const Node* node = private_producer(graph_, value);
+    if (node == nullptr || !(node->as<ConvolutionDescriptor>() || node->as<TransposeConvolutionDescriptor>() ||
+                             node->as<MatMulDescriptor>())) {
+      return std::nullopt;
+    }
+    Layer layer{node->descriptor, node->inputs, node->origin};
+    layer.inputs.resize(Epilogue::kResidualInput + 1, kNoValue);
+    return layer;
+  }
+
+  /// Matches where the constant has one number for each channel, or one for all.
+  std::optional<WithConstant> per_channel(const Node* node, BinaryOperation operation) const {
+    const auto match = with_constant(graph_, node, operation);
+    return match && graph_.info(match->constant).elements() == graph_.info(match->constant).channels() ? match
+                                                                                                       : std::nullopt;
+  }
+
+  ValueId reshape(ValueId value, const Shape& shape) { return graph_.add(ReshapeDescriptor{.shape = shape}, {value}); }
+
+  ValueId binary(BinaryOperation operation, ValueId a, ValueId b) {
+    return graph_.add(ElementwiseBinaryDescriptor{.operation = operation}, {a, b});
+  }
+
+  ValueId channel_vector(const WithConstant& match) {
+    const int64_t channels = graph_.info(match.value).channels();
+    const ValueId vector = reshape(match.constant, {graph_.info(match.constant).elements()});
+    return graph_.info(vector).elements() == channels ? vector
+                                                      : graph_.add(BroadcastDescriptor{.shape = {channels}}, {vector});
+  }
+
+  /// conv(pad(x, 0))
+  std::optional<Layer> fuse_padding(const Node& node) {
+    const Node* before = node.as<ConvolutionDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
+    const auto* pad = before == nullptr ? nullptr : before->as<PadDescriptor>();
+    if (pad == nullptr || pad->mode != PadMode::Constant || scalar_of(graph_, before->inputs[1]) != 0.0F ||
+        pad->before.front() + pad->after.front() + pad->before.back() + pad->after.back() != 0 ||
+        graph_.info(before->inputs[0]).elements() == 0) {
+      return std::nullopt;
+    }
+    ConvolutionDescriptor conv = *node.as<ConvolutionDescriptor>();
+    for (size_t axis = 0; axis < conv.window.size(); ++axis) {
+      conv.window[axis].pad_before += pad->before[1 + axis];
+      conv.window[axis].pad_after += pad->after[1 + axis];
+    }
+    Layer layer{conv, node.inputs, node.origin};
+    layer.inputs[0] = before->inputs[0];
+    return layer;
+  }
+
+  /// layer(x) * scale, or layer(x) / scale
+  std::optional<Layer> fuse_scale(const Node& node) {
+    const BinaryOperation operation = is(&node, BinaryOperation::Div) ? BinaryOperation::Div : BinaryOperation::Mul;
+    const auto match = per_channel(&node, operation);
+    auto layer = match ? layer_before(match->value) : std::nullopt;
+    if (!layer || !layer->is_linear() || layer->residual() != kNoValue || !graph_.constant(layer->weights())) {
+      return std::nullopt;
+    }
+    Shape along_outputs(graph_.info(layer->weights()).rank(), 1);
+    const auto* product = std::get_if<MatMulDescriptor>(&layer->descriptor);
+    const size_t output_axis = product == nullptr ? 0 : along_outputs.size() - (product->transpose_b ? 2 : 1);
+    along_outputs[output_axis] = graph_.info(match->value).channels();
+    const ValueId scale = channel_vector(*match);
+    layer->weights() = binary(operation, layer->weights(), reshape(scale, along_outputs));
+    layer->bias() = layer->bias() == kNoValue ? kNoValue : binary(operation, layer->bias(), scale);
+    return layer;
+  }
+
+  /// layer(x) + bias, or layer(x) - bias
+  std::optional<Layer> fuse_bias(const Node& node) {
+    const BinaryOperation operation = is(&node, BinaryOperation::Sub) ? BinaryOperation::Sub : BinaryOperation::Add;
+    const auto match = per_channel(&node, operation);
+    auto layer = match ? layer_before(match->value) : std::nullopt;
+    if (!layer || !layer->is_linear()) {
+      return std::nullopt;
+    }
+    const ValueId bias = channel_vector(*match);
+    if (layer->bias() != kNoValue) {
+      layer->bias() = binary(operation, layer->bias(), bias);
+    } else if (operation == BinaryOperation::Sub) {
+      layer->bias() = graph_.add(ElementwiseUnaryDescriptor{.operation = UnaryOperation::Neg}, {bias});
+    } else {
+      layer->bias() = bias;
+    }
+    return layer;
+  }
+
+  /// x * scale + bias with no layer before it, as where DenseNet normalises a concatenation. As a 1x1 depthwise
+  /// convolution it takes one pass over x, and can take an activation.
+  std::optional<Layer> fuse_affine(const Node& node) {
+    const auto sum = per_channel(&node, BinaryOperation::Add);
+    const auto product = sum ? per_channel(private_producer(graph_, sum->value), BinaryOperation::Mul) : std::nullopt;
+    const TensorInfo x = graph_.info(node.outputs[0]);
+    if (!product || x.rank() < 3 || x.rank() > 5 || x.channels() < kLeastAffineChannels) {
+      return std::nullopt;
+    }
+    Shape weights_shape(x.rank(), 1);
+    weights_shape[0] = x.channels();
+    return Layer{ConvolutionDescriptor{.window = Window(x.rank() - 2, {}), .groups = x.channels()},
+                 {product->value, reshape(channel_vector(*product), weights_shape), channel_vector(*sum)},
+                 node.origin};
+  }
+
+  /// layer(x) + y
+  std::optional<Layer> fuse_residual(const Node& node) {
+    if (!is(&node, BinaryOperation::Add) || graph_.info(node.inputs[0]) != graph_.info(node.inputs[1])) {
+      return std::nullopt;
+    }
+    // Of two layers the later one takes the sum, so that neither has to wait, and keep its input alive.
+    const size_t later = std::less<>()(graph_.producer(node.inputs[0]), graph_.producer(node.inputs[1])) ? 1 : 0;
+    for (const size_t side : {later, 1 - later}) {
+      auto layer = layer_before(node.inputs[side]);
+      if (layer && layer->residual() == kNoValue) {
+        layer->residual() = node.inputs[1 - side];
+        layer->epilogue().residual_last = !layer->is_linear();
+        return layer;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// activation(layer(x))
+  std::optional<Layer> fuse_activation(const Node& node) {
+    const auto* unary = node.as<ElementwiseUnaryDescriptor>();
+    auto layer = unary != nullptr && is_activation(unary->operation) ? layer_before(node.inputs[0]) : std::nullopt;
+    if (!layer || !layer->is_linear()) {
+      return std::nullopt;
+    }
+    layer->epilogue() = {.activation = *unary};
+    return layer;
+  }
+
+  Graph& graph_;
+  std::vector<Change>& changes_;
+};
+
+}  // namespace
+
+std::vector<Change> NodeFusionMutator::mutate(Graph& graph) const {
+  std::vector<Change> changes;
+  Fuser fuser(graph, changes);
+  graph.rewrite([&](const Node& node) { return fuser.fuse(node); });
+  return changes;
+}
+
+}  // namespace tercel

@@ -1,0 +1,240 @@
+#include <bit>
+
+#include "graph/axes.h"
+#include "mutators/matching.h"
+#include "mutators/mutators.h"
+#include "mutators/reshape_commutation.h"
+
+namespace tercel {
+namespace {
+
+template <typename D, typename... Candidates>
+constexpr bool kIsOneOf = (std::is_same_v<D, Candidates> || ...);
+
+AxisSet map_axes(const AxisSet& axes, const PermutationVector& p) {
+  AxisSet mapped;
+  for (size_t axis = 0; axis < p.size(); ++axis) {
+    mapped[p[axis]] = axes[axis];
+  }
+  return mapped;
+}
+
+bool are_neighbours(const AxisSet& axes) {
+  const auto bits = axes.to_ulong();
+  return bits == 0 || std::has_single_bit((bits >> std::countr_zero(bits)) + 1);
+}
+
+/// Turns f into the g for which f(transpose(x, p)) = transpose(g(x), p). False if there is none.
+template <typename D>
+bool remap_axes(D& parameters, const PermutationVector& p) {
+  const PermutationVector back = p.inverse();
+  if constexpr (kIsOneOf<D, ConcatDescriptor, SplitDescriptor, ArgReduceDescriptor, CumulativeDescriptor,
+                         TopKDescriptor, SoftmaxDescriptor>) {
+    parameters.axis = p[parameters.axis];
+  } else if constexpr (kIsOneOf<D, ReduceDescriptor, NormalizeDescriptor>) {
+    parameters.axes = map_axes(parameters.axes, p);
+    return std::is_same_v<D, ReduceDescriptor> || are_neighbours(parameters.axes);  // What fast kernels take.
+  } else if constexpr (std::is_same_v<D, ResizeDescriptor>) {
+    parameters.axes = back.apply(parameters.axes);
+  } else if constexpr (std::is_same_v<D, BroadcastDescriptor>) {
+    parameters.shape = back.apply(parameters.shape);
+  } else if constexpr (std::is_same_v<D, PadDescriptor>) {
+    parameters.before = back.apply(parameters.before);
+    parameters.after = back.apply(parameters.after);
+  } else if constexpr (std::is_same_v<D, SliceDescriptor>) {
+    parameters.starts = back.apply(parameters.starts);
+    parameters.steps = back.apply(parameters.steps);
+    parameters.shape = back.apply(parameters.shape);
+  } else {
+    return kIsOneOf<D, ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor,
+                    CastDescriptor>;
+  }
+  return true;
+}
+
+class Sinker {
+ public:
+  Sinker(Graph& graph, std::vector<Change>& changes) : graph_(graph), changes_(changes) {}
+
+  /// Puts the transposes that feed a node after it, where they can be.
+  Graph::Replacement sink(const Node& node) {
+    origin_ = node.origin;
+    if (const auto* parameters = node.as<TransposeDescriptor>()) {
+      if (!transposed(node.inputs[0])) {
+        return {};
+      }
+      return note("merged with the transpose before it", {transpose(node.inputs[0], parameters->dim_mappings)});
+    }
+    return node.as<ReshapeDescriptor>() ? sink_past_reshape(node) : sink_past_operation(node);
+  }
+
+  /// Deals with the transposes that found nothing to cancel.
+  Graph::Replacement settle(const Node& node) {
+    origin_ = node.origin;
+    if (node.as<TransposeDescriptor>()) {
+      return settle_transpose(node);
+    }
+    if (const auto* parameters = node.as<ReshapeDescriptor>()) {
+      const Node* before = graph_.producer(node.inputs[0]);
+      if (before != nullptr && before->as<ReshapeDescriptor>()) {
+        return note("merged with the reshape before it", {reshape(node.inputs[0], parameters->shape)});
+      }
+    }
+    return node.as<MatMulDescriptor>() ? absorb_into_product(node) : Graph::Replacement();
+  }
+
+ private:
+  struct Transposed {
+    ValueId source;
+    PermutationVector permutation;
+  };
+
+  std::optional<Transposed> transposed(ValueId value) const {
+    const Node* node = graph_.producer(value);
+    const auto* parameters = node == nullptr ? nullptr : node->as<TransposeDescriptor>();
+    return parameters == nullptr ? std::nullopt : std::optional(Transposed{node->inputs[0], parameters->dim_mappings});
+  }
+
+  ValueId transpose(ValueId value, PermutationVector p) {
+    if (const std::optional<Transposed> earlier = transposed(value)) {
+      value = earlier->source;
+      p = earlier->permutation.then(p);
+    }
+    return p.is_identity() ? value : graph_.add(TransposeDescriptor{.dim_mappings = p}, {value}, origin_);
+  }
+
+  ValueId reshape(ValueId value, const Shape& shape) {
+    if (const Node* before = graph_.producer(value); before != nullptr && before->as<ReshapeDescriptor>()) {
+      value = before->inputs[0];
+    }
+    return graph_.info(value).shape == shape ? value : graph_.add(ReshapeDescriptor{.shape = shape}, {value}, origin_);
+  }
+
+  Graph::Replacement note(std::string_view action, Graph::Replacement replacement) {
+    changes_.push_back({action, origin_});
+    return replacement;
+  }
+
+  /// The permutation of the largest transposed operand, unless giving the other operands its layout would move more
+  /// elements than are saved.
+  std::optional<PermutationVector> choose_layout(std::span<const ValueId> operands) const {
+    std::optional<PermutationVector> layout;
+    int64_t largest = 0;
+    for (const ValueId operand : operands) {
+      if (const auto found = transposed(operand); found && graph_.info(operand).elements() > largest) {
+        layout = found->permutation;
+        largest = graph_.info(operand).elements();
+      }
+    }
+    int64_t saved = 0;
+    for (size_t index = 0; index < operands.size() && layout; ++index) {
+      const TensorInfo& info = graph_.info(operands[index]);
+      if (const auto found = transposed(operands[index])) {
+        const PermutationVector rest = found->permutation.then(layout->inverse());
+        saved += keeps_element_order(rest, graph_.info(found->source).shape) ? info.elements() : 0;
+      } else if (!graph_.constant(operands[index]) && !keeps_element_order(layout->inverse(), info.shape)) {
+        saved -= info.elements();
+      }
+    }
+    return saved >= 0 ? layout : std::nullopt;
+  }
+
+  Graph::Replacement sink_past_operation(const Node& node) {
+    if (node.as<SliceDescriptor>() && node.inputs.size() > 1) {
+      return {};  // Its run-time starts are in the old order.
+    }
+    const size_t operand_count = node.as<PadDescriptor>() ? 1 : node.inputs.size();
+    const std::span<const ValueId> operands(node.inputs.data(), operand_count);
+    const auto has_output_rank = [&](ValueId operand) {
+      return operand != kNoValue && graph_.info(operand).rank() == graph_.info(node.outputs[0]).rank();
+    };
+    const auto layout = std::ranges::all_of(operands, has_output_rank) ? choose_layout(operands) : std::nullopt;
+    Descriptor descriptor = node.descriptor;
+    if (!layout || !std::visit([&](auto& parameters) { return remap_axes(parameters, *layout); }, descriptor)) {
+      return {};
+    }
+    std::vector<ValueId> inputs = node.inputs;
+    for (size_t index = 0; index < operand_count; ++index) {
+      inputs[index] = transpose(inputs[index], layout->inverse());
+    }
+    Graph::Replacement outputs = graph_.add_node(std::move(descriptor), std::move(inputs), origin_);
+    for (ValueId& output : outputs) {
+      output = transpose(output, *layout);
+    }
+    return note("moved a transpose past it", std::move(outputs));
+  }
+
+  Graph::Replacement sink_past_reshape(const Node& node) {
+    const std::optional<Transposed> input = transposed(node.inputs[0]);
+    if (!input) {
+      return {};
+    }
+    const Shape& shape = node.as<ReshapeDescriptor>()->shape;
+    const auto [before, middle, after, is_free] =
+        commute_with_reshape(graph_.info(input->source).shape, input->permutation, shape);
+    // A channel or pixel shuffle has to move data anyway. Done within NHWC, it leaves a transpose that the next
+    // convolution cancels; and if none does, `settle` joins the two again.
+    const bool stays_channels_last =
+        shape.size() >= 4 && after.inverse() == PermutationVector::channels_last(shape.size());
+    if (!is_free && !stays_channels_last) {
+      return {};
+    }
+    const ValueId regrouped = is_free ? input->source : transpose(input->source, before);
+    return note("moved a transpose past it", {transpose(reshape(regrouped, middle), after)});
+  }
+
+  Graph::Replacement settle_transpose(const Node& node) {
+    const PermutationVector& p = node.as<TransposeDescriptor>()->dim_mappings;
+    const Shape shape = graph_.info(node.outputs[0]).shape;
+    if (keeps_element_order(p, graph_.info(node.inputs[0]).shape)) {
+      return note("made a reshape, since it moves no data", {reshape(node.inputs[0], shape)});
+    }
+    // transpose(reshape(transpose(x))): read backwards, the last transpose may pass the reshape and join the first.
+    const Node* between = private_producer(graph_, node.inputs[0]);
+    if (between == nullptr || !between->as<ReshapeDescriptor>() || !transposed(between->inputs[0]) ||
+        graph_.reader_count(between->inputs[0]) != 1) {
+      return {};
+    }
+    const ValueId inner = between->inputs[0];
+    const ReshapeCommutation backwards = commute_with_reshape(shape, p.inverse(), graph_.info(inner).shape);
+    if (!backwards.is_free) {
+      return {};
+    }
+    return note("merged with the transpose before its reshape",
+                {reshape(transpose(inner, backwards.after.inverse()), shape)});
+  }
+
+  Graph::Replacement absorb_into_product(const Node& node) {
+    const std::optional<Transposed> b = transposed(node.inputs[1]);
+    if (!b) {
+      return {};
+    }
+    const size_t rank = b->permutation.size();
+    for (size_t axis = 0; axis + 2 < rank; ++axis) {
+      if (b->permutation[axis] != axis) {
+        return {};
+      }
+    }
+    MatMulDescriptor product = *node.as<MatMulDescriptor>();
+    product.transpose_b ^= !b->permutation.is_identity();
+    std::vector<ValueId> inputs = node.inputs;
+    inputs[1] = b->source;
+    return note("took in the transpose of its right operand", {graph_.add(product, std::move(inputs), origin_)});
+  }
+
+  Graph& graph_;
+  std::vector<Change>& changes_;
+  Origin origin_;
+};
+
+}  // namespace
+
+std::vector<Change> TransposeSinkingMutator::mutate(Graph& graph) const {
+  std::vector<Change> changes;
+  Sinker sinker(graph, changes);
+  graph.rewrite([&](const Node& node) { return sinker.sink(node); });
+  graph.rewrite([&](const Node& node) { return sinker.settle(node); });
+  return changes;
+}
+
+}  // namespace tercel
