@@ -1,0 +1,12 @@
+target_sources(tercel_tests PRIVATE
+  backend_test.cpp
+  elementwise_cases.cpp
+  layer_cases.cpp
+  movement_cases.cpp
+  reduction_cases.cpp
+  reference_elementwise_test.cpp
+  reference_layers_test.cpp
+  reference_movement_test.cpp
+  test_tensors.cpp
+  workload_runner.cpp)
+target_link_libraries(tercel_tests PRIVATE tercel_emulated_kernels)

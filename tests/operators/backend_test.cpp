@@ -1,0 +1,246 @@
+// Runs every operator case on every backend, through IBackend alone, in each way that its Offer allows.
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/emulated_kernels.h"
+#include "backends/reference/reference_backend.h"
+#include "core/errors.h"
+#include "operators/workload_runner.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+struct TestedBackend {
+  std::string name;
+  std::function<std::unique_ptr<IBackend>(int threads)> make;
+  bool is_reference = false;  ///< It may refuse no case, and has none of the fast methods.
+};
+
+std::vector<TestedBackend> tested_backends() {
+  std::vector<TestedBackend> backends{
+      {"reference", [](int) { return std::make_unique<reference::ReferenceBackend>(); }, true}};
+  for (const auto& sets : {cpu::available_kernels(), cpu::emulated_kernels()}) {
+    for (const cpu::Kernels* kernels : sets) {
+      backends.push_back({std::string(cpu::name_of(*kernels)),
+                          [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); }});
+    }
+  }
+  return backends;
+}
+
+struct Family {
+  const char* name;
+  void (*add_cases)(CaseList&);
+};
+
+void PrintTo(const TestedBackend& backend, std::ostream* out) {
+  *out << backend.name;
+}
+
+void PrintTo(const Family& family, std::ostream* out) {
+  *out << family.name;
+}
+
+constexpr Family kFamilies[] = {
+    {"unary", add_unary_cases},
+    {"binary", add_binary_cases},
+    {"comparison", add_comparison_cases},
+    {"cast", add_cast_cases},
+    {"convolution", add_convolution_cases},
+    {"depthwise", add_depthwise_cases},
+    {"transpose_convolution", add_transpose_convolution_cases},
+    {"matmul", add_matmul_cases},
+    {"pooling", add_pooling_cases},
+    {"sampling", add_sampling_cases},
+    {"movement", add_movement_cases},
+    {"indexing", add_indexing_cases},
+    {"reduction", add_reduction_cases},
+    {"normalization", add_normalization_cases},
+};
+
+constexpr std::string_view kFastMethods[] = {"pointwise", "indirect_gemm", "depthwise"};
+
+std::string describe(const OperatorCase& test) {
+  const auto describe_input = [](const auto& input) { return input ? to_string(info_of(*input)) : "none"; };
+  return text("{} ({}) of {}", operation_name(test.descriptor), test.label, join(test.inputs, describe_input));
+}
+
+struct SolvedCase {
+  OperatorCase test;
+  std::vector<Tensor> expected;
+};
+
+/// Worked out once for all backends.
+const std::vector<SolvedCase>& solved_cases(const Family& family) {
+  static std::map<std::string, std::vector<SolvedCase>> solved;
+  std::vector<SolvedCase>& cases = solved[family.name];
+  if (cases.empty()) {
+    CaseList list;
+    family.add_cases(list);
+    for (const OperatorCase& test : list.cases()) {
+      cases.push_back({test, test.fails ? std::vector<Tensor>() : reference_outputs(test.descriptor, test.inputs)});
+    }
+  }
+  return cases;
+}
+
+Arrangement all_gaps(const Offer& offer, const Inputs& inputs) {
+  Arrangement arrangement{.outputs_with_gaps = offer.strided_outputs};
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (offer.strided_inputs.contains(input) && !is_packed(offer, input)) {
+      arrangement.inputs_with_gaps.insert(input);
+    }
+  }
+  return arrangement;
+}
+
+/// Each use of gaps and of shared memory that `offer` allows, alone, since dense tensors may take a path of their own.
+std::map<std::string, Arrangement> single_arrangements(const Offer& offer, const Inputs& inputs,
+                                                       const TensorInfo& output) {
+  std::map<std::string, Arrangement> arrangements;
+
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input] || is_packed(offer, input)) {
+      continue;
+    }
+    const bool strided = offer.strided_inputs.contains(input);
+    if (strided) {
+      arrangements[text("gaps in input {}", input)] = {.inputs_with_gaps = {input}};
+    }
+    if (offer.in_place_inputs.contains(input) && info_of(*inputs[input]) == output) {
+      arrangements[text("in place on input {}", input)] = {.in_place_input = input};
+      if (strided && offer.strided_outputs) {
+        arrangements[text("in place on input {}, with gaps", input)] = {
+            .inputs_with_gaps = {input}, .in_place_input = input, .reversed_threads = 1};
+      }
+    }
+  }
+  if (offer.strided_outputs) {
+    arrangements["gaps in the outputs"] = {.outputs_with_gaps = true};
+  }
+
+  return arrangements;
+}
+
+/// Checks one case on one backend, under one method.
+class CaseCheck {
+ public:
+  CaseCheck(const TestedBackend& backend, const SolvedCase& solved, std::string_view method)
+      : backend_(backend), test_(solved.test), expected_(solved.expected), method_(method) {}
+
+  /// Returns the method that ran, which is empty if the backend refused. A method that is `done` is not run again.
+  /// One that the case was not written for gets two runs only, since it may be a hundred times slower.
+  std::string run(bool required, std::string_view done = {}) {
+    const CaseGraph graph(test_, /*constant_operands=*/false);
+    const auto backend = backend_.make(1);
+    const Answer answer = graph.ask(*backend, method_);
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+      report("asked", required || refusal->reason.empty() ? "it was refused: " + refusal->reason : "");
+      return {};
+    }
+    const auto& offer = std::get<Offer>(answer);
+    report("asked", method_.empty() || offer.method == method_ ? "" : "the method offered is " + offer.method);
+    outputs_ = graph.outputs();
+    if (test_.fails) {
+      EXPECT_THROW(run_offer(offer, test_.inputs, outputs_, {}), Error) << describe(test_);
+    } else if (offer.method != done && check_dense(offer)) {
+      check("all gaps", offer, all_gaps(offer, test_.inputs), /*exact=*/false);
+      if (method_.empty() || method_ == test_.method) {
+        for (const auto& [name, arrangement] : single_arrangements(offer, test_.inputs, outputs_.front())) {
+          check(name, offer, arrangement, /*exact=*/false);
+        }
+        check_threads(graph);
+        check_second_run_with_constants(*backend);
+      }
+    }
+    return offer.method;
+  }
+
+ private:
+  bool check_dense(const Offer& offer) {
+    dense_ = check("dense", offer, {}, /*exact=*/false);
+    return !dense_.empty();
+  }
+
+  void check_threads(const CaseGraph& graph) {
+    for (const int threads : {1, 2, 5}) {
+      const auto backend = backend_.make(threads);
+      check(text("in reverse on {} threads", threads), std::get<Offer>(graph.ask(*backend, method_)),
+            {.reversed_threads = threads}, /*exact=*/true);
+    }
+  }
+
+  void check_second_run_with_constants(const IBackend& backend) {
+    const CaseGraph graph(test_, /*constant_operands=*/true);
+    check("constant operands, and replaced handles", std::get<Offer>(graph.ask(backend, method_)),
+          {.replace_handles = true}, /*exact=*/false);
+  }
+
+  /// Returns the outputs if they are right. With `exact`, that means the bits of the dense run.
+  std::vector<Tensor> check(std::string_view how, const Offer& offer, const Arrangement& arrangement, bool exact) {
+    std::vector<Tensor> actual;
+    std::string fault;
+    try {
+      actual = run_offer(offer, test_.inputs, outputs_, arrangement);
+    } catch (const std::exception& error) {
+      fault = error.what();
+    }
+    for (size_t i = 0; i < actual.size() && fault.empty(); ++i) {
+      if (dense_.empty() || !same_bits(actual[i], dense_[i])) {
+        fault = exact ? "the bits differ from the dense run's; " + difference(actual[i], dense_[i])
+                      : difference(actual[i], expected_[i], test_.tolerance);
+      }
+    }
+    report(text("{}, {}", offer.method, how), fault);
+    return fault.empty() ? actual : std::vector<Tensor>();
+  }
+
+  void report(std::string_view how, const std::string& fault) const {
+    if (!fault.empty()) {
+      ADD_FAILURE() << text("{}; {}: {}", describe(test_), how, fault);
+    }
+  }
+
+  const TestedBackend& backend_;
+  const OperatorCase& test_;
+  const std::vector<Tensor>& expected_;
+  std::string_view method_;
+  std::vector<TensorInfo> outputs_;
+  std::vector<Tensor> dense_;
+};
+
+class OperatorCases : public testing::TestWithParam<std::tuple<TestedBackend, Family>> {};
+
+TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
+  const auto& [backend, family] = GetParam();
+  const std::vector<SolvedCase>& cases = solved_cases(family);
+  ASSERT_FALSE(cases.empty());
+  for (const SolvedCase& solved : cases) {
+    const std::string chosen = CaseCheck(backend, solved, "").run(solved.test.required || backend.is_reference);
+    for (const std::string_view method : kFastMethods) {
+      CaseCheck(backend, solved, method).run(method == solved.test.method && !backend.is_reference, chosen);
+    }
+    // Any offer here names another method than the one asked for, and is reported.
+    CaseCheck(backend, solved, "no such method").run(false, chosen);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, OperatorCases,
+                         testing::Combine(testing::ValuesIn(tested_backends()), testing::ValuesIn(kFamilies)),
+                         [](const auto& instance) {
+                           std::string name = std::get<0>(instance.param).name + "_" + std::get<1>(instance.param).name;
+                           std::ranges::replace_if(
+                               name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+                           return name;
+                         });
+
+}  // namespace
+}  // namespace tercel::operator_tests

@@ -1,0 +1,382 @@
+#include <cmath>
+
+#include "core/errors.h"
+#include "operators/operator_cases.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+// Operands are scaled so that sums are near 1, whatever their length.
+constexpr Tolerance kSum{.absolute = 1e-5, .relative = 1e-5};
+
+/// An epilogue, and which of its inputs are present.
+struct Ending {
+  Epilogue epilogue = {};
+  bool bias = true;
+  bool residual = false;
+  bool required = true;
+};
+
+constexpr Ending kPlain{.bias = false};
+constexpr Ending kResidualRelu{{.activation = {.operation = UnaryOperation::Clamp, .beta = kInfinity}}, true, true};
+
+std::vector<Ending> all_endings() {
+  using enum UnaryOperation;
+  std::vector<Ending> endings{
+      kPlain, kResidualRelu, {.bias = false, .residual = true}, {.epilogue = {{.operation = Sin}}, .required = false}};
+  for (const UnaryOperation operation :
+       {Clamp, LeakyRelu, Elu, Sigmoid, HardSigmoid, Silu, HardSwish, Gelu, GeluTanh, Tanh, Softplus, Mish, Abs}) {
+    const ElementwiseUnaryDescriptor activation{.operation = operation, .alpha = 0.1F, .beta = 0.6F};
+    endings.push_back({{activation}});
+    if (operation == Clamp || operation == Silu) {
+      endings.push_back({{activation, false}, true, true});
+      endings.push_back({{activation, true}, true, true});
+    }
+  }
+  return endings;
+}
+
+/// Completes a convolution or matrix product with the inputs of its epilogue.
+template <typename Layer>
+OperatorCase& add_layer(CaseList& list, const std::string& label, Layer layer, const Tensor& x, const Tensor& weights,
+                        const Ending& ending) {
+  const TensorInfo operands[] = {info_of(x), info_of(weights)};
+  const TensorInfo output = infer_outputs(layer, std::array{&operands[0], &operands[1]}).front();
+  Inputs inputs{x, weights};
+  if (ending.bias) {
+    inputs.emplace_back(list.random({output.channels()}, -1, 1, output.type));
+  }
+  if (ending.residual) {
+    inputs.resize(Epilogue::kResidualInput);
+    inputs.emplace_back(list.random(output.shape, -1, 1, output.type));
+  }
+  layer.epilogue = ending.epilogue;
+  OperatorCase& test = list.add(text("{}, activation {}, residual last {}", label,
+                                     label_of(ending.epilogue.activation.operation), ending.epilogue.residual_last),
+                                layer, inputs, kSum);
+  test.required = ending.required;
+
+  return test;
+}
+
+Tensor random_weights(CaseList& list, const Shape& shape, int64_t terms) {
+  const double bound = 3 / std::sqrt(static_cast<double>(std::max<int64_t>(terms, 1)));
+  return list.random(shape, -bound, bound);
+}
+
+std::string describe(const Window& window) {
+  return join(window, [](const WindowAxis& axis) {
+    return text("{{{} {} {} {} {}}}", axis.kernel, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
+  });
+}
+
+/// The same window on both axes.
+Window square(int64_t kernel, int64_t stride = 1, int64_t pad = 0, int64_t dilation = 1) {
+  return Window(2, {kernel, stride, dilation, pad, pad});
+}
+
+template <typename Convolution = ConvolutionDescriptor>
+OperatorCase& add_convolution(CaseList& list, const Shape& input, int64_t outputs, const Window& window,
+                              int64_t groups = 1, const Ending& ending = {}) {
+  Shape weights{outputs};
+  for (const WindowAxis& axis : window) {
+    weights.push_back(axis.kernel);
+  }
+  weights.push_back(input.back() / groups);
+  const Tensor x = list.random(input);
+  return add_layer(list, describe(window), Convolution{.window = window, .groups = groups}, x,
+                   random_weights(list, weights, element_count(weights) / outputs), ending);
+}
+
+/// Windows whose axes differ, lie partly or wholly in the padding, or skip inputs. They fit an image of 7 x 9.
+std::vector<Window> odd_windows() {
+  return {square(3),
+          square(3, 2, 1),
+          square(3, 1, 2, 2),
+          square(3, 2, 3, 3),
+          square(2, 2),
+          square(2, 3),
+          square(1, 2),
+          square(1, 1, 1),
+          square(3, 1, 4),
+          square(5, 1, 2),
+          square(4, 2, 1),
+          square(7, 2, 3),
+          square(11, 1, 5),
+          {{3, 2, 1, 0, 1}, {3, 2, 1, 0, 1}},
+          {{5, 2, 1, 1, 2}, {5, 2, 1, 2, 1}},
+          {{5, 1, 1, 2, 2}, {1}},
+          {{1}, {7, 1, 1, 3, 3}},
+          {{3, 1, 2, 0, 3}, {3, 2, 1, 2, 0}},
+          {{2, 3, 1, 1, 0}, {5, 1, 2, 4, 1}},
+          {{7}, {9}}};
+}
+
+struct OtherRank {
+  Shape input;
+  Window window;
+};
+
+/// One and three spatial axes, with 6 channels.
+std::vector<OtherRank> other_ranks() {
+  return {{{2, 29, 6}, {{3, 1, 1, 1, 1}}},
+          {{1, 29, 6}, {{5, 2, 2, 4, 0}}},
+          {{2, 13, 6}, {{1}}},
+          {{1, 4, 5, 7, 6}, Window(3, {3, 1, 1, 1, 1})},
+          {{2, 5, 4, 7, 6}, {{2, 2, 2, 1, 0}, {1}, {3, 2, 1, 0, 1}}},
+          {{1, 3, 2, 5, 6}, Window(3, {1})}};
+}
+
+void poison_one_element(OperatorCase& test) {
+  const std::span<float> x = test.inputs[0]->mutable_values<float>();
+  x[x.size() / 2] = kNan;
+}
+
+ResizeDescriptor resize_by(const Shape& shape, const std::vector<float>& scales, ResizeDescriptor resize) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    resize.axes.push_back({static_cast<int64_t>(static_cast<float>(shape[axis]) * scales[axis]), scales[axis]});
+    if (resize.coordinates == CoordinateMode::TfCropAndResize && scales[axis] != 1) {
+      resize.axes.back().roi_start = -0.2F;
+      resize.axes.back().roi_end = 1.1F;
+    }
+  }
+  return resize;
+}
+
+}  // namespace
+
+void add_convolution_cases(CaseList& list) {
+  // Pixel counts run through every remainder of a tile's rows, as output channels do for its columns.
+  int64_t pixels = 0;
+  for (const int64_t channels : kRowLengths) {
+    ++pixels;
+    add_convolution(list, {1, 1, pixels, 13}, channels, square(1), 1, kResidualRelu).method = "pointwise";
+    add_convolution(list, {1, 3, 5, channels}, 19, square(1)).method = "pointwise";
+    add_convolution(list, {1, 2, pixels, 5}, channels, square(3, 1, 1), 1, kResidualRelu).method = "indirect_gemm";
+    add_convolution(list, {1, 4, 5, channels}, 10, square(3, 1, 1)).method = "indirect_gemm";
+  }
+  for (const Ending& ending : all_endings()) {
+    add_convolution(list, {2, 3, 5, 9}, 83, square(1), 1, ending).method = ending.required ? "pointwise" : "";
+    add_convolution(list, {2, 3, 5, 9}, 21, square(3, 1, 1), 1, ending).method = ending.required ? "indirect_gemm" : "";
+  }
+  for (const Window& window : odd_windows()) {
+    add_convolution(list, {2, 7, 9, 3}, 17, window).method = "indirect_gemm";
+    add_convolution(list, {1, 7, 9, 18}, 7, window, 1, kPlain).method = "indirect_gemm";
+  }
+  for (const int64_t channels : {1, 2, 3, 4}) {
+    add_convolution(list, {1, 19, 23, channels}, 32, square(3, 2, 1));
+    add_convolution(list, {2, 9, 15, channels}, 64, square(7, 2, 3));
+    add_convolution(list, {1, 16, 24, channels}, 24, square(4, 4));
+  }
+  for (const OtherRank& other : other_ranks()) {
+    add_convolution(list, other.input, 21, other.window);
+    add_convolution(list, other.input, 9, other.window, 3, kResidualRelu);
+  }
+  for (const Window& window : {square(1), square(3, 1, 1), square(3, 2, 2, 2)}) {
+    add_convolution(list, {2, 5, 7, 12}, 18, window, 3, kResidualRelu);
+    add_convolution(list, {1, 5, 7, 128}, 128, window, 32);
+    add_convolution(list, {1, 5, 7, 8}, 4, window, 4);
+    OperatorCase& wide = add_convolution(list, {1, 5, 7, 66}, 70, window, 2, kResidualRelu);
+    wide.required = false;
+    wide.method = "indirect_gemm";
+    poison_one_element(add_convolution(list, {1, 5, 7, 5}, 9, window, 1, kResidualRelu));
+  }
+  add_convolution(list, {1, 2, 3, 0}, 5, square(1));
+  add_convolution(list, {1, 0, 3, 4}, 5, square(3, 1, 2));
+
+  // Large enough for many tasks, and deep enough for a sum to be taken in blocks.
+  add_convolution(list, {1, 23, 19, 40}, 150, square(1), 1, kResidualRelu);
+  add_convolution(list, {1, 1, 7, 2051}, 67, square(1), 1, kResidualRelu);
+  add_convolution(list, {1, 1, 1, 320}, 1001, square(1));
+  add_convolution(list, {2, 13, 11, 16}, 70, square(3, 1, 1), 1, kResidualRelu);
+  add_convolution(list, {1, 3, 3, 261}, 67, square(3, 1, 1), 1, kResidualRelu);
+  add_convolution(list, {1, 67, 71, 3}, 32, square(3, 2, 1));
+
+  const Tensor x = list.random({1, 4, 5, 3}, -1, 1, DataType::Float64);
+  const Tensor weights = list.random({2, 3, 3, 3}, -1, 1, DataType::Float64);
+  add_layer(list, "", ConvolutionDescriptor{.window = square(3)}, x, weights, {}).required = false;
+}
+
+void add_depthwise_cases(CaseList& list) {
+  const auto add = [&](const Shape& input, const Window& window, const Ending& ending = {}) -> OperatorCase& {
+    return add_convolution(list, input, input.back(), window, input.back(), ending);
+  };
+  int64_t width = 0;
+  for (const int64_t channels : kRowLengths) {
+    ++width;
+    for (const int64_t kernel : {3, 5, 7}) {
+      add({1, 4, width, channels}, square(kernel, 1, kernel / 2), kResidualRelu).method =
+          channels > 1 ? "depthwise" : "";
+      add({1, 5, 24 - width, channels}, square(kernel, 2, kernel / 2));
+    }
+  }
+  for (const Ending& ending : all_endings()) {
+    add({2, 4, 11, 21}, square(3, 1, 1), ending).method = ending.required ? "depthwise" : "";
+  }
+  for (const Window& window : odd_windows()) {
+    add({2, 7, 9, 19}, window, kPlain);
+    add_convolution(list, {1, 7, 9, 11}, 22, window, 11, kResidualRelu);
+  }
+  for (const OtherRank& other : other_ranks()) {
+    add(other.input, other.window);
+  }
+  add_convolution(list, {1, 9, 9, 3}, 24, square(3, 2, 1), 3);
+  poison_one_element(add({1, 7, 13, 19}, square(3, 1, 1), kResidualRelu));
+  add({1, 29, 31, 40}, square(3, 1, 1), kResidualRelu);
+  add({2, 29, 31, 24}, square(5, 2, 2));
+  add({1, 7, 7, 323}, square(7, 1, 3));
+}
+
+void add_transpose_convolution_cases(CaseList& list) {
+  const auto add = [&](const Shape& input, int64_t outputs, const Window& window, int64_t groups = 1,
+                       const Ending& ending = {}) {
+    add_convolution<TransposeConvolutionDescriptor>(list, input, outputs, window, groups, ending);
+  };
+  for (const int64_t channels : kRowLengths) {
+    add({1, 3, 5, 7}, channels, square(2, 2));
+    add({1, 3, 4, channels}, 5, square(4, 2, 1), 1, kResidualRelu);
+  }
+  for (const Ending& ending : all_endings()) {
+    add({2, 3, 4, 5}, 19, square(3, 2, 1), 1, ending);
+  }
+  std::vector<Window> windows = odd_windows();
+  windows.push_back(Window(2, {3, 2, 1, 1, 0}));
+  windows.push_back({{2, 2, 1, 0, -1}, {3, 3, 2, -2, -3}});
+  for (const Window& window : windows) {
+    add({2, 7, 9, 5}, 9, window);
+    add({1, 7, 9, 6}, 4, window, 2, kResidualRelu);
+    add({1, 7, 9, 17}, 17, window, 17, kPlain);
+  }
+  for (const OtherRank& other : other_ranks()) {
+    add(other.input, 5, other.window);
+  }
+  add({1, 13, 11, 24}, 40, square(4, 2, 1), 1, kResidualRelu);
+  add({1, 32, 32, 16}, 1, square(2, 2));
+}
+
+void add_matmul_cases(CaseList& list) {
+  for (const bool transpose_b : {false, true}) {
+    const MatMulDescriptor product{.transpose_b = transpose_b};
+    const std::string label = transpose_b ? "b transposed" : "b as it is";
+    const auto add = [&](const Shape& a, Shape b, const Ending& ending) {
+      if (transpose_b) {
+        std::swap(b[b.size() - 2], b.back());
+      }
+      const Tensor x = list.random(a);
+      add_layer(list, label, product, x, random_weights(list, b, a.back()), ending);
+    };
+    int64_t rows = 0;
+    for (const int64_t length : kRowLengths) {
+      add({++rows, 11}, {11, length}, kResidualRelu);
+      add({1, length}, {length, 70}, {});
+    }
+    for (const Ending& ending : all_endings()) {
+      add({2, 7, 5}, {2, 5, 19}, ending);
+    }
+    add({2, 3, 5, 9}, {9, 17}, kResidualRelu);
+    add({2, 3, 5, 9}, {2, 3, 9, 17}, kPlain);
+    add({2, 1, 5, 9}, {1, 3, 9, 17}, kResidualRelu);
+    add({1, 3, 1, 9}, {2, 3, 9, 1}, {});
+    add({3, 5, 9}, {1, 9, 17}, {});
+    add({7, 0}, {0, 19}, kResidualRelu);
+    add({2, 7, 0}, {2, 0, 3}, kPlain);
+    add({131, 96}, {96, 203}, kResidualRelu);
+    add({1, 513}, {513, 601}, {});
+    add({7, 2051}, {2051, 67}, kResidualRelu);
+    add({6, 50, 33}, {6, 33, 50}, kPlain);
+    for (const DataType type : {DataType::Int32, DataType::Int64, DataType::Float64}) {
+      list.add(label, product, {list.random_of(type, {2, 3, 5}), list.random_of(type, {5, 5})}, kSum).required = false;
+    }
+  }
+}
+
+void add_pooling_cases(CaseList& list) {
+  using enum PoolingOperation;
+  const auto add = [&](const Tensor& x, const Window& window, bool ceil_mode = false) {
+    const std::string label = text("{}, ceil mode {}", describe(window), ceil_mode);
+    list.add("max " + label, PoolingDescriptor{{}, Max, window, ceil_mode}, {x});
+    list.add("average " + label, PoolingDescriptor{{}, Average, window, ceil_mode, false}, {x}, kSum);
+    list.add("padded average " + label, PoolingDescriptor{{}, Average, window, ceil_mode, true}, {x}, kSum);
+  };
+  for (const int64_t channels : kRowLengths) {
+    add(list.random({1, 5, 7, channels}), square(3, 2, 1));
+  }
+  for (const Window& window : odd_windows()) {
+    add(list.random({2, 7, 9, 19}, -2, -1), window);
+    add(list.random({1, 8, 10, 5}), window, true);
+  }
+  for (const OtherRank& other : other_ranks()) {
+    add(list.random(other.input), other.window, true);
+  }
+  add(list.random({1, 2, 2, 3}), square(3, 2), true);
+  add(list.random({1, 0, 2, 3}), square(2, 1, 1));
+  add(floats({1, 6, 6, 19}, {1, kNan, 2, 3, -kInfinity, 4, 5, kInfinity, 6, 7, 8}), square(2, 2));
+  add(floats({1, 4, 4, 5}, {-kInfinity}), square(3, 1, 1));
+  add(list.random({1, 57, 55, 67}), square(3, 2, 1));
+  add(list.random({2, 7, 7, 1031}), square(7));
+
+  for (const DataType type : {DataType::Int8, DataType::UInt8, DataType::Int32}) {
+    list.add("max", PoolingDescriptor{{}, Max, square(2, 2, 2)}, {list.random({1, 5, 6, 19}, -100, 100, type)})
+        .required = false;
+  }
+  list.add("argmax", PoolingDescriptor{{}, ArgMax, square(3, 2, 1)}, {list.random({2, 5, 6, 3})}).required = false;
+}
+
+void add_sampling_cases(CaseList& list) {
+  using enum Interpolation;
+  const auto add = [&](const Tensor& x, const std::vector<float>& scales, const ResizeDescriptor& resize) {
+    const std::string label =
+        text("by {}, interpolation {}, coordinates {}", join(scales, [](float scale) { return text("{}", scale); }),
+             label_of(resize.interpolation), label_of(resize.coordinates));
+    list.add(label, resize_by(x.shape(), scales, resize), {x}, resize.interpolation == Nearest ? Tolerance{} : kSum);
+  };
+  for (const Interpolation interpolation : {Nearest, Linear, Cubic}) {
+    for (const CoordinateMode mode : enumerators(CoordinateMode::HalfPixel, CoordinateMode::TfCropAndResize)) {
+      const ResizeDescriptor resize{.interpolation = interpolation, .coordinates = mode, .extrapolation_value = 7};
+      add(list.random({2, 5, 7, 19}), {1, 2, 2.5F, 1}, resize);
+      add(list.random({1, 9, 11, 3}), {1, 1.0F / 3, 0.6F, 1}, resize);
+      add(list.random({1, 3, 5, 7}), {1, 1, 0.2F, 3}, resize);
+    }
+    const ResizeDescriptor resize{.interpolation = interpolation};
+    for (const int64_t channels : kRowLengths) {
+      add(list.random({1, 2, 3, channels}), {1, 2, 2, 1}, resize);
+    }
+    add(list.random({11}), {1.7F}, resize);
+    add(list.random({2, 3, 5}), {1, 1, 1}, resize);
+    add(list.random({2, 3, 5}), {1.5F, 2, 1}, resize);
+    add(list.random({1, 4, 5, 6}), {1, 1.1F, 1, 1}, resize);
+    add(list.random({1, 3, 4, 5, 6}), {1, 2, 0.5F, 1.5F, 1}, resize);
+    add(list.random({1, 29, 31, 35}), {1, 2, 2, 1}, resize);
+    add(list.random({1, 21, 17, 19}), {1, 1, 4, 4}, resize);
+    for (const bool exclude_outside : {false, true}) {
+      add(list.random({1, 13, 17, 5}), {1, 0.3F, 1.5F, 1},
+          {.interpolation = interpolation,
+           .antialias = true,
+           .exclude_outside = exclude_outside,
+           .cubic_coefficient = -0.5F});
+    }
+    for (const GridPadding padding : enumerators(GridPadding::Zeros, GridPadding::Reflection)) {
+      list.add(label_of(padding), GridSampleDescriptor{{}, interpolation, padding},
+               {list.random({2, 4, 5, 7}), list.random({2, 3, 6, 2}, -2, 2)}, kSum)
+          .required = false;
+    }
+  }
+  for (const NearestRounding rounding : enumerators(NearestRounding::HalfDown, NearestRounding::Ceil)) {
+    for (const DataType type : kMovedTypes) {
+      const ResizeDescriptor resize{.coordinates = CoordinateMode::Asymmetric, .rounding = rounding};
+      add(list.random_of(type, {1, 4, 5, 7}), {1, 2, 0.8F, 1}, resize);
+      add(list.random_of(type, {1, 2, 4, 5}), {1, 1, 0.8F, 2}, resize);
+    }
+  }
+
+  for (const bool variant : {false, true}) {
+    list.add("", RoiAlignDescriptor{.height = 2, .width = 3, .half_pixel = variant, .take_max = variant},
+             {list.random({2, 7, 9, 5}), list.random({6, 4}, -3, 12), int64s({6}, {1, 0})}, kSum)
+        .required = false;
+    list.add("", NonMaxSuppressionDescriptor{.max_per_class = 9, .centre_boxes = variant},
+             {list.random({2, 30, 4}, 0, 1), list.random({2, 3, 30}), floats({}, {0.2}), floats({}, {0.3})})
+        .required = false;
+  }
+}
+
+}  // namespace tercel::operator_tests

@@ -1,0 +1,143 @@
+#include "core/errors.h"
+#include "operators/operator_cases.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+/// Square, with `value` on the diagonal: at each position of a row, and of a column.
+Tensor with_diagonal(CaseList& list, int64_t size, float value) {
+  Tensor x = list.random({size, size});
+  for (int64_t i = 0; i < size; ++i) {
+    x.mutable_values<float>()[i * size + i] = value;
+  }
+  return x;
+}
+
+/// Each row length as the axis that is worked along, and as the one that is not.
+std::vector<Tensor> matrices_of_each_length(CaseList& list, double bound) {
+  std::vector<Tensor> matrices(kRowLengths.size());
+  std::ranges::transform(kRowLengths, matrices.begin(), [&](int64_t length) {
+    return list.random({5, length}, -bound, bound);
+  });
+  return matrices;
+}
+
+std::string describe(AxisSet axes) {
+  return "axes " + axes.to_string();
+}
+
+}  // namespace
+
+void add_reduction_cases(CaseList& list) {
+  using enum ReduceOperation;
+  const auto reduce = [&](ReduceOperation operation, const Tensor& x, AxisSet axes) -> OperatorCase& {
+    return list.add(label_of(operation) + ", " + describe(axes), ReduceDescriptor{{}, operation, axes}, {x},
+                    operation >= Max ? Tolerance{} : Tolerance{.absolute = 1e-5, .relative = 1e-5});
+  };
+  const auto find_extremes = [&](const Tensor& x, size_t axis) {
+    for (const bool largest : {false, true}) {
+      for (const bool last : {false, true}) {
+        list.add(text("axis {}, largest {}, last {}", axis, largest, last),
+                 ArgReduceDescriptor{{}, axis, largest, last}, {x});
+      }
+    }
+  };
+
+  std::vector<Tensor> matrices = matrices_of_each_length(list, 1.5);
+  for (const float special : {kNan, kInfinity, -kInfinity}) {
+    matrices.push_back(with_diagonal(list, 33, special));
+  }
+  matrices.push_back(floats({3, 19}, {-kInfinity}));
+  matrices.push_back(floats({3, 37}, {1, kNan, 2, 0, 2}));
+  matrices.push_back(floats({7, 67}, {1, 0, 2, 0, 2}));
+  for (const size_t axis : {0, 1}) {
+    for (const Tensor& x : matrices) {
+      for (const ReduceOperation operation : enumerators(Sum, Min)) {
+        reduce(operation, x, AxisSet().set(axis));
+      }
+      find_extremes(x, axis);
+    }
+  }
+
+  for (const ReduceOperation operation : enumerators(Sum, Min)) {
+    for (unsigned axes = 0; axes < 16; ++axes) {
+      reduce(operation, list.random({2, 3, 4, 19}, 0.7, 1.3), axes);
+    }
+    reduce(operation, list.random({}), 0);
+    for (const DataType type : {DataType::Float32, DataType::Int32}) {
+      reduce(operation, Tensor(type, {3, 0}), 0b10);
+      reduce(operation, Tensor(type, {0, 3}), 0b01);
+    }
+    for (const DataType type : enumerators(DataType::Float64, operation >= Max ? DataType::Bool : DataType::UInt64)) {
+      for (const AxisSet axes : {0b010, 0b101}) {
+        reduce(operation, list.random({3, 5, 7}, -100, 100, type), axes).required = type != DataType::Float64;
+      }
+    }
+  }
+
+  // Large enough for many tasks, and long enough for a plain float32 sum to drift.
+  const Tensor features = list.random({2, 37, 29, 67}, 0, 1);
+  for (const AxisSet axes : {0b0110, 0b1000, 0b0001, 0b1110, 0b1111}) {
+    reduce(Mean, features, axes);
+    reduce(Max, features, axes);
+  }
+  find_extremes(features, 1);
+  find_extremes(features, 3);
+  for (const DataType type : {DataType::UInt8, DataType::Int32, DataType::Int64}) {
+    find_extremes(list.random({3, 19, 5}, -9, 9, type), 1);
+  }
+
+  const Tensor ties = list.random({3, 19, 5}, -9, 9, DataType::Int8).cast(DataType::Float32);
+  for (const bool variant : {false, true}) {
+    list.add("", TopKDescriptor{.axis = 1, .k = 7, .largest = variant}, {ties}).required = false;
+    list.add("", CumulativeDescriptor{.axis = 1, .exclusive = variant, .reverse = variant}, {ties}).required = false;
+  }
+}
+
+void add_normalization_cases(CaseList& list) {
+  const auto softmax = [&](const Tensor& x, size_t axis) {
+    // A logit's rounding error of 2^-24 * |x - max| becomes the result's relative error.
+    list.add(text("axis {}", axis), SoftmaxDescriptor{{}, axis, false}, {x}, {.absolute = 2e-38, .relative = 1e-5});
+    list.add(text("axis {}, log", axis), SoftmaxDescriptor{{}, axis, true}, {x}, {.absolute = 2e-6, .relative = 1e-5});
+  };
+  const auto normalize = [&](const Tensor& x, AxisSet axes, double absolute = 1e-5) {
+    for (const bool subtract_mean : {false, true}) {
+      list.add(text("{}, subtract mean {}", describe(axes), subtract_mean),
+               NormalizeDescriptor{.axes = axes, .epsilon = 1e-3F, .subtract_mean = subtract_mean}, {x},
+               {.absolute = absolute, .relative = 1e-5});
+    }
+  };
+
+  std::vector<Tensor> matrices = matrices_of_each_length(list, 8);
+  matrices.push_back(with_diagonal(list, 19, -kInfinity));
+  matrices.push_back(floats({3, 19}, {5}));
+  matrices.push_back(floats({3, 4}, {1, 2, 3, 4, 5, kNan, 7}));
+  for (const size_t axis : {0, 1}) {
+    for (const Tensor& x : matrices) {
+      softmax(x, axis);
+      normalize(x, AxisSet().set(axis));
+    }
+    softmax(list.random({5, 19}, 9990, 10000), axis);
+    softmax(list.random({5, 19}, -10000, -9990), axis);
+    softmax(with_diagonal(list, 19, 1e30F), axis);
+    softmax(with_diagonal(list, 19, kInfinity), axis);
+    softmax(floats({3, 19}, {-kInfinity}), axis);
+    // float32 holds a mean of 40000 to 0.002; a variance from the sum of squares would be wrong altogether.
+    normalize(list.random({37, 37}, 40000, 40004), AxisSet().set(axis), 1e-2);
+  }
+  for (unsigned axes = 0; axes < 16; ++axes) {
+    normalize(list.random({2, 3, 4, 19}), axes);
+  }
+  normalize(list.random({2, 15, 4, 6}), 0b1010);
+  softmax(list.random({2, 3, 5, 7}), 1);
+
+  const Tensor features = list.random({2, 31, 29, 67}, -4, 4);
+  softmax(features, 1);
+  softmax(features, 3);
+  softmax(list.random({1, 30011}, -4, 4), 1);
+  for (const AxisSet axes : {0b0110, 0b1000, 0b1110}) {
+    normalize(features, axes);
+  }
+}
+
+}  // namespace tercel::operator_tests

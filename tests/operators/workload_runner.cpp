@@ -1,0 +1,274 @@
+#include "operators/workload_runner.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <exception>
+#include <stdexcept>
+#include <thread>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backends/reference/reference_backend.h"
+#include "core/arithmetic.h"
+#include "core/errors.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+constexpr int kPoison = 0xFF;  // NaN in every float type.
+constexpr int64_t kCacheLine = 64;
+
+/// Poisoned bytes that end at a page which faults when it is read or written.
+class GuardedMemory {
+ public:
+  explicit GuardedMemory(int64_t bytes)
+      : page_(sysconf(_SC_PAGESIZE)),
+        size_(round_up(bytes, page_)),
+        mapping_(mmap(nullptr, size_ + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
+    if (mapping_ == MAP_FAILED || mprotect(begin(), size_, PROT_READ | PROT_WRITE) != 0) {
+      throw std::bad_alloc();
+    }
+    std::memset(begin(), kPoison, size_);
+  }
+  GuardedMemory(const GuardedMemory&) = delete;
+  ~GuardedMemory() { munmap(mapping_, size_ + 2 * page_); }
+
+  std::byte* begin() const { return static_cast<std::byte*>(mapping_) + page_; }
+  std::byte* end() const { return begin() + size_; }
+
+ private:
+  int64_t page_;
+  int64_t size_;
+  void* mapping_;
+};
+
+/// A tensor in guarded memory, with `gap` poisoned elements before each row.
+class GuardedTensor {
+ public:
+  GuardedTensor(const TensorInfo& info, int64_t gap, int64_t alignment = 1)
+      : row_bytes_(info.channels() * static_cast<int64_t>(size_of(info.type))),
+        gap_bytes_(gap * static_cast<int64_t>(size_of(info.type))),
+        rows_(info.elements() == 0 ? 0 : info.elements() / info.channels()),
+        bytes_(round_up(rows_ * (gap_bytes_ + row_bytes_), alignment)),
+        memory_(bytes_ + kCacheLine),
+        whole_(gap == 0 ? info : TensorInfo{info.type, {rows_, info.channels() + gap}}, memory_.end() - bytes_) {
+    if (gap != 0) {
+      part_.emplace(info, whole_, gap_bytes_, info.channels() + gap);
+    }
+  }
+
+  TensorHandle& handle() { return part_ ? static_cast<TensorHandle&>(*part_) : whole_; }
+
+  void fill(const Tensor& values) {
+    const auto* source = static_cast<const std::byte*>(values.data());
+    for_each_run([&](std::byte* run, int64_t offset, int64_t bytes) { std::memcpy(run, source + offset, bytes); });
+  }
+
+  /// Takes the values out, and throws if anything around them has changed.
+  Tensor drain(std::string_view name) {
+    Tensor values(handle().info().type, handle().shape());
+    auto* target = static_cast<std::byte*>(values.mutable_data());
+    for_each_run([&](std::byte* run, int64_t offset, int64_t bytes) {
+      std::memcpy(target + offset, run, bytes);
+      std::memset(run, kPoison, bytes);
+    });
+    // Bytes are all equal if they match themselves shifted by one.
+    const std::byte* first = memory_.begin();
+    if (*first != std::byte{kPoison} || std::memcmp(first, first + 1, memory_.end() - first - 1) != 0) {
+      throw std::logic_error(text("the workload wrote in the gaps of {}, or around it", name));
+    }
+    return values;
+  }
+
+ private:
+  /// Calls `visit(address, offset in a dense copy, bytes)` for each stretch of values.
+  void for_each_run(const std::function<void(std::byte*, int64_t, int64_t)>& visit) const {
+    const int64_t runs = gap_bytes_ == 0 ? std::min<int64_t>(rows_, 1) : rows_;
+    const int64_t bytes = gap_bytes_ == 0 ? rows_ * row_bytes_ : row_bytes_;
+    for (int64_t run = 0; run < runs; ++run) {
+      visit(memory_.end() - bytes_ + gap_bytes_ + run * (gap_bytes_ + bytes), run * bytes, bytes);
+    }
+  }
+
+  int64_t row_bytes_;
+  int64_t gap_bytes_;
+  int64_t rows_;
+  int64_t bytes_;
+  GuardedMemory memory_;
+  PassthroughTensorHandle whole_;
+  std::optional<SubTensorHandle> part_;
+};
+
+class ReverseScheduler final : public IScheduler {
+ public:
+  explicit ReverseScheduler(int threads) : threads_(threads) {}
+
+ protected:
+  void run(int64_t count, const void* closure, TaskFunction function) override {
+    std::vector<std::exception_ptr> errors(threads_);
+    const auto work = [&](int thread) {
+      try {
+        for (int64_t index = count - threads_ + thread; index >= 0; index -= threads_) {
+          function(closure, index, thread);
+        }
+      } catch (...) {
+        errors[thread] = std::current_exception();
+      }
+    };
+    std::vector<std::thread> helpers;
+    for (int thread = threads_ - 2; thread >= 0 && count - threads_ + thread >= 0; --thread) {
+      helpers.emplace_back(work, thread);
+    }
+    work(threads_ - 1);
+    std::ranges::for_each(helpers, &std::thread::join);
+    for (const std::exception_ptr& error : errors) {
+      if (error) {
+        std::rethrow_exception(error);
+      }
+    }
+  }
+
+ private:
+  int threads_;
+};
+
+/// The inputs and outputs of one execution.
+class Buffers {
+ public:
+  Buffers(const Inputs& inputs, const std::vector<TensorInfo>& outputs, const Arrangement& arrangement) {
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      inputs_.push_back(nullptr);
+      if (inputs[index]) {
+        inputs_.back() = add(info_of(*inputs[index]), arrangement.inputs_with_gaps.contains(index));
+        inputs_.back()->fill(*inputs[index]);
+      }
+    }
+    for (const TensorInfo& info : outputs) {
+      const bool in_place = outputs_.empty() && arrangement.in_place_input;
+      outputs_.push_back(in_place ? inputs_[*arrangement.in_place_input] : add(info, arrangement.outputs_with_gaps));
+    }
+  }
+
+  QueueDescriptor handles() const {
+    QueueDescriptor queue;
+    for (GuardedTensor* input : inputs_) {
+      queue.inputs.push_back(input != nullptr ? &input->handle() : nullptr);
+    }
+    for (GuardedTensor* output : outputs_) {
+      queue.outputs.push_back(&output->handle());
+    }
+    return queue;
+  }
+
+  /// Returns the outputs, and throws unless the inputs still hold `original`. All is poison afterwards.
+  std::vector<Tensor> drain(const Inputs& original) {
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      GuardedTensor* input = inputs_[index];
+      if (input != nullptr && input != outputs_.front() && !same_bits(input->drain("an input"), *original[index])) {
+        throw std::logic_error(text("the workload changed input {}", index));
+      }
+    }
+    std::vector<Tensor> results(outputs_.size());
+    std::ranges::transform(outputs_, results.begin(), [](GuardedTensor* output) { return output->drain("an output"); });
+    return results;
+  }
+
+ private:
+  GuardedTensor* add(const TensorInfo& info, bool with_gaps) {
+    // Each tensor has a gap of its own size, which shows up a kernel that uses one's stride for another.
+    const int64_t gap = with_gaps && info.rank() > 0 && info.elements() > 0 ? 3 + 2 * std::ssize(tensors_) : 0;
+    return &tensors_.emplace_back(info, gap);
+  }
+
+  std::deque<GuardedTensor> tensors_;
+  std::vector<GuardedTensor*> inputs_;
+  std::vector<GuardedTensor*> outputs_;
+};
+
+void replace_handles(IWorkload& workload, const Offer& offer, const QueueDescriptor& handles) {
+  for (size_t index = 0; index < handles.inputs.size(); ++index) {
+    if (handles.inputs[index] != nullptr && !is_packed(offer, index)) {
+      workload.replace_input(index, *handles.inputs[index]);
+    }
+  }
+  for (size_t index = 0; index < handles.outputs.size(); ++index) {
+    workload.replace_output(index, *handles.outputs[index]);
+  }
+}
+
+}  // namespace
+
+CaseGraph::CaseGraph(const OperatorCase& test, bool constant_operands)
+    : constants_(reference::evaluate), graph_(constants_) {
+  std::vector<ValueId> inputs;
+  for (const std::optional<Tensor>& input : test.inputs) {
+    if (!input) {
+      inputs.push_back(kNoValue);
+    } else if (constant_operands && !inputs.empty()) {
+      inputs.push_back(graph_.add_literal(info_of(*input), input->data()));
+    } else {
+      inputs.push_back(graph_.add_input(info_of(*input)));
+    }
+  }
+  for (const ValueId output : graph_.add_node(test.descriptor, inputs)) {
+    graph_.add_output(output);
+  }
+}
+
+std::vector<TensorInfo> CaseGraph::outputs() const {
+  std::vector<TensorInfo> infos;
+  for (const ValueId output : graph_.outputs()) {
+    infos.push_back(graph_.info(output));
+  }
+  return infos;
+}
+
+bool is_packed(const Offer& offer, size_t input) {
+  return std::ranges::count(offer.packings, input, &Packing::input) != 0;
+}
+
+std::vector<Tensor> run_offer(const Offer& offer, const Inputs& inputs, const std::vector<TensorInfo>& outputs,
+                              const Arrangement& arrangement) {
+  SerialScheduler in_order;
+  ReverseScheduler reversed(arrangement.reversed_threads);
+  IScheduler& scheduler = arrangement.reversed_threads > 0 ? static_cast<IScheduler&>(reversed) : in_order;
+
+  std::deque<GuardedTensor> private_memory;
+  const auto allocate = [&](size_t bytes) -> TensorHandle& {
+    return private_memory.emplace_back(TensorInfo{DataType::UInt8, {static_cast<int64_t>(bytes)}}, 0, kCacheLine)
+        .handle();
+  };
+  Buffers buffers(inputs, outputs, arrangement);
+  QueueDescriptor queue = buffers.handles();
+  for (const Packing& packing : offer.packings) {
+    TensorHandle& packed = allocate(packing.bytes);
+    packing.pack(*queue.inputs[packing.input], static_cast<std::byte*>(packed.map_for_writing()), scheduler);
+    queue.packed.push_back(&packed);
+  }
+  std::deque<ConstTensorHandle> without_memory;
+  for (const Packing& packing : offer.packings) {
+    queue.inputs[packing.input] = &without_memory.emplace_back(info_of(*inputs[packing.input]), nullptr);
+  }
+  queue.scratch = offer.scratch_bytes > 0 ? &allocate(offer.scratch_bytes) : nullptr;
+
+  const std::unique_ptr<IWorkload> workload = offer.make_workload(queue);
+  workload->execute(scheduler);
+  std::vector<Tensor> results = buffers.drain(inputs);
+  if (arrangement.replace_handles) {
+    if (queue.scratch != nullptr) {
+      std::memset(queue.scratch->map_for_writing(), kPoison, offer.scratch_bytes);
+    }
+    Buffers others(inputs, outputs, arrangement);
+    replace_handles(*workload, offer, others.handles());
+    workload->execute(scheduler);
+    results = others.drain(inputs);
+  }
+  for (GuardedTensor& memory : private_memory) {
+    memory.drain("its scratch or packed bytes");
+  }
+  return results;
+}
+
+}  // namespace tercel::operator_tests
