@@ -24,6 +24,10 @@ bool lies_under(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
+[[noreturn]] void refuse_unreadable(ErrorKind kind, std::string_view location, std::string_view reason) {
+  fail(kind, "its values are in {}, which must be in the model's folder: {}", quote(location), reason);
+}
+
 }  // namespace
 
 FilePart ExternalData::find(const ExternalReference& reference, size_t size) {
@@ -53,7 +57,7 @@ fs::path ExternalData::real_path(std::string_view location) const {
   }
   try {
     const fs::path folder = fs::canonical(fs::absolute(model_path_).parent_path());
-    fs::path path = fs::weakly_canonical(folder / location);
+    fs::path path = fs::canonical(folder / location);
     // In Hugging Face's cache, the model and its data are both links into one other folder.
     if (!lies_under(path, folder) && !lies_under(path, fs::canonical(model_path_).parent_path())) {
       invalid("its values are in {}, which leads outside the model's folder; keep the data beside the model",
@@ -61,7 +65,7 @@ fs::path ExternalData::real_path(std::string_view location) const {
     }
     return path;
   } catch (const fs::filesystem_error& error) {
-    fail(ErrorKind::File, "its values are in {}: {}", quote(location), error.code().message());
+    refuse_unreadable(ErrorKind::File, location, error.code().message());
   }
 }
 
@@ -72,8 +76,7 @@ std::shared_ptr<const MappedFile> ExternalData::open(std::string_view location) 
     try {
       file = MappedFile::open(path);
     } catch (const Error& error) {
-      fail(error.kind(), "its values are in {}, which must come with the model: {}", quote(path.native()),
-           error.what());
+      refuse_unreadable(error.kind(), location, error.what());
     }
   }
   return file;

@@ -1,0 +1,113 @@
+"""The node tests that ship in the onnx package: each must pass, or be refused for a reason listed here."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx_writer import assert_same
+
+import tercel
+
+CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+
+UNSUPPORTED_OPERATORS = {
+    *("ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
+    *("QuantizeLinear", "BitCast", "Col2Im", "Det", "ImageDecoder", "Unique"),
+    *("Loop", "Scan", "SequenceMap", "Optional", "OptionalGetElement", "OptionalHasElement"),
+    *("Attention", "GRU", "LSTM", "RNN", "RotaryEmbedding", "TensorScatter", "TfIdfVectorizer"),
+    *("BlackmanWindow", "DFT", "HammingWindow", "HannWindow", "MelWeightMatrix", "STFT"),
+    *("Bernoulli", "RandomUniformLike", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
+}
+
+SUPPORTED_TYPES = {
+    *(TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL),
+    *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
+    *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
+}
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def is_supported(case):
+    model = onnx.load(case / "model.onnx")
+    return (
+        all(opset.version >= 7 for opset in model.opset_import if not opset.domain)
+        and all(not node.domain and node.op_type not in UNSUPPORTED_OPERATORS for node in nodes_of(model.graph))
+        and all(v.type.tensor_type.elem_type in SUPPORTED_TYPES for v in (*model.graph.input, *model.graph.output))
+    )
+
+
+def draws_random_numbers(case):
+    return case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
+
+
+SUPPORTED = [case for case in CASES if is_supported(case)]
+UNSUPPORTED = sorted(set(CASES) - set(SUPPORTED))
+
+
+def tensors(case, role):
+    count = len(list(case.glob(f"test_data_set_0/{role}_*.pb")))
+    return [numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/{role}_{i}.pb")) for i in range(count)]
+
+
+def is_bfloat16(value):
+    return value.type.tensor_type.elem_type == TensorProto.BFLOAT16
+
+
+def with_float32_outputs(model):
+    """NumPy has no bfloat16, so a Cast, which is exact, brings such outputs out."""
+    for output in filter(is_bfloat16, model.graph.output):
+        model.graph.node.append(onnx.helper.make_node("Cast", [output.name], ["wide"], to=TensorProto.FLOAT))
+        output.name = "wide"
+        output.type.tensor_type.elem_type = TensorProto.FLOAT
+    return model
+
+
+def as_numpy_type(array):
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def run_case(case, backend, constant_from=None):
+    """Inputs from the position `constant_from` on become initializers, as most parameters are in real models."""
+    model = with_float32_outputs(onnx.load(case / "model.onnx"))
+    inputs = list(zip((value.name for value in model.graph.input), tensors(case, "input"), strict=True))
+    fed = inputs[:constant_from]
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in inputs[len(fed) :])
+    session = tercel.Session(model.SerializeToString(), backend=backend)
+    outputs = session.run({name: as_numpy_type(array) for name, array in fed})
+    return [outputs[output.name] for output in model.graph.output]
+
+
+def test_most_of_the_suite_is_supported():
+    assert len(SUPPORTED) >= 1150
+
+
+@pytest.mark.parametrize(
+    ("backend", "constant_from"),
+    [("reference", None), ("cpu", None), ("cpu", 1)],
+    ids=["reference", "cpu", "cpu-constants"],
+)
+@pytest.mark.parametrize("case", [c for c in SUPPORTED if not draws_random_numbers(c)], ids=lambda case: case.name)
+def test_a_supported_case_gives_the_expected_outputs(case, backend, constant_from):
+    expected = [as_numpy_type(array) for array in tensors(case, "output")]
+    assert_same(run_case(case, backend, constant_from), expected, rtol=1e-3, atol=1e-7)
+
+
+@pytest.mark.parametrize("case", UNSUPPORTED, ids=lambda case: case.name)
+def test_any_other_case_is_refused_before_it_runs(case):
+    with pytest.raises(tercel.Error) as refusal:
+        tercel.Session(case / "model.onnx")
+    assert refusal.value.kind == "unsupported"
+
+
+@pytest.mark.parametrize("case", filter(draws_random_numbers, SUPPORTED), ids=lambda case: case.name)
+def test_dropout_in_training_is_refused(case):
+    with pytest.raises(tercel.Error, match="evaluation mode"):
+        run_case(case, "cpu")

@@ -1,0 +1,240 @@
+"""Branches, functions, shapes known only at run time, optional inputs, half precision and a model's description."""
+
+import numpy as np
+import pytest
+from onnx import helper
+from onnx_writer import (
+    assert_same,
+    every_configuration,
+    floats,
+    graph_model,
+    ints,
+    noise,
+    parse,
+    run,
+    run_onnxruntime,
+    session_of,
+)
+
+import tercel
+
+
+def assert_follows_onnxruntime(model, runs, options):
+    session = session_of(model, **options)
+    for feeds in runs:
+        assert_same(list(session.run(feeds).values()), run_onnxruntime(model, feeds))
+
+
+@every_configuration
+def test_a_reshape_whose_shape_is_an_input_takes_different_values_in_one_session(options):
+    model = parse("g (float[12] x, int64[2] shape) => (float[?,?] y) { t = Neg(x) y = Reshape(t, shape) }")
+    session = session_of(model, **options)
+    for shape in [(3, 4), (-1, 2), (3, 4)]:
+        assert_same([session.run({"x": noise(12), "shape": ints(*shape)})["y"]], [-noise(12).reshape(shape)])
+
+
+@every_configuration
+def test_an_if_on_an_input_takes_either_branch_in_one_session(options):
+    model = parse("""g (float[3] x, bool c) => (float[?] y) {
+        t = Neg(x)
+        y = If(c) <
+            then_branch = a () => (float[3] same) { same = Abs(t) },
+            else_branch = b () => (float[6] longer) { longer = Concat<axis = 0>(t, x) }>
+    }""")
+    session = session_of(model, **options)
+    for condition, expected in [(True, floats(1, 2, 3)), (False, floats(-1, 2, -3, 1, -2, 3)), (True, floats(1, 2, 3))]:
+        assert_same([session.run({"x": floats(1, -2, 3), "c": np.array(condition)})["y"]], [expected])
+
+
+@every_configuration
+def test_nested_branches_see_outer_values_which_outlive_them(options):
+    model = parse("""g (float[3] x, bool c, bool d) => (float[3] y) <float[3] k = {1, 2, 3}> {
+        t = Exp(x)
+        u = Neg(x)
+        picked = If(c) <
+            then_branch = a () => (float[3] inner) {
+                v = Mul(t, k)
+                inner = If(d) <
+                    then_branch = aa () => (float[3] p) { p = Add(v, u) },
+                    else_branch = ab () => (float[3] q) <float[3] own = {4, 5, 6}> { q = Sub(own, t) }>
+            },
+            else_branch = b () => (float[3] r) { r = Identity(k) }>
+        y = Mul(picked, t)
+    }""")
+    runs = [{"x": noise(3), "c": np.array(c), "d": np.array(d)} for c in (True, False) for d in (True, False)]
+    assert_follows_onnxruntime(model, runs, options)
+
+
+@every_configuration
+@pytest.mark.parametrize("step", [1, -2])
+def test_a_slice_follows_bounds_that_change_between_runs(step, options):
+    model = parse(f"""g (float[2,9] x, int64[1] s, int64[1] e) => (float[2,?] y)
+        <int64[1] axes = {{1}}, int64[1] steps = {{{step}}}> {{ y = Slice(x, s, e, axes, steps) }}""")
+    bounds = [(0, 3), (4, 7), (-3, 100), (7, 2), (8, 3), (100, -100), (5, 5), (-100, 2)]
+    assert_follows_onnxruntime(model, [{"x": noise(2, 9), "s": ints(s), "e": ints(e)} for s, e in bounds], options)
+
+
+@every_configuration
+def test_the_size_of_a_selection_follows_the_data(options):
+    model = parse("""g (float[5] x) => (float[?] y) <float zero = {0}> {
+        positive = Greater(x, zero)
+        where = NonZero(positive)
+        rows = Transpose(where)
+        y = GatherND(x, rows)
+    }""")
+    values = [floats(1, -1, 2, -2, 3), floats(-1, 4, -1, 5, 6), floats(0, 0, 0, 0, 0), floats(1, 2, 3, 4, 5)]
+    assert_follows_onnxruntime(model, [{"x": x} for x in values], options)
+
+
+@every_configuration
+def test_sequences_are_split_edited_and_joined(options):
+    model = parse("""g (float[3,5] x, int64 i) => (float[?,?] y, float[?,?] z, int64 n) <int64 two = {2}> {
+        rows = SplitToSequence<keepdims = 0>(x)
+        row = SequenceAt(rows, i)
+        longer = SequenceInsert(rows, row)
+        shorter = SequenceErase(longer, i)
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(shorter)
+        columns = SplitToSequence<axis = 1>(x, two)
+        z = SequenceAt(columns, i)
+        n = SequenceLength(columns)
+    }""")
+    assert_follows_onnxruntime(model, [{"x": noise(3, 5), "i": np.array(i)} for i in (0, -1, 1)], options)
+
+
+FUNCTIONS = """
+<domain: "local", opset_import: ["" : 21]>
+Leak <slope: float = 0.5> (x, limit) => (y) {
+    leaked = LeakyRelu<alpha: float = @slope>(x)
+    y = Clip(leaked, , limit)
+}
+<domain: "local", opset_import: ["" : 21, "local" : 1]>
+LeakAndShift <amount> (x) => (y) {
+    shift = Constant<value_float: float = @amount>()
+    leaked = local.Leak<slope: float = @amount>(x)
+    y = Add(leaked, shift)
+}"""
+
+
+def test_functions_take_attributes_defaults_and_absent_inputs():
+    graph = """g (float[2] x) => (float[2] a, float[2] b) <float three = {3}> {
+        a = local.Leak(x, three)
+        b = local.LeakAndShift<amount = 0.25>(x)
+    }"""
+    assert_same(run(parse(graph + FUNCTIONS), {"x": floats(-8, 8)}), [floats(-4, 3), floats(-1.75, 8.25)])
+
+
+def test_a_function_that_calls_itself_is_refused():
+    model = parse("""g (float[2] x) => (float[2] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["local" : 1]> F (x) => (y) { y = local.F(x) }""")
+    with pytest.raises(tercel.Error, match="may not call itself"):
+        session_of(model)
+
+
+def test_functions_that_expand_without_bound_are_refused():
+    header = '<domain: "local", opset_import: ["" : 21, "local" : 1]>'
+    levels = [f"{header} F{i} (x) => (y) {{ t = local.F{i + 1}(x) y = local.F{i + 1}(t) }}" for i in range(40)]
+    model = parse("g (float[2] x) => (float[2] y) { y = local.F0(x) }" + "\n".join(levels))
+    with pytest.raises(tercel.Error, match="expand to more than"):
+        session_of(model)
+
+
+def test_nodes_may_be_in_any_order_however_long_the_chain():
+    length = 20_001
+    nodes = [helper.make_node("Identity" if i else "Neg", [f"t{i}"], [f"t{i + 1}"]) for i in reversed(range(length))]
+    feeds = {"t0": floats(2)}
+    assert_same(run(graph_model(nodes, feeds, [f"t{length}"]), feeds), [floats(-2)])
+
+
+def test_a_node_that_no_output_needs_is_skipped():
+    model = parse("g (float[2] x) => (float[2] y) <int64[1] bad = {7}> { unread = Reshape(x, bad) y = Neg(x) }")
+    assert_same(run(model, {"x": floats(1, 2)}), [floats(-1, -2)])
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("t = Add(x, y) y = Neg(t)", "cycle"),
+        ("y = Add(x, ghost)", r"node 'y' \(Add\): tensor 'ghost'"),
+        ("y = Neg(x) y = Abs(x)", "'y' is defined twice"),
+        ("y = Cast<to = 7>(x)", "'y' is declared float32, but the graph computes int64"),
+    ],
+)
+def test_an_inconsistent_graph_is_refused(body, message):
+    with pytest.raises(tercel.Error, match=message):
+        run(parse(f"g (float[2] x) => (float[2] y) {{ {body} }}"), {"x": floats(1, 2)})
+
+
+@every_configuration
+@pytest.mark.parametrize("ir_version", [3, 10])
+def test_an_initializer_listed_as_an_input_is_a_constant_unless_fed(ir_version, options):
+    w, x = noise(2, 3, 1, 1), noise(1, 3, 2, 2)
+    model = graph_model([helper.make_node("Conv", ["x", "w"], ["y"])], {"w": w, "x": x}, constants={"w": w}, opset=8)
+    model.ir_version = ir_version
+    session = session_of(model, **options)
+    assert [spec.name for spec in session.model.inputs] == ["x"]
+    assert [spec.name for spec in session.model.optional_inputs] == ["w"]
+    expected = np.einsum("oi,nihw->nohw", w[:, :, 0, 0], x)
+    for feeds, factor in [({}, 1), ({"w": 3 * w}, 3), ({}, 1)]:
+        assert_same([session.run({"x": x} | feeds)["y"]], [factor * expected])
+
+
+@every_configuration
+def test_a_float16_model_computes_in_float32(options):
+    # In float16, 300 * 300 is infinite and 2048 + 1 is 2048.
+    model = parse("""g (float16[2] x, float16[2] k) => (float16[2] y, float16[2] z) {
+        square = Mul(x, x)
+        y = Div(square, x)
+        sum = Add(x, k)
+        z = Sub(sum, x)
+    }""")
+    x, k = np.float16([300, 2048]), np.float16([1, 1])
+    assert_same(run(model, {"x": x, "k": k}, **options), [x, k], rtol=0, atol=0)
+
+
+@every_configuration
+@pytest.mark.parametrize(("to", "expected"), [(10, floats(2048, 257)), (16, floats(2048, 256))], ids=["f16", "bf16"])
+def test_an_explicit_cast_to_half_precision_still_rounds(to, expected, options):
+    model = parse(f"g (float[2] x) => (float[2] y) {{ half = Cast<to = {to}>(x) t = Abs(half) y = Cast<to = 1>(t) }}")
+    assert_same(run(model, {"x": floats(2049, 257)}, **options), [expected], rtol=0, atol=0)
+
+
+def test_a_model_describes_itself():
+    model = parse("g (float[batch,3,?] x, int64 n) => (float[batch,3,?] y) { t = Neg(x) y = Neg(t) }", opset=17)
+    model.producer_name, model.producer_version, model.doc_string, model.model_version = "maker", "2.1", "Négates", 5
+    helper.set_model_props(model, {"names": "{0: 'cat'}"})
+    loaded = tercel.Model(model.SerializeToString())
+    assert [(s.name, s.dtype, s.shape, s.axis_names) for s in (*loaded.inputs, *loaded.outputs)] == [
+        ("x", "float32", (None, 3, None), ["batch", "", ""]),
+        ("n", "int64", (), []),
+        ("y", "float32", (None, 3, None), ["batch", "", ""]),
+    ]
+    assert loaded.metadata == {"names": "{0: 'cat'}"}
+    expected = {"producer": "maker 2.1", "description": "Négates", "version": "5", "opset": "17"}
+    assert expected.items() <= loaded.properties.items()
+    assert [(use.name, use.count, use.supported) for use in loaded.operators] == [("Neg", 2, True)]
+
+
+def test_everything_unsupported_is_named_at_once_from_every_branch_and_function():
+    model = parse("""g (float[2] x, bool c, string[1] s) => (float[2] y) {
+            t = vendor.Magic(x, s)
+            y = If(c) <
+                then_branch = a () => (float[2] p) { p = Unheard(t) },
+                else_branch = b () => (float[2] q) { q = local.F(t) }>
+        }
+        <domain: "local", opset_import: ["" : 21]> F (x) => (y) { t = Unheard(x) y = Novel(t) }""")
+    loaded = tercel.Model(model.SerializeToString())
+    missing = {use.name: use.count for use in loaded.operators if not use.supported}
+    assert missing == {"Novel": 1, "Unheard": 2, "string inputs": 1, "vendor.Magic": 1}
+    with pytest.raises(tercel.Error, match=r"Novel.*Unheard.*string inputs.*vendor\.Magic"):
+        tercel.Session(loaded)
+
+
+def test_an_opset_below_7_is_refused_with_the_way_to_upgrade():
+    with pytest.raises(tercel.Error, match=r"opset 6.*version_converter") as refusal:
+        session_of(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
+    assert refusal.value.kind == "unsupported"
+
+
+def test_a_future_opset_has_the_newest_known_meaning():
+    model = parse("g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }", opset=99)
+    assert_same(run(model, {"x": np.zeros((1, 2, 2), np.float32)}), [np.full((1, 2, 2), 0.5, np.float32)])

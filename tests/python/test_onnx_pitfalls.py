@@ -1,0 +1,175 @@
+"""Kinds of fault that other engines have shipped."""
+
+import gc
+
+import numpy as np
+import pytest
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+from onnx_writer import (
+    OneNode,
+    assert_same,
+    every_configuration,
+    floats,
+    graph_model,
+    ints,
+    noise,
+    parse,
+    run,
+    run_onnxruntime,
+    session_of,
+)
+
+pytestmark = every_configuration
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def test_an_average_does_not_count_what_overhangs_the_padding(options):
+    window = {"kernel_shape": [7], "strides": [3], "pads": [3, 3], "ceil_mode": 1, "count_include_pad": 1}
+    pool = OneNode("AveragePool", 19, ones(1, 1, 9), **window)
+    assert_same([pool.run(**options).ravel()], [floats(4 / 7, 1, 6 / 7, 3 / 6)])
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_window_that_starts_in_the_end_padding_is_dropped(op_type, options):
+    pool = OneNode(op_type, 19, ones(1, 1, 9, 9), kernel_shape=[4, 4], strides=[4, 4], pads=[2] * 4, ceil_mode=1)
+    assert pool.run(**options).shape == (1, 1, 3, 3)
+
+
+def test_a_zero_pad_takes_part_in_the_max_pool_after_it(options):
+    model = parse("""g (float[1,1,5,5] x) => (float[1,1,5,5] y) <int64[8] pads = {0,0,1,1,0,0,1,1}> {
+        padded = Pad(x, pads)
+        y = MaxPool<kernel_shape = [3,3]>(padded)
+    }""")
+    expected = np.pad(-ones(3, 3), 1)[None, None]
+    assert_same(run(model, {"x": -ones(1, 1, 5, 5)}, **options), [expected])
+
+
+def test_same_padding_allows_for_dilation(options):
+    x, weights = noise(1, 2, 16, 16), noise(3, 2, 3, 3)
+    same = OneNode("Conv", 11, x, weights, dilations=[2, 2], auto_pad="SAME_UPPER")
+    explicit = OneNode("Conv", 11, x, weights, dilations=[2, 2], pads=[2] * 4)
+    assert_same([same.run(**options)], run_onnxruntime(*explicit.model_and_feeds()))
+
+
+def test_output_padding_extends_a_transposed_convolution(options):
+    window = {"strides": [2, 2], "pads": [1] * 4, "output_padding": [1, 1]}
+    case = OneNode("ConvTranspose", 11, noise(1, 2, 28, 28), noise(2, 3, 3, 3), **window)
+    y = case.run(**options)
+    assert y.shape == (1, 3, 56, 56)
+    assert_same([y], run_onnxruntime(*case.model_and_feeds()))
+
+
+@pytest.mark.parametrize(("weights", "dilation"), [((8, 1, 3, 3), 2), ((16, 1, 3, 3), 1), ((8, 1, 5, 1), 1)])
+def test_an_unusual_depthwise_convolution_takes_no_wrong_fast_path(weights, dilation, options):
+    case = OneNode("Conv", 11, noise(1, 8, 9, 9), noise(*weights), group=8, dilations=[dilation] * 2, pads=[1] * 4)
+    assert_same([case.run(**options)], run_onnxruntime(*case.model_and_feeds()))
+
+
+def test_resize_samples_with_the_scale_given_and_not_the_ratio_of_sizes(options):
+    ramp = np.tile(floats(0, 1, 2), (1, 1, 3, 1))
+    y = OneNode("Resize", 13, ramp, None, floats(1, 1, 2.5, 2.5), mode="linear").run(**options)
+    positions = np.clip((np.arange(7, dtype=np.float32) + 0.5) / 2.5 - 0.5, 0, 2)
+    assert_same([y], [np.tile(positions, (1, 1, 7, 1))])
+
+
+@pytest.mark.parametrize(("opset", "share"), [(11, 1 / 12), (13, 1 / 4)])
+def test_the_axes_of_softmax_depend_on_the_opset(opset, share, options):
+    assert_same([OneNode("Softmax", opset, 0 * ones(2, 3, 4)).run(**options)], [share * ones(2, 3, 4)])
+
+
+def test_empty_tensors_are_computed_on(options):
+    assert_same([OneNode("ReduceSum", 13, floats()).run(**options)], [floats(0)])
+    assert OneNode("MatMul", 13, ones(1, 0, 8), ones(8, 4)).run(**options).shape == (1, 0, 4)
+
+
+def test_an_empty_optional_input_is_absent(options):
+    y = OneNode("Resize", 11, floats([[[1, 2]]]), floats(), floats(), ints(1, 1, 1, 4)).run(**options)
+    assert_same([y], [floats([[[1, 1, 2, 2]]])])
+
+
+def test_wide_integers_do_not_pass_through_floats(options):
+    assert_same([OneNode("Div", 14, ints(2**40), ints(11)).run(**options)], [ints(99_955_602_525)])
+
+
+def test_weights_may_come_from_another_operator(options):
+    nodes = [helper.make_node("Tanh", ["raw"], ["w"]), helper.make_node("Conv", ["x", "w"], ["y"])]
+    feeds = {"x": noise(1, 3, 5, 5)}
+    model = graph_model(nodes, feeds, constants={"raw": noise(4, 3, 3, 3)})
+    assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tensor_survives_while_a_view_of_it_is_still_to_be_read(order, options):
+    readers = ["sum = Add(t, x)", "squashed = Sigmoid(flat)"][::order]
+    model = parse(f"""g (float[2,3] x) => (float[2,3] sum, float[6] squashed) <int64[1] shape = {{6}}> {{
+        t = Neg(x)
+        flat = Reshape(t, shape)
+        {" ".join(readers)}
+    }}""")
+    x = noise(2, 3)
+    assert_same(run(model, {"x": x}, **options), [0 * x, 1 / (1 + np.exp(x.ravel()))])
+
+
+def test_concatenations_of_constants_and_of_outputs_are_right_on_every_run(options):
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["part"]),
+        helper.make_node("Concat", ["fixed", "part"], ["joined"], axis=1),
+        helper.make_node("Conv", ["joined", "v"], ["y"]),
+    ]
+    constants = {"w": noise(3, 2, 1, 1), "fixed": noise(1, 5, 4, 4), "v": noise(2, 8, 3, 3)}
+    model = graph_model(nodes, {"x": noise(1, 2, 4, 4)}, ["part", "y"], constants)
+    session = session_of(model, **options)
+    for factor in (1, -2):
+        feeds = {"x": factor * noise(1, 2, 4, 4)}
+        assert_same(list(session.run(feeds).values()), ReferenceEvaluator(model).run(None, feeds))
+
+
+@pytest.mark.parametrize(("op_type", "shape"), [("Conv", (4, 3, 3, 3)), ("MatMul", (5, 4))])
+def test_weights_that_are_an_input_are_read_on_every_run(op_type, shape, options):
+    model, feeds = OneNode(op_type, 13, noise(1, 3, 5, 5), noise(*shape)).model_and_feeds(fed=2)
+    session = session_of(model, **options)
+    (expected,) = run_onnxruntime(model, feeds)
+    assert_same([session.run(feeds)["y0"]], [expected])
+    assert_same([session.run(feeds | {"x1": 2 * feeds["x1"]})["y0"]], [2 * expected])
+
+
+def test_one_session_takes_a_changing_batch(options):
+    model = parse("g (float[N,3] x) => (float[N] y) { y = ReduceSum<axes = [1], keepdims = 0>(x) }", opset=11)
+    session = session_of(model, **options)
+    for batch in (8, 1, 5, 8):
+        assert_same([session.run({"x": ones(batch, 3)})["y"]], [3 * ones(batch)])
+
+
+def test_an_output_that_is_an_input_has_memory_of_its_own(options):
+    session = session_of(parse("g (float[3] x) => (float[3] x, float[3] y) { y = Identity(x) }"), **options)
+    x = floats(1, 2, 3)
+    first = session.run({"x": x})
+    x[:] = 0
+    del x
+    gc.collect()
+    session.run({"x": floats(7, 8, 9)})
+    assert_same([first["x"], first["y"]], [floats(1, 2, 3)] * 2)
+
+
+def test_a_maximum_keeps_a_nan_at_any_position(options):
+    session = session_of(parse("g (float[N,N] x) => (float[N,1] y) { y = ReduceMax<axes = [1]>(x) }", 13), **options)
+    for count in range(1, 34):
+        x = ones(count, count)
+        np.fill_diagonal(x, np.nan)
+        assert np.isnan(session.run({"x": x})["y"]).all()
+
+
+def test_exponentials_do_not_overflow(options):
+    assert_same([OneNode("Sigmoid", 13, floats(-110)).run(**options)], [floats(0)])
+    assert_same([OneNode("Gelu", 20, floats(10.6), approximate="tanh").run(**options)], [floats(10.6)])
+    assert_same([OneNode("Softmax", 13, floats(3, -np.inf, 3)).run(**options)], [floats(0.5, 0, 0.5)])
+    assert_same([OneNode("Softplus", 13, floats(200)).run(**options)], [floats(200)])
+
+
+def test_variance_is_right_far_from_zero(options):
+    y = OneNode("LayerNormalization", 17, floats(40000, 40001, 40002, 40003), ones(4)).run(**options)
+    assert_same([y], [floats(-1.342, -0.447, 0.447, 1.342)], atol=1e-3)
