@@ -57,6 +57,7 @@ MOVEMENT = [
     OneNode("Gather", 7, CUBE, np.int32([[2, -1]]), axis=1),
     OneNode("OneHot", 9, ints([0, 5], [-1, 2]), np.int64(4), floats(-1, 1), axis=0),
     OneNode("Range", 11, np.int64(10), np.int64(-3), np.int64(-4)),
+    OneNode("Range", 11, np.int16(-30000), np.int16(30000), np.int16(7000)),
     OneNode("Range", 11, np.float32(1), np.float32(0), np.float32(0.5)),
     OneNode("ReverseSequence", 10, CUBE, ints(4, 1, 2), batch_axis=0, time_axis=1),
 ]
@@ -110,6 +111,7 @@ CONVOLUTIONS = [
     OneNode("ConvTranspose", 11, IMAGE, noise(4, 2, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"),
     OneNode("ConvTranspose", 11, IMAGE, noise(4, 2, 4, 4), strides=[2, 2], output_shape=[13, 12]),
     OneNode("ConvTranspose", 11, CUBE, noise(4, 1, 3), group=4, strides=[3], dilations=[2], output_padding=[2]),
+    OneNode("Col2Im", 18, noise(2, 12, 9), ints(6, 7), ints(2, 3), strides=[2, 2], pads=[1, 0, 0, 1]),
 ]
 
 POOLS = [

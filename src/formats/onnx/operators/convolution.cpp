@@ -1,6 +1,7 @@
 // Convolutions, and the operators that are built from them.
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -60,7 +61,7 @@ Value import_conv(Builder& b, const OnnxNode& node) {
   const int64_t groups = node.integer("group", 1);
   const Value weights = weights_input(node, groups, false);
   const Window window = window_over(node, x, spatial_extents(weights));
-  convolved_extents(spatial_extents(x), window, node);
+  convolved_extents(spatial_extents(x), window, node);  // Checked here, to be explained in the file's layout.
   return b.channels_first(b.apply(ConvolutionDescriptor{.window = window, .groups = groups},
                                   {b.channels_last(x), b.channels_last(weights), node.optional_input(2)}));
 }
@@ -176,7 +177,33 @@ Value import_deform_conv(Builder& b, const OnnxNode& node) {
   return b.channels_first(b.apply(pointwise, {columns, filters, node.optional_input(3)}));
 }
 
+/// A transposed convolution in which each channel of the blocks feeds one tap.
+Value import_col2im(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Shape image(b.resolve_integers(node.input(1)));
+  const Shape block(b.resolve_integers(node.input(2)));
+  check_list_length("block_shape", block.size(), image.size());
+  Window window = explicit_window(node, block);
+  const Shape blocks = convolved_extents(image, window, node);
+  const int64_t taps = element_count(block);
+  if (x.rank() != 3 || x.extent(1) % taps != 0 || x.extent(2) != element_count(blocks)) {
+    invalid("{} must be [N, C * {}, {}] for this image and block", node.describe_input(0), taps, element_count(blocks));
+  }
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    WindowAxis& along = window[axis];
+    along.pad_after = (blocks[axis] - 1) * along.stride + along.span() - along.pad_before - image[axis];
+  }
+  const int64_t channels = x.extent(1) / taps;
+  const Value tap = b.iota(taps);
+  const Value identity = b.compare(ComparisonOperation::Equal, b.reshape(tap, joined({}, block, {1})), tap);
+  const Value filters = b.broadcast(b.cast(identity, x.type()), joined({channels}, block, {taps}));
+  const Value columns = b.channels_last(b.reshape(x, joined({x.extent(0), x.extent(1)}, blocks)));
+  return b.channels_first(
+      b.apply(TransposeConvolutionDescriptor{.window = window, .groups = channels}, {columns, filters}));
+}
+
 constexpr Operator kOperators[] = {
+    {"Col2Im", import_col2im},
     {"Conv", import_conv},
     {"ConvTranspose", import_conv_transpose},
     {"DeformConv", import_deform_conv},

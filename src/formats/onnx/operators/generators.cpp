@@ -51,7 +51,8 @@ Value import_range(Builder& b, const OnnxNode& node) {
   }
   // The count alone is resolved, so that one plan serves every start.
   const DataType wide = is_float(start.type()) ? DataType::Float64 : DataType::Int64;
-  const Value backwards = b.cast(b.sub(start, node.scalar_input(1)), wide);
+  const auto operand = [&](const Value& x) { return is_float(x.type()) ? x : b.cast(x, wide); };
+  const Value backwards = b.cast(b.sub(operand(start), operand(node.scalar_input(1))), wide);
   const Value count = b.neg(b.binary(BinaryOperation::FloorDiv, backwards, b.cast(delta, wide)));
   const Value steps = b.iota(std::max<int64_t>(b.resolve_integer(count), 0));
   return b.add(start, b.mul(b.cast(steps, start.type()), delta));
