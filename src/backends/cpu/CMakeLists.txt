@@ -35,7 +35,8 @@ function(add_kernel_set library name tiles layer)
   target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${objects} PRIVATE
     TERCEL_SET=${name} TERCEL_SET_NAME="${name}" TERCEL_TILES=${tiles} TERCEL_LAYER="backends/cpu/simd/${layer}.h")
-  target_compile_options(${objects} PRIVATE -fno-math-errno ${ARGN})
+  # Without -fno-tree-ter, GCC reorders an unrolled tile's steps until its sums no longer fit the registers.
+  target_compile_options(${objects} PRIVATE -fno-math-errno -fno-tree-ter -Wno-ignored-optimization-argument ${ARGN})
   target_link_libraries(${library} INTERFACE $<TARGET_OBJECTS:${objects}>)
   add_dependencies(${library} ${objects})
 endfunction()
