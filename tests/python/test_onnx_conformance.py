@@ -107,7 +107,7 @@ def test_any_other_case_is_refused_before_it_runs(case):
     assert refusal.value.kind == "unsupported"
 
 
-@pytest.mark.parametrize("case", filter(draws_random_numbers, SUPPORTED), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [c for c in SUPPORTED if draws_random_numbers(c)], ids=lambda case: case.name)
 def test_dropout_in_training_is_refused(case):
     with pytest.raises(tercel.Error, match="evaluation mode"):
         run_case(case, "cpu")

@@ -31,9 +31,7 @@ def extremes(dtype):
 
 
 @pytest.mark.parametrize("raw", [False, True], ids=["typed", "raw"])
-@pytest.mark.parametrize(
-    "dtype", map(np.dtype, ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]), ids=str
-)
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in "efdbhilBHIL?"], ids=str)
 def test_every_type_is_read_from_either_field(dtype, raw):
     values = extremes(dtype)
     code = helper.np_dtype_to_tensor_dtype(dtype)
