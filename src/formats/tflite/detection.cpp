@@ -14,6 +14,15 @@ namespace {
 
 constexpr size_t kSoftNmsSigmaInput = 5;
 
+/// The outputs' length comes from a number in the file, and not from any input's size.
+int64_t checked_places(int64_t places) {
+  constexpr int64_t kMaxPlaces = int64_t{1} << 20;
+  if (places < 0 || places > kMaxPlaces) {
+    invalid("the outputs would hold {} detections, but may hold 0 to {}", places, kMaxPlaces);
+  }
+  return places;
+}
+
 /// The next float down, with which `x > limit` means `x >= threshold`. Denormals are passed over: runs flush them.
 Value just_below(Builder& b, const Value& threshold) {
   constexpr double kOverHalfAnUlp = 6e-8;
@@ -56,7 +65,7 @@ std::vector<Value> import_non_max_suppression(Builder& b, const TfliteNode& node
     unsupported("soft suppression is not supported: soft_nms_sigma must be 0");
   }
   const Value& scores = node.input(1, 1);
-  const int64_t size = resolve_shape(b, b.reshape(node.input(2), {1})).front();
+  const int64_t size = checked_places(b.resolve_integer(node.input(2)));
   // This operator also drops a box whose overlap equals the threshold.
   const Survivors kept = suppress(b, node.input(0, 2), scores, size, just_below(b, b.reshape(node.input(3), {})),
                                   b.reshape(node.input(4), {}));
@@ -157,7 +166,7 @@ std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& n
                                    : suppress_across_classes(b, all, max_labels);
 
   // Each label of each detection takes a place in the outputs.
-  const int64_t places = checked_mul(all.max_detections, max_labels);
+  const int64_t places = checked_places(checked_mul(all.max_detections, max_labels));
   const auto lay_out = [&](const Value& values) {
     const Value spaced = extend(b, keep_rows(b, values, found.count), 1, regular ? 1 : max_labels);
     Shape shape = spaced.shape();
