@@ -3,7 +3,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Linked statically, so that the command needs only libtercel and the C++ runtime.
-find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
+find_path(MINIZIP_INCLUDE_DIR minizip/zip.h REQUIRED)
 find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_library(ZLIB_STATIC_LIBRARY libz.a REQUIRED)
 
@@ -18,7 +18,8 @@ add_executable(
   npz.cpp
   output_file.cpp
   run.cpp
-  text.cpp)
+  text.cpp
+  zip_reader.cpp)
 set_target_properties(tercel_cli PROPERTIES OUTPUT_NAME tercel)
 target_include_directories(tercel_cli SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
 target_link_libraries(

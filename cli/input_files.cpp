@@ -54,16 +54,15 @@ TensorMap read_file(const Model& model, const InputFile& input) {
   const std::string magic = read_up_to(source, kNpyMagic.size());
   if (magic == kNpyMagic) {
     const std::string name = input.name ? *input.name : only_input(model, input.path, "--input NAME=" + input.path);
-    return {{name, read_npy(source, input.path)}};
+    return {{name, at_place(input.path, [&] { return read_npy(source); })}};
   }
-  const bool empty_archive = magic.starts_with("PK\5\6");
-  if (!empty_archive && !magic.starts_with("PK\3\4")) {
+  if (!magic.starts_with("PK\3\4") && !magic.starts_with("PK\5\6")) {
     refuse_foreign(input.path, magic + read_up_to(source, 26));
   }
   if (input.name) {
     refuse(input.path + ": an .npz file names its own arrays; give it as --input " + input.path);
   }
-  return empty_archive ? TensorMap() : read_npz(input.path);
+  return at_place(input.path, [&] { return read_npz(read_up_to(source, SIZE_MAX, magic)); });
 }
 
 }  // namespace

@@ -200,9 +200,8 @@ Tensor read_values(const ByteSource& source, const Header& header) {
 
 }  // namespace
 
-std::string read_up_to(const ByteSource& source, size_t count) {
-  constexpr size_t kChunk = 1 << 20;
-  std::string bytes;
+std::string read_up_to(const ByteSource& source, size_t count, std::string bytes) {
+  constexpr size_t kChunk = 1 << 16;
   while (bytes.size() < count) {
     const size_t filled = bytes.size();
     bytes.resize(filled + std::min(count - filled, kChunk));
@@ -214,15 +213,8 @@ std::string read_up_to(const ByteSource& source, size_t count) {
   return bytes;
 }
 
-Tensor read_npy(const ByteSource& source, const std::string& place) {
-  try {
-    return read_values(source, read_header(source));
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::File) {
-      throw;  // The source's own errors name their file.
-    }
-    refuse(place + ": " + error.what());
-  }
+Tensor read_npy(const ByteSource& source) {
+  return read_values(source, read_header(source));
 }
 
 void write_npy(const ByteSink& sink, const Tensor& tensor) {

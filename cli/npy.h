@@ -17,11 +17,11 @@ using ByteSource = std::function<size_t(char* buffer, size_t capacity)>;
 /// Takes the next bytes to be written.
 using ByteSink = std::function<void(std::string_view bytes)>;
 
-/// Up to `count` bytes. Memory grows with what arrives, so a false count in a damaged file costs nothing.
-std::string read_up_to(const ByteSource& source, size_t count);
+/// Extends `bytes` up to `count`. Memory grows with what arrives, so a false count in a damaged file costs nothing.
+std::string read_up_to(const ByteSource& source, size_t count, std::string bytes = "");
 
-/// Reads what follows kNpyMagic in NumPy's .npy format. Errors begin with `place`.
-Tensor read_npy(const ByteSource& source, const std::string& place);
+/// Reads what follows kNpyMagic in NumPy's .npy format.
+Tensor read_npy(const ByteSource& source);
 
 /// NumPy has no bfloat16, so that is written as float32.
 void write_npy(const ByteSink& sink, const Tensor& tensor);

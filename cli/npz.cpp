@@ -6,11 +6,11 @@
 #include <limits>
 #include <memory>
 
-#include <minizip/unzip.h>
 #include <minizip/zip.h>
 
 #include "npy.h"
 #include "text.h"
+#include "zip_reader.h"
 
 namespace tercel::cli {
 namespace {
@@ -21,40 +21,17 @@ constexpr size_t kLongestName = std::numeric_limits<uint16_t>::max();
 /// minizip counts the bytes of one call in an int.
 constexpr size_t kLargestTransfer = 1 << 30;
 
-using Archive = std::unique_ptr<void, int (*)(void*)>;
-
-void require_intact(bool intact, const std::string& place) {
-  if (!intact) {
-    throw Error(ErrorKind::File, place + ": the .npz archive is truncated or damaged; save or copy it again");
+Tensor read_member(const ZipMember& member) {
+  const std::string contents = extract(member);
+  if (!contents.starts_with(kNpyMagic)) {
+    refuse("it is not a NumPy array; write the archive with numpy.savez");
   }
-}
-
-std::string current_name(unzFile archive, const std::string& place) {
-  std::string name(kLongestName, '\0');
-  unz_file_info64 info{};
-  require_intact(unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0, nullptr, 0) == UNZ_OK,
-                 place);
-  name.resize(info.size_filename);
-  if (name.ends_with(kSuffix)) {
-    name.resize(name.size() - kSuffix.size());
-  }
-  return name;
-}
-
-Tensor read_current(unzFile archive, const std::string& place) {
-  require_intact(unzOpenCurrentFile(archive) == UNZ_OK, place);
-  const ByteSource source = [&](char* buffer, size_t capacity) {
-    const int count = unzReadCurrentFile(archive, buffer, std::min(capacity, kLargestTransfer));
-    require_intact(count >= 0, place);
-    return static_cast<size_t>(count);
-  };
-  if (read_up_to(source, kNpyMagic.size()) != kNpyMagic) {
-    refuse(place + ": it is not a NumPy array; write the archive with numpy.savez");
-  }
-  Tensor tensor = read_npy(source, place);
-  // Closing compares the checksum, but only of a member that was read to its end.
-  require_intact(unzeof(archive) == 1 && unzCloseCurrentFile(archive) == UNZ_OK, place);
-  return tensor;
+  size_t position = kNpyMagic.size();
+  return read_npy([&](char* buffer, size_t capacity) {
+    const size_t count = contents.copy(buffer, capacity, position);
+    position += count;
+    return count;
+  });
 }
 
 bool write_member(zipFile archive, const NamedTensor& array) {
@@ -86,21 +63,18 @@ int close_written(zipFile archive) {
 
 }  // namespace
 
-TensorMap read_npz(const std::filesystem::path& path) {
-  const Archive archive(unzOpen64(path.c_str()), unzClose);
-  require_intact(archive != nullptr, path);
+TensorMap read_npz(std::string_view archive) {
   TensorMap arrays;
-  int status = unzGoToFirstFile(archive.get());
-  for (; status == UNZ_OK; status = unzGoToNextFile(archive.get())) {
-    const std::string name = current_name(archive.get(), path);
-    arrays.set(name, read_current(archive.get(), path.string() + ": array " + quote(name)));
+  for (const ZipMember& member : list_members(archive)) {
+    std::string_view name = member.name;
+    name.remove_suffix(name.ends_with(kSuffix) ? kSuffix.size() : 0);
+    arrays.set(name, at_place("array " + quote(name), [&] { return read_member(member); }));
   }
-  require_intact(status == UNZ_END_OF_LIST_OF_FILE, path);
   return arrays;
 }
 
 bool write_npz(const std::filesystem::path& path, const TensorMap& arrays) {
-  Archive archive(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), close_written);
+  std::unique_ptr<void, int (*)(zipFile)> archive(zipOpen64(path.c_str(), APPEND_STATUS_CREATE), close_written);
   return archive != nullptr &&
          std::all_of(arrays.begin(), arrays.end(),
                      [&](const NamedTensor& array) { return write_member(archive.get(), array); }) &&

@@ -16,6 +16,16 @@ namespace tercel::cli {
 /// Throws "path: cannot <action>: <errno's description>".
 [[noreturn]] void throw_file_error(const std::filesystem::path& path, std::string_view action);
 
+/// Runs `action`, and puts `place` before the message of any error but a file's, which has its own.
+template <typename Action>
+auto at_place(const std::string& place, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.kind() == ErrorKind::File ? error : Error(error.kind(), place + ": " + error.what());
+  }
+}
+
 std::string quote(std::string_view name);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);

@@ -40,19 +40,20 @@ def test_every_format_version_is_read(cli, version):
     assert_same(echo(cli, "x=in.npy"), sample("float32"))
 
 
-def test_an_archive_with_a_zip64_directory_is_read(cli, monkeypatch):
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_with_zip64_sizes_and_offsets_is_read(cli, monkeypatch, save):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 16)
-    np.savez("in.npz", x=sample("float32"))
+    save("in.npz", a=np.float32([[1]]), b=np.float32([[10]]))
     assert b"PK\x06\x06" in Path("in.npz").read_bytes()
-    assert_same(echo(cli, "in.npz"), sample("float32"))
+    Path("model.onnx").write_bytes(difference_and_sum())
+    cli("run", "model.onnx", "--input", "in.npz", "--output", "out.npz")
+    assert np.load("out.npz")["z"].item() == 9
 
 
-def test_an_npy_file_can_come_from_a_pipe(cli):
-    contents = io.BytesIO()
-    np.save(contents, sample("float32"))
+def test_an_archive_can_come_from_a_pipe(cli):
     reader, writer = os.pipe()
-    os.write(writer, contents.getvalue())
-    os.close(writer)
+    with os.fdopen(writer, "wb") as pipe:
+        np.savez(pipe, x=sample("float32"))
     Path("model.onnx").write_bytes(identity())
     cli.start("run", "model.onnx", "--input", "/dev/stdin", "--output", "out.npy", stdin=reader)
     os.close(reader)

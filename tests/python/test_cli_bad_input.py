@@ -246,5 +246,5 @@ def test_a_memory_limit_that_is_too_low_gives_the_figure_that_works(cli):
 
 
 def test_a_memory_limit_is_applied_before_any_large_allocation(cli):
-    terabytes = ("--shape", "1x3x400000x400000")
+    terabytes = ("--shape", "1x3x100000x100000")
     cli.refuses("bench", "model.onnx", *terabytes, "--memory-limit", "64M", saying=["needs", str(64 << 20)])
