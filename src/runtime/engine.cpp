@@ -56,11 +56,12 @@ class Engine::Loan {
   std::list<Workspace> held_;
 };
 
-Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options)
+Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
+               const Backends& loaded)
     : model_(runnable(source.description())),
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
-      placer_(options, threads_),
+      placer_(options, threads_, loaded),
       optimizer_(options, placer_),
       planner_(source, constants, optimizer_, plan_cache_size_),
       budget_(options.memory_limit) {

@@ -13,7 +13,8 @@ namespace tercel {
 /// What a Session does, for any source of graphs. The source and the constants must outlive it.
 class Engine {
  public:
-  Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options);
+  Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
+         const Backends& loaded = {});
 
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {});
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {});

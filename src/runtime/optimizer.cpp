@@ -76,8 +76,8 @@ std::vector<Pass> Optimizer::optimize(Graph& graph, std::vector<Change> folds) c
 }
 
 std::vector<std::string> mutator_names() {
-  const Placer no_backends(std::vector<std::unique_ptr<IBackend>>(), {});
-  return Optimizer({}, no_backends).names();
+  const Placer placer({.backends = {"reference"}, .strict = true}, 1);
+  return Optimizer({}, placer).names();
 }
 
 }  // namespace tercel

@@ -28,7 +28,16 @@ constexpr std::array kBuiltInBackends{
                    [](int) -> std::unique_ptr<IBackend> { return std::make_unique<reference::ReferenceBackend>(); }},
 };
 
-std::vector<std::unique_ptr<IBackend>> make_backends(const SessionOptions& options, int threads) {
+std::unique_ptr<IBackend> make_built_in(std::string_view name, int threads) {
+  const auto known = std::ranges::find(kBuiltInBackends, name, &BuiltInBackend::name);
+  if (known == kBuiltInBackends.end()) {
+    fail(ErrorKind::InvalidArgument, "there is no backend {}; the backends are {}", quote(name),
+         join(kBuiltInBackends, [](const BuiltInBackend& backend) { return backend.name; }));
+  }
+  return known->make(threads);
+}
+
+Backends make_backends(const SessionOptions& options, int threads, const Backends& loaded) {
   std::vector<std::string_view> names(options.backends.begin(), options.backends.end());
   if (names.empty()) {
     names.push_back(kBuiltInBackends.front().name);
@@ -36,15 +45,11 @@ std::vector<std::unique_ptr<IBackend>> make_backends(const SessionOptions& optio
   for (size_t index = 0; index < kBuiltInBackends.size() && !options.strict; ++index) {
     names.push_back(kBuiltInBackends[index].name);
   }
-  std::vector<std::unique_ptr<IBackend>> backends;
+  Backends backends;
   for (const std::string_view name : names) {
-    const auto known = std::ranges::find(kBuiltInBackends, name, &BuiltInBackend::name);
-    if (known == kBuiltInBackends.end()) {
-      fail(ErrorKind::InvalidArgument, "there is no backend {}; the backends are {}", quote(name),
-           join(kBuiltInBackends, [](const BuiltInBackend& backend) { return backend.name; }));
-    }
     if (std::ranges::find(backends, name, &IBackend::name) == backends.end()) {
-      backends.push_back(known->make(threads));
+      const auto found = std::ranges::find(loaded, name, &IBackend::name);
+      backends.push_back(found != loaded.end() ? *found : make_built_in(name, threads));
     }
   }
   return backends;
@@ -60,15 +65,12 @@ std::string explain(const Node* node) {
 
 }  // namespace
 
-Placer::Placer(const SessionOptions& options, int threads)
-    : Placer(make_backends(options, threads), options.log ? options.log : log_to_standard_error) {}
-
-Placer::Placer(std::vector<std::unique_ptr<IBackend>> backends, Log log)
-    : backends_(std::move(backends)), log_(std::move(log)) {}
+Placer::Placer(const SessionOptions& options, int threads, const Backends& loaded)
+    : backends_(make_backends(options, threads, loaded)), log_(options.log ? options.log : log_to_standard_error) {}
 
 void Placer::place(const Graph& graph, Node& node) const {
   node.placement = {};
-  for (const std::unique_ptr<IBackend>& backend : backends_) {
+  for (const auto& backend : backends_) {
     Answer answer = blame(node.origin, [&] { return backend->offer(graph, node, {}); });
     if (auto* offer = std::get_if<Offer>(&answer)) {
       node.placement.backend = backend.get();

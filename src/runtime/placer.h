@@ -13,14 +13,14 @@
 
 namespace tercel {
 
+using Backends = std::vector<std::shared_ptr<const IBackend>>;
+
 /// Gives each node to the first backend that offers to run it.
 class Placer {
  public:
-  using Log = std::function<void(std::string_view)>;
-
-  /// The backends that `options` names, and unless it is strict, those to fall back on.
-  Placer(const SessionOptions& options, int threads);
-  Placer(std::vector<std::unique_ptr<IBackend>> backends, Log log);
+  /// Uses the backends that `options` names, and unless it is strict, those to fall back on. A name is looked for
+  /// among `loaded` first, and then among the built-in backends.
+  Placer(const SessionOptions& options, int threads, const Backends& loaded = {});
 
   /// If the first backend refuses, the placement's note says why. If all do, its backend is null.
   void place(const Graph& graph, Node& node) const;
@@ -29,8 +29,8 @@ class Placer {
   void review(const Graph& graph) const;
 
  private:
-  std::vector<std::unique_ptr<IBackend>> backends_;
-  Log log_;
+  Backends backends_;
+  std::function<void(std::string_view)> log_;
   mutable std::mutex mutex_;
   mutable std::set<std::pair<std::string_view, const IBackend*>> logged_;
 };

@@ -1,0 +1,14 @@
+target_sources(tercel_tests PRIVATE
+  allocation_counter.cpp
+  backend_mutators_test.cpp
+  builder_test.cpp
+  built_model.cpp
+  core_test.cpp
+  ir_mutators_test.cpp
+  memory_test.cpp
+  random_graph_test.cpp
+  session_test.cpp
+  thread_pool_test.cpp
+)
+set_source_files_properties(memory_test.cpp TARGET_DIRECTORY tercel_tests
+  PROPERTIES COMPILE_DEFINITIONS TERCEL_DEFAULT_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")

@@ -1,0 +1,103 @@
+#include <cstdlib>
+#include <filesystem>
+
+#include "engine/allocation_counter.h"
+#include "engine/built_model.h"
+
+namespace tercel::testing {
+namespace {
+
+/// Wide enough that its weights and arena dwarf what planning itself allocates.
+Values wide_network(Builder& b, const Values& x) {
+  const auto layer = [&](const Value& input, int64_t outputs, double weight) {
+    return b.matmul(input, b.full(DataType::Float32, {input.extent(-1), outputs}, weight));
+  };
+  return {layer(b.relu(layer(x[0], 2048, 1)), 512, 0.5)};
+}
+
+TensorMap rows(int64_t count) {
+  return {{"x0", Tensor(DataType::Float32, {count, 4})}};
+}
+
+size_t bytes_needed(BuiltModel& model, int64_t count) {
+  const PlanReport plan = model.engine().plan({{"x0", {count, 4}}});
+  return plan.arena_bytes + plan.weight_bytes;
+}
+
+TEST(MemoryLimit, RefusesWithTheFigureNeededBeforeAnyLargeAllocation) {
+  BuiltModel model({floats({kFreeAxis, 4})}, wide_network);
+  const size_t needed = bytes_needed(model, 256);
+  EXPECT_GE(needed, (2048 * 512 + 256 * 2048) * sizeof(float));
+  const TensorMap inputs = rows(256);
+  Engine tight = model.engine({.memory_limit = needed - 1});
+  const AllocationCounter counter;
+  EXPECT_TRUE(fails_with([&] { tight.run(inputs); }, ErrorKind::MemoryLimit, {std::to_string(needed)}));
+  EXPECT_LT(counter.bytes(), 100'000U);
+  EXPECT_TRUE(fails_with([&] { tight.plan({{"x0", {256, 4}}}); }, ErrorKind::MemoryLimit, {std::to_string(needed)}));
+  EXPECT_EQ(tight.run(rows(8)).at("y0").shape()[0], 8);
+  EXPECT_EQ(model.engine({.memory_limit = needed}).run(inputs).at("y0").shape()[0], 256);
+}
+
+TEST(MemoryLimit, CountsSharedWeightsAndTheOneArenaOnce) {
+  BuiltModel model({floats({kFreeAxis, 4})}, wide_network);
+  Engine engine = model.engine({.memory_limit = bytes_needed(model, 64)});
+  engine.run(rows(32));
+  engine.run(rows(64));
+  const TensorMap inputs = rows(48);
+  const AllocationCounter counter;
+  engine.run(inputs);
+  EXPECT_LT(counter.bytes(), 48 * 512 * sizeof(float) + 100'000);  // The output, and no new arena or weights.
+}
+
+/// Runs until warm, and counts the allocations of one more run, on all threads.
+template <typename Runner>
+size_t allocations_when_warm(Runner& runner, const TensorMap& inputs) {
+  const TensorMap outputs = runner.run(inputs);
+  const TensorMap other_buffers = runner.run(inputs);
+  const AllocationCounter counter;
+  runner.run_into(inputs, outputs);
+  runner.run_into(inputs, other_buffers);
+  return counter.calls();
+}
+
+TEST(AllocationCounter, SeesAnotherThreadsAllocations) {
+  Team team(2);
+  team.parallel_for(2, [](int64_t, int) {});
+  const AllocationCounter counter;
+  team.parallel_for(64, [](int64_t, int) { Tensor(DataType::Float32, {1000}); });
+  EXPECT_GE(counter.bytes(), 64 * 4000U);
+}
+
+TEST(WarmRun, AllocatesNothingOnAnyThreadEvenAcrossACut) {
+  BuiltModel model({floats({1, 40, 40, 16}), {DataType::Int64, {}}}, [](Builder& b, const Values& x) {
+    const Value y = b.relu(conv(b, x[0], 32, {.kernel = 3}));
+    const Value joined = b.concat({conv(b, y, 32, {.kernel = 3, .groups = 32}), x[0]}, 3);
+    const Value tokens = b.reshape(joined, {b.resolve_integer(x[1]), -1, 48});
+    return Values{b.softmax(b.matmul(tokens, b.transpose(tokens, {0, 2, 1})), -1)};
+  });
+  for (const int threads : {1, 4}) {
+    Engine engine = model.engine({.threads = threads});
+    EXPECT_EQ(allocations_when_warm(engine,
+                                    {{"x0", random_tensor({1, 40, 40, 16}, 1)}, {"x1", tensor_of<int64_t>({}, {16})}}),
+              0U);
+  }
+}
+
+TEST(WarmRun, AllocatesNothingInRealModels) {
+  const char* named = std::getenv("TERCEL_MODELS");
+  const std::filesystem::path folder = named != nullptr ? named : TERCEL_DEFAULT_MODELS;
+  if (!std::filesystem::exists(folder) && std::getenv("CI") == nullptr) {
+    GTEST_SKIP() << folder << " is missing; set TERCEL_MODELS";
+  }
+  for (const char* name :
+       {"onnx/yolox_nano_op11.onnx", "onnx/squeezenet_fp16_op7.onnx", "tflite/deeplabv3_257_f32.tflite",
+        "tflite/blazeface_short_fp16.tflite", "tflite/selfie_segmentation_fp16.tflite"}) {
+    const Model model = Model::load(folder / name);
+    const TensorSpec& input = model.inputs().at(0);
+    const Session session(model, {.threads = 3});
+    EXPECT_EQ(allocations_when_warm(session, {{input.name, Tensor(input.type, input.shape.value())}}), 0U) << name;
+  }
+}
+
+}  // namespace
+}  // namespace tercel::testing

@@ -1,0 +1,200 @@
+#include <map>
+#include <numeric>
+#include <random>
+
+#include "engine/built_model.h"
+
+namespace tercel::testing {
+namespace {
+
+constexpr size_t kOutputs = 3;
+
+/// Grows a graph of rank-4 tensors, each step reading any earlier values, so that there are branches, shared values,
+/// views of views and dead ends. The same seed always gives the same graph.
+class RandomGraph {
+ public:
+  RandomGraph(Builder& builder, Values inputs, uint32_t seed)
+      : b_(builder), values_(std::move(inputs)), random_(seed) {}
+
+  Values build() {
+    for (int64_t steps = 3 + below(25); steps > 0; --steps) {
+      const Value value = step(pick());
+      if (value.elements() <= 4096) {
+        values_.push_back(value);
+      }
+    }
+    return {values_.back(), pick(), pick()};
+  }
+
+ private:
+  int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % static_cast<uint64_t>(limit)); }
+  uint32_t seed() { return static_cast<uint32_t>(below(4)); }
+
+  /// Half of the time the newest, so that chains form.
+  Value pick() { return below(2) == 0 ? values_.back() : values_[below(std::ssize(values_))]; }
+
+  /// A value whose extents equal those of `x`, apart from `free_axis`.
+  Value pick_like(const Value& x, size_t free_axis = kMaxRank) {
+    Values candidates{x};
+    for (const Value& value : values_) {
+      Shape shape = value.shape();
+      if (free_axis < shape.size()) {
+        shape[free_axis] = x.shape()[free_axis];
+      }
+      if (shape == x.shape()) {
+        candidates.push_back(value);
+      }
+    }
+    return below(8) == 0 ? random_constant(b_, x.shape(), seed()) : candidates[below(std::ssize(candidates))];
+  }
+
+  size_t pick_axis() { return below(3) != 0 ? 3 : below(4); }
+
+  Shape shuffled(Shape shape) {
+    std::ranges::shuffle(shape, random_);
+    return shape;
+  }
+
+  Value convolution(const Value& x) {
+    const int64_t channels = x.extent(3);
+    const int64_t groups = below(3) != 0 ? 1 : channels % 2 == 0 && below(2) == 0 ? 2 : channels;
+    const int64_t outputs = groups > 1 || below(2) == 0 ? channels : below(8) == 0 ? 64 : 1 + below(10);
+    return conv(b_, x, outputs, {.kernel = 1 + 2 * below(2), .groups = groups, .seed = seed()});
+  }
+
+  Value broadcast_operand(const Value& x) {
+    AxisSet axes(below(2) == 0 ? 0b0111 : below(16));
+    Shape shape = x.shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      shape[axis] = axes[axis] ? 1 : shape[axis];
+    }
+    return below(3) != 0 ? random_constant(b_, shape, seed())
+                         : b_.reduce(ReduceOperation::Mean, pick_like(x), axes, true);
+  }
+
+  Value arithmetic(const Value& x, const Value& y) {
+    using enum BinaryOperation;
+    const BinaryOperation operation = std::array{Add, Add, Sub, Mul, Max}[below(5)];
+    const Value result = below(2) == 0 ? b_.binary(operation, x, y) : b_.binary(operation, y, x);
+    return operation == Mul && !y.is_constant() ? b_.clamp(result, -2, 2) : result;  // Bounds the rounding errors.
+  }
+
+  Value concatenation(const Value& x) {
+    if (!list_.empty() && below(2) == 0) {
+      list_.push_back(convolution(values_.emplace_back(b_.concat(list_, 3))));
+      return b_.concat(list_, 3);
+    }
+    const size_t axis = pick_axis();
+    Values parts{x};
+    for (int64_t count = 1 + below(3); count > 0; --count) {
+      parts.push_back(below(3) == 0 ? b_.abs(pick_like(x, axis)) : pick_like(x, axis));
+    }
+    list_ = axis == 3 && x.elements() < 500 ? parts : Values();
+    return b_.concat(parts, static_cast<int64_t>(axis));
+  }
+
+  Value split(const Value& x) {
+    const auto axis = static_cast<int64_t>(pick_axis());
+    if (x.extent(axis) == 1) {
+      return x;
+    }
+    const int64_t first = 1 + below(x.extent(axis) - 1);
+    if (below(3) == 0) {
+      return b_.slice(x, axis, below(2) * (x.extent(axis) - first), first);
+    }
+    const Values parts = b_.split(x, axis, {first, x.extent(axis) - first});
+    values_.push_back(parts[0]);
+    return below(3) == 0 ? b_.concat({parts[0], parts[1], b_.neg(parts[1])}, axis) : parts[1];
+  }
+
+  Value reshape(const Value& x) {
+    const Shape& shape = x.shape();
+    const std::array<Shape, 4> choices{shuffled(shape), Shape{1, shape[0] * shape[1], shape[2], shape[3]},
+                                       Shape{shape[0], shape[1], 1, shape[2] * shape[3]},
+                                       Shape{1, 1, shape[0] * shape[1] * shape[2], shape[3]}};
+    return b_.reshape(x, choices[below(4)]);
+  }
+
+  Value step(const Value& x) {
+    using enum UnaryOperation;
+    switch (below(18)) {
+      case 0:
+      case 1:
+      case 2:
+        return convolution(x);
+      case 3:
+        return b_.channels_first(convolution(b_.channels_last(x)));
+      case 4:
+      case 5:
+        return below(2) == 0 ? b_.relu(x) : b_.unary(std::array{Neg, Sigmoid, Tanh, HardSwish}[below(4)], x);
+      case 6:
+      case 7:
+        return arithmetic(x, pick_like(x));
+      case 8:
+      case 9:
+        return arithmetic(x, broadcast_operand(x));
+      case 10:
+      case 11:
+      case 12:
+        return concatenation(x);
+      case 13:
+      case 14:
+        return split(x);
+      case 15:
+        return reshape(x);
+      case 16:
+        return b_.transpose(x, PermutationVector(std::span<const int64_t>(shuffled({0, 1, 2, 3}))));
+      default:
+        return rare_step(x);
+    }
+  }
+
+  Value rare_step(const Value& x) {
+    switch (below(6)) {
+      case 0:
+        return b_.pad(x, {.before = {0, below(2), below(2), 0}, .after = {0, 1, 0, below(4) / 3}});
+      case 1:
+        return b_.softmax(x, below(4));
+      case 2:
+        return b_.apply(CumulativeDescriptor{.axis = 0}, {x});  // Falls back, to a backend that takes no gaps.
+      case 3:
+        return b_.apply(PoolingDescriptor{.window = Window(2, {.kernel = 2, .pad_after = 1})}, {x});
+      case 4:
+        return b_.mul(x, b_.unary(UnaryOperation::Sigmoid, x));
+      default:
+        return b_.unary(UnaryOperation::Tanh, b_.matmul(x, b_.transpose(pick_like(x), {0, 1, 3, 2})));
+    }
+  }
+
+  Builder& b_;
+  Values values_;
+  Values list_;  // The inputs of the last concatenation, which the next may extend.
+  std::mt19937 random_;
+};
+
+TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
+  const char* asked = std::getenv("TERCEL_RANDOM_GRAPHS");
+  const auto count = static_cast<uint32_t>(asked != nullptr ? std::stoi(asked) : 1500);
+  const std::vector<std::string> mutators = mutator_names();
+  std::map<std::string, int> fired;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const TensorInfo input = floats({1 + seed % 2, 3, 1 + seed % 4, seed % 7 == 0 ? 64 : 2 + seed % 9});
+    BuiltModel model(
+        {input, input}, [seed](Builder& b, Values x) { return RandomGraph(b, std::move(x), seed).build(); }, kOutputs);
+    SessionOptions options{.threads = 1 + static_cast<int>(seed % 3), .log = [](std::string_view) {}};
+    ASSERT_TRUE(model.agrees_with_reference(options)) << "seed " << seed;
+    for (const PassReport& pass : model.plan(options).passes) {
+      fired[pass.name] += pass.changes.empty() ? 0 : 1;
+    }
+    options.disabled_mutators = {mutators[seed % mutators.size()]};
+    options.backends = {seed % 5 == 0 ? "reference" : "cpu"};
+    ASSERT_TRUE(model.agrees_with_reference(options)) << "seed " << seed << " without " << options.disabled_mutators[0];
+  }
+  fired.erase("NodeExecutionMethodMutator");  // It acts only on request.
+  for (const auto& [name, graphs] : fired) {
+    EXPECT_GE(graphs, 3) << name << " was hardly tried";
+  }
+}
+
+}  // namespace
+}  // namespace tercel::testing
