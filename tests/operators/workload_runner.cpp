@@ -1,9 +1,11 @@
 #include "operators/workload_runner.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <deque>
 #include <exception>
+#include <map>
 #include <stdexcept>
 #include <thread>
 
@@ -19,29 +21,42 @@ namespace {
 
 constexpr int kPoison = 0xFF;  // NaN in every float type.
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kCanaryBytes = 1024;  // In front of each tensor.
 
 /// Poisoned bytes that end at a page which faults when it is read or written.
 class GuardedMemory {
  public:
-  explicit GuardedMemory(int64_t bytes)
-      : page_(sysconf(_SC_PAGESIZE)),
-        size_(round_up(bytes, page_)),
-        mapping_(mmap(nullptr, size_ + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    if (mapping_ == MAP_FAILED || mprotect(begin(), size_, PROT_READ | PROT_WRITE) != 0) {
-      throw std::bad_alloc();
-    }
+  explicit GuardedMemory(int64_t bytes) : size_(bytes), capacity_(std::bit_ceil<size_t>(std::max(bytes, page_size()))) {
+    auto spare = spare_ends().extract(capacity_);
+    end_ = spare ? spare.mapped() : map_before_guard(capacity_);
     std::memset(begin(), kPoison, size_);
   }
   GuardedMemory(const GuardedMemory&) = delete;
-  ~GuardedMemory() { munmap(mapping_, size_ + 2 * page_); }
+  ~GuardedMemory() { spare_ends().emplace(capacity_, end_); }
 
-  std::byte* begin() const { return static_cast<std::byte*>(mapping_) + page_; }
-  std::byte* end() const { return begin() + size_; }
+  std::byte* begin() const { return end_ - size_; }
+  std::byte* end() const { return end_; }
 
  private:
-  int64_t page_;
+  static int64_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+  /// By capacity. Mappings are kept, since making them would take a third of the tests' time.
+  static std::multimap<size_t, std::byte*>& spare_ends() {
+    static std::multimap<size_t, std::byte*> ends;
+    return ends;
+  }
+
+  static std::byte* map_before_guard(size_t capacity) {
+    void* mapping = mmap(nullptr, capacity + page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED || mprotect(mapping, capacity, PROT_READ | PROT_WRITE) != 0) {
+      throw std::bad_alloc();
+    }
+    return static_cast<std::byte*>(mapping) + capacity;
+  }
+
   int64_t size_;
-  void* mapping_;
+  size_t capacity_;
+  std::byte* end_;
 };
 
 /// A tensor in guarded memory, with `gap` poisoned elements before each row.
@@ -52,7 +67,7 @@ class GuardedTensor {
         gap_bytes_(gap * static_cast<int64_t>(size_of(info.type))),
         rows_(info.elements() == 0 ? 0 : info.elements() / info.channels()),
         bytes_(round_up(rows_ * (gap_bytes_ + row_bytes_), alignment)),
-        memory_(bytes_ + kCacheLine),
+        memory_(kCanaryBytes + bytes_),
         whole_(gap == 0 ? info : TensorInfo{info.type, {rows_, info.channels() + gap}}, memory_.end() - bytes_) {
     if (gap != 0) {
       part_.emplace(info, whole_, gap_bytes_, info.channels() + gap);
