@@ -240,8 +240,9 @@ T specific_binary(BinaryOperation operation, T a, T b) {
   }
 }
 
+/// Inlined, because scales are folded into millions of weights while a model loads.
 template <typename T>
-T binary_value(BinaryOperation operation, T a, T b) {
+[[gnu::always_inline]] inline T binary_value(BinaryOperation operation, T a, T b) {
   using enum BinaryOperation;
   switch (operation) {
     case Add:
