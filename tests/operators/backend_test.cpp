@@ -217,6 +217,15 @@ class CaseCheck {
   std::vector<Tensor> dense_;
 };
 
+TEST(WorkloadRunner, ExposesAWorkloadThatIgnoresGaps) {
+  const OperatorCase copy{.descriptor = CopyDescriptor{}, .inputs = {counting({3, 5})}};
+  const CaseGraph graph(copy, /*constant_operands=*/false);
+  const Offer dense_only = std::get<Offer>(graph.ask(reference::ReferenceBackend(), ""));
+  EXPECT_THROW(run_offer(dense_only, copy.inputs, graph.outputs(), {.outputs_with_gaps = true}), std::logic_error);
+  const Tensor misread = run_offer(dense_only, copy.inputs, graph.outputs(), {.inputs_with_gaps = {0}}).front();
+  EXPECT_EQ(difference(misread, *copy.inputs[0]), "element 5 of float32 [3,5] is -nan, but should be 5");
+}
+
 class OperatorCases : public testing::TestWithParam<std::tuple<TestedBackend, Family>> {};
 
 TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
