@@ -20,6 +20,10 @@ target_sources(tercel_objects PRIVATE
   workloads/window_reader.cpp
 )
 
+# GCC interleaves independent vectors' operations only when it is asked to schedule them.
+set_source_files_properties(kernels/elementwise.cpp kernels/reduce.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
+
 # Compiles the kernels into the namespace `name`, with the tiles and the layer given, and adds them to `library`.
 function(add_kernel_set library name tiles layer)
   set(objects tercel_kernels_${name})

@@ -9,21 +9,56 @@ struct Coefficients {
   Vec beta;
 };
 
+// One vector's chain of operations is too long for the processor to overlap with enough others by itself.
+constexpr int kInterleaved = 4;
+
 /// `Function` takes a vector, and the coefficients if it has any.
+template <auto Function, int Count, typename Lanes>
+void map_vectors(Rows<const float> input, Rows<float> output, Coefficients coefficients, Lanes lanes) {
+  Vec values[Count];
+  TERCEL_UNROLL
+  for (int index = 0; index < Count; ++index) {
+    const Vec x = load(row_of(input, index), lanes);
+    if constexpr (requires { Function(x); }) {
+      values[index] = Function(x);
+    } else {
+      values[index] = Function(x, coefficients);
+    }
+  }
+  TERCEL_UNROLL
+  for (int index = 0; index < Count; ++index) {
+    store(row_of(output, index), values[index], lanes);
+  }
+}
+
 template <auto Function>
 [[gnu::flatten]] void unary(const UnaryArgs& args) {
   const Coefficients coefficients{splat(args.alpha), splat(args.beta)};
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* input = row_of(args.input, row);
-    float* output = row_of(args.output, row);
-    for_each_vector(args.columns, [&](int64_t column, auto lanes) {
-      const Vec x = load(input + column, lanes);
-      if constexpr (requires { Function(x); }) {
-        store(output + column, Function(x), lanes);
-      } else {
-        store(output + column, Function(x, coefficients), lanes);
-      }
-    });
+  const int64_t vectors = args.columns / kLanes;
+
+  // Whole vectors are taken in runs: along the rows, or down the columns if the rows are short.
+  const bool along = vectors >= kInterleaved;
+  const int64_t length = along ? vectors : args.rows;
+  for (int64_t run = 0; run < (along ? args.rows : vectors); ++run) {
+    const Rows<const float> input =
+        along ? Rows<const float>{row_of(args.input, run), kLanes} : from(args.input, 0, run * kLanes);
+    const Rows<float> output =
+        along ? Rows<float>{row_of(args.output, run), kLanes} : from(args.output, 0, run * kLanes);
+    int64_t at = 0;
+    for (; at + kInterleaved <= length; at += kInterleaved) {
+      map_vectors<Function, kInterleaved>({row_of(input, at), input.stride}, {row_of(output, at), output.stride},
+                                          coefficients, Whole{});
+    }
+    for (; at < length; ++at) {
+      map_vectors<Function, 1>({row_of(input, at), 0}, {row_of(output, at), 0}, coefficients, Whole{});
+    }
+  }
+
+  const int64_t done = vectors * kLanes;
+  const Part rest{static_cast<int>(args.columns - done)};
+  for (int64_t row = 0; rest.count > 0 && row < args.rows; ++row) {
+    map_vectors<Function, 1>({row_of(args.input, row) + done, 0}, {row_of(args.output, row) + done, 0}, coefficients,
+                             rest);
   }
 }
 

@@ -47,6 +47,13 @@ template <int Height, int Vectors>
   const Rows<const float> initial{row_of(pass.initial, first_row), pass.initial.stride};
   for_each_sum([&](Vec& sum, int row, int column) { sum = load(row_of(initial, row) + column); });
 
+  // The tile's own lines arrive while it is multiplying.
+  for_each_sum([&](Vec&, int row, int column) {
+    if (column % kCacheLineFloats == 0) {
+      __builtin_prefetch(row_of(pass.output, first_row + row) + column);
+    }
+  });
+
   for (int64_t segment = 0; segment < pass.input.count; ++segment) {
     const float* rows[Height];
     TERCEL_UNROLL
