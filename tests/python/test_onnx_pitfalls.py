@@ -5,7 +5,6 @@ import gc
 import numpy as np
 import pytest
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
 from onnx_writer import (
     OneNode,
     assert_same,
@@ -125,7 +124,7 @@ def test_concatenations_of_constants_and_of_outputs_are_right_on_every_run(optio
     session = session_of(model, **options)
     for factor in (1, -2):
         feeds = {"x": factor * noise(1, 2, 4, 4)}
-        assert_same(list(session.run(feeds).values()), ReferenceEvaluator(model).run(None, feeds))
+        assert_same(list(session.run(feeds).values()), run_onnxruntime(model, feeds))
 
 
 @pytest.mark.parametrize(("op_type", "shape"), [("Conv", (4, 3, 3, 3)), ("MatMul", (5, 4))])

@@ -10,18 +10,25 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
 
-/// An input with a value for each channel of `x` [N, C, ...], shaped to broadcast over it.
+/// An input with a value for each channel of `x` [N, C, ...].
 Value per_channel_input(Builder& b, const OnnxNode& node, size_t index, const Value& x) {
   const Value values = node.input(index);
   if (values.rank() == 0 || values.extent(0) != x.extent(1)) {
     invalid("{} must have a value for each of the {} channels of {}", node.describe_input(index), x.extent(1),
             node.describe_input(0));
   }
-  // At opset 7, BatchNormalization may have a value for each position as well.
-  Shape shape = values.shape();
-  shape.insert(0, 1);
-  shape.resize(x.rank(), 1);
-  return b.reshape(b.cast(values, x.type()), shape);
+  return b.cast(values, x.type());
+}
+
+/// x * scale + shift along the channels. At opset 7, BatchNormalization's factors also span the axes after those.
+Value scale_and_shift(Builder& b, const Value& x, const Value& scale, const Value& shift) {
+  const auto over_channels = [&](const Value& values) {
+    Shape shape = values.shape();
+    shape.insert(0, 1);
+    shape.resize(x.rank(), 1);
+    return b.reshape(values, shape);
+  };
+  return b.add(b.mul(x, over_channels(scale)), over_channels(shift));
 }
 
 Value normalize(Builder& b, const OnnxNode& node, const Value& x, const AxisSet& axes, bool subtract_mean = true) {
@@ -34,10 +41,11 @@ struct Moments {
   Value variance;
 };
 
-Moments moments_of(Builder& b, const Value& x, const AxisSet& axes) {
+Moments moments_of(Builder& b, const Value& x, const AxisSet& axes, bool keep_axes) {
   const Value mean = b.reduce(ReduceOperation::Mean, x, axes, true);
   const Value deviation = b.sub(x, mean);
-  return {mean, b.reduce(ReduceOperation::Mean, b.mul(deviation, deviation), axes, true)};
+  const Value variance = b.reduce(ReduceOperation::Mean, b.mul(deviation, deviation), axes, keep_axes);
+  return {b.reshape(mean, variance.shape()), variance};
 }
 
 Value standard_deviation(Builder& b, const OnnxNode& node, const Value& variance) {
@@ -49,30 +57,28 @@ Operands import_batch_normalization(Builder& b, const OnnxNode& node) {
   const Value x = given.rank() == 1 ? b.unsqueeze(given, Shape{1}) : given;
   const Moments running{per_channel_input(b, node, 3, x), per_channel_input(b, node, 4, x)};
   const bool training = node.flag("training_mode");
-  const Moments used = training ? moments_of(b, x, axis_range(0, x.rank()).reset(1)) : running;
+  const Moments used = training ? moments_of(b, x, axis_range(0, x.rank()).reset(1), false) : running;
 
   const Value scale = b.div(per_channel_input(b, node, 1, x), standard_deviation(b, node, used.variance));
   const Value shift = b.sub(per_channel_input(b, node, 2, x), b.mul(used.mean, scale));
-  const Value y = b.reshape(b.add(b.mul(x, scale), shift), given.shape());
+  const Value y = b.reshape(scale_and_shift(b, x, scale, shift), given.shape());
   if (!training) {
     return {y};
   }
   const double momentum = node.real("momentum", 0.9F);
   const auto updated = [&](const Value& before, const Value& now) {
-    return b.reshape(b.add(b.mul(before, b.scalar_like(x, momentum)), b.mul(now, b.scalar_like(x, 1 - momentum))),
-                     {-1});
+    return b.add(b.mul(before, b.scalar_like(x, momentum)), b.mul(now, b.scalar_like(x, 1 - momentum)));
   };
   return {y, updated(running.mean, used.mean), updated(running.variance, used.variance)};
 }
 
-Value scale_and_shift_channels(Builder& b, const OnnxNode& node, const Value& x) {
-  const Value scaled = b.mul(x, per_channel_input(b, node, 1, x));
-  return b.add(scaled, per_channel_input(b, node, 2, x));
+Value apply_channel_inputs(Builder& b, const OnnxNode& node, const Value& x) {
+  return scale_and_shift(b, x, per_channel_input(b, node, 1, x), per_channel_input(b, node, 2, x));
 }
 
 Value import_instance_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 3);
-  return scale_and_shift_channels(b, node, normalize(b, node, x, axis_range(2, x.rank())));
+  return apply_channel_inputs(b, node, normalize(b, node, x, axis_range(2, x.rank())));
 }
 
 Value import_group_normalization(Builder& b, const OnnxNode& node) {
@@ -87,9 +93,9 @@ Value import_group_normalization(Builder& b, const OnnxNode& node) {
   const Value grouped = normalize(b, node, b.reshape(x, shape), axis_range(2, shape.size()));
   // Before opset 21, the scale and bias are for each group.
   if (node.opset() < 21 && node.stored_input(1).elements() == groups) {
-    return b.reshape(scale_and_shift_channels(b, node, grouped), x.shape());
+    return b.reshape(apply_channel_inputs(b, node, grouped), x.shape());
   }
-  return scale_and_shift_channels(b, node, b.reshape(grouped, x.shape()));
+  return apply_channel_inputs(b, node, b.reshape(grouped, x.shape()));
 }
 
 AxisSet trailing_axes(const OnnxNode& node, const Value& x) {
@@ -104,7 +110,7 @@ Operands import_layer_normalization(Builder& b, const OnnxNode& node) {
   if (!node.wants_output(1) && !node.wants_output(2)) {
     return {y};
   }
-  const Moments moments = moments_of(b, b.cast(x, DataType::Float32), axes);
+  const Moments moments = moments_of(b, b.cast(x, DataType::Float32), axes, true);
   return {y, moments.mean, b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, moments.variance))};
 }
 
