@@ -13,10 +13,6 @@ struct Method {
   Offer (*offer)(const Request&, const ConvolutionDescriptor&, const WindowGeometry&);
 };
 
-bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
-  return groups == geometry.input_channels && groups == geometry.output_channels;
-}
-
 // The first that is valid is the default.
 constexpr std::array<Method, 3> kMethods{{
     {kDepthwise, "one input and one output channel in each group", is_depthwise, offer_depthwise},

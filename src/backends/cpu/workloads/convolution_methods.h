@@ -20,6 +20,10 @@ inline bool is_pointwise(const WindowGeometry& geometry) {
   });
 }
 
+inline bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
+  return groups == geometry.input_channels && groups == geometry.output_channels;
+}
+
 Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);

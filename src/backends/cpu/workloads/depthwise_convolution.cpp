@@ -105,11 +105,11 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
   const ThreadScratch scratch(plan.segments * (sizeof(int64_t) + plan.entries(plan.piece_pixels) * sizeof(float*)));
   Offer offer = offer_of<DepthwiseConvolution>(kDepthwise, convolution, plan, scratch);
   offer.scratch_bytes = scratch.total_bytes(request.target);
-  if (is_pointwise(geometry) && request.node.optional_input(Epilogue::kResidualInput) == kNoValue) {
+  if (is_pointwise(geometry)) {
     offer.in_place_inputs = {0};
   }
-  const int64_t lanes = request.kernels().tiles.lanes;
-  return with_panels(std::move(offer), request.kernels(), {1, geometry.taps(), geometry.input_channels, lanes, lanes});
+  return with_panels(std::move(offer), request.kernels(),
+                     depthwise_layout(request.kernels(), geometry.taps(), geometry.input_channels));
 }
 
 }  // namespace tercel::cpu

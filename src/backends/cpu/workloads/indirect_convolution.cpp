@@ -72,7 +72,7 @@ Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convol
 
   Offer offer = offer_of<IndirectConvolution>(kIndirectGemm, convolution, geometry, plan, scratch);
   offer.scratch_bytes = scratch.total_bytes(request.target);
-  return over_residual(with_panels(std::move(offer), request.kernels(), plan.layout()), request.node);
+  return over_residual(with_panels(std::move(offer), request.kernels(), plan.layout()));
 }
 
 }  // namespace tercel::cpu

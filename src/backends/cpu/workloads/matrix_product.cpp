@@ -68,7 +68,7 @@ Offer offer_product(const Request& request, std::string_view method, const D& de
   PanelLayout layout = plan.layout();
   layout.groups *= element_count(batch.b);
   Offer offer = offer_of<MatrixProduct<typename D::Queue>>(method, descriptor, plan, rows, batch);
-  return over_residual(with_panels(std::move(offer), request.kernels(), layout, order), request.node);
+  return over_residual(with_panels(std::move(offer), request.kernels(), layout, order));
 }
 
 Shape leading_axes(const TensorInfo& info) {

@@ -52,6 +52,7 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
         geometry_(geometry),
         plan_(plan),
         scratch_(scratch),
+        depthwise_(is_depthwise(geometry, data_.parameters.groups) ? plan.kernels().find_depthwise(1, 1) : nullptr),
         zeros_(geometry.input_channels) {
     for (size_t axis = 0; axis < phases_.size(); ++axis) {
       phases_[axis] = phases_along(geometry.axes[axis], geometry.output[axis]);
@@ -61,14 +62,12 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
   /// For a task's sums, its table of pointers and its list of taps.
   static ThreadScratch scratch_for(const WindowGeometry& geometry, const GemmPlan& plan) {
     return ThreadScratch(plan.block_rows() * plan.block_columns() * sizeof(float) +
-                         geometry.taps() * (plan.block_rows() * sizeof(float*) + sizeof(int64_t)));
+                         geometry.taps() * (entries(plan, plan.block_rows()) * sizeof(float*) + sizeof(int64_t)));
   }
 
   void execute(IScheduler& scheduler) override {
     const Rows<const float> input = read_rows(data_.inputs.front());
-    const float* weights = packed_weights(data_);
     const Ending ending = ending_of(data_, data_.parameters.epilogue, plan_.kernels());
-    const Activation none = no_activation(plan_.kernels());
     const int64_t phases = std::ssize(phases_[0]) * std::ssize(phases_[1]) * std::ssize(phases_[2]);
 
     scheduler.parallel_for(plan_.tasks() * phases, [&](int64_t index, int thread) {
@@ -76,23 +75,46 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
       GemmTask task = plan_.task(index / phases);
       // The plan is for the first phase, and others may have fewer outputs.
       task.rows = std::min(task.rows, geometry_.batch * phase.geometry.output_pixels() - task.first_row);
-      if (task.rows <= 0) {
-        return;
+      if (task.rows > 0) {
+        const Ending columns = ending_from(ending, 0, task.first_column);
+        spread(phase, task, sum(phase, task, input, columns.bias, scratch_.of<float>(data_, thread)), columns);
       }
-      const Rows<float> sums{scratch_.of<float>(data_, thread), plan_.block_columns()};
-      const Rows<const float*> table{reinterpret_cast<const float**>(rows_from(sums, task.rows).data), task.rows};
-      auto* taps = reinterpret_cast<int64_t*>(rows_from(table, phase.geometry.taps()).data);
-
-      list_taps(phase, taps);
-      WindowReader(phase.geometry, input, zeros_.data()).point_at_taps(table, task.first_row, task.rows);
-      const Ending columns = ending_from(ending, 0, task.first_column);
-      plan_.run(task, {phase.geometry.taps(), {table.data, table.stride}, taps},
-                geometry_.input_channels / data_.parameters.groups, weights, {columns.bias, {}, sums, none});
-      spread(phase, task, sums, columns);
     });
   }
 
  private:
+  /// In each segment of a table. A depthwise kernel reads whole tiles.
+  static int64_t entries(const GemmPlan& plan, int64_t rows) {
+    return round_up(rows, plan.kernels().tiles.depthwise_pixels);
+  }
+
+  /// Leaves the task's sums, with their bias, at the start of `scratch`.
+  Rows<float> sum(const Phase& phase, const GemmTask& task, Rows<const float> input, const float* bias,
+                  float* scratch) const {
+    const int64_t segments = phase.geometry.taps();
+    const Rows<float> sums{scratch, plan_.block_columns()};
+    const Rows<const float*> table{reinterpret_cast<const float**>(rows_from(sums, task.rows).data),
+                                   entries(plan_, task.rows)};
+    auto* taps = reinterpret_cast<int64_t*>(rows_from(table, segments).data);
+    list_taps(phase, taps);
+    if (depthwise_ != nullptr) {
+      std::fill_n(table.data, segments * table.stride, zeros_.data());
+      input = rows_from(input, 0, task.first_column);
+    }
+    WindowReader(phase.geometry, input, zeros_.data()).point_at_taps(table, task.first_row, task.rows);
+
+    const Segments pixels{segments, {table.data, table.stride}, taps};
+    const Ending unfinished{bias, {}, sums, no_activation(plan_.kernels())};
+    const float* weights = packed_weights(data_);
+    if (depthwise_ != nullptr) {
+      depthwise_({task.rows, task.columns, pixels, weights + task.first_column * geometry_.taps(), geometry_.taps(),
+                  unfinished});
+    } else {
+      plan_.run(task, pixels, geometry_.input_channels / data_.parameters.groups, weights, unfinished);
+    }
+    return sums;
+  }
+
   Phase phase_at(int64_t index) const {
     Phase phase{geometry_};
     for (size_t axis = phases_.size(); axis-- > 0; index /= std::ssize(phases_[axis])) {
@@ -137,6 +159,7 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
   WindowGeometry geometry_;
   GemmPlan plan_;
   ThreadScratch scratch_;
+  DepthwiseKernel depthwise_;  // Takes the place of the matrix product, if it is not null.
   std::vector<float> zeros_;
   std::array<std::vector<PhaseAxis>, 3> phases_;
 };
@@ -152,14 +175,19 @@ Answer offer(const Request& request, const TransposeConvolutionDescriptor& convo
   for (size_t axis = 0; axis < geometry.axes.size(); ++axis) {
     phase_rows *= ceil_div(geometry.output[axis], geometry.axes[axis].stride);
   }
+  const Kernels& kernels = request.kernels();
   const int64_t groups = convolution.groups;
-  const GemmPlan plan(request.kernels(), phase_rows, groups, geometry.taps() * (geometry.input_channels / groups),
-                      geometry.output_channels / groups);
+  const bool depthwise = is_depthwise(geometry, groups);
+  const int64_t depth = geometry.taps() * (geometry.input_channels / groups);
+  const GemmPlan plan = depthwise ? GemmPlan(kernels, phase_rows, 1, depth, groups)
+                                  : GemmPlan(kernels, phase_rows, groups, depth, geometry.output_channels / groups);
   const ThreadScratch scratch = TransposedConvolution::scratch_for(geometry, plan);
 
-  Offer offer = offer_of<TransposedConvolution>(kIndirectGemm, convolution, geometry, plan, scratch);
+  Offer offer =
+      offer_of<TransposedConvolution>(depthwise ? kDepthwise : kIndirectGemm, convolution, geometry, plan, scratch);
   offer.scratch_bytes = scratch.total_bytes(request.target);
-  return over_residual(with_panels(std::move(offer), request.kernels(), plan.layout()), request.node);
+  const PanelLayout layout = depthwise ? depthwise_layout(kernels, depth, groups) : plan.layout();
+  return over_residual(with_panels(std::move(offer), kernels, layout));
 }
 
 }  // namespace tercel::cpu

@@ -71,13 +71,6 @@ Offer with_panels(Offer offer, const Kernels& kernels, const PanelLayout& layout
   return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
 }
 
-Offer over_residual(Offer offer, const Node& node) {
-  if (node.optional_input(Epilogue::kResidualInput) != node.inputs.front()) {
-    offer.in_place_inputs = {Epilogue::kResidualInput};
-  }
-  return offer;
-}
-
 Activation no_activation(const Kernels& kernels) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   return {kernels.unary.identity, -kInfinity, kInfinity, true, false};

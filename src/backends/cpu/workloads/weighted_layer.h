@@ -23,6 +23,11 @@ struct PanelLayout {
   }
 };
 
+/// For the depthwise kernels, which take all the channels as the columns of one matrix.
+inline PanelLayout depthwise_layout(const Kernels& kernels, int64_t taps, int64_t channels) {
+  return {1, taps, channels, kernels.tiles.lanes, kernels.tiles.lanes};
+}
+
 /// The order of each weight matrix before it is packed.
 enum class WeightOrder : uint8_t { ColumnsByDepth, DepthByColumns };
 
@@ -31,7 +36,10 @@ Offer with_panels(Offer offer, const Kernels& kernels, const PanelLayout& layout
                   WeightOrder order = WeightOrder::ColumnsByDepth);
 
 /// Lets the output be the residual, for a workload that reads each residual before it writes that output.
-Offer over_residual(Offer offer, const Node& node);
+inline Offer over_residual(Offer offer) {
+  offer.in_place_inputs = {Epilogue::kResidualInput};
+  return offer;
+}
 
 inline const float* packed_weights(const QueueDescriptor& queue) {
   return static_cast<const float*>(queue.packed.front()->map());
