@@ -1,5 +1,6 @@
 target_sources(tercel_tests PRIVATE
   backend_test.cpp
+  cpu_backend_test.cpp
   elementwise_cases.cpp
   layer_cases.cpp
   movement_cases.cpp

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numeric>
+
 #include "core/errors.h"
 #include "operators/operator_cases.h"
 
@@ -80,6 +83,16 @@ void add_unary_cases(CaseList& list) {
       list.add(label_of(operation), unary, {x}, unary_tolerance(operation));
     }
     list.add(label_of(operation), unary, {list.random({11}, -2, 2, Float64)}, {1e-14, 1e-14}).required = false;
+  }
+
+  // Within a few units in the last place, for sizes from 1e-30 to 80.
+  const Tensor sweep = generate(Float32, {4001}, [](int64_t i) {
+    const double share = static_cast<double>(i) / 4000;
+    return (i % 2 == 0 ? 80 : -80) * std::exp(-73.5 * share * share * share);
+  });
+  for (const UnaryOperation operation : {Exp, Log, Erf, Tanh, Elu, Sigmoid, Silu, Softplus, Mish}) {
+    list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation, .alpha = 1}, {sweep},
+             {.relative = 6e-7});
   }
 
   const ElementwiseUnaryDescriptor relu{.operation = Clamp, .beta = kInfinity};
@@ -185,6 +198,19 @@ void add_cast_cases(CaseList& list) {
     }
     list.add(label, cast, {list.random({3, 67}, -300, 300)}).required = to != Float64;
   }
+
+  // Every half, and the ties between neighbouring halves.
+  std::vector<uint16_t> bits(1 << 16);
+  std::iota(bits.begin(), bits.end(), 0);
+  const Tensor widened = Tensor::borrow(Float16, {std::ssize(bits)}, bits.data()).cast(Float32);
+  const std::span<const float> values = widened.values<float>();
+  const Tensor ties =
+      generate(Float32, {std::ssize(bits) - 1}, [&](int64_t i) { return (values[i] + values[i + 1]) / 2; });
+  list.add("to float32", CastDescriptor{.type = Float32}, {widened.cast(Float16)});
+  for (const Tensor& x : {widened, ties, floats({2}, {65519, 65520})}) {
+    list.add("to float16", CastDescriptor{.type = Float16}, {x});
+  }
+
   list.add("to float32", CastDescriptor{.type = Float32}, {list.random_of(UInt8, {1, 227, 227, 3})});
   list.add("to float32", CastDescriptor{.type = Float32}, {list.random({1031, 131}, -9, 9, Float16)});
 }

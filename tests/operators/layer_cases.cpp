@@ -191,6 +191,10 @@ void add_convolution_cases(CaseList& list) {
   add_convolution(list, {2, 13, 11, 16}, 70, square(3, 1, 1), 1, kResidualRelu);
   add_convolution(list, {1, 3, 3, 261}, 67, square(3, 1, 1), 1, kResidualRelu);
   add_convolution(list, {1, 67, 71, 3}, 32, square(3, 2, 1));
+  // A line of taps that is deeper than one block; tasks that end inside a group; an activation after several blocks.
+  add_convolution(list, {1, 2, 13, 31}, 9, {{2}, {11, 1, 1, 5, 5}});
+  add_convolution(list, {1, 9, 11, 3 * 29}, 3 * 45, square(3, 1, 1), 3, kResidualRelu);
+  add_convolution(list, {1, 2, 4, 600}, 20, square(1), 1, {{{.operation = UnaryOperation::Silu}, true}, true, true});
 
   const Tensor x = list.random({1, 4, 5, 3}, -1, 1, DataType::Float64);
   const Tensor weights = list.random({2, 3, 3, 3}, -1, 1, DataType::Float64);
@@ -225,6 +229,11 @@ void add_depthwise_cases(CaseList& list) {
   add({1, 29, 31, 40}, square(3, 1, 1), kResidualRelu);
   add({2, 29, 31, 24}, square(5, 2, 2));
   add({1, 7, 7, 323}, square(7, 1, 3));
+  // Lines that are cut into pieces, and a scale and bias for each channel, whose lines are joined.
+  for (const Window& window : {square(3, 1, 1), square(3, 2, 1), square(3, 1, 2, 2), square(1)}) {
+    add({2, 2, 263, 5}, window, kResidualRelu);
+  }
+  add({1, 5, 7, 1100}, square(1), {{{.operation = UnaryOperation::HardSwish}}});
 }
 
 void add_transpose_convolution_cases(CaseList& list) {
@@ -252,6 +261,8 @@ void add_transpose_convolution_cases(CaseList& list) {
   }
   add({1, 13, 11, 24}, 40, square(4, 2, 1), 1, kResidualRelu);
   add({1, 32, 32, 16}, 1, square(2, 2));
+  add({1, 2, 3, 300}, 7, square(3, 2, 1));
+  add({1, 9, 11, 390}, 390, square(4, 2, 1), 390, kResidualRelu);
 }
 
 void add_matmul_cases(CaseList& list) {

@@ -97,6 +97,10 @@ void add_movement_cases(CaseList& list) {
   const Tensor features = list.random({1, 45, 47, 67});
   list.add("", TransposeDescriptor{.dim_mappings = {0, 2, 3, 1}}, {image});
   list.add("", TransposeDescriptor{.dim_mappings = {0, 3, 1, 2}}, {features});
+  list.add("", TransposeDescriptor{.dim_mappings = {0, 3, 1, 2}}, {list.random({1, 83, 79, 3})});
+  list.add("channel shuffle", TransposeDescriptor{.dim_mappings = {0, 1, 3, 2}}, {list.random({13, 14, 2, 58})});
+  list.add("", TransposeDescriptor{.dim_mappings = {1, 2, 0}}, {list.random({5, 7, 1})});
+  list.add("", TransposeDescriptor{.dim_mappings = {1, 0, 2}}, {list.random({5, 7, 1})});
   list.add("", CopyDescriptor{}, {features});
   list.add("", SliceDescriptor{{}, {0, 1, 0, 2}, {1, 1, 1, 1}, {1, 43, 47, 64}}, {features});
   list.add("", BroadcastDescriptor{.shape = features.shape()}, {list.random({1, 1, 47, 1})});

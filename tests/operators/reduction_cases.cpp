@@ -81,6 +81,9 @@ void add_reduction_cases(CaseList& list) {
     reduce(Mean, features, axes);
     reduce(Max, features, axes);
   }
+  // Totals of totals of chunks, and channels that are cut into pieces.
+  reduce(Mean, list.random({16519, 3}, 0, 1), 0b01);
+  reduce(Mean, list.random({2, 131, 263}, 0, 1), 0b010);
   find_extremes(features, 1);
   find_extremes(features, 3);
   for (const DataType type : {DataType::UInt8, DataType::Int32, DataType::Int64}) {

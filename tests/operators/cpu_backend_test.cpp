@@ -1,0 +1,99 @@
+// The cpu backend's choices. Its results are checked with every other backend's, in backend_test.cpp.
+
+#include "backends/cpu/cpu_backend.h"
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "operators/workload_runner.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+OperatorCase convolution(int64_t side, int64_t channels, int64_t kernel, int64_t groups) {
+  return {.descriptor = ConvolutionDescriptor{.window = Window(2, {kernel}), .groups = groups},
+          .inputs = {Tensor(DataType::Float32, {1, side, side, channels}),
+                     Tensor(DataType::Float32, {channels, kernel, kernel, channels / groups})}};
+}
+
+Answer ask(const OperatorCase& test, std::string_view method = {}) {
+  return CaseGraph(test, /*constant_operands=*/true).ask(cpu::CpuBackend(*cpu::available_kernels().back(), 1), method);
+}
+
+std::string method_for(const OperatorCase& test, std::string_view method = {}) {
+  return std::get<Offer>(ask(test, method)).method;
+}
+
+std::string refusal_of(const OperatorCase& test, std::string_view method = {}) {
+  return std::get<Refusal>(ask(test, method)).reason;
+}
+
+TEST(CpuBackend, ChoosesTheMostSpecificConvolutionMethod) {
+  EXPECT_EQ(method_for(convolution(5, 8, 1, 1)), "pointwise");
+  EXPECT_EQ(method_for(convolution(5, 8, 3, 8)), "depthwise");
+  EXPECT_EQ(method_for(convolution(5, 8, 1, 8)), "depthwise");
+  EXPECT_EQ(method_for(convolution(5, 8, 3, 2)), "indirect_gemm");
+}
+
+TEST(CpuBackend, SaysWhyARequestedMethodWillNotDo) {
+  EXPECT_THAT(refusal_of(convolution(5, 8, 3, 1), "pointwise"), HasSubstr("a kernel and a stride of 1"));
+  EXPECT_THAT(refusal_of(convolution(5, 8, 3, 1), "magic"), AllOf(HasSubstr("'magic'"), HasSubstr("indirect_gemm")));
+}
+
+TEST(CpuBackend, LeavesAFewWideGroupsToBeSplitUnlessAMethodIsRequested) {
+  EXPECT_THAT(refusal_of(convolution(3, 64, 3, 2)), HasSubstr("2 groups"));
+  EXPECT_EQ(method_for(convolution(3, 64, 3, 2), "indirect_gemm"), "indirect_gemm");
+  EXPECT_EQ(method_for(convolution(3, 62, 3, 2)), "indirect_gemm");
+  EXPECT_EQ(method_for(convolution(3, 9 * 32, 3, 9)), "indirect_gemm");
+}
+
+TEST(CpuBackend, PacksWeightsAlikeForEveryImageSize) {
+  const auto layout = [](int64_t side, int64_t groups) {
+    return std::get<Offer>(ask(convolution(side, 8, 3, groups))).packings.at(0).layout;
+  };
+  EXPECT_EQ(layout(3, 1), layout(99, 1));
+  EXPECT_EQ(layout(3, 8), layout(99, 8));
+  EXPECT_NE(layout(3, 1), layout(3, 8));
+}
+
+class KernelSelection : public testing::Test {
+ protected:
+  static void request(const char* name) { name != nullptr ? setenv(kVariable, name, 1) : unsetenv(kVariable); }
+
+  void SetUp() override {
+    if (const char* value = std::getenv(kVariable)) {
+      original_ = value;
+    }
+  }
+
+  void TearDown() override { request(original_ ? original_->c_str() : nullptr); }
+
+ private:
+  static constexpr const char* kVariable = "TERCEL_ISA";
+  std::optional<std::string> original_;
+};
+
+TEST_F(KernelSelection, TakesTheBestSetUnlessAnotherIsNamed) {
+  request(nullptr);
+  EXPECT_EQ(&cpu::select_kernels(), cpu::available_kernels().back());
+  request("generic");
+  EXPECT_EQ(cpu::name_of(cpu::select_kernels()), "generic");
+}
+
+TEST_F(KernelSelection, ListsTheSetsWhenTheNamedOneIsAbsent) {
+  request("mmx");
+  EXPECT_THAT(
+      [] { cpu::select_kernels(); },
+      testing::Throws<Error>(AllOf(testing::Property(&Error::kind, ErrorKind::InvalidArgument),
+                                   testing::Property(&Error::what, AllOf(HasSubstr("'mmx'"), HasSubstr("generic"))))));
+}
+
+}  // namespace
+}  // namespace tercel::operator_tests
