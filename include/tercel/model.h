@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tercel/quantization.h"
 #include "tercel/tensor.h"
 
 namespace tercel {
@@ -20,8 +21,9 @@ inline constexpr int64_t kFreeAxis = -1;
 struct TensorSpec {
   std::string name;
   DataType type = DataType::Float32;
-  std::optional<Shape> shape;           ///< Absent if the file does not give a rank.
-  std::vector<std::string> axis_names;  ///< One per axis of `shape`; empty where the file gives none.
+  std::optional<Shape> shape;                     ///< Absent if the file does not give a rank.
+  std::vector<std::string> axis_names;            ///< One per axis of `shape`; empty where the file gives none.
+  std::optional<Quantization> quantization = {};  ///< Given if its integers stand for reals.
 };
 
 /// As in "float32 [batch,3,?,?]".

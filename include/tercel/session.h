@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -31,11 +32,18 @@ struct SessionOptions {
   /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut.
   size_t plan_cache_size = 64;
 
-  /// Graph rewrites to leave out, from `mutator_names()`, or "all".
+  /// Graph rewrites to leave out, from `mutator_names()`, or "all" for all that only optimise.
   std::vector<std::string> disabled_mutators = {};
 
   /// Methods to use in place of the backend's choice, by node name or by operation: {"Conv", "indirect_gemm"}.
   std::map<std::string, std::string> methods = {};
+
+  /// Takes and gives float32 for the inputs and outputs that have a quantization, and converts them inside the plan.
+  bool float_io = false;
+
+  /// Int8, UInt8 or Float16: turns a float model into that type, with made-up scales, to time it. The outputs are
+  /// then meaningless.
+  std::optional<DataType> synthetic_type = {};
 
   /// Receives warnings, such as a fallback to another backend. If empty, they go to standard error.
   std::function<void(std::string_view)> log = {};

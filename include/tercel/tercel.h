@@ -3,6 +3,7 @@
 #include "tercel/error.h"
 #include "tercel/model.h"
 #include "tercel/plan_report.h"
+#include "tercel/quantization.h"
 #include "tercel/session.h"
 #include "tercel/shape.h"
 #include "tercel/tensor.h"

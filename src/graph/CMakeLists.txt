@@ -7,6 +7,8 @@ target_sources(tercel_objects PRIVATE
   graph.cpp
   layer_shape_rules.cpp
   memory_places.cpp
+  quantized_shape_rules.cpp
+  requantize.cpp
   resize_taps.cpp
   shape_rules.cpp
   window.cpp

@@ -6,6 +6,7 @@
 #include "core/element_types.h"
 #include "core/errors.h"
 #include "graph/axes.h"
+#include "graph/requantize.h"
 
 namespace tercel {
 namespace {
@@ -21,6 +22,16 @@ std::vector<T> converted(const ConstTensorHandle& values) {
   std::vector<T> result(static_cast<size_t>(values.info().elements()));
   convert_elements(values.info().type, values.map(), kDataTypeOf<T>, result.data(), values.info().elements());
   return result;
+}
+
+/// Equal quantizations must compare equal, so a list of equal entries becomes one, with no axis.
+Quantization canonical(const Quantization& quantization) {
+  const auto is_uniform = [](const auto& list) {
+    return !list.empty() && std::ranges::count(list, list[0]) == std::ssize(list);
+  };
+  return is_uniform(quantization.scales) && is_uniform(quantization.zero_points)
+             ? Quantization{{quantization.scales[0]}, {quantization.zero_points[0]}}
+             : quantization;
 }
 
 const Value& single(const Value& x) {
@@ -62,10 +73,14 @@ Value Builder::input(const TensorInfo& info) {
   return value;
 }
 
-ValueId Builder::id_of(const Value& value) {
-  Value::Record& record = value.record();
+ValueId Builder::id_of(Value::Record& record) {
   if (record.id == kNoValue) {
-    if (record.constant) {
+    if (record.integers != nullptr) {
+      piece_.graph.set_constant_folding(false);
+      record.id = piece_.graph.add(DequantizeDescriptor{.quantization = record.quantization}, {id_of(*record.integers)},
+                                   origin_);
+      piece_.graph.set_constant_folding(fold_constants_);
+    } else if (record.constant) {
       record.id = piece_.graph.add_constant(record.constant);
     } else {
       record.id = piece_.graph.add_input(record.info);
@@ -78,7 +93,8 @@ ValueId Builder::id_of(const Value& value) {
 
 std::vector<Value> Builder::apply_many(Descriptor descriptor, const std::vector<Value>& inputs) {
   std::vector<ValueId> ids(inputs.size());
-  std::ranges::transform(inputs, ids.begin(), [&](const Value& input) { return input ? id_of(input) : kNoValue; });
+  std::ranges::transform(inputs, ids.begin(),
+                         [&](const Value& input) { return input ? id_of(input.record()) : kNoValue; });
   std::vector<Value> outputs;
   for (const ValueId id : piece_.graph.add_node(std::move(descriptor), std::move(ids), origin_)) {
     outputs.push_back(new_value(piece_.graph.info(id), piece_.graph.constant(id), id));
@@ -94,16 +110,44 @@ Value Builder::apply(Descriptor descriptor, const std::vector<Value>& inputs) {
   return apply_many(std::move(descriptor), inputs).front();
 }
 
+Value Builder::quantize(const Value& x, DataType type, const Quantization& quantization) {
+  check_quantization(quantization, {type, x.shape()});
+  return apply(QuantizeDescriptor{.type = type, .quantization = canonical(quantization)}, {x});
+}
+
+Value Builder::dequantize(const Value& x, const Quantization& quantization) {
+  check_quantization(quantization, x.info());
+  const TensorInfo info{DataType::Float32, x.shape()};
+  if (info.elements() == 0) {
+    return literal(info, nullptr);
+  }
+  const DequantizeDescriptor descriptor{.quantization = canonical(quantization)};
+  Value real = new_value(
+      info, x.is_constant() ? constants_.fold(descriptor, {x.record().constant}, {info})[0] : nullptr, kNoValue);
+  real.record().integers = &x.record();
+  real.record().quantization = descriptor.quantization;
+  dequantized_.push_back(&real.record());
+  return real;
+}
+
 Piece Builder::finish(std::span<const Value> outputs) {
   for (const Value& output : outputs) {
-    piece_.graph.add_output(id_of(output));
+    piece_.graph.add_output(id_of(output.record()));
   }
   return std::move(piece_);
 }
 
 void Builder::cut(Value::Record& key) {
+  id_of(key);
+  key.integers = nullptr;
+  std::vector<Value> still_needed;
+  std::erase_if(dequantized_,
+                [](const Value::Record* record) { return record->holders == 0 || record->integers == nullptr; });
+  for (const Value::Record* record : dequantized_) {
+    still_needed.push_back(Value(record->integers));
+  }
   for (Value::Record* record : in_piece_) {
-    if (record->holders != 0 && !record->constant && !record->slot) {
+    if (record->holders != 0 && !record->constant && !record->slot && record->integers == nullptr) {
       record->slot = slot_count_++;
       piece_.graph.add_output(record->id);
       piece_.output_slots.push_back(*record->slot);

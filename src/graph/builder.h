@@ -95,6 +95,12 @@ class Builder {
   Value clamp(const Value& x, float low, float high) { return unary(UnaryOperation::Clamp, x, low, high); }
   Value relu(const Value& x);
 
+  // Quantization. An importer writes a quantized operator as quantize(operator(dequantize(x), ...)), whatever the
+  // operator; IntegerArithmeticMutator then gives it integer arithmetic where the core has that.
+
+  Value quantize(const Value& x, DataType type, const Quantization& quantization);
+  Value dequantize(const Value& x, const Quantization& quantization);
+
   // Data movement. One that would change nothing returns its input.
 
   Value reshape(const Value& x, Shape shape);  ///< One extent may be -1.
@@ -139,7 +145,7 @@ class Builder {
   };
 
   Value new_value(const TensorInfo& info, ConstantPtr constant, ValueId id);
-  ValueId id_of(const Value& value);
+  ValueId id_of(Value::Record& record);
   void cut(Value::Record& key);
 
   ConstantStore& constants_;
@@ -149,6 +155,7 @@ class Builder {
   Origin origin_;
   std::deque<Value::Record> records_;
   std::vector<Value::Record*> in_piece_;
+  std::vector<Value::Record*> dequantized_;
   uint32_t slot_count_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include "graph/axes.h"
 #include "graph/layer_shape_rules.h"
 #include "graph/operands.h"
+#include "graph/quantized_shape_rules.h"
 
 namespace tercel {
 namespace {
@@ -276,6 +277,9 @@ std::string_view operation_name(const Descriptor& descriptor) {
 
 std::vector<TensorInfo> infer_outputs(const Descriptor& descriptor, std::span<const TensorInfo* const> inputs) {
   const Operands in(inputs);
+  if (integer_arithmetic(descriptor) != nullptr) {
+    return {infer_quantized(descriptor, in)};
+  }
   auto outputs =
       std::visit([&](const auto& parameters) { return std::vector<TensorInfo>{infer(parameters, in)}; }, descriptor);
   for (const TensorInfo& output : outputs) {

@@ -53,6 +53,10 @@ class Value {
     ValueId id = kNoValue;  // In the current piece, once that uses it.
     std::optional<uint32_t> slot = {};
     uint32_t holders = 0;
+
+    // A dequantized value is computed again in each piece that uses it, so that its integers are still to be seen.
+    Record* integers = nullptr;
+    Quantization quantization = {};
   };
 
   explicit Value(Record* record) : record_(record) {

@@ -9,6 +9,7 @@
 #include "tercel/sdk/descriptors/indexing.h"
 #include "tercel/sdk/descriptors/layers.h"
 #include "tercel/sdk/descriptors/movement.h"
+#include "tercel/sdk/descriptors/quantization.h"
 #include "tercel/sdk/descriptors/reduction.h"
 #include "tercel/sdk/descriptors/sampling.h"
 #include "tercel/sdk/tensor_info.h"
@@ -16,18 +17,20 @@
 namespace tercel {
 
 /// Any core operation. Later releases add alternatives, so a visitor needs a general case.
-using Descriptor =
-    std::variant<ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor,
-                 CastDescriptor, CopyDescriptor, ReshapeDescriptor, TransposeDescriptor, SliceDescriptor,
-                 SplitDescriptor, ConcatDescriptor, BroadcastDescriptor, PadDescriptor, GatherDescriptor,
-                 GatherElementsDescriptor, GatherNdDescriptor, ScatterElementsDescriptor, ScatterNdDescriptor,
-                 NonZeroDescriptor, ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor,
-                 PoolingDescriptor, ResizeDescriptor, GridSampleDescriptor, RoiAlignDescriptor,
-                 NonMaxSuppressionDescriptor, ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor,
-                 TopKDescriptor, SoftmaxDescriptor, NormalizeDescriptor>;
+using Descriptor = std::variant<
+    ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor, CastDescriptor,
+    CopyDescriptor, ReshapeDescriptor, TransposeDescriptor, SliceDescriptor, SplitDescriptor, ConcatDescriptor,
+    BroadcastDescriptor, PadDescriptor, GatherDescriptor, GatherElementsDescriptor, GatherNdDescriptor,
+    ScatterElementsDescriptor, ScatterNdDescriptor, NonZeroDescriptor, ConvolutionDescriptor,
+    TransposeConvolutionDescriptor, MatMulDescriptor, PoolingDescriptor, ResizeDescriptor, GridSampleDescriptor,
+    RoiAlignDescriptor, NonMaxSuppressionDescriptor, ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor,
+    TopKDescriptor, SoftmaxDescriptor, NormalizeDescriptor, QuantizeDescriptor, DequantizeDescriptor, LookupDescriptor>;
 
 /// Such as "Conv".
 TERCEL_API std::string_view operation_name(const Descriptor& descriptor);
+
+/// Null unless the operation is a quantized one.
+TERCEL_API const IntegerArithmetic* integer_arithmetic(const Descriptor& descriptor);
 
 /// Checks an operation against its inputs, and returns its outputs. An optional input is null or left off the end.
 TERCEL_API std::vector<TensorInfo> infer_outputs(const Descriptor& descriptor,

@@ -65,6 +65,9 @@ struct CumulativeQueueDescriptor : QueueDescriptorWithParameters<CumulativeDescr
 struct TopKQueueDescriptor : QueueDescriptorWithParameters<TopKDescriptor> {};
 struct SoftmaxQueueDescriptor : QueueDescriptorWithParameters<SoftmaxDescriptor> {};
 struct NormalizeQueueDescriptor : QueueDescriptorWithParameters<NormalizeDescriptor> {};
+struct QuantizeQueueDescriptor : QueueDescriptorWithParameters<QuantizeDescriptor> {};
+struct DequantizeQueueDescriptor : QueueDescriptorWithParameters<DequantizeDescriptor> {};
+struct LookupQueueDescriptor : QueueDescriptorWithParameters<LookupDescriptor> {};
 
 /// The queue descriptor of the operation that `parameters` describes.
 template <typename D>

@@ -4,6 +4,7 @@ target_sources(tercel_objects PRIVATE
   indexing.cpp
   layers.cpp
   movement.cpp
+  quantization.cpp
   reduction.cpp
   reference_backend.cpp
   sampling.cpp)

@@ -54,6 +54,11 @@ void compute(const GridSampleQueueDescriptor& queue);
 void compute(const RoiAlignQueueDescriptor& queue);
 void compute(const NonMaxSuppressionQueueDescriptor& queue);
 
+// quantization.cpp
+void compute(const QuantizeQueueDescriptor& queue);
+void compute(const DequantizeQueueDescriptor& queue);
+void compute(const LookupQueueDescriptor& queue);
+
 // reduction.cpp
 void compute(const ReduceQueueDescriptor& queue);
 void compute(const ArgReduceQueueDescriptor& queue);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
 
@@ -93,6 +94,7 @@ struct ElementwiseBinaryDescriptor : BaseDescriptor {
   using Queue = struct ElementwiseBinaryQueueDescriptor;
 
   BinaryOperation operation = BinaryOperation::Add;
+  std::optional<IntegerArithmetic> quantized = {};  ///< For Add, Sub and Mul.
 
   bool operator==(const ElementwiseBinaryDescriptor&) const = default;
 };

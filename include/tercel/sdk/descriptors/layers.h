@@ -2,6 +2,7 @@
 
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/descriptors/elementwise.h"
+#include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
 
@@ -24,6 +25,9 @@ using Window = PerAxis<WindowAxis, 3>;
 
 /// Ends a convolution or matrix product: activation(sum + bias + residual). Its optional inputs follow the operands:
 /// the bias is [output channels], and the residual has the output's shape.
+///
+/// With integer arithmetic there is only the bias: int32 at the sum's scale, or int64 for a 16-bit input. Padding is
+/// the input's zero point, and an 8-bit input's sums wrap at 32 bits.
 struct Epilogue {
   static constexpr size_t kBiasInput = 2;
   static constexpr size_t kResidualInput = 3;
@@ -42,6 +46,7 @@ struct ConvolutionDescriptor : BaseDescriptor {
   Window window = {};
   int64_t groups = 1;
   Epilogue epilogue = {};
+  std::optional<IntegerArithmetic> quantized = {};
 
   bool operator==(const ConvolutionDescriptor&) const = default;
 };
@@ -56,6 +61,7 @@ struct TransposeConvolutionDescriptor : BaseDescriptor {
   Window window = {};
   int64_t groups = 1;
   Epilogue epilogue = {};
+  std::optional<IntegerArithmetic> quantized = {};
 
   bool operator==(const TransposeConvolutionDescriptor&) const = default;
 };
@@ -68,6 +74,7 @@ struct MatMulDescriptor : BaseDescriptor {
 
   bool transpose_b = false;  ///< b is [..., N, K].
   Epilogue epilogue = {};
+  std::optional<IntegerArithmetic> quantized = {};
 
   bool operator==(const MatMulDescriptor&) const = default;
 };
@@ -87,6 +94,7 @@ struct PoolingDescriptor : BaseDescriptor {
   Window window = {};
   bool ceil_mode = false;      ///< Keeps a last window that overhangs, unless it starts in the end padding.
   bool count_padding = false;  ///< Padding counts in the divisor. What overhangs the padding never does.
+  std::optional<IntegerArithmetic> quantized = {};  ///< For Average.
 
   bool operator==(const PoolingDescriptor&) const = default;
 };

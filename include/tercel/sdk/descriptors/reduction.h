@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
 
@@ -15,6 +16,7 @@ struct ReduceDescriptor : BaseDescriptor {
 
   ReduceOperation operation = ReduceOperation::Sum;
   AxisSet axes = {};
+  std::optional<IntegerArithmetic> quantized = {};  ///< For Sum and Mean.
 
   bool operator==(const ReduceDescriptor&) const = default;
 };
@@ -63,6 +65,7 @@ struct SoftmaxDescriptor : BaseDescriptor {
 
   size_t axis = 0;
   bool logarithm = false;
+  std::optional<IntegerArithmetic> quantized = {};  ///< Without the logarithm.
 
   bool operator==(const SoftmaxDescriptor&) const = default;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
 
@@ -42,6 +43,7 @@ struct ResizeDescriptor : BaseDescriptor {
   bool exclude_outside = false;
   float cubic_coefficient = -0.75F;
   float extrapolation_value = 0;
+  std::optional<IntegerArithmetic> quantized = {};  ///< For Linear along up to two axes, without antialias or crop.
 
   bool operator==(const ResizeDescriptor&) const = default;
 };

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "tercel/quantization.h"
+#include "tercel/sdk/descriptors/base.h"
+
+namespace tercel {
+
+/// Makes an operation work on 8- or 16-bit integers that stand for reals. It accumulates exactly, on its operands less
+/// their zero points, and then requantizes the sum. docs/quantization.md gives the arithmetic of each.
+struct IntegerArithmetic {
+  /// Of the first operand, and of the second for a Binary.
+  std::array<int32_t, 2> input_zero_points = {};
+
+  /// Of a convolution's or matrix product's second operand: one, or one for each output channel.
+  std::vector<int32_t> weight_zero_points = {};
+
+  /// From the sum's scale to the output's. A layer has one, or one for each output channel; Add and Sub have one for
+  /// each operand; Softmax has the input's scale and then the output's reciprocal; the others have one.
+  /// A layer on 8-bit data may have none, and then gives its int32 sums as they are.
+  std::vector<double> multipliers = {};
+
+  DataType output_type = DataType::Int32;
+  int32_t output_zero_point = 0;
+  int32_t output_min = 0;  ///< Within the type. A clamp that follows the operation narrows these two.
+  int32_t output_max = 0;
+
+  bool operator==(const IntegerArithmetic&) const = default;
+};
+
+/// float32 x -> round(x / scale) + zero_point, saturated to an integer type of up to 32 bits. The division is in
+/// float32, ties go to even, and NaN gives the zero point.
+struct QuantizeDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Quantize";
+  using Queue = struct QuantizeQueueDescriptor;
+
+  DataType type = DataType::Int8;
+  Quantization quantization = {};
+
+  bool operator==(const QuantizeDescriptor&) const = default;
+};
+
+/// integer x -> float32(x - zero_point) * scale. The subtraction is exact.
+struct DequantizeDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Dequantize";
+  using Queue = struct DequantizeQueueDescriptor;
+
+  Quantization quantization = {};
+
+  bool operator==(const DequantizeDescriptor&) const = default;
+};
+
+/// 8- or 16-bit x, table of 256 or 65,536 8- or 16-bit integers -> the table's entry at x's bits, read as unsigned.
+struct LookupDescriptor : BaseDescriptor {
+  static constexpr std::string_view kName = "Lookup";
+  using Queue = struct LookupQueueDescriptor;
+
+  bool operator==(const LookupDescriptor&) const = default;
+};
+
+}  // namespace tercel
