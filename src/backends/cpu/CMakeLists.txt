@@ -48,7 +48,7 @@ endfunction()
 add_kernel_set(tercel_objects generic kGenericTiles generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_set(tercel_objects avx2 kAvx2Tiles avx2 -mavx2 -mfma -mf16c)
-  add_kernel_set(tercel_objects avx512 kAvx512Tiles avx512 -mavx512f -mavx512dq -mfma)
+  add_kernel_set(tercel_objects avx512 kAvx512Tiles avx512 -mavx512f -mavx512dq -mavx512bw -mfma)
 endif()
 
 if(TERCEL_BUILD_TESTS)

@@ -18,6 +18,13 @@ struct Rows {
   int64_t stride;
 };
 
+/// The integers that a quantized operation may give.
+struct OutputRange {
+  int32_t zero_point;
+  int32_t min;
+  int32_t max;
+};
+
 /// The output may be the input.
 struct UnaryArgs {
   int64_t rows;

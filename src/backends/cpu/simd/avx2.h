@@ -56,4 +56,62 @@ inline void to_halves(uint16_t* to, Vec x) {
   _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+inline __m256i native(Ints x) {
+  return __builtin_bit_cast(__m256i, x);
+}
+
+inline Ints to_ints(__m256i x) {
+  return __builtin_bit_cast(Ints, x);
+}
+
+inline Ints widen(const int8_t* from) {
+  return to_ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+
+inline Ints widen(const uint8_t* from) {
+  return to_ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+inline Ints widen(const int16_t* from) {
+  return to_ints(_mm256_cvtepi16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+}
+
+inline Ints widen(const uint16_t* from) {
+  return to_ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+}
+
+// Shuffles and packs work within each half of a register, so each narrowing ends by joining the halves.
+
+inline void store_narrow(uint8_t* to, Ints x) {
+  const __m256i bytes = _mm256_shuffle_epi8(native(x), _mm256_set1_epi32(0x0c080400));
+  _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
+}
+
+inline void store_narrow(uint16_t* to, Ints x) {
+  const __m256i shorts = _mm256_shuffle_epi8(native(x), _mm256_set1_epi64x(0x0d0c090805040100));
+  _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to),
+                   _mm_unpacklo_epi64(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1)));
+}
+
+inline void store_narrow(uint8_t* to, Ints x, Ints y) {
+  const __m256i bytes =
+      _mm256_shuffle_epi8(_mm256_packs_epi32(native(x), native(y)), _mm256_set1_epi64x(0x0e0c0a0806040200));
+  _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to),
+                   _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
+}
+
+inline Ints round_to_ints(Vec x) {
+  return to_ints(_mm256_cvtps_epi32(x));
+}
+
+inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  return to_ints(_mm256_add_epi32(native(sum), _mm256_madd_epi16(native(a), native(b))));
+}
+
+// Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.
+inline Ints dot_quads(Ints sum, Ints a, Ints b) {
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+}
+
 }  // namespace tercel::cpu::TERCEL_SET

@@ -1,6 +1,6 @@
 #pragma once
 
-// The layer that simd.h describes, for AVX-512 F and DQ.
+// The layer that simd.h describes, for AVX-512 F, DQ and BW.
 
 #include <immintrin.h>
 
@@ -48,6 +48,57 @@ inline Vec from_halves(const uint16_t* from) {
 
 inline void to_halves(uint16_t* to, Vec x) {
   _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), _mm512_maskz_cvtps_ph(kAllLanes, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline __m512i native(Ints x) {
+  return __builtin_bit_cast(__m512i, x);
+}
+
+inline Ints to_ints(__m512i x) {
+  return __builtin_bit_cast(Ints, x);
+}
+
+inline Ints widen(const int8_t* from) {
+  return to_ints(_mm512_maskz_cvtepi8_epi32(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+}
+
+inline Ints widen(const uint8_t* from) {
+  return to_ints(_mm512_maskz_cvtepu8_epi32(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+}
+
+inline Ints widen(const int16_t* from) {
+  return to_ints(_mm512_maskz_cvtepi16_epi32(kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from))));
+}
+
+inline Ints widen(const uint16_t* from) {
+  return to_ints(_mm512_maskz_cvtepu16_epi32(kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from))));
+}
+
+inline void store_narrow(uint8_t* to, Ints x) {
+  _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), _mm512_maskz_cvtepi32_epi8(kAllLanes, native(x)));
+}
+
+inline void store_narrow(uint16_t* to, Ints x) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), _mm512_maskz_cvtepi32_epi16(kAllLanes, native(x)));
+}
+
+inline void store_narrow(uint8_t* to, Ints x, Ints y) {
+  store_narrow(to, x);
+  store_narrow(to + kLanes, y);
+}
+
+inline Ints round_to_ints(Vec x) {
+  return to_ints(_mm512_maskz_cvtps_epi32(kAllLanes, x));
+}
+
+inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  return to_ints(_mm512_add_epi32(native(sum), _mm512_madd_epi16(native(a), native(b))));
+}
+
+// Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.
+inline Ints dot_quads(Ints sum, Ints a, Ints b) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
 }
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -76,4 +76,49 @@ inline void to_halves(uint16_t* to, Vec x) {
   }
 }
 
+template <typename T>
+Ints widen(const T* from) {
+  T __attribute__((vector_size(kLanes * sizeof(T)))) values;
+  __builtin_memcpy(&values, from, sizeof(values));
+  return __builtin_convertvector(values, Ints);
+}
+
+template <typename T>
+void store_narrow(T* to, Ints x) {
+  using Narrow __attribute__((vector_size(kLanes * sizeof(T)))) = T;
+  const Narrow values = __builtin_convertvector(x, Narrow);
+  __builtin_memcpy(to, &values, sizeof(values));
+}
+
+inline void store_narrow(uint8_t* to, Ints x, Ints y) {
+  store_narrow(to, x);
+  store_narrow(to + kLanes, y);
+}
+
+inline Ints round_to_ints(Vec x) {
+  // Floats of this size are one apart, so the addition does the rounding.
+  constexpr float kRounder = 0x1.8p23F;
+  return __builtin_bit_cast(Ints, to_bits(x + kRounder) - to_bits(splat(kRounder)));
+}
+
+/// The signed number in `width` bits of each lane, from bit `first` up.
+inline Bits signed_field(Ints x, int first, int width) {
+  const Bits at_top = __builtin_bit_cast(Bits, x) << (32 - first - width);
+  return __builtin_bit_cast(Bits, __builtin_bit_cast(Ints, at_top) >> (32 - width));
+}
+
+inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  const Bits products =
+      signed_field(a, 0, 16) * signed_field(b, 0, 16) + signed_field(a, 16, 16) * signed_field(b, 16, 16);
+  return __builtin_bit_cast(Ints, __builtin_bit_cast(Bits, sum) + products);
+}
+
+inline Ints dot_quads(Ints sum, Ints a, Ints b) {
+  Bits total = __builtin_bit_cast(Bits, sum);
+  for (int first = 0; first < 32; first += 8) {
+    total += (__builtin_bit_cast(Bits, a) >> first & 0xffU) * signed_field(b, first, 8);
+  }
+  return __builtin_bit_cast(Ints, total);
+}
+
 }  // namespace tercel::cpu::TERCEL_SET

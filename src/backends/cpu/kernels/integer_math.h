@@ -1,0 +1,85 @@
+#pragma once
+
+// The steps of quantized arithmetic, on vectors. They give the bits that graph/requantize.h defines.
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/simd.h"
+
+namespace tercel::cpu::TERCEL_SET {
+
+/// Copies fewer than `2 * Piece` bytes, in pieces whose sizes the compiler knows.
+template <int Piece>
+void copy_few(void* to, const void* from, int count) {
+  const int done = count & Piece;
+  if (done != 0) {
+    __builtin_memcpy(to, from, Piece);
+  }
+  if constexpr (Piece > 1) {
+    copy_few<Piece / 2>(static_cast<char*>(to) + done, static_cast<const char*>(from) + done, count);
+  }
+}
+
+/// 8-, 16- or 32-bit integers, one in each lane.
+template <typename T>
+Ints load_ints(const T* from, Whole = {}) {
+  if constexpr (sizeof(T) == sizeof(int32_t)) {
+    Ints x;
+    __builtin_memcpy(&x, from, sizeof(x));
+    return x;
+  } else {
+    return widen(from);
+  }
+}
+
+/// The other lanes are 0.
+template <typename T>
+Ints load_ints(const T* from, Part part) {
+  T values[kLanes] = {};
+  copy_few<sizeof(values) / 2>(values, from, part.count * static_cast<int>(sizeof(T)));
+  return load_ints(values);
+}
+
+/// Keeps as many of each lane's low bits as `T` has.
+template <typename T>
+void store_ints(T* to, Ints x, Whole = {}) {
+  if constexpr (sizeof(T) == sizeof(int32_t)) {
+    __builtin_memcpy(to, &x, sizeof(x));
+  } else if constexpr (sizeof(T) == sizeof(int16_t)) {
+    store_narrow(reinterpret_cast<uint16_t*>(to), x);
+  } else {
+    store_narrow(reinterpret_cast<uint8_t*>(to), x);
+  }
+}
+
+template <typename T>
+void store_ints(T* to, Ints x, Part part) {
+  T values[kLanes];
+  store_ints(values, x);
+  copy_few<sizeof(values) / 2>(to, values, part.count * static_cast<int>(sizeof(T)));
+}
+
+inline Vec to_floats(Ints x) {
+  return __builtin_convertvector(x, Vec);
+}
+
+inline Ints wrapping_add(Ints a, Ints b) {
+  return __builtin_bit_cast(Ints, __builtin_bit_cast(Bits, a) + __builtin_bit_cast(Bits, b));
+}
+
+/// `round_to_output`, for outputs of up to 16 bits and values that are not NaN.
+class OutputRounder {
+ public:
+  explicit OutputRounder(OutputRange range)
+      : low_(splat(static_cast<float>(range.min - range.zero_point))),
+        high_(splat(static_cast<float>(range.max - range.zero_point))),
+        zero_point_(Ints{} + range.zero_point) {}
+
+  Ints operator()(Vec value) const { return round_to_ints(min(max(value, low_), high_)) + zero_point_; }
+
+ private:
+  Vec low_;
+  Vec high_;
+  Ints zero_point_;
+};
+
+}  // namespace tercel::cpu::TERCEL_SET
