@@ -144,4 +144,13 @@ ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t exte
   return result;
 }
 
+std::vector<int32_t> integer_weights(const ResizeTaps& taps, int bits) {
+  std::vector<int32_t> weights(taps.weights.size());
+  for (size_t second = 1; second < weights.size(); second += 2) {
+    weights[second] = static_cast<int32_t>(std::llrint(std::ldexp(taps.weights[second], bits)));
+    weights[second - 1] = (1 << bits) - weights[second];
+  }
+  return weights;
+}
+
 }  // namespace tercel

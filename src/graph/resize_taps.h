@@ -22,6 +22,9 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
+/// The weights of a Linear resize's taps as integers, of which each pair adds up to 2^bits.
+std::vector<int32_t> integer_weights(const ResizeTaps& taps, int bits);
+
 /// How many pixels an interpolation reaches to either side of a sample.
 int64_t filter_radius(Interpolation interpolation);
 

@@ -10,6 +10,13 @@ namespace {
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {
+  if (integer_arithmetic(request.node.descriptor) != nullptr) {
+    if constexpr (requires { offer_quantized(request, descriptor); }) {
+      return offer_quantized(request, descriptor);
+    } else {
+      return Refusal{text("it has no quantized {} kernel", D::kName)};
+    }
+  }
   if constexpr (requires { offer(request, descriptor); }) {
     return offer(request, descriptor);
   } else {

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <numbers>
 
+#include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/walk.h"
@@ -280,6 +281,25 @@ void binary(BinaryOperation operation, const ITensorHandle& left, const ITensorH
   });
 }
 
+void quantized_binary(BinaryOperation operation, const IntegerArithmetic& arithmetic, const QueueDescriptor& queue) {
+  const auto walk = broadcast_walk(queue.outputs[0]->shape(), queue.inputs[0]->shape(), queue.inputs[1]->shape());
+  const std::vector<int64_t> a = centred_input(queue, arithmetic, 0);
+  const std::vector<int64_t> b = centred_input(queue, arithmetic, 1);
+  Output<int64_t> y(*queue.outputs[0]);
+  if (operation == BinaryOperation::Mul) {
+    const Requantizer requantize(arithmetic.multipliers[0], queue.inputs[0]->info().type);
+    walk.for_each([&](int64_t i, const auto& at) { y[i] = requantize(a[at[0]] * b[at[1]], arithmetic); });
+    return;
+  }
+  const float a_multiplier = narrow_multiplier(arithmetic.multipliers[0]);
+  const float b_multiplier =
+      narrow_multiplier(arithmetic.multipliers[1]) * (operation == BinaryOperation::Sub ? -1.0F : 1.0F);
+  walk.for_each([&](int64_t i, const auto& at) {
+    y[i] = quantized_add(static_cast<int32_t>(a[at[0]]), a_multiplier, static_cast<int32_t>(b[at[1]]), b_multiplier,
+                         arithmetic);
+  });
+}
+
 template <typename T>
 bool compare(ComparisonOperation operation, T a, T b) {
   using enum ComparisonOperation;
@@ -307,7 +327,11 @@ void compute(const ElementwiseUnaryQueueDescriptor& queue) {
 }
 
 void compute(const ElementwiseBinaryQueueDescriptor& queue) {
-  binary(queue.parameters.operation, *queue.inputs[0], *queue.inputs[1], *queue.outputs[0]);
+  if (queue.parameters.quantized) {
+    quantized_binary(queue.parameters.operation, *queue.parameters.quantized, queue);
+  } else {
+    binary(queue.parameters.operation, *queue.inputs[0], *queue.inputs[1], *queue.outputs[0]);
+  }
 }
 
 void compute(const ComparisonQueueDescriptor& queue) {

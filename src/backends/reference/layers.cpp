@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/walk.h"
@@ -90,27 +91,46 @@ void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& 
   }
 }
 
-void convolve(const Window& window, int64_t groups, FindTaps find_taps, const QueueDescriptor& queue) {
-  const WindowGeometry geometry(window, queue.inputs[0]->shape(), queue.outputs[0]->shape());
+/// Runs a layer whose sums are written by `sum(x, weights, y)`. `weight_run` weights in a row belong to one channel.
+template <typename Queue, typename Sum>
+void run_layer(const Queue& queue, int64_t weight_run, Sum&& sum) {
+  if (const auto& arithmetic = queue.parameters.quantized) {
+    std::vector<int64_t> sums(queue.outputs[0]->info().elements());
+    sum(centred_input(queue, *arithmetic).data(),
+        centred(*queue.inputs[1], arithmetic->weight_zero_points, weight_run).data(), sums.data());
+    finish_layer(sums, *arithmetic, queue);
+    return;
+  }
+  visit_working_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
+    sum(Input<T>(*queue.inputs[0]).data(), Input<T>(*queue.inputs[1]).data(), Output<T>(*queue.outputs[0]).data());
+  });
+  apply_epilogue(queue.parameters.epilogue, queue);
+}
+
+template <typename T>
+void convolve(const WindowGeometry& geometry, int64_t groups, FindTaps find_taps, const T* x, const T* weights, T* y) {
   const int64_t group_inputs = geometry.input_channels / groups;
   const int64_t group_outputs = geometry.output_channels / groups;
-  visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
-    const Input<T> x(*queue.inputs[0]);
-    const Input<T> weights(*queue.inputs[1]);
-    Output<T> y(*queue.outputs[0]);
-    for_each_patch(geometry, find_taps, [&](int64_t image, int64_t pixel, const Patch& patch) {
-      for (int64_t channel = 0; channel < geometry.output_channels; ++channel) {
-        const int64_t source =
-            image * geometry.input_pixels() * geometry.input_channels + channel / group_outputs * group_inputs;
-        const int64_t filter = channel * geometry.taps() * group_inputs;
-        double sum = 0;
-        for (const Tap& tap : patch.taps) {
-          sum += dot(x.data() + source + tap.input * geometry.input_channels,
-                     weights.data() + filter + tap.kernel * group_inputs, group_inputs);
-        }
-        y[pixel * geometry.output_channels + channel] = static_cast<T>(sum);
+  for_each_patch(geometry, find_taps, [&](int64_t image, int64_t pixel, const Patch& patch) {
+    for (int64_t channel = 0; channel < geometry.output_channels; ++channel) {
+      const int64_t source =
+          image * geometry.input_pixels() * geometry.input_channels + channel / group_outputs * group_inputs;
+      const int64_t filter = channel * geometry.taps() * group_inputs;
+      Accumulator<T> sum = 0;
+      for (const Tap& tap : patch.taps) {
+        sum += dot(x + source + tap.input * geometry.input_channels, weights + filter + tap.kernel * group_inputs,
+                   group_inputs);
       }
-    });
+      y[pixel * geometry.output_channels + channel] = static_cast<T>(sum);
+    }
+  });
+}
+
+template <typename Queue>
+void run_convolution(const Queue& queue, FindTaps find_taps) {
+  const WindowGeometry geometry(queue.parameters.window, queue.inputs[0]->shape(), queue.outputs[0]->shape());
+  run_layer(queue, geometry.taps() * queue.inputs[1]->shape().back(), [&](const auto* x, const auto* weights, auto* y) {
+    convolve(geometry, queue.parameters.groups, find_taps, x, weights, y);
   });
 }
 
@@ -136,8 +156,11 @@ Shape batch_of_matrices(const ITensorHandle& matrices) {
   return {matrices.shape().begin(), matrices.shape().end() - 2};
 }
 
-/// The taps of a window that lie in the input or its padding.
-double padded_tap_count(const WindowGeometry& geometry, const Patch& patch) {
+/// An average's divisor: the taps of its window that lie in the input or, if that counts, in its padding.
+double counted_taps(const PoolingDescriptor& pooling, const WindowGeometry& geometry, const Patch& patch) {
+  if (!pooling.count_padding) {
+    return static_cast<double>(patch.taps.size());
+  }
   double count = 1;
   for (size_t i = 0; i < geometry.axes.size(); ++i) {
     const WindowAxis& axis = geometry.axes[i];
@@ -173,40 +196,46 @@ const Tap* first_maximum(const Patch& patch, const ValueAt& value_at) {
   return best;
 }
 
+void average_integers(const PoolingQueueDescriptor& queue, const WindowGeometry& geometry,
+                      const IntegerArithmetic& arithmetic) {
+  pool<int64_t, int64_t>(geometry, queue, [&](const Patch& patch, const auto& value_at) {
+    int64_t sum = 0;
+    for (const Tap& tap : patch.taps) {
+      sum += value_at(tap) - arithmetic.input_zero_points[0];
+    }
+    const double count = std::max(counted_taps(queue.parameters, geometry, patch), 1.0);
+    return Requantizer(arithmetic.multipliers[0] / count, queue.inputs[0]->info().type)(sum, arithmetic);
+  });
+}
+
 }  // namespace
 
 void compute(const ConvolutionQueueDescriptor& queue) {
-  convolve(queue.parameters.window, queue.parameters.groups, find_sliding_taps, queue);
-  apply_epilogue(queue.parameters.epilogue, queue);
+  run_convolution(queue, find_sliding_taps);
 }
 
 void compute(const TransposeConvolutionQueueDescriptor& queue) {
-  convolve(queue.parameters.window, queue.parameters.groups, find_transposed_taps, queue);
-  apply_epilogue(queue.parameters.epilogue, queue);
+  run_convolution(queue, find_transposed_taps);
 }
 
 void compute(const MatMulQueueDescriptor& queue) {
   const ITensorHandle& left = *queue.inputs[0];
   const ITensorHandle& right = *queue.inputs[1];
-  ITensorHandle& output = *queue.outputs[0];
+  const ITensorHandle& output = *queue.outputs[0];
   const int64_t rows = output.shape()[output.shape().size() - 2];
   const int64_t columns = output.shape().back();
   const int64_t depth = left.shape().back();
   const auto matrices = broadcast_walk(batch_of_matrices(output), batch_of_matrices(left), batch_of_matrices(right));
-  visit_working_type(left.info().type, [&]<typename T>(T) {
-    const Input<T> a(left);
-    const Input<T> b(right);
-    Output<T> y(output);
+  run_layer(queue, queue.parameters.transpose_b ? depth : 1, [&]<typename T>(const T* a, const T* b, T* y) {
     std::vector<Accumulator<T>> sums(columns);
     matrices.for_each([&](int64_t matrix, const auto& at) {
       for (int64_t row = 0; row < rows; ++row) {
-        multiply_row(a.data() + (at[0] * rows + row) * depth, b.data() + at[1] * depth * columns, depth,
-                     queue.parameters.transpose_b, std::span(sums));
-        std::ranges::copy(sums, y.data() + (matrix * rows + row) * columns);
+        multiply_row(a + (at[0] * rows + row) * depth, b + at[1] * depth * columns, depth, queue.parameters.transpose_b,
+                     std::span(sums));
+        std::ranges::copy(sums, y + (matrix * rows + row) * columns);
       }
     });
   });
-  apply_epilogue(queue.parameters.epilogue, queue);
 }
 
 void compute(const PoolingQueueDescriptor& queue) {
@@ -230,14 +259,16 @@ void compute(const PoolingQueueDescriptor& queue) {
         });
       });
     case PoolingOperation::Average:
+      if (pooling.quantized) {
+        return average_integers(queue, geometry, *pooling.quantized);
+      }
       return visit_float_type(type, [&]<typename T>(T) {
         pool<T, T>(geometry, queue, [&](const Patch& patch, const auto& value_at) {
           double sum = 0;
           for (const Tap& tap : patch.taps) {
             sum += value_at(tap);
           }
-          const double count =
-              pooling.count_padding ? padded_tap_count(geometry, patch) : static_cast<double>(patch.taps.size());
+          const double count = counted_taps(pooling, geometry, patch);
           return static_cast<T>(count > 0 ? sum / count : 0);
         });
       });

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
+#include "backends/reference/scalar_math.h"
+#include "backends/reference/working_type.h"
 #include "core/element_types.h"
 #include "graph/axes.h"
 #include "graph/requantize.h"
@@ -32,6 +35,40 @@ void visit_integer_type(DataType type, Function&& function) {
 }
 
 }  // namespace
+
+std::vector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run) {
+  std::vector<int64_t> values(integers.info().elements());
+  convert_elements(integers.info().type, integers.map(), DataType::Int64, values.data(), std::ssize(values));
+  for (auto value = values.begin(); value != values.end();) {
+    for (const int32_t zero_point : zero_points) {
+      value = std::transform(value, value + run, value, [&](int64_t integer) { return integer - zero_point; });
+    }
+  }
+  return values;
+}
+
+void finish_layer(std::span<const int64_t> sums, const IntegerArithmetic& arithmetic, const QueueDescriptor& queue) {
+  const DataType type = queue.inputs[0]->info().type;
+  const int64_t channels = queue.outputs[0]->shape().back();
+  std::vector<int64_t> biases(channels);
+  if (const ITensorHandle* bias = queue.optional_input(Epilogue::kBiasInput)) {
+    convert_elements(bias->info().type, bias->map(), DataType::Int64, biases.data(), channels);
+  }
+  std::vector<Requantizer> requantizers;
+  requantizers.reserve(arithmetic.multipliers.size());
+  for (const double multiplier : arithmetic.multipliers) {
+    requantizers.emplace_back(multiplier, type);
+  }
+
+  Output<int64_t> y(*queue.outputs[0]);
+  for (int64_t first = 0; first < std::ssize(sums); first += channels) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const uint64_t total = widen(sums[first + channel]) + widen(biases[channel]);
+      const int64_t sum = size_of(type) == 1 ? static_cast<int32_t>(total) : static_cast<int64_t>(total);
+      y[first + channel] = requantizers.empty() ? sum : for_channel(requantizers, channel)(sum, arithmetic);
+    }
+  }
+}
 
 void compute(const QuantizeQueueDescriptor& queue) {
   const auto* x = queue.inputs[0]->data<float>();

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/walk.h"
@@ -96,11 +97,41 @@ T reduce_group(ReduceOperation operation, DataType type, const Input<T>& x, cons
   return operation == ReduceOperation::Mean ? mean_of<T>(sum, groups.group_size()) : static_cast<T>(sum);
 }
 
+void sum_integers(const ReduceQueueDescriptor& queue, const Groups& groups, const IntegerArithmetic& arithmetic) {
+  const int64_t divisor = queue.parameters.operation == ReduceOperation::Mean ? groups.group_size() : 1;
+  const Requantizer requantize(arithmetic.multipliers[0] / static_cast<double>(divisor), queue.inputs[0]->info().type);
+  const std::vector<int64_t> x = centred_input(queue, arithmetic);
+  Output<int64_t> y(*queue.outputs[0]);
+  groups.for_each_group([&](int64_t group, int64_t start) {
+    y[group] =
+        requantize(groups.fold(start, int64_t{0}, [&](int64_t sum, int64_t at) { return sum + x[at]; }), arithmetic);
+  });
+}
+
+void softmax_of_integers(const QueueDescriptor& queue, const Groups& groups, const IntegerArithmetic& arithmetic) {
+  const std::vector<int32_t> table = softmax_table(arithmetic.multipliers[0], queue.inputs[0]->info().type);
+  const Input<int64_t> x(*queue.inputs[0]);
+  Output<int64_t> y(*queue.outputs[0]);
+  groups.for_each_group([&](int64_t /*group*/, int64_t start) {
+    const int64_t peak = groups.fold(start, x[start], [&](int64_t best, int64_t at) { return std::max(best, x[at]); });
+    const int64_t sum =
+        groups.fold(start, int64_t{0}, [&](int64_t total, int64_t at) { return total + table[peak - x[at]]; });
+    const float multiplier = softmax_multiplier(sum, arithmetic);
+    groups.for_each_member(start, [&](int64_t at) {
+      y[at] = round_to_output(static_cast<float>(table[peak - x[at]]) * multiplier, arithmetic);
+    });
+  });
+}
+
 }  // namespace
 
 void compute(const ReduceQueueDescriptor& queue) {
   const TensorInfo& info = queue.inputs[0]->info();
   const Groups groups(info.shape, queue.parameters.axes);
+  if (queue.parameters.quantized) {
+    sum_integers(queue, groups, *queue.parameters.quantized);
+    return;
+  }
   visit_working_type(info.type, [&]<typename T>(T) {
     const Input<T> x(*queue.inputs[0]);
     Output<T> y(*queue.outputs[0]);
@@ -180,6 +211,10 @@ void compute(const TopKQueueDescriptor& queue) {
 
 void compute(const SoftmaxQueueDescriptor& queue) {
   const Groups groups(queue.inputs[0]->shape(), AxisSet().set(queue.parameters.axis));
+  if (queue.parameters.quantized) {
+    softmax_of_integers(queue, groups, *queue.parameters.quantized);
+    return;
+  }
   visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
     const Input<T> x(*queue.inputs[0]);
     Output<T> y(*queue.outputs[0]);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <vector>
 
+#include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
 #include "graph/axes.h"
@@ -21,10 +22,19 @@ PerAxis<size_t> resized_axes(const ResizeDescriptor& resize, const Shape& shape)
   return axes;
 }
 
-/// Nearest keeps the type of `x`; the other interpolations take float64.
-Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x) {
+template <typename T>
+void add_weighted(T weight, const std::byte* source, std::byte* target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    reinterpret_cast<T*>(target)[i] += weight * reinterpret_cast<const T*>(source)[i];
+  }
+}
+
+/// Nearest keeps the type of `x`. The other interpolations take float64, or int64 if their weights have `weight_bits`.
+Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x, int weight_bits = 0) {
   const AroundAxis from = around_axis(x.shape(), axis);
   const ResizeTaps taps = resize_taps(resize, axis, from.extent);
+  const std::vector<int32_t> whole_weights =
+      resize.quantized ? integer_weights(taps, weight_bits) : std::vector<int32_t>();
   const int64_t size = resize.axes[axis].size;
   Shape shape = x.shape();
   shape[axis] = size;
@@ -39,15 +49,33 @@ Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x)
             static_cast<const std::byte*>(x.data()) + (outer * from.extent + taps.indices[tap]) * slice;
         if (resize.interpolation == Interpolation::Nearest) {
           std::copy_n(source, slice, target);
-          continue;
-        }
-        for (int64_t i = 0; i < from.inner; ++i) {
-          reinterpret_cast<double*>(target)[i] += taps.weights[tap] * reinterpret_cast<const double*>(source)[i];
+        } else if (resize.quantized) {
+          add_weighted<int64_t>(whole_weights[tap], source, target, from.inner);
+        } else {
+          add_weighted(taps.weights[tap], source, target, from.inner);
         }
       }
     }
   }
   return y;
+}
+
+void resize_integers(const ResizeQueueDescriptor& queue, const PerAxis<size_t>& axes,
+                     const IntegerArithmetic& arithmetic) {
+  const TensorInfo& info = queue.inputs[0]->info();
+  const int bits = resize_weight_bits(info.type);
+  const std::vector<int64_t> x = centred_input(queue, arithmetic);
+  Tensor sums = Tensor::borrow(DataType::Int64, info.shape, x.data());
+  double multiplier = arithmetic.multipliers[0];
+  for (const size_t axis : axes) {
+    sums = resize_axis(queue.parameters, axis, sums, bits);
+    multiplier = std::ldexp(multiplier, -bits);
+  }
+  const Requantizer requantize(multiplier, info.type);
+  const auto* first = static_cast<const int64_t*>(sums.data());
+  Output<int64_t> y(*queue.outputs[0]);
+  std::transform(first, first + element_count(sums.shape()), y.data(),
+                 [&](int64_t sum) { return requantize(sum, arithmetic); });
 }
 
 /// Overwrites the slices of `output` whose place along `axis` lies outside the input.
@@ -105,6 +133,10 @@ void compute(const ResizeQueueDescriptor& queue) {
   const TensorInfo& info = queue.inputs[0]->info();
   ITensorHandle& output = *queue.outputs[0];
   const PerAxis<size_t> axes = resized_axes(resize, info.shape);
+  if (resize.quantized) {
+    resize_integers(queue, axes, *resize.quantized);
+    return;
+  }
 
   Tensor values = Tensor::borrow(info.type, info.shape, queue.inputs[0]->map());
   if (resize.interpolation != Interpolation::Nearest) {
