@@ -13,7 +13,7 @@ struct WorkloadReport {
   std::string node;     ///< The name of the model's node that it came from.
   std::string backend;  ///< Such as "cpu".
   std::string method;   ///< Such as "pointwise".
-  std::string note;     ///< Why it is not on the first backend or the requested method; otherwise empty.
+  std::string note;     ///< Why it is not on the first backend, the requested method or integers; or empty.
   std::vector<Shape> inputs;
   std::vector<Shape> outputs;
 };

@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <vector>
 
-#include "tercel/tensor.h"
+#include "tercel/sdk/tensor_handle.h"
 
 namespace tercel {
 
@@ -84,5 +85,13 @@ decltype(auto) visit_type(DataType type, Function&& function) {
 
 /// The Cast operation, on `count` contiguous elements.
 void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count);
+
+/// A dense tensor's elements, cast.
+template <typename T>
+std::vector<T> elements_as(const ConstTensorHandle& values) {
+  std::vector<T> result(static_cast<size_t>(values.info().elements()));
+  convert_elements(values.info().type, values.map(), kDataTypeOf<T>, result.data(), values.info().elements());
+  return result;
+}
 
 }  // namespace tercel

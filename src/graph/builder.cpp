@@ -17,13 +17,6 @@ constexpr int64_t kMaxResolvedElements = int64_t{1} << 20;
 // An iota is built in full while planning.
 constexpr int64_t kMaxIota = int64_t{1} << 27;
 
-template <typename T>
-std::vector<T> converted(const ConstTensorHandle& values) {
-  std::vector<T> result(static_cast<size_t>(values.info().elements()));
-  convert_elements(values.info().type, values.map(), kDataTypeOf<T>, result.data(), values.info().elements());
-  return result;
-}
-
 /// Equal quantizations must compare equal, so a list of equal entries becomes one, with no axis.
 Quantization canonical(const Quantization& quantization) {
   const auto is_uniform = [](const auto& list) {
@@ -76,10 +69,7 @@ Value Builder::input(const TensorInfo& info) {
 ValueId Builder::id_of(Value::Record& record) {
   if (record.id == kNoValue) {
     if (record.integers != nullptr) {
-      piece_.graph.set_constant_folding(false);
-      record.id = piece_.graph.add(DequantizeDescriptor{.quantization = record.quantization}, {id_of(*record.integers)},
-                                   origin_);
-      piece_.graph.set_constant_folding(fold_constants_);
+      record.id = piece_.graph.add_dequantize(id_of(*record.integers), record.quantization, record.origin);
     } else if (record.constant) {
       record.id = piece_.graph.add_constant(record.constant);
     } else {
@@ -126,6 +116,7 @@ Value Builder::dequantize(const Value& x, const Quantization& quantization) {
       info, x.is_constant() ? constants_.fold(descriptor, {x.record().constant}, {info})[0] : nullptr, kNoValue);
   real.record().integers = &x.record();
   real.record().quantization = descriptor.quantization;
+  real.record().origin = origin_;
   dequantized_.push_back(&real.record());
   return real;
 }
@@ -177,11 +168,11 @@ Constant::Values Builder::resolve(const Value& x) {
 }
 
 std::vector<int64_t> Builder::resolve_integers(const Value& x) {
-  return converted<int64_t>(*resolve(x));
+  return elements_as<int64_t>(*resolve(x));
 }
 
 std::vector<double> Builder::resolve_floats(const Value& x) {
-  return converted<double>(*resolve(x));
+  return elements_as<double>(*resolve(x));
 }
 
 int64_t Builder::resolve_integer(const Value& x) {

@@ -61,6 +61,13 @@ std::vector<ValueId> Graph::add_node(Descriptor descriptor, std::vector<ValueId>
   return outputs;
 }
 
+ValueId Graph::add_dequantize(ValueId integers, const Quantization& quantization, const Origin& origin) {
+  const bool was_folding = std::exchange(fold_constants_, false);
+  const ValueId real = add(DequantizeDescriptor{.quantization = quantization}, {integers}, origin);
+  fold_constants_ = was_folding;
+  return real;
+}
+
 void Graph::add_output(ValueId value) {
   outputs_.push_back(value);
   ++values_[value].readers;

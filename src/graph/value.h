@@ -57,6 +57,7 @@ class Value {
     // A dequantized value is computed again in each piece that uses it, so that its integers are still to be seen.
     Record* integers = nullptr;
     Quantization quantization = {};
+    Origin origin = {};
   };
 
   explicit Value(Record* record) : record_(record) {

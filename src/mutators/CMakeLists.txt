@@ -5,12 +5,16 @@ target_sources(tercel_objects PRIVATE
   duplicate_node.cpp
   grouped_convolution.cpp
   in_place_operation.cpp
+  integer_arithmetic.cpp
+  integer_layers.cpp
   memory_sharing.cpp
   mutators.cpp
   node_execution_method.cpp
   node_fusion.cpp
+  quantized_operands.cpp
   reshape_commutation.cpp
   reshape_sub_tensor.cpp
   split_layer_sub_tensor.cpp
+  synthetic_data_type.cpp
   transpose_sinking.cpp
 )

@@ -25,6 +25,13 @@ std::vector<ValueId> split_evenly(Graph& graph, ValueId value, size_t axis, int6
   return parts;
 }
 
+/// Of a list that has an entry for each output channel, or fewer that stand for all.
+template <typename T>
+std::vector<T> part_of(const std::vector<T>& list, size_t group, size_t groups) {
+  const auto part = std::span(list).subspan(list.size() / groups * group, list.size() / groups);
+  return list.size() <= 1 ? list : std::vector(part.begin(), part.end());
+}
+
 }  // namespace
 
 std::vector<Change> GroupedConvolutionMutator::mutate(Graph& graph) const {
@@ -47,6 +54,10 @@ std::vector<Change> GroupedConvolutionMutator::mutate(Graph& graph) const {
     single.groups = 1;
     std::vector<ValueId> results;
     for (size_t group = 0; group < x.size(); ++group) {
+      if (single.quantized) {
+        single.quantized->multipliers = part_of(grouped->quantized->multipliers, group, x.size());
+        single.quantized->weight_zero_points = part_of(grouped->quantized->weight_zero_points, group, x.size());
+      }
       results.push_back(graph.add(single, {x[group], weights[group], bias[group], residual[group]}, node.origin));
     }
     const ValueId joined = graph.add(ConcatDescriptor{.axis = channel_axis}, results, node.origin);

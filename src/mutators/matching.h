@@ -1,10 +1,41 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
+#include <variant>
 
+#include "core/element_types.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel {
+
+template <typename D, typename... Candidates>
+constexpr bool kIsOneOf = (std::is_same_v<D, Candidates> || ...);
+
+/// Null unless the operation is a convolution or a matrix product.
+template <typename MaybeConstDescriptor>
+auto* epilogue_of(MaybeConstDescriptor& descriptor) {
+  using Pointer = decltype(&std::get<MatMulDescriptor>(descriptor).epilogue);
+  return std::visit(
+      [](auto& parameters) -> Pointer {
+        if constexpr (requires { parameters.epilogue; }) {
+          return &parameters.epilogue;
+        }
+        return nullptr;
+      },
+      descriptor);
+}
+
+/// The axis of a layer's weights that runs along its output channels.
+inline size_t output_axis_of_weights(const Descriptor& layer, size_t weights_rank) {
+  const auto* product = std::get_if<MatMulDescriptor>(&layer);
+  return product == nullptr ? 0 : weights_rank - (product->transpose_b ? 2 : 1);
+}
+
+template <typename T>
+std::vector<T> read_constant(const Graph& graph, ValueId constant) {
+  return elements_as<T>(*graph.constant(constant)->read());
+}
 
 /// The number in a float32 constant of one element.
 inline std::optional<float> scalar_of(const Graph& graph, ValueId value) {

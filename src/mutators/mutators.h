@@ -3,12 +3,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tercel/sdk/mutator.h"
+#include "tercel/session.h"
 
 namespace tercel {
 
@@ -25,6 +27,20 @@ class DeadNodeMutator final : public IGraphMutator {
   MutatorStage stage() const override { return MutatorStage::Ir; }
   std::vector<Change> mutate(Graph& graph) const override;
 };
+
+/// Turns quantize(operation(dequantize(x), ...)) into the operation on integers, where the core has that. This defines
+/// a quantized model's results; without it the model is simulated in float, which may differ by a step at each node.
+class IntegerArithmeticMutator final : public IGraphMutator {
+ public:
+  static constexpr std::string_view kName = "IntegerArithmeticMutator";
+
+  std::string_view name() const override { return kName; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Whether the node computes in float on what a Dequantize gives.
+bool reads_dequantized(const Graph& graph, const Node& node);
 
 /// Recognises activations that exporters spell out, such as x * sigmoid(x), so that they can be fused.
 class ActivationPatternMutator final : public IGraphMutator {
@@ -58,6 +74,21 @@ class NodeFusionMutator final : public IGraphMutator {
   std::string_view name() const override { return "NodeFusionMutator"; }
   MutatorStage stage() const override { return MutatorStage::Ir; }
   std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// On request, turns a float graph into int8, uint8 or float16, with made-up scales, so that a model can be timed
+/// before it is quantized. The outputs are meaningless.
+class SyntheticDataTypeMutator final : public IGraphMutator {
+ public:
+  /// Throws unless the type is absent or one of those three.
+  explicit SyntheticDataTypeMutator(std::optional<DataType> type);
+
+  std::string_view name() const override { return "SyntheticDataTypeMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  std::optional<DataType> type_;
 };
 
 /// Rewrites a grouped convolution that the first backend declines as a split, convolutions that it takes, and a
@@ -132,6 +163,6 @@ class InPlaceOperationMutator final : public IGraphMutator {
 };
 
 /// The mutators, in the order that they run.
-std::vector<std::unique_ptr<IGraphMutator>> standard_mutators(const PlaceNode& place, const MethodMap& methods);
+std::vector<std::unique_ptr<IGraphMutator>> standard_mutators(const PlaceNode& place, const SessionOptions& options);
 
 }  // namespace tercel

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/quantized_shape_rules.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
 
@@ -10,18 +11,6 @@ namespace {
 // A scale and bias on fewer channels than this would fill too little of a depthwise kernel's vectors.
 constexpr int64_t kLeastAffineChannels = 8;
 
-/// Null unless the operation is a convolution or a matrix product.
-Epilogue* epilogue_of(Descriptor& descriptor) {
-  return std::visit(
-      [](auto& parameters) -> Epilogue* {
-        if constexpr (requires { parameters.epilogue; }) {
-          return &parameters.epilogue;
-        }
-        return nullptr;
-      },
-      descriptor);
-}
-
 bool is_activation(UnaryOperation operation) {
   using enum UnaryOperation;
   constexpr std::array kActivations{Clamp,     LeakyRelu, Elu,      Sigmoid, HardSigmoid, Silu,
@@ -29,7 +18,7 @@ bool is_activation(UnaryOperation operation) {
   return std::ranges::count(kActivations, operation) != 0;
 }
 
-/// A copy of a convolution or matrix product, to add to.
+/// A copy of the node that takes in its neighbours, which is most often a convolution or a matrix product.
 struct Layer {
   Epilogue& epilogue() { return *epilogue_of(descriptor); }
   ValueId& weights() { return inputs[1]; }
@@ -49,11 +38,8 @@ class Fuser {
   Fuser(Graph& graph, std::vector<Change>& changes) : graph_(graph), changes_(changes) {}
 
   Graph::Replacement fuse(const Node& node) {
-    if (graph_.info(node.outputs[0]).type != DataType::Float32) {
-      return {};
-    }
-    using Rule = std::optional<Layer> (Fuser::*)(const Node&);
-    static constexpr std::array<std::pair<Rule, std::string_view>, 6> kRules{{
+    using Rule = std::pair<std::optional<Layer> (Fuser::*)(const Node&), std::string_view>;
+    static constexpr std::array<Rule, 6> kFloatRules{{
         {&Fuser::fuse_padding, "took in the padding before it"},
         {&Fuser::fuse_scale, "folded into the weights before it"},
         {&Fuser::fuse_bias, "folded into the bias before it"},
@@ -61,7 +47,17 @@ class Fuser {
         {&Fuser::fuse_residual, "fused as a residual"},
         {&Fuser::fuse_activation, "fused as an activation"},
     }};
-    for (const auto& [rule, action] : kRules) {
+    // Each of these gives the very integers that the separate nodes would.
+    static constexpr std::array<Rule, 3> kIntegerRules{{
+        {&Fuser::fuse_padding, "took in the padding before it"},
+        {&Fuser::fuse_lookups, "merged with the table before it"},
+        {&Fuser::fuse_clamping_lookup, "fused as the range of the output before it"},
+    }};
+    const DataType type = graph_.info(node.outputs[0]).type;
+    const std::span<const Rule> rules = type == DataType::Float32 ? kFloatRules
+                                        : is_integer(type)        ? kIntegerRules
+                                                                  : std::span<const Rule>();
+    for (const auto& [rule, action] : rules) {
       if (std::optional<Layer> layer = (this->*rule)(node)) {
         changes_.push_back({action, node.origin});
         return {graph_.add(std::move(layer->descriptor), std::move(layer->inputs), layer->origin)};
@@ -73,8 +69,7 @@ class Fuser {
  private:
   std::optional<Layer> layer_before(ValueId value) const {
     const Node* node = private_producer(graph_, value);
-    if (node == nullptr || !(node->as<ConvolutionDescriptor>() || node->as<TransposeConvolutionDescriptor>() ||
-                             node->as<MatMulDescriptor>())) {
+    if (node == nullptr || epilogue_of(node->descriptor) == nullptr) {
       return std::nullopt;
     }
     Layer layer{node->descriptor, node->inputs, node->origin};
@@ -102,11 +97,18 @@ class Fuser {
                                                       : graph_.add(BroadcastDescriptor{.shape = {channels}}, {vector});
   }
 
+  /// Whether a one-element value stands for 0 as the layer's input.
+  bool is_real_zero(ValueId value, const Node& layer) const {
+    const IntegerArithmetic* arithmetic = integer_arithmetic(layer.descriptor);
+    return graph_.constant(value) &&
+           read_constant<double>(graph_, value)[0] == (arithmetic != nullptr ? arithmetic->input_zero_points[0] : 0);
+  }
+
   /// conv(pad(x, 0))
   std::optional<Layer> fuse_padding(const Node& node) {
     const Node* before = node.as<ConvolutionDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
     const auto* pad = before == nullptr ? nullptr : before->as<PadDescriptor>();
-    if (pad == nullptr || pad->mode != PadMode::Constant || scalar_of(graph_, before->inputs[1]) != 0.0F ||
+    if (pad == nullptr || pad->mode != PadMode::Constant || !is_real_zero(before->inputs[1], node) ||
         pad->before.front() + pad->after.front() + pad->before.back() + pad->after.back() != 0 ||
         graph_.info(before->inputs[0]).elements() == 0) {
       return std::nullopt;
@@ -130,9 +132,8 @@ class Fuser {
       return std::nullopt;
     }
     Shape along_outputs(graph_.info(layer->weights()).rank(), 1);
-    const auto* product = std::get_if<MatMulDescriptor>(&layer->descriptor);
-    const size_t output_axis = product == nullptr ? 0 : along_outputs.size() - (product->transpose_b ? 2 : 1);
-    along_outputs[output_axis] = graph_.info(match->value).channels();
+    along_outputs[output_axis_of_weights(layer->descriptor, along_outputs.size())] =
+        graph_.info(match->value).channels();
     const ValueId scale = channel_vector(*match);
     layer->weights() = binary(operation, layer->weights(), reshape(scale, along_outputs));
     layer->bias() = layer->bias() == kNoValue ? kNoValue : binary(operation, layer->bias(), scale);
@@ -201,6 +202,40 @@ class Fuser {
     }
     layer->epilogue() = {.activation = *unary};
     return layer;
+  }
+
+  /// lookup(lookup(x, first), second)
+  std::optional<Layer> fuse_lookups(const Node& node) {
+    const Node* before = node.as<LookupDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
+    if (before == nullptr || !before->as<LookupDescriptor>()) {
+      return std::nullopt;
+    }
+    Layer both{LookupDescriptor{}, before->inputs, node.origin};
+    both.inputs[1] = graph_.add(LookupDescriptor{}, {both.inputs[1], node.inputs[1]});
+    return both;
+  }
+
+  /// lookup(quantized operation, table), where the table only clamps, as that of a ReLU that keeps its scale does.
+  std::optional<Layer> fuse_clamping_lookup(const Node& node) {
+    const Node* before = node.as<LookupDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
+    const IntegerArithmetic* arithmetic = before == nullptr ? nullptr : integer_arithmetic(before->descriptor);
+    if (arithmetic == nullptr || arithmetic->output_type != graph_.info(node.outputs[0]).type ||
+        !graph_.constant(node.inputs[1])) {
+      return std::nullopt;
+    }
+    const std::vector<int32_t> table = read_constant<int32_t>(graph_, node.inputs[1]);
+    const auto look_up = [&](int32_t value) { return table[static_cast<size_t>(value) % table.size()]; };
+    IntegerArithmetic narrowed = *arithmetic;
+    narrowed.output_min = look_up(arithmetic->output_min);
+    narrowed.output_max = look_up(arithmetic->output_max);
+    bool clamps = arithmetic->output_min <= narrowed.output_min && narrowed.output_min <= narrowed.output_max &&
+                  narrowed.output_max <= arithmetic->output_max;
+    for (int32_t value = arithmetic->output_min; value <= arithmetic->output_max && clamps; ++value) {
+      clamps = look_up(value) == std::clamp(value, narrowed.output_min, narrowed.output_max);
+    }
+    Layer layer{before->descriptor, before->inputs, before->origin};
+    set_integer_arithmetic(layer.descriptor, std::move(narrowed));
+    return clamps ? std::optional(layer) : std::nullopt;
   }
 
   Graph& graph_;

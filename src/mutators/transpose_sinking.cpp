@@ -8,9 +8,6 @@
 namespace tercel {
 namespace {
 
-template <typename D, typename... Candidates>
-constexpr bool kIsOneOf = (std::is_same_v<D, Candidates> || ...);
-
 AxisSet map_axes(const AxisSet& axes, const PermutationVector& p) {
   AxisSet mapped;
   for (size_t axis = 0; axis < p.size(); ++axis) {
@@ -34,6 +31,9 @@ bool remap_axes(D& parameters, const PermutationVector& p) {
   } else if constexpr (kIsOneOf<D, ReduceDescriptor, NormalizeDescriptor>) {
     parameters.axes = map_axes(parameters.axes, p);
     return std::is_same_v<D, ReduceDescriptor> || are_neighbours(parameters.axes);  // What fast kernels take.
+  } else if constexpr (kIsOneOf<D, QuantizeDescriptor, DequantizeDescriptor>) {
+    Quantization& quantization = parameters.quantization;
+    quantization.axis = quantization.is_per_tensor() ? 0 : p[quantization.axis];
   } else if constexpr (std::is_same_v<D, ResizeDescriptor>) {
     parameters.axes = back.apply(parameters.axes);
   } else if constexpr (std::is_same_v<D, BroadcastDescriptor>) {
@@ -47,7 +47,7 @@ bool remap_axes(D& parameters, const PermutationVector& p) {
     parameters.shape = back.apply(parameters.shape);
   } else {
     return kIsOneOf<D, ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor,
-                    CastDescriptor>;
+                    CastDescriptor, LookupDescriptor>;
   }
   return true;
 }
@@ -143,7 +143,7 @@ class Sinker {
     if (node.as<SliceDescriptor>() && node.inputs.size() > 1) {
       return {};  // Its run-time starts are in the old order.
     }
-    const size_t operand_count = node.as<PadDescriptor>() ? 1 : node.inputs.size();
+    const size_t operand_count = node.as<PadDescriptor>() || node.as<LookupDescriptor>() ? 1 : node.inputs.size();
     const std::span<const ValueId> operands(node.inputs.data(), operand_count);
     const auto has_output_rank = [&](ValueId operand) {
       return operand != kNoValue && graph_.info(operand).rank() == graph_.info(node.outputs[0]).rank();

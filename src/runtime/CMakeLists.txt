@@ -3,6 +3,7 @@ target_sources(tercel_objects PRIVATE
   arguments.cpp
   context.cpp
   engine.cpp
+  float_io_source.cpp
   memory_budget.cpp
   model.cpp
   optimizer.cpp

@@ -2,6 +2,7 @@
 
 #include "core/available_cpus.h"
 #include "core/errors.h"
+#include "runtime/float_io_source.h"
 
 namespace tercel {
 namespace {
@@ -58,15 +59,21 @@ class Engine::Loan {
 
 Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
                const Backends& loaded)
-    : model_(runnable(source.description())),
+    : float_io_(options.float_io ? std::make_unique<FloatIoSource>(source) : nullptr),
+      source_(float_io_ ? *float_io_ : source),
+      model_(runnable(source_.description())),
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
       placer_(options, threads_, loaded),
       optimizer_(options, placer_),
-      planner_(source, constants, optimizer_, plan_cache_size_),
+      planner_(source_, constants, optimizer_, plan_cache_size_),
       budget_(options.memory_limit) {
   if (plan_cache_size_ == 0) {
     fail(ErrorKind::InvalidArgument, "plan_cache_size is 0, but must be at least 1");
+  }
+  if (options.synthetic_type) {
+    placer_.log(text("the model is run as synthetic {}, for timing only: its outputs are meaningless",
+                     to_string(*options.synthetic_type)));
   }
 }
 

@@ -37,6 +37,8 @@ class Engine {
   void execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop);
   PlanPtr first_plan(Workspace& workspace, const ShapeMap& shapes);
 
+  std::unique_ptr<IModelSource> float_io_;
+  const IModelSource& source_;
   const ModelDescription& model_;
   int threads_;
   size_t plan_cache_size_;

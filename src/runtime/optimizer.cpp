@@ -26,12 +26,12 @@ void copy_borrowed_outputs(Graph& graph) {
 
 Optimizer::Optimizer(const SessionOptions& options, const Placer& placer)
     : placer_(placer),
-      mutators_(standard_mutators([&placer](const Graph& graph, Node& node) { placer.place(graph, node); },
-                                  MethodMap(options.methods.begin(), options.methods.end()))) {
+      mutators_(standard_mutators([&placer](const Graph& graph, Node& node) { placer.place(graph, node); }, options)) {
   const std::vector<std::string> known = names();
   for (const std::string& name : options.disabled_mutators) {
     if (name == "all") {
-      disabled_.insert(known.begin(), known.end());
+      std::ranges::copy_if(known, std::inserter(disabled_, disabled_.end()),
+                           [](const std::string& known_name) { return known_name != IntegerArithmeticMutator::kName; });
     } else if (std::ranges::count(known, name) != 0) {
       disabled_.insert(name);
     } else {
@@ -72,6 +72,11 @@ std::vector<Pass> Optimizer::optimize(Graph& graph, std::vector<Change> folds) c
   }
   run_stage(MutatorStage::Backend, graph, passes);
   placer_.review(graph);
+  for (Node& node : graph.nodes()) {
+    if (reads_dequantized(graph, node)) {
+      node.placement.note += text("{}runs in float, on dequantized values", node.placement.note.empty() ? "" : "; ");
+    }
+  }
   return passes;
 }
 

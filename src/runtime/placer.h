@@ -28,6 +28,8 @@ class Placer {
   /// Once the mutators have had their turn: throws if nodes have no backend, and logs fallbacks not yet logged.
   void review(const Graph& graph) const;
 
+  void log(std::string_view message) const { log_(message); }
+
  private:
   Backends backends_;
   std::function<void(std::string_view)> log_;

@@ -190,7 +190,9 @@ TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
     options.backends = {seed % 5 == 0 ? "reference" : "cpu"};
     ASSERT_TRUE(model.agrees_with_reference(options)) << "seed " << seed << " without " << options.disabled_mutators[0];
   }
-  fired.erase("NodeExecutionMethodMutator");  // It acts only on request.
+  for (const char* idle : {"NodeExecutionMethodMutator", "SyntheticDataTypeMutator", "IntegerArithmeticMutator"}) {
+    fired.erase(idle);  // They act only on request, or on quantized graphs.
+  }
   for (const auto& [name, graphs] : fired) {
     EXPECT_GE(graphs, 3) << name << " was hardly tried";
   }

@@ -90,11 +90,15 @@ class TERCEL_API Graph {
     return add_node(std::move(descriptor), std::move(inputs), origin).front();
   }
 
+  /// Adds a Dequantize, even of a constant, so that integer arithmetic can still be made of what reads it.
+  ValueId add_dequantize(ValueId integers, const Quantization& quantization, const Origin& origin = {});
+
   void add_output(ValueId value);
   void set_output(size_t index, ValueId value);
 
   /// Whether `add_node` folds operations on constants.
   void set_constant_folding(bool enabled) { fold_constants_ = enabled; }
+  bool folds_constants() const { return fold_constants_; }
 
   std::span<const ValueId> inputs() const { return inputs_; }
   std::span<const ValueId> outputs() const { return outputs_; }

@@ -1,0 +1,102 @@
+#include "mutators/quantized_operands.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/axes.h"
+#include "graph/requantize.h"
+
+namespace tercel {
+namespace {
+
+// Importers put at most a few transposes and reshapes between a tensor and the operation that reads it.
+constexpr int kMaxMoves = 8;
+
+/// Where an axis is after a reshape, if the reshape keeps it whole.
+std::optional<size_t> axis_after_reshape(const Shape& before, size_t axis, const Shape& after) {
+  for (size_t candidate = 0; candidate < after.size(); ++candidate) {
+    if (after[candidate] == before[axis] && extent_product(after, 0, candidate) == extent_product(before, 0, axis)) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool IntegerTarget::has_full_range() const {
+  return min == range_of(type).min && max == range_of(type).max;
+}
+
+IntegerTarget IntegerTarget::after_clamp(float low, float high) const {
+  const auto quantize = [&](float real) {
+    const float steps = std::nearbyint(real / scale) + static_cast<float>(zero_point);
+    return static_cast<int32_t>(std::clamp(steps, static_cast<float>(min), static_cast<float>(max)));
+  };
+  const int32_t new_max = std::isnan(high) ? max : quantize(high);
+  return {type, scale, zero_point, std::min(std::isnan(low) ? min : quantize(low), new_max), new_max};
+}
+
+IntegerArithmetic IntegerTarget::arithmetic(const Integers& input, std::vector<double> multipliers) const {
+  return {.input_zero_points = {input.zero_point(), 0},
+          .multipliers = std::move(multipliers),
+          .output_type = type,
+          .output_zero_point = zero_point,
+          .output_min = min,
+          .output_max = max};
+}
+
+ValueId QuantizedOperands::constant_for(ValueId value) const {
+  const auto folded = folded_.find(value);
+  return folded != folded_.end() ? folded->second : value != kNoValue && graph_.constant(value) ? value : kNoValue;
+}
+
+void QuantizedOperands::fold_if_constant(const Node& node) {
+  std::vector<ValueId> inputs;
+  for (const ValueId input : node.inputs) {
+    if (inputs.emplace_back(constant_for(input)) == kNoValue && input != kNoValue) {
+      return;
+    }
+  }
+  const std::vector<ValueId> outputs = graph_.add_node(node.descriptor, std::move(inputs), node.origin);
+  for (size_t index = 0; index < outputs.size() && graph_.constant(outputs[index]); ++index) {
+    folded_.emplace(node.outputs[index], outputs[index]);
+  }
+}
+
+std::optional<Integers> QuantizedOperands::integers_for(ValueId value, int depth) {
+  if (graph_.producer(value) == nullptr || depth > kMaxMoves) {
+    return std::nullopt;
+  }
+  const Node node = *graph_.producer(value);
+  if (const auto* dequantize = node.as<DequantizeDescriptor>()) {
+    const ValueId constant = constant_for(node.inputs[0]);
+    return Integers{constant != kNoValue ? constant : node.inputs[0], dequantize->quantization};
+  }
+  const auto* transpose = node.as<TransposeDescriptor>();
+  const auto* reshape = node.as<ReshapeDescriptor>();
+  auto integers = transpose != nullptr || reshape != nullptr ? integers_for(node.inputs[0], depth + 1) : std::nullopt;
+  if (integers && !integers->quantization.is_per_tensor()) {
+    size_t& axis = integers->quantization.axis;
+    const std::optional<size_t> moved =
+        transpose != nullptr ? transpose->dim_mappings.inverse()[axis]
+                             : axis_after_reshape(graph_.info(node.inputs[0]).shape, axis, reshape->shape);
+    if (!moved) {
+      return std::nullopt;
+    }
+    axis = *moved;
+  }
+  if (integers) {
+    integers->value = graph_.add(node.descriptor, {integers->value}, node.origin);
+  }
+  return integers;
+}
+
+std::optional<Integers> QuantizedOperands::activations_for(ValueId value, const IntegerTarget& target) {
+  const std::optional<Integers> integers = integers_for(value);
+  const bool suits = integers && integers->quantization.is_per_tensor() &&
+                     size_of(graph_.info(integers->value).type) == size_of(target.type);
+  return suits ? integers : std::nullopt;
+}
+
+}  // namespace tercel
