@@ -139,16 +139,15 @@ def test_operator_that_no_output_needs_is_skipped():
 
 def test_all_unsupported_operators_are_named_at_once():
     graph = Graph()
-    quantization = table("QuantizationParameters", scale=[0.5], zero_point=[0])
     x = graph.input(floats(1, 2))
     for name in ("LSTM", "LSTM", "FlexErf", "MyOperator", "RFFT2D"):
         x = graph.add(name, [x])
     graph.model.operatorCodes[-1].builtinCode = 9999
-    x = graph.add("FULLY_CONNECTED", [x, graph.constant(integers(2, 2, dtype=np.int8), quantization=quantization)])
+    x = graph.add("FULLY_CONNECTED", [x, floats(2, 2)], table("FullyConnectedOptions", weights_format=1))
     x = graph.add("ADD", [x, graph.tensor(shape=[2], is_variable=True)])
     graph.returns(graph.add("ABS", [graph.add("ABS", [x])]), graph.add("CAST", [x], out="STRING"))
-    refused = ["ADD (variable)", "CAST (string)", "FULLY_CONNECTED (int8)", "FlexErf", "LSTM", "MyOperator"]
-    refused += ["builtin operator 9999", "output (string)"]
+    refused = ["ADD (variable)", "CAST (string)", "FULLY_CONNECTED (shuffled weights)", "FlexErf", "LSTM"]
+    refused += ["MyOperator", "builtin operator 9999", "output (string)"]
 
     assert operators_of(graph) == [("ABS", 2, True), *((name, 1 + (name == "LSTM"), False) for name in refused)]
     with pytest.raises(tercel.Error) as error:

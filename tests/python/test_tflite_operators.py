@@ -332,7 +332,7 @@ def test_every_supported_builtin_has_a_case():
     uses = tercel.Model(graph.to_bytes()).operators
 
     assert {use.name for use in uses} == builtins
-    in_other_files = {*options, "DENSIFY", "DEQUANTIZE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"}
+    in_other_files = {*options, "DENSIFY", "QUANTIZE", "DEQUANTIZE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"}
     assert {use.name for use in uses if use.supported} == {case.id for case in CASES} | in_other_files
 
 

@@ -25,6 +25,7 @@ target_sources(tercel_objects PRIVATE
   movement.cpp
   operators.cpp
   program.cpp
+  quantized_step.cpp
   reduction.cpp
   resize.cpp
   shapes.cpp

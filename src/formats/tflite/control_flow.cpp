@@ -13,8 +13,8 @@ std::vector<Value> import_composite(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::IF, import_if},
-    {Code::STABLEHLO_COMPOSITE, import_composite},
+    {Code::IF, import_if, Scales::Ignored},
+    {Code::STABLEHLO_COMPOSITE, import_composite, Scales::Ignored},
 };
 
 }  // namespace

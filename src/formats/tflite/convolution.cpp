@@ -170,6 +170,11 @@ Value import_fully_connected(Builder& b, const TfliteNode& node) {
   return options.keep_num_dims() && x.rank() < 2 ? b.reshape(y, {weights.extent(0)}) : y;
 }
 
+std::string_view shuffled_weights(const Step& step, const Subgraph& /*subgraph*/) {
+  return or_defaults(step.table->builtin_options_as_FullyConnectedOptions()).weights_format() != 0 ? "shuffled weights"
+                                                                                                   : "";
+}
+
 Value swap_last_axes(Builder& b, const Value& x) {
   if (x.rank() < 2) {
     invalid("an operand is {}, but must have at least two axes", to_string(x.info()));
@@ -211,16 +216,22 @@ Value import_l2_pool(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::CONV_2D, import_conv_2d},
-    {Code::DEPTHWISE_CONV_2D, import_depthwise_conv_2d},
-    {Code::CONV_3D, import_conv_3d},
-    {Code::TRANSPOSE_CONV, import_transpose_conv},
-    {Code::CONV_3D_TRANSPOSE, import_conv_3d_transpose},
-    {Code::CUSTOM, import_transpose_conv_bias, "Convolution2DTransposeBias"},
-    {Code::FULLY_CONNECTED, import_fully_connected},
-    {Code::BATCH_MATMUL, import_batch_matmul},
-    {Code::AVERAGE_POOL_2D, import_pool<PoolingOperation::Average>},
-    {Code::MAX_POOL_2D, import_pool<PoolingOperation::Max>},
+    {Code::CONV_2D, import_conv_2d, Scales::Layer},
+    {Code::DEPTHWISE_CONV_2D, import_depthwise_conv_2d, Scales::Layer},
+    {Code::CONV_3D, import_conv_3d, Scales::Layer},
+    {Code::TRANSPOSE_CONV, import_transpose_conv, Scales::Layer},
+    {Code::CONV_3D_TRANSPOSE, import_conv_3d_transpose, Scales::Layer},
+    {.code = Code::CUSTOM,
+     .import = import_transpose_conv_bias,
+     .scales = Scales::Layer,
+     .custom_code = "Convolution2DTransposeBias"},
+    {.code = Code::FULLY_CONNECTED,
+     .import = import_fully_connected,
+     .scales = Scales::Layer,
+     .obstacle = shuffled_weights},
+    {Code::BATCH_MATMUL, import_batch_matmul, Scales::Layer},
+    {Code::AVERAGE_POOL_2D, import_pool<PoolingOperation::Average>, Scales::Shared},
+    {Code::MAX_POOL_2D, import_pool<PoolingOperation::Max>, Scales::Shared},
     {Code::L2_POOL_2D, import_l2_pool},
 };
 

@@ -181,7 +181,7 @@ std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& n
 constexpr OperatorImporter kImporters[] = {
     {Code::NON_MAX_SUPPRESSION_V4, import_non_max_suppression<false>},
     {.code = Code::NON_MAX_SUPPRESSION_V5, .import = import_non_max_suppression<true>, .obstacle = soft_suppression},
-    {Code::CUSTOM, import_detection_post_process, "TFLite_Detection_PostProcess"},
+    {.code = Code::CUSTOM, .import = import_detection_post_process, .custom_code = "TFLite_Detection_PostProcess"},
 };
 
 }  // namespace

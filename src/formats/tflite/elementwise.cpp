@@ -87,24 +87,9 @@ Value import_cast(Builder& b, const TfliteNode& node) {
   return b.cast(b.cast(node.input(0), node.output_type()), computed_type(node.output_type()));
 }
 
-/// Sparse constants are made dense as they are read.
-Value import_densify(Builder& /*b*/, const TfliteNode& node) {
+/// For a change of storage: sparse constants are made dense as they are read, and QuantizedStep does the rest.
+Value import_conversion(Builder& /*b*/, const TfliteNode& node) {
   return node.input(0);
-}
-
-Value import_dequantize(Builder& b, const TfliteNode& node) {
-  Value x = b.cast(node.input(0), DataType::Float32);
-  const TensorEntry& tensor = node.input_tensor(0);
-  if (is_float(tensor.type)) {
-    return x;
-  }
-  if (!tensor.quantization) {
-    invalid("input {} is {}, but has no scale", quote(tensor.name), to_string(tensor.type));
-  }
-  if (tensor.quantization->zero_point) {
-    x = b.sub(x, b.cast(b.constant(tensor.quantization->zero_point), DataType::Float32));
-  }
-  return b.mul(x, b.constant(tensor.quantization->scale));
 }
 
 Value import_fake_quant(Builder& b, const TfliteNode& node) {
@@ -140,18 +125,18 @@ constexpr OperatorImporter kImporters[] = {
     {Code::SUB, import_arithmetic<Binary::Sub, schema::SubOptions>},
     {Code::MUL, import_arithmetic<Binary::Mul, schema::MulOptions>},
     {Code::DIV, import_arithmetic<Binary::Div, schema::DivOptions>},
-    {Code::FLOOR_DIV, import_binary<Binary::FloorDiv>},
-    {Code::FLOOR_MOD, import_binary<Binary::FloorMod>},
+    {Code::FLOOR_DIV, import_binary<Binary::FloorDiv>, Scales::Ignored},
+    {Code::FLOOR_MOD, import_binary<Binary::FloorMod>, Scales::Ignored},
     {Code::POW, import_binary<Binary::Pow>},
-    {Code::MAXIMUM, import_binary<Binary::Max>},
-    {Code::MINIMUM, import_binary<Binary::Min>},
+    {Code::MAXIMUM, import_binary<Binary::Max>, Scales::Shared},
+    {Code::MINIMUM, import_binary<Binary::Min>, Scales::Shared},
     {Code::ATAN2, import_binary<Binary::Atan2>},
     {Code::SQUARED_DIFFERENCE, import_squared_difference},
     {Code::ADD_N, import_add_n},
     {Code::STABLEHLO_ADD, import_binary<Binary::Add>},
     {Code::STABLEHLO_MULTIPLY, import_binary<Binary::Mul>},
-    {Code::STABLEHLO_MAXIMUM, import_binary<Binary::Max>},
-    {Code::STABLEHLO_MINIMUM, import_binary<Binary::Min>},
+    {Code::STABLEHLO_MAXIMUM, import_binary<Binary::Max>, Scales::Shared},
+    {Code::STABLEHLO_MINIMUM, import_binary<Binary::Min>, Scales::Shared},
 
     {Code::ABS, import_unary<Unary::Abs>},
     {Code::NEG, import_unary<Unary::Neg>},
@@ -188,18 +173,19 @@ constexpr OperatorImporter kImporters[] = {
     {Code::LOGICAL_NOT, import_unary<Unary::LogicalNot>},
     {Code::LOGICAL_AND, import_binary<Binary::And>},
     {Code::LOGICAL_OR, import_binary<Binary::Or>},
-    {Code::BITWISE_XOR, import_binary<Binary::Xor>},
-    {Code::RIGHT_SHIFT, import_binary<Binary::ShiftRight>},
-    {Code::STABLEHLO_AND, import_binary<Binary::And>},
-    {Code::STABLEHLO_SHIFT_LEFT, import_binary<Binary::ShiftLeft>},
-    {Code::SELECT, import_select},
-    {Code::SELECT_V2, import_select_v2},
+    {Code::BITWISE_XOR, import_binary<Binary::Xor>, Scales::Ignored},
+    {Code::RIGHT_SHIFT, import_binary<Binary::ShiftRight>, Scales::Ignored},
+    {Code::STABLEHLO_AND, import_binary<Binary::And>, Scales::Ignored},
+    {Code::STABLEHLO_SHIFT_LEFT, import_binary<Binary::ShiftLeft>, Scales::Ignored},
+    {Code::SELECT, import_select, Scales::Ignored},
+    {Code::SELECT_V2, import_select_v2, Scales::Ignored},
 
-    {Code::CAST, import_cast},
+    {Code::CAST, import_cast, Scales::Ignored},
     {Code::FAKE_QUANT, import_fake_quant},
     {Code::BUCKETIZE, import_bucketize},
-    {.code = Code::DENSIFY, .import = import_densify, .takes_quantized = true},
-    {.code = Code::DEQUANTIZE, .import = import_dequantize, .takes_quantized = true},
+    {Code::DENSIFY, import_conversion, Scales::Ignored},
+    {Code::QUANTIZE, import_conversion, Scales::Converted},
+    {Code::DEQUANTIZE, import_conversion, Scales::Converted},
 };
 
 }  // namespace

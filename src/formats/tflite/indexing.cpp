@@ -166,22 +166,22 @@ Value import_matrix_set_diag(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::GATHER, import_gather},
-    {Code::GATHER_ND, import_gather_nd},
-    {Code::EMBEDDING_LOOKUP, import_embedding_lookup},
-    {Code::SCATTER_ND, import_scatter_nd},
-    {Code::SPARSE_TO_DENSE, import_sparse_to_dense},
-    {Code::SEGMENT_SUM, import_segment_sum},
-    {Code::UNSORTED_SEGMENT_SUM, import_unsorted_segments<ScatterOperation::Add>},
-    {Code::UNSORTED_SEGMENT_PROD, import_unsorted_segments<ScatterOperation::Mul>},
-    {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>},
-    {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>},
-    {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice},
-    {Code::REVERSE_SEQUENCE, import_reverse_sequence},
-    {Code::WHERE, import_where},
-    {Code::ONE_HOT, import_one_hot},
-    {Code::MATRIX_DIAG, import_matrix_diag},
-    {Code::MATRIX_SET_DIAG, import_matrix_set_diag},
+    {Code::GATHER, import_gather, Scales::Table, /*plain_input=*/1},
+    {Code::GATHER_ND, import_gather_nd, Scales::Ignored},
+    {Code::EMBEDDING_LOOKUP, import_embedding_lookup, Scales::Table, /*plain_input=*/0},
+    {Code::SCATTER_ND, import_scatter_nd, Scales::Ignored},
+    {Code::SPARSE_TO_DENSE, import_sparse_to_dense, Scales::Ignored},
+    {Code::SEGMENT_SUM, import_segment_sum, Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_SUM, import_unsorted_segments<ScatterOperation::Add>, Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_PROD, import_unsorted_segments<ScatterOperation::Mul>, Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>, Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>, Scales::Ignored},
+    {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice, Scales::Ignored},
+    {Code::REVERSE_SEQUENCE, import_reverse_sequence, Scales::Ignored},
+    {Code::WHERE, import_where, Scales::Ignored},
+    {Code::ONE_HOT, import_one_hot, Scales::Ignored},
+    {Code::MATRIX_DIAG, import_matrix_diag, Scales::Ignored},
+    {Code::MATRIX_SET_DIAG, import_matrix_set_diag, Scales::Ignored},
 };
 
 }  // namespace

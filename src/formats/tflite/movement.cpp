@@ -212,21 +212,21 @@ Value import_batch_to_space(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::TRANSPOSE, import_transpose},
-    {Code::TILE, import_tile},
-    {Code::CONCATENATION, import_concatenation},
-    {Code::PACK, import_pack},
-    {Code::UNPACK, import_unpack},
-    {Code::SPLIT, import_split},
-    {Code::SPLIT_V, import_split_v},
-    {Code::PAD, import_pad},
-    {Code::PADV2, import_pad},
-    {Code::MIRROR_PAD, import_mirror_pad},
-    {Code::DILATE, import_dilate},
-    {Code::SPACE_TO_DEPTH, import_space_to_depth},
-    {Code::DEPTH_TO_SPACE, import_depth_to_space},
-    {Code::SPACE_TO_BATCH_ND, import_space_to_batch},
-    {Code::BATCH_TO_SPACE_ND, import_batch_to_space},
+    {Code::TRANSPOSE, import_transpose, Scales::Ignored},
+    {Code::TILE, import_tile, Scales::Ignored},
+    {Code::CONCATENATION, import_concatenation, Scales::Shared},
+    {Code::PACK, import_pack, Scales::Shared},
+    {Code::UNPACK, import_unpack, Scales::Ignored},
+    {Code::SPLIT, import_split, Scales::Ignored},
+    {Code::SPLIT_V, import_split_v, Scales::Ignored},
+    {Code::PAD, import_pad, Scales::Shared, /*plain_input=*/1},
+    {Code::PADV2, import_pad, Scales::Shared, /*plain_input=*/1},
+    {Code::MIRROR_PAD, import_mirror_pad, Scales::Ignored},
+    {Code::DILATE, import_dilate, Scales::Ignored},
+    {Code::SPACE_TO_DEPTH, import_space_to_depth, Scales::Ignored},
+    {Code::DEPTH_TO_SPACE, import_depth_to_space, Scales::Ignored},
+    {Code::SPACE_TO_BATCH_ND, import_space_to_batch, Scales::Shared},
+    {Code::BATCH_TO_SPACE_ND, import_batch_to_space, Scales::Ignored},
 };
 
 }  // namespace

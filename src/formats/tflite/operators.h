@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "formats/tflite/quantized_step.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {
@@ -16,10 +18,9 @@ using ImportMany = std::vector<Value> (*)(Builder& b, const TfliteNode& node);
 struct OperatorImporter {
   Code code;
   std::variant<ImportOne, ImportMany> import;
-  std::string_view custom_code = {};  ///< For Code::CUSTOM.
-
-  /// Otherwise an operator that touches a quantized tensor is unsupported.
-  bool takes_quantized = false;
+  Scales scales = Scales::Applied;
+  std::optional<size_t> plain_input = {};  ///< Indices or widths, which may have the type of quantized data.
+  std::string_view custom_code = {};       ///< For Code::CUSTOM.
 
   /// Names a variant of the operator that cannot be imported, or returns nothing. It is asked before any shape is
   /// known.

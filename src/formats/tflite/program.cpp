@@ -68,9 +68,6 @@ std::string find_obstacle(const Step& step, const Subgraph& subgraph) {
       if (!tensor.obstacle.empty()) {
         return tensor.obstacle;
       }
-      if (tensor.quantization && !step.importer->takes_quantized) {
-        return std::string(to_string(tensor.type));
-      }
     }
   }
   return std::string(step.importer->obstacle == nullptr ? "" : step.importer->obstacle(step, subgraph));
@@ -138,11 +135,8 @@ class SubgraphParser {
     Subgraph subgraph;
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
-      try {
-        subgraph.tensors.push_back(parse_tensor(program_.file, model_, *tensor, budget_));
-      } catch (const Error& error) {
-        fail(error.kind(), "tensor {}: {}", quote(view(tensor->name())), error.what());
-      }
+      subgraph.tensors.push_back(
+          blame_tensor(view(tensor->name()), [&] { return parse_tensor(program_.file, model_, *tensor, budget_); }));
     }
     subgraph.inputs = tensor_indices(table.inputs(), subgraph);
     subgraph.outputs = tensor_indices(table.outputs(), subgraph);

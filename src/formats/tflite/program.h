@@ -27,13 +27,13 @@ struct Step {
   std::span<const std::byte> custom_options;
   std::vector<size_t> callees;  ///< The subgraphs that it may run.
 
-  std::string obstacle;            ///< What keeps the importer from this use of the operator, such as "int8".
+  std::string obstacle;            ///< What keeps the importer from this use of the operator, such as "string".
   bool needed = false;             ///< An output of the subgraph depends on it.
   std::vector<int32_t> last_uses;  ///< The inputs and outputs that nothing reads afterwards.
 
   bool supported() const { return importer != nullptr && obstacle.empty(); }
 
-  /// As in "CONV_2D", or with an obstacle, "CONV_2D (int8)".
+  /// As in "ADD", or with an obstacle, "ADD (variable)".
   std::string label() const;
 };
 

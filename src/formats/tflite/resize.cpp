@@ -82,8 +82,8 @@ Value import_resize_nearest(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::RESIZE_BILINEAR, import_resize_bilinear},
-    {Code::RESIZE_NEAREST_NEIGHBOR, import_resize_nearest},
+    {Code::RESIZE_BILINEAR, import_resize_bilinear, Scales::Shared},
+    {Code::RESIZE_NEAREST_NEIGHBOR, import_resize_nearest, Scales::Ignored},
 };
 
 }  // namespace

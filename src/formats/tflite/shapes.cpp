@@ -91,16 +91,16 @@ Value import_range(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::SHAPE, import_shape},
-    {Code::RANK, import_rank},
-    {Code::RESHAPE, import_reshape},
-    {Code::SQUEEZE, import_squeeze},
-    {Code::EXPAND_DIMS, import_expand_dims},
-    {Code::BROADCAST_ARGS, import_broadcast_args},
-    {Code::BROADCAST_TO, import_broadcast_to},
-    {Code::FILL, import_fill},
-    {Code::ZEROS_LIKE, import_zeros_like},
-    {Code::RANGE, import_range},
+    {Code::SHAPE, import_shape, Scales::Ignored},
+    {Code::RANK, import_rank, Scales::Ignored},
+    {Code::RESHAPE, import_reshape, Scales::Ignored},
+    {Code::SQUEEZE, import_squeeze, Scales::Ignored},
+    {Code::EXPAND_DIMS, import_expand_dims, Scales::Ignored},
+    {Code::BROADCAST_ARGS, import_broadcast_args, Scales::Ignored},
+    {Code::BROADCAST_TO, import_broadcast_to, Scales::Ignored},
+    {Code::FILL, import_fill, Scales::Ignored},
+    {Code::ZEROS_LIKE, import_zeros_like, Scales::Shared},
+    {Code::RANGE, import_range, Scales::Ignored},
 };
 
 }  // namespace

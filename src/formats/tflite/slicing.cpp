@@ -132,9 +132,9 @@ Value import_reverse(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kImporters[] = {
-    {Code::SLICE, import_slice},
-    {Code::STRIDED_SLICE, import_strided_slice},
-    {Code::REVERSE_V2, import_reverse},
+    {Code::SLICE, import_slice, Scales::Ignored},
+    {Code::STRIDED_SLICE, import_strided_slice, Scales::Ignored},
+    {Code::REVERSE_V2, import_reverse, Scales::Ignored},
 };
 
 }  // namespace

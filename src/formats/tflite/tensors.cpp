@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/arithmetic.h"
 #include "core/errors.h"
 #include "formats/tflite/sparse_tensor.h"
-#include "graph/axes.h"
 #include "graph/constant_store.h"
 
 namespace tercel::tflite {
@@ -20,8 +20,17 @@ constexpr std::pair<TensorType, DataType> kTypes[] = {
     {TensorType::INT16, DataType::Int16},       {TensorType::UINT16, DataType::UInt16},
     {TensorType::INT32, DataType::Int32},       {TensorType::UINT32, DataType::UInt32},
     {TensorType::INT64, DataType::Int64},       {TensorType::UINT64, DataType::UInt64},
-    {TensorType::BOOL, DataType::Bool},
+    {TensorType::BOOL, DataType::Bool},         {TensorType::INT4, DataType::Int8},
+    {TensorType::UINT4, DataType::UInt8},       {TensorType::INT2, DataType::Int8},
 };
+
+/// For a type with several elements to the byte, and otherwise 0.
+int packed_bits(TensorType type) {
+  if (type == TensorType::INT4 || type == TensorType::UINT4) {
+    return 4;
+  }
+  return type == TensorType::INT2 ? 2 : 0;
+}
 
 std::string type_name(TensorType type) {
   std::string name = schema::EnumNameTensorType(type);
@@ -36,31 +45,29 @@ std::string_view storage_obstacle(const schema::Tensor& table) {
   if (table.external_buffer() != 0) {
     return "external weights";
   }
-  return or_defaults(table.quantization()).details_type() != 0 ? "blockwise quantization" : "";
+  const auto details = or_defaults(table.quantization()).details_type();
+  const bool known =
+      details == schema::QuantizationDetails::NONE || details == schema::QuantizationDetails::BlockwiseQuantization;
+  return known ? "" : "custom quantization";
 }
 
-std::optional<Quantization> parse_quantization(const std::shared_ptr<const MappedFile>& file,
-                                               const schema::QuantizationParameters& table, const Shape& shape) {
-  const std::span<const float> scales = view(table.scale());
-  if (scales.empty() || (scales.size() == 1 && scales[0] == 0)) {
-    return std::nullopt;
+/// The first element is in a byte's lowest bits, and rows are not padded.
+ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_ptr<const MappedFile>& file,
+                            std::span<const std::byte> bytes) {
+  const int per_byte = 8 / bits;
+  const int64_t count = info.elements();
+  if (std::ssize(bytes) < ceil_div(count, per_byte)) {
+    invalid("its buffer has {} bytes, but {} elements of {} bits need {}", bytes.size(), count, bits,
+            ceil_div(count, per_byte));
   }
-  Shape along_axis;
-  if (scales.size() > 1) {
-    // A vector's only axis is the one meant: old converters gave a bias the axis of its weights.
-    const size_t axis = shape.size() == 1 ? 0 : normalize_axis(table.quantized_dimension(), shape.size());
-    if (shape[axis] != std::ssize(scales)) {
-      invalid("there are {} scales for axis {} of {}", scales.size(), axis, to_string(shape));
+  const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
+  return decoded_constant(info, [file, bytes, bits, per_byte, count, sign](std::byte* values) {
+    for (int64_t index = 0; index < count; ++index) {
+      const int field =
+          (std::to_integer<int>(bytes[index / per_byte]) >> (index % per_byte * bits)) & ((1 << bits) - 1);
+      values[index] = static_cast<std::byte>((field ^ sign) - sign);
     }
-    along_axis.resize(shape.size(), 1);
-    along_axis[axis] = shape[axis];
-  }
-  Quantization quantization{.scale = mapped_constant({DataType::Float32, along_axis}, file, std::as_bytes(scales))};
-  if (const std::span<const int64_t> zero_points = view(table.zero_point()); !zero_points.empty()) {
-    const TensorInfo info{DataType::Int64, zero_points.size() == 1 ? Shape() : along_axis};
-    quantization.zero_point = mapped_constant(info, file, std::as_bytes(zero_points));
-  }
-  return quantization;
+  });
 }
 
 ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
@@ -85,7 +92,8 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
   TensorEntry tensor{.table = &table, .name = view(table.name())};
   const std::span<const std::byte> bytes = buffer_bytes(*file, model, table.buffer());
   const auto* type = std::ranges::find(kTypes, table.type(), &std::pair<TensorType, DataType>::first);
-  if (type == std::end(kTypes)) {
+  const int bits = packed_bits(table.type());
+  if (type == std::end(kTypes) || (bits != 0 && (bytes.empty() || table.sparsity() != nullptr))) {
     tensor.obstacle = type_name(table.type());
     return tensor;
   }
@@ -97,10 +105,9 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
 
   const std::span<const int32_t> extents = view(table.shape());
   const TensorInfo info{tensor.type, Shape(extents.begin(), extents.end())};
-  if (is_integer(tensor.type)) {
-    tensor.quantization = parse_quantization(file, or_defaults(table.quantization()), info.shape);
-  }
-  if (table.sparsity() != nullptr) {
+  if (bits != 0) {
+    tensor.constant = packed_constant(info, bits, file, bytes);
+  } else if (table.sparsity() != nullptr) {
     tensor.constant = sparse_constant(info, *table.sparsity(), file, bytes, budget);
   } else if (!bytes.empty() || std::ranges::count(extents, 0) > 0) {
     tensor.constant = dense_constant(info, file, bytes);

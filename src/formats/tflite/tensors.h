@@ -1,27 +1,20 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/errors.h"
 #include "formats/tflite/file_views.h"
 #include "tercel/sdk/constant.h"
 
 namespace tercel::tflite {
 
-/// real = (stored - zero_point) * scale. Both broadcast against the tensor.
-struct Quantization {
-  ConstantPtr scale;       ///< float32.
-  ConstantPtr zero_point;  ///< int64, or null for zero.
-};
-
 struct TensorEntry {
   const schema::Tensor* table = nullptr;
   std::string_view name;
-  DataType type = DataType::UInt8;
-  ConstantPtr constant;  ///< Null unless the file gives the values.
-  std::optional<Quantization> quantization;
+  DataType type = DataType::UInt8;  ///< Packed integers are widened to bytes.
+  ConstantPtr constant;             ///< Null unless the file gives the values.
 
   /// Why no operator can take this tensor, such as "string". If there is a reason, only the name is certain.
   std::string obstacle;
@@ -29,6 +22,16 @@ struct TensorEntry {
 
 TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const schema::Model& model,
                          const schema::Tensor& table, ReadBudget& budget);
+
+/// Calls `function`. An error that leaves it names the tensor.
+template <typename Function>
+decltype(auto) blame_tensor(std::string_view name, Function&& function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
+  }
+}
 
 /// Half-precision tensors are computed in float32.
 constexpr DataType computed_type(DataType type) {

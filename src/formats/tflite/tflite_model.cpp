@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/errors.h"
+#include "formats/tflite/quantized_step.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {
@@ -37,6 +38,7 @@ std::vector<TensorSpec> describe_ports(const Subgraph& graph, bool inputs, ReadB
   std::vector<size_t> clashes;
   for (const int32_t index : indices) {
     TensorSpec spec = describe_tensor(graph.tensors[index], inputs);
+    spec.quantization = port_quantization(graph.tensors[index], budget);
     spec.name = copy(graph.tensors[index].name, budget);
     if (!taken.insert(spec.name).second) {
       clashes.push_back(specs.size());

@@ -1,5 +1,7 @@
 #include "formats/tflite/tflite_node.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "formats/tflite/operators.h"
 
@@ -17,9 +19,6 @@ class Frame {
       : b_(b), program_(program), subgraph_(subgraph), values_(subgraph.tensors.size()) {}
 
   Value read(int32_t index) {
-    if (index == kAbsent) {
-      return {};
-    }
     if (values_[index]) {
       return values_[index];
     }
@@ -54,17 +53,18 @@ class Frame {
     if (!step.supported()) {
       unsupported("{} is not supported", step.label());
     }
+    const QuantizedStep quantized(subgraph_, step);
     for (const int32_t index : step.inputs) {
-      operands_.push_back(read(index));
+      operands_.push_back(index == kAbsent ? Value() : quantized.operand(b_, operands_.size(), read(index)));
     }
     const TfliteNode node(program_, subgraph_, step, operands_);
-    if (const auto* import_one = std::get_if<ImportOne>(&step.importer->import)) {
-      Value result = (*import_one)(b_, node);
-      write(step.outputs, {&result, 1});
-    } else {
-      std::vector<Value> results = std::get<ImportMany>(step.importer->import)(b_, node);
-      write(step.outputs, results);
+    const auto* import_one = std::get_if<ImportOne>(&step.importer->import);
+    std::vector<Value> results = import_one != nullptr ? std::vector{(*import_one)(b_, node)}
+                                                       : std::get<ImportMany>(step.importer->import)(b_, node);
+    for (size_t position = 0; position < std::min(results.size(), step.outputs.size()); ++position) {
+      results[position] = quantized.result(b_, position, results[position]);
     }
+    write(step.outputs, results);
     operands_.clear();
     drop(step.last_uses);
   }

@@ -8,7 +8,7 @@
 
 namespace tercel::tflite {
 
-/// An operator as its importer sees it. Half-precision inputs have been widened to float32.
+/// An operator as its importer sees it. Half-precision and quantized inputs have become float32.
 class TfliteNode {
  public:
   TfliteNode(const Program& program, const Subgraph& subgraph, const Step& step, std::span<const Value> inputs)

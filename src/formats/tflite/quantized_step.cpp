@@ -1,0 +1,207 @@
+#include "formats/tflite/quantized_step.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "core/errors.h"
+#include "formats/tflite/operators.h"
+#include "graph/axes.h"
+#include "graph/requantize.h"
+
+namespace tercel::tflite {
+namespace {
+
+constexpr size_t kWeights = 1;
+
+const schema::QuantizationParameters& table_of(const TensorEntry& tensor) {
+  return or_defaults(tensor.table->quantization());
+}
+
+Shape declared_shape(const TensorEntry& tensor) {
+  const std::span<const int32_t> extents = view(tensor.table->shape());
+  return Shape(extents.begin(), extents.end());
+}
+
+/// Converters write a single 0 for no scale.
+bool has_scale(const TensorEntry& tensor) {
+  const std::span<const float> scales = view(table_of(tensor).scale());
+  return scales.size() > 1 || (scales.size() == 1 && scales[0] != 0) || table_of(tensor).details() != nullptr;
+}
+
+/// The file's parameters, unchecked. One zero point, or none, serves for all the scales.
+Quantization read_parameters(const TensorEntry& tensor, size_t rank) {
+  const schema::QuantizationParameters& table = table_of(tensor);
+  const std::span<const float> scales = view(table.scale());
+  Quantization quantization{.scales = {scales.begin(), scales.end()}, .zero_points = {}};
+  const std::span<const std::byte> zero_points = std::as_bytes(view(table.zero_point()));
+  for (size_t offset = 0; offset < zero_points.size(); offset += sizeof(int64_t)) {
+    int64_t zero_point = 0;
+    std::memcpy(&zero_point, &zero_points[offset], sizeof(zero_point));  // The list may be aligned to only 4 bytes.
+    if (!std::in_range<int32_t>(zero_point)) {
+      invalid("the zero point is {}, which is out of range", zero_point);
+    }
+    quantization.zero_points.push_back(static_cast<int32_t>(zero_point));
+  }
+  if (quantization.zero_points.size() <= 1) {
+    quantization.zero_points.resize(scales.size(), zero_points.empty() ? 0 : quantization.zero_points[0]);
+  }
+  // A vector's only axis is the one meant: old converters gave a bias the axis of its weights.
+  if (scales.size() > 1 && rank > 1) {
+    quantization.axis = normalize_axis(table.quantized_dimension(), rank);
+  }
+  return quantization;
+}
+
+Quantization checked_parameters(const TensorEntry& tensor, const Shape& shape) {
+  Quantization quantization = read_parameters(tensor, shape.size());
+  if (quantization.scales.empty()) {
+    invalid("it is {} and must stand for reals, but has no scale", to_string(tensor.type));
+  }
+  check_quantization(quantization, {tensor.type, shape});
+  return quantization;
+}
+
+}  // namespace
+
+QuantizedStep::QuantizedStep(const Subgraph& subgraph, const Step& step)
+    : subgraph_(subgraph), step_(step), scales_(step.importer->scales) {
+  bool has_floats = false;
+  for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
+    for (const int32_t index : indices) {
+      if (index == kAbsent) {
+        continue;
+      }
+      const TensorEntry& tensor = subgraph.tensors[index];
+      has_floats = has_floats || is_float(tensor.type);
+      if (first_scaled_ == nullptr && is_quantized_type(tensor.type) && has_scale(tensor)) {
+        first_scaled_ = &tensor;
+      }
+    }
+  }
+  switch (scales_) {
+    case Scales::Applied:
+      on_reals_ = first_scaled_ != nullptr || has_floats;
+      break;
+    case Scales::Shared:
+      on_reals_ = first_scaled_ != nullptr && !has_floats;
+      break;
+    case Scales::Table:
+      on_reals_ = has_floats;
+      break;
+    default:
+      on_reals_ = scales_ != Scales::Ignored;
+  }
+}
+
+const TensorEntry* QuantizedStep::input(size_t position) const {
+  const bool present = position < step_.inputs.size() && step_.inputs[position] != kAbsent;
+  return present ? &subgraph_.tensors[step_.inputs[position]] : nullptr;
+}
+
+Quantization QuantizedStep::parameters(const TensorEntry& tensor, const Shape& shape) const {
+  const bool borrows = scales_ == Scales::Shared && view(table_of(tensor).scale()).empty();
+  const TensorEntry& source = borrows ? *first_scaled_ : tensor;
+  return blame_tensor(source.name, [&] { return checked_parameters(source, shape); });
+}
+
+/// For a layer's bias or int32 output. A scale that is absent or 0 is that of the sums: the input's times the weights'.
+Quantization QuantizedStep::sum_parameters(const TensorEntry& tensor, const Shape& shape) const {
+  Quantization own = blame_tensor(tensor.name, [&] { return read_parameters(tensor, 1); });
+  const TensorEntry* data = input(0) != nullptr && is_quantized_type(input(0)->type) ? input(0) : input(2);
+  const TensorEntry* weights = input(kWeights);
+  const bool incomplete = own.scales.empty() || std::ranges::count(own.scales, 0.0F) > 0;
+  if (incomplete && data != nullptr && weights != nullptr) {
+    const float input_scale = parameters(*data, declared_shape(*data)).scales[0];
+    const std::vector<float> weight_scales = parameters(*weights, declared_shape(*weights)).scales;
+    if (!has_scale(tensor)) {
+      own = {std::vector<float>(weight_scales.size()), std::vector<int32_t>(weight_scales.size())};
+    }
+    for (size_t channel = 0; channel < own.scales.size(); ++channel) {
+      if (own.scales[channel] == 0) {
+        const float product = input_scale * weight_scales[std::min(channel, weight_scales.size() - 1)];
+        own.scales[channel] = std::max(product, std::numeric_limits<float>::min());  // It may underflow.
+      }
+    }
+  }
+  own.axis = shape.empty() ? 0 : shape.size() - 1;
+  blame_tensor(tensor.name, [&] { check_quantization(own, {tensor.type, shape}); });
+  return own;
+}
+
+/// Before TFLite had int8, the weights of an operator on floats were signed bytes in a uint8 tensor.
+bool QuantizedStep::holds_signed_bytes(size_t position, const Quantization& quantization) const {
+  return position == kWeights && (scales_ == Scales::Layer || scales_ == Scales::Table) &&
+         input(position)->table->type() == schema::TensorType::UINT8 &&
+         is_float(subgraph_.tensors[step_.outputs[0]].type) &&
+         std::ranges::count(quantization.zero_points, 0) == std::ssize(quantization.zero_points);
+}
+
+/// Each run of elements along the last axis has its own scale and zero point, which are tensors.
+Value QuantizedStep::dequantize_blocks(Builder& b, const schema::BlockwiseQuantization& blocks,
+                                       const Value& stored) const {
+  const int64_t size = blocks.block_size();
+  if (size <= 0 || stored.extent(-1) % size != 0) {
+    invalid("blocks of {} do not divide the last axis of {}", size, to_string(stored.shape()));
+  }
+  const int64_t count = stored.elements() / size;
+  const auto per_block = [&](int32_t index) {
+    const TensorEntry& list = subgraph_.tensors[checked_index(index, subgraph_.tensors.size(), "tensor")];
+    if (!list.constant || list.constant->info().elements() != count) {
+      invalid("it has {} blocks, so {} must be a constant with as many elements", count, quote(list.name));
+    }
+    return b.reshape(b.cast(b.constant(list.constant), DataType::Float32), {count, 1});
+  };
+  Value steps = b.reshape(b.cast(stored, DataType::Float32), {count, size});
+  if (blocks.zero_points() > 0) {  // Writers say "none" with -1, or by leaving the field out.
+    steps = b.sub(steps, per_block(blocks.zero_points()));
+  }
+  return b.reshape(b.mul(steps, per_block(blocks.scales())), stored.shape());
+}
+
+Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) const {
+  if (!on_reals_ || !is_integer(stored.type()) || position == step_.importer->plain_input) {
+    return stored;
+  }
+  const TensorEntry& tensor = *input(position);
+  if (!is_quantized_type(tensor.type) && scales_ != Scales::Converted) {
+    if (scales_ != Scales::Layer || position <= kWeights) {
+      return stored;
+    }
+    const Value bias = b.reshape(stored, {stored.elements()});
+    return b.dequantize(bias, sum_parameters(tensor, bias.shape()));
+  }
+  if (const auto* blocks = table_of(tensor).details_as_BlockwiseQuantization()) {
+    return blame_tensor(tensor.name, [&] { return dequantize_blocks(b, *blocks, stored); });
+  }
+  const Quantization quantization = parameters(tensor, stored.shape());
+  return b.dequantize(holds_signed_bytes(position, quantization) ? b.cast(stored, DataType::Int8) : stored,
+                      quantization);
+}
+
+Value QuantizedStep::result(Builder& b, size_t position, const Value& computed) const {
+  const TensorEntry& tensor = subgraph_.tensors[step_.outputs[position]];
+  if (!on_reals_ || computed.type() != DataType::Float32 || !is_integer(tensor.type)) {
+    return computed;
+  }
+  if (is_quantized_type(tensor.type) || scales_ == Scales::Converted) {
+    return b.quantize(computed, tensor.type, parameters(tensor, computed.shape()));
+  }
+  return scales_ == Scales::Layer ? b.quantize(computed, tensor.type, sum_parameters(tensor, computed.shape()))
+                                  : computed;
+}
+
+std::optional<Quantization> port_quantization(const TensorEntry& tensor, ReadBudget& budget) {
+  if (!tensor.obstacle.empty() || !is_quantized_type(tensor.type) || !has_scale(tensor)) {
+    return std::nullopt;
+  }
+  budget.spend(view(table_of(tensor).scale()).size() + view(table_of(tensor).zero_point()).size());
+  try {
+    return checked_parameters(tensor, declared_shape(tensor));
+  } catch (const Error&) {
+    return std::nullopt;  // An operator that uses them reports them.
+  }
+}
+
+}  // namespace tercel::tflite
