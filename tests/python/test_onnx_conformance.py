@@ -13,8 +13,7 @@ import tercel
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
 
 UNSUPPORTED_OPERATORS = {
-    *("ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
-    *("QuantizeLinear", "BitCast", "Det", "ImageDecoder", "Unique"),
+    *("BitCast", "Det", "ImageDecoder", "Unique"),
     *("Loop", "Scan", "SequenceMap", "Optional", "OptionalGetElement", "OptionalHasElement"),
     *("Attention", "GRU", "LSTM", "RNN", "RotaryEmbedding", "TensorScatter", "TfIdfVectorizer"),
     *("BlackmanWindow", "DFT", "HammingWindow", "HannWindow", "MelWeightMatrix", "STFT"),

@@ -15,13 +15,17 @@ target_sources(tercel_objects PRIVATE
   operators/elementwise.cpp
   operators/generators.cpp
   operators/indexing.cpp
+  operators/integer_products.cpp
   operators/matrix.cpp
   operators/movement.cpp
   operators/normalization.cpp
   operators/pooling.cpp
+  operators/quantized.cpp
   operators/reduction.cpp
   operators/sampling.cpp
+  operators/scaling.cpp
   operators/sliding_window.cpp
+  quantized_specs.cpp
   schedule.cpp
   stored_tensor.cpp
 )

@@ -11,6 +11,7 @@ namespace {
 struct ElementCode {
   std::string_view name;
   std::optional<DataType> type = {};
+  std::optional<PackedType> packed = {};
 };
 
 // In the order of TensorProto.DataType.
@@ -36,12 +37,12 @@ constexpr ElementCode kElementCodes[] = {
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", {}, PackedType{DataType::UInt8, 4}},
+    {"int4", {}, PackedType{DataType::Int8, 4}},
     {"float4e2m1"},
     {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"uint2", {}, PackedType{DataType::UInt8, 2}},
+    {"int2", {}, PackedType{DataType::Int8, 2}},
 };
 
 bool is_known(int64_t code) {
@@ -61,6 +62,10 @@ DataType to_data_type(int64_t code) {
                 type_name(code));
   }
   return *type;
+}
+
+std::optional<PackedType> find_packed_type(int64_t code) {
+  return is_known(code) ? kElementCodes[code].packed : std::nullopt;
 }
 
 std::string type_name(int64_t code) {

@@ -14,6 +14,14 @@ std::optional<DataType> find_data_type(int64_t code);
 /// The same, but throws if there is none.
 DataType to_data_type(int64_t code);
 
+/// Integers that a file packs several to a byte. They are held one to a byte.
+struct PackedType {
+  DataType held_as;
+  int bits;
+};
+
+std::optional<PackedType> find_packed_type(int64_t code);
+
 /// As in "float8e5m2", for any code.
 std::string type_name(int64_t code);
 

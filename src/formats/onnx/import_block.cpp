@@ -23,6 +23,9 @@ Operands initial_slots(Builder& b, const Block& block, Operands& arguments) {
   for (const Block::Initializer& initializer : block.initializers) {
     if (!slots[initializer.slot].tensor) {
       slots[initializer.slot] = import_tensor(b, initializer.tensor);
+      if (const std::optional<PackedType> packed = find_packed_type(initializer.tensor.element_code)) {
+        slots[initializer.slot].packed_bits = packed->bits;
+      }
     }
   }
   return slots;

@@ -230,7 +230,7 @@ void Linker::link_node(Step& step, Scope& scope, const Context& context) {
   for (const std::string_view name : node.inputs) {
     step.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
   }
-  step.op = is_standard ? find_operator(node.op_type) : nullptr;
+  step.op = find_operator(node.domain, node.op_type);
   const auto function = functions_.find({node.domain, node.op_type, node.overload});
   if (step.op == nullptr && function != functions_.end()) {
     link_call(step, *function->second, context);

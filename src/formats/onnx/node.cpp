@@ -5,12 +5,17 @@
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/import_block.h"
+#include "formats/onnx/operators.h"
 #include "formats/onnx/program.h"
 
 namespace tercel::onnx {
 
 Value widen(Builder& b, const Value& x) {
   return is_half(x.type()) ? b.cast(x, DataType::Float32) : x;
+}
+
+const Operator& OnnxNode::op() const {
+  return *step_.op;
 }
 
 int64_t OnnxNode::opset() const {
@@ -75,6 +80,14 @@ Value OnnxNode::scalar_input(size_t index) const {
 std::string OnnxNode::describe_input(size_t index) const {
   const Shape& shape = stored_input(index).shape();
   return text("input {} {}", quote(step_.proto->inputs[index]), to_string(shape));
+}
+
+std::string_view OnnxNode::input_name(size_t index) const {
+  return index < input_count() ? step_.proto->inputs[index] : "";
+}
+
+std::string_view OnnxNode::output_name(size_t index) const {
+  return step_.proto->outputs.at(index);
 }
 
 size_t OnnxNode::output_count() const {
@@ -167,6 +180,26 @@ Operands OnnxNode::import_function() const {
     invalid("it has {} inputs, but the function takes {}", input_count(), body.inputs.size());
   }
   return import_block(builder_, body, std::move(inputs_));
+}
+
+Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs) const {
+  NodeProto proto;
+  Operands operands;
+  for (const StandIn& input : inputs) {
+    proto.inputs.push_back(input_name(input.index));
+    operands.emplace_back(input.value);
+  }
+  Step step;
+  step.proto = &proto;
+  step.op = find_operator("", op_type);
+  step.opset = opset;
+  step.attributes = step_.attributes;
+  const OnnxNode node(builder_, step, operands);
+  if (step.op->import_one != nullptr) {
+    return step.op->import_one(builder_, node);
+  }
+  step.outputs = {Slot{0}};
+  return step.op->import_many(builder_, node).front().tensor;
 }
 
 }  // namespace tercel::onnx

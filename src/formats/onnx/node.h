@@ -16,6 +16,7 @@
 namespace tercel::onnx {
 
 struct AttributeProto;
+struct Operator;
 struct Step;
 
 /// What passes between nodes: a tensor, a sequence of them, or neither for an absent input.
@@ -25,6 +26,7 @@ struct Operand {
 
   Value tensor;
   std::shared_ptr<const std::vector<Value>> sequence;
+  int packed_bits = 0;  ///< 4 or 2 for a stored tensor of such integers, which `tensor` holds in 8 bits.
 };
 
 using Operands = std::vector<Operand>;
@@ -34,6 +36,7 @@ class OnnxNode {
  public:
   OnnxNode(Builder& builder, const Step& step, Operands& inputs) : builder_(builder), step_(step), inputs_(inputs) {}
 
+  const Operator& op() const;
   int64_t opset() const;
 
   // Inputs. Those of float16 and bfloat16 arrive as float32.
@@ -58,7 +61,10 @@ class OnnxNode {
   /// As in "input 'x' [1,24,56,56]".
   std::string describe_input(size_t index) const;
 
+  std::string_view input_name(size_t index) const;
+
   size_t output_count() const;
+  std::string_view output_name(size_t index) const;
 
   /// Whether anything reads the output. An importer may return an empty Value, or nothing, for one that is unread.
   bool wants_output(size_t index) const;
@@ -98,6 +104,15 @@ class OnnxNode {
 
   /// The same for the body of the function that the node calls.
   Operands import_function() const;
+
+  /// A value that stands for one of the node's inputs, and takes its name.
+  struct StandIn {
+    size_t index;
+    Value value;
+  };
+
+  /// Imports a standard operator's first output, with this node's attributes and other inputs.
+  Value import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs) const;
 
  private:
   const AttributeProto* find(std::string_view name) const;

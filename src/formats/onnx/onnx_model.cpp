@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/import_block.h"
+#include "formats/onnx/quantized_specs.h"
 
 namespace tercel::onnx {
 namespace {
@@ -60,6 +61,7 @@ class OnnxModel final : public IModelSource {
     for (const ValueInfoProto& output : model_.graph.outputs) {
       description_.outputs.push_back(output.spec);
     }
+    describe_quantization();
   }
 
   const ModelDescription& description() const override { return description_; }
@@ -98,6 +100,18 @@ class OnnxModel final : public IModelSource {
       }
     }
     input_positions_.insert(input_positions_.end(), optional_positions.begin(), optional_positions.end());
+  }
+
+  void describe_quantization() {
+    const QuantizedSpecs specs(main_);
+    for (size_t index = 0; index < description_.inputs.size(); ++index) {
+      TensorSpec& input = description_.inputs[index];
+      input.quantization = specs.as_read(main_.inputs[input_positions_[index]], input);
+    }
+    for (size_t index = 0; index < description_.outputs.size(); ++index) {
+      TensorSpec& output = description_.outputs[index];
+      output.quantization = specs.as_written(main_.outputs[index], output);
+    }
   }
 
   std::shared_ptr<const MappedFile> file_;

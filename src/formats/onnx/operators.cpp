@@ -1,23 +1,28 @@
 #include "formats/onnx/operators.h"
 
-#include <unordered_map>
+#include <map>
+#include <utility>
 
 namespace tercel::onnx {
 
-const Operator* find_operator(std::string_view name) {
+const Operator* find_operator(std::string_view domain, std::string_view name) {
   static const auto kByName = [] {
-    std::unordered_map<std::string_view, const Operator*> by_name;
-    for (const std::span<const Operator> family :
-         {control_operators(), convolution_operators(), elementwise_operators(), generator_operators(),
-          indexing_operators(), matrix_operators(), movement_operators(), normalization_operators(),
-          pooling_operators(), reduction_operators(), sampling_operators()}) {
-      for (const Operator& op : family) {
-        by_name.emplace(op.name, &op);
+    std::map<std::pair<std::string_view, std::string_view>, const Operator*> by_name;
+    const auto add = [&](std::string_view in_domain, std::initializer_list<std::span<const Operator>> families) {
+      for (const std::span<const Operator> family : families) {
+        for (const Operator& op : family) {
+          by_name[{in_domain, op.name}] = &op;
+        }
       }
-    }
+    };
+    add("", {control_operators(), convolution_operators(), elementwise_operators(), generator_operators(),
+             indexing_operators(), integer_product_operators(), matrix_operators(), movement_operators(),
+             normalization_operators(), pooling_operators(), quantized_operators(), reduction_operators(),
+             sampling_operators()});
+    add("com.microsoft", {microsoft_integer_product_operators(), microsoft_quantized_operators()});
     return by_name;
   }();
-  const auto found = kByName.find(name);
+  const auto found = kByName.find({domain, name});
   return found == kByName.end() ? nullptr : found->second;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -7,21 +9,36 @@
 
 namespace tercel::onnx {
 
+/// Where an operator has its quantized operands. Each takes three inputs: the integers, a scale and a zero point.
+struct QuantizedLayout {
+  static constexpr size_t kAll = ~size_t{0};
+
+  size_t first = 0;
+  size_t count = 0;
+  std::optional<size_t> output_scale = {};  ///< The output's zero point follows it.
+
+  constexpr bool has_integers_at(size_t index) const {
+    return index >= first && (index - first) % 3 == 0 && (index - first) / 3 < count;
+  }
+};
+
 /// An operator's name and its importer, which covers every version from opset 7 on.
 struct Operator {
   using ImportOne = Value (*)(Builder& b, const OnnxNode& node);
   using ImportMany = Operands (*)(Builder& b, const OnnxNode& node);
 
-  constexpr Operator(std::string_view op_type, ImportOne importer) : name(op_type), import_one(importer) {}
+  constexpr Operator(std::string_view op_type, ImportOne importer, QuantizedLayout layout = {})
+      : name(op_type), import_one(importer), quantized(layout) {}
   constexpr Operator(std::string_view op_type, ImportMany importer) : name(op_type), import_many(importer) {}
 
   std::string_view name;
   ImportOne import_one = nullptr;
   ImportMany import_many = nullptr;
+  QuantizedLayout quantized;
 };
 
-/// An operator of the standard domain, or null.
-const Operator* find_operator(std::string_view name);
+/// Null if there is none. The standard domain is the empty one.
+const Operator* find_operator(std::string_view domain, std::string_view name);
 
 /// Stands for a call to any of the model's own functions.
 const Operator& function_call_operator();
@@ -33,11 +50,18 @@ std::span<const Operator> convolution_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> integer_product_operators();
 std::span<const Operator> matrix_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pooling_operators();
+std::span<const Operator> quantized_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> sampling_operators();
+
+// Those of ONNX Runtime's domain, com.microsoft, each in the file of its standard kin.
+
+std::span<const Operator> microsoft_integer_product_operators();
+std::span<const Operator> microsoft_quantized_operators();
 
 }  // namespace tercel::onnx

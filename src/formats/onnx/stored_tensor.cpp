@@ -6,10 +6,12 @@
 #include <optional>
 #include <vector>
 
+#include "core/arithmetic.h"
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/wire.h"
 #include "graph/constant_store.h"
+#include "graph/requantize.h"
 
 namespace tercel::onnx {
 namespace {
@@ -74,7 +76,14 @@ ConstantPtr raw_constant(const TensorInfo& info, const FilePart& part) {
 ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
                            std::string_view message) {
   int64_t count = 0;
-  read_typed_values(message, info.type, [&](uint64_t) { ++count; });
+  const bool is_narrow = is_quantized_type(info.type);
+  const IntegerRange range = range_of(is_narrow ? info.type : DataType::Int32);
+  read_typed_values(message, info.type, [&](uint64_t bits) {
+    ++count;
+    if (const auto value = static_cast<int32_t>(bits); is_narrow && (value < range.min || value > range.max)) {
+      invalid("it has the value {}, but {} holds {} to {}", value, to_string(info.type), range.min, range.max);
+    }
+  });
   if (count != info.elements()) {
     invalid("it has {} values, but {} needs {}", count, to_string(info), info.elements());
   }
@@ -86,6 +95,19 @@ ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const M
       std::memcpy(values, &bits, size);
       values += size;
     });
+  });
+}
+
+/// The first element of each byte is in its lowest bits.
+ConstantPtr unpacked_constant(const TensorInfo& info, int bits, const ConstantPtr& packed) {
+  return decoded_constant(info, [info, bits, packed](std::byte* values) {
+    const Constant::Values source = packed->read();
+    const auto* bytes = source->data<uint8_t>();
+    const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
+    for (int64_t index = 0, count = info.elements(); index < count; ++index) {
+      const int field = (bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+      values[index] = static_cast<std::byte>((field ^ sign) - sign);
+    }
   });
 }
 
@@ -109,15 +131,6 @@ std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, co
     }
   }
   return positions;
-}
-
-template <typename Function>
-ConstantPtr naming_tensor(std::string_view name, Function function) {
-  try {
-    return function();
-  } catch (const Error& error) {
-    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
-  }
 }
 
 }  // namespace
@@ -169,6 +182,13 @@ StoredTensor TensorReader::dense(std::string_view message) {
   if (const std::optional<DataType> type = find_data_type(tensor.element_code)) {
     fields.type = *type;
     tensor.constant = naming_tensor(tensor.name, [&] { return to_constant(fields, message); });
+  } else if (const std::optional<PackedType> packed = find_packed_type(tensor.element_code)) {
+    tensor.constant = naming_tensor(tensor.name, [&] {
+      const TensorInfo info{packed->held_as, Shape(fields.dims)};
+      fields.type = DataType::UInt8;
+      fields.dims = {ceil_div(info.elements(), int64_t{8} / packed->bits)};
+      return unpacked_constant(info, packed->bits, to_constant(fields, message));
+    });
   }
   return tensor;
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/errors.h"
 #include "core/mapped_file.h"
 #include "formats/onnx/external_data.h"
 #include "tercel/sdk/constant.h"
@@ -33,6 +34,16 @@ class TensorReader {
   std::shared_ptr<const MappedFile> file_;
   ExternalData external_;
 };
+
+/// Calls `function`. An error that leaves it names the tensor.
+template <typename Function>
+auto naming_tensor(std::string_view name, Function function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
+  }
+}
 
 /// A constant that holds a copy of `data`.
 ConstantPtr copied_constant(const TensorInfo& info, const void* data);

@@ -1,5 +1,7 @@
 // Convolutions, and the operators that are built from them.
 
+#include "formats/onnx/operators/convolution.h"
+
 #include <algorithm>
 #include <iterator>
 
@@ -57,13 +59,9 @@ Shape joined(Shape front, std::span<const int64_t> middle, const Shape& back = {
 }
 
 Value import_conv(Builder& b, const OnnxNode& node) {
-  const Value x = image_input(node);
-  const int64_t groups = node.integer("group", 1);
-  const Value weights = weights_input(node, groups, false);
-  const Window window = window_over(node, x, spatial_extents(weights));
-  convolved_extents(spatial_extents(x), window, node);  // Checked here, to be explained in the file's layout.
-  return b.channels_first(b.apply(ConvolutionDescriptor{.window = window, .groups = groups},
-                                  {b.channels_last(x), b.channels_last(weights), node.optional_input(2)}));
+  const ConvolutionDescriptor convolution = convolution_of(node);
+  return b.channels_first(
+      b.apply(convolution, {b.channels_last(node.input(0)), b.channels_last(node.input(1)), node.optional_input(2)}));
 }
 
 /// The window of a transposed convolution, with every way to set the output's size turned into pads.
@@ -210,6 +208,14 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+ConvolutionDescriptor convolution_of(const OnnxNode& node) {
+  const Value x = image_input(node);
+  const int64_t groups = node.integer("group", 1);
+  const Window window = window_over(node, x, spatial_extents(weights_input(node, groups, false)));
+  convolved_extents(spatial_extents(x), window, node);  // Checked here, to be explained in the file's layout.
+  return {.window = window, .groups = groups};
+}
 
 std::span<const Operator> convolution_operators() {
   return kOperators;

@@ -90,6 +90,9 @@ Value import_cast(Builder& b, const OnnxNode& node) {
 }
 
 Value import_cast_like(Builder& b, const OnnxNode& node) {
+  if (const int bits = node.operand(1).packed_bits; bits != 0) {
+    unsupported("casting to {}-bit integers is not supported; QuantizeLinear can make them", bits);
+  }
   return b.cast(node.stored_input(0), node.stored_input(1).type());
 }
 

@@ -1,0 +1,100 @@
+#include "formats/onnx/quantized_specs.h"
+
+#include <algorithm>
+
+#include "formats/onnx/operators.h"
+#include "formats/onnx/operators/scaling.h"
+#include "graph/axes.h"
+#include "graph/requantize.h"
+
+namespace tercel::onnx {
+namespace {
+
+/// The axis of a list of scales. Only QuantizeLinear and DequantizeLinear have one for the tensors that flow.
+std::optional<int64_t> listed_axis(const Step& step) {
+  if (step.op->name != "QuantizeLinear" && step.op->name != "DequantizeLinear") {
+    return std::nullopt;
+  }
+  const auto integer = [&](std::string_view name, int64_t fallback) {
+    const auto found = std::ranges::find(step.attributes, name, &Attribute::name);
+    const auto* value = found != step.attributes.end() ? std::get_if<int64_t>(&found->proto->value) : nullptr;
+    return value != nullptr ? *value : fallback;
+  };
+  return integer("block_size", 0) == 0 ? std::optional(integer("axis", 1)) : std::nullopt;
+}
+
+}  // namespace
+
+QuantizedSpecs::QuantizedSpecs(const Block& block) : tensors_(block.slot_count) {
+  for (const Block::Initializer& initializer : block.initializers) {
+    tensors_[initializer.slot].stored = initializer.tensor.constant.get();
+  }
+  for (const Step& step : block.steps) {
+    for (size_t index = 0; index < step.inputs.size(); ++index) {
+      if (step.inputs[index].slot != kNoSlot) {
+        tensors_[step.inputs[index].slot].readers.push_back({&step, index});
+      }
+    }
+    if (!step.outputs.empty() && step.outputs[0] != kNoSlot) {
+      tensors_[step.outputs[0]].writer = &step;
+    }
+  }
+}
+
+std::optional<Quantization> QuantizedSpecs::as_read(Slot slot, const TensorSpec& spec) const {
+  if (slot == kNoSlot) {
+    return std::nullopt;
+  }
+  std::optional<Quantization> agreed;
+  for (const auto& [step, input] : tensors_[slot].readers) {
+    const bool dequantizes = step->op != nullptr && step->op->quantized.has_integers_at(input);
+    const std::optional<Quantization> own = dequantizes ? parameters_at(*step, input + 1, spec) : std::nullopt;
+    if (!own || (agreed && agreed != own)) {
+      return std::nullopt;
+    }
+    agreed = own;
+  }
+  return agreed;
+}
+
+std::optional<Quantization> QuantizedSpecs::as_written(Slot slot, const TensorSpec& spec) const {
+  const Step* step = tensors_[slot].writer;
+  const std::optional<size_t> scale =
+      step != nullptr && step->op != nullptr ? step->op->quantized.output_scale : std::nullopt;
+  return scale ? parameters_at(*step, *scale, spec) : std::nullopt;
+}
+
+std::optional<Quantization> QuantizedSpecs::parameters_at(const Step& step, size_t scale_index,
+                                                          const TensorSpec& spec) const {
+  const auto slot_at = [&](size_t index) { return index < step.inputs.size() ? step.inputs[index].slot : kNoSlot; };
+  const auto list_at = [&](size_t index) -> Constant::Values {
+    const Constant* stored = slot_at(index) != kNoSlot ? tensors_[slot_at(index)].stored : nullptr;
+    const bool is_list = stored != nullptr && stored->info().elements() <= kMaxListedScales &&
+                         (stored->info().rank() == 1 || stored->info().elements() == 1);
+    return is_list ? stored->read() : nullptr;
+  };
+  const Constant::Values scales = list_at(scale_index);
+  const Constant::Values zero_points = list_at(scale_index + 1);
+  if (!scales || (!zero_points && slot_at(scale_index + 1) != kNoSlot)) {
+    return std::nullopt;
+  }
+
+  Quantization quantization = listed_quantization(*scales, zero_points.get());
+  Shape shape = spec.shape.value_or(Shape());
+  try {
+    if (!quantization.is_per_tensor()) {
+      const std::optional<int64_t> axis = listed_axis(step);
+      if (!axis) {
+        return std::nullopt;
+      }
+      quantization.axis = normalize_axis(*axis, shape.size());
+    }
+    std::replace(shape.begin(), shape.end(), kFreeAxis, std::ssize(quantization.scales));
+    check_quantization(quantization, {spec.type, shape});
+  } catch (const Error&) {
+    return std::nullopt;  // The model can still be inspected. Importing the node says what is wrong.
+  }
+  return quantization;
+}
+
+}  // namespace tercel::onnx
