@@ -8,9 +8,12 @@ target_sources(tercel_objects PRIVATE
   workloads/gather.cpp
   workloads/gemm_plan.cpp
   workloads/indirect_convolution.cpp
+  workloads/integer_kernels.cpp
   workloads/matrix_product.cpp
   workloads/normalization.cpp
   workloads/pooling.cpp
+  workloads/quantized_elementwise.cpp
+  workloads/quantized_reduction.cpp
   workloads/reduction.cpp
   workloads/resize.cpp
   workloads/scalar_loops.cpp
@@ -33,8 +36,10 @@ function(add_kernel_set library name tiles layer)
     kernels/elementwise.cpp
     kernels/gemm.cpp
     kernels/reduce.cpp
+    kernels/small_integers.cpp
     kernels/table.cpp
     kernels/transpose.cpp
+    kernels/transpose_bytes.cpp
   )
   target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${objects} PRIVATE

@@ -11,6 +11,7 @@ extern const UnaryKernels kUnary;
 extern const BinaryKernels kBinary;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
+extern const SmallIntegerTable kSmallIntegers;
 extern const Kernels kKernels;
 
 void finish(int64_t rows, int64_t columns, Rows<float> sums, const Ending& ending);
@@ -18,6 +19,7 @@ void gemm(const GemmArgs& args);
 DepthwiseKernel find_depthwise(int64_t width, int64_t stride);
 void blend(const BlendArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
+void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
 
 template <typename T>
 T* row_of(Rows<T> rows, int64_t row) {

@@ -159,6 +159,8 @@ struct BlendArgs {
 /// Moves the bits of four-byte elements. The rows and columns are the output's.
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
+struct SmallIntegerTable;
+
 struct Kernels {
   const char* name;
   Tiles tiles;
@@ -166,6 +168,7 @@ struct Kernels {
   const BinaryKernels& binary;
   const CastKernels& cast;
   const ReduceKernels& reduce;
+  const SmallIntegerTable& small_integers;
   FinishKernel finish;
   void (*gemm)(const GemmArgs&);
   DepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);  ///< Null if there is none; 1 and 1 always has one.

@@ -10,6 +10,7 @@ constinit const Kernels kKernels{
     .binary = kBinary,
     .cast = kCast,
     .reduce = kReduce,
+    .small_integers = kSmallIntegers,
     .finish = finish,
     .gemm = gemm,
     .find_depthwise = find_depthwise,

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "backends/cpu/kernels/small_integers.h"
 #include "backends/cpu/workloads/loop_workload.h"
 #include "backends/cpu/workloads/scalar_loops.h"
 #include "core/errors.h"
@@ -215,6 +216,18 @@ bool moves_innermost_axis(const Shape& input, const PermutationVector& order) {
   return false;
 }
 
+template <typename T>
+BlockFunction on_blocks(void (*transpose)(int64_t, int64_t, Rows<const T>, Rows<T>)) {
+  return [transpose](const Block& block) {
+    const Rows<const T> source = block.input<T>(0);
+    if (source.stride == 1 && block.columns.strides[0] == 1) {
+      transpose(block.rows.extent, block.columns.extent, {source.data, block.step(0)}, block.output<T>());
+    } else {
+      copy_loop(block, sizeof(T));  // A single channel with gaps has no neighbouring elements.
+    }
+  };
+}
+
 }  // namespace
 
 Answer offer(const Request&, const CopyDescriptor& copy) {
@@ -229,17 +242,13 @@ Answer offer(const Request& request, const ReshapeDescriptor& reshape) {
 
 Answer offer(const Request& request, const TransposeDescriptor& transpose) {
   const TensorInfo& input = request.input();
-  if (size_of(input.type) != sizeof(float) || !moves_innermost_axis(input.shape, transpose.dim_mappings)) {
+  const size_t size = size_of(input.type);
+  if ((size != 1 && size != sizeof(float)) || !moves_innermost_axis(input.shape, transpose.dim_mappings)) {
     return offer_copies(transpose);
   }
-  const BlockFunction function = [kernel = request.kernels().transpose](const Block& block) {
-    const Rows<const float> source = block.input<float>(0);
-    if (source.stride == 1 && block.columns.strides[0] == 1) {
-      kernel(block.rows.extent, block.columns.extent, {source.data, block.step(0)}, block.output<float>());
-    } else {
-      copy_loop(block);  // A single channel with gaps has no neighbouring elements.
-    }
-  };
+  const Kernels& kernels = request.kernels();
+  const BlockFunction function =
+      size == 1 ? on_blocks(kernels.small_integers.transpose_bytes) : on_blocks(kernels.transpose);
   return with_gaps(offer_of<LoopWorkload<TransposeQueueDescriptor>>("tiles", transpose, function));
 }
 

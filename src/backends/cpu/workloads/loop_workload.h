@@ -11,6 +11,9 @@ StridedLoop loop_over(const QueueDescriptor& queue);
 /// Reads the input in the output's order.
 StridedLoop loop_over(const TransposeQueueDescriptor& queue);
 
+/// Leaves out the table, whose origin each block still has.
+StridedLoop loop_over(const LookupQueueDescriptor& queue);
+
 PerOperand<const void*> origins_of(const QueueDescriptor& queue);
 
 /// An operation that is a function of blocks.

@@ -35,6 +35,9 @@ Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary);
 Answer offer(const Request& request, const ComparisonDescriptor& comparison);
 Answer offer(const Request& request, const SelectDescriptor& select);
 Answer offer(const Request& request, const CastDescriptor& cast);
+Answer offer(const Request& request, const QuantizeDescriptor& quantize);
+Answer offer(const Request& request, const DequantizeDescriptor& dequantize);
+Answer offer(const Request& request, const LookupDescriptor& lookup);
 Answer offer(const Request& request, const CopyDescriptor& copy);
 Answer offer(const Request& request, const ReshapeDescriptor& reshape);
 Answer offer(const Request& request, const TransposeDescriptor& transpose);
@@ -55,6 +58,13 @@ Answer offer(const Request& request, const ReduceDescriptor& reduce);
 Answer offer(const Request& request, const ArgReduceDescriptor& reduce);
 Answer offer(const Request& request, const SoftmaxDescriptor& softmax);
 Answer offer(const Request& request, const NormalizeDescriptor& normalize);
+
+// For descriptors with integer arithmetic, which `offer` never sees.
+Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary);
+Answer offer_quantized(const Request& request, const PoolingDescriptor& pooling);
+Answer offer_quantized(const Request& request, const ResizeDescriptor& resize);
+Answer offer_quantized(const Request& request, const ReduceDescriptor& reduce);
+Answer offer_quantized(const Request& request, const SoftmaxDescriptor& softmax);
 
 /// An offer to build `Workload(queue descriptor, arguments...)`. The arguments are copied.
 template <typename Workload, typename... Arguments>

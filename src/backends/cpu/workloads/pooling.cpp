@@ -1,9 +1,12 @@
 #include <array>
+#include <functional>
 #include <limits>
 #include <vector>
 
+#include "backends/cpu/workloads/integer_kernels.h"
 #include "backends/cpu/workloads/reduction.h"
 #include "graph/axes.h"
+#include "graph/requantize.h"
 #include "graph/window.h"
 
 namespace tercel::cpu {
@@ -35,10 +38,16 @@ std::vector<Reach> reaches_along(const WindowAxis& axis, int64_t extent, int64_t
   return reaches;
 }
 
+/// Pools a run of windows that are alike, given an average's divisor.
+using WindowFunction = std::function<void(const Boxes& windows, double counted)>;
+
 class Pooling final : public BaseWorkload<PoolingQueueDescriptor> {
  public:
-  Pooling(Queue queue, const WindowGeometry& geometry, const Fold& fold)
-      : BaseWorkload(std::move(queue)), geometry_(geometry), fold_(fold) {
+  Pooling(Queue queue, const WindowGeometry& geometry, WindowFunction function)
+      : BaseWorkload(std::move(queue)),
+        geometry_(geometry),
+        function_(std::move(function)),
+        element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {
     for (size_t axis = 0; axis < reaches_.size(); ++axis) {
       reaches_[axis] = reaches_along(geometry.axes[axis], geometry.input[axis], geometry.output[axis],
                                      data_.parameters.count_padding);
@@ -46,20 +55,23 @@ class Pooling final : public BaseWorkload<PoolingQueueDescriptor> {
   }
 
   void execute(IScheduler& scheduler) override {
-    const Rows<const float> input = read_rows(data_.inputs.front());
-    const Rows<float> output = write_rows(data_.outputs.front());
+    const ITensorHandle& x = *data_.inputs.front();
+    ITensorHandle& y = *data_.outputs.front();
+    const Rows<const std::byte> input{static_cast<const std::byte*>(x.map()), x.row_stride()};
+    const Rows<std::byte> output{static_cast<std::byte*>(y.map_for_writing()), y.row_stride()};
     const int64_t lines = geometry_.batch * geometry_.output[0] * geometry_.output[1];
     const int64_t line_elements = geometry_.output[2] * geometry_.input_channels;
     const int64_t taps = std::min(geometry_.taps(), kElementsPerTask);
     for_each_range(scheduler, lines, line_elements * taps, [&](int64_t first, int64_t end, int) {
       for (int64_t line = first; line < end; ++line) {
-        pool_line(line, input, rows_from(output, line * geometry_.output[2]));
+        pool_line(line, input, output);
       }
     });
   }
 
  private:
-  void pool_line(int64_t line, Rows<const float> input, Rows<float> output) const {
+  /// The strides count elements.
+  void pool_line(int64_t line, Rows<const std::byte> input, Rows<std::byte> output) const {
     const std::array<int64_t, 3>& extents = geometry_.input;
     const std::array<WindowAxis, 3>& axes = geometry_.axes;
     const int64_t plane = line / geometry_.output[1];
@@ -69,26 +81,50 @@ class Pooling final : public BaseWorkload<PoolingQueueDescriptor> {
 
     for (int64_t x = 0; x < geometry_.output[2]; x += reaches_[2][x].alike) {
       const Reach& width = reaches_[2][x];
-      const bool is_empty = depth.taps * height.taps * width.taps == 0;
-      const int64_t counted = std::max<int64_t>(depth.counted * height.counted * width.counted, 1);
-      fold_.values.pixels({
-          .rows = width.alike,
-          .channels = geometry_.input_channels,
-          .input = {rows_from(input, input_line * extents[2] + width.first).data, axes[2].stride * input.stride},
-          .extents = {depth.taps, height.taps, width.taps},
-          .strides = {axes[0].dilation * extents[1] * extents[2] * input.stride,
-                      axes[1].dilation * extents[2] * input.stride, axes[2].dilation * input.stride},
-          .output = rows_from(output, x),
-          .initial = is_empty ? std::max(fold_.identity, std::numeric_limits<float>::lowest()) : fold_.identity,
-          .divisor = fold_.averages ? static_cast<float>(counted) : 1,
-      });
+      const int64_t pixel = input_line * extents[2] + width.first;
+      const double counted =
+          static_cast<double>(depth.counted) * static_cast<double>(height.counted) * static_cast<double>(width.counted);
+      function_(
+          {
+              .rows = width.alike,
+              .channels = geometry_.input_channels,
+              .input = {input.data + pixel * input.stride * element_size_, axes[2].stride * input.stride},
+              .extents = {depth.taps, height.taps, width.taps},
+              .strides = {axes[0].dilation * extents[1] * extents[2] * input.stride,
+                          axes[1].dilation * extents[2] * input.stride, axes[2].dilation * input.stride},
+              .output = {output.data + (line * geometry_.output[2] + x) * output.stride * element_size_, output.stride},
+          },
+          std::max(counted, 1.0));
     }
   }
 
   WindowGeometry geometry_;
-  Fold fold_;
+  WindowFunction function_;
+  int64_t element_size_;
   std::array<std::vector<Reach>, 3> reaches_;
 };
+
+WindowFunction on_floats(const Fold& fold) {
+  return [fold](const Boxes& windows, double counted) {
+    const auto& [depth, height, width] = windows.extents;
+    fold.values.pixels({
+        .rows = windows.rows,
+        .channels = windows.channels,
+        .input = {static_cast<const float*>(windows.input.data), windows.input.stride},
+        .extents = {depth, height, width},
+        .strides = {windows.strides[0], windows.strides[1], windows.strides[2]},
+        .output = {static_cast<float*>(windows.output.data), windows.output.stride},
+        .initial =
+            depth * height * width == 0 ? std::max(fold.identity, std::numeric_limits<float>::lowest()) : fold.identity,
+        .divisor = fold.averages ? static_cast<float>(counted) : 1,
+    });
+  };
+}
+
+Offer offer_windows(const Request& request, const PoolingDescriptor& pooling, const WindowFunction& function) {
+  const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
+  return with_gaps(offer_of<Pooling>("window", pooling, geometry, function));
+}
 
 bool is_global(const WindowGeometry& geometry) {
   for (size_t index = 0; index < geometry.axes.size(); ++index) {
@@ -106,15 +142,30 @@ Answer offer(const Request& request, const PoolingDescriptor& pooling) {
   if (pooling.operation == PoolingOperation::ArgMax) {
     return Refusal{"it has no kernel for the positions of a pooling's maxima"};
   }
+  if (is_quantized_type(request.input().type)) {
+    const auto kernel = integer_kernels(request.kernels(), request.input().type).max;
+    return offer_windows(request, pooling, [kernel](const Boxes& windows, double) { kernel(windows); });
+  }
   if (request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
   const auto operation = pooling.operation == PoolingOperation::Max ? ReduceOperation::Max : ReduceOperation::Mean;
-  const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
-  if (is_global(geometry)) {
+  if (is_global(WindowGeometry(pooling.window, request.input().shape, request.output().shape))) {
     return offer_reduction(request, pooling, operation, axis_range(1, request.input().rank() - 1));
   }
-  return with_gaps(offer_of<Pooling>("window", pooling, geometry, fold_of(request.kernels(), operation)));
+  return offer_windows(request, pooling, on_floats(fold_of(request.kernels(), operation)));
+}
+
+Answer offer_quantized(const Request& request, const PoolingDescriptor& pooling) {
+  const TensorInfo& input = request.input();
+  const WindowGeometry geometry(pooling.window, input.shape, request.output().shape);
+  const BoxSumKernel kernel =
+      integer_kernels(request.kernels(), input.type, std::min(geometry.taps(), geometry.input_pixels())).sum;
+  return offer_windows(
+      request, pooling,
+      [kernel, arithmetic = *integer_arithmetic(request.node.descriptor)](const Boxes& windows, double counted) {
+        kernel(windows, arithmetic.input_zero_points[0], rescale_of(arithmetic, counted));
+      });
 }
 
 }  // namespace tercel::cpu

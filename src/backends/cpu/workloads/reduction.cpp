@@ -205,6 +205,12 @@ Answer offer(const Request& request, const ArgReduceDescriptor& reduce) {
   switch (request.input().type) {
     case DataType::Float32:
       return offer_of<ArgReduction<float>>("scalar", reduce);
+    case DataType::Int8:
+      return offer_of<ArgReduction<int8_t>>("scalar", reduce);
+    case DataType::Int16:
+      return offer_of<ArgReduction<int16_t>>("scalar", reduce);
+    case DataType::UInt16:
+      return offer_of<ArgReduction<uint16_t>>("scalar", reduce);
     case DataType::UInt8:
       return offer_of<ArgReduction<uint8_t>>("scalar", reduce);
     case DataType::Int32:

@@ -290,8 +290,12 @@ IntegerFold integer_fold(ReduceOperation operation, DataType type) {
   });
 }
 
-void copy_loop(const Block& block) {
-  run_block<Element<4>, Element<4>>(block, std::identity{}, std::index_sequence<0>{});
+void copy_loop(const Block& block, size_t element_size) {
+  if (element_size == 1) {
+    run_block<Element<1>, Element<1>>(block, std::identity{}, std::index_sequence<0>{});
+  } else {
+    run_block<Element<4>, Element<4>>(block, std::identity{}, std::index_sequence<0>{});
+  }
 }
 
 }  // namespace tercel::cpu

@@ -27,7 +27,7 @@ struct IntegerFold {
 
 IntegerFold integer_fold(ReduceOperation operation, DataType type);
 
-/// Copies four-byte elements at any strides.
-void copy_loop(const Block& block);
+/// Copies one- or four-byte elements at any strides.
+void copy_loop(const Block& block, size_t element_size);
 
 }  // namespace tercel::cpu

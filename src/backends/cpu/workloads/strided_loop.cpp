@@ -125,6 +125,11 @@ StridedLoop loop_over(const TransposeQueueDescriptor& queue) {
   return {queue.outputs.front()->shape(), operands, StridedLoop::Order::Transposing};
 }
 
+StridedLoop loop_over(const LookupQueueDescriptor& queue) {
+  return {queue.outputs.front()->shape(),
+          std::array{queue.outputs.front()->strides(), queue.inputs.front()->strides()}};
+}
+
 PerOperand<const void*> origins_of(const QueueDescriptor& queue) {
   PerOperand<const void*> origins{queue.outputs.front()->map_for_writing()};
   std::transform(queue.inputs.begin(), queue.inputs.end(), origins.begin() + 1, std::mem_fn(&ITensorHandle::map));

@@ -47,6 +47,14 @@ struct Block {
            (offsets[operand] + row * rows.strides[operand]) * element_size;
   }
 
+  Rows<const void> untyped_input(size_t index, size_t element_size) const {
+    return {row_bytes(index + 1, 0, element_size), rows.strides[index + 1]};
+  }
+
+  Rows<void> untyped_output(size_t element_size) const {
+    return {const_cast<std::byte*>(row_bytes(0, 0, element_size)), rows.strides[0]};
+  }
+
   /// From one column of an input to the next.
   int64_t step(size_t index) const { return columns.strides[index + 1]; }
 };

@@ -1,0 +1,113 @@
+#pragma once
+
+// The kernels on 8- and 16-bit integers, other than the layers. The rules in kernels.h hold here too.
+
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace tercel::cpu {
+
+/// Takes a sum to the output, as a Requantizer with this multiplier does.
+struct Rescale {
+  double multiplier;
+  OutputRange range;
+};
+
+/// Between floats and integers, in either direction.
+struct ConversionArgs {
+  int64_t rows;
+  int64_t columns;
+  Rows<const void> input;
+  Rows<void> output;
+  Rows<const float> scales;
+  Rows<const int32_t> zero_points;
+  bool per_column;  ///< Otherwise a row has one scale and one zero point.
+};
+using ConversionKernel = void (*)(const ConversionArgs&);
+
+struct IntegerOperand {
+  Rows<const void> values;
+  int32_t zero_point;
+  float multiplier;  ///< In a sum. A product uses the one in `rescale`.
+};
+
+/// The output may be an operand that is not repeated.
+struct IntegerBinaryArgs {
+  int64_t rows;
+  int64_t columns;
+  IntegerOperand a;
+  IntegerOperand b;
+  bool repeats_b;  ///< It has one value for a whole row.
+  Rows<void> output;
+  Rescale rescale;
+};
+using IntegerBinaryKernel = void (*)(const IntegerBinaryArgs&);
+
+/// Each row of the output comes from a box of input pixels.
+struct Boxes {
+  int64_t rows;
+  int64_t channels;
+  Rows<const void> input;  ///< The first pixel of each box.
+  int64_t extents[3];
+  int64_t strides[3];
+  Rows<void> output;
+};
+using BoxSumKernel = void (*)(const Boxes&, int32_t zero_point, const Rescale&);
+
+/// The first step of a linear resize: the weighted sum of two runs, each less the zero point. Sums are int32 for 8-bit
+/// integers, and int64 for 16-bit ones.
+struct LineBlendArgs {
+  int64_t count;
+  const void* lines[2];
+  int32_t weights[2];
+  int32_t zero_point;
+  void* sums;
+};
+
+/// The second step: each row of the output is the weighted sum of two runs of those sums.
+struct PixelBlendArgs {
+  int64_t rows;
+  int64_t columns;
+  const void* sums;        ///< Followed by kBlendPadding bytes that may be read.
+  const int64_t* offsets;  ///< [rows, 2]
+  const float* weights;    ///< [rows, 2], whole numbers.
+  Rows<void> output;
+  Rescale rescale;
+};
+constexpr int64_t kBlendPadding = 64;
+
+/// Along `count` elements that are `stride` apart. The output may be the input.
+struct IntegerSoftmaxArgs {
+  int64_t count;
+  int64_t stride;
+  const void* input;
+  void* output;
+  const int32_t* table;
+  float multiplier;
+  OutputRange range;
+};
+
+/// For inputs of one type, or outputs in the case of `quantize`.
+struct SmallIntegerKernels {
+  ConversionKernel quantize;
+  ConversionKernel dequantize;
+  IntegerBinaryKernel add;
+  void (*max)(const Boxes&);
+  void (*softmax)(const IntegerSoftmaxArgs&);
+
+  // These requantize int32 sums, so a set has them only for 8-bit integers.
+  IntegerBinaryKernel multiply;
+  BoxSumKernel sum;
+  void (*blend_lines)(const LineBlendArgs&);
+  void (*blend_pixels)(const PixelBlendArgs&);
+};
+
+struct SmallIntegerTable {
+  SmallIntegerKernels int8, uint8, int16, uint16;
+
+  /// The rows and columns are the output's.
+  void (*transpose_bytes)(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
+};
+
+}  // namespace tercel::cpu
