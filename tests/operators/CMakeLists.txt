@@ -8,6 +8,8 @@ target_sources(tercel_tests PRIVATE
   reference_elementwise_test.cpp
   reference_layers_test.cpp
   reference_movement_test.cpp
+  reference_quantized_test.cpp
+  small_integer_cases.cpp
   test_tensors.cpp
   workload_runner.cpp)
 target_link_libraries(tercel_tests PRIVATE tercel_emulated_kernels)

@@ -83,6 +83,12 @@ void add_binary_cases(CaseList& list);
 void add_comparison_cases(CaseList& list);
 void add_cast_cases(CaseList& list);
 
+void add_quantization_cases(CaseList& list);
+void add_quantized_binary_cases(CaseList& list);
+void add_integer_pooling_cases(CaseList& list);
+void add_integer_reduction_cases(CaseList& list);
+void add_integer_sampling_cases(CaseList& list);
+
 void add_convolution_cases(CaseList& list);
 void add_depthwise_cases(CaseList& list);
 void add_transpose_convolution_cases(CaseList& list);
