@@ -1,5 +1,6 @@
 target_sources(tercel_objects PRIVATE
   axes.cpp
+  box_suppression.cpp
   builder.cpp
   builder_operations.cpp
   constant.cpp

@@ -385,8 +385,7 @@ void add_sampling_cases(CaseList& list) {
              {list.random({2, 7, 9, 5}), list.random({6, 4}, -3, 12), int64s({6}, {1, 0})}, kSum)
         .required = false;
     list.add("", NonMaxSuppressionDescriptor{.max_per_class = 9, .centre_boxes = variant},
-             {list.random({2, 30, 4}, 0, 1), list.random({2, 3, 30}), floats({}, {0.2}), floats({}, {0.3})})
-        .required = false;
+             {list.random({2, 30, 4}, 0, 1), list.random({2, 3, 30}), floats({}, {0.2}), floats({}, {0.3})});
   }
 }
 

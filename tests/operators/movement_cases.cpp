@@ -120,8 +120,7 @@ void add_indexing_cases(CaseList& list) {
       picked[axis] = 6;
       list.add(label, GatherElementsDescriptor{.axis = axis}, {x, list.indices(picked, extent)});
       list.add(label, ScatterElementsDescriptor{.axis = axis},
-               {x, list.indices(picked, extent), list.random_of(type, picked)})
-          .required = false;
+               {x, list.indices(picked, extent), list.random_of(type, picked)});
       list.add("", GatherNdDescriptor{}, {x, list.indices({2, 3, static_cast<int64_t>(axis) + 1}, 4)});
     }
     list.add("batched", GatherDescriptor{.axis = 1, .batch_dims = 1}, {x, list.indices({4, 3}, 5)});
@@ -145,11 +144,27 @@ void add_indexing_cases(CaseList& list) {
   list.add("empty", GatherDescriptor{}, {list.random({0, 3}), int64s({1}, {0})}).fails = true;
 
   for (const ScatterOperation operation : enumerators(ScatterOperation::Replace, ScatterOperation::Min)) {
+    for (const DataType type : {DataType::Float32, DataType::Int32, DataType::Int64}) {
+      const auto values = [&](const Shape& shape) { return list.random(shape, -2e9, 2e9, type); };
+      list.add(label_of(operation), ScatterNdDescriptor{.operation = operation},
+               {values({4, 5, 7}), list.indices({9, 2}, 4), values({9, 7})});
+      list.add(label_of(operation), ScatterElementsDescriptor{.axis = 1, .operation = operation},
+               {values({4, 5, 7}), list.indices({3, 6, 5}, 5), values({3, 6, 5})});
+    }
     list.add(label_of(operation), ScatterNdDescriptor{.operation = operation},
-             {list.random({4, 5, 7}), list.indices({9, 2}, 4), list.random({9, 7})})
-        .required = false;
+             {floats({4}, {1, kNan}), int64s({4, 1}, {0, 1, 2, 2}), floats({4}, {kNan, 2, 3, 0})});
   }
-  list.add("", NonZeroDescriptor{}, {list.random_of(DataType::Bool, {3, 5, 7})}).required = false;
+  list.add("no updates", ScatterNdDescriptor{}, {counting({3, 2}), int64s({0, 1}, {0}), counting({0, 2})});
+  list.add("out of range", ScatterNdDescriptor{}, {counting({3}), int64s({1, 1}, {3}), counting({1})}).fails = true;
+  list.add("out of range", ScatterElementsDescriptor{}, {counting({3}), int64s({1}, {-4}), counting({1})}).fails = true;
+
+  list.add("", NonZeroDescriptor{}, {list.random_of(DataType::Bool, {3, 5, 7})});
+  for (const DataType type : {DataType::UInt8, DataType::Int16, DataType::Float32, DataType::Float64}) {
+    list.add("", NonZeroDescriptor{}, {tensor(type, {3, 7}, {0, -0.0, 128, kNan, 1})});
+    list.add("", NonZeroDescriptor{}, {tensor(type, {}, {1})});
+  }
+  list.add("", NonZeroDescriptor{}, {int64s({2}, {INT64_MIN, 0})});
+  list.add("", NonZeroDescriptor{}, {counting({0, 2})});
 }
 
 }  // namespace tercel::operator_tests

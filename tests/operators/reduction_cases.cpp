@@ -92,7 +92,15 @@ void add_reduction_cases(CaseList& list) {
 
   const Tensor ties = list.random({3, 19, 5}, -9, 9, DataType::Int8).cast(DataType::Float32);
   for (const bool variant : {false, true}) {
-    list.add("", TopKDescriptor{.axis = 1, .k = 7, .largest = variant}, {ties}).required = false;
+    for (const int64_t k : {1, 7, 19}) {
+      const TopKDescriptor top{.axis = 1, .k = k, .largest = variant};
+      for (const DataType type : {DataType::Float32, DataType::Int8, DataType::Int64}) {
+        list.add(text("k {}", k), top, {ties.cast(type)});
+      }
+      list.add(text("k {}", k), top, {floats({2, 19}, {0, kNan, -0.0, -kInfinity, 2, -kNan, kInfinity, -3})});
+      list.add(text("k {}", k), top, {int64s({1, 19}, {INT64_MIN, INT64_MAX, INT64_MIN})});
+    }
+    list.add("many tasks", TopKDescriptor{.axis = 1, .k = 30, .largest = variant}, {list.random({20, 1000})});
     list.add("", CumulativeDescriptor{.axis = 1, .exclusive = variant, .reverse = variant}, {ties}).required = false;
   }
 }

@@ -17,6 +17,7 @@ target_sources(tercel_objects PRIVATE
   workloads/reduction.cpp
   workloads/resize.cpp
   workloads/scalar_loops.cpp
+  workloads/selection.cpp
   workloads/strided_loop.cpp
   workloads/transposed_convolution.cpp
   workloads/weighted_layer.cpp

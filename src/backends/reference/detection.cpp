@@ -8,6 +8,7 @@
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/working_type.h"
 #include "core/errors.h"
+#include "graph/box_suppression.h"
 
 namespace tercel::reference {
 namespace {
@@ -76,31 +77,6 @@ double pool_bin(const Bin& rows, const Bin& columns, bool take_max, const PixelA
   return take_max ? largest : sum / static_cast<double>(std::max<int64_t>(count, 1));
 }
 
-struct Box {
-  Box(const float* values, bool centred) {
-    for (size_t axis = 0; axis < 2; ++axis) {
-      const float a = values[axis];
-      const float b = values[axis + 2];
-      low[axis] = centred ? a - b / 2 : std::min(a, b);
-      high[axis] = centred ? a + b / 2 : std::max(a, b);
-    }
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  std::array<float, 2> low{};
-  std::array<float, 2> high{};
-};
-
-/// In float32, as the detectors' own code has it, so that the same boxes fall on either side of a threshold.
-float intersection_over_union(const Box& a, const Box& b) {
-  float intersection = 1;
-  for (size_t axis = 0; axis < 2; ++axis) {
-    intersection *= std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]), 0.0F);
-  }
-  return intersection > 0 ? intersection / (a.area() + b.area() - intersection) : 0;
-}
-
 }  // namespace
 
 void compute(const RoiAlignQueueDescriptor& queue) {
@@ -136,46 +112,8 @@ void compute(const RoiAlignQueueDescriptor& queue) {
 }
 
 void compute(const NonMaxSuppressionQueueDescriptor& queue) {
-  const Shape& shape = queue.inputs[1]->shape();
-  const int64_t classes = shape[1];
-  const int64_t box_count = shape[2];
-  const float iou_threshold = *queue.inputs[2]->data<float>();
-  const ITensorHandle* given_threshold = queue.optional_input(3);
-  const float* score_threshold = given_threshold != nullptr ? given_threshold->data<float>() : nullptr;
-  auto* rows = queue.outputs[0]->mutable_data<int64_t>();
-  const int64_t capacity = queue.outputs[0]->shape()[0];
-  std::fill_n(rows, 3 * capacity, 0);
-
-  int64_t found = 0;
-  std::vector<int64_t> candidates;
-  std::vector<Box> kept;
-  for (int64_t list = 0; list < shape[0] * classes && capacity > 0; ++list) {
-    const float* boxes = queue.inputs[0]->data<float>() + list / classes * box_count * 4;
-    const float* scores = queue.inputs[1]->data<float>() + list * box_count;
-    candidates.clear();
-    for (int64_t box = 0; box < box_count; ++box) {
-      if (score_threshold == nullptr || scores[box] > *score_threshold) {
-        candidates.push_back(box);
-      }
-    }
-
-    // A heap, since a class is usually full long before its candidates run out.
-    const auto comes_later = [&](int64_t i, int64_t j) {
-      return i > j ? !is_above(scores[i], scores[j]) : is_above(scores[j], scores[i]);
-    };
-    std::make_heap(candidates.begin(), candidates.end(), comes_later);
-    kept.clear();
-    for (; !candidates.empty() && std::ssize(kept) < queue.parameters.max_per_class; candidates.pop_back()) {
-      std::pop_heap(candidates.begin(), candidates.end(), comes_later);
-      const Box box(boxes + 4 * candidates.back(), queue.parameters.centre_boxes);
-      const auto suppresses = [&](const Box& other) { return intersection_over_union(box, other) > iou_threshold; };
-      if (std::ranges::none_of(kept, suppresses)) {
-        kept.push_back(box);
-        std::ranges::copy(std::array{list / classes, list % classes, candidates.back()}, rows + 3 * found++);
-      }
-    }
-  }
-  *queue.outputs[1]->mutable_data<int64_t>() = found;
+  std::vector<int64_t> scratch(suppression_scratch_bytes(queue.inputs[1]->shape().back()) / sizeof(int64_t));
+  suppress_boxes(queue, scratch.data());
 }
 
 }  // namespace tercel::reference
