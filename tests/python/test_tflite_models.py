@@ -12,7 +12,6 @@ from tflite_writer import (
     f32,
     floats,
     i32,
-    integers,
     pool_options,
     run_litert,
     sessions,
