@@ -42,6 +42,16 @@ TEST(CpuBackend, ChoosesTheMostSpecificConvolutionMethod) {
   EXPECT_EQ(method_for(convolution(5, 8, 3, 2)), "indirect_gemm");
 }
 
+// Too large to be a case for every backend and arrangement.
+TEST(CpuBackend, AveragesMoreBytesThanAnInt32CanSum) {
+  Tensor x(DataType::UInt8, {9'000'000});
+  std::ranges::fill(x.mutable_values<uint8_t>(), 255);
+  const IntegerArithmetic arithmetic{.multipliers = {0.2}, .output_type = DataType::UInt8, .output_max = 255};
+  const OperatorCase mean{.descriptor = ReduceDescriptor{{}, ReduceOperation::Mean, 1, arithmetic}, .inputs = {x}};
+  const Tensor y = run_offer(std::get<Offer>(ask(mean)), mean.inputs, {{DataType::UInt8, {1}}}, {}).front();
+  EXPECT_EQ(numbers_in(y), std::vector<double>{51});
+}
+
 TEST(CpuBackend, SaysWhyARequestedMethodWillNotDo) {
   EXPECT_THAT(refusal_of(convolution(5, 8, 3, 1), "pointwise"), HasSubstr("a kernel and a stride of 1"));
   EXPECT_THAT(refusal_of(convolution(5, 8, 3, 1), "magic"), AllOf(HasSubstr("'magic'"), HasSubstr("indirect_gemm")));

@@ -38,6 +38,25 @@ void fill_row(T* output, int64_t count, Compute compute) {
                   [&](int64_t at, auto lanes) { store_ints(output + done + at, compute(done + at, lanes), lanes); });
 }
 
+/// Stores `finish(value(index))` at any stride. Values pass through a buffer, since filling a vector by lanes is slow.
+template <typename T, typename Value, typename Finish>
+void fill_from_scalars(T* output, int64_t stride, int64_t count, Value value, Finish finish) {
+  constexpr int64_t kChunk = 128;
+  int32_t values[kChunk];
+  T results[kChunk];
+  for (int64_t first = 0; first < count; first += kChunk) {
+    const int64_t size = smaller(kChunk, count - first);
+    for (int64_t at = 0; at < size; ++at) {
+      values[at] = value(first + at);
+    }
+    fill_row(stride == 1 ? output + first : results, size,
+             [&](int64_t at, auto lanes) { return finish(load_ints(values + at, lanes)); });
+    for (int64_t at = 0; at < size && stride != 1; ++at) {
+      output[(first + at) * stride] = results[at];
+    }
+  }
+}
+
 /// A Requantizer for 8-bit inputs.
 class Rescaler {
  public:
@@ -257,16 +276,11 @@ Ints weighted_sum(Ints a, Ints a_weight, Ints b, Ints b_weight) {
   const Rescaler rescale(args.rescale);
   const auto* sums = static_cast<const int32_t*>(args.sums);
   const auto weight = [weights = args.weights](int64_t tap) { return static_cast<int32_t>(weights[tap]); };
-  if (args.columns == 1 && args.output.stride == 1) {
-    return fill_row(output_row<uint8_t>(args.output, 0), args.rows, [&](int64_t at, auto) {
-      Ints blended{};
-      TERCEL_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const int64_t tap = 2 * smaller(at + lane, args.rows - 1);
-        blended[lane] = sums[args.offsets[tap]] * weight(tap) + sums[args.offsets[tap + 1]] * weight(tap + 1);
-      }
-      return rescale(blended);
-    });
+  if (args.columns == 1) {
+    const auto blended = [=, offsets = args.offsets](int64_t row) {
+      return sums[offsets[2 * row]] * weight(2 * row) + sums[offsets[2 * row + 1]] * weight(2 * row + 1);
+    };
+    return fill_from_scalars(output_row<uint8_t>(args.output, 0), args.output.stride, args.rows, blended, rescale);
   }
   for (int64_t row = 0; row < args.rows; ++row) {
     const int32_t* first = sums + args.offsets[2 * row];
@@ -297,21 +311,37 @@ template <typename T>
 
   const float multiplier = args.multiplier / static_cast<float>(sum);
   const OutputRounder round(args.range);
-  for (int64_t first = 0; first < count; first += kLanes) {
-    const int64_t lanes = smaller(kLanes, count - first);
-    Ints values{};
-    TERCEL_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) {
-      values[lane] = lane < lanes ? numerator(first + lane) : 0;
+  fill_from_scalars(output, stride, count, numerator, [=](Ints x) { return round(to_floats(x) * multiplier); });
+}
+
+/// A template, so that a layer that cannot shuffle bytes need not declare how.
+template <typename Vector>
+[[gnu::flatten]] void look_up_bytes(int64_t count, const uint8_t* input, const uint8_t* table, uint8_t* output) {
+  int64_t at = 0;
+  if constexpr (kShufflesBytes) {
+    using Bytes = int8_t __attribute__((vector_size(sizeof(Ints))));
+    constexpr int8_t kPart = 16;
+    constexpr int kHalf = 128;
+    for (; at + int64_t{sizeof(Bytes)} <= count; at += sizeof(Bytes)) {
+      Bytes x;
+      __builtin_memcpy(&x, input + at, sizeof(x));
+      // One shuffle reads a sixteenth of the table. Each half of the table is searched, and the top bit then chooses.
+      Bytes place = x & int8_t{kHalf - 1};
+      Vector low{};
+      Vector high{};
+#pragma GCC unroll 2
+      for (int first = 0; first < kHalf; first += kPart, place -= kPart) {
+        const auto picks = __builtin_bit_cast(Vector, place | (place >= kPart));
+        low |= shuffle_bytes(table + first, picks);
+        high |= shuffle_bytes(table + kHalf + first, picks);
+      }
+      x = x < 0 ? __builtin_bit_cast(Bytes, high) : __builtin_bit_cast(Bytes, low);
+      __builtin_memcpy(output + at, &x, sizeof(x));
     }
-    values = round(to_floats(values) * multiplier);
-    if (lanes == kLanes && stride == 1) {
-      store_ints(output + first, values);
-      continue;
-    }
-    for (int lane = 0; lane < lanes; ++lane) {
-      output[(first + lane) * stride] = static_cast<T>(values[lane]);
-    }
+  }
+#pragma GCC unroll 8
+  for (; at < count; ++at) {
+    output[at] = table[input[at]];
   }
 }
 
@@ -329,6 +359,7 @@ constinit const SmallIntegerTable kSmallIntegers{
     .uint8 = kByteKernels<uint8_t>,
     .int16 = kShortKernels<int16_t>,
     .uint16 = kShortKernels<uint16_t>,
+    .look_up_bytes = look_up_bytes<Ints>,
     .transpose_bytes = transpose_bytes,
 };
 

@@ -106,6 +106,9 @@ struct SmallIntegerKernels {
 struct SmallIntegerTable {
   SmallIntegerKernels int8, uint8, int16, uint16;
 
+  /// The table has 256 entries. The output may be the input.
+  void (*look_up_bytes)(int64_t count, const uint8_t* input, const uint8_t* table, uint8_t* output);
+
   /// The rows and columns are the output's.
   void (*transpose_bytes)(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
 };

@@ -100,6 +100,13 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
                    _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
 }
 
+constexpr bool kShufflesBytes = true;
+
+inline Ints shuffle_bytes(const uint8_t* table, Ints x) {
+  const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(table)));
+  return to_ints(_mm256_shuffle_epi8(entries, native(x)));
+}
+
 inline Ints round_to_ints(Vec x) {
   return to_ints(_mm256_cvtps_epi32(x));
 }

@@ -87,6 +87,14 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
   store_narrow(to + kLanes, y);
 }
 
+constexpr bool kShufflesBytes = true;
+
+inline Ints shuffle_bytes(const uint8_t* table, Ints x) {
+  const __m512i entries =
+      _mm512_maskz_broadcast_i32x4(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(table)));
+  return to_ints(_mm512_shuffle_epi8(entries, native(x)));
+}
+
 inline Ints round_to_ints(Vec x) {
   return to_ints(_mm512_maskz_cvtps_epi32(kAllLanes, x));
 }

@@ -95,6 +95,8 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
   store_narrow(to + kLanes, y);
 }
 
+constexpr bool kShufflesBytes = false;
+
 inline Ints round_to_ints(Vec x) {
   // Floats of this size are one apart, so the addition does the rounding.
   constexpr float kRounder = 0x1.8p23F;

@@ -13,6 +13,7 @@
 //   widen(from)            a vector of int8, uint8, int16 or uint16, as Ints
 //   store_narrow(to, x)    the low 8 or 16 bits of each lane
 //   store_narrow(to, x, y) the low 8 bits of two vectors, whose lanes must fit int16
+//   shuffle_bytes(table, x) each byte of x picks one of 16, or 0 if its top bit is set; only if kShufflesBytes
 //   round_to_ints(x)       ties to even; x must be within 2^22
 //   dot_pairs(sum, a, b)   adds to each lane the products of its two int16 in a and in b, wrapping
 //   dot_quads(sum, a, b)   the same for four uint8 in a and four int8 in b; on x86 the processor must have VNNI

@@ -90,16 +90,25 @@ void look_up(const Block& block) {
   for (int64_t row = 0; row < block.rows.extent; ++row) {
     const Index* input = rows_from(block.input<Index>(0), row).data;
     Entry* output = rows_from(block.output<Entry>(), row).data;
-#pragma GCC unroll 8
     for (int64_t column = 0; column < columns; ++column) {
       output[column] = table[input[column]];
     }
   }
 }
 
-template <typename Index>
-BlockFunction lookup_of(DataType entries) {
-  return size_of(entries) == 1 ? look_up<Index, uint8_t> : look_up<Index, uint16_t>;
+BlockFunction lookup_of(const Kernels& kernels, DataType indices, DataType entries) {
+  if (size_of(indices) > 1) {
+    return size_of(entries) == 1 ? look_up<uint16_t, uint8_t> : look_up<uint16_t, uint16_t>;
+  }
+  if (size_of(entries) > 1) {
+    return look_up<uint8_t, uint16_t>;
+  }
+  return [kernel = kernels.small_integers.look_up_bytes](const Block& block) {
+    for (int64_t row = 0; row < block.rows.extent; ++row) {
+      kernel(block.columns.extent, rows_from(block.input<uint8_t>(0), row).data,
+             static_cast<const uint8_t*>(block.origins[2]), rows_from(block.output<uint8_t>(), row).data);
+    }
+  };
 }
 
 }  // namespace
@@ -115,9 +124,7 @@ Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
 }
 
 Answer offer(const Request& request, const LookupDescriptor& lookup) {
-  const DataType entries = request.output().type;
-  const BlockFunction function =
-      size_of(request.input().type) == 1 ? lookup_of<uint8_t>(entries) : lookup_of<uint16_t>(entries);
+  const BlockFunction function = lookup_of(request.kernels(), request.input().type, request.output().type);
   Offer offer = with_gaps(offer_of<LoopWorkload<LookupQueueDescriptor>>("table", lookup, function), {0});
   offer.in_place_inputs = {0};
   return offer;
