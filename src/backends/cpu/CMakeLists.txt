@@ -9,6 +9,9 @@ target_sources(tercel_objects PRIVATE
   workloads/gemm_plan.cpp
   workloads/indirect_convolution.cpp
   workloads/integer_kernels.cpp
+  workloads/integer_layer.cpp
+  workloads/integer_product.cpp
+  workloads/integer_weights.cpp
   workloads/matrix_product.cpp
   workloads/normalization.cpp
   workloads/pooling.cpp
@@ -36,6 +39,8 @@ function(add_kernel_set library name tiles layer)
     kernels/depthwise.cpp
     kernels/elementwise.cpp
     kernels/gemm.cpp
+    kernels/integer_depthwise.cpp
+    kernels/integer_gemm.cpp
     kernels/reduce.cpp
     kernels/small_integers.cpp
     kernels/table.cpp

@@ -6,11 +6,11 @@ namespace emulated_avx2 {
 extern const Kernels kKernels;
 }
 namespace emulated_avx512 {
-extern const Kernels kKernels;
+extern const Kernels kKernels, kVnniKernels;
 }
 
 std::vector<const Kernels*> emulated_kernels() {
-  return {&emulated_avx2::kKernels, &emulated_avx512::kKernels};
+  return {&emulated_avx2::kKernels, &emulated_avx512::kKernels, &emulated_avx512::kVnniKernels};
 }
 
 }  // namespace tercel::cpu

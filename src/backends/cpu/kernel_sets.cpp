@@ -2,6 +2,10 @@
 
 #include <cstdlib>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include "backends/cpu/kernels/kernels.h"
 #include "core/errors.h"
 
@@ -11,11 +15,24 @@ namespace generic {
 extern const Kernels kKernels;
 }
 namespace avx2 {
-extern const Kernels kKernels;
+extern const Kernels kKernels, kVnniKernels;
 }
 namespace avx512 {
-extern const Kernels kKernels;
+extern const Kernels kKernels, kVnniKernels;
 }
+
+#ifdef __x86_64__
+namespace {
+
+// clang 14 cannot ask for it by name.
+bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & bit_AVXVNNI) != 0;
+}
+
+}  // namespace
+#endif
 
 std::string_view name_of(const Kernels& kernels) {
   return kernels.name;
@@ -27,9 +44,15 @@ std::vector<const Kernels*> available_kernels() {
   // F16C is older than both, and clang 14 cannot ask for it.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     sets.push_back(&avx2::kKernels);
+    if (has_avx_vnni()) {
+      sets.push_back(&avx2::kVnniKernels);
+    }
   }
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     sets.push_back(&avx512::kKernels);
+    if (__builtin_cpu_supports("avx512vnni")) {
+      sets.push_back(&avx512::kVnniKernels);
+    }
   }
 #endif
   return sets;

@@ -2,6 +2,7 @@
 
 // What each file of kernels gives to its set's table, and to the other files.
 
+#include "backends/cpu/kernels/integer_layers.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/simd.h"
 
@@ -12,11 +13,15 @@ extern const BinaryKernels kBinary;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
 extern const SmallIntegerTable kSmallIntegers;
+extern const IntegerLayerKernels kIntegerLayers;
+extern const IntegerLayerKernels kVnniIntegerLayers;
 extern const Kernels kKernels;
+extern const Kernels kVnniKernels;
 
 void finish(int64_t rows, int64_t columns, Rows<float> sums, const Ending& ending);
 void gemm(const GemmArgs& args);
 DepthwiseKernel find_depthwise(int64_t width, int64_t stride);
+IntegerDepthwiseKernel find_integer_depthwise(int64_t width, int64_t stride);
 void blend(const BlendArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);

@@ -86,11 +86,13 @@ using FinishKernel = void (*)(int64_t rows, int64_t columns, Rows<float> sums, c
 
 /// A layer's input as a table of pointers to pixels, so that kernels know nothing of strides, dilation or padding.
 /// Each segment, or row of the table, meets its own part of the weights.
-struct Segments {
+template <typename T>
+struct SegmentsOf {
   int64_t count;
-  Rows<const float* const> pixels;
+  Rows<const T* const> pixels;
   const int64_t* parts;  ///< For each segment, which part that is.
 };
+using Segments = SegmentsOf<float>;
 
 constexpr int64_t kMaxGemmRows = 96;
 
@@ -160,6 +162,7 @@ struct BlendArgs {
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
 struct SmallIntegerTable;
+struct IntegerLayerKernels;
 
 struct Kernels {
   const char* name;
@@ -169,6 +172,7 @@ struct Kernels {
   const CastKernels& cast;
   const ReduceKernels& reduce;
   const SmallIntegerTable& small_integers;
+  const IntegerLayerKernels& integer_layers;
   FinishKernel finish;
   void (*gemm)(const GemmArgs&);
   DepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);  ///< Null if there is none; 1 and 1 always has one.

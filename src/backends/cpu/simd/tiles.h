@@ -8,14 +8,16 @@ struct Tiles {
   int lanes;      ///< Floats in a vector.
   int gemm_rows;  ///< The matrix product's tile is this many rows by `gemm_vectors`.
   int gemm_vectors;
-  int depthwise_pixels;  ///< The depthwise tile is this many pixels by one vector.
+  int depthwise_pixels;        ///< The depthwise tile is this many pixels by one vector.
+  bool has_vnni_form = false;  ///< Some processors with these registers have `dot_quads` as one instruction.
 };
 
 // 6 x 2 sums, 2 weights and 1 broadcast fill 15 of the 16 registers; so do 8 sums and a row of 7 taps.
 constexpr Tiles kGenericTiles{.lanes = 4, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8};
-constexpr Tiles kAvx2Tiles{.lanes = 8, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8};
+constexpr Tiles kAvx2Tiles{.lanes = 8, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8, .has_vnni_form = true};
 
 // 6 x 4 sums, 4 weights and 1 broadcast fill 29 of the 32 registers.
-constexpr Tiles kAvx512Tiles{.lanes = 16, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8};
+constexpr Tiles kAvx512Tiles{
+    .lanes = 16, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8, .has_vnni_form = true};
 
 }  // namespace tercel::cpu

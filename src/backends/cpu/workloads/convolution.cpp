@@ -1,6 +1,7 @@
 #include <array>
 
 #include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/integer_product.h"
 #include "core/errors.h"
 
 namespace tercel::cpu {
@@ -26,20 +27,35 @@ bool has_wide_groups(const WindowGeometry& geometry, int64_t groups) {
   return groups >= 2 && groups <= 8 && std::min(geometry.input_channels, geometry.output_channels) >= 32 * groups;
 }
 
+/// The methods of a quantized layer are all one product, except where a depthwise kernel fits.
+Offer offer_integer(const Request& request, std::string_view method, const ConvolutionDescriptor& convolution,
+                    const WindowGeometry& geometry) {
+  if (method == kDepthwise && fits_integer_depthwise(request, geometry)) {
+    return offer_depthwise(request, convolution, geometry);
+  }
+  WeightMatrices matrices = convolution_matrices(geometry, convolution.groups);
+  for (int64_t tap = 0; tap < matrices.taps; ++tap) {
+    matrices.tap_offsets.push_back(tap * matrices.channels);
+  }
+  return offer_integer_product(request, method, convolution, std::move(matrices),
+                               {1, [part = ProductPart{with_longest_lines(geometry)}](int64_t) { return part; }});
+}
+
 }  // namespace
 
 Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
-  if (request.input().type != DataType::Float32) {
+  if (!convolution.quantized && request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
-  if (request.method.empty() && has_wide_groups(geometry, convolution.groups)) {
+  if (!convolution.quantized && request.method.empty() && has_wide_groups(geometry, convolution.groups)) {
     return Refusal{text("its {} groups are wide enough to run as separate convolutions", convolution.groups)};
   }
   for (const Method& method : kMethods) {
     const bool requested = request.method == method.name;
     if ((requested || request.method.empty()) && method.is_valid(geometry, convolution.groups)) {
-      return method.offer(request, convolution, geometry);
+      return convolution.quantized ? offer_integer(request, method.name, convolution, geometry)
+                                   : method.offer(request, convolution, geometry);
     }
     if (requested) {
       return Refusal{text("the method {} needs {}", quote(method.name), method.needs)};

@@ -20,6 +20,15 @@ inline bool is_pointwise(const WindowGeometry& geometry) {
   });
 }
 
+/// The same layer, with a pointwise one's pixels as one line, so that short lines leave no tiles half empty.
+inline WindowGeometry with_longest_lines(WindowGeometry geometry) {
+  if (is_pointwise(geometry)) {
+    geometry.input = geometry.output = {1, 1, geometry.batch * geometry.output_pixels()};
+    geometry.batch = 1;
+  }
+  return geometry;
+}
+
 inline bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
   return groups == geometry.input_channels && groups == geometry.output_channels;
 }
@@ -27,5 +36,8 @@ inline bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
 Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+
+/// Whether the quantized depthwise kernels take a layer that `is_depthwise`.
+bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry);
 
 }  // namespace tercel::cpu

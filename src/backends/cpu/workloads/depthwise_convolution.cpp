@@ -1,8 +1,11 @@
 #include <vector>
 
 #include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/integer_layer.h"
 #include "backends/cpu/workloads/weighted_layer.h"
 #include "backends/cpu/workloads/window_reader.h"
+#include "core/errors.h"
+#include "graph/requantize.h"
 
 namespace tercel::cpu {
 namespace {
@@ -10,106 +13,183 @@ namespace {
 // A longer line is cut into pieces, which keeps the table in the first-level cache.
 constexpr int64_t kMaxPieceTiles = 16;
 
-/// The same pixels as one line, so that short lines leave no tiles half empty.
-WindowGeometry as_one_line(WindowGeometry geometry) {
-  geometry.input = geometry.output = {1, 1, geometry.batch * geometry.output_pixels()};
-  geometry.batch = 1;
-  return geometry;
-}
-
-/// How lines of the output are cut and read. A kernel that slides takes a line of taps from each segment; where there
-/// is none for the window, each tap is a segment.
-struct DepthwisePlan {
-  DepthwisePlan(const Kernels& set, const WindowGeometry& layer)
-      : kernels(&set), geometry(is_pointwise(layer) ? as_one_line(layer) : layer) {
-    const WindowAxis& width = geometry.axes[2];
-    kernel = width.dilation == 1 ? set.find_depthwise(width.kernel, width.stride) : nullptr;
-    slides = kernel != nullptr;
-    if (!slides) {
-      kernel = set.find_depthwise(1, 1);
-    }
-    const int64_t tile = set.tiles.depthwise_pixels;
-    piece_pixels =
-        std::min(tile * std::min(items_per_task(tile * geometry.input_channels), kMaxPieceTiles), geometry.output[2]);
-    segments = slides ? geometry.taps() / width.kernel : geometry.taps();
-  }
-
-  /// Entries in a segment, for a piece of this many pixels.
-  int64_t entries(int64_t pixels) const {
-    const int64_t whole_tiles = round_up(pixels, kernels->tiles.depthwise_pixels);
-    return slides ? (whole_tiles - 1) * geometry.axes[2].stride + geometry.axes[2].kernel : whole_tiles;
-  }
-
-  const Kernels* kernels;
-  WindowGeometry geometry;
-  DepthwiseKernel kernel;
-  bool slides;
-  int64_t piece_pixels;
-  int64_t segments;
-};
-
-class DepthwiseConvolution final : public BaseWorkload<ConvolutionQueueDescriptor> {
+/// Cuts lines of the output into pieces, and reads their input. A kernel that slides takes a line of taps from each
+/// segment; where there is none for the window, each tap is a segment.
+template <typename Kernel>
+class DepthwisePlan {
  public:
-  DepthwiseConvolution(Queue queue, const DepthwisePlan& plan, ThreadScratch scratch)
-      : BaseWorkload(std::move(queue)), plan_(plan), scratch_(scratch), zeros_(plan.geometry.input_channels) {}
+  DepthwisePlan(const Kernels& kernels, Kernel (*find)(int64_t width, int64_t stride), const WindowGeometry& layer)
+      : kernels_(&kernels), geometry_(with_longest_lines(layer)) {
+    const WindowAxis& width = geometry_.axes[2];
+    slides_ = width.dilation == 1 && find(width.kernel, width.stride) != nullptr;
+    kernel_ = slides_ ? find(width.kernel, width.stride) : find(1, 1);
+    const int64_t tile = kernels.tiles.depthwise_pixels;
+    piece_pixels_ = std::min(tile * std::min(items_per_task(tile * channels()), kMaxPieceTiles), geometry_.output[2]);
+    segments_ = slides_ ? taps() / width.kernel : taps();
+  }
 
-  void execute(IScheduler& scheduler) override {
-    const WindowGeometry& geometry = plan_.geometry;
-    const WindowReader reader(geometry, read_rows(data_.inputs.front()), zeros_.data());
-    const float* weights = packed_weights(data_);
-    const Ending ending = ending_of(data_, data_.parameters.epilogue, *plan_.kernels);
-    const int64_t width = geometry.output[2];
-    const int64_t channels = geometry.input_channels;
-    const int64_t per_line = ceil_div(width, plan_.piece_pixels);
-    const int64_t pieces = geometry.batch * geometry.output[0] * geometry.output[1] * per_line;
+  const Kernels& kernels() const { return *kernels_; }
+  Kernel kernel() const { return kernel_; }
+  int64_t channels() const { return geometry_.input_channels; }
+  int64_t taps() const { return geometry_.taps(); }
+
+  ThreadScratch scratch() const {
+    return ThreadScratch(segments_ * (sizeof(int64_t) + entries(piece_pixels_) * sizeof(void*)));
+  }
+
+  /// Calls `work(first output pixel, count, segments)`.
+  template <typename T, typename Work>
+  void for_each_piece(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
+                      const Work& work) const {
+    const WindowReader reader(geometry_, input, padding);
+    const ThreadScratch tables = scratch();
+    const int64_t width = geometry_.output[2];
+    const int64_t per_line = ceil_div(width, piece_pixels_);
+    const int64_t pieces = geometry_.batch * geometry_.output[0] * geometry_.output[1] * per_line;
 
     // An output costs more than one element of a copy does.
-    for_each_range(scheduler, pieces, 2 * plan_.piece_pixels * channels, [&](int64_t first, int64_t end, int thread) {
+    for_each_range(scheduler, pieces, 2 * piece_pixels_ * channels(), [&](int64_t first, int64_t end, int thread) {
       for (int64_t piece = first; piece < end; ++piece) {
-        const int64_t x = piece % per_line * plan_.piece_pixels;
-        const PixelRun run{piece / per_line, x, std::min(plan_.piece_pixels, width - x), 0};
-        plan_.kernel({run.count, channels, read(reader, run, scratch_.of<int64_t>(data_, thread)), weights,
-                      geometry.taps(), ending_from(ending, run.line * width + x)});
+        const int64_t x = piece % per_line * piece_pixels_;
+        const PixelRun run{piece / per_line, x, std::min(piece_pixels_, width - x), 0};
+        work(run.line * width + x, run.count, read(reader, run, tables.of<int64_t>(queue, thread)));
       }
     });
   }
 
  private:
+  /// Entries in a segment, for a piece of this many pixels.
+  int64_t entries(int64_t pixels) const {
+    const int64_t whole_tiles = round_up(pixels, kernels_->tiles.depthwise_pixels);
+    return slides_ ? (whole_tiles - 1) * geometry_.axes[2].stride + geometry_.axes[2].kernel : whole_tiles;
+  }
+
   /// Leaves out the lines of the kernel that lie in the padding.
-  Segments read(const WindowReader& reader, const PixelRun& run, int64_t* parts) const {
-    const WindowAxis& width = plan_.geometry.axes[2];
-    const int64_t entries = plan_.entries(run.count);
-    const int64_t per_line = plan_.slides ? 1 : width.kernel;
-    auto* table = reinterpret_cast<const float**>(parts + plan_.segments);
+  template <typename T>
+  SegmentsOf<T> read(const WindowReader<T>& reader, const PixelRun& run, int64_t* parts) const {
+    const WindowAxis& width = geometry_.axes[2];
+    const int64_t length = entries(run.count);
+    const int64_t per_line = slides_ ? 1 : width.kernel;
+    auto* table = reinterpret_cast<const T**>(parts + segments_);
     int64_t count = 0;
-    reader.for_each_kernel_line(run.line, [&](int64_t index, const float* line) {
+    reader.for_each_kernel_line(run.line, [&](int64_t index, const T* line) {
       for (int64_t tap = 0; line != nullptr && tap < per_line; ++tap, ++count) {
-        reader.point(table + count * entries, entries, line, reader.input_x(run.x, tap),
-                     plan_.slides ? 1 : width.stride);
+        reader.point(table + count * length, length, line, reader.input_x(run.x, tap), slides_ ? 1 : width.stride);
         parts[count] = index * per_line + tap;
       }
     });
-    return {count, {table, entries}, parts};
+    return {count, {table, length}, parts};
   }
 
-  DepthwisePlan plan_;
-  ThreadScratch scratch_;
+  const Kernels* kernels_;
+  WindowGeometry geometry_;
+  Kernel kernel_;
+  bool slides_;
+  int64_t piece_pixels_;
+  int64_t segments_;
+};
+
+class DepthwiseConvolution final : public BaseWorkload<ConvolutionQueueDescriptor> {
+ public:
+  DepthwiseConvolution(Queue queue, const DepthwisePlan<DepthwiseKernel>& plan)
+      : BaseWorkload(std::move(queue)), plan_(plan), zeros_(plan.channels()) {}
+
+  void execute(IScheduler& scheduler) override {
+    const float* weights = packed_weights(data_);
+    const Ending ending = ending_of(data_, data_.parameters.epilogue, plan_.kernels());
+    plan_.for_each_piece(
+        scheduler, data_, read_rows(data_.inputs.front()), zeros_.data(),
+        [&](int64_t first, int64_t count, const Segments& input) {
+          plan_.kernel()({count, plan_.channels(), input, weights, plan_.taps(), ending_from(ending, first)});
+        });
+  }
+
+ private:
+  DepthwisePlan<DepthwiseKernel> plan_;
   std::vector<float> zeros_;
 };
 
+class IntegerDepthwiseConvolution final : public BaseWorkload<ConvolutionQueueDescriptor> {
+ public:
+  IntegerDepthwiseConvolution(Queue queue, const DepthwisePlan<IntegerDepthwiseKernel>& plan)
+      : BaseWorkload(std::move(queue)),
+        plan_(plan),
+        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels()),
+        lists_(*data_.parameters.quantized, plan.kernels().tiles, plan.channels()) {}
+
+  void execute(IScheduler& scheduler) override {
+    const float* weights = packed_weights(data_);
+    const IntegerEnding whole = lists_.update(data_);
+    plan_.for_each_piece(scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
+                         [&](int64_t first, int64_t count, const SegmentsOf<uint8_t>& input) {
+                           IntegerEnding ending = whole;
+                           ending.output = rows_from(whole.output, first);
+                           plan_.kernel()({count, plan_.channels(), input, static_cast<uint8_t>(flipped_.flip),
+                                           flipped_.zero_point, weights, plan_.taps(), ending});
+                         });
+  }
+
+ private:
+  DepthwisePlan<IntegerDepthwiseKernel> plan_;
+  FlippedInput flipped_;
+  EndingLists lists_;
+};
+
+/// As IntegerDepthwiseArgs describes.
+Packing integer_panels(const PanelLayout& layout, DataType type, const std::vector<int32_t>& zero_points) {
+  const auto pack = [=](const ITensorHandle& weights, std::byte* packed, IScheduler&) {
+    const auto* bytes = static_cast<const uint8_t*>(weights.map());
+    auto* next = reinterpret_cast<float*>(packed);
+    for (int64_t panel = 0; panel < layout.columns; panel += layout.lanes) {
+      const int64_t first = std::min(panel, layout.columns - layout.lanes);
+      for (int64_t tap = 0; tap < layout.depth; ++tap) {
+        for (int64_t channel = first; channel < first + layout.lanes; ++channel) {
+          const uint8_t byte = bytes[channel * layout.depth + tap];
+          const int weight = type == DataType::Int8 ? static_cast<int8_t>(byte) : byte;
+          *next++ = static_cast<float>(weight - for_channel(zero_points, channel));
+        }
+      }
+    }
+  };
+  return {.input = kWeightsInput,
+          .layout = text("cpu depthwise {} {}x{} {}, zero points{}", to_string(type), layout.depth, layout.columns,
+                         layout.lanes, numbers_text(zero_points)),
+          .bytes = static_cast<size_t>(layout.offset(1)) * sizeof(float),
+          .pack = pack};
+}
+
+template <typename Workload, typename Kernel>
+Offer offer_with(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
+                 Kernel (*find)(int64_t, int64_t)) {
+  const DepthwisePlan plan(request.kernels(), find, geometry);
+  Offer offer = offer_of<Workload>(kDepthwise, convolution, plan);
+  offer.scratch_bytes = plan.scratch().total_bytes(request.target);
+  return offer;
+}
+
 }  // namespace
+
+bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry) {
+  return size_of(request.input().type) == 1 && geometry.taps() <= kMaxIntegerDepthwiseTaps &&
+         geometry.input_channels >= request.kernels().tiles.lanes;
+}
 
 Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                       const WindowGeometry& geometry) {
-  const DepthwisePlan plan(request.kernels(), geometry);
-  const ThreadScratch scratch(plan.segments * (sizeof(int64_t) + plan.entries(plan.piece_pixels) * sizeof(float*)));
-  Offer offer = offer_of<DepthwiseConvolution>(kDepthwise, convolution, plan, scratch);
-  offer.scratch_bytes = scratch.total_bytes(request.target);
+  const Kernels& kernels = request.kernels();
+  const PanelLayout layout = depthwise_layout(kernels, geometry.taps(), geometry.input_channels);
+  if (convolution.quantized) {
+    Offer offer =
+        offer_with<IntegerDepthwiseConvolution>(request, convolution, geometry, kernels.integer_layers.find_depthwise);
+    offer.packings.push_back(
+        integer_panels(layout, request.input(kWeightsInput).type, convolution.quantized->weight_zero_points));
+    return with_gaps(std::move(offer), {0});
+  }
+  Offer offer = offer_with<DepthwiseConvolution>(request, convolution, geometry, kernels.find_depthwise);
   if (is_pointwise(geometry)) {
     offer.in_place_inputs = {0};
   }
-  return with_panels(std::move(offer), request.kernels(),
-                     depthwise_layout(request.kernels(), geometry.taps(), geometry.input_channels));
+  return with_panels(std::move(offer), kernels, layout);
 }
 
 }  // namespace tercel::cpu

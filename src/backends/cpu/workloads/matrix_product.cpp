@@ -2,9 +2,12 @@
 
 #include "backends/cpu/workloads/convolution_methods.h"
 #include "backends/cpu/workloads/gemm_plan.h"
+#include "backends/cpu/workloads/integer_product.h"
 
 namespace tercel::cpu {
 namespace {
+
+constexpr std::string_view kGemm = "gemm";
 
 /// The leading axes of a product's operands and result, which broadcast. They are empty for a single product.
 struct Batch {
@@ -71,6 +74,26 @@ Offer offer_product(const Request& request, std::string_view method, const D& de
   return over_residual(with_panels(std::move(offer), request.kernels(), layout, order));
 }
 
+/// Each product is a pointwise convolution of one line.
+Offer offer_integer(const Request& request, const MatMulDescriptor& product, const Batch& batch) {
+  const int64_t depth = request.input().channels();
+  const int64_t columns = request.output().channels();
+  const int64_t rows = request.output().elements() / columns / element_count(batch.output);
+  const WindowGeometry geometry(Window(1, {}), {1, rows, depth}, {1, rows, columns});
+  WeightMatrices matrices = convolution_matrices(geometry, 1);
+  if (!product.transpose_b) {
+    matrices.channel_stride = columns;
+    matrices.column_stride = 1;
+  }
+  for (int64_t matrix = 0; matrix < element_count(batch.b); ++matrix) {
+    matrices.tap_offsets.push_back(matrix * depth * columns);
+  }
+  const auto part_at = [=](int64_t matrix) {
+    return ProductPart{geometry, batch.source(batch.b, matrix), batch.source(batch.a, matrix) * rows, matrix * rows};
+  };
+  return offer_integer_product(request, kGemm, product, std::move(matrices), {element_count(batch.output), part_at});
+}
+
 Shape leading_axes(const TensorInfo& info) {
   return {info.shape.begin(), info.shape.end() - 2};
 }
@@ -82,7 +105,7 @@ Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convo
 }
 
 Answer offer(const Request& request, const MatMulDescriptor& product) {
-  if (request.input().type != DataType::Float32) {
+  if (!product.quantized && request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
   // With one b, all of a's matrices are one tall one.
@@ -90,7 +113,10 @@ Answer offer(const Request& request, const MatMulDescriptor& product) {
   if (const Shape b = leading_axes(request.input(1)); element_count(b) > 1) {
     batch = {leading_axes(request.input(0)), b, leading_axes(request.output())};
   }
-  return offer_product(request, "gemm", product, 1, batch,
+  if (product.quantized) {
+    return offer_integer(request, product, batch);
+  }
+  return offer_product(request, kGemm, product, 1, batch,
                        product.transpose_b ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns);
 }
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/workloads/convolution_methods.h"
 #include "backends/cpu/workloads/gemm_plan.h"
+#include "backends/cpu/workloads/integer_product.h"
 #include "backends/cpu/workloads/window_reader.h"
 
 namespace tercel::cpu {
@@ -44,6 +45,32 @@ struct Phase {
   std::array<const PhaseAxis*, 3> axes = {};
 };
 
+class Phases {
+ public:
+  explicit Phases(const WindowGeometry& geometry) : geometry_(geometry) {
+    for (size_t axis = 0; axis < along_.size(); ++axis) {
+      along_[axis] = phases_along(geometry.axes[axis], geometry.output[axis]);
+    }
+  }
+
+  int64_t count() const { return std::ssize(along_[0]) * std::ssize(along_[1]) * std::ssize(along_[2]); }
+
+  Phase at(int64_t index) const {
+    Phase phase{geometry_};
+    for (size_t axis = along_.size(); axis-- > 0; index /= std::ssize(along_[axis])) {
+      phase.start[axis] = index % std::ssize(along_[axis]);
+      phase.axes[axis] = &along_[axis][phase.start[axis]];
+      phase.geometry.axes[axis] = phase.axes[axis]->window;
+      phase.geometry.output[axis] = phase.axes[axis]->outputs;
+    }
+    return phase;
+  }
+
+ private:
+  WindowGeometry geometry_;
+  std::array<std::vector<PhaseAxis>, 3> along_;
+};
+
 /// A task's sums are dense, in scratch. They are spread over the output as they are finished.
 class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueueDescriptor> {
  public:
@@ -53,11 +80,8 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
         plan_(plan),
         scratch_(scratch),
         depthwise_(is_depthwise(geometry, data_.parameters.groups) ? plan.kernels().find_depthwise(1, 1) : nullptr),
-        zeros_(geometry.input_channels) {
-    for (size_t axis = 0; axis < phases_.size(); ++axis) {
-      phases_[axis] = phases_along(geometry.axes[axis], geometry.output[axis]);
-    }
-  }
+        zeros_(geometry.input_channels),
+        phases_(geometry) {}
 
   /// For a task's sums, its table of pointers and its list of taps.
   static ThreadScratch scratch_for(const WindowGeometry& geometry, const GemmPlan& plan) {
@@ -68,10 +92,10 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
   void execute(IScheduler& scheduler) override {
     const Rows<const float> input = read_rows(data_.inputs.front());
     const Ending ending = ending_of(data_, data_.parameters.epilogue, plan_.kernels());
-    const int64_t phases = std::ssize(phases_[0]) * std::ssize(phases_[1]) * std::ssize(phases_[2]);
+    const int64_t phases = phases_.count();
 
     scheduler.parallel_for(plan_.tasks() * phases, [&](int64_t index, int thread) {
-      const Phase phase = phase_at(index % phases);
+      const Phase phase = phases_.at(index % phases);
       GemmTask task = plan_.task(index / phases);
       // The plan is for the first phase, and others may have fewer outputs.
       task.rows = std::min(task.rows, geometry_.batch * phase.geometry.output_pixels() - task.first_row);
@@ -115,17 +139,6 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
     return sums;
   }
 
-  Phase phase_at(int64_t index) const {
-    Phase phase{geometry_};
-    for (size_t axis = phases_.size(); axis-- > 0; index /= std::ssize(phases_[axis])) {
-      phase.start[axis] = index % std::ssize(phases_[axis]);
-      phase.axes[axis] = &phases_[axis][phase.start[axis]];
-      phase.geometry.axes[axis] = phase.axes[axis]->window;
-      phase.geometry.output[axis] = phase.axes[axis]->outputs;
-    }
-    return phase;
-  }
-
   /// The positions of the phase's taps in the whole kernel.
   void list_taps(const Phase& phase, int64_t* taps) const {
     const auto tap = [&](size_t axis, int64_t index) {
@@ -161,16 +174,99 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
   ThreadScratch scratch_;
   DepthwiseKernel depthwise_;  // Takes the place of the matrix product, if it is not null.
   std::vector<float> zeros_;
-  std::array<std::vector<PhaseAxis>, 3> phases_;
+  Phases phases_;
+};
+
+/// A quantized layer has a weight matrix for each first tap that a phase can have, whatever the image's size. All have
+/// the longest phase's kernel, filled out with absent taps. A last one, with no taps at all, is for phases with none.
+class PhaseMatrices {
+ public:
+  explicit PhaseMatrices(const WindowGeometry& geometry) : geometry_(geometry), phases_(geometry) {
+    const Phase any = phases_.at(0);
+    for (size_t axis = 0; axis < step_.size(); ++axis) {
+      step_[axis] = any.axes[axis]->tap_step;
+      firsts_[axis] = std::min(step_[axis], geometry.axes[axis].kernel);
+      kernel_[axis] = ceil_div(geometry.axes[axis].kernel, step_[axis]);
+    }
+  }
+
+  WeightMatrices matrices(int64_t groups) const {
+    WeightMatrices matrices = convolution_matrices(geometry_, groups);
+    matrices.taps = volume(kernel_);
+    for (int64_t matrix = 0; matrix < volume(firsts_); ++matrix) {
+      for (int64_t tap = 0; tap < matrices.taps; ++tap) {
+        matrices.tap_offsets.push_back(offset_of(unravel(matrix, firsts_), unravel(tap, kernel_), matrices.channels));
+      }
+    }
+    if (firsts_ != Triple{geometry_.axes[0].stride, geometry_.axes[1].stride, geometry_.axes[2].stride}) {
+      matrices.tap_offsets.resize(matrices.tap_offsets.size() + matrices.taps, WeightMatrices::kAbsent);
+    }
+    return matrices;
+  }
+
+  ProductParts parts() const {
+    return {phases_.count(), [*this](int64_t index) { return part_at(index); }};
+  }
+
+ private:
+  using Triple = std::array<int64_t, 3>;
+
+  static int64_t volume(const Triple& extents) { return extents[0] * extents[1] * extents[2]; }
+
+  static Triple unravel(int64_t index, const Triple& extents) {
+    return {index / extents[2] / extents[1], index / extents[2] % extents[1], index % extents[2]};
+  }
+
+  int64_t offset_of(const Triple& first, const Triple& tap, int64_t channels) const {
+    int64_t index = 0;
+    for (size_t axis = 0; axis < step_.size(); ++axis) {
+      const int64_t position = first[axis] + tap[axis] * step_[axis];
+      if (position >= geometry_.axes[axis].kernel) {
+        return WeightMatrices::kAbsent;
+      }
+      index = index * geometry_.axes[axis].kernel + position;
+    }
+    return index * channels;
+  }
+
+  ProductPart part_at(int64_t index) const {
+    const Phase phase = phases_.at(index);
+    ProductPart part{phase.geometry};
+    std::array<int64_t, 4> steps{geometry_.output_pixels()};
+    int64_t rows = geometry_.output_pixels();
+    for (size_t axis = 0; axis < step_.size(); ++axis) {
+      rows /= geometry_.output[axis];
+      steps[axis + 1] = rows * std::min(geometry_.axes[axis].stride, geometry_.output[axis]);
+      part.first_output_row += phase.start[axis] * rows;
+      part.matrix = part.matrix * firsts_[axis] + phase.axes[axis]->first_tap;
+      part.geometry.axes[axis].kernel = kernel_[axis];
+    }
+    part.output_steps = steps;
+    if (phase.geometry.taps() == 0) {
+      part.matrix = volume(firsts_);
+    }
+    return part;
+  }
+
+  WindowGeometry geometry_;
+  Phases phases_;
+  Triple step_ = {};
+  Triple firsts_ = {};
+  Triple kernel_ = {};
 };
 
 }  // namespace
 
 Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution) {
-  if (request.input().type != DataType::Float32) {
+  if (!convolution.quantized && request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  if (convolution.quantized) {
+    const PhaseMatrices phases(geometry);
+    return offer_integer_product(request, is_depthwise(geometry, convolution.groups) ? kDepthwise : kIndirectGemm,
+                                 convolution, phases.matrices(convolution.groups), phases.parts());
+  }
   int64_t phase_rows = geometry.batch;
   for (size_t axis = 0; axis < geometry.axes.size(); ++axis) {
     phase_rows *= ceil_div(geometry.output[axis], geometry.axes[axis].stride);

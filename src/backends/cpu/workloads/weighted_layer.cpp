@@ -9,8 +9,6 @@
 namespace tercel::cpu {
 namespace {
 
-constexpr size_t kWeightsInput = 1;
-
 // A piece of a panel this deep stays in the first-level cache while it is written.
 constexpr int64_t kPackDepth = 128;
 

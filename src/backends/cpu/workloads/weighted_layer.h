@@ -6,6 +6,8 @@
 
 namespace tercel::cpu {
 
+constexpr size_t kWeightsInput = 1;
+
 /// Weight matrices of [depth, columns], one for each group, cut into panels of `width` columns that a kernel reads from
 /// start to end. A group's last panel has only as many vectors as it needs, and is filled out with zeros.
 struct PanelLayout {
@@ -22,6 +24,10 @@ struct PanelLayout {
     return (group * round_up(columns, lanes) + column) * depth;
   }
 };
+
+inline PanelLayout gemm_layout(const Kernels& kernels, int64_t groups, int64_t depth, int64_t columns) {
+  return {groups, depth, columns, int64_t{kernels.tiles.gemm_vectors} * kernels.tiles.lanes, kernels.tiles.lanes};
+}
 
 /// For the depthwise kernels, which take all the channels as the columns of one matrix.
 inline PanelLayout depthwise_layout(const Kernels& kernels, int64_t taps, int64_t channels) {

@@ -2,42 +2,41 @@
 
 namespace tercel::cpu {
 
-WindowReader::Inside WindowReader::point(const float** table, int64_t count, const float* line, int64_t x, int64_t step,
-                                         int64_t span) const {
-  Inside inside{0, count};
-  while (inside.first < count && (line == nullptr || x + inside.first * step < 0)) {
-    table[inside.first++] = zeros_;
-  }
-  while (inside.end > inside.first && x + (inside.end - 1) * step + span > geometry_.input[2]) {
-    table[--inside.end] = zeros_;
-  }
+template <typename T>
+Span WindowReader<T>::point(const T** table, int64_t count, const T* line, int64_t x, int64_t step,
+                            int64_t span) const {
+  const Span present = inside({0, count}, line, x, step, span);
+  std::fill(table, table + present.first, zeros_);
+  std::fill(table + present.end, table + count, zeros_);
 #pragma GCC unroll 4
-  for (int64_t entry = inside.first; entry < inside.end; ++entry) {
+  for (int64_t entry = present.first; entry < present.end; ++entry) {
     table[entry] = line + (x + entry * step) * input_.stride;
   }
-  return inside;
+  return present;
 }
 
-void WindowReader::point_at_taps(Rows<const float*> table, int64_t first, int64_t count) const {
+template <typename T>
+void WindowReader<T>::point_at_taps(Rows<const T*> table, int64_t first, int64_t count) const {
   const WindowAxis& width = geometry_.axes[2];
   for_each_run(first, count, geometry_.output[2], [&](const PixelRun& run) {
-    for_each_kernel_line(run.line, [&](int64_t index, const float* line) {
+    for_each_kernel_line(run.line, [&](int64_t index, const T* line) {
       for (int64_t tap = 0; tap < width.kernel; ++tap) {
-        const float** segment = table.data + (index * width.kernel + tap) * table.stride;
+        const T** segment = table.data + (index * width.kernel + tap) * table.stride;
         point(segment + run.position, run.count, line, input_x(run.x, tap), width.stride);
       }
     });
   });
 }
 
-void WindowReader::point_at_lines(Rows<const float*> table, int64_t first, int64_t count, float* patches) const {
+template <typename T>
+void WindowReader<T>::point_at_lines(Rows<const T*> table, int64_t first, int64_t count, T* patches) const {
   const WindowAxis& width = geometry_.axes[2];
   const int64_t channels = input_.stride;
-  const auto patch = [&](const float* line, int64_t x) {
+  const auto patch = [&](const T* line, int64_t x) {
     const int64_t begin = std::max<int64_t>(x, 0);
     const int64_t end = std::min(x + width.kernel, geometry_.input[2]);
-    float* copy = patches;
-    patches = std::fill_n(patches, width.kernel * channels, 0.0F);
+    T* copy = patches;
+    patches = std::fill_n(patches, width.kernel * channels, T{});
     if (begin < end) {
       std::copy(line + begin * channels, line + end * channels, copy + (begin - x) * channels);
     }
@@ -45,13 +44,13 @@ void WindowReader::point_at_lines(Rows<const float*> table, int64_t first, int64
   };
 
   for_each_run(first, count, geometry_.output[2], [&](const PixelRun& run) {
-    for_each_kernel_line(run.line, [&](int64_t index, const float* line) {
-      const float** entries = table.data + index * table.stride + run.position;
-      const Inside inside = point(entries, run.count, line, input_x(run.x), width.stride, width.kernel);
+    for_each_kernel_line(run.line, [&](int64_t index, const T* line) {
+      const T** entries = table.data + index * table.stride + run.position;
+      const Span present = point(entries, run.count, line, input_x(run.x), width.stride, width.kernel);
       if (line == nullptr) {
         return;
       }
-      for (const Inside border : {Inside{0, inside.first}, Inside{inside.end, run.count}}) {
+      for (const Span border : {Span{0, present.first}, Span{present.end, run.count}}) {
         for (int64_t entry = border.first; entry < border.end; ++entry) {
           entries[entry] = patch(line, input_x(run.x + entry));
         }
@@ -59,5 +58,8 @@ void WindowReader::point_at_lines(Rows<const float*> table, int64_t first, int64
     });
   });
 }
+
+template class WindowReader<float>;
+template class WindowReader<uint8_t>;
 
 }  // namespace tercel::cpu

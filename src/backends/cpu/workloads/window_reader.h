@@ -28,11 +28,18 @@ void for_each_run(int64_t first, int64_t count, int64_t width, const Visit& visi
   }
 }
 
+/// From `first` up to, but not including, `end`.
+struct Span {
+  int64_t first = 0;
+  int64_t end = 0;
+};
+
 /// Points the tables that kernels read at the input pixels under a window, and at zeros where that is padding.
+template <typename T>
 class WindowReader {
  public:
   /// The geometry's dilations may be negative.
-  WindowReader(const WindowGeometry& geometry, Rows<const float> input, const float* zeros)
+  WindowReader(const WindowGeometry& geometry, Rows<const T> input, const T* zeros)
       : geometry_(geometry), input_(input), zeros_(zeros) {}
 
   /// Calls `visit(index, line)` for each line of the kernel, with the input line that is under it for this line of the
@@ -49,9 +56,9 @@ class WindowReader {
       for (int64_t j = 0; j < height.kernel; ++j) {
         const int64_t z = front + i * depth.dilation;
         const int64_t y = top + j * height.dilation;
-        const bool inside = z >= 0 && z < geometry_.input[0] && y >= 0 && y < geometry_.input[1];
+        const bool present = z >= 0 && z < geometry_.input[0] && y >= 0 && y < geometry_.input[1];
         const int64_t line = (image * geometry_.input[0] + z) * geometry_.input[1] + y;
-        visit(i * height.kernel + j, inside ? input_.data + line * geometry_.input[2] * input_.stride : nullptr);
+        visit(i * height.kernel + j, present ? input_.data + line * geometry_.input[2] * input_.stride : nullptr);
       }
     }
   }
@@ -62,27 +69,31 @@ class WindowReader {
     return x * width.stride + tap * width.dilation - width.pad_before;
   }
 
-  /// The entries of a table that point into the input.
-  struct Inside {
-    int64_t first;
-    int64_t end;
-  };
+  /// Entry i is the pixel x + i * step. Returns those of `entries` that have `span` pixels within the line.
+  Span inside(Span entries, const T* line, int64_t x, int64_t step, int64_t span = 1) const {
+    while (entries.first < entries.end && (line == nullptr || x + entries.first * step < 0)) {
+      ++entries.first;
+    }
+    while (entries.end > entries.first && x + (entries.end - 1) * step + span > geometry_.input[2]) {
+      --entries.end;
+    }
+    return entries;
+  }
 
-  /// Fills `count` entries with the pixels of `line` from `x` on, `step` apart. An entry gets zeros unless `span`
-  /// pixels from its own are all within the line.
-  Inside point(const float** table, int64_t count, const float* line, int64_t x, int64_t step, int64_t span = 1) const;
+  /// Fills `count` entries with the pixels that are `inside`, which it returns, and the others with zeros.
+  Span point(const T** table, int64_t count, const T* line, int64_t x, int64_t step, int64_t span = 1) const;
 
   /// Fills one segment for each tap, for `count` output pixels from `first` on.
-  void point_at_taps(Rows<const float*> table, int64_t first, int64_t count) const;
+  void point_at_taps(Rows<const T*> table, int64_t first, int64_t count) const;
 
-  /// Fills one segment for each line of the kernel, whose taps must be one run of floats. Where such a run is partly
+  /// Fills one segment for each line of the kernel, whose taps must be one run of elements. Where such a run is partly
   /// padding, it is copied to `patches`.
-  void point_at_lines(Rows<const float*> table, int64_t first, int64_t count, float* patches) const;
+  void point_at_lines(Rows<const T*> table, int64_t first, int64_t count, T* patches) const;
 
  private:
   const WindowGeometry& geometry_;
-  Rows<const float> input_;
-  const float* zeros_;
+  Rows<const T> input_;
+  const T* zeros_;
 };
 
 }  // namespace tercel::cpu

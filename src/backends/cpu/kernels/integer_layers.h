@@ -1,0 +1,67 @@
+#pragma once
+
+// What workloads see of the kernels for quantized convolutions and matrix products. The rules of kernels.h hold here
+// too. Data of every type goes by as bytes, and is made unsigned (8 bits) or signed (16) by flipping its top bit.
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace tercel::cpu {
+
+/// Copies rows of `bytes` bytes, XORed with `flip` (low byte first), to where a product will read them.
+struct StageArgs {
+  int64_t rows;
+  int64_t bytes;
+  Rows<const uint8_t> input;
+  Rows<uint8_t> output;
+  uint16_t flip;
+};
+using StageKernel = void (*)(const StageArgs&);
+
+/// What becomes of a layer's int32 sums. The lists have an entry for each column, and may be read in whole vectors.
+struct IntegerEnding {
+  const int32_t* offsets;    ///< Added first, wrapping.
+  const float* multipliers;  ///< If null, the output is the int32 sums. Otherwise it has 8 bits.
+  OutputRange range;
+  Rows<uint8_t> output;
+};
+
+/// A product of words. A word is a pair of int16, or a quad of bytes that are unsigned in the input and signed in the
+/// weights. The weights are panels of words, laid out as those of GemmArgs.
+struct IntegerGemmArgs {
+  int64_t rows;  ///< At most kMaxGemmRows.
+  int64_t columns;
+  int64_t depth;
+  Rows<const int32_t> input;
+  const int32_t* weights;
+  int64_t panel_depth;
+  const int32_t* row_factors;  ///< For quads, or null: each column also gets its factor times the sum of the row.
+  IntegerEnding ending;
+};
+using IntegerGemmKernel = void (*)(const IntegerGemmArgs&);
+
+/// The depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.
+constexpr int64_t kMaxIntegerDepthwiseTaps = 258;
+
+/// As DepthwiseArgs, for at least a vector of 8-bit channels. The last panel is moved back to end with the last
+/// channel, and the weights are less their zero points.
+struct IntegerDepthwiseArgs {
+  int64_t pixels;
+  int64_t channels;
+  SegmentsOf<uint8_t> input;
+  uint8_t flip;
+  int32_t zero_point;  ///< Of the flipped input.
+  const float* weights;
+  int64_t taps;
+  IntegerEnding ending;
+};
+using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
+
+struct IntegerLayerKernels {
+  StageKernel copy;
+  StageKernel widen;  ///< From bytes to int16.
+  IntegerGemmKernel gemm_of_pairs;
+  IntegerGemmKernel gemm_of_quads;  ///< Null unless the set has VNNI.
+  IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);
+};
+
+}  // namespace tercel::cpu

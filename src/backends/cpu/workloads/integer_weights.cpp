@@ -1,0 +1,131 @@
+#include "backends/cpu/workloads/integer_weights.h"
+
+#include <cstring>
+
+#include "backends/cpu/workloads/integer_layer.h"
+#include "core/element_types.h"
+#include "core/errors.h"
+#include "graph/requantize.h"
+
+namespace tercel::cpu {
+namespace {
+
+int64_t groups_to_merge(const WeightMatrices& matrices, int64_t lanes) {
+  int64_t merged = std::max<int64_t>(lanes / matrices.columns, 1);
+  while (matrices.groups % merged != 0) {
+    --merged;
+  }
+  return merged;
+}
+
+}  // namespace
+
+IntegerWeights::IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices)
+    : source_(std::move(matrices)),
+      type_(request.input(kWeightsInput).type),
+      zero_points_(arithmetic.weight_zero_points),
+      values_per_word_(
+          size_of(request.input().type) == 1 && request.kernels().integer_layers.gemm_of_quads != nullptr ? 4 : 2),
+      merged_(groups_to_merge(source_, request.kernels().tiles.lanes)),
+      layout_(gemm_layout(request.kernels(), source_.count() * groups() * planes(),
+                          ceil_div(source_.taps * channels(), values_per_word_), source_.columns * merged_)),
+      sums_bytes_(round_up(source_.count() * groups() * columns() * int64_t{sizeof(int64_t)}, 64)) {}
+
+int32_t IntegerWeights::quad_zero_point(int64_t output_channel) const {
+  return for_channel(zero_points_, output_channel) - (type_ == DataType::UInt8 ? 128 : 0);
+}
+
+std::vector<int32_t> IntegerWeights::row_factors() const {
+  std::vector<int32_t> factors(groups() * columns() + layout_.lanes);
+  for (int64_t channel = 0; has_quads() && channel < groups() * columns(); ++channel) {
+    factors[channel] = -quad_zero_point(channel);
+  }
+  if (std::ranges::count(factors, 0) == std::ssize(factors)) {
+    factors.clear();
+  }
+  return factors;
+}
+
+/// Calls `store(k, weight less its zero point)` all the way down a merged group's column, and returns the sum.
+template <typename T, typename Store>
+int64_t IntegerWeights::read_column(const T* weights, int64_t matrix, int64_t output_channel, Store store) const {
+  const int32_t zero_point = for_channel(zero_points_, output_channel);
+  const int64_t own_group = output_channel / source_.columns % merged_;
+  const int64_t channels = source_.channels;
+  const int64_t stride = source_.channel_stride;
+  int64_t sum = 0;
+  size_t k = 0;
+  for (int64_t tap = 0; tap < source_.taps; ++tap) {
+    const int64_t offset = source_.tap_offsets[matrix * source_.taps + tap];
+    const int64_t first = offset + output_channel * source_.column_stride;
+    for (int64_t group = 0; group < merged_; ++group) {
+      const bool present = group == own_group && offset != WeightMatrices::kAbsent;
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const int32_t weight = present ? weights[first + channel * stride] - zero_point : 0;
+        store(k++, weight);
+        sum += weight;
+      }
+    }
+  }
+  return sum;
+}
+
+template <typename T>
+void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* packed) const {
+  const int64_t first = index % layout_.panels_per_group() * layout_.width;
+  const int64_t group = index / layout_.panels_per_group() % groups();
+  const int64_t matrix = index / layout_.panels_per_group() / groups();
+  const int64_t count = std::min(columns() - first, layout_.width);
+  const auto width = static_cast<size_t>(round_up(count, layout_.lanes));
+  const auto panel = [&](int64_t plane) { return packed + panel_offset(matrix, group, first, plane); };
+  for (int64_t plane = 0; plane < planes(); ++plane) {
+    std::memset(panel(plane), 0, words() * width * sizeof(int32_t));
+  }
+
+  for (int64_t column = 0; column < count; ++column) {
+    const int64_t channel = group * columns() + first + column;
+    int64_t& sum = reinterpret_cast<int64_t*>(packed)[matrix * groups() * columns() + channel];
+    if (has_quads()) {
+      auto* quads = reinterpret_cast<int8_t*>(panel(0)) + column * 4;
+      sum = read_column(weights, matrix, channel, [=, zero_point = quad_zero_point(channel)](size_t k, int32_t weight) {
+        quads[k / 4 * 4 * width + k % 4] = static_cast<int8_t>(weight + zero_point);
+      });
+      continue;
+    }
+    auto* low = reinterpret_cast<int16_t*>(panel(0)) + column * 2;
+    auto* high = reinterpret_cast<int16_t*>(panel(planes() - 1)) + column * 2;
+    sum = read_column(weights, matrix, channel, [=](size_t k, int32_t weight) {
+      const size_t at = k / 2 * 2 * width + k % 2;
+      if constexpr (sizeof(T) > 1) {
+        high[at] = static_cast<int16_t>(weight / kPlaneFactor);
+        weight %= kPlaneFactor;
+      }
+      low[at] = static_cast<int16_t>(weight);
+    });
+  }
+}
+
+Packing IntegerWeights::packing() const {
+  const std::vector<int64_t> sizes{source_.groups,   source_.taps,           source_.channels,
+                                   source_.columns,  source_.channel_stride, source_.column_stride,
+                                   values_per_word_, layout_.width,          layout_.lanes};
+  return {.input = kWeightsInput,
+          .layout = text("cpu words of {}{}, taps{}, zero points{}", to_string(type_), numbers_text(sizes),
+                         numbers_text(source_.tap_offsets), numbers_text(zero_points_)),
+          .bytes = static_cast<size_t>(panel_offset(matrices(), 0, 0)),
+          .pack = [*this](const ITensorHandle& weights, std::byte* packed, IScheduler& scheduler) {
+            const auto pack_range = [&](int64_t first, int64_t end, int) {
+              visit_type(type_, [&]<typename T>(T) {
+                if constexpr (std::is_integral_v<T> && is_quantized_type(kDataTypeOf<T>)) {
+                  for (int64_t panel = first; panel < end; ++panel) {
+                    pack_panel(weights.data<T>(), panel, packed);
+                  }
+                }
+              });
+            };
+            for_each_range(scheduler, matrices() * groups() * layout_.panels_per_group(),
+                           words() * values_per_word_ * layout_.width, pack_range);
+          }};
+}
+
+}  // namespace tercel::cpu
