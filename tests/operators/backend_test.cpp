@@ -63,6 +63,8 @@ constexpr Family kFamilies[] = {
     {"depthwise", add_depthwise_cases},
     {"transpose_convolution", add_transpose_convolution_cases},
     {"matmul", add_matmul_cases},
+    {"quantized_convolution", add_quantized_convolution_cases},
+    {"quantized_matmul", add_quantized_matmul_cases},
     {"pooling", add_pooling_cases},
     {"sampling", add_sampling_cases},
     {"movement", add_movement_cases},

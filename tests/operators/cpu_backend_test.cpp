@@ -73,6 +73,21 @@ TEST(CpuBackend, PacksWeightsAlikeForEveryImageSize) {
   EXPECT_NE(layout(3, 1), layout(3, 8));
 }
 
+TEST(CpuBackend, PacksQuantizedWeightsByTheirZeroPointsAndNotByTheImageSize) {
+  for (const int64_t groups : {1, 16}) {
+    const auto layout = [&](int64_t side, int32_t zero_point) {
+      const ConvolutionDescriptor layer{.window = Window(2, {3}),
+                                        .groups = groups,
+                                        .quantized = IntegerArithmetic{.weight_zero_points = {zero_point}}};
+      const Inputs inputs{Tensor(DataType::UInt8, {1, side, side, 16}),
+                          Tensor(DataType::UInt8, {16, 3, 3, 16 / groups})};
+      return std::get<Offer>(ask({.descriptor = layer, .inputs = inputs})).packings.at(0).layout;
+    };
+    EXPECT_EQ(layout(3, 7), layout(99, 7));
+    EXPECT_NE(layout(3, 7), layout(3, 8));
+  }
+}
+
 class KernelSelection : public testing::Test {
  protected:
   static void request(const char* name) { name != nullptr ? setenv(kVariable, name, 1) : unsetenv(kVariable); }

@@ -96,6 +96,9 @@ void add_matmul_cases(CaseList& list);
 void add_pooling_cases(CaseList& list);
 void add_sampling_cases(CaseList& list);
 
+void add_quantized_convolution_cases(CaseList& list);
+void add_quantized_matmul_cases(CaseList& list);
+
 void add_movement_cases(CaseList& list);
 void add_indexing_cases(CaseList& list);
 

@@ -10,11 +10,14 @@ constexpr int kCacheLineWords = 16;
 // Steps along the depth between prefetches.
 constexpr int kUnroll = 4;
 
+template <typename T, int Count>
+using VectorOf __attribute__((vector_size(Count * sizeof(T)))) = T;
+
 template <typename To, int Count>
 void stage_piece(const uint8_t* from, uint8_t* to, uint16_t flip) {
-  using Bytes __attribute__((vector_size(Count))) = uint8_t;
-  using Flips __attribute__((vector_size(Count))) = uint16_t;
-  using Staged __attribute__((vector_size(Count * sizeof(To)))) = To;
+  using Bytes = VectorOf<uint8_t, Count>;
+  using Flips = VectorOf<uint16_t, Count / 2>;
+  using Staged = VectorOf<To, Count>;
   Bytes bytes;
   __builtin_memcpy(&bytes, from, sizeof(bytes));
   const Staged staged = __builtin_convertvector(bytes ^ __builtin_bit_cast(Bytes, Flips{} + flip), Staged);

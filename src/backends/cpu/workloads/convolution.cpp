@@ -41,16 +41,8 @@ Offer offer_integer(const Request& request, std::string_view method, const Convo
                                {1, [part = ProductPart{with_longest_lines(geometry)}](int64_t) { return part; }});
 }
 
-}  // namespace
-
-Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
-  if (!convolution.quantized && request.input().type != DataType::Float32) {
-    return request.refuse_type();
-  }
-  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
-  if (!convolution.quantized && request.method.empty() && has_wide_groups(geometry, convolution.groups)) {
-    return Refusal{text("its {} groups are wide enough to run as separate convolutions", convolution.groups)};
-  }
+Answer offer_by_method(const Request& request, const ConvolutionDescriptor& convolution,
+                       const WindowGeometry& geometry) {
   for (const Method& method : kMethods) {
     const bool requested = request.method == method.name;
     if ((requested || request.method.empty()) && method.is_valid(geometry, convolution.groups)) {
@@ -63,6 +55,23 @@ Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
   }
   return Refusal{text("it has no convolution method {}, only {}", quote(request.method),
                       join(kMethods, [](const Method& method) { return method.name; }))};
+}
+
+}  // namespace
+
+Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  if (request.method.empty() && has_wide_groups(geometry, convolution.groups)) {
+    return Refusal{text("its {} groups are wide enough to run as separate convolutions", convolution.groups)};
+  }
+  return offer_by_method(request, convolution, geometry);
+}
+
+Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution) {
+  return offer_by_method(request, convolution, {convolution.window, request.input().shape, request.output().shape});
 }
 
 }  // namespace tercel::cpu

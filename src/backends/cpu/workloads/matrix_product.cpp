@@ -74,12 +74,37 @@ Offer offer_product(const Request& request, std::string_view method, const D& de
   return over_residual(with_panels(std::move(offer), request.kernels(), layout, order));
 }
 
+Shape leading_axes(const TensorInfo& info) {
+  return {info.shape.begin(), info.shape.end() - 2};
+}
+
+/// With one b, all of a's matrices are one tall one.
+Batch batch_of(const Request& request) {
+  const Shape b = leading_axes(request.input(1));
+  return element_count(b) > 1 ? Batch{leading_axes(request.input(0)), b, leading_axes(request.output())} : Batch{};
+}
+
+}  // namespace
+
+Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry&) {
+  return offer_product(request, kPointwise, convolution, convolution.groups, {}, WeightOrder::ColumnsByDepth);
+}
+
+Answer offer(const Request& request, const MatMulDescriptor& product) {
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  return offer_product(request, kGemm, product, 1, batch_of(request),
+                       product.transpose_b ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns);
+}
+
 /// Each product is a pointwise convolution of one line.
-Offer offer_integer(const Request& request, const MatMulDescriptor& product, const Batch& batch) {
+Answer offer_quantized(const Request& request, const MatMulDescriptor& product) {
+  const Batch batch = batch_of(request);
   const int64_t depth = request.input().channels();
   const int64_t columns = request.output().channels();
   const int64_t rows = request.output().elements() / columns / element_count(batch.output);
-  const WindowGeometry geometry(Window(1, {}), {1, rows, depth}, {1, rows, columns});
+  const WindowGeometry geometry(Window(1, WindowAxis{}), {1, rows, depth}, {1, rows, columns});
   WeightMatrices matrices = convolution_matrices(geometry, 1);
   if (!product.transpose_b) {
     matrices.channel_stride = columns;
@@ -92,32 +117,6 @@ Offer offer_integer(const Request& request, const MatMulDescriptor& product, con
     return ProductPart{geometry, batch.source(batch.b, matrix), batch.source(batch.a, matrix) * rows, matrix * rows};
   };
   return offer_integer_product(request, kGemm, product, std::move(matrices), {element_count(batch.output), part_at});
-}
-
-Shape leading_axes(const TensorInfo& info) {
-  return {info.shape.begin(), info.shape.end() - 2};
-}
-
-}  // namespace
-
-Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry&) {
-  return offer_product(request, kPointwise, convolution, convolution.groups, {}, WeightOrder::ColumnsByDepth);
-}
-
-Answer offer(const Request& request, const MatMulDescriptor& product) {
-  if (!product.quantized && request.input().type != DataType::Float32) {
-    return request.refuse_type();
-  }
-  // With one b, all of a's matrices are one tall one.
-  Batch batch;
-  if (const Shape b = leading_axes(request.input(1)); element_count(b) > 1) {
-    batch = {leading_axes(request.input(0)), b, leading_axes(request.output())};
-  }
-  if (product.quantized) {
-    return offer_integer(request, product, batch);
-  }
-  return offer_product(request, kGemm, product, 1, batch,
-                       product.transpose_b ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns);
 }
 
 }  // namespace tercel::cpu

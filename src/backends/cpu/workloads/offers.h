@@ -30,6 +30,11 @@ struct Request {
   Refusal refuse_type() const;
 };
 
+// For layers with integer arithmetic, none of which is refused.
+Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution);
+Answer offer_quantized(const Request& request, const TransposeConvolutionDescriptor& convolution);
+Answer offer_quantized(const Request& request, const MatMulDescriptor& product);
+
 Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary);
 Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary);
 Answer offer(const Request& request, const ComparisonDescriptor& comparison);

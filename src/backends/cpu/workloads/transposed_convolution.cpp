@@ -258,15 +258,10 @@ class PhaseMatrices {
 }  // namespace
 
 Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution) {
-  if (!convolution.quantized && request.input().type != DataType::Float32) {
+  if (request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
-  if (convolution.quantized) {
-    const PhaseMatrices phases(geometry);
-    return offer_integer_product(request, is_depthwise(geometry, convolution.groups) ? kDepthwise : kIndirectGemm,
-                                 convolution, phases.matrices(convolution.groups), phases.parts());
-  }
   int64_t phase_rows = geometry.batch;
   for (size_t axis = 0; axis < geometry.axes.size(); ++axis) {
     phase_rows *= ceil_div(geometry.output[axis], geometry.axes[axis].stride);
@@ -284,6 +279,13 @@ Answer offer(const Request& request, const TransposeConvolutionDescriptor& convo
   offer.scratch_bytes = scratch.total_bytes(request.target);
   const PanelLayout layout = depthwise ? depthwise_layout(kernels, depth, groups) : plan.layout();
   return over_residual(with_panels(std::move(offer), kernels, layout));
+}
+
+Answer offer_quantized(const Request& request, const TransposeConvolutionDescriptor& convolution) {
+  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  const PhaseMatrices phases(geometry);
+  return offer_integer_product(request, is_depthwise(geometry, convolution.groups) ? kDepthwise : kIndirectGemm,
+                               convolution, phases.matrices(convolution.groups), phases.parts());
 }
 
 }  // namespace tercel::cpu

@@ -1,0 +1,225 @@
+// Quantized convolutions and matrix products, whose every bit is defined.
+
+#include <array>
+#include <cmath>
+
+#include "graph/requantize.h"
+#include "operators/operator_cases.h"
+#include "operators/test_windows.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+using enum DataType;
+
+struct Form {
+  DataType input;
+  DataType weights;
+  DataType output;  ///< Int32 for the sums themselves.
+  bool per_channel = false;
+  bool symmetric = false;  ///< The weights' zero points are 0.
+  bool bias = true;
+};
+
+constexpr std::array<Form, 9> kForms{{
+    {Int8, Int8, Int8, true, true},
+    {UInt8, UInt8, UInt8},
+    {Int16, Int8, Int16, true, true},
+    {UInt8, Int8, Int8, true},
+    {Int8, UInt8, Int32, true, false, false},
+    {UInt16, UInt8, UInt16, false, false, false},
+    {UInt8, Int8, Int32},
+    {Int16, UInt16, UInt16, true},
+    {UInt16, Int16, Int16},
+}};
+
+/// Shapes that come one after another each take the next form.
+const Form& next_form(const CaseList& list) {
+  return kForms[list.cases().size() % kForms.size()];
+}
+
+double width_of(DataType type) {
+  return static_cast<double>(range_of(type).max - range_of(type).min);
+}
+
+Tensor any_values(CaseList& list, DataType type, const Shape& shape) {
+  const auto low = static_cast<double>(range_of(type).min);
+  const std::vector<double> steps = numbers_in(list.random(shape, 0, width_of(type) + 1, Int32));
+  return generate(type, shape, [&](int64_t index) { return low + steps[index]; });
+}
+
+std::vector<int32_t> any_zero_points(CaseList& list, DataType type, int64_t count) {
+  const std::vector<double> values = numbers_in(any_values(list, type, {count}));
+  return {values.begin(), values.end()};
+}
+
+/// Adds a layer on random data, scaled so that few outputs are clamped.
+template <typename Layer>
+void add_layer(CaseList& list, const std::string& label, Layer layer, const Shape& input, const Shape& weights,
+               int64_t channels, int64_t terms, const Form& form) {
+  const int64_t count = form.per_channel ? channels : 1;
+  const double typical_sum = width_of(form.input) * width_of(form.weights) * static_cast<double>(terms + 4) / 8;
+  IntegerArithmetic arithmetic{.input_zero_points = {any_zero_points(list, form.input, 1)[0]},
+                               .weight_zero_points = any_zero_points(list, form.weights, count),
+                               .output_type = form.output};
+  if (form.symmetric) {
+    arithmetic.weight_zero_points = {0};
+  }
+  if (form.output != Int32) {
+    const double multiplier = width_of(form.output) / typical_sum;
+    arithmetic.multipliers = numbers_in(list.random({count}, multiplier / 2, multiplier * 2));
+    arithmetic.output_min = static_cast<int32_t>(range_of(form.output).min) + 3;
+    arithmetic.output_max = static_cast<int32_t>(range_of(form.output).max) - 2;
+    arithmetic.output_zero_point = arithmetic.output_min + static_cast<int32_t>(width_of(form.output)) / 2 - 11;
+  }
+  layer.quantized = arithmetic;
+  Inputs inputs{any_values(list, form.input, input), any_values(list, form.weights, weights)};
+  if (form.bias) {
+    inputs.emplace_back(
+        list.random({channels}, -typical_sum / 8, typical_sum / 8, size_of(form.input) > 1 ? Int64 : Int32));
+  }
+  list.add(text("{}, to {}", label, to_string(form.output)), layer, inputs);
+}
+
+template <typename Convolution = ConvolutionDescriptor>
+void add_convolution(CaseList& list, const Form& form, const Shape& input, int64_t outputs, const Window& window,
+                     int64_t groups = 1) {
+  const Shape weights = weights_shape(outputs, window, input.back() / groups);
+  add_layer(list, describe(window), Convolution{.window = window, .groups = groups}, input, weights, outputs,
+            element_count(weights) / outputs, form);
+}
+
+void add_product(CaseList& list, const Form& form, const Shape& a, Shape b, bool transpose_b) {
+  const int64_t columns = b.back();
+  if (transpose_b) {
+    std::swap(b[b.size() - 2], b[b.size() - 1]);
+  }
+  add_layer(list, transpose_b ? "transposed" : "plain", MatMulDescriptor{.transpose_b = transpose_b}, a, b, columns,
+            a.back(), form);
+}
+
+/// Calls `add(arithmetic, input value, weight)` with every operand and zero point at either end of its type.
+template <typename Add>
+void for_each_extreme(const Form& form, int64_t terms, const Add& add) {
+  const auto end_of = [](DataType type, int bit) {
+    return static_cast<int32_t>(bit != 0 ? range_of(type).max : range_of(type).min);
+  };
+  for (int ends = 0; ends < 16; ++ends) {
+    IntegerArithmetic arithmetic{.input_zero_points = {end_of(form.input, ends & 1)},
+                                 .weight_zero_points = {end_of(form.weights, ends & 2)}};
+    if (size_of(form.input) > 1) {
+      arithmetic.multipliers = {0.4 / width_of(form.weights) / static_cast<double>(terms)};
+      arithmetic.output_type = Int16;
+      arithmetic.output_min = INT16_MIN;
+      arithmetic.output_max = INT16_MAX;
+    }
+    add(arithmetic, end_of(form.input, ends & 4), end_of(form.weights, ends & 8));
+  }
+}
+
+void add_extreme_product(CaseList& list, const Form& form, int64_t depth) {
+  for_each_extreme(form, depth, [&](const IntegerArithmetic& arithmetic, double x, double weight) {
+    list.add(text("{} x {}", x, weight), MatMulDescriptor{.quantized = arithmetic},
+             {tensor(form.input, {1, depth}, {x}), tensor(form.weights, {depth, 1}, {weight})});
+  });
+}
+
+void add_extreme_depthwise(CaseList& list, const Form& form, int64_t taps) {
+  for_each_extreme(form, taps, [&](const IntegerArithmetic& arithmetic, double x, double weight) {
+    list.add(text("{} x {}", x, weight),
+             ConvolutionDescriptor{.window = {{taps}}, .groups = 16, .quantized = arithmetic},
+             {tensor(form.input, {1, taps, 16}, {x}), tensor(form.weights, {16, taps, 1}, {weight})});
+  });
+}
+
+/// Ties, multipliers that are tiny or huge, and biases at which sums wrap.
+void add_rounding_cases(CaseList& list) {
+  constexpr int64_t kChannels = 21;
+  const Tensor x = generate(Int8, {1, 7, kChannels}, [](int64_t index) { return static_cast<double>(index - 70); });
+  const Tensor bias = tensor(Int32, {kChannels}, {0, INT32_MAX, INT32_MIN, 1, 16777217});
+  IntegerArithmetic arithmetic{
+      .weight_zero_points = {0}, .output_type = Int8, .output_zero_point = 3, .output_min = -128, .output_max = 127};
+  for (int64_t channel = 0; channel < kChannels; ++channel) {
+    arithmetic.multipliers.push_back(std::array{0.5, 3e-8, 1e-50, 1e50}[channel % 4]);
+  }
+  for (const int64_t groups : {int64_t{1}, kChannels}) {
+    list.add("rounding", ConvolutionDescriptor{.window = {{1}}, .groups = groups, .quantized = arithmetic},
+             {x, tensor(Int8, {kChannels, 1, kChannels / groups}, {1, 0, -1, 0, 0}), bias});
+  }
+}
+
+template <typename Convolution>
+void add_window_cases(CaseList& list, const Shape& input, const Window& window) {
+  Shape wide = input;
+  wide.back() = 17;
+  add_convolution<Convolution>(list, next_form(list), input, 5, window);
+  add_convolution<Convolution>(list, next_form(list), input, 6, window, 3);
+  add_convolution<Convolution>(list, kForms[list.cases().size() / 4 % 2], wide, 17, window, 17);
+  add_convolution<Convolution>(list, next_form(list), input, input.back(), window, input.back());
+}
+
+}  // namespace
+
+void add_quantized_convolution_cases(CaseList& list) {
+  using Transposed = TransposeConvolutionDescriptor;
+  for (const Window& window : odd_windows()) {
+    add_window_cases<ConvolutionDescriptor>(list, {1, 7, 9, 3}, window);
+  }
+  for (const auto& [input, window] : other_ranks()) {
+    add_window_cases<ConvolutionDescriptor>(list, input, window);
+  }
+  for (const Window& window :
+       {square(3), square(2, 2), square(3, 2, 1), square(4, 2, 1), square(1, 2), square(2, 3, -1), square(3, 2, 0, 2),
+        square(3, 4, 1, 6), Window{{3, 2, 3, 0, 1}, {5, 3, 1, 2, -2}}}) {
+    add_window_cases<Transposed>(list, {2, 3, 4, 3}, window);
+  }
+  add_window_cases<Transposed>(list, {1, 1, 3}, {{5, 7, 1, 1, 1}});
+  add_window_cases<Transposed>(list, {2, 2, 3, 2, 3}, Window(3, {3, 2, 1, 1, 0}));
+
+  for (const int64_t channels : kRowLengths) {
+    add_convolution(list, kForms[channels % 2], {1, 2, 3 + channels % 14, channels}, channels, square(3, 1, 1),
+                    channels);
+    add_convolution(list, next_form(list), {1, 3, 3, channels}, 3, square(2, 1, 1));
+  }
+  for (const Form& form : kForms) {
+    add_convolution(list, form, {2, 3, 4, 19}, 19, square(3, 2, 1), 19);
+    add_convolution(list, form, {1, 3, 4, 6}, 18, square(3, 1, 1), 6);
+    add_convolution(list, form, {2, 2, 3, 64}, 70, square(1), 2);
+    add_convolution(list, form, {1, 3, 3, 0}, 3, square(2));
+    add_convolution(list, form, {1, 0, 3, 16}, 16, square(1, 1, 1), 16);
+  }
+
+  // Several blocks of rows, several ranges of panels, and several pieces of a line.
+  add_convolution(list, kForms[0], {2, 9, 9, 4}, 9, square(3, 1, 1));
+  add_convolution(list, kForms[1], {1, 2, 2, 2048}, 160, square(2), 2);
+  add_convolution<Transposed>(list, kForms[3], {1, 11, 10, 4}, 4, square(3, 2));
+  add_convolution(list, kForms[1], {1, 150, 16}, 16, {{3, 1, 1, 1, 1}}, 16);
+
+  // The most taps whose sum a float holds, and one more.
+  add_extreme_depthwise(list, kForms[3], 258);
+  add_extreme_depthwise(list, kForms[4], 259);
+  add_rounding_cases(list);
+}
+
+void add_quantized_matmul_cases(CaseList& list) {
+  for (const int64_t length : kRowLengths) {
+    add_product(list, kForms[length % 2], {10, 6}, {6, length}, length % 3 == 0);
+    add_product(list, next_form(list), {4, length}, {length, 132 - length}, length % 2 == 0);
+  }
+  for (const int64_t rows : {1, 2, 3, 5, 6, 8, 11, 13, 97}) {
+    add_product(list, kForms[1], {rows, 9}, {9, 20}, false);
+  }
+  for (const Form& form : kForms) {
+    add_product(list, form, {2, 531}, {531, 75}, true);
+    add_product(list, form, {2, 3, 5}, {5, 16}, false);
+    add_product(list, form, {2, 1, 3, 7}, {1, 3, 7, 9}, form.per_channel);
+    add_product(list, form, {3, 0}, {0, 5}, false);
+    add_extreme_product(list, form, size_of(form.input) > 1 ? 600 : 64);
+  }
+  add_product(list, kForms[2], {1, 4200}, {4200, 70}, false);
+
+  // The largest sums wrap.
+  add_extreme_product(list, kForms[1], 33100);
+}
+
+}  // namespace tercel::operator_tests
