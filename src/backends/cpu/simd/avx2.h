@@ -111,8 +111,10 @@ inline Ints round_to_ints(Vec x) {
   return to_ints(_mm256_cvtps_epi32(x));
 }
 
+// Given a plain addition, GCC regroups a tile's steps until its sums no longer fit the registers.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
-  return to_ints(_mm256_add_epi32(native(sum), _mm256_madd_epi16(native(a), native(b))));
+  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(native(a), native(b))));
+  return sum;
 }
 
 // Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.

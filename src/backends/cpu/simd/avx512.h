@@ -99,8 +99,10 @@ inline Ints round_to_ints(Vec x) {
   return to_ints(_mm512_maskz_cvtps_epi32(kAllLanes, x));
 }
 
+// Given a plain addition, GCC regroups a tile's steps until its sums no longer fit the registers.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
-  return to_ints(_mm512_add_epi32(native(sum), _mm512_madd_epi16(native(a), native(b))));
+  asm("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16(native(a), native(b))));
+  return sum;
 }
 
 // Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.
