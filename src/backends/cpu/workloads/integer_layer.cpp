@@ -1,5 +1,6 @@
 #include "backends/cpu/workloads/integer_layer.h"
 
+#include "backends/cpu/workloads/integer_kernels.h"
 #include "graph/requantize.h"
 
 namespace tercel::cpu {
@@ -30,7 +31,7 @@ Rows<uint8_t> write_bytes(ITensorHandle& handle) {
 EndingLists::EndingLists(const IntegerArithmetic& arithmetic, const Tiles& tiles, int64_t channels, int64_t matrices)
     : channels_(channels),
       matrices_(matrices),
-      range_{arithmetic.output_zero_point, arithmetic.output_min, arithmetic.output_max},
+      range_(output_range_of(arithmetic)),
       offsets_(matrices * channels + tiles.lanes) {
   if (arithmetic.multipliers.empty()) {
     range_ = {};

@@ -30,11 +30,6 @@ struct Request {
   Refusal refuse_type() const;
 };
 
-// For layers with integer arithmetic, none of which is refused.
-Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution);
-Answer offer_quantized(const Request& request, const TransposeConvolutionDescriptor& convolution);
-Answer offer_quantized(const Request& request, const MatMulDescriptor& product);
-
 Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary);
 Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary);
 Answer offer(const Request& request, const ComparisonDescriptor& comparison);
@@ -71,6 +66,9 @@ Answer offer(const Request& request, const NormalizeDescriptor& normalize);
 
 // For descriptors with integer arithmetic, which `offer` never sees.
 Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary);
+Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution);
+Answer offer_quantized(const Request& request, const TransposeConvolutionDescriptor& convolution);
+Answer offer_quantized(const Request& request, const MatMulDescriptor& product);
 Answer offer_quantized(const Request& request, const PoolingDescriptor& pooling);
 Answer offer_quantized(const Request& request, const ResizeDescriptor& resize);
 Answer offer_quantized(const Request& request, const ReduceDescriptor& reduce);
