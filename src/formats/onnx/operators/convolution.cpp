@@ -102,10 +102,10 @@ Value import_conv_transpose(Builder& b, const OnnxNode& node) {
   const Value weights = weights_input(node, groups, true);
   const std::span<const int64_t> kernel = spatial_extents(weights);
 
-  // From [C, O / groups, kernel...] to [O, kernel..., C / groups].
+  // From [C, O / groups, kernel...] to [O, kernel..., C / groups]. The outputs keep an axis, as it may have scales.
   const int64_t group_inputs = weights.extent(0) / groups;
-  const Value grouped = b.reshape(weights, {groups, group_inputs, extent_product(weights.shape(), 1, weights.rank())});
-  const Value filters = b.reshape(b.transpose(grouped, {0, 2, 1}),
+  const Value grouped = b.reshape(weights, {groups, group_inputs, weights.extent(1), element_count(kernel)});
+  const Value filters = b.reshape(b.transpose(grouped, {0, 2, 3, 1}),
                                   joined({checked_mul(groups, weights.extent(1))}, kernel, {group_inputs}));
 
   const TransposeConvolutionDescriptor convolution{.window = transposed_window(node, x, kernel), .groups = groups};
