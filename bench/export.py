@@ -55,11 +55,14 @@ def quantize(entry: Entry, path: Path) -> Arrays:
     original = BY_NAME[entry.source]
     ensure(original)
     batches = ({"input": images(1, seed)} for seed in range(4))
+    is_qdq = entry.origin == "qdq"
     quantization.quantize_static(
         original.model,
         path,
         SimpleNamespace(get_next=lambda: next(batches, None)),
-        quant_format=quantization.QuantFormat.QDQ,
+        quant_format=quantization.QuantFormat.QDQ if is_qdq else quantization.QuantFormat.QOperator,
+        # These are the types that ONNX Runtime recommends for each form.
+        activation_type=quantization.QuantType.QInt8 if is_qdq else quantization.QuantType.QUInt8,
         per_channel=True,
     )
     return dict(np.load(original.inputs))
@@ -74,7 +77,8 @@ def download_encoder(entry: Entry, path: Path) -> Arrays:
 MAKERS = {
     "torchvision": export_network,
     "timm": export_network,
-    "quantizer": quantize,
+    "qdq": quantize,
+    "qoperator": quantize,
     "hugging face": download_encoder,
 }
 

@@ -13,7 +13,7 @@ TRAINED = Path(os.environ.get("TERCEL_MODELS", ROOT.parent / "shared" / "models"
 @dataclass(frozen=True)
 class Entry:
     name: str
-    origin: Literal["torchvision", "timm", "quantizer", "hugging face", "trained"]
+    origin: Literal["torchvision", "timm", "qdq", "qoperator", "hugging face", "trained"]
     source: str
     """An architecture, the float entry to quantize, a repository, or a path under TRAINED."""
     family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
@@ -46,7 +46,8 @@ SUITE = [
     Entry("blazeface", "trained", "tflite/blazeface_short_fp16.tflite"),
     Entry("vit_s16", "timm", "vit_small_patch16_224", "transformer"),
     Entry("minilm_l6", "hugging face", "Xenova/all-MiniLM-L6-v2", "transformer"),
-    Entry("resnet50_qdq", "quantizer", "resnet50", "quantized"),
+    Entry("resnet50_qdq", "qdq", "resnet50", "quantized"),
+    Entry("resnet50_qoperator", "qoperator", "resnet50", "quantized", extra=True),
     Entry("mobilenet_v2_int8", "trained", "tflite/mobilenet_v2_1.0_224_int8.tflite", "quantized"),
     Entry("mobilenet_v2_uint8", "trained", "tflite/mobilenet_v2_1.0_224_uint8.tflite", "quantized"),
     Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized", jumpy=True),

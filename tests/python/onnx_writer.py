@@ -46,7 +46,9 @@ def graph_model(nodes, inputs, outputs=("y",), constants=None, opset=21):
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=IR_VERSION)
+    opsets = [helper.make_opsetid("", opset)]
+    opsets += [helper.make_opsetid(domain, 1) for domain in sorted({node.domain for node in nodes} - {""})]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 
 class OneNode:
@@ -85,12 +87,22 @@ def run(model, feeds, **options):
     return [outputs[output.name] for output in model.graph.output]
 
 
-def run_onnxruntime(model, feeds):
+def run_onnxruntime(model, feeds, level=onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = level
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def run_onnxruntime_unsaturated(model, feeds):
+    """Without VNNI its uint8 by int8 products saturate, unless its optimiser has made the stored weights uint8."""
+    return run_onnxruntime(model, feeds, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED)
+
+
+def planned_operations(model, **options):
+    return [workload["op"] for workload in session_of(model, **options).plan()["workloads"]]
 
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
