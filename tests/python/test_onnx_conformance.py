@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
-from onnx_writer import assert_same
+from onnx_writer import assert_same, run
 
 import tercel
 
@@ -84,6 +84,17 @@ def run_case(case, backend, constant_from=None):
     return [outputs[output.name] for output in model.graph.output]
 
 
+def expected_outputs(case):
+    stored = [as_numpy_type(array) for array in tensors(case, "output")]
+    if not case.match("test_qlinearmatmul_*_int8_*"):
+        return stored
+    # These files hold results that wrapped around, where the operator's definition saturates.
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = (x.astype(np.float64) for x in tensors(case, "input"))
+    exact = (np.rint((a - a_zero) @ (b - b_zero) * a_scale * b_scale / y_scale) + y_zero).astype(np.int64)
+    assert np.abs((exact - stored[0]).astype(np.int8)).max() <= 1  # One was computed in float16.
+    return [exact.clip(-128, 127).astype(np.int8)]
+
+
 def test_most_of_the_suite_is_supported():
     assert len(SUPPORTED) >= 1150
 
@@ -95,8 +106,21 @@ def test_most_of_the_suite_is_supported():
 )
 @pytest.mark.parametrize("case", [c for c in SUPPORTED if not draws_random_numbers(c)], ids=lambda case: case.name)
 def test_a_supported_case_gives_the_expected_outputs(case, backend, constant_from):
-    expected = [as_numpy_type(array) for array in tensors(case, "output")]
-    assert_same(run_case(case, backend, constant_from), expected, rtol=1e-3, atol=1e-7)
+    assert_same(run_case(case, backend, constant_from), expected_outputs(case), rtol=1e-3, atol=1e-7)
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("case", [c for c in CASES if c.match("*quantizelinear*int[24]")], ids=lambda case: case.name)
+def test_four_and_two_bit_integers_work_inside_a_model(case, backend):
+    model = onnx.load(case / "model.onnx")
+    for index, value in enumerate(model.graph.input):
+        model.graph.initializer.append(onnx.load_tensor(case / f"test_data_set_0/input_{index}.pb"))
+        model.graph.initializer[-1].name = value.name
+    model.graph.ClearField("input")
+    [output] = model.graph.output
+    model.graph.node.append(onnx.helper.make_node("Cast", [output.name], ["wide"], to=TensorProto.FLOAT))
+    output.CopyFrom(onnx.helper.make_empty_tensor_value_info("wide"))
+    assert_same(run(model, {}, backend=backend), [tensors(case, "output")[0].astype(np.float32)])
 
 
 @pytest.mark.parametrize("case", UNSUPPORTED, ids=lambda case: case.name)
