@@ -45,12 +45,13 @@ Tensor generate(DataType type, const Shape& shape, std::mt19937& random) {
   return type == DataType::Float32 ? values : values.cast(type);
 }
 
-void generate_missing(const Model& model, const ShapeMap& shapes, TensorMap& inputs) {
+void generate_missing(const Model& model, const ShapeMap& shapes, bool float_io, TensorMap& inputs) {
   std::mt19937 random(0);
   for (const auto* specs : {&model.inputs(), &model.optional_inputs()}) {
     for (const TensorSpec& spec : *specs) {
       if (shapes.contains(spec.name) && inputs.find(spec.name) == nullptr) {
-        inputs.set(spec.name, generate(spec.type, shapes.at(spec.name), random));
+        const DataType type = float_io && spec.quantization ? DataType::Float32 : spec.type;
+        inputs.set(spec.name, generate(type, shapes.at(spec.name), random));
       }
     }
   }
@@ -91,6 +92,9 @@ void print_report(const std::string& model, const ShapeMap& shapes, const Json& 
   }
   rows.push_back({"threads", report["threads"].dump()});
   rows.push_back({"instruction set", report["instruction_set"]});
+  if (!report["synthetic"].is_null()) {
+    rows.push_back({"synthetic type", report["synthetic"].get<std::string>() + ", whose outputs are meaningless"});
+  }
   for (const auto& [label, field] : {std::pair{"load", "load_ms"},
                                      {"planning", "planning_ms"},
                                      {"first run", "first_run_ms"},
@@ -114,7 +118,7 @@ void bench(const Arguments& arguments) {
   TensorMap inputs = read_inputs(model, arguments.inputs);
   const ShapeMap shapes = resolve_shapes(model, arguments.shapes, inputs);
   report["planning_ms"] = time_ms([&] { session.plan(shapes); });
-  generate_missing(model, shapes, inputs);
+  generate_missing(model, shapes, arguments.session.float_io, inputs);
   report["first_run_ms"] = time_ms([&] { session.run(inputs); });
   report["peak_memory_bytes"] = peak_resident_bytes();  // Before the list of times adds to it.
 
@@ -124,6 +128,8 @@ void bench(const Arguments& arguments) {
   report["runs"] = times.size();
   report["threads"] = session.threads();
   report["instruction_set"] = cpu_instruction_set();
+  const std::optional<DataType> synthetic = arguments.session.synthetic_type;
+  report["synthetic"] = synthetic ? Json(to_string(*synthetic)) : Json();
   if (!arguments.json) {
     print_report(arguments.model, shapes, report);
     return;

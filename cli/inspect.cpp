@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <optional>
 
+#include <fmt/format.h>
+
 #include "commands.h"
 #include "input_shapes.h"
 #include "json.h"
@@ -19,11 +21,16 @@ std::vector<std::string> unsupported_operators(const Model& model) {
   return names;
 }
 
+Json json_quantization(const Quantization& quantization) {
+  return {{"scales", quantization.scales}, {"zero_points", quantization.zero_points}, {"axis", quantization.axis}};
+}
+
 Json json_spec(const TensorSpec& spec) {
   return {{"name", spec.name},
           {"dtype", to_string(spec.type)},
           {"shape", spec.shape ? json_shape(*spec.shape) : Json()},
-          {"axis_names", spec.axis_names}};
+          {"axis_names", spec.axis_names},
+          {"quantization", spec.quantization ? json_quantization(*spec.quantization) : Json()}};
 }
 
 Json json_operator(const OperatorUse& use) {
@@ -80,10 +87,16 @@ Table entry_rows(const std::map<std::string, std::string>& entries) {
   return rows;
 }
 
+std::string describe(const Quantization& quantization) {
+  return quantization.is_per_tensor()
+             ? fmt::format("scale {}, zero point {}", quantization.scales[0], quantization.zero_points[0])
+             : fmt::format("{} scales along axis {}", quantization.scales.size(), quantization.axis);
+}
+
 Table spec_rows(const std::vector<TensorSpec>& specs) {
   Table rows;
   for (const TensorSpec& spec : specs) {
-    rows.push_back({spec.name, to_string(spec)});
+    rows.push_back({spec.name, to_string(spec), spec.quantization ? describe(*spec.quantization) : ""});
   }
   return rows;
 }

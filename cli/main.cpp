@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <limits>
+#include <map>
 #include <new>
 
 #include <CLI/CLI.hpp>
@@ -63,6 +64,7 @@ void add_session_options(CLI::App& command, SessionOptions& options, CLI::Option
                           "Backends in order of preference (default: cpu)")
                ->delimiter(','),
            command.add_flag("--strict", options.strict, "Refuse a model that needs any other backend"),
+           command.add_flag("--float-io", options.float_io, "Take and give floats for quantized inputs and outputs"),
            add_count(command, "--threads", options.threads, 0,
                      "The most threads for a run (default: the CPUs available)"),
            command
@@ -102,6 +104,16 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                           "The shape of an input with free axes");
   };
   const auto add_json = [&](CLI::App& command) { command.add_flag("--json", arguments.json, "Print JSON"); };
+  const auto add_synthetic = [&](CLI::App& command) {
+    static const std::map<std::string, DataType> types{
+        {"int8", DataType::Int8}, {"uint8", DataType::UInt8}, {"f16", DataType::Float16}};
+    const auto set_type = [&](const std::string& name) { arguments.session.synthetic_type = types.at(name); };
+    return command
+        .add_option_function<std::string>("--synthetic", set_type,
+                                          "Treat a float model as this type; its outputs are then meaningless")
+        ->type_name("TYPE")
+        ->check(CLI::IsMember(types));
+  };
   const CLI::Validator not_empty([](const std::string& path) { return path.empty() ? "the path is empty" : ""; }, "");
 
   CLI::App& run_command = add_command(app, "run", "Run a model on arrays from NumPy files", run, arguments);
@@ -115,6 +127,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_input(bench_command);
   add_shape(bench_command);
   add_count(bench_command, "--runs", arguments.runs, 1, "How many runs to time (default: a second's worth)");
+  add_synthetic(bench_command);
   add_json(bench_command);
   add_session_options(bench_command, arguments.session);
 
@@ -123,6 +136,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::Option* plan =
       inspect_command.add_flag("--plan", arguments.plan, "Also show the workloads, rewrites and memory");
   add_shape(inspect_command)->needs(plan);
+  add_synthetic(inspect_command)->needs(plan);
   add_json(inspect_command);
   add_session_options(inspect_command, arguments.session, plan);
 }

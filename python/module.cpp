@@ -1,7 +1,9 @@
+#include <functional>
 #include <vector>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
 #include "arrays.h"
@@ -121,12 +123,19 @@ auto listed(const std::vector<T>& (Model::*items)() const) {
 }
 
 void bind_model(nb::module_& module) {
+  nb::class_<Quantization>(module, "Quantization",
+                           "real = scale * (integer - zero_point), for a tensor or along an axis.")
+      .def_prop_ro("scales", [](const Quantization& self) { return list_of(self.scales, std::identity()); })
+      .def_prop_ro("zero_points", [](const Quantization& self) { return list_of(self.zero_points, std::identity()); })
+      .def_ro("axis", &Quantization::axis);
+
   nb::class_<TensorSpec>(module, "TensorSpec", "An input or output as the file declares it.")
       .def_prop_ro("name", [](const TensorSpec& spec) { return to_python(spec.name); })
       .def_prop_ro(
           "dtype", [](const TensorSpec& spec) { return to_string(spec.type); }, "NumPy's name for the element type.")
       .def_prop_ro("shape", declared_shape, "With None for each free axis. None if the file gives no rank.")
       .def_prop_ro("axis_names", [](const TensorSpec& spec) { return list_of(spec.axis_names, to_python); })
+      .def_ro("quantization", &TensorSpec::quantization, "None unless its integers stand for reals.")
       .def("__repr__", [](const TensorSpec& spec) {
         return to_python("<TensorSpec " + printable(spec.name + ": " + to_string(spec)) + ">");
       });
@@ -159,13 +168,15 @@ struct ModelSession {
 };
 
 void create_session(ModelSession* self, nb::handle source, nb::handle backend, int threads, bool strict,
-                    size_t memory_limit, size_t plan_cache_size, nb::handle disabled_mutators, nb::handle methods) {
+                    size_t memory_limit, size_t plan_cache_size, nb::handle disabled_mutators, nb::handle methods,
+                    bool float_io) {
   SessionOptions options{.backends = names_from_python(backend),
                          .strict = strict,
                          .threads = threads,
                          .memory_limit = memory_limit,
                          .plan_cache_size = plan_cache_size,
-                         .disabled_mutators = names_from_python(disabled_mutators)};
+                         .disabled_mutators = names_from_python(disabled_mutators),
+                         .float_io = float_io};
   for (const auto [target, method] : as_dict(methods, "methods")) {
     options.methods[text_from_python(target)] = text_from_python(method);
   }
@@ -250,7 +261,7 @@ void bind_session(nb::module_& module) {
       .def("__init__", create_session, "model"_a, nb::kw_only(), "backend"_a = "cpu", "threads"_a = defaults.threads,
            "strict"_a = defaults.strict, "memory_limit"_a = defaults.memory_limit,
            "plan_cache_size"_a = defaults.plan_cache_size, "disabled_mutators"_a = nb::tuple(),
-           "methods"_a = nb::dict(), "Takes a Model, a path, or a file's bytes.")
+           "methods"_a = nb::dict(), "float_io"_a = defaults.float_io, "Takes a Model, a path, or a file's bytes.")
       .def_ro("model", &ModelSession::model)
       .def_prop_ro(
           "threads", [](const ModelSession& self) { return self.session.threads(); },

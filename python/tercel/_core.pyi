@@ -34,6 +34,15 @@ class Error(RuntimeError):
     kind: Literal["file", "invalid_model", "unsupported", "invalid_argument", "memory_limit", "internal"]
 
 @final
+class Quantization:
+    @property
+    def scales(self) -> list[float]: ...
+    @property
+    def zero_points(self) -> list[int]: ...
+    @property
+    def axis(self) -> int: ...
+
+@final
 class TensorSpec:
     @property
     def name(self) -> str: ...
@@ -43,6 +52,8 @@ class TensorSpec:
     def shape(self) -> tuple[int | None, ...] | None: ...
     @property
     def axis_names(self) -> list[str]: ...
+    @property
+    def quantization(self) -> Quantization | None: ...
 
 @final
 class OperatorUse:
@@ -82,6 +93,7 @@ class Session:
         plan_cache_size: int = 64,
         disabled_mutators: str | Sequence[str] = (),
         methods: Mapping[str, str] = {},
+        float_io: bool = False,
     ) -> None: ...
     @property
     def model(self) -> Model: ...

@@ -57,7 +57,7 @@ def test_a_summary_shortens_long_arrays_and_keeps_integers_whole(cli):
 def test_inspect_lists_inputs_and_outputs_in_file_order_with_axis_names(cli):
     Path("model.onnx").write_bytes(difference_and_sum(["batch", 7]))
     report = cli.json("inspect", "model.onnx")
-    tensor = {"dtype": "float32", "shape": [None, 7], "axis_names": ["batch", ""]}
+    tensor = {"dtype": "float32", "shape": [None, 7], "axis_names": ["batch", ""], "quantization": None}
     assert report["inputs"] == [{"name": "b"} | tensor, {"name": "a"} | tensor]
     assert [output["name"] for output in report["outputs"]] == ["z", "y"]
     assert (report["format"], report["unsupported"]) == ("onnx", [])
