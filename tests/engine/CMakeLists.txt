@@ -6,6 +6,7 @@ target_sources(tercel_tests PRIVATE
   core_test.cpp
   ir_mutators_test.cpp
   memory_test.cpp
+  quantized_graph_test.cpp
   random_graph_test.cpp
   session_test.cpp
   thread_pool_test.cpp

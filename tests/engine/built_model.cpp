@@ -42,7 +42,7 @@ TensorMap BuiltModel::random_inputs(uint32_t seed) const {
   return inputs;
 }
 
-AssertionResult BuiltModel::agrees_with_reference(const SessionOptions& options) {
+AssertionResult BuiltModel::agrees_with_reference(const SessionOptions& options, float tolerance) {
   Engine optimised = engine(options);
   Engine plain = engine({.backends = {"reference"}, .disabled_mutators = {"all"}});
   for (const uint32_t seed : {1U, 2U}) {
@@ -64,7 +64,7 @@ AssertionResult BuiltModel::agrees_with_reference(const SessionOptions& options)
         largest = std::max(largest, std::abs(value));
       }
       for (size_t index = 0; index < wanted.size(); ++index) {
-        if (!(std::abs(got[index] - wanted[index]) <= 1e-4F * largest)) {
+        if (!(std::abs(got[index] - wanted[index]) <= tolerance * largest)) {
           return AssertionFailure() << "in run " << seed << ", " << name << "[" << index << "] is " << got[index]
                                     << ", not " << wanted[index];
         }

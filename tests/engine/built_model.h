@@ -37,8 +37,10 @@ class BuiltModel final : public IModelSource {
   TensorMap random_inputs(uint32_t seed) const;
 
   /// Whether a session with these options agrees with the unoptimised reference, over two runs on different inputs.
-  ::testing::AssertionResult agrees_with_reference(const SessionOptions& options = {});
+  /// The tolerance is a share of an output's largest value.
+  ::testing::AssertionResult agrees_with_reference(const SessionOptions& options = {}, float tolerance = 1e-4F);
 
+  ModelDescription& description() { return description_; }
   int import_count() const { return import_count_; }
 
  private:
