@@ -98,7 +98,7 @@ template <typename T>
     fill_row(output_row<T>(args.output, row), args.columns, [=](int64_t at, auto lanes) {
       const auto [scale, zero_point] = parameters(at, lanes);
       const Vec steps = load(input + at, lanes) / scale;
-      const Vec number = steps == steps ? steps : Vec{};
+      const Vec number = steps == steps ? steps : Vec{};  // NOLINT(misc-redundant-expression): false for NaN.
       return round_to_ints(min(max(number, to_floats(kLowest<T> - zero_point)), to_floats(kHighest<T> - zero_point))) +
              zero_point;
     });

@@ -1,5 +1,6 @@
 // The gathers, and the scatters that undo them.
 
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -170,7 +171,7 @@ void update_elements(std::byte* output, const std::byte* updates, int64_t count)
         return static_cast<T>(static_cast<Wrapping>(current) * static_cast<Wrapping>(update));
       default:
         const bool wins = Operation == ScatterOperation::Max ? update > current : update < current;
-        return wins || update != update ? update : current;
+        return wins || std::isnan(update) ? update : current;
     }
   });
 }
