@@ -70,9 +70,9 @@ TEST(IntegerArithmeticMutator, MakesOneTableOfAnyFunctionOfOneTensor) {
 TEST(IntegerArithmeticMutator, MovesIntegersThroughOperationsThatOnlyPickValues) {
   const auto moved = [](Builder& b, const Value& x) {
     const Value pooled = b.apply(PoolingDescriptor{.window = Window(2, {.kernel = 2})}, {x});
-    return b.pad(b.channels_first(pooled), {.before = {0, 0, 1, 0}, .after = {0, 0, 0, 2}});
+    return b.channels_last(b.pad(b.channels_first(pooled), {.before = {0, 0, 1, 0}, .after = {0, 0, 0, 2}}));
   };
-  EXPECT_THAT(integer_operations(moved, 0), AllOf(Not(Contains("Dequantize")), Not(Contains("Lookup"))));
+  EXPECT_THAT(integer_operations(moved, 0), ElementsAre("Pool", "Pad"));
 }
 
 TEST(IntegerArithmeticMutator, RescalesAPartOfAConcatenationThatHasAnotherScale) {
