@@ -20,7 +20,7 @@ build_packages=(
 )
 python_packages=(python3 python3-venv python3-dev)
 test_packages=("${build_packages[@]}" "${python_packages[@]}" libgtest-dev libgmock-dev)
-lint_packages=("${test_packages[@]}" clang-format clang-tidy)
+lint_packages=("${test_packages[@]}" clang-format clang-tidy-22)  # It skips system headers, and so takes half the time of 14.
 
 step() {
   printf '\n== %s\n' "$*" >&2

@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# GCC's options that clang lacks would stop it before it reads the file.
-GCC_ONLY = ["-mtls-dialect=gnu2"]
+# clang lacks these options of GCC's, and cannot read its precompiled headers.
+GCC_ONLY = re.compile(r"-mtls-dialect=gnu2|-include \S*cmake_pch\.hxx")
 
 
 def one_command_per_source(build: Path, files: set[Path]) -> dict[str, dict[str, str]]:
@@ -17,15 +18,14 @@ def one_command_per_source(build: Path, files: set[Path]) -> dict[str, dict[str,
     commands: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if Path(entry["file"]).resolve() in files:
-            for option in GCC_ONLY:
-                entry["command"] = entry["command"].replace(option, "")
+            entry["command"] = GCC_ONLY.sub("", entry["command"])
             commands.setdefault(entry["file"], entry)
     return commands
 
 
 def tidy(database: str, source: str) -> bool:
     # Warnings are the compiler's job, and the build already treats them as errors.
-    command = ["clang-tidy", "--quiet", "-p", database, "--extra-arg=-w", source]
+    command = ["clang-tidy-22", "--quiet", "-p", database, "--extra-arg=-w", source]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)

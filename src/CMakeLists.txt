@@ -5,6 +5,9 @@ find_package(Threads REQUIRED)
 add_library(tercel_objects OBJECT)
 target_include_directories(tercel_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tercel_objects PUBLIC fmt::fmt-header-only Threads::Threads)
+# Parsing these is over half of the work on a typical source file.
+target_precompile_headers(tercel_objects PRIVATE
+  <algorithm> <cmath> <numeric> <set> <stop_token> <unordered_map> core/errors.h graph/builder.h)
 
 add_subdirectory(core)
 add_subdirectory(graph)
