@@ -40,7 +40,8 @@ struct OperatorUse {
 class TERCEL_API Model {
  public:
   /// Maps the file, whose format is told from its content. A model with unsupported operators loads, so that it
-  /// can be inspected; a Session refuses it.
+  /// can be inspected; a Session refuses it. While the model lives, replace the file by renaming another over it,
+  /// and do not write to it.
   static Model load(const std::filesystem::path& path);
 
   /// Copies `bytes`. Such a model cannot have external data.

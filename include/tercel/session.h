@@ -29,7 +29,8 @@ struct SessionOptions {
   /// The most bytes for the session's weights and arenas together. 0 is no limit.
   size_t memory_limit = 0;
 
-  /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut.
+  /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut; a run with
+  /// more pieces than this still keeps them all.
   size_t plan_cache_size = 64;
 
   /// Graph rewrites to leave out, from `mutator_names()`, or "all" for all that only optimise.

@@ -33,7 +33,7 @@ class PerAxis {
   explicit PerAxis(std::span<const T> values) : PerAxis(values.begin(), values.end()) {}
 
   template <std::input_iterator Iterator>
-  PerAxis(Iterator first, Iterator last) {
+  PerAxis(Iterator first, const Iterator& last) {
     for (; first != last; ++first) {
       push_back(static_cast<T>(*first));
     }

@@ -55,6 +55,10 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& 
   }
   auto file = std::make_shared<MappedFile>();
   file->path_ = path;
+  std::error_code no_working_folder;
+  file->absolute_path_ = std::filesystem::absolute(path, no_working_folder);
+  file->device_and_inode_ = {status.st_dev, status.st_ino};
+  file->modified_ = {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   file->size_ = static_cast<size_t>(status.st_size);
   if (file->size_ != 0) {
     void* memory = mmap(nullptr, file->size_, PROT_READ, MAP_PRIVATE, descriptor.number(), 0);
@@ -72,6 +76,18 @@ std::shared_ptr<const MappedFile> MappedFile::copy_of(std::span<const std::byte>
   file->memory_ = allocate_aligned(bytes.size());
   std::ranges::copy(bytes, file->memory_.get());
   return file;
+}
+
+void MappedFile::check_unchanged() const {
+  struct stat now {};
+  if (path_.empty() || stat(absolute_path_.c_str(), &now) != 0 ||
+      device_and_inode_ != decltype(device_and_inode_)(now.st_dev, now.st_ino)) {
+    return;
+  }
+  if (static_cast<size_t>(now.st_size) != size_ ||
+      modified_ != decltype(modified_)(now.st_mtim.tv_sec, now.st_mtim.tv_nsec)) {
+    fail(ErrorKind::File, "{} was written to after it was loaded; load it again", quote(path_.string()));
+  }
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {

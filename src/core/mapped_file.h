@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <utility>
 
 namespace tercel {
 
@@ -22,10 +24,17 @@ class MappedFile {
   /// Takes a part's pages out of the process's resident memory. Reading them again fetches them from the file.
   void release(std::span<const std::byte> part) const;
 
+  /// Throws if the file has been written to since it was mapped, when reading it could give other bytes or a SIGBUS.
+  /// Deleting it, or renaming another over it, does no harm.
+  void check_unchanged() const;
+
  private:
   std::shared_ptr<std::byte> memory_;
   size_t size_ = 0;
   std::filesystem::path path_;
+  std::filesystem::path absolute_path_;
+  std::pair<uint64_t, uint64_t> device_and_inode_;
+  std::pair<int64_t, int64_t> modified_;
 };
 
 }  // namespace tercel

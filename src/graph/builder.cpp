@@ -27,7 +27,7 @@ Quantization canonical(const Quantization& quantization) {
              : quantization;
 }
 
-const Value& single(const Value& x) {
+Value single(const Value& x) {
   if (x.elements() != 1) {
     invalid("a single value is needed, but found {}", to_string(x.info()));
   }
@@ -132,6 +132,7 @@ void Builder::cut(Value::Record& key) {
   id_of(key);
   key.integers = nullptr;
   std::vector<Value> still_needed;
+  still_needed.reserve(dequantized_.size());
   std::erase_if(dequantized_,
                 [](const Value::Record* record) { return record->holders == 0 || record->integers == nullptr; });
   for (const Value::Record* record : dequantized_) {

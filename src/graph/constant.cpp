@@ -59,6 +59,7 @@ ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const Mapped
     return std::make_shared<Constant>(info, [copy = aligned_copy(info, bytes)] { return copy; });
   }
   return std::make_shared<Constant>(info, [info, file = std::move(file), bytes]() -> Constant::Values {
+    file->check_unchanged();
     if (bytes.size() < kInPlaceBytes || reinterpret_cast<uintptr_t>(bytes.data()) % size_of(info.type) != 0) {
       Constant::Values copy = aligned_copy(info, bytes);
       file->release(bytes);

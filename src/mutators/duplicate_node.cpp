@@ -18,6 +18,11 @@ std::vector<Change> DuplicateNodeMutator::mutate(Graph& graph) const {
     for (const ValueId input : node.inputs) {
       hash = hash * 1000003 + identity(input);
     }
+    if (const auto* slice = node.as<SliceDescriptor>()) {  // An unrolled loop takes thousands from one input.
+      for (const int64_t start : slice->starts) {
+        hash = hash * 1000003 + static_cast<size_t>(start);
+      }
+    }
     for (auto [entry, end] = first_outputs.equal_range(hash); entry != end; ++entry) {
       const Node& earlier = *graph.producer(entry->second);
       if (std::ranges::equal(earlier.inputs, node.inputs, {}, identity, identity) &&

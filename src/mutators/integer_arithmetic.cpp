@@ -75,7 +75,10 @@ class Lowering {
   ValueId quantize(ValueId real, const IntegerTarget& target, const Origin& origin) {
     const ValueId constant = operands_.constant_for(real);
     const QuantizeDescriptor plain{.type = target.type, .quantization = {{target.scale}, {target.zero_point}}};
-    const ValueId integers = graph_.add(plain, {constant != kNoValue ? constant : real}, origin);
+    return narrow(graph_.add(plain, {constant != kNoValue ? constant : real}, origin), target, origin);
+  }
+
+  ValueId narrow(ValueId integers, const IntegerTarget& target, const Origin& origin) {
     const ElementwiseUnaryDescriptor clamp{.operation = UnaryOperation::Clamp,
                                            .alpha = static_cast<float>(target.min),
                                            .beta = static_cast<float>(target.max)};
@@ -95,8 +98,12 @@ class Lowering {
       }
     }
     const auto output = static_cast<size_t>(std::ranges::find(node.outputs, real) - node.outputs.begin());
-    return gains ? std::optional(graph_.add_node(node.descriptor, std::move(inputs), node.origin)[output])
-                 : std::nullopt;
+    if (!gains) {
+      return std::nullopt;
+    }
+    const ValueId moved = graph_.add_node(node.descriptor, std::move(inputs), node.origin)[output];
+    // A window of nothing but padding gives the type's lowest value, whatever the range of the input.
+    return node.as<PoolingDescriptor>() ? narrow(moved, target, node.origin) : moved;
   }
 
   ValueId add_quantized(const Node& node, IntegerArithmetic arithmetic, std::vector<ValueId> inputs) {

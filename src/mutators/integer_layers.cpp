@@ -33,6 +33,7 @@ class LayerWriter {
 
   IntegerArithmetic arithmetic() const {
     std::vector<double> multipliers;
+    multipliers.reserve(weights_.quantization.scales.size());
     for (int64_t channel = 0; channel < std::ssize(weights_.quantization.scales); ++channel) {
       multipliers.push_back(sum_scale(channel) / target_.scale);
     }

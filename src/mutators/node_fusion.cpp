@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "graph/quantized_shape_rules.h"
 #include "mutators/matching.h"
@@ -130,6 +131,14 @@ class Fuser {
     auto layer = match ? layer_before(match->value) : std::nullopt;
     if (!layer || !layer->is_linear() || layer->residual() != kNoValue || !graph_.constant(layer->weights())) {
       return std::nullopt;
+    }
+    // A single number may come from a shape, and a product's weights must not be packed again for each shape. It may
+    // also be a mask's huge value, which would make the weights infinite.
+    if (const std::optional<float> single = scalar_of(graph_, match->constant)) {
+      if (std::holds_alternative<MatMulDescriptor>(layer->descriptor) ||
+          !(std::abs(std::log2(std::abs(*single))) < 40)) {
+        return std::nullopt;
+      }
     }
     Shape along_outputs(graph_.info(layer->weights()).rank(), 1);
     along_outputs[output_axis_of_weights(layer->descriptor, along_outputs.size())] =

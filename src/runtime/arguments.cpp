@@ -83,7 +83,8 @@ Arguments::Arguments(const ModelDescription& model)
     : model_(model),
       input_infos_(model.inputs.size() + model.optional_inputs.size()),
       inputs_(input_infos_.size()),
-      outputs_(model.outputs.size()) {}
+      outputs_(model.outputs.size()),
+      spare_outputs_(outputs_.size()) {}
 
 const TensorSpec& Arguments::input_spec(size_t index) const {
   return index < model_.inputs.size() ? model_.inputs[index] : model_.optional_inputs[index - model_.inputs.size()];
@@ -168,7 +169,11 @@ void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
     const std::string& name = model_.outputs[port.slot].name;
     const Tensor* tensor = outputs.find(name);
     if (tensor == nullptr) {
-      tensor = &owned_.emplace_back(port.info.type, port.info.shape);
+      Tensor& spare = spare_outputs_[port.slot];
+      if (TensorInfo{spare.type(), spare.shape()} != port.info) {
+        spare = Tensor(port.info.type, port.info.shape);
+      }
+      tensor = &spare;
     } else if (const TensorInfo given{tensor->type(), tensor->shape()}; given != port.info) {
       refuse("the tensor for output {} is {}, but this run gives {}", quote(name), to_string(given),
              to_string(port.info));

@@ -25,7 +25,7 @@ class Arguments {
   /// Finds memory for each output of the last piece: the caller's, or spare memory for one that it does not want.
   void set_outputs(const TensorMap& outputs, const Plan& plan);
 
-  /// Lets go of copies and spare outputs, and keeps the room for the next run.
+  /// Lets go of the copies of inputs, and keeps the room for the next run.
   void clear() { owned_.clear(); }
 
   /// The inputs and then the optional inputs; those not fed have no info.
@@ -42,6 +42,7 @@ class Arguments {
   std::vector<std::optional<TensorInfo>> input_infos_;
   std::vector<void*> inputs_;
   std::vector<void*> outputs_;
+  std::vector<Tensor> spare_outputs_;
   std::vector<Tensor> owned_;
 };
 

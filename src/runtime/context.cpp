@@ -20,28 +20,37 @@ void Context::Buffer::reserve(size_t needed) {
   }
 }
 
-void Context::set_slot(size_t index, void* memory) {
-  slots_.resize(std::max(slots_.size(), index + 1));
-  slots_[index] = memory;
+void Context::start_run(std::span<void* const> inputs) {
+  pieces_run_ = 0;
+  slots_.resize(std::max(slots_.size(), inputs.size()));
+  std::fill(std::ranges::copy(inputs, slots_.begin()).out, slots_.end(), nullptr);
 }
 
 void Context::claim_memory(const PlanPtr& plan) {
+  const auto is_live = [&](size_t slot) { return slots_[slot] != nullptr; };
   MemoryBudget::Claim least{plan->arena_bytes, {plan}};
-  for (const Buffer& buffer : carried_) {
-    least.bytes += buffer.bytes;
+  MemoryBudget::Claim all{std::max(arena_.bytes, plan->arena_bytes), {plan}};
+  for (size_t slot = 0; slot < carried_.size(); ++slot) {
+    least.bytes += is_live(slot) ? carried_[slot].bytes : 0;
+    all.bytes += carried_[slot].bytes;
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
-    least.bytes += port.info.bytes() - std::min(port.info.bytes(), carried_[port.slot].bytes);
+    least.bytes += port.info.bytes();
+    all.bytes += port.info.bytes() - std::min(port.info.bytes(), carried_[port.slot].bytes);
   }
-  MemoryBudget::Claim all = least;
-  all.bytes += arena_.bytes - std::min(arena_.bytes, plan->arena_bytes);
   for (const PlanInstance& instance : instances_) {
     all.plans.push_back(instance.plan());
   }
-  if (!budget_.try_claim(this, all)) {
-    budget_.claim(this, least);
-    std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan() != plan; });
-    arena_ = {};
+  if (budget_.try_claim(this, all)) {
+    return;
+  }
+  budget_.claim(this, least);
+  std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan() != plan; });
+  arena_ = {};
+  for (size_t slot = 0; slot < carried_.size(); ++slot) {
+    if (!is_live(slot)) {
+      carried_[slot] = {};
+    }
   }
 }
 
@@ -51,6 +60,7 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
   bool grows = is_new || plan->arena_bytes > arena_.bytes;
   for (const Plan::Port& port : carried_outputs(*plan)) {
     carried_.resize(std::max<size_t>(carried_.size(), port.slot + 1));
+    slots_.resize(std::max(slots_.size(), carried_.size()));
     grows = grows || port.info.bytes() > carried_[port.slot].bytes;
   }
   if (grows && budget_.has_limit()) {
@@ -60,7 +70,7 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
   if (is_new) {
     // The oldest goes only afterwards, so that the weights that it shares with this plan stay packed.
     instances_.emplace_front(plan, scheduler);
-    if (instances_.size() > capacity_) {
+    if (instances_.size() > std::max(capacity_, pieces_run_ + 1)) {
       instances_.pop_back();
     }
   } else {
@@ -69,7 +79,7 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
   arena_.reserve(plan->arena_bytes);
   for (const Plan::Port& port : carried_outputs(*plan)) {
     carried_[port.slot].reserve(port.info.bytes());
-    set_slot(port.slot, carried_[port.slot].memory.get());
+    slots_[port.slot] = carried_[port.slot].memory.get();
   }
   ports_.reserve(plan->ports.size());
 }
@@ -84,6 +94,7 @@ void Context::execute(std::span<void* const> outputs, Team& team) {
     ports_.push_back(plan.is_last() ? outputs[port.slot] : slots_[port.slot]);
   }
   instances_.front().execute(arena_.memory.get(), ports_, team);
+  ++pieces_run_;
 }
 
 }  // namespace tercel

@@ -14,8 +14,11 @@ namespace tercel {
 /// The memory and the workloads that one run at a time uses. Its one arena serves every plan.
 class Context {
  public:
-  /// Keeps the workloads of at most `capacity` plans.
+  /// Keeps the workloads of at most `capacity` plans, or of all the pieces of a run if they are more.
   Context(MemoryBudget& budget, size_t capacity) : budget_(budget), capacity_(capacity) {}
+
+  /// Puts the model's inputs in the first slots, and empties the others.
+  void start_run(std::span<void* const> inputs);
 
   /// Makes all that the plan needs to run, if the budget allows. In a piece before a cut, each output gets a buffer.
   void prepare(const PlanPtr& plan, IScheduler& scheduler);
@@ -25,7 +28,6 @@ class Context {
 
   /// The memory in a slot: a model's input, or a tensor that an earlier piece of this run has written.
   void* slot(size_t index) const { return slots_[index]; }
-  void set_slot(size_t index, void* memory);
 
  private:
   /// Grows, and forgets its content when it does.
@@ -40,6 +42,7 @@ class Context {
 
   MemoryBudget& budget_;
   size_t capacity_;
+  size_t pieces_run_ = 0;
   std::list<PlanInstance> instances_;  // The most recently used first.
   Buffer arena_;
   std::vector<Buffer> carried_;  // By slot.

@@ -17,7 +17,7 @@ int thread_count(const SessionOptions& options) {
   return options.threads == 0 ? available_cpus() : options.threads;
 }
 
-const ModelDescription& runnable(const ModelDescription& model) {
+void refuse_unsupported_operators(const ModelDescription& model) {
   std::vector<OperatorUse> missing = model.operators;
   std::erase_if(missing, [](const OperatorUse& use) { return use.supported; });
   if (!missing.empty()) {
@@ -25,7 +25,6 @@ const ModelDescription& runnable(const ModelDescription& model) {
     unsupported("unsupported operator{}: {}. Export the model without {}", missing.size() == 1 ? "" : "s",
                 join(missing, describe), missing.size() == 1 ? "it" : "them");
   }
-  return model;
 }
 
 }  // namespace
@@ -61,13 +60,14 @@ Engine::Engine(const IModelSource& source, ConstantStore& constants, const Sessi
                const Backends& loaded)
     : float_io_(options.float_io ? std::make_unique<FloatIoSource>(source) : nullptr),
       source_(float_io_ ? *float_io_ : source),
-      model_(runnable(source_.description())),
+      model_(source_.description()),
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
       placer_(options, threads_, loaded),
       optimizer_(options, placer_),
       planner_(source_, constants, optimizer_, plan_cache_size_),
       budget_(options.memory_limit) {
+  refuse_unsupported_operators(model_);
   if (plan_cache_size_ == 0) {
     fail(ErrorKind::InvalidArgument, "plan_cache_size is 0, but must be at least 1");
   }
@@ -96,13 +96,11 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
 
   arguments.set_inputs(inputs, outputs);
   key.start(arguments.input_infos());
-  for (size_t slot = 0; slot < arguments.inputs().size(); ++slot) {
-    context.set_slot(slot, arguments.inputs()[slot]);
-  }
+  context.start_run(arguments.inputs());
   Team team(threads_, stop);
   planner_.for_each_piece(key, [&](const PlanPtr& plan) {
     team.throw_if_cancelled();
-    context.prepare(plan, team);
+    prepare(context, plan, team);
     if (!plan->is_last()) {
       context.execute({}, team);
       key.add_cut(context.slot(*plan->key_slot), plan->key_bytes);
@@ -117,6 +115,25 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     context.execute(arguments.outputs(), team);
     return false;
   });
+}
+
+void Engine::prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler) {
+  try {
+    context.prepare(plan, scheduler);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::MemoryLimit || !drop_idle_workspaces()) {
+      throw;
+    }
+    context.prepare(plan, scheduler);
+  }
+}
+
+bool Engine::drop_idle_workspaces() {
+  const std::lock_guard lock(mutex_);
+  for (const Workspace& workspace : idle_) {
+    budget_.release(&workspace.context);
+  }
+  return !std::exchange(idle_, {}).empty();
 }
 
 PlanPtr Engine::first_plan(Workspace& workspace, const ShapeMap& shapes) {
@@ -140,7 +157,8 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
 void Engine::prepare(const ShapeMap& shapes) {
   Loan loan(*this);
   Team team(threads_);
-  loan.workspace().context.prepare(first_plan(loan.workspace(), shapes), team);
+  loan.workspace().context.start_run({});
+  prepare(loan.workspace().context, first_plan(loan.workspace(), shapes), team);
 }
 
 }  // namespace tercel

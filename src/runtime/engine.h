@@ -35,6 +35,11 @@ class Engine {
 
   /// With `results`, the outputs are allocated there. Otherwise they go to `outputs`.
   void execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop);
+
+  /// Where the memory limit is in the way, the contexts of earlier concurrent runs go first.
+  void prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler);
+  bool drop_idle_workspaces();
+
   PlanPtr first_plan(Workspace& workspace, const ShapeMap& shapes);
 
   std::unique_ptr<IModelSource> float_io_;

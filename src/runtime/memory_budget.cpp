@@ -31,6 +31,11 @@ void MemoryBudget::claim(const void* owner, const Claim& claim) {
   claims_[owner] = claim;
 }
 
+void MemoryBudget::release(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  claims_.erase(owner);
+}
+
 void MemoryBudget::check(const PlanPtr& plan) const {
   if (has_limit()) {
     check(Total{weight_bytes({&plan, 1}), plan->arena_bytes});

@@ -29,6 +29,8 @@ class MemoryBudget {
   /// The same, but throws with the figure needed if it does not fit.
   void claim(const void* owner, const Claim& claim);
 
+  void release(const void* owner);
+
   /// Throws if even a session that held nothing else could not run the plan.
   void check(const PlanPtr& plan) const;
 

@@ -51,10 +51,27 @@ std::unique_ptr<IModelSource> parse(const std::shared_ptr<const MappedFile>& fil
   invalid("this is neither an ONNX nor a TFLite model: it starts with {}", quote(head.substr(0, 16)));
 }
 
-std::shared_ptr<Model::State> make_state(const std::string& name, const std::shared_ptr<const MappedFile>& file) {
-  std::unique_ptr<IModelSource> source = parse(file);
-  file->release(file->bytes());
-  return std::shared_ptr<Model::State>(new Model::State{name, std::move(source), ConstantStore(reference::evaluate)});
+/// An importer reads the mapped file again for each new plan.
+class FileSource final : public IModelSource {
+ public:
+  explicit FileSource(std::shared_ptr<const MappedFile> file) : file_(std::move(file)), parsed_(parse(file_)) {
+    file_->release(file_->bytes());
+  }
+
+  const ModelDescription& description() const override { return parsed_->description(); }
+
+  std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
+    file_->check_unchanged();
+    return parsed_->import(builder, std::move(inputs));
+  }
+
+ private:
+  std::shared_ptr<const MappedFile> file_;
+  std::unique_ptr<IModelSource> parsed_;
+};
+
+std::shared_ptr<Model::State> make_state(const std::string& name, std::shared_ptr<const MappedFile> file) {
+  return std::make_shared<Model::State>(name, std::make_unique<FileSource>(std::move(file)), reference::evaluate);
 }
 
 }  // namespace

@@ -10,6 +10,9 @@
 namespace tercel {
 
 struct Model::State {
+  State(std::string printable_name, std::unique_ptr<IModelSource> parsed, Evaluator evaluator)
+      : name(std::move(printable_name)), source(std::move(parsed)), constants(evaluator) {}
+
   std::string name;  ///< Printable, for messages.
   std::unique_ptr<IModelSource> source;
   ConstantStore constants;

@@ -32,14 +32,14 @@ PlanPtr Planner::find(const PlanKey& key) {
   return entry->second.plan;
 }
 
-PlanPtr Planner::find_or_make(const PlanKey& key, Piece piece) {
+PlanPtr Planner::find_or_make(const PlanKey& key, Piece piece, size_t pieces) {
   if (PlanPtr plan = find(key)) {
     return plan;
   }
   PlanPtr plan = make_plan(std::move(piece), optimizer_);
   const std::lock_guard lock(mutex_);
   plan = cache_.try_emplace(key.bytes(), Entry{plan, ++clock_}).first->second.plan;  // Another thread may have won.
-  if (cache_.size() > capacity_) {
+  if (cache_.size() > std::max(capacity_, pieces)) {
     cache_.erase(std::ranges::min_element(cache_, {}, [](const auto& entry) { return entry.second.last_used; }));
   }
   return plan;
@@ -52,7 +52,8 @@ void Planner::import_from(size_t pieces_done, const PlanKey& key, const std::fun
   size_t offset = key.cuts_offset();
   const auto on_cut = [&](Piece piece) {
     const size_t size = piece.key_bytes;
-    if (pieces_seen++ >= pieces_done && !use(find_or_make(key, std::move(piece)))) {
+    ++pieces_seen;
+    if (pieces_seen > pieces_done && !use(find_or_make(key, std::move(piece), pieces_seen))) {
       throw NoMorePiecesWanted();
     }
     const auto value = std::as_bytes(std::span(key.bytes())).subspan(std::exchange(offset, offset + size), size);
@@ -65,8 +66,10 @@ void Planner::import_from(size_t pieces_done, const PlanKey& key, const std::fun
     inputs.push_back(input ? value : Value());
   }
   try {
-    use(find_or_make(key, builder.finish(source_.import(builder, std::move(inputs)))));
+    Piece last = builder.finish(source_.import(builder, std::move(inputs)));
+    use(find_or_make(key, std::move(last), pieces_seen + 1));
   } catch (const NoMorePiecesWanted&) {
+    return;
   }
 }
 

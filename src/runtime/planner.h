@@ -60,7 +60,8 @@ class Planner {
   };
 
   PlanPtr find(const PlanKey& key);
-  PlanPtr find_or_make(const PlanKey& key, Piece piece);
+  /// The cache keeps at least `pieces` plans, since a run that evicted its own would plan again every time.
+  PlanPtr find_or_make(const PlanKey& key, Piece piece, size_t pieces);
   void import_from(size_t pieces_done, const PlanKey& key, const std::function<bool(const PlanPtr&)>& use);
 
   const IModelSource& source_;

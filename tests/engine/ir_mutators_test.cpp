@@ -162,6 +162,18 @@ TEST(NodeFusionMutator, DoesNotTakeAScaleThatVariesOverTheImage) {
               ElementsAre("Conv", "Binary"));
 }
 
+TEST(NodeFusionMutator, FoldsASingleNumberOnlyIntoAConvolutionAndOnlyIfItIsModerate) {
+  const auto times = [](Builder& b, const Value& x, double y) { return b.mul(x, b.scalar_like(x, y)); };
+  EXPECT_THAT(checked_operations([&](Builder& b, const Value& x) { return times(b, conv(b, x, 4), 0.2); }),
+              ElementsAre("Conv"));
+  EXPECT_THAT(checked_operations([&](Builder& b, const Value& x) { return times(b, conv(b, x, 4), 1e30); }),
+              ElementsAre("Conv", "Binary"));
+  EXPECT_THAT(checked_operations([&](Builder& b, const Value& x) {
+                return times(b, b.matmul(x, random_constant(b, {8, 3})), 0.2);
+              }),
+              ElementsAre("MatMul", "Binary"));
+}
+
 TEST(NodeFusionMutator, FoldsOnlyZeroPaddingAndOnlyIntoAConvolution) {
   EXPECT_THAT(checked_operations([](Builder& b, const Value& x) { return conv(b, pad_border(b, x, 1), 4); }),
               ElementsAre("Pad", "Conv"));

@@ -49,12 +49,28 @@ TEST(MemoryLimit, CountsSharedWeightsAndTheOneArenaOnce) {
   EXPECT_LT(counter.bytes(), 48 * 512 * sizeof(float) + 100'000);  // The output, and no new arena or weights.
 }
 
+TEST(MemoryLimit, IsNotUsedUpByWhatAnEarlierRunCarriedAcrossACut) {
+  BuiltModel model({floats({kFreeAxis, 4})}, [](Builder& b, const Values& x) {
+    const Value wide = b.broadcast(b.slice(x[0], 0, 0, 1), {5000, 4});
+    if (x[0].extent(0) == 1) {
+      b.resolve(x[0]);
+    }
+    return Values{b.neg(wide)};
+  });
+  Engine engine = model.engine({.memory_limit = 100'000});
+  for (const int64_t count : {1, 2, 1}) {
+    EXPECT_EQ(engine.run(rows(count)).at("y0").shape()[0], 5000);
+  }
+}
+
 /// Runs until warm, and counts the allocations of one more run, on all threads.
 template <typename Runner>
 size_t allocations_when_warm(Runner& runner, const TensorMap& inputs) {
   const TensorMap outputs = runner.run(inputs);
   const TensorMap other_buffers = runner.run(inputs);
+  runner.run_into(inputs, {});
   const AllocationCounter counter;
+  runner.run_into(inputs, {});
   runner.run_into(inputs, outputs);
   runner.run_into(inputs, other_buffers);
   return counter.calls();

@@ -75,6 +75,13 @@ TEST(IntegerArithmeticMutator, MovesIntegersThroughOperationsThatOnlyPickValues)
   EXPECT_THAT(integer_operations(moved, 0), ElementsAre("Pool", "Pad"));
 }
 
+TEST(IntegerArithmeticMutator, ClampsAPoolingWindowOfNothingButPadding) {
+  const auto pooled = [](Builder& b, const Value& x) {
+    return b.relu(b.apply(PoolingDescriptor{.window = Window(2, {.pad_before = 1})}, {x}));
+  };
+  EXPECT_THAT(integer_operations(pooled, 0), Not(Contains("Dequantize")));
+}
+
 TEST(IntegerArithmeticMutator, RescalesAPartOfAConcatenationThatHasAnotherScale) {
   BuiltModel model({{DataType::Int8, {1, 1}}, {DataType::Int8, {1, 1}}}, [](Builder& b, const Values& x) {
     const Quantization output{{0.05F}, {-1}};

@@ -74,6 +74,42 @@ TEST(Session, KeepsOnlyTheMostRecentlyUsedPlans) {
   EXPECT_EQ(model.import_count(), 4);
 }
 
+TEST(Session, KeepsAllThePiecesOfARunThatHasMoreThanTheCacheHolds) {
+  const auto probe = std::make_shared<ProbeBackend>();
+  BuiltModel model({floats({1})}, [](Builder& b, Values x) {
+    for (int piece = 1; piece <= 5; ++piece) {
+      b.resolve(b.abs(x[0]));
+      x[0] = b.add(x[0], b.scalar_like(x[0], piece));
+    }
+    return x;
+  });
+  SessionOptions options = kOnProbe;
+  options.plan_cache_size = 2;
+  Engine engine = model.engine(options, {probe});
+  engine.run(zeros(1));
+  EXPECT_THAT(values_of(engine.run(zeros(1)).at("y0")), ElementsAre(15));
+  EXPECT_EQ(model.import_count(), 1);
+  EXPECT_EQ(probe->pack_count(), 5);
+}
+
+TEST(MemoryLimit, IsNotUsedUpByTheIdleContextsOfEarlierRuns) {
+  std::function<void()> meanwhile;
+  const auto probe = std::make_shared<ProbeBackend>([&](const auto&) {
+    if (meanwhile) {
+      std::exchange(meanwhile, {})();
+    }
+  });
+  BuiltModel model({kAnyVector}, [](Builder& b, const Values& x) { return Values{b.neg(add_one(b, x)[0])}; });
+  SessionOptions options = kOnProbe;
+  options.memory_limit = 9000;
+  Engine engine = model.engine(options, {probe});
+  meanwhile = [&] { EXPECT_TRUE(fails_with([&] { engine.run(zeros(2000)); }, ErrorKind::MemoryLimit)); };
+  engine.run(zeros(1000));
+  meanwhile = [&] { engine.run(zeros(1000)); };
+  engine.run(zeros(1000));
+  EXPECT_THAT(values_of(engine.run(zeros(2000)).at("y0")), Each(-1));
+}
+
 TEST(Session, PacksWeightsOnceForAllShapesAndSessionsOfAModel) {
   const auto probe = std::make_shared<ProbeBackend>();
   BuiltModel model({kAnyVector}, add_one);
@@ -199,11 +235,13 @@ TEST(Session, GivesManyThreadsWithChangingShapesTheSameBitsAsOne) {
   };
   Engine alone = model.engine({.threads = 1});
   std::vector<std::vector<float>> expected;
+  expected.reserve(5);
   for (int64_t shape = 0; shape < 5; ++shape) {
     expected.push_back(answer(alone, 7 + 6 * shape));
   }
   Engine shared = model.engine({.threads = 3, .plan_cache_size = 3});
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (size_t caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&, caller] {
       for (size_t run = 0; run < 40; ++run) {

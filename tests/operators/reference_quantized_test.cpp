@@ -27,7 +27,7 @@ Tensor requantized(DataType type, double multiplier, const std::vector<int64_t>&
       {Tensor(type, {1, 1}), Tensor(Int8, {1, count}), int64_row(sums).cast(type == Int8 ? Int32 : Int64)});
 }
 
-MATCHER_P(Holds, values, "") {
+MATCHER_P(holds, values, "") {
   *result_listener << testing::PrintToString(numbers_in(arg));
   return numbers_in(arg) == values;
 }
@@ -69,26 +69,26 @@ TEST(ReferenceLookup, IndexesByTheBitsOfASignedInput) {
 
 TEST(ReferenceRequantization, RoundsTiesToEvenAtBothWidths) {
   for (const DataType type : {Int8, Int16}) {
-    EXPECT_THAT(requantized(type, 0.5, {1, 3, 5, -1, -3, -5}), Holds(Numbers{0, 2, 2, 0, -2, -2}));
-    EXPECT_THAT(requantized(type, 0.75, {2, 6, -2, -6}), Holds(Numbers{2, 4, -2, -4}));
+    EXPECT_THAT(requantized(type, 0.5, {1, 3, 5, -1, -3, -5}), holds(Numbers{0, 2, 2, 0, -2, -2}));
+    EXPECT_THAT(requantized(type, 0.75, {2, 6, -2, -6}), holds(Numbers{2, 4, -2, -4}));
   }
 }
 
 TEST(ReferenceRequantization, TakesAnEightBitSumThroughAFloat) {
   // The float nearest to the sum lacks the 1 that would have broken the tie at 64.5.
-  EXPECT_THAT(requantized(Int8, 0x1p-18, {(1 << 24) + (1 << 17) + 1}), Holds(Numbers{64}));
+  EXPECT_THAT(requantized(Int8, 0x1p-18, {(1 << 24) + (1 << 17) + 1}), holds(Numbers{64}));
 }
 
 TEST(ReferenceRequantization, KeepsEveryBitOfASixteenBitSum) {
   const int64_t tie = (int64_t{1} << 40) + (int64_t{1} << 30);
-  EXPECT_THAT(requantized(Int16, 0x1p-31, {tie, tie + 1, -tie, -tie - 1}), Holds(Numbers{512, 513, -512, -513}));
+  EXPECT_THAT(requantized(Int16, 0x1p-31, {tie, tie + 1, -tie, -tie - 1}), holds(Numbers{512, 513, -512, -513}));
 }
 
 TEST(ReferenceRequantization, SurvivesMultipliersOfAnySize) {
-  EXPECT_THAT(requantized(Int8, 1e300, {-1, 0, 1}), Holds(Numbers{-128, 0, 127}));
-  EXPECT_THAT(requantized(Int16, 1e300, {-1, 0, INT64_MAX}), Holds(Numbers{-32768, 0, 32767}));
-  EXPECT_THAT(requantized(Int8, 1e-300, {INT32_MIN, INT32_MAX}), Holds(Numbers{0, 0}));
-  EXPECT_THAT(requantized(Int16, 1e-300, {INT64_MIN, INT64_MAX}), Holds(Numbers{0, 0}));
+  EXPECT_THAT(requantized(Int8, 1e300, {-1, 0, 1}), holds(Numbers{-128, 0, 127}));
+  EXPECT_THAT(requantized(Int16, 1e300, {-1, 0, INT64_MAX}), holds(Numbers{-32768, 0, 32767}));
+  EXPECT_THAT(requantized(Int8, 1e-300, {INT32_MIN, INT32_MAX}), holds(Numbers{0, 0}));
+  EXPECT_THAT(requantized(Int16, 1e-300, {INT64_MIN, INT64_MAX}), holds(Numbers{0, 0}));
 }
 
 TEST(ReferenceQuantizedMatMul, DoesNotSaturateItsProductsAndWrapsAt32Bits) {
@@ -162,8 +162,8 @@ TEST(ReferenceQuantizedResize, RoundsItsWeightsToElevenOrTwentyBits) {
                                   .quantized = signed_output(type, {multiplier})};
     return reference_output(resize, {row({0, 1}, type)});
   };
-  EXPECT_THAT(third_of_the_way(Int8, 301.4), Holds(Numbers{0, 101}));
-  EXPECT_THAT(third_of_the_way(Int16, 30001.4), Holds(Numbers{0, 10000}));
+  EXPECT_THAT(third_of_the_way(Int8, 301.4), holds(Numbers{0, 101}));
+  EXPECT_THAT(third_of_the_way(Int16, 30001.4), holds(Numbers{0, 10000}));
 }
 
 TEST(ReferenceQuantizedResize, RoundsOnlyAfterBothAxes) {

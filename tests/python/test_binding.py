@@ -239,3 +239,17 @@ def test_an_initializer_listed_as_an_input_may_be_fed():
     session = tercel.Session(model)
     assert [optional.name for optional in session.model.optional_inputs] == ["w"]
     assert [session.run({"x": [1.0]} | fed)["y"].item() for fed in [{}, {"w": [5.0]}, {}]] == [11, 6, 11]
+
+
+def test_a_model_that_is_overwritten_while_loaded_is_refused_and_one_renamed_over_it_is_not_seen(digits, tmp_path):
+    image = {"image": np.load(digits / "sample.npy")}
+    path = tmp_path / "model.onnx"
+    path.write_bytes((digits / "digits.onnx").read_bytes())
+    session = tercel.Session(path)
+    (tmp_path / "new.onnx").write_bytes(path.read_bytes())
+    (tmp_path / "new.onnx").replace(path)
+    other = tercel.Session(path)
+    path.write_bytes(b"shorter")
+    assert session.run(image)["probabilities"].argmax() == 3
+    with pytest.raises(tercel.Error, match="written to after it was loaded"):
+        other.run(image)

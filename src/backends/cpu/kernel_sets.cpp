@@ -48,7 +48,8 @@ std::vector<const Kernels*> available_kernels() {
       sets.push_back(&avx2::kVnniKernels);
     }
   }
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512vl")) {
     sets.push_back(&avx512::kKernels);
     if (__builtin_cpu_supports("avx512vnni")) {
       sets.push_back(&avx512::kVnniKernels);

@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 size_t parse_byte_count(std::string_view digits, std::string_view key, std::string_view location) {
   size_t count = 0;
   const char* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, count);
+  const auto [end, error] = std::from_chars(std::to_address(digits.begin()), last, count);
   if (error != std::errc() || end != last) {
     invalid("its {} in {} is {}, but must be a count of bytes", key, quote(location), quote(digits));
   }

@@ -73,6 +73,7 @@ class OnnxModel final : public IModelSource {
     }
     const Operands results = import_block(builder, main_, std::move(arguments));
     std::vector<Value> outputs;
+    outputs.reserve(results.size());
     for (size_t index = 0; index < results.size(); ++index) {
       outputs.push_back(as_declared(builder, results[index], model_.graph.outputs[index]));
     }

@@ -77,7 +77,7 @@ Answer offer_quantized(const Request& request, const SoftmaxDescriptor& softmax)
 /// An offer to build `Workload(queue descriptor, arguments...)`. The arguments are copied.
 template <typename Workload, typename... Arguments>
 Offer offer_of(std::string_view method, const typename Workload::Queue::Parameters& parameters,
-               Arguments... arguments) {
+               const Arguments&... arguments) {
   return {.method = std::string(method),
           .make_workload = [parameters, arguments...](QueueDescriptor handles) -> std::unique_ptr<IWorkload> {
             return std::make_unique<Workload>(make_queue_descriptor(std::move(handles), parameters), arguments...);

@@ -1,5 +1,6 @@
 #include "backends/cpu/workloads/reduction.h"
 
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/workloads/scalar_loops.h"
@@ -23,7 +24,7 @@ int64_t find_extreme(const T* values, int64_t count, int64_t stride, const ArgRe
   const bool largest = reduce.largest;
   int64_t position = first;
   T best = values[first * stride];
-  for (int64_t index = first + step; index >= 0 && index < count && best == best; index += step) {
+  for (int64_t index = first + step; index >= 0 && index < count && !std::isnan(best); index += step) {
     const T value = values[index * stride];
     if (!(largest ? value <= best : value >= best)) {
       best = value;
