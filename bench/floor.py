@@ -18,10 +18,13 @@ def peak_multiply_adds(threads: int) -> float:
 
 
 def count_multiply_adds(model: Path, inputs: Arrays) -> int:
-    """From the plain plan, where each convolution and matrix product is still a workload of its own."""
-    session = tercel.Session(model, backend="reference", disabled_mutators="all")
+    """From a plan without fusion, which would count a scale and bias as a convolution."""
+    session = tercel.Session(model, backend="reference", disabled_mutators="NodeFusionMutator")
+    plan = session.plan({name: array.shape for name, array in inputs.items()})
+    if plan["cut_at"]:
+        raise ValueError(f"{model}: the plan is cut at {plan['cut_at']}, so its multiply-adds cannot be counted")
     total = 0
-    for workload in session.plan({name: array.shape for name, array in inputs.items()})["workloads"]:
+    for workload in plan["workloads"]:
         match workload["op"], workload["inputs"], workload["outputs"]:
             case "Conv", [_, weights, *_], [output]:
                 total += math.prod(output) * math.prod(weights[1:])
