@@ -10,6 +10,7 @@ target_sources(tercel_tests PRIVATE
   random_graph_test.cpp
   session_test.cpp
   thread_pool_test.cpp
+  trained_models_test.cpp
 )
-set_source_files_properties(memory_test.cpp TARGET_DIRECTORY tercel_tests
+set_source_files_properties(trained_models_test.cpp TARGET_DIRECTORY tercel_tests
   PROPERTIES COMPILE_DEFINITIONS TERCEL_DEFAULT_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")

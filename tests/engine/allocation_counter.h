@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "tercel/tensor.h"
+
 namespace tercel::testing {
 
 /// Counts what every thread of the process asks of `operator new` while it lives.
@@ -16,5 +18,18 @@ class AllocationCounter {
   size_t calls_before_;
   size_t bytes_before_;
 };
+
+/// Runs until warm, and counts the allocations of one more run, on all threads.
+template <typename Runner>
+size_t allocations_when_warm(Runner& runner, const TensorMap& inputs) {
+  const TensorMap outputs = runner.run(inputs);
+  const TensorMap other_buffers = runner.run(inputs);
+  runner.run_into(inputs, {});
+  const AllocationCounter counter;
+  runner.run_into(inputs, {});
+  runner.run_into(inputs, outputs);
+  runner.run_into(inputs, other_buffers);
+  return counter.calls();
+}
 
 }  // namespace tercel::testing

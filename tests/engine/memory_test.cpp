@@ -1,6 +1,3 @@
-#include <cstdlib>
-#include <filesystem>
-
 #include "engine/allocation_counter.h"
 #include "engine/built_model.h"
 
@@ -63,19 +60,6 @@ TEST(MemoryLimit, IsNotUsedUpByWhatAnEarlierRunCarriedAcrossACut) {
   }
 }
 
-/// Runs until warm, and counts the allocations of one more run, on all threads.
-template <typename Runner>
-size_t allocations_when_warm(Runner& runner, const TensorMap& inputs) {
-  const TensorMap outputs = runner.run(inputs);
-  const TensorMap other_buffers = runner.run(inputs);
-  runner.run_into(inputs, {});
-  const AllocationCounter counter;
-  runner.run_into(inputs, {});
-  runner.run_into(inputs, outputs);
-  runner.run_into(inputs, other_buffers);
-  return counter.calls();
-}
-
 TEST(AllocationCounter, SeesAnotherThreadsAllocations) {
   Team team(2);
   team.parallel_for(2, [](int64_t, int) {});
@@ -96,22 +80,6 @@ TEST(WarmRun, AllocatesNothingOnAnyThreadEvenAcrossACut) {
     EXPECT_EQ(allocations_when_warm(engine,
                                     {{"x0", random_tensor({1, 40, 40, 16}, 1)}, {"x1", tensor_of<int64_t>({}, {16})}}),
               0U);
-  }
-}
-
-TEST(WarmRun, AllocatesNothingInRealModels) {
-  const char* named = std::getenv("TERCEL_MODELS");
-  const std::filesystem::path folder = named != nullptr ? named : TERCEL_DEFAULT_MODELS;
-  if (!std::filesystem::exists(folder) && std::getenv("CI") == nullptr) {
-    GTEST_SKIP() << folder << " is missing; set TERCEL_MODELS";
-  }
-  for (const char* name :
-       {"onnx/yolox_nano_op11.onnx", "onnx/squeezenet_fp16_op7.onnx", "tflite/deeplabv3_257_f32.tflite",
-        "tflite/blazeface_short_fp16.tflite", "tflite/selfie_segmentation_fp16.tflite"}) {
-    const Model model = Model::load(folder / name);
-    const TensorSpec& input = model.inputs().at(0);
-    const Session session(model, {.threads = 3});
-    EXPECT_EQ(allocations_when_warm(session, {{input.name, Tensor(input.type, input.shape.value())}}), 0U) << name;
   }
 }
 
