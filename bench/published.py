@@ -1,6 +1,7 @@
 """Checks that Tercel runs published models as ONNX Runtime does, at two input sizes, and on its fast path.
 
-The error is the worst output's root mean square, over the spread of its values.
+The error is the worst output's root mean square, over the spread of its values. A model that quantizes as it runs is held
+to the quantized suite's limit as a whole, and to the floats' limit between one quantizer and the next.
 """
 
 import argparse
@@ -11,14 +12,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from engines import Arrays, Runner, import_onnxruntime, import_tercel
+from engines import Arrays, import_onnxruntime, import_tercel
 from main import some_of
 from published_models import PUBLISHED, Published, add_folder_option, ensure_exported
+from quantization_cuts import open_at_quantizers
 from race import QUANTIZED_TOLERANCE, relative_error
 
 TOLERANCE = 1e-4
 MOST_ON_REFERENCE = 0.05
-QUANTIZED_TRIES = 8
 
 
 def in_order_of_place(outputs: Arrays) -> Arrays:
@@ -26,14 +27,17 @@ def in_order_of_place(outputs: Arrays) -> Arrays:
     return {name: rows[:, np.argsort(rows[0] @ [1, 2, 3, 4, 0, 1000])] for name, rows in outputs.items()}
 
 
-def errors_of(model: Published, size: tuple[int, ...], runners: list[Runner]) -> list[float]:
-    seeds = [(seed,) for seed in range(QUANTIZED_TRIES)] if model.quantizes_as_it_runs else [()]
-    errors = []
-    for seed in seeds:
-        answers = [run(model.make_inputs(*size, *seed)) for run in runners]
-        found, expected = map(in_order_of_place, answers) if model.gives_detections else answers
-        errors.append(relative_error(found, expected, jumpy=False))
-    return errors
+def error_of(model: Published, path: Path, inputs: Arrays) -> float:
+    answers = [engine.load(path, 1)(inputs) for engine in (import_tercel(), import_onnxruntime())]
+    found, expected = map(in_order_of_place, answers) if model.gives_detections else answers
+    return relative_error(found, expected, jumpy=False)
+
+
+def error_between_quantizers(model: Published, path: Path, inputs: Arrays) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        tapped, opened, stand_ins = open_at_quantizers(path, Path(folder))
+        operands = import_onnxruntime().load(tapped, 1)(inputs)
+        return error_of(model, opened, inputs | {given: operands[name] for name, given in stand_ins.items()})
 
 
 def share_on_reference(model: Path, inputs: Arrays) -> float:
@@ -57,15 +61,14 @@ def main() -> int:
     passed = True
     print("| Model | Size | Error | Time on `reference` | |\n|---|---|--:|--:|---|")
     for name, path in ensure_exported(arguments.folder, arguments.only).items():
-        runners = [engine.load(path, 1) for engine in (import_tercel(), import_onnxruntime())]
         model = PUBLISHED[name]
         for size in model.sizes:
-            errors = errors_of(model, size, runners)
-            share = share_on_reference(path, model.make_inputs(*size))
-            is_good = bool(
-                np.min(errors) <= TOLERANCE and np.max(errors) <= QUANTIZED_TOLERANCE and share < MOST_ON_REFERENCE
-            )
-            error = " to ".join(f"{bound:.1e}" for bound in sorted({min(errors), max(errors)}))
+            inputs = model.make_inputs(*size)
+            whole = error_of(model, path, inputs)
+            close = error_between_quantizers(model, path, inputs) if model.quantizes_as_it_runs else whole
+            share = share_on_reference(path, inputs)
+            is_good = close <= TOLERANCE and whole <= QUANTIZED_TOLERANCE and share < MOST_ON_REFERENCE
+            error = f"{whole:.1e}" + (f" ({close:.1e} between quantizers)" if model.quantizes_as_it_runs else "")
             passed &= is_good
             print(f"| {name} | {size} | {error} | {share:.1%} | {'ok' if is_good else 'FAILED'} |", flush=True)
     return 0 if passed else 1

@@ -15,9 +15,9 @@ from suite import EXPORTS
 GPT2_CACHE = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
 
 
-def sentences(batch: int, length: int, seed: int = 0) -> Arrays:
+def sentences(batch: int, length: int) -> Arrays:
     """The first fills the length, and the others are padded."""
-    random = np.random.default_rng([batch, length, seed])
+    random = np.random.default_rng([batch, length])
     lengths = np.append(length, random.integers(1, length + 1, batch - 1))
     mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
     words = random.integers(1000, 30000, mask.shape) * mask
@@ -51,16 +51,13 @@ class Published:
     make_inputs: Callable[..., Arrays]
     sizes: list[tuple[int, ...]]
     quantizes_as_it_runs: bool = False
-    """A last bit can then move a value by a whole step, which each layer spreads further. That also parts ONNX
-    Runtime's own optimisation levels, by a tenth of the outputs' spread. So several short inputs are tried: one must
-    agree as closely as floats do, and all as closely as the suite's quantized models must."""
     gives_detections: bool = False
     """Their order is left out, since equal scores may come either way round."""
 
 
 PUBLISHED = {
     "minilm": Published(sentences, [(1, 9), (3, 70)]),
-    "minilm_quantized": Published(sentences, [(1, 9), (2, 8)], quantizes_as_it_runs=True),
+    "minilm_quantized": Published(sentences, [(1, 9), (3, 70)], quantizes_as_it_runs=True),
     "distilgpt2": Published(continuation, [(0, 21), (50, 1)]),
     "whisper_tiny": Published(speech, [(1,), (19,)]),
     "detr_resnet50": Published(partial(image, "pixel_values"), [(224, 288), (350, 250)]),

@@ -103,7 +103,7 @@ def expected_outputs(case):
         return [exact]
     if not case.match("test_qlinearmatmul_*_int8_*"):
         return stored
-    # These files hold results that wrapped around, where the operator's definition saturates.
+    # These files hold results that wrapped around, where the operator's definition saturates (onnx/onnx#7868).
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = (x.astype(np.float64) for x in tensors(case, "input"))
     exact = (np.rint((a - a_zero) @ (b - b_zero) * a_scale * b_scale / y_scale) + y_zero).astype(np.int64)
     assert np.abs((exact - stored[0]).astype(np.int8)).max() <= 1  # One was computed in float16.

@@ -62,6 +62,15 @@ def test_an_operator_agrees_with_onnx_runtime(case, fed, options):
     assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
 
 
+def test_each_row_of_four_bit_zero_points_starts_a_new_byte():
+    """ONNX Runtime 1.24's gather takes the spare half of a row's last byte for the next row's, but its product does not."""
+    table, scales, zero_points = integers(np.uint8, 256, 7, 24), noise(7, 3), integers(np.uint8, 256, 7, 2)
+    gather = microsoft("GatherBlockQuantized", table, np.arange(7), scales, zero_points, bits=4, block_size=16)
+    identity = np.eye(48, dtype=np.float32)
+    product = microsoft("MatMulNBits", identity, table.reshape(7, 3, 8), scales, zero_points, K=48, N=7, block_size=16)
+    assert_same([gather.run().T], run_onnxruntime(*product.model_and_feeds()))
+
+
 def test_a_table_of_four_bit_integers_is_gathered_along_any_axis():
     case = microsoft(
         "GatherBlockQuantized", np.zeros(0), ints(2, 0), noise(2, 3), gather_axis=1, quantize_axis=0, block_size=16
