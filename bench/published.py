@@ -1,7 +1,7 @@
 """Checks that Tercel runs published models as ONNX Runtime does, at two input sizes, and on its fast path.
 
-The error is the worst output's root mean square, over the spread of its values. A model that quantizes as it runs is held
-to the quantized suite's limit as a whole, and to the floats' limit between one quantizer and the next.
+The error is the worst output's root mean square, over the spread of its values. A model that quantizes as it runs is
+held to the quantized suite's limit as a whole, and to the floats' limit between one quantizer and the next.
 """
 
 import argparse

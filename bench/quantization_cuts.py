@@ -1,7 +1,7 @@
 """Opens a model at each place where it quantizes as it runs.
 
 A last bit there can move a value by a whole step, which each later layer spreads: ONNX Runtime's own optimisation
-levels part that way. Once opened, two engines quantize the same floats, so every stretch can be held to a float's limit.
+levels part that way. Once opened, two engines quantize the same floats, so each stretch must agree as floats do.
 """
 
 from pathlib import Path

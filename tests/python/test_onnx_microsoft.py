@@ -63,7 +63,7 @@ def test_an_operator_agrees_with_onnx_runtime(case, fed, options):
 
 
 def test_each_row_of_four_bit_zero_points_starts_a_new_byte():
-    """ONNX Runtime 1.24's gather takes the spare half of a row's last byte for the next row's, but its product does not."""
+    """ONNX Runtime 1.24's gather takes the spare half of a row's last byte for the next row's. Its product is right."""
     table, scales, zero_points = integers(np.uint8, 256, 7, 24), noise(7, 3), integers(np.uint8, 256, 7, 2)
     gather = microsoft("GatherBlockQuantized", table, np.arange(7), scales, zero_points, bits=4, block_size=16)
     identity = np.eye(48, dtype=np.float32)
