@@ -18,6 +18,7 @@ target_sources(tercel_objects PRIVATE
   quantized_operands.cpp
   reshape_commutation.cpp
   reshape_sub_tensor.cpp
+  shared_memory.cpp
   split_layer_sub_tensor.cpp
   strided_view.cpp
   synthetic_data_type.cpp

@@ -26,6 +26,7 @@ StandardMutators standard_mutators(const PlaceNode& place, const SessionOptions&
   mutators.memory.push_back(std::make_unique<SplitLayerSubTensorMutator>(place));
   mutators.memory.push_back(std::make_unique<ReshapeSubTensorMutator>());
   mutators.memory.push_back(std::make_unique<DepthConcatSubTensorMutator>(place));
+  mutators.memory.push_back(std::make_unique<SharedMemoryMutator>());
   mutators.memory.push_back(std::make_unique<InPlaceOperationMutator>());
   return mutators;
 }

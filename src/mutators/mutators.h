@@ -212,6 +212,14 @@ class DepthConcatSubTensorMutator final : public IGraphMutator {
   PlaceNode place_;
 };
 
+/// Drops the copies to and from a device that shares the host's memory, by putting the device's value in the host's.
+class SharedMemoryMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "SharedMemoryMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
 /// Lets an output take over an input's memory, where no later node uses that memory through any view.
 class InPlaceOperationMutator final : public IGraphMutator {
  public:

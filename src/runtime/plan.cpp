@@ -45,6 +45,11 @@ class PlanWriter {
       add_port(graph_.outputs()[index], piece.key_slot ? piece.output_slots[index] : static_cast<uint32_t>(index),
                *boundary.outputs[index]);
     }
+    for (const Node& node : graph_.nodes()) {
+      if (node.is_view && node.placement.transfer != Transfer::None) {
+        lent_roots_.insert(memory_place(graph_, node.inputs[0]).root);
+      }
+    }
   }
 
   void add_steps(Node& node) {
@@ -62,6 +67,9 @@ class PlanWriter {
                     .note = std::move(placement.note),
                     .device = placement.device,
                     .multiply_adds = multiply_adds(graph_, node)};
+    if (plan_.steps.empty() || plan_.steps.back().device != placement.device) {
+      stretch_ = {plan_.steps.size(), time_, plan_.loans.size()};
+    }
     enter(transfer == Transfer::Upload ? nullptr : placement.device);
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
@@ -82,6 +90,7 @@ class PlanWriter {
       step.scratch = add_temporary(offer.scratch_bytes);
     }
     plan_.steps.push_back(std::move(step));
+    extend_loans();
     ++time_;
   }
 
@@ -113,6 +122,13 @@ class PlanWriter {
     std::vector<Storage> values;
     std::vector<Lifetime> lifetimes = {};
     std::vector<TensorIndex> in_arena = {};
+  };
+
+  /// Where the latest run of steps on one side starts.
+  struct Stretch {
+    size_t step = 0;
+    size_t time = 0;
+    size_t loan = 0;
   };
 
   /// The tensors added from now on are on this side.
@@ -167,8 +183,47 @@ class PlanWriter {
     return packed;
   }
 
+  /// A device's tensor that lies in the host's memory.
+  TensorIndex add_borrowed(const TensorInfo& info, const MemoryPlace& place) {
+    const IDevice* device = side_->device;
+    enter(nullptr);
+    const TensorIndex whole = tensor_of(place.root);
+    enter(device);
+    const auto loans = std::span(plan_.loans).subspan(stretch_.loan);
+    const size_t index = stretch_.loan + (std::ranges::find(loans, whole, &Plan::Loan::tensor) - loans.begin());
+    if (index == plan_.loans.size()) {
+      plan_.loans.push_back({whole, device, stretch_.step});
+    }
+    return add_tensor(
+        {info, Home::Loan, index, static_cast<size_t>(place.offset) * size_of(info.type), place.row_stride});
+  }
+
+  /// To the step just added. A loan lasts for its whole stretch, so nothing else may have its memory meanwhile.
+  void extend_loans() {
+    for (const TensorIndex output : plan_.steps.back().outputs) {
+      if (plan_.tensors[output].home == Home::Loan) {
+        plan_.loans[plan_.tensors[output].index].is_written = true;
+      }
+    }
+    for (Plan::Loan& loan : std::span(plan_.loans).subspan(stretch_.loan)) {
+      loan.end_step = plan_.steps.size();
+      if (const Plan::Tensor& whole = plan_.tensors[loan.tensor]; whole.home == Home::Arena) {
+        enter(nullptr);
+        Lifetime& lifetime = side_->lifetimes[whole.index];
+        lifetime.first = std::min(lifetime.first, stretch_.time);
+        lifetime.last = time_;
+      }
+    }
+  }
+
   /// Also notes that the value's memory is in use now.
   TensorIndex tensor_of(ValueId value) {
+    if (side_->device != nullptr && graph_.info(value).elements() != 0) {
+      const MemoryPlace place = memory_place(graph_, value);
+      if (lent_roots_.contains(place.root) && !graph_.constant(place.root)) {
+        return add_borrowed(graph_.info(value), place);
+      }
+    }
     Storage& memory = side_->values[value];
     const TensorInfo& info = graph_.info(value);
     if (memory.tensor == Plan::kAbsent) {
@@ -193,6 +248,8 @@ class PlanWriter {
   Plan& plan_;
   std::vector<Side> sides_;
   Side* side_ = nullptr;
+  std::set<ValueId> lent_roots_;
+  Stretch stretch_;
   size_t time_ = 0;
   Origin origin_;
 };

@@ -25,13 +25,14 @@ struct Plan {
     Arena,
     Weight,
     Port,
+    Loan,
     Nowhere,  ///< Empty, or a constant that is used only in its packed form.
   };
 
   struct Tensor {
     TensorInfo info;
     Home home;
-    size_t index = 0;  ///< Of the arena, the weight or the port.
+    size_t index = 0;  ///< Of the arena, the weight, the port or the loan.
     size_t byte_offset = 0;
     int64_t row_stride = info.channels();
   };
@@ -60,6 +61,15 @@ struct Plan {
     size_t floor_bytes = 0;
   };
 
+  /// A buffer of the host's, which a device works on in place for one stretch of its steps.
+  struct Loan {
+    TensorIndex tensor;
+    const IDevice* device;
+    size_t first_step;
+    size_t end_step = first_step;
+    bool is_written = false;
+  };
+
   struct Step {
     std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload;
     std::vector<TensorIndex> inputs;
@@ -84,6 +94,7 @@ struct Plan {
   std::vector<Port> ports;  ///< The inputs, then the outputs.
   size_t input_count = 0;
   std::vector<Step> steps;
+  std::vector<Loan> loans;
   std::vector<Arena> arenas;
   size_t arena_bytes = 0;  ///< Of them all.
 

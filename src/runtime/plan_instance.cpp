@@ -8,12 +8,10 @@
 namespace tercel {
 namespace {
 
-/// Before an error leaves a run: the device may still be using the caller's memory.
-void wait_quietly(const IDevice* device) {
+template <typename Action>
+void after_an_error(Action action) {
   try {
-    if (device != nullptr) {
-      device->wait();
-    }
+    action();
   } catch (const Error&) {
     return;  // The first error is the one to report.
   }
@@ -46,6 +44,9 @@ PlanInstance::PlanInstance(PlanPtr plan, IScheduler& scheduler) : plan_(std::mov
   for (const Plan::Port& port : plan_->ports) {
     ports_.push_back({{port.info, nullptr}});
   }
+  for (const Plan::Loan& loan : plan_->loans) {
+    borrowers_.push_back(loan.device->make_borrower(plan_->tensors[loan.tensor].info, loan.is_written));
+  }
   // Packing holds a tensor twice for a moment, which costs least before the other weights are in memory.
   weights_.resize(plan_->weights.size());
   for (const bool packed : {true, false}) {
@@ -64,6 +65,7 @@ std::unique_ptr<ITensorHandle> PlanInstance::make_handle(const Plan::Tensor& ten
     return std::make_unique<PassthroughTensorHandle>(tensor.info, nullptr);
   }
   const ITensorHandle& parent = tensor.home == Plan::Home::Weight  ? *weights_[tensor.index]
+                                : tensor.home == Plan::Home::Loan  ? borrowers_[tensor.index]->tensor()
                                 : tensor.home == Plan::Home::Arena ? arenas_[tensor.index].handle()
                                                                    : ports_[tensor.index].handle();
   if (const IDevice* device = parent.device()) {
@@ -152,21 +154,43 @@ void PlanInstance::unbind() {
   }
 }
 
+template <typename Work>
+void PlanInstance::run_on_device(size_t step, Work queue_work) {
+  const IDevice& device = *plan_->steps[step].device;
+  const auto for_each_loan = [&](const auto& action) {
+    for (size_t index = 0; index < borrowers_.size(); ++index) {
+      if (const Plan::Loan& loan = plan_->loans[index]; loan.first_step <= step && step < loan.end_step) {
+        action(*borrowers_[index], *handles_[loan.tensor]);
+      }
+    }
+  };
+  try {
+    for_each_loan([](IBorrower& borrower, ITensorHandle& host) { borrower.borrow(host.map_for_writing()); });
+    queue_work();
+    for_each_loan([](IBorrower& borrower, ITensorHandle&) { borrower.give_back(); });
+  } catch (...) {
+    // The device may still be using the caller's memory.
+    for_each_loan([](IBorrower& borrower, ITensorHandle&) { after_an_error([&] { borrower.give_back(); }); });
+    after_an_error([&] { device.wait(); });
+    throw;
+  }
+  device.wait();
+}
+
 size_t PlanInstance::execute_stretch(size_t first, Team& team) {
   const std::vector<Plan::Step>& steps = plan_->steps;
   const IDevice* device = steps[first].device;
   size_t end = first;
-  try {
+  const auto execute = [&] {
     for (; end < steps.size() && steps[end].device == device; ++end) {
       team.throw_if_cancelled();
       blame(steps[end].origin, [&] { workloads_[end]->execute(team); });
     }
-  } catch (...) {
-    wait_quietly(device);
-    throw;
-  }
-  if (device != nullptr) {
-    device->wait();
+  };
+  if (device == nullptr) {
+    execute();
+  } else {
+    run_on_device(first, execute);
     for (size_t step = first; step < end; ++step) {
       blame(steps[step].origin, [&] { workloads_[step]->check(); });
     }
@@ -194,7 +218,7 @@ void PlanInstance::profile(Team& team, PlanReport& whole) {
         execute();
         seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       } else {
-        seconds = device->time(execute);
+        run_on_device(step, [&] { seconds = device->time(execute); });
         workloads_[step]->check();
       }
     });

@@ -56,6 +56,10 @@ class PlanInstance {
   void add_workload(const Plan::Step& step);
   void rebind(Region& port);
 
+  /// Calls `queue_work` with the loans that this step's stretch has, and waits for the device, even after an error.
+  template <typename Work>
+  void run_on_device(size_t step, Work queue_work);
+
   /// Runs the steps from `first` on that are on one device, or on the host, and returns the next.
   size_t execute_stretch(size_t first, Team& team);
 
@@ -63,6 +67,7 @@ class PlanInstance {
   std::vector<std::shared_ptr<const ITensorHandle>> weights_;
   std::vector<Region> arenas_;
   std::vector<Region> ports_;
+  std::vector<std::unique_ptr<IBorrower>> borrowers_;  // One for each loan.
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
   bool is_bound_ = false;

@@ -41,6 +41,8 @@ class CLConvolutionLayer final : public ICLCompositeFunction,
 class CLDeconvolutionLayer final : public ICLCompositeFunction,
                                    public CLOperation<CLDeconvolutionLayer, TransposeConvolutionDescriptor> {};
 class CLMatMul final : public ICLCompositeFunction, public CLOperation<CLMatMul, MatMulDescriptor> {};
+class CLAttentionLayer final : public ICLCompositeFunction,
+                               public CLOperation<CLAttentionLayer, AttentionDescriptor> {};
 class CLPoolingLayer final : public ICLSimpleFunction, public CLOperation<CLPoolingLayer, PoolingDescriptor> {};
 class CLROIPoolingLayer final : public ICLSimpleFunction,
                                 public CLOperation<CLROIPoolingLayer, RoiPoolingDescriptor> {};

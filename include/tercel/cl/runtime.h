@@ -34,8 +34,9 @@ class TERCEL_API CLRuntime final : public IDevice, public std::enable_shared_fro
   cl_context context() const;
   cl_command_queue queue() const;
 
-  /// The "opencl" backend on this runtime, for `SessionOptions::custom_backends`.
-  std::shared_ptr<const IBackend> backend() const;
+  /// The "opencl" backend on this runtime, for `SessionOptions::custom_backends`. It sees none of the session's
+  /// options, so `compact_weights` is given here.
+  std::shared_ptr<const IBackend> backend(bool compact_weights = false) const;
 
   void wait() const override;
 
@@ -48,6 +49,8 @@ class TERCEL_API CLRuntime final : public IDevice, public std::enable_shared_fro
   bool overlap(const ITensorHandle& a, const ITensorHandle& b) const override;
   void upload(const void* source, ITensorHandle& target) const override;
   void download(const ITensorHandle& source, void* target) const override;
+  bool shares_host_memory() const override;
+  std::unique_ptr<IBorrower> make_borrower(const TensorInfo& info, bool writes) const override;
 
  private:
   friend struct opencl::Driver;

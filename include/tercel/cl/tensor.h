@@ -51,6 +51,7 @@ class TERCEL_API CLTensor final : public ITensorHandle {
 
  private:
   friend class opencl::Buffer;
+  CLTensor(const TensorInfo& info, std::shared_ptr<const opencl::Buffer> buffer);
 
   TensorInfo info_;
   std::shared_ptr<const opencl::Buffer> buffer_;

@@ -9,6 +9,21 @@
 
 namespace tercel {
 
+/// Lets a device's workloads use some of the host's memory where it lies. One thread at a time uses a borrower.
+class TERCEL_API IBorrower {
+ public:
+  virtual ~IBorrower() = default;
+
+  /// On the device. Workloads may be made on it at any time, and executed between `borrow` and `give_back`.
+  virtual const ITensorHandle& tensor() const = 0;
+
+  /// The host leaves this memory alone until the `wait` after `give_back`. By then the device has let go of it.
+  virtual void borrow(void* memory) = 0;
+
+  /// Does nothing if nothing is borrowed.
+  virtual void give_back() = 0;
+};
+
 /// Memory that is not the host's, and one queue of work on it, done in order. The workloads of a backend that has a
 /// device get all their tensors there, and only queue their work; the planner adds the copies, and does the waiting.
 ///
@@ -31,6 +46,12 @@ class TERCEL_API IDevice {
   /// These two queue a copy of a dense tensor. The host's memory is in use until the next `wait`.
   virtual void upload(const void* source, ITensorHandle& target) const = 0;
   virtual void download(const ITensorHandle& source, void* target) const = 0;
+
+  /// If so, values that cross its border are borrowed from the host, and not copied.
+  virtual bool shares_host_memory() const { return false; }
+
+  /// For a dense tensor. Called only if the device shares the host's memory.
+  virtual std::unique_ptr<IBorrower> make_borrower(const TensorInfo& /*info*/, bool /*writes*/) const { return {}; }
 
   /// Returns when all that was queued has been done.
   virtual void wait() const = 0;

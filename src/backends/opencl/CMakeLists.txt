@@ -8,6 +8,7 @@ add_custom_command(
 
 add_library(tercel_opencl_objects OBJECT
   api.cpp
+  borrower.cpp
   buffer.cpp
   commands.cpp
   devices.cpp

@@ -48,6 +48,8 @@ Buffer::Buffer(std::shared_ptr<const CLRuntime> runtime, cl_mem memory) : runtim
   memory_ = {memory, api.clReleaseMemObject};
 }
 
+Buffer::Buffer(std::shared_ptr<const CLRuntime> runtime) : runtime_(std::move(runtime)), is_borrowed_(true) {}
+
 Buffer::~Buffer() {
   driver().allocated_bytes -= counted_bytes_;
 }

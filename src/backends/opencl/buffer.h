@@ -18,11 +18,24 @@ class Buffer {
   /// Retains a caller's buffer.
   Buffer(std::shared_ptr<const CLRuntime> runtime, cl_mem memory);
 
+  /// Has no memory, except between `hold` and `release`.
+  explicit Buffer(std::shared_ptr<const CLRuntime> runtime);
+
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
   static const std::shared_ptr<const Buffer>& of(const CLTensor& tensor) { return tensor.buffer_; }
+
+  static CLTensor tensor(std::shared_ptr<const Buffer> buffer, const TensorInfo& info) {
+    return {info, std::move(buffer)};
+  }
+
+  void hold(Owned<cl_mem> memory) { memory_ = std::move(memory); }
+  Owned<cl_mem> release() { return std::move(memory_); }
+
+  /// Whether its memory may be another in each run.
+  bool is_borrowed() const { return is_borrowed_; }
 
   const CLRuntime& runtime() const { return *runtime_; }
   Driver& driver() const { return Driver::of(*runtime_); }
@@ -36,6 +49,7 @@ class Buffer {
   Owned<cl_mem> memory_{nullptr, nullptr};
   uintptr_t host_address_ = 0;
   size_t counted_bytes_ = 0;
+  bool is_borrowed_ = false;
 };
 
 /// Throws unless the handle is a CLTensor of this runtime.

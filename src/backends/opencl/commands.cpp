@@ -226,6 +226,12 @@ void Commands::rebind(const QueueDescriptor& tensors) {
     }
     was_aligned_ = is_aligned;
   }
+  const auto is_borrowed = [](const Location& location) { return location.buffer && location.buffer->is_borrowed(); };
+  borrows_ = std::ranges::any_of(inputs_, is_borrowed) || std::ranges::any_of(outputs_, is_borrowed);
+  set_all_arguments();
+}
+
+void Commands::set_all_arguments() const {
   for (const Kernel& kernel : kernels_) {
     set_arguments(kernel, outputs_);
   }
@@ -271,6 +277,9 @@ void Commands::prepare() {
 }
 
 void Commands::run() {
+  if (borrows_) {
+    set_all_arguments();
+  }
   if (fault_.buffer) {
     driver_.queue.add("copying to the device", driver_.api.clEnqueueWriteBuffer, fault_.buffer->memory(), CL_FALSE, 0,
                       sizeof(Fault), &kNoFault);

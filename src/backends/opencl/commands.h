@@ -61,6 +61,7 @@ class Commands {
   bool are_tensors_aligned() const;
   size_t largest_group(const Kernel& kernel) const;
   void set_arguments(const Kernel& kernel, const std::vector<Location>& outputs) const;
+  void set_all_arguments() const;
   void tune(Kernel& kernel);
   void enqueue(const Kernel& kernel) const;
   void enqueue_all(bool packs);
@@ -76,6 +77,7 @@ class Commands {
   Location fault_;
   std::vector<Kernel> kernels_;
   std::optional<bool> was_aligned_;  // When the kernels were chosen.
+  bool borrows_ = false;
   bool is_prepared_ = false;
   Fault last_fault_{};
   bool awaits_fault_ = false;

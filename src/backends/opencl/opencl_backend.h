@@ -9,7 +9,8 @@ namespace tercel::opencl {
 /// Runs nodes through the function library. An offer builds nothing: programs are built when a workload is made.
 class OpenClBackend final : public IBackend {
  public:
-  explicit OpenClBackend(std::shared_ptr<const CLRuntime> runtime) : runtime_(std::move(runtime)) {}
+  OpenClBackend(std::shared_ptr<const CLRuntime> runtime, bool compact_weights)
+      : runtime_(std::move(runtime)), compact_weights_(compact_weights) {}
 
   std::string_view name() const override { return "opencl"; }
   const IDevice* device() const override { return runtime_.get(); }
@@ -18,6 +19,7 @@ class OpenClBackend final : public IBackend {
 
  private:
   std::shared_ptr<const CLRuntime> runtime_;
+  bool compact_weights_;
 };
 
 }  // namespace tercel::opencl

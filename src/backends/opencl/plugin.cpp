@@ -6,7 +6,7 @@ namespace tercel::opencl {
 namespace {
 
 std::shared_ptr<const IBackend> make_opencl_backend(const SessionOptions& options) {
-  return CLRuntime::open(options.device)->backend();
+  return CLRuntime::open(options.device)->backend(options.compact_weights);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <array>
 #include <mutex>
 
-#include "backends/opencl/buffer.h"
+#include "backends/opencl/borrower.h"
 #include "backends/opencl/opencl_backend.h"
 #include "core/errors.h"
 
@@ -13,12 +13,15 @@ namespace {
 
 /// A sub-buffer's bytes are counted in the buffer that it is a part of.
 struct ByteRange {
-  cl_mem whole;
+  const void* whole;
   size_t first;
   size_t end;
 };
 
 ByteRange bytes_of(const opencl::Api& api, const CLTensor& tensor) {
+  if (const auto& buffer = opencl::Buffer::of(tensor); buffer->is_borrowed()) {
+    return {buffer.get(), tensor.byte_offset(), tensor.byte_offset() + tensor.info().bytes()};
+  }
   auto* whole = opencl::query<cl_mem>(api.clGetMemObjectInfo, tensor.buffer(), CL_MEM_ASSOCIATED_MEMOBJECT);
   const size_t first =
       tensor.byte_offset() + opencl::query<size_t>(api.clGetMemObjectInfo, tensor.buffer(), CL_MEM_OFFSET);
@@ -88,8 +91,8 @@ cl_command_queue CLRuntime::queue() const {
   return driver_->queue.get();
 }
 
-std::shared_ptr<const IBackend> CLRuntime::backend() const {
-  return std::make_shared<opencl::OpenClBackend>(shared_from_this());
+std::shared_ptr<const IBackend> CLRuntime::backend(bool compact_weights) const {
+  return std::make_shared<opencl::OpenClBackend>(shared_from_this(), compact_weights);
 }
 
 void CLRuntime::wait() const {
@@ -127,6 +130,14 @@ void CLRuntime::download(const ITensorHandle& source, void* target) const {
   if (const size_t bytes = tensor.info().bytes()) {
     driver_->transfers.download(tensor.buffer(), tensor.byte_offset(), bytes, target);
   }
+}
+
+bool CLRuntime::shares_host_memory() const {
+  return driver_->device.shares_host_memory;
+}
+
+std::unique_ptr<IBorrower> CLRuntime::make_borrower(const TensorInfo& info, bool writes) const {
+  return std::make_unique<opencl::Borrower>(shared_from_this(), info, writes);
 }
 
 }  // namespace tercel

@@ -70,6 +70,9 @@ CLTensor::CLTensor(const TensorInfo& info, const CLTensor& parent, size_t byte_o
   check_fit(*this, byte_offset, span_in_bytes(parent));
 }
 
+CLTensor::CLTensor(const TensorInfo& info, std::shared_ptr<const opencl::Buffer> buffer)
+    : info_(info), buffer_(std::move(buffer)) {}
+
 CLTensor::~CLTensor() {
   if (mapped_ != nullptr) {
     const opencl::Driver& driver = buffer_->driver();

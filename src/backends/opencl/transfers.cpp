@@ -38,6 +38,7 @@ std::byte* Transfers::reserve(size_t bytes) {
 
 void Transfers::upload(const void* source, cl_mem target, size_t offset, size_t bytes) {
   const std::lock_guard lock(mutex_);
+  copied_bytes_ += bytes;
   std::byte* pinned = reserve(bytes);
   queue_.add("copying to the device", api_.clEnqueueWriteBuffer, target, CL_FALSE, offset, bytes,
              pinned != nullptr ? std::memcpy(pinned, source, bytes) : source);
@@ -45,6 +46,7 @@ void Transfers::upload(const void* source, cl_mem target, size_t offset, size_t 
 
 void Transfers::download(cl_mem source, size_t offset, size_t bytes, void* target) {
   const std::lock_guard lock(mutex_);
+  copied_bytes_ += bytes;
   std::byte* pinned = reserve(bytes);
   queue_.add("copying from the device", api_.clEnqueueReadBuffer, source, CL_FALSE, offset, bytes,
              pinned != nullptr ? pinned : target);

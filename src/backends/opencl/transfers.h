@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <mutex>
 #include <vector>
@@ -23,6 +24,9 @@ class Transfers {
   void download(cl_mem source, size_t offset, size_t bytes, void* target);
   void wait();
 
+  /// In both directions, so far.
+  size_t copied_bytes() const { return copied_bytes_; }
+
  private:
   struct Delivery {
     void* target;
@@ -42,6 +46,7 @@ class Transfers {
   std::byte* pinned_ = nullptr;
   size_t used_ = 0;
   std::vector<Delivery> deliveries_;
+  std::atomic<size_t> copied_bytes_ = 0;
 };
 
 }  // namespace tercel::opencl

@@ -1,0 +1,56 @@
+#include "backends/opencl/borrower.h"
+
+#include <utility>
+
+#include "core/errors.h"
+
+namespace tercel::opencl {
+namespace {
+
+/// Kernels are chosen before the memory is known, for a buffer that is aligned to their widest read.
+bool can_use_in_place(const void* memory) {
+  return reinterpret_cast<uintptr_t>(memory) % sizeof(cl_uint4) == 0;
+}
+
+}  // namespace
+
+Borrower::Borrower(std::shared_ptr<const CLRuntime> runtime, const TensorInfo& info, bool writes)
+    : buffer_(std::make_shared<Buffer>(std::move(runtime))), tensor_(Buffer::tensor(buffer_, info)), writes_(writes) {}
+
+void Borrower::borrow(void* memory) {
+  Driver& driver = buffer_->driver();
+  const size_t bytes = tensor_.info().bytes();
+  if (bytes > driver.device.largest_buffer_bytes) {
+    fail(ErrorKind::Device, "{} has too little memory for a buffer of {} bytes: a buffer may have {}",
+         quote(driver.device.name), bytes, driver.device.largest_buffer_bytes);
+  }
+  const bool in_place = can_use_in_place(memory);
+  buffer_->hold(create("borrowing the host's memory", driver.api.clReleaseMemObject, driver.api.clCreateBuffer,
+                       driver.context.get(),
+                       (writes_ ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY) | (in_place ? CL_MEM_USE_HOST_PTR : 0), bytes,
+                       in_place ? memory : nullptr));
+  memory_ = memory;
+  if (!in_place) {
+    driver.transfers.upload(memory, buffer_->memory(), 0, bytes);
+  }
+}
+
+void Borrower::give_back() {
+  const Owned<cl_mem> held = buffer_->release();  // The driver keeps it until the commands that use it are done.
+  if (!held || !writes_) {
+    return;
+  }
+  Driver& driver = buffer_->driver();
+  const size_t bytes = tensor_.info().bytes();
+  if (!can_use_in_place(memory_)) {
+    return driver.transfers.download(held.get(), 0, bytes, memory_);
+  }
+  // Only a mapping promises that the host sees what the device wrote.
+  cl_int status = CL_SUCCESS;
+  void* mapped = driver.api.clEnqueueMapBuffer(driver.queue.get(), held.get(), CL_FALSE, CL_MAP_READ, 0, bytes, 0,
+                                               nullptr, nullptr, &status);
+  check(status, "giving the host's memory back");
+  driver.queue.add("giving the host's memory back", driver.api.clEnqueueUnmapMemObject, held.get(), mapped);
+}
+
+}  // namespace tercel::opencl
