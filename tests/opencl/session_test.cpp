@@ -49,6 +49,21 @@ TEST(OpenClSession, FusesADepthwiseConvolutionOnlyWhereALaunchCostsMore) {
   EXPECT_EQ(chains(100'000), 0);
 }
 
+TEST(OpenClSession, ChoosesWinogradOnlyWhereItPaysAndWeightsMayGrow) {
+  const opencl::PretendedComputeUnits pretence(100);
+  BuiltModel model({floats({kFreeAxis, 8, 8, 128})},
+                   [](Builder& b, const Values& x) { return Values{conv(b, x[0], 128, {.kernel = 3})}; });
+  const auto uses_winograd = [&](int64_t batch, bool compact_weights) {
+    SessionOptions options = on_runtime(opencl::test_runtime());
+    options.custom_backends = {opencl::test_runtime()->backend(compact_weights)};
+    const PlanReport plan = model.engine(options).plan({{"x0", {batch, 8, 8, 128}}});
+    return std::ranges::count(plan.workloads, "winograd4", &WorkloadReport::method) == 1;
+  };
+  EXPECT_TRUE(uses_winograd(64, false));
+  EXPECT_FALSE(uses_winograd(64, true));
+  EXPECT_FALSE(uses_winograd(1, false));
+}
+
 TEST(OpenClSession, ProfilesOnTheDevicesOwnClock) {
   BuiltModel model({floats({1, 8, 9, 9})}, small_network);
   const PlanReport report = model.engine(on_runtime(opencl::test_runtime())).profile(model.random_inputs(1));

@@ -93,8 +93,16 @@ void add_attention_cases(CaseList& list) {
   add_mask_cases(list, 19, 21);
   add_mask_cases(list, 5, 101);
   add_heads(list, "many tasks", {.queries = 37, .keys = 200, .key_size = 16, .value_size = 16});
+  add_heads(list, "wide heads", {.queries = 35, .keys = 70, .key_size = 72, .value_size = 80}).tolerance.absolute *= 4;
   add_projection_cases(list, 1);
   add_projection_cases(list, 18);
+}
+
+void add_attention_tile_cases(CaseList& list) {
+  // Enough keys to be cut into slices, of which the mask hides the last from every query.
+  const Tensor mask =
+      generate(DataType::Float32, {1, 1, 1, 260}, [](int64_t key) { return key < 70 ? 0 : -kInfinity; });
+  add_heads(list, "long", {.queries = 3, .keys = 260, .key_size = 8, .value_size = 8}, mask).method = "tiles";
 }
 
 }  // namespace tercel::operator_tests

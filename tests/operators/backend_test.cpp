@@ -34,7 +34,7 @@ struct TestedBackend {
 #ifdef TERCEL_TEST_OPENCL
 bool opencl_must_take(const OperatorCase& test) {
   constexpr std::string_view kLeftToTheCpu[] = {
-      "ScatterElements", "ScatterNd", "NonZero", "NonMaxSuppression", "TopK", "Lstm", "Gru", "Attention"};
+      "ScatterElements", "ScatterNd", "NonZero", "NonMaxSuppression", "TopK", "Lstm", "Gru"};
   return (test.required || test.method == "fused") &&
          std::ranges::count(kLeftToTheCpu, operation_name(test.descriptor)) == 0;
 }
@@ -55,7 +55,7 @@ std::vector<TestedBackend> tested_backends() {
 #ifdef TERCEL_TEST_OPENCL
   backends.push_back({"opencl",
                       [](int) { return opencl::test_runtime()->backend(); },
-                      {"tiles", "blocks", "dot_blocks", "depthwise", "fused"},
+                      {"tiles", "blocks", "dot_blocks", "depthwise", "fused", "winograd4"},
                       opencl_must_take});
 #endif
   return backends;
@@ -365,6 +365,7 @@ TEST(OpenClTiles, AgreeWithTheReferenceOnDevicesOfAnySize) {
   const TestedBackend backend = tested_backends().back();
   CaseList list;
   add_tile_cases(list);
+  add_attention_tile_cases(list);
   for (const OperatorCase& test : list.cases()) {
     for (const std::optional<SolvedCase>& solved :
          {std::optional(SolvedCase{test, reference_outputs(test.descriptor, test.inputs)}), in_halves(test)}) {
@@ -376,6 +377,15 @@ TEST(OpenClTiles, AgreeWithTheReferenceOnDevicesOfAnySize) {
       }
     }
   }
+}
+
+TEST(OpenClWinograd, AgreesWithTheReferenceWithEitherKindOfProduct) {
+  bool& has_local_memory = opencl::Driver::of(*opencl::test_runtime()).device.has_local_memory;
+  has_local_memory = !has_local_memory;  // The operator cases have the device's own kind.
+  for (const SolvedCase& solved : solved_cases({"winograd", add_winograd_cases})) {
+    CaseCheck(tested_backends().back(), solved, "winograd4").run(true);
+  }
+  has_local_memory = !has_local_memory;
 }
 #endif
 

@@ -114,6 +114,7 @@ void add_reduction_cases(CaseList& list);
 void add_normalization_cases(CaseList& list);
 
 void add_attention_cases(CaseList& list);
+void add_attention_tile_cases(CaseList& list);
 void add_recurrent_cases(CaseList& list);
 
 }  // namespace tercel::operator_tests

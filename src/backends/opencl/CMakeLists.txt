@@ -16,6 +16,8 @@ add_library(tercel_opencl_objects OBJECT
   function.cpp
   opencl_backend.cpp
   operations/arguments.cpp
+  operations/attention.cpp
+  operations/blocks.cpp
   operations/chains.cpp
   operations/depthwise.cpp
   operations/elementwise.cpp
@@ -28,6 +30,7 @@ add_library(tercel_opencl_objects OBJECT
   operations/reduction.cpp
   operations/resize.cpp
   operations/tiles.cpp
+  operations/winograd.cpp
   plugin.cpp
   programs.cpp
   queue.cpp

@@ -2,6 +2,7 @@
 
 #include "backends/opencl/commands.h"
 #include "backends/opencl/operations/operations.h"
+#include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
 #include "tercel/cl/workloads.h"
 #include "tercel/sdk/graph.h"
@@ -39,9 +40,9 @@ constexpr auto kMakeWorkload =
     workload_among<CLElementwiseUnaryLayer, CLElementwiseBinaryLayer, CLComparison, CLSelect, CLCast,
                    CLQuantizationLayer, CLDequantizationLayer, CLLookupLayer, CLCopy, CLReshapeLayer, CLTranspose,
                    CLStridedSlice, CLBroadcast, CLPadLayer, CLGather, CLGatherElements, CLGatherNd, CLSplit,
-                   CLConcatenateLayer, CLConvolutionLayer, CLDeconvolutionLayer, CLMatMul, CLPoolingLayer,
-                   CLROIPoolingLayer, CLScale, CLReductionOperation, CLArgMinMaxLayer, CLCumulative, CLSoftmaxLayer,
-                   CLMeanStdDevNormalizationLayer, CLChain>;
+                   CLConcatenateLayer, CLConvolutionLayer, CLDeconvolutionLayer, CLMatMul, CLAttentionLayer,
+                   CLPoolingLayer, CLROIPoolingLayer, CLScale, CLReductionOperation, CLArgMinMaxLayer, CLCumulative,
+                   CLSoftmaxLayer, CLMeanStdDevNormalizationLayer, CLChain>;
 
 std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<ValueId>& values) {
   std::vector<const TensorInfo*> infos;
@@ -81,6 +82,14 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
 }  // namespace
 
 Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
+  const auto* convolution = node.as<ConvolutionDescriptor>();
+  if (method.empty() && convolution != nullptr && !compact_weights_ && graph.constant(node.inputs[1]) &&
+      is_winograd_faster(Driver::of(*runtime_).device, *convolution, graph.info(node.inputs[0]),
+                         graph.info(node.outputs[0]))) {
+    if (Answer answer = offer(graph, node, kWinogradMethod); std::holds_alternative<Offer>(answer)) {
+      return answer;
+    }
+  }
   try {
     return offer_of(runtime_, graph, node,
                     Recipe::on_dense(Driver::of(*runtime_).device, node.descriptor, infos_of(graph, node.inputs),

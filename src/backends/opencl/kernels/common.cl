@@ -16,6 +16,8 @@ typedef struct Sliding Sliding;
 typedef struct Layer Layer;
 typedef struct Tile Tile;
 typedef struct Tiling Tiling;
+typedef struct Heads Heads;
+typedef struct Attention Attention;
 typedef struct Picks Picks;
 typedef struct Teams Teams;
 typedef struct Fault Fault;

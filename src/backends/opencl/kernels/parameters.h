@@ -110,6 +110,39 @@ struct Tiling {
   unsigned first_tap_bits[3];  ///< Each tap along an axis has a bit, from this one up; none if all are always inside.
 };
 
+/// As HeadLayout.
+struct Heads {
+  int offset;
+  int batch_stride;
+  int head_stride;
+  int row_stride;
+  struct Divisor sharing;
+};
+
+/// How many queries a work item or work group has, and how many keys it takes in one pass.
+enum { kBlockQueries = 4, kBlockKeys = 8, kTileQueries = 32, kTileKeys = 64, kTileValues = 64, kTileItems = 128 };
+
+struct Attention {
+  struct Divisor heads;
+  int queries;
+  int keys;
+  int key_size;
+  int value_size;
+  struct Heads q;
+  struct Heads k;
+  struct Heads v;
+  struct Heads mask;
+  struct Heads y;
+  float scale;
+  float hidden;  ///< These two as in AttentionDescriptor.
+  float visible;
+  int zeroes_nan_weights;
+  struct Divisor slices;  ///< Of the keys.
+  int slice_keys;
+  struct Divisor partial_rows;  ///< For each head.
+  struct Divisor value_quads;
+};
+
 /// How an index into one axis is checked and used.
 struct Pick {
   int lowest;

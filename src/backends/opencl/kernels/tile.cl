@@ -69,6 +69,32 @@ INLINE uint column_staged_at(uint position) {
          position % 2;
 }
 
+/// The inverse of that.
+INLINE uint position_of_column(uint column) {
+  return column / (4 * LANES) * (4 * LANES) + column % LANES / 2 * 8 + column % (4 * LANES) / LANES * 2 + column % 2;
+}
+
+/// Where a lane's sums start in the tile.
+INLINE uint lane_row(Tile tile) {
+  return warp_row(tile) + (uint)get_local_id(0) % 32 / 4;
+}
+
+INLINE uint lane_column(Tile tile) {
+  return warp_column(tile) + (uint)get_local_id(0) % 4 * LANES;
+}
+
+/// Of a lane's quads in one row, from the first.
+INLINE int column_of_quad(int quad) {
+  return quad / QUADS * 4 * LANES + quad % QUADS * 4;
+}
+
+/// Four neighbouring sums of a lane's row `i`.
+INLINE Sum4 quad_in_row(Sum4 sums[MOST_DOWN][MOST_ACROSS], int i, int quad) {
+  const Sum4 left = sums[i / 2][2 * quad];
+  const Sum4 right = sums[i / 2][2 * quad + 1];
+  return i % 2 == 0 ? (Sum4)(left.lo, right.lo) : (Sum4)(left.hi, right.hi);
+}
+
 INLINE Sum4 quad_of(Chunk chunk, int quad) {
 #if defined(FLOAT32)
   return as_float4(chunk);

@@ -2,11 +2,6 @@
 
 #include "tile.cl"
 
-/// Of a lane's quads in one row, from the first.
-INLINE int column_of_quad(int quad) {
-  return quad / QUADS * 4 * LANES + quad % QUADS * 4;
-}
-
 /// A lane's rows are 8 apart, and each has this many quads.
 INLINE int quad_count(Tile tile) {
   return tile.fragments_across / 2;
@@ -94,14 +89,11 @@ INLINE void finish_chunks(Tile tile, const Layer* layer, const Matrices* matrice
 
 INLINE void finish_tile(Tile tile, const Layer* layer, const Matrices* matrices, int first_row, int first_column,
                         Sum4 sums[MOST_DOWN][MOST_ACROSS]) {
-  const uint lane = (uint)get_local_id(0) % 32;
-  const int row = first_row + warp_row(tile) + lane / 4;
-  const int column = first_column + warp_column(tile) + lane % 4 * LANES;
+  const int row = first_row + lane_row(tile);
+  const int column = first_column + lane_column(tile);
   Sum4 quads[2 * MOST_DOWN][MOST_ACROSS / 2];
   EACH_QUAD(i, quad) {
-    const Sum4 left = sums[i / 2][2 * quad];
-    const Sum4 right = sums[i / 2][2 * quad + 1];
-    quads[i][quad] = i % 2 == 0 ? (Sum4)(left.lo, right.lo) : (Sum4)(left.hi, right.hi);
+    quads[i][quad] = quad_in_row(sums, i, quad);
   }
 #ifdef FLOATS
   if (ends_in_whole_chunks(layer, matrices)) {

@@ -38,13 +38,13 @@ bool is_transposed_cast(const Descriptor& first, const Descriptor& second) {
 void convolve_separably(Recipe& recipe, const ChainLink& first, const ChainLink& second) {
   const auto& depthwise = std::get<ConvolutionDescriptor>(first.descriptor);
   const auto& pointwise = std::get<ConvolutionDescriptor>(second.descriptor);
-  const LayerInputs inputs(recipe, 1, first.other_inputs);
+  const LayerTensors inputs(recipe, 1, first.other_inputs);
   if (inputs.residual || inputs.weights.shape()[0] != depthwise.groups || !can_run_tiles(recipe.device)) {
     unsupported("it fuses a depthwise convolution only with no residual or multiplier, and in local memory");
   }
   LayerLaunch filter(recipe, inputs, depthwise.epilogue, depthwise.quantized);
   filter.take_weights_by_depth(0);
-  LayerLaunch launch(recipe, LayerInputs(recipe, 1 + first.other_inputs, second.other_inputs), pointwise.epilogue,
+  LayerLaunch launch(recipe, LayerTensors(recipe, 1 + first.other_inputs, second.other_inputs), pointwise.epilogue,
                      pointwise.quantized);
   launch.slide(WindowGeometry(depthwise.window, inputs.x.shape(), recipe.output().shape()), 1);
   launch.layer.depth = launch.layer.channels.value;

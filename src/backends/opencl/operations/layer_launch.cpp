@@ -18,13 +18,14 @@ PerAxis<int64_t> with_axis_moved(PerAxis<int64_t> values, size_t from, size_t to
 
 }  // namespace
 
-LayerInputs::LayerInputs(const Recipe& recipe, size_t first, size_t count)
+LayerTensors::LayerTensors(const Recipe& recipe, size_t first, size_t count)
     : x(recipe.input()),
       weights(recipe.input(first)),
       bias(count > 1 ? recipe.input(first + 1) : Operand()),
-      residual(count > 2 ? recipe.input(first + 2) : Operand()) {}
+      residual(count > 2 ? recipe.input(first + 2) : Operand()),
+      y(recipe.output()) {}
 
-LayerLaunch::LayerLaunch(Recipe& target, const LayerInputs& inputs, const Epilogue& epilogue,
+LayerLaunch::LayerLaunch(Recipe& target, const LayerTensors& inputs, const Epilogue& epilogue,
                          const std::optional<IntegerArithmetic>& arithmetic)
     : recipe(target),
       weights(inputs.weights),
@@ -37,7 +38,7 @@ LayerLaunch::LayerLaunch(Recipe& target, const LayerInputs& inputs, const Epilog
   layer = {.is_pointwise = 1,
            .x_stride = narrow(inputs.x.row_stride),
            .residual_stride = narrow(inputs.residual.row_stride),
-           .y_stride = narrow(recipe.output().row_stride),
+           .y_stride = narrow(inputs.y.row_stride),
            .coding = coding_of(inputs.x.info.type, arithmetic),
            .range = output_range(arithmetic),
            .activation = function_of(epilogue.activation),

@@ -6,21 +6,26 @@
 
 namespace tercel::opencl {
 
-/// The inputs of a convolution or matrix product.
-struct LayerInputs {
-  /// The recipe's first input, and up to `count` others from `first` on.
-  explicit LayerInputs(const Recipe& recipe, size_t first = 1, size_t count = 3);
+/// The tensors of a convolution or matrix product.
+struct LayerTensors {
+  /// The recipe's output, its first input, and up to `count` others from `first` on.
+  explicit LayerTensors(const Recipe& recipe, size_t first = 1, size_t count = 3);
+
+  /// Of a product that is one step of an operation.
+  LayerTensors(Operand left, Operand right, Operand result)
+      : x(std::move(left)), weights(std::move(right)), y(std::move(result)) {}
 
   Operand x;
   Operand weights;
   Operand bias;
   Operand residual;
+  Operand y;
 };
 
 /// The arguments that every kernel of layer.cl starts with.
 class LayerLaunch {
  public:
-  LayerLaunch(Recipe& target, const LayerInputs& inputs, const Epilogue& epilogue,
+  LayerLaunch(Recipe& target, const LayerTensors& inputs, const Epilogue& epilogue,
               const std::optional<IntegerArithmetic>& arithmetic);
 
   /// Sets the window, and the product that one group is.
@@ -46,8 +51,8 @@ class LayerLaunch {
 
   template <typename... Arguments>
   void launch(const ProgramName& program, std::string_view kernel, Range range, const Arguments&... arguments) const {
-    recipe.launch(program, kernel, range, recipe.output(), inputs_.x, weights, inputs_.bias, inputs_.residual,
-                  multipliers_, layer, window, batch, arguments...);
+    recipe.launch(program, kernel, range, inputs_.y, inputs_.x, weights, inputs_.bias, inputs_.residual, multipliers_,
+                  layer, window, batch, arguments...);
   }
 
   Recipe& recipe;
@@ -60,7 +65,7 @@ class LayerLaunch {
   void pack(const Operand& packed, const Strides& strides, size_t channel_axis) const;
   std::string layout_name(std::string_view order, size_t channel_axis) const;
 
-  LayerInputs inputs_;
+  LayerTensors inputs_;
   DataType weight_type_;
   std::vector<int32_t> weight_centres_;  // Taken off integers as they are packed. Empty for floats.
   bool all_functions_;

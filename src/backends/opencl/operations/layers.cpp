@@ -1,7 +1,8 @@
+#include "backends/opencl/operations/blocks.h"
 #include "backends/opencl/operations/depthwise.h"
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/tiles.h"
-#include "core/arithmetic.h"
+#include "backends/opencl/operations/winograd.h"
 #include "graph/axes.h"
 
 namespace tercel::opencl {
@@ -36,10 +37,7 @@ class Product {
     const std::string_view variant = method_ == "dot_blocks"    ? "-DBYTE_WEIGHTS"
                                      : method_ == "half_blocks" ? "-DHALF_PRODUCTS"
                                                                 : "";
-    const int64_t across = ceil_div(launch_.layer.columns, kBlockColumns);
-    const int64_t down = ceil_div(launch_.layer.rows, kBlockRows);
-    launch_.launch(launch_.program("product_blocks.cl", variant), "multiply_blocks",
-                   {across * down * launch_.matrices()}, zero_points_, divisor(across), divisor(down));
+    multiply_by_blocks(launch_, variant, zero_points_);
   }
 
  private:
@@ -77,7 +75,7 @@ class Product {
 template <typename D>
 void convolve(Recipe& recipe, const D& convolution, bool is_transposed) {
   const WindowGeometry geometry(convolution.window, recipe.input().shape(), recipe.output().shape());
-  LayerLaunch launch(recipe, LayerInputs(recipe), convolution.epilogue, convolution.quantized);
+  LayerLaunch launch(recipe, LayerTensors(recipe), convolution.epilogue, convolution.quantized);
   launch.slide(geometry, convolution.groups, is_transposed);
   const int64_t inputs = launch.layer.channels.value;
   const int64_t outputs = launch.layer.columns;
@@ -94,7 +92,8 @@ void convolve(Recipe& recipe, const D& convolution, bool is_transposed) {
 }  // namespace
 
 void describe(Recipe& recipe, const ConvolutionDescriptor& convolution) {
-  convolve(recipe, convolution, false);
+  recipe.requested_method == kWinogradMethod ? convolve_by_winograd(recipe, convolution)
+                                             : convolve(recipe, convolution, false);
 }
 
 void describe(Recipe& recipe, const TransposeConvolutionDescriptor& convolution) {
@@ -106,7 +105,7 @@ void describe(Recipe& recipe, const MatMulDescriptor& matmul) {
   const Shape& shape = recipe.output().shape();
   const size_t matrix_axes = recipe.input(1).info.rank() - 2;
   const size_t channel_axis = matrix_axes + (matmul.transpose_b ? 0 : 1);
-  LayerLaunch launch(recipe, LayerInputs(recipe), matmul.epilogue, matmul.quantized);
+  LayerLaunch launch(recipe, LayerTensors(recipe), matmul.epilogue, matmul.quantized);
   Layer& layer = launch.layer;
   layer.columns = narrow(shape.back());
   layer.depth = narrow(a.info.channels());

@@ -28,6 +28,7 @@ void describe(Recipe& recipe, const GatherNdDescriptor& gather);
 void describe(Recipe& recipe, const ConvolutionDescriptor& convolution);
 void describe(Recipe& recipe, const TransposeConvolutionDescriptor& convolution);
 void describe(Recipe& recipe, const MatMulDescriptor& matmul);
+void describe(Recipe& recipe, const AttentionDescriptor& attention);
 void describe(Recipe& recipe, const PoolingDescriptor& pooling);
 void describe(Recipe& recipe, const RoiPoolingDescriptor& pooling);
 void describe(Recipe& recipe, const ResizeDescriptor& resize);

@@ -140,6 +140,10 @@ bool prefers_tiles(const Device& device) {
   return device.has_local_memory && can_run_tiles(device);
 }
 
+bool has_matrix_units(const Device& device, DataType type) {
+  return type == DataType::Float16 && device.takes_ptx;
+}
+
 ProgramName separable_program(const LayerLaunch& launch) {
   return launch.program("separable.cl", "-DSIZE=3");
 }
@@ -151,7 +155,7 @@ bool can_tile_window(const Sliding& window) {
 void multiply_by_tiles(const LayerLaunch& launch) {
   const DataType type = launch.recipe.input().info.type;
   const ProgramName program = launch.program("product_tiles.cl");
-  if (type == DataType::Float16 && launch.recipe.device.takes_ptx) {
+  if (has_matrix_units(launch.recipe.device, type)) {
     launch_tiles(launch, program, kMatrixUnitTiles, kMatrixUnitCosts);
   } else if (is_float(type)) {
     launch_tiles(launch, program, kFloatTiles, kScalarCosts);

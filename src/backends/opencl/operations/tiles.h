@@ -8,6 +8,7 @@ namespace tercel::opencl {
 
 bool can_run_tiles(const Device& device);
 bool prefers_tiles(const Device& device);
+bool has_matrix_units(const Device& device, DataType type);
 
 ProgramName separable_program(const LayerLaunch& launch);
 

@@ -1,0 +1,132 @@
+// The transforms of Winograd's F(4 x 4, 3 x 3), on float32. Each of the 36 points has a plane of inputs [tiles,
+// channels], and one of weights, whose product is an ordinary matrix product.
+
+#include "layer.cl"
+
+// The points are 0, these two, their negatives, and infinity. They lose fewer bits than the usual 1 and 2.
+#define NEAR 0.625f
+#define FAR 1.5f
+#define NEAR2 (NEAR * NEAR)
+#define FAR2 (FAR * FAR)
+
+/// In place, on six inputs that are `step` apart.
+INLINE void inputs_to_points(float* line, int step) {
+  float d[6];
+  UNROLLED(i, 6) {
+    d[i] = line[i * step];
+  }
+  UNROLLED(i, 2) {
+    const float point = i == 0 ? NEAR : FAR;
+    const float other = i == 0 ? FAR2 : NEAR2;
+    const float even = fma(-other, d[2], d[4]);
+    const float odd = fma(-other, d[1], d[3]);
+    line[(2 * i + 1) * step] = fma(point, odd, even);
+    line[(2 * i + 2) * step] = fma(-point, odd, even);
+    line[5 * i * step] = fma(NEAR2 * FAR2, d[i], fma(-NEAR2 - FAR2, d[i + 2], d[i + 4]));
+  }
+}
+
+/// Likewise, from the first three.
+INLINE void weights_to_points(float* line, int step) {
+  const float3 g = (float3)(line[0], line[step], line[2 * step]);
+  UNROLLED(i, 4) {
+    const float point = (i < 2 ? NEAR : FAR) * (i % 2 == 0 ? 1 : -1);
+    const float other = i < 2 ? FAR2 : NEAR2;
+    line[(i + 1) * step] = fma(fma(g.z, point, g.y), point, g.x) / (2 * point * point * (point * point - other));
+  }
+  line[0] = g.x / (NEAR2 * FAR2);
+  line[5 * step] = g.z;
+}
+
+/// Output `index` of a line of four. `end` is the sum at 0 for the first, and at infinity for the last.
+INLINE float4 from_points(int index, const float4 middle[4], float4 end) {
+  const float sign = index % 2 == 0 ? 1 : -1;
+  const float near = (index % 2 == 0 ? 1 : NEAR) * (index < 2 ? 1 : NEAR2);
+  const float far = (index % 2 == 0 ? 1 : FAR) * (index < 2 ? 1 : FAR2);
+  return fma(fma(middle[3], (float4)sign, middle[2]), (float4)far,
+             fma(fma(middle[1], (float4)sign, middle[0]), (float4)near, index == 0 || index == 3 ? end : 0));
+}
+
+/// Transforms a square down its columns and along its rows, and writes each point to its plane.
+#define SPREAD(transform, square, columns, to, plane_size) \
+  UNROLLED(x, columns) {                                   \
+    transform(square + x, 6);                              \
+  }                                                        \
+  UNROLLED(y, 6) {                                         \
+    transform(square + 6 * y, 1);                          \
+  }                                                        \
+  UNROLLED(point, 36) {                                    \
+    (to)[point * (plane_size)] = square[point];            \
+  }
+
+/// A work item has one filter. A plane is [output channels, input channels] if `is_by_channel`, or else the transpose,
+/// and is padded with zeros.
+kernel void transform_weights(TENSOR(planes), TENSOR(weights), int outputs, int inputs, int weight_stride,
+                              Divisor plane_width, int is_by_channel, int items) {
+  THIS_ITEM(item);
+  int row = item;
+  const int column = take_digit(&row, plane_width);
+  const int output = is_by_channel ? row : column;
+  const int input = is_by_channel ? column : row;
+  float square[36];
+  UNROLLED(tap, 9) {
+    square[tap / 3 * 6 + tap % 3] =
+        output < outputs && input < inputs
+            ? ((global const float*)DATA(weights))[(9 * output + tap) * weight_stride + input]
+            : 0;
+  }
+  SPREAD(weights_to_points, square, 3, (global float*)DATA(planes) + item, items)
+}
+
+/// A work item has one channel of one tile.
+kernel void transform_inputs(LAYER_ARGUMENTS, TENSOR(planes), Divisor plane_width, Divisor tiles_across,
+                             Divisor tiles_down, int items) {
+  THIS_ITEM(item);
+  int image = item;
+  const int channel = take_digit(&image, plane_width);
+  const SlidingAxis down = window.axes[1];
+  const SlidingAxis across = window.axes[2];
+  const int left = 4 * take_digit(&image, tiles_across) - across.pad_before;
+  const int top = 4 * take_digit(&image, tiles_down) - down.pad_before;
+  const uint corner = (((uint)image * down.input + top) * across.input + left) * layer.x_stride + channel;
+  float square[36];
+  UNROLLED(n, 36) {
+    const bool is_inside =
+        ((uint)(top + n / 6) < down.input) & ((uint)(left + n % 6) < across.input) & (channel < layer.channels.value);
+    square[n] =
+        is_inside ? ((global const float*)DATA(x))[corner + (uint)(n / 6 * across.input + n % 6) * layer.x_stride] : 0;
+  }
+  SPREAD(inputs_to_points, square, 6, (global float*)DATA(planes) + item, items)
+}
+
+/// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
+kernel void transform_outputs(LAYER_ARGUMENTS, TENSOR(planes), Divisor quads, Divisor tiles_across, Divisor tiles_down,
+                              int items) {
+  THIS_ITEM(item);
+  const int line = item % 4;
+  const int plane_size = items / 4;
+  int image = item / 4;
+  global const float4* sums = (global const float4*)DATA(planes) + image;
+  const int column = 4 * take_digit(&image, quads);
+  const int left = 4 * take_digit(&image, tiles_across);
+  const int top = 4 * take_digit(&image, tiles_down) + line;
+  const int height = window.axes[1].output.value;
+  const int width = window.axes[2].output.value;
+  if (top >= height) {
+    return;
+  }
+  float4 points[6];
+  UNROLLED(point, 6) {
+    float4 middle[4];
+    UNROLLED(i, 4) {
+      middle[i] = sums[(6 * (i + 1) + point) * plane_size];
+    }
+    points[point] = from_points(line, middle, sums[((line == 0 ? 0 : 30) + point) * plane_size]);
+  }
+  MATRICES(matrices, 0);
+#pragma unroll 1
+  for (int pixel = 0; pixel < min(4, width - left); ++pixel) {
+    finish(&layer, &matrices, from_points(pixel, points + 1, pixel == 0 ? points[0] : points[5]),
+           (image * height + top) * width + left + pixel, column);
+  }
+}
