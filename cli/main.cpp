@@ -22,7 +22,7 @@ CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std
   return command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-CLI::Option* add_count(CLI::App& command, const char* flag, int& value, int least, const char* help) {
+CLI::Option* add_count(CLI::App& command, const char* flag, std::integral auto& value, int least, const char* help) {
   const auto range = CLI::Range(least, std::numeric_limits<int>::max()).description("");
   return command.add_option(flag, value, help)->type_name("N")->check(range);
 }
@@ -94,6 +94,7 @@ void add_session_options(CLI::App& command, SessionOptions& options, CLI::Option
                .add_option_function<std::string>("--memory-limit", set_memory_limit,
                                                  "The most memory for weights and arenas, such as 64M")
                ->type_name("SIZE"),
+           add_count(command, "--time-limit-ms", options.time_limit_ms, 0, "Stop a run that takes longer than this"),
            add_repeatable(command, "--disable-mutator", options.disabled_mutators, "NAME",
                           "Leave out graph rewrites: all, or any of " + join(mutator_names(), ", "))
                ->delimiter(','),

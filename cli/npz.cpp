@@ -16,6 +16,8 @@ namespace tercel::cli {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
+/// Each is looked for among those before it.
+constexpr size_t kMostArrays = size_t{1} << 14;
 constexpr size_t kLongestName = std::numeric_limits<uint16_t>::max();
 
 /// minizip counts the bytes of one call in an int.
@@ -64,8 +66,12 @@ int close_written(zipFile archive) {
 }  // namespace
 
 TensorMap read_npz(std::string_view archive) {
+  const std::vector<ZipMember> members = list_members(archive);
+  if (members.size() > kMostArrays) {
+    refuse("it holds " + std::to_string(members.size()) + " arrays, but the limit is " + std::to_string(kMostArrays));
+  }
   TensorMap arrays;
-  for (const ZipMember& member : list_members(archive)) {
+  for (const ZipMember& member : members) {
     std::string_view name = member.name;
     name.remove_suffix(name.ends_with(kSuffix) ? kSuffix.size() : 0);
     arrays.set(name, at_place("array " + quote(name), [&] { return read_member(member); }));

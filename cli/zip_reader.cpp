@@ -112,8 +112,12 @@ std::string inflate_up_to(std::string_view deflated, size_t size) {
 std::vector<ZipMember> list_members(std::string_view archive) {
   Directory directory = find_directory(archive);
   std::vector<ZipMember> members;
+  uint64_t stored_bytes = 0;
   while (members.size() < directory.count) {
     members.push_back(read_entry(archive, directory.offset));
+    // Members that share their bytes could make a small archive fill any memory.
+    stored_bytes += members.back().stored.size();
+    require_intact(stored_bytes <= archive.size());
   }
   return members;
 }

@@ -25,7 +25,8 @@ const char* exception_for(ErrorKind kind) {
       return "MemoryLimitError";
     case ErrorKind::Device:
       return "DeviceError";
-    case ErrorKind::Cancelled:  // Only Ctrl-C cancels a run, and that is a KeyboardInterrupt.
+    case ErrorKind::Cancelled:  // Ctrl-C has become a KeyboardInterrupt by now.
+      return "TimeLimitError";
     case ErrorKind::Internal:
       break;
   }

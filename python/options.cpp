@@ -84,6 +84,7 @@ constexpr Option kOptions[] = {
     {"strict", [](auto& options, auto& given) { options.strict = given.flag(); }},
     {"threads", [](auto& options, const Keyword& given) { options.threads = given.count<int>(); }},
     {"memory_limit", [](auto& options, const Keyword& given) { options.memory_limit = given.count<size_t>(); }},
+    {"time_limit_ms", [](auto& options, const Keyword& given) { options.time_limit_ms = given.count<size_t>(); }},
     {"plan_cache_size", [](auto& options, const Keyword& given) { options.plan_cache_size = given.count<size_t>(); }},
     {"disabled_mutators", [](auto& options, auto& given) { options.disabled_mutators = given.names(); }},
     {"methods", [](auto& options, auto& given) { options.methods = given.pairs(); }},

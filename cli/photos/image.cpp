@@ -1,9 +1,12 @@
 #include "photos/image.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <memory>
 
+#include <fmt/format.h>
 #include <libexif/exif-data.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>
@@ -17,6 +20,8 @@ namespace tercel::cli {
 namespace {
 
 constexpr int kColours = 3;
+constexpr int64_t kLongestImageSide = 32768;
+constexpr int64_t kMostImagePixels = int64_t{1} << 28;
 
 /// From 1, which is upright, to 8.
 int orientation_of(const uint8_t* bytes, int size) {
@@ -45,6 +50,13 @@ Image upright(const Image& stored, int orientation) {
 
 }  // namespace
 
+void check_image_size(const std::string& what, int64_t width, int64_t height) {
+  if (std::max(width, height) > kLongestImageSide || width * height > kMostImagePixels) {
+    refuse(fmt::format("{}: {}x{} passes the limit on images of {} pixels, and {} to a side", what, width, height,
+                       kMostImagePixels, kLongestImageSide));
+  }
+}
+
 bool is_image(const std::string& path) {
   std::error_code missing;
   // Looking into a pipe would use up its start.
@@ -57,6 +69,9 @@ Image read_image(const std::string& path) {
   const auto size = static_cast<int>(std::min<size_t>(file.size(), INT32_MAX));
   int width = 0;
   int height = 0;
+  if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0) {
+    check_image_size(path, width, std::abs(int64_t{height}));  // A BMP that starts at the top has it negative.
+  }
   const std::unique_ptr<uint8_t, void (*)(void*)> pixels(
       stbi_load_from_memory(bytes, size, &width, &height, nullptr, kColours), stbi_image_free);
   if (!pixels || width == 0 || height == 0) {

@@ -19,6 +19,9 @@ struct Image {
   std::vector<Colour> pixels = std::vector<Colour>(static_cast<size_t>(width) * height);
 };
 
+/// A small file can declare any size, so this comes before any pixels are made. A negative side is one not yet known.
+void check_image_size(const std::string& what, int64_t width, int64_t height);
+
 /// Whether the file starts as a JPEG, PNG, BMP, GIF or PNM does.
 bool is_image(const std::string& path);
 

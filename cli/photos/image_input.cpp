@@ -43,6 +43,7 @@ ImageInput::ImageInput(const Model& model, const Arguments& arguments, const Ima
   }
   channel_axis_ = is_channel_count(shape_.back()) ? rank - 1 : rank - 3;
   height_axis_ = channel_axis_ == rank - 1 ? rank - 3 : rank - 2;
+  check_image_size("input " + quote(name_), shape_[height_axis_ + 1], shape_[height_axis_]);
   if (rank == 4) {
     shape_[0] = std::max<int64_t>(shape_[0], 1);
   }

@@ -8,7 +8,6 @@
 #define STBI_NO_PSD
 #define STBI_NO_TGA  // It has no signature, so any damaged file could pass for one.
 #define STBI_FAILURE_USERMSG
-#define STBI_MAX_DIMENSIONS 32768
 
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>

@@ -69,6 +69,8 @@ struct SessionOptions {
   /// The program's own graph rewrites, which "all" does not disable. Each runs after Tercel's of its stage. Nothing is
   /// placed after the backend stage, so a mutator there must add no node.
   std::vector<std::shared_ptr<const IGraphMutator>> custom_mutators = {};
+  /// A call that runs or plans for longer than this throws, with `ErrorKind::Cancelled`. 0 is no limit.
+  size_t time_limit_ms = 0;
 };
 
 /// Input shapes by name. An input that has no free axis may be left out.

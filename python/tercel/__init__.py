@@ -22,6 +22,7 @@ from tercel._errors import (
     InvalidArgumentError,
     InvalidModelError,
     MemoryLimitError,
+    TimeLimitError,
     UnsupportedError,
 )
 
@@ -37,6 +38,7 @@ __all__ = [
     "Quantization",
     "Session",
     "TensorSpec",
+    "TimeLimitError",
     "UnsupportedError",
     "__version__",
     "cpu_instruction_set",

@@ -125,6 +125,7 @@ class Session:
         threads: int = 0,
         strict: bool = False,
         memory_limit: int = 0,
+        time_limit_ms: int = 0,
         plan_cache_size: int = 64,
         disabled_mutators: str | Sequence[str] = (),
         methods: Mapping[str, str] = {},

@@ -39,6 +39,12 @@ class MemoryLimitError(Error, MemoryError):
     kind = "memory_limit"
 
 
+class TimeLimitError(TimeoutError, Error):
+    """The run has passed `time_limit_ms`."""
+
+    kind = "cancelled"
+
+
 class DeviceError(Error):
     """A GPU or its driver is missing, lacks the memory, or cannot build a program."""
 

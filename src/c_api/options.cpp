@@ -98,7 +98,7 @@ constexpr std::array kOptions{
     TERCEL_OPTION(synthetic_type),  TERCEL_OPTION(precision),
     TERCEL_OPTION(compact_weights), TERCEL_OPTION(device.name),
     TERCEL_OPTION(device.library),  TERCEL_OPTION(device.cache_folder),
-    TERCEL_OPTION(device.tune),
+    TERCEL_OPTION(device.tune),     TERCEL_OPTION(time_limit_ms),
 };
 
 #undef TERCEL_OPTION

@@ -1,6 +1,7 @@
 target_sources(tercel_objects PRIVATE
   aligned_memory.cpp
   available_cpus.cpp
+  cancellation.cpp
   device.cpp
   fast_cores.cpp
   large_pages.cpp

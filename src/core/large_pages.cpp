@@ -20,7 +20,7 @@ constexpr size_t kRegionBytes = size_t{64} << 20;
 constexpr size_t kSmallPagesBytes = size_t{1} << 20;
 
 // The sanitizer can watch only the heap.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 constexpr size_t kLeastRegionPart = SIZE_MAX;
 #else
 constexpr size_t kLeastRegionPart = size_t{16} << 10;

@@ -1,15 +1,15 @@
 #include "tercel/shape.h"
 
+#include <bit>
+
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "core/limits.h"
 #include "tercel/sdk/permutation_vector.h"
 #include "tercel/sdk/tensor_info.h"
 
 namespace tercel {
 namespace {
-
-// Beyond any machine's memory, yet small enough that sums of byte counts cannot overflow.
-constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 std::string list(std::span<const int64_t> values) {
   return "[" +
@@ -34,7 +34,8 @@ int64_t element_count(std::span<const int64_t> extents) {
     }
     empty |= extent == 0;
     if (__builtin_mul_overflow(product, std::max<int64_t>(extent, 1), &product) || product > kMaxElements) {
-      unsupported("the shape {} passes the limit of 2^40 elements", list(extents));
+      unsupported("the shape {} passes the limit of 2^{} elements", list(extents),
+                  std::countr_zero<uint64_t>(kMaxElements));
     }
   }
   return empty ? 0 : product;

@@ -162,12 +162,6 @@ Team::~Team() {
   }
 }
 
-void Team::throw_if_cancelled() const {
-  if (stop_.stop_requested()) {
-    fail(ErrorKind::Cancelled, "the run was cancelled");
-  }
-}
-
 void Team::run(int64_t count, const void* closure, TaskFunction function) {
   if (count <= 1 || wanted_ == 1) {
     for (int64_t index = 0; index < count; ++index) {

@@ -3,9 +3,10 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
-#include <stop_token>
+#include <utility>
 
 #include "core/aligned_memory.h"
+#include "core/cancellation.h"
 #include "tercel/sdk/scheduler.h"
 
 namespace tercel {
@@ -14,13 +15,14 @@ namespace tercel {
 /// teams hold the workers, it makes do with fewer. Once the workers exist, nothing here allocates.
 class Team final : public IScheduler {
  public:
-  /// Once `stop` is requested, tasks are skipped and `parallel_for` throws.
-  explicit Team(int threads, std::stop_token stop = {}) : wanted_(threads), stop_(std::move(stop)) {}
+  /// Once `cancellation` is due, tasks are skipped and `parallel_for` throws.
+  explicit Team(int threads, Cancellation cancellation = {})
+      : wanted_(threads), cancellation_(std::move(cancellation)) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() override;
 
-  void throw_if_cancelled() const;
+  void throw_if_cancelled() const { cancellation_.throw_if_due(); }
 
  private:
   class Pool;
@@ -40,7 +42,7 @@ class Team final : public IScheduler {
   Share callers_share_;
   int wanted_;
   int size_ = 1;
-  std::stop_token stop_;
+  Cancellation cancellation_;
   const void* closure_ = nullptr;
   TaskFunction function_ = nullptr;
   std::atomic<bool> failed_ = false;

@@ -6,9 +6,13 @@
 #include <memory>
 
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 
 namespace tercel {
 namespace {
+
+// Each candidate is compared with all that are kept.
+constexpr int64_t kManyKeptBoxes = 256;
 
 struct Box {
   Box(const float* values, bool centred) {
@@ -76,6 +80,9 @@ void suppress_boxes(const NonMaxSuppressionQueueDescriptor& queue, void* scratch
     };
     std::make_heap(candidates, end, comes_later);
     for (int64_t count = 0; end != candidates && count < queue.parameters.max_per_class;) {
+      if (count >= kManyKeptBoxes) {
+        throw_if_cancelled();
+      }
       std::pop_heap(candidates, end--, comes_later);
       const Box box(boxes + 4 * *end, queue.parameters.centre_boxes);
       const auto suppresses = [&](const Box& other) { return intersection_over_union(box, other) > iou_threshold; };

@@ -3,19 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/cancellation.h"
 #include "core/element_types.h"
 #include "core/errors.h"
+#include "core/limits.h"
 #include "graph/axes.h"
 #include "graph/requantize.h"
 
 namespace tercel {
 namespace {
-
-// Far more than any shape, axis list or condition has. A plan is keyed by the resolved bytes.
-constexpr int64_t kMaxResolvedElements = int64_t{1} << 20;
-
-// An iota is built in full while planning.
-constexpr int64_t kMaxIota = int64_t{1} << 27;
 
 /// Equal quantizations must compare equal, so a list of equal entries becomes one, with no axis.
 Quantization canonical(const Quantization& quantization) {
@@ -53,6 +49,10 @@ Builder::Builder(ConstantStore& constants, CutHandler on_cut, bool fold_constant
 }
 
 Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId id) {
+  throw_if_cancelled();
+  if (records_.size() >= kMaxPlannedValues) {
+    unsupported("the model expands to more than {} tensors, which is the limit", kMaxPlannedValues);
+  }
   Value::Record& record = records_.emplace_back(Value::Record{info, std::move(constant), id});
   if (id != kNoValue) {
     in_piece_.push_back(&record);
@@ -94,10 +94,11 @@ std::vector<ConstantPtr> Builder::fold(const Descriptor& descriptor, const std::
   while (!operands.empty() && !operands.back()) {
     operands.pop_back();
   }
-  if (piece_.folds.empty() || piece_.folds.back().origin.name != origin_.name) {
+  std::vector<ConstantPtr> results = constants_.fold(descriptor, operands);
+  if (!results.empty() && (piece_.folds.empty() || piece_.folds.back().origin.name != origin_.name)) {
     piece_.folds.push_back({"folded constants", origin_});
   }
-  return constants_.fold(descriptor, operands);
+  return results;
 }
 
 std::vector<ValueId> Builder::add_node(Descriptor&& descriptor, const std::vector<Value>& inputs) {
@@ -140,8 +141,9 @@ Value Builder::dequantize(const Value& x, const Quantization& quantization) {
     return literal(info, nullptr);
   }
   const DequantizeDescriptor descriptor{.quantization = canonical(quantization)};
-  Value real =
-      new_value(info, x.is_constant() ? constants_.fold(descriptor, {&x.record().constant, 1})[0] : nullptr, kNoValue);
+  const auto folded =
+      x.is_constant() ? constants_.fold(descriptor, {&x.record().constant, 1}) : std::vector<ConstantPtr>();
+  Value real = new_value(info, folded.empty() ? nullptr : folded[0], kNoValue);
   real.record().integers = &x.record();
   real.record().quantization = descriptor.quantization;
   real.record().origin = origin_;
@@ -196,7 +198,8 @@ Constant::Values Builder::resolve(const Value& x) {
     return std::make_shared<ScopedTensorHandle>(x.info());
   }
   if (x.elements() > kMaxResolvedElements) {
-    unsupported("a {} tensor is needed while planning, which passes the limit of 2^20 elements", to_string(x.info()));
+    unsupported("a {} tensor is needed while planning, which passes the limit of {} elements", to_string(x.info()),
+                kMaxResolvedElements);
   }
   if (!x.is_constant()) {
     cut(x.record());
@@ -245,8 +248,8 @@ Value Builder::full(DataType type, const Shape& shape, double value) {
 }
 
 Value Builder::iota(int64_t count) {
-  if (count < 0 || count > kMaxIota) {
-    unsupported("a range of {} numbers is needed, but the limit is 2^27", count);
+  if (count < 0 || count > kMaxRangeLength) {
+    unsupported("a range of {} numbers is needed, but the limit is {}", count, kMaxRangeLength);
   }
   std::vector<int64_t> values(static_cast<size_t>(count));
   std::iota(values.begin(), values.end(), 0);

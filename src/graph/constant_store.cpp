@@ -4,7 +4,10 @@
 #include <cstring>
 #include <string_view>
 
+#include "core/cancellation.h"
+#include "core/limits.h"
 #include "graph/axes.h"
+#include "graph/multiply_adds.h"
 
 namespace tercel {
 namespace {
@@ -33,6 +36,20 @@ size_t hash_of(const TensorInfo& info) {
 
 std::string_view bytes_of(const TensorInfo& info, const void* data) {
   return {static_cast<const char*>(data), info.bytes()};
+}
+
+bool is_within_folding_limits(const Descriptor& descriptor, std::span<const TensorInfo* const> inputs,
+                              std::span<const TensorInfo> outputs) {
+  int64_t taken = 0;
+  for (const TensorInfo* input : inputs) {
+    taken += input != nullptr ? input->elements() : 0;
+  }
+  int64_t given = 0;
+  for (const TensorInfo& output : outputs) {
+    given += output.elements();
+  }
+  return given <= kMaxFoldedElements && (given <= kMaxConjuredElements || given / kMaxFoldGrowth <= taken) &&
+         multiply_adds(descriptor, inputs, outputs[0]) <= kMaxFoldedMultiplyAdds;
 }
 
 }  // namespace
@@ -75,6 +92,7 @@ struct ConstantStore::Fold {
       handles.outputs.push_back(result.get());
       results.push_back(std::move(result));
     }
+    throw_if_cancelled();
     evaluator(descriptor, std::move(handles));
     return results;
   }
@@ -118,6 +136,10 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
   if (std::ranges::all_of(outputs, [](const TensorInfo& info) { return info.elements() == 0; })) {
     std::ranges::transform(outputs, results.begin(), [&](const TensorInfo& info) { return literal(info, nullptr); });
     return results;
+  }
+
+  if (!is_within_folding_limits(descriptor, input_infos, outputs)) {
+    return {};
   }
 
   bool small = std::ranges::all_of(outputs, [](const TensorInfo& info) { return info.elements() <= kEagerElements; });

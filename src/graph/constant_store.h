@@ -39,7 +39,7 @@ class ConstantStore {
   ConstantPtr literal(const TensorInfo& info, const void* data);
 
   /// Checks an operation on constants, and returns its outputs. Absent inputs are null. Large outputs are computed only
-  /// when read.
+  /// when read. There are none if the operation passes a limit on folding.
   std::vector<ConstantPtr> fold(const Descriptor& descriptor, std::span<const ConstantPtr> inputs);
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/cancellation.h"
 #include "core/errors.h"
 #include "graph/constant_store.h"
 
@@ -43,7 +44,9 @@ std::vector<ValueId> Graph::add_node(Descriptor descriptor, std::vector<ValueId>
     for (ConstantPtr& result : constants_->fold(descriptor, operands)) {
       outputs.push_back(add_constant(std::move(result)));
     }
-    return outputs;
+    if (!outputs.empty()) {
+      return outputs;
+    }
   }
 
   std::vector<const TensorInfo*> input_infos(inputs.size());
@@ -95,6 +98,7 @@ void Graph::append(Node&& node) {
 }
 
 void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
+  throw_if_cancelled();
   std::vector<bool> was_unread(values_.size());
   std::vector<ValueId> substitute(values_.size());
   for (ValueId value = 0; value < values_.size(); ++value) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "core/limits.h"
 #include "graph/axes.h"
 #include "graph/chain.h"
 #include "graph/requantize.h"
@@ -179,6 +180,9 @@ TensorInfo infer(const ResizeDescriptor& resize, const Operands& in) {
     }
     if (!std::isfinite(resized.roi_start) || !std::isfinite(resized.roi_end)) {
       invalid("the region of axis {} is {} to {}, but must be finite", axis, resized.roi_start, resized.roi_end);
+    }
+    if (resized.size > std::max(kMaxResizedExtent, output.shape[axis])) {
+      unsupported("axis {} would be resized to {}, but the limit is {}", axis, resized.size, kMaxResizedExtent);
     }
     output.shape[axis] = resized.size;
   }

@@ -4,23 +4,18 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "core/limits.h"
 
 namespace tercel {
-namespace {
-
-// With fields this small, no product of one with an extent (at most 2^40) overflows.
-constexpr int64_t kMaxWindowField = int64_t{1} << 20;
-
-}  // namespace
 
 void check_window_axis(const WindowAxis& axis) {
   const auto within = [](int64_t value, int64_t least) { return value >= least && value <= kMaxWindowField; };
   if (!within(axis.kernel, 1) || !within(axis.stride, 1) || !within(axis.dilation, 1)) {
-    invalid("kernel {}, stride {} and dilation {} must each be from 1 to 2^20", axis.kernel, axis.stride,
-            axis.dilation);
+    invalid("kernel {}, stride {} and dilation {} must each be from 1 to the limit of {}", axis.kernel, axis.stride,
+            axis.dilation, kMaxWindowField);
   }
   if (!within(axis.pad_before, -kMaxWindowField) || !within(axis.pad_after, -kMaxWindowField)) {
-    invalid("the pads {} and {} pass the limit of 2^20", axis.pad_before, axis.pad_after);
+    invalid("the pads {} and {} pass the limit of {}", axis.pad_before, axis.pad_after, kMaxWindowField);
   }
 }
 

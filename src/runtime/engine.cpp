@@ -104,6 +104,7 @@ Engine::Engine(const IModelSource& source, ConstantStore& constants, const Sessi
       model_(source_.description()),
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
+      time_limit_ms_(options.time_limit_ms),
       log_(options.log ? options.log : log_to_standard_error),
       shared_(sibling != nullptr ? sibling->shared_
                                  : std::make_shared<Shared>(options.memory_limit, model_.state_count)) {
@@ -187,7 +188,9 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
 
   arguments.set_inputs(inputs, outputs);
   turn.set_inputs(arguments);
-  Team team(threads_, stop);
+  const Cancellation cancellation(stop, time_limit_ms_);
+  const CancellationScope scope(cancellation);
+  Team team(threads_, cancellation);
   const auto run_piece = [&](const PlanPtr& plan) {
     team.throw_if_cancelled();
     prepare(context, plan, team);
@@ -231,6 +234,8 @@ bool Engine::drop_idle_workspaces() {
 
 template <typename Use>
 void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
+  const Cancellation cancellation({}, time_limit_ms_);
+  const CancellationScope scope(cancellation);
   PlanPtr plan;
   const auto use_first_plan = [&](Planner& planner) {
     plan = first_plan(planner, workspace.key);

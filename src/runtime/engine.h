@@ -86,6 +86,7 @@ class Engine {
   const ModelDescription& model_;
   int threads_;
   size_t plan_cache_size_;
+  size_t time_limit_ms_;
   Log log_;
   std::deque<Route> routes_;  // Each after the first does without one more backend that has a device.
   std::shared_ptr<Shared> shared_;

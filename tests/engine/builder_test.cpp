@@ -1,4 +1,5 @@
 #include "backends/reference/reference_backend.h"
+#include "core/limits.h"
 #include "engine/built_model.h"
 
 namespace tercel::testing {
@@ -30,6 +31,38 @@ TEST_F(BuilderTest, ComputesALargeConstantOnlyWhenItIsRead) {
   EXPECT_EQ(decodes, 0);
   EXPECT_EQ(b.resolve_floats(shifted), std::vector<double>(100, 2));
   EXPECT_EQ(decodes, 1);
+}
+
+TEST_F(BuilderTest, LeavesToTheBackendsAFoldThatConjuresAHugeTensor) {
+  EXPECT_TRUE(b.full(DataType::Float32, {kMaxConjuredElements}, 1).is_constant());
+  EXPECT_FALSE(b.full(DataType::Float32, {kMaxConjuredElements + 1}, 1).is_constant());
+}
+
+TEST_F(BuilderTest, FoldsHugeWeightsUpToTheLimit) {
+  const auto spread_scales = [&](int64_t blocks) {
+    return b.broadcast(b.constant(decoded_constant(floats({blocks, 1}), [](std::byte*) {})), {blocks, 128});
+  };
+  EXPECT_TRUE(spread_scales(kMaxFoldedElements / 128).is_constant());
+  EXPECT_FALSE(spread_scales(kMaxFoldedElements / 128 + 1).is_constant());
+}
+
+TEST_F(BuilderTest, LeavesToTheBackendsAFoldOfTooManyMultiplyAdds) {
+  const auto square_of = [&](int64_t order) {
+    const Value matrix = b.full(DataType::Float32, {order, order}, 1);
+    return b.matmul(matrix, matrix);
+  };
+  EXPECT_TRUE(square_of(1024).is_constant());
+  EXPECT_FALSE(square_of(2048).is_constant());
+}
+
+TEST_F(BuilderTest, RefusesToMakeTensorsWithoutEnd) {
+  const ConstantPtr one = decoded_constant(floats({1}), [](std::byte*) {});
+  const auto make_too_many = [&] {
+    for (size_t count = 0; count <= kMaxPlannedValues; ++count) {
+      b.constant(one);
+    }
+  };
+  EXPECT_TRUE(fails_with(make_too_many, ErrorKind::Unsupported, {"2097152 tensors", "limit"}));
 }
 
 TEST_F(BuilderTest, GivesTheSameFoldsOfAConstantTheSameName) {

@@ -70,7 +70,7 @@ TFLITE_NOTES = """
 - Recurrent layers compute in float, on dequantized weights. An integer LSTM or SVDF is within one step of LiteRT's in
   the tests. An LSTM with 8-bit gates is refused, and so is a FULLY_CONNECTED with shuffled weights.
 - complex64 tensors can be moved, and lead from RFFT2D to REAL, IMAG or COMPLEX_ABS, but cannot be inputs or outputs.
-- An index out of range is an error. A negative one is reported as unsigned, so -1 as 4294967295.
+- An index out of range is an error, and so is a negative one.
 """
 
 

@@ -167,7 +167,7 @@ def test_functions_take_attributes_defaults_and_absent_inputs():
 def test_a_function_that_calls_itself_is_refused():
     model = parse("""g (float[2] x) => (float[2] y) { y = local.F(x) }
         <domain: "local", opset_import: ["local" : 1]> F (x) => (y) { y = local.F(x) }""")
-    with pytest.raises(tercel.Error, match="may not call itself"):
+    with pytest.raises(tercel.Error, match="calls itself"):
         session_of(model)
 
 

@@ -219,7 +219,7 @@ def test_inconsistent_file_is_refused_on_loading(owner, field, value, message):
         ([[1], [2], [1]], "calls itself"),
         ([[3]], "no subgraph 3"),
         ([*([depth + 1] for depth in range(100)), []], "nested more than"),
-        ([*([depth + 1] * 2 for depth in range(40)), []], "the limit is"),
+        ([*([depth + 1] * 2 for depth in range(40)), []], "expand to more than"),
     ],
 )
 def test_calls_that_would_not_end_are_refused_on_loading(callees, message):

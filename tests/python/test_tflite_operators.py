@@ -370,7 +370,7 @@ def test_index_out_of_range_is_an_error(name, index):
     }.get(name, [x, indices])
     graph = single_operator(name, operands, None, np.float32)
     for session in sessions(graph.to_bytes()):
-        with pytest.raises(tercel.Error, match=rf"\({name}\): .*whose extent is 3"):
+        with pytest.raises(tercel.Error, match=rf"\({name}\): .* {index} .*whose extent is 3"):
             session.run(graph.feeds)
 
 

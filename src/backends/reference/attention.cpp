@@ -6,6 +6,7 @@
 
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 
 namespace tercel::reference {
 namespace {
@@ -70,6 +71,7 @@ void compute(const AttentionQueueDescriptor& queue) {
         return inputs[input] ? inputs[input]->data() + attention.layouts[input].start(batch, head, row) : nullptr;
       };
       for (int64_t query = 0; query < attention.queries; ++query) {
+        throw_if_cancelled();
         attend<T>(attention, {row_of(0, query), row_of(1, 0), row_of(2, 0), row_of(3, query)},
                   y.data() + output_layout.start(batch, head, query));
       }

@@ -8,7 +8,9 @@
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 #include "core/errors.h"
+#include "core/limits.h"
 #include "graph/box_suppression.h"
 #include "graph/requantize.h"
 #include "graph/roi_bins.h"
@@ -30,21 +32,19 @@ struct Bin {
 
 template <typename T>
 std::vector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
-  // No feature map is this wide, and a bin's samples take time in proportion to the square.
-  constexpr int64_t kMaxSamples = 16384;
   const T offset = roi.half_pixel ? 0.5 : 0;
   const T start = from * roi.spatial_scale - offset;
   const T length = to * roi.spatial_scale - offset - start;
   const T bin_size = (roi.half_pixel ? length : std::max<T>(length, 1)) / static_cast<T>(bin_count);
   const int64_t samples =
       roi.sampling_ratio > 0 ? roi.sampling_ratio : std::max<int64_t>(convert<int64_t>(std::ceil(bin_size)), 0);
-  if (samples > kMaxSamples) {
-    invalid("the box from {} to {} needs {} samples across a bin; at most {} are taken", from, to, samples,
-            kMaxSamples);
+  if (samples > kMaxBinSamples) {
+    invalid("the box from {} to {} needs {} samples across a bin; the limit is {}", from, to, samples, kMaxBinSamples);
   }
 
   std::vector<Bin> bins(bin_count, {.count = samples});
   for (int64_t bin = 0; bin < bin_count; ++bin) {
+    throw_if_cancelled();
     for (int64_t i = 0; i < samples; ++i) {
       const T position =
           start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / static_cast<T>(samples);
@@ -67,6 +67,7 @@ double pool_bin(const Bin& rows, const Bin& columns, bool take_max, const PixelA
   double largest = all_inside ? -std::numeric_limits<double>::infinity() : 0;
   double sum = 0;
   for (const Sample& y : rows.inside) {
+    throw_if_cancelled();
     for (const Sample& x : columns.inside) {
       for (size_t corner = 0; corner < 4; ++corner) {
         const size_t i = corner / 2;
@@ -101,6 +102,7 @@ void compute(const RoiPoolingQueueDescriptor& queue) {
     const float* box = boxes.data() + 5 * region;
     const int64_t image = roi_image(box[0], region, shape[0]);
     for (int64_t bin = 0; bin < roi.height * roi.width; ++bin) {
+      throw_if_cancelled();
       const PixelRange rows = roi_bin(roi, box[2], box[4], bin / roi.width, roi.height, shape[1]);
       const PixelRange columns = roi_bin(roi, box[1], box[3], bin % roi.width, roi.width, shape[2]);
       for (int64_t channel = 0; channel < shape[3]; ++channel) {

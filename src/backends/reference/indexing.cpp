@@ -8,13 +8,14 @@
 #include "backends/reference/working_type.h"
 #include "core/errors.h"
 #include "graph/axes.h"
+#include "graph/indices.h"
 
 namespace tercel::reference {
 namespace {
 
 int64_t resolve_index(int64_t index, const Shape& shape, size_t axis) {
   if (index < -shape[axis] || index >= shape[axis]) {
-    invalid("index {} is out of range for axis {}, whose extent is {}", index, axis, shape[axis]);
+    invalid("{}", index_out_of_range(index, axis, shape[axis]));
   }
   return index < 0 ? index + shape[axis] : index;
 }

@@ -9,6 +9,7 @@
 #include "backends/reference/walk.h"
 #include "backends/reference/working_type.h"
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "graph/window.h"
 
 namespace tercel::reference {
@@ -71,6 +72,7 @@ void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& 
   std::array<std::vector<Tap>, 3> along;
   Patch patch;
   for (int64_t pixel = 0; pixel < geometry.output_pixels(); ++pixel) {
+    throw_if_cancelled();
     patch.position = {pixel / width / height, pixel / width % height, pixel % width};
     for (size_t axis = 0; axis < along.size(); ++axis) {
       along[axis].clear();
@@ -230,6 +232,7 @@ void compute(const MatMulQueueDescriptor& queue) {
     std::vector<Accumulator<T>> sums(columns);
     matrices.for_each([&](int64_t matrix, const auto& at) {
       for (int64_t row = 0; row < rows; ++row) {
+        throw_if_cancelled();
         multiply_row(a + (at[0] * rows + row) * depth, b + at[1] * depth * columns, depth, queue.parameters.transpose_b,
                      std::span(sums));
         std::ranges::copy(sums, y + (matrix * rows + row) * columns);

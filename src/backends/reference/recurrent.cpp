@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/reference/operations.h"
+#include "core/cancellation.h"
 #include "core/element_types.h"
 #include "graph/sequence_steps.h"
 
@@ -52,6 +53,7 @@ void run_recurrence(const Recurrence& recurrence, const QueueDescriptor& queue, 
   for (int64_t sequence = 0; sequence < sequences; ++sequence) {
     const std::span hidden(states.data() + sequence * width, width);
     for (int64_t turn = 0; turn < steps.length(sequence); ++turn) {
+      throw_if_cancelled();
       const int64_t row = steps.row(sequence, turn);
       advance(sequence, x.data() + row * x_width, hidden);
       std::ranges::copy(hidden, y.data() + row * width);

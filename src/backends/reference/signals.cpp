@@ -8,12 +8,16 @@
 
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 #include "graph/axes.h"
 
 namespace tercel::reference {
 namespace {
 
 using Complex = std::complex<double>;
+
+// The time grows with the square of a prime factor of the length.
+constexpr int64_t kLargeFactor = 256;
 
 /// Cooley and Tukey's transform, split by the smallest factor of the length at each level.
 class FourierTransform {
@@ -45,6 +49,9 @@ class FourierTransform {
         column_[part] = y[first + part * part_length];
       }
       for (int64_t k = first; k < length; k += part_length) {
+        if (parts > kLargeFactor) {
+          throw_if_cancelled();
+        }
         y[k] = column_[0];
         for (int64_t part = 1; part < parts; ++part) {
           y[k] += column_[part] * roots_[part * k % length * stride];

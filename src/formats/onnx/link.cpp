@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/errors.h"
+#include "formats/model_limits.h"
 #include "formats/onnx/custom_operators.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/operators.h"
@@ -15,9 +16,6 @@ namespace tercel::onnx {
 namespace {
 
 constexpr int64_t kOldestOpset = 7;
-
-// Functions that each call the next twice expand without bound. Real models stay far below this many names.
-constexpr size_t kMaxExpansion = size_t{1} << 22;
 
 /// The names of a block that is being linked.
 class Scope {
@@ -64,7 +62,7 @@ class Scope {
 struct Context {
   int64_t opset = 0;
   const std::map<std::string_view, const AttributeProto*>* arguments = nullptr;  ///< Null outside functions.
-  int depth = 0;
+  size_t depth = 0;
 };
 
 int64_t standard_opset(const Opsets& opsets, int64_t fallback) {
@@ -161,25 +159,19 @@ class Linker {
     }
   }
 
-  void charge(size_t names, const Context& context) {
-    expansion_ += context.arguments != nullptr ? names : 0;
-    if (expansion_ > kMaxExpansion) {
-      invalid("the model's functions expand to more than {} nodes and tensors", kMaxExpansion);
-    }
-  }
+  /// Functions that each call the next twice expand without bound.
+  void charge(size_t names) { check_model_size(model_size_ += names); }
 
   const ModelProto& model_;
   std::span<const CustomOperator> custom_operators_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
   std::map<std::string, OperatorUse> uses_;
-  size_t expansion_ = 0;
+  size_t model_size_ = 0;
 };
 
 void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) {
-  if (++context.depth > kMaxNesting) {
-    invalid("branches and function calls are nested more than {} deep; a function may not call itself", kMaxNesting);
-  }
-  charge(1 + graph.inputs.size() + graph.initializers.size() + graph.outputs.size(), context);
+  check_nesting(++context.depth);
+  charge(1 + graph.inputs.size() + graph.initializers.size() + graph.outputs.size());
   Block& block = scope.block();
   block.proto = &graph;
   for (const ValueInfoProto& input : graph.inputs) {
@@ -192,7 +184,7 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   // Every name is defined before any is looked up, since the nodes may be in any order.
   block.steps.reserve(graph.nodes.size());
   for (const NodeProto& node : graph.nodes) {
-    charge(1 + node.inputs.size() + node.outputs.size() + node.attributes.size(), context);
+    charge(1 + node.inputs.size() + node.outputs.size() + node.attributes.size());
     Step& step = block.steps.emplace_back();
     step.proto = &node;
     step.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
@@ -263,7 +255,7 @@ void Linker::link_call(Step& step, const FunctionProto& function, const Context&
     arguments.emplace(fallback.name, &fallback);
   }
   const Context context{standard_opset(function.opsets, caller.opset), &arguments, caller.depth};
-  charge(arguments.size(), context);
+  charge(arguments.size());
   step.op = &function_call_operator();
   Scope scope(step.blocks.emplace_back());
   link_graph(function.body, scope, context);

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/errors.h"
+#include "formats/model_limits.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/onnx_model.h"
 #include "formats/onnx/wire.h"
@@ -169,8 +170,15 @@ class ModelReader {
   NodeProto node(Reader reader);
   AttributeProto attribute(Reader reader);
 
+  /// Moves to a field of a function, graph or node. Each counts, since two bytes can take hundreds once parsed.
+  bool next_counted(Reader& reader) {
+    check_model_size(model_size_++);
+    return reader.next();
+  }
+
   TensorReader tensors_;
-  int depth_ = 0;
+  size_t depth_ = 0;
+  size_t model_size_ = 0;
 };
 
 AttributeProto ModelReader::attribute(Reader reader) {
@@ -230,7 +238,7 @@ AttributeProto ModelReader::attribute(Reader reader) {
 
 NodeProto ModelReader::node(Reader reader) {
   NodeProto result;
-  while (reader.next()) {
+  while (next_counted(reader)) {
     switch (reader.tag_and_type()) {
       case bytes_field(1):
         result.inputs.push_back(read_bytes(reader));
@@ -264,11 +272,9 @@ NodeProto ModelReader::node(Reader reader) {
 }
 
 GraphProto ModelReader::graph(Reader reader) {
-  if (++depth_ > kMaxNesting) {
-    invalid("graphs are nested more than {} deep", kMaxNesting);
-  }
+  check_nesting(++depth_);
   GraphProto result;
-  while (reader.next()) {
+  while (next_counted(reader)) {
     switch (reader.tag_and_type()) {
       case bytes_field(1):
         result.nodes.push_back(node(reader.get_message()));
@@ -301,7 +307,7 @@ GraphProto ModelReader::graph(Reader reader) {
 
 FunctionProto ModelReader::function(Reader reader) {
   FunctionProto result;
-  while (reader.next()) {
+  while (next_counted(reader)) {
     switch (reader.tag_and_type()) {
       case bytes_field(1):
         result.body.name = read_bytes(reader);

@@ -81,9 +81,6 @@ struct ModelProto {
   std::map<std::string, std::string> metadata;
 };
 
-/// Branches and function calls are followed by recursion, so their depth is bounded.
-inline constexpr int kMaxNesting = 64;
-
 ModelProto read_model(const std::shared_ptr<const MappedFile>& file);
 
 }  // namespace tercel::onnx

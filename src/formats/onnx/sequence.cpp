@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/errors.h"
+#include "core/limits.h"
 #include "graph/axes.h"
 
 namespace tercel::onnx {
@@ -100,6 +101,9 @@ Sequence Sequence::with(Builder& b, const Value& item, const Value& position) co
       const Value is_new = b.compare(ComparisonOperation::Equal, places, place);
       return of_stacks(b, {b.gather(appended, b.select(is_new, b.scalar_like(places, -1), shifted), 0)});
     }
+  }
+  if (size() >= kMaxSequenceLength) {
+    unsupported("a sequence of tensors that differ in shape passes the limit of {}", kMaxSequenceLength);
   }
   const int64_t place = resolve(b, position, size() + 1);
   std::vector<Value> longer = items(b);

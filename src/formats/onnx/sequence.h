@@ -45,9 +45,6 @@ class Sequence {
   Value stack_;
 };
 
-/// Each item of a sequence that is not stacked is a value in the graph.
-inline constexpr int64_t kMaxSequenceLength = int64_t{1} << 16;
-
 /// `x` with one axis moved, and the others in their order.
 Value move_axis(Builder& b, const Value& x, int64_t from, int64_t to);
 

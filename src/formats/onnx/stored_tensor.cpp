@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "formats/model_limits.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/wire.h"
 #include "graph/constant_store.h"
@@ -230,6 +231,7 @@ StoredTensor TensorReader::sparse(std::string_view message) {
   }
   tensor.constant = naming_tensor(tensor.name, [&] {
     const TensorInfo info{listed->info().type, Shape(dims)};
+    check_sparse_size(info);
     const int64_t count = listed->info().elements();
     if (count > info.elements() || (count > 0 && !indices)) {
       invalid("its {} sparse values do not each have a place in {}", count, to_string(info));

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "core/limits.h"
 #include "formats/tflite/flex_options.h"
 #include "formats/tflite/operators.h"
 
@@ -14,11 +15,9 @@ namespace {
 
 constexpr size_t kSoftNmsSigmaInput = 5;
 
-/// The outputs' length comes from a number in the file, and not from any input's size.
 int64_t checked_places(int64_t places) {
-  constexpr int64_t kMaxPlaces = int64_t{1} << 20;
-  if (places < 0 || places > kMaxPlaces) {
-    invalid("the outputs would hold {} detections, but may hold 0 to {}", places, kMaxPlaces);
+  if (places < 0 || places > kMaxDetections) {
+    invalid("the outputs would hold {} detections, but may hold from 0 to the limit of {}", places, kMaxDetections);
   }
   return places;
 }

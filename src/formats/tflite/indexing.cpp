@@ -8,17 +8,16 @@
 #include "formats/tflite/operators.h"
 #include "formats/tflite/windows.h"
 #include "graph/axes.h"
+#include "graph/indices.h"
 
 namespace tercel::tflite {
 namespace {
 
 using Comparison = ComparisonOperation;
 
-/// TFLite's indices do not count from the end. Read as unsigned, a negative one is out of range.
-Value unsigned_indices(Builder& b, const Value& x) {
-  const int64_t mask =
-      size_of(x.type()) < sizeof(int64_t) ? std::numeric_limits<uint32_t>::max() : std::numeric_limits<int64_t>::max();
-  return b.binary(BinaryOperation::And, as_indices(b, x), b.literal({DataType::Int64, {}}, &mask));
+/// TFLite's indices do not count from the end.
+Value forward_indices(Builder& b, const Value& x) {
+  return b.binary(BinaryOperation::And, as_indices(b, x), b.literal({DataType::Int64, {}}, &kForwardIndexMask));
 }
 
 /// Each element's index along `axis`, for broadcasting against a tensor of this shape.
@@ -28,14 +27,14 @@ Value positions_along(Builder& b, const Shape& shape, size_t axis) {
 
 Value import_gather(Builder& b, const TfliteNode& node) {
   const auto& options = node.options<schema::GatherOptions>();
-  const Value indices = unsigned_indices(b, node.input(1));
+  const Value indices = forward_indices(b, node.input(1));
   const int64_t batch_dims = options.batch_dims();
   return b.gather(node.input(0), indices, options.axis(),
                   batch_dims < 0 ? normalize_axis(batch_dims, indices.rank()) : batch_dims);
 }
 
 Value import_embedding_lookup(Builder& b, const TfliteNode& node) {
-  return b.gather(node.input(1), unsigned_indices(b, node.input(0)), 0);
+  return b.gather(node.input(1), forward_indices(b, node.input(0)), 0);
 }
 
 /// Gives the row of each wanted key, or zeros, and whether it was found. The table's keys are in ascending order.
@@ -59,11 +58,11 @@ std::vector<Value> import_hashtable_lookup(Builder& b, const TfliteNode& node) {
 }
 
 Value import_gather_nd(Builder& b, const TfliteNode& node) {
-  return b.apply(GatherNdDescriptor{}, {node.input(0), unsigned_indices(b, node.input(1))});
+  return b.apply(GatherNdDescriptor{}, {node.input(0), forward_indices(b, node.input(1))});
 }
 
 Value scatter(Builder& b, ScatterOperation operation, const Value& x, const Value& indices, const Value& updates) {
-  return b.apply(ScatterNdDescriptor{.operation = operation}, {x, unsigned_indices(b, indices), updates});
+  return b.apply(ScatterNdDescriptor{.operation = operation}, {x, forward_indices(b, indices), updates});
 }
 
 Value import_scatter_nd(Builder& b, const TfliteNode& node) {
@@ -95,7 +94,7 @@ Value import_embedding_lookup_sparse(Builder& b, const TfliteNode& node) {
     const Value zeros = b.with_rank(b.full(terms.type(), shape, 0), shape.size() + 1);
     return b.reshape(scatter(b, ScatterOperation::Add, zeros, targets, terms), shape);
   };
-  const Value rows = b.gather(table, unsigned_indices(b, node.input(0, 1)), 0);
+  const Value rows = b.gather(table, forward_indices(b, node.input(0, 1)), 0);
   const Value factors = along_axis(b, weights, 0, rows.rank());
   Value sums = total(b.mul(rows, factors));
 

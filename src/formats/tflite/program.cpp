@@ -6,16 +6,13 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "formats/model_limits.h"
 #include "formats/tflite/operators.h"
 
 namespace tercel::tflite {
 namespace {
 
 constexpr uint32_t kSchemaVersion = 3;
-
-// Subgraphs are imported inline, so these bound the stack and the time that a small file can ask for.
-constexpr size_t kMaxCallDepth = 64;
-constexpr size_t kMaxInlinedSize = size_t{1} << 23;
 
 const schema::Model& verify(std::span<const std::byte> bytes) {
   // The flatbuffer has at most 2 GB. In a larger file, buffers follow it.
@@ -161,6 +158,8 @@ class SubgraphParser {
   explicit SubgraphParser(const Program& program) : program_(program), model_(*program.model), budget_(*program.file) {}
 
   Subgraph parse(const schema::SubGraph& table) {
+    model_size_ += 1 + tables(table.tensors()).size() + tables(table.operators()).size();
+    check_model_size(model_size_);
     Subgraph subgraph;
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
@@ -261,6 +260,7 @@ class SubgraphParser {
   const Program& program_;
   const schema::Model& model_;
   ReadBudget budget_;
+  size_t model_size_ = 0;
   size_t variable_count_ = 0;
   std::map<std::pair<std::string_view, std::string_view>, size_t> resources_;
   std::map<size_t, size_t> called_once_;
@@ -274,9 +274,7 @@ struct CallCost {
 };
 
 CallCost check_calls(const Program& program, size_t index, size_t callers, std::vector<CallCost>& costs) {
-  if (callers + costs[index].depth > kMaxCallDepth) {
-    invalid("subgraph {} calls itself, or calls are nested more than {} deep", index, kMaxCallDepth);
-  }
+  check_nesting(callers + costs[index].depth);
   if (costs[index].depth > 0) {
     return costs[index];
   }
@@ -291,10 +289,7 @@ CallCost check_calls(const Program& program, size_t index, size_t callers, std::
     }
     cost.size += 1 + step.inputs.size() + step.outputs.size() + imported;
   }
-  if (cost.size > kMaxInlinedSize) {
-    invalid("with its calls, subgraph {} has {} tensors, operators and operands, and the limit is {}", index, cost.size,
-            kMaxInlinedSize);
-  }
+  check_model_size(cost.size);
   return costs[index] = cost;
 }
 

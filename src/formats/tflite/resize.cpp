@@ -2,14 +2,12 @@
 #include <cmath>
 
 #include "core/errors.h"
+#include "core/limits.h"
 #include "formats/tflite/operators.h"
 #include "graph/resize_taps.h"
 
 namespace tercel::tflite {
 namespace {
-
-// Planning lists every output position along an axis.
-constexpr int64_t kMaxExtent = int64_t{1} << 20;
 
 /// A Resize of the image in input 0 to the height and width in input 1.
 ResizeDescriptor resize_to_size(Builder& b, const TfliteNode& node) {
@@ -18,9 +16,9 @@ ResizeDescriptor resize_to_size(Builder& b, const TfliteNode& node) {
   ResizeDescriptor resize{.axes = {{.size = x.extent(0)}, {}, {}, {.size = x.extent(3)}}};
   for (const int64_t axis : {1, 2}) {
     const int64_t extent = size[axis - 1];
-    if (extent < 1 || extent > kMaxExtent || x.extent(axis) == 0) {
-      invalid("cannot resize {} to {} by {}: extents run from 1 to {}", to_string(x.shape()), size[0], size[1],
-              kMaxExtent);
+    if (extent < 1 || extent > kMaxResizedExtent || x.extent(axis) == 0) {
+      invalid("cannot resize {} to {} by {}: extents run from 1 to the limit of {}", to_string(x.shape()), size[0],
+              size[1], kMaxResizedExtent);
     }
     resize.axes[axis] = {.size = extent, .scale = static_cast<double>(extent) / static_cast<double>(x.extent(axis))};
   }

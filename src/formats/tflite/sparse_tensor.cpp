@@ -8,13 +8,11 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "formats/model_limits.h"
 #include "graph/constant_store.h"
 
 namespace tercel::tflite {
 namespace {
-
-// A few bytes can describe any size. This is the most that the dense form could have had in a flatbuffer.
-constexpr size_t kMaxDenseBytes = size_t{1} << 31;
 
 class IndexArray {
  public:
@@ -138,9 +136,10 @@ void place_values(std::span<const Level> levels, int64_t node, const std::byte* 
 ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
                             std::shared_ptr<const MappedFile> file, std::span<const std::byte> values,
                             ReadBudget& budget) {
-  if (info.type == DataType::Bool || info.bytes() == 0 || info.bytes() > kMaxDenseBytes) {
-    invalid("a sparse tensor must hold up to 2 GiB of numbers, but this is {}", to_string(info));
+  if (info.type == DataType::Bool || info.bytes() == 0) {
+    invalid("a sparse tensor must hold numbers, but this is {}", to_string(info));
   }
+  check_sparse_size(info);
   std::vector<Level> levels = parse_levels(info.shape, sparsity);
   int64_t leaves = 1;
   for (const Level& level : levels) {

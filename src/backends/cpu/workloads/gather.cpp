@@ -9,13 +9,14 @@
 #include "backends/cpu/workloads/window_reader.h"
 #include "core/errors.h"
 #include "graph/axes.h"
+#include "graph/indices.h"
 
 namespace tercel::cpu {
 namespace {
 
 int64_t checked_index(int64_t index, int64_t extent, size_t axis) {
   if (index < -extent || index >= extent) {
-    invalid("index {} is out of range for axis {}, whose extent is {}", index, axis, extent);
+    invalid("{}", index_out_of_range(index, axis, extent));
   }
   return index < 0 ? index + extent : index;
 }

@@ -2,6 +2,7 @@
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "graph/indices.h"
 #include "graph/pad_border.h"
 
 namespace tercel::opencl {
@@ -28,7 +29,7 @@ void add_picks(Recipe& recipe, const Strides& x_strides, const Strides& index_st
     picks.axes[i] = {-extent, extent - 1, extent, narrow(x.strides()[first + i])};
   }
   add_gather(recipe, x_strides, index_strides, picks, recipe.fault([first, shape = x.shape()](int i, int64_t index) {
-    return text("index {} is out of range for axis {}, whose extent is {}", index, first + i, shape[first + i]);
+    return index_out_of_range(index, first + i, shape[first + i]);
   }));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/limits.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 
@@ -91,7 +92,8 @@ Operands import_split_to_sequence(Builder& b, const OnnxNode& node) {
     return {Operand(Sequence::of_stacks(b, {stacked_parts(b, x, normalize_axis(axis, x.rank()), size, keeps_axis)}))};
   }
   if (size < 1 || extent / size > kMaxSequenceLength) {
-    invalid("parts of {} must be positive and make at most {} of {}", size, kMaxSequenceLength, node.describe_input(0));
+    invalid("parts of {} must be positive and divide {} within the limit of {} parts", size, node.describe_input(0),
+            kMaxSequenceLength);
   }
   std::vector<int64_t> sizes;
   for (int64_t left = extent; left > 0; left -= size) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/errors.h"
+#include "core/limits.h"
 #include "formats/onnx/operators.h"
 
 namespace tercel::onnx {
@@ -30,13 +31,12 @@ Value import_gemm(Builder& b, const OnnxNode& node) {
 
 /// Gaussian elimination with partial pivoting. Each round takes a row and a column off the matrices.
 Value import_det(Builder& b, const OnnxNode& node) {
-  constexpr int64_t kMaxOrder = 1024;  // Each round is some twenty operations.
   const Value x = node.input_of_rank_at_least(0, 2);
   if (x.extent(-2) != x.extent(-1)) {
     invalid("{} must hold square matrices", node.describe_input(0));
   }
-  if (x.extent(-1) > kMaxOrder) {
-    unsupported("{} has more than {} rows", node.describe_input(0), kMaxOrder);
+  if (x.extent(-1) > kMaxDeterminantOrder) {
+    unsupported("{} has more than {} rows, which is the limit", node.describe_input(0), kMaxDeterminantOrder);
   }
   const Shape batch(x.shape().begin(), x.shape().end() - 2);
   const int64_t count = element_count(batch);
