@@ -1,0 +1,52 @@
+# The targets run one set of kernels. The others must link, but need cost no time to build.
+if(TERCEL_FOR_X86_64)
+  set(fuzzed_isa avx2)
+else()
+  set(fuzzed_isa neon)
+endif()
+get_directory_property(kernel_sets DIRECTORY ${PROJECT_SOURCE_DIR}/src/backends/cpu BUILDSYSTEM_TARGETS)
+list(FILTER kernel_sets INCLUDE REGEX "^tercel_kernels_")
+foreach(kernels IN LISTS kernel_sets)
+  if(kernels MATCHES "^tercel_kernels_${fuzzed_isa}")
+    # Their loops' counts would only slow the search down.
+    target_compile_options(${kernels} PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
+  else()
+    target_compile_options(${kernels} PRIVATE -O0 -g0 -fno-sanitize=all)
+  endif()
+endforeach()
+
+find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
+
+# A second copy of the schema's header, with the tables by which the mutator walks a file.
+set(schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
+add_custom_command(
+  OUTPUT reflected/schema_generated.h
+  COMMAND ${TERCEL_FLATC} --cpp --scoped-enums --reflect-types --no-warnings -o reflected ${schema}
+  DEPENDS ${schema}
+  VERBATIM)
+
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+add_library(fuzz_support STATIC mutation.cpp run_model.cpp ${cli}/npy.cpp ${cli}/text.cpp)
+target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/include ${cli})
+target_link_libraries(fuzz_support PUBLIC fmt::fmt-header-only)
+target_compile_definitions(fuzz_support PRIVATE TERCEL_FUZZED_ISA="${fuzzed_isa}")
+
+add_custom_target(tercel_fuzzers)
+function(add_fuzzer name)
+  add_executable(fuzz_${name} ${name}_fuzzer.cpp ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support tercel_objects)
+  # The sanitizer's own operator new would end the process where the standard one throws.
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -fno-sanitize-link-c++-runtime)
+  add_dependencies(tercel_fuzzers fuzz_${name})
+endfunction()
+
+add_fuzzer(cache ${PROJECT_SOURCE_DIR}/src/backends/opencl/disk_cache.cpp)
+add_fuzzer(npy)
+add_fuzzer(npz ${cli}/npz.cpp ${cli}/zip_reader.cpp)
+target_link_libraries(fuzz_npz PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+target_compile_definitions(fuzz_npz PRIVATE ZLIB_CONST)
+add_fuzzer(onnx protobuf_tree.cpp)
+add_fuzzer(tflite reflected/schema_generated.h)
+target_include_directories(fuzz_tflite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${TERCEL_FLATBUFFERS_INCLUDE_DIR})
