@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tercel/quantization.h"
@@ -59,7 +60,7 @@ class TERCEL_API Model {
   /// The model that a signature describes, with its names for the inputs and outputs. It shares this one's weights.
   Model signature(const std::string& key) const;
 
-  /// "onnx" or "tflite".
+  /// "onnx", "tflite", or "code" for a ModelBuilder's.
   const std::string& format() const;
 
   /// The inputs that every run needs, in file order.
@@ -79,11 +80,9 @@ class TERCEL_API Model {
   /// Sorted by name.
   const std::vector<OperatorUse>& operators() const;
 
-  struct State;
+  struct State;  ///< The library's own.
 
  private:
-  friend class ModelBuilder;
-  friend class Session;
   explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;

@@ -116,9 +116,9 @@ class TERCEL_API Session {
   /// `SessionOptions::threads`, or what 0 came to.
   int threads() const;
 
+ private:
   struct State;
 
- private:
   explicit Session(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;

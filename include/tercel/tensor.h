@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -150,13 +152,18 @@ class TERCEL_API TensorMap {
   /// Throws if there is no such tensor.
   const Tensor& at(std::string_view name) const;
 
-  const NamedTensor& operator[](size_t position) const { return entries_.at(position); }
+  /// Throws if there is no such position.
+  const NamedTensor& operator[](size_t position) const;
+
   size_t size() const { return entries_.size(); }
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }
 
  private:
+  size_t position_of(std::string_view name) const;
+
   std::vector<NamedTensor> entries_;
+  std::map<std::string, size_t, std::less<>> later_positions_;  // The first few entries are searched in turn.
 };
 
 }  // namespace tercel

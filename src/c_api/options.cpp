@@ -57,12 +57,13 @@ struct Setting {
   }
 
   void store(std::vector<std::string>& field) const {
-    field.clear();
+    std::vector<std::string> items;
     for (size_t start = 0; start < value.size();) {
       const size_t end = std::min(value.find(',', start), value.size());
-      field.emplace_back(value.substr(start, end - start));
+      items.emplace_back(value.substr(start, end - start));
       start = end + 1;
     }
+    field = std::move(items);
   }
 
   void store(std::map<std::string, std::string>& field) const {

@@ -13,6 +13,9 @@
 namespace tercel {
 namespace {
 
+// Comparing this many names costs less than keeping an index of them.
+constexpr size_t kSearchedEntries = 16;
+
 size_t byte_size_of(DataType type, const Shape& shape) {
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
     fail(ErrorKind::InvalidArgument, "a tensor cannot have the shape {}: an extent is negative", to_string(shape));
@@ -113,18 +116,41 @@ TensorMap::TensorMap(std::initializer_list<NamedTensor> entries) {
   }
 }
 
-void TensorMap::set(std::string_view name, Tensor tensor) {
-  const auto entry = std::ranges::find(entries_, name, &NamedTensor::name);
-  if (entry == entries_.end()) {
-    entries_.push_back({std::string(name), std::move(tensor)});
-  } else {
-    entry->tensor = std::move(tensor);
+size_t TensorMap::position_of(std::string_view name) const {
+  for (size_t position = 0; position < std::min(size(), kSearchedEntries); ++position) {
+    if (entries_[position].name == name) {
+      return position;
+    }
   }
+  const auto later = later_positions_.find(name);
+  return later != later_positions_.end() ? later->second : size();
+}
+
+void TensorMap::set(std::string_view name, Tensor tensor) {
+  const size_t position = position_of(name);
+  if (position < size()) {
+    entries_[position].tensor = std::move(tensor);
+    return;
+  }
+  // All that can fail comes before the first change.
+  NamedTensor entry{std::string(name), std::move(tensor)};
+  entries_.reserve(std::bit_ceil(position + 1));
+  if (position >= kSearchedEntries) {
+    later_positions_.emplace(entry.name, position);
+  }
+  entries_.push_back(std::move(entry));
 }
 
 const Tensor* TensorMap::find(std::string_view name) const {
-  const auto entry = std::ranges::find(entries_, name, &NamedTensor::name);
-  return entry == entries_.end() ? nullptr : &entry->tensor;
+  const size_t position = position_of(name);
+  return position < size() ? &entries_[position].tensor : nullptr;
+}
+
+const NamedTensor& TensorMap::operator[](size_t position) const {
+  if (position >= size()) {
+    fail(ErrorKind::InvalidArgument, "there is no tensor at position {}, since there are {}", position, size());
+  }
+  return entries_[position];
 }
 
 const Tensor& TensorMap::at(std::string_view name) const {

@@ -7,6 +7,7 @@
 #include "core/cancellation.h"
 #include "core/limits.h"
 #include "graph/axes.h"
+#include "graph/descriptor_hash.h"
 #include "graph/multiply_adds.h"
 
 namespace tercel {
@@ -22,16 +23,8 @@ constexpr size_t kRecentSmallFolds = 1024;
 // Bounds the recursion, and the repeated work, of reading a constant at the end of a long chain of folds.
 constexpr size_t kMaxFoldCount = 256;
 
-size_t mix(size_t hash, size_t value) {
-  return (hash ^ value) * 0x9E3779B97F4A7C15 + (hash >> 29);
-}
-
 size_t hash_of(const TensorInfo& info) {
-  auto hash = static_cast<size_t>(info.type);
-  for (const int64_t extent : info.shape) {
-    hash = mix(hash, static_cast<size_t>(extent));
-  }
-  return hash;
+  return mix(static_cast<size_t>(info.type), info.shape);
 }
 
 std::string_view bytes_of(const TensorInfo& info, const void* data) {
@@ -118,7 +111,7 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
   std::ranges::transform(inputs, input_infos.begin(),
                          [](const ConstantPtr& input) { return input ? &input->info() : nullptr; });
   std::vector<TensorInfo> outputs = infer_outputs(descriptor, input_infos);
-  size_t hash = mix(descriptor.index(), hash_of(outputs[0]));
+  size_t hash = mix(hash_of(descriptor), hash_of(outputs[0]));
   for (const ConstantPtr& input : inputs) {
     hash = mix(hash, std::hash<ConstantPtr>()(input));
   }

@@ -107,8 +107,10 @@ void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
     values_[value].producer = kNoNode;
   }
 
-  std::vector<Node> old_nodes = std::exchange(nodes_, {});
-  nodes_.reserve(2 * old_nodes.size());
+  std::vector<Node> old_nodes = std::exchange(nodes_, std::move(spare_nodes_));
+  if (nodes_.capacity() < old_nodes.size()) {
+    nodes_.reserve(2 * old_nodes.size());
+  }
   rewriting_ = true;
   for (Node& node : old_nodes) {
     for (ValueId& input : node.inputs) {
@@ -128,6 +130,8 @@ void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
     }
   }
   rewriting_ = false;
+  old_nodes.clear();
+  spare_nodes_ = std::move(old_nodes);
   for (ValueId& output : outputs_) {
     output = substitute[output];
   }

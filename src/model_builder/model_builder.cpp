@@ -5,6 +5,7 @@
 #include "backends/reference/reference_backend.h"
 #include "core/errors.h"
 #include "model_builder/recorded_model.h"
+#include "runtime/arguments.h"
 #include "runtime/model_state.h"
 #include "tercel/builder.h"
 
@@ -35,10 +36,7 @@ Shape example_shape(const TensorSpec& spec, Shape example) {
     example = *spec.shape;
     std::ranges::replace(example, kFreeAxis, 1);
   }
-  const auto allows = [](int64_t declared, int64_t extent) {
-    return extent >= 0 && (declared == kFreeAxis || declared == extent);
-  };
-  if (!std::ranges::equal(*spec.shape, example, allows)) {
+  if (!allows(spec, example)) {
     fail(ErrorKind::InvalidArgument, "input {} is {}, and cannot have the shape {}", quote(spec.name), to_string(spec),
          to_string(example));
   }
@@ -270,8 +268,8 @@ Model ModelBuilder::build() const {
       std::ranges::fill(*output.shape, kFreeAxis);
     }
   }
-  return Model(std::make_shared<Model::State>("the built model", std::make_unique<RecordedModel>(std::move(recording)),
-                                              reference::evaluate));
+  return Model::State::wrap(std::make_shared<Model::State>(
+      "the built model", std::make_unique<RecordedModel>(std::move(recording)), reference::evaluate));
 }
 
 }  // namespace tercel

@@ -24,8 +24,8 @@ struct Scores {
   ValueId keys = kNoValue;
   bool keys_are_rows = false;
   Shape product_shape = {};
-  Shape shape = {};  ///< Where the masks are added, or else at the softmax.
-  std::vector<Mask> masks = {};
+  Shape shape = {};              ///< Where the masks are added, or else at the softmax.
+  std::vector<Mask> masks = {};  ///< The last to be applied comes first.
   float scale = 1;
   bool zeroes_nan_weights = false;
 };
@@ -196,18 +196,21 @@ class AttentionWriter {
     attention_.batch = matrices() / attention_.heads;
   }
 
+  /// A fill takes the place of the masks before it too. Added to them, two of the lowest floats would make -inf.
   ValueId sum_of_masks() {
     ValueId sum = kNoValue;
-    for (const Mask& mask : scores_.masks) {
-      ValueId term = mask.value;
-      if (mask.condition != kNoValue) {
-        const float zero = 0;
-        const ValueId kept = graph_.add_literal(TensorInfo(graph_.info(term)), &zero);
-        term =
-            graph_.add(SelectDescriptor{},
-                       {mask.condition, mask.fills_where ? term : kept, mask.fills_where ? kept : term}, last_.origin);
+    for (auto mask = scores_.masks.rbegin(); mask != scores_.masks.rend(); ++mask) {
+      if (mask->condition == kNoValue) {
+        sum =
+            sum == kNoValue ? mask->value : graph_.add(ElementwiseBinaryDescriptor{}, {sum, mask->value}, last_.origin);
+        continue;
       }
-      sum = sum == kNoValue ? term : graph_.add(ElementwiseBinaryDescriptor{}, {sum, term}, last_.origin);
+      const float zero = 0;
+      const ValueId kept = sum != kNoValue ? sum : graph_.add_literal(TensorInfo(graph_.info(mask->value)), &zero);
+      sum =
+          graph_.add(SelectDescriptor{},
+                     {mask->condition, mask->fills_where ? mask->value : kept, mask->fills_where ? kept : mask->value},
+                     last_.origin);
     }
     return sum;
   }

@@ -39,8 +39,9 @@ class ConcatPlanner {
     for (size_t index = 0; index < concat.inputs.size();) {
       const SubTensor place = *part_along_axis(graph_, concat.outputs[0], axis, start);
       // All the parts of a split, in order, move with the value that was split.
-      const Run run = neighbours(concat, index);
-      const ValueId part = run.is_whole_parent ? graph_.sub_tensor(concat.inputs[index])->parent : concat.inputs[index];
+      const std::optional<SubTensor>& head = graph_.sub_tensor(concat.inputs[index]);
+      const Run run = head && head->offset == 0 ? neighbours(concat, index) : Run();
+      const ValueId part = run.is_whole_parent ? head->parent : concat.inputs[index];
       const ValueId owner = sharing_.owner(part);
       const bool same_rows = graph_.info(owner).channels() == graph_.info(part).channels();
       const bool moves_in = sharing_.is_movable(owner) && (same_rows || place.kind == SubTensor::Kind::Range) &&

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/descriptor_hash.h"
 #include "mutators/mutators.h"
 
 namespace tercel {
@@ -17,14 +18,9 @@ std::vector<Change> DuplicateNodeMutator::mutate(Graph& graph) const {
     if (const auto* random = node.as<RandomDescriptor>(); random != nullptr && !random->repeatable) {
       return {};
     }
-    size_t hash = node.descriptor.index();
+    size_t hash = hash_of(node.descriptor);
     for (const ValueId input : node.inputs) {
-      hash = hash * 1000003 + identity(input);
-    }
-    if (const auto* slice = node.as<SliceDescriptor>()) {  // An unrolled loop takes thousands from one input.
-      for (const int64_t start : slice->starts) {
-        hash = hash * 1000003 + static_cast<size_t>(start);
-      }
+      hash = mix(hash, identity(input));
     }
     for (auto [entry, end] = first_outputs.equal_range(hash); entry != end; ++entry) {
       const Node& earlier = *graph.producer(entry->second);

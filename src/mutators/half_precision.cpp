@@ -52,7 +52,7 @@ class HalfRewriter {
     Node& narrowed = graph_.nodes().back();
     Answer answer = node.placement.backend->offer(graph_, narrowed, {});
     if (const auto* refusal = std::get_if<Refusal>(&answer)) {
-      node.placement.note += text("{}runs in float32: {}", node.placement.note.empty() ? "" : "; ", refusal->reason);
+      add_note(node.placement, "runs in float32: " + refusal->reason);
       return {};  // Nothing reads the new nodes, so they go.
     }
     narrowed.placement = node.placement;

@@ -46,6 +46,18 @@ inline size_t output_axis_of_weights(const Descriptor& layer, size_t weights_ran
   return product == nullptr ? 0 : weights_rank - (product->transpose_b ? 2 : 1);
 }
 
+/// The one axis that a slice narrows, if the node is one with fixed starts and steps of 1.
+inline std::optional<size_t> sliced_axis(const Graph& graph, const Node& node) {
+  const auto* slice = node.as<SliceDescriptor>();
+  if (slice == nullptr || node.inputs.size() != 1 || slice->steps != Shape(slice->steps.size(), 1)) {
+    return std::nullopt;
+  }
+  const Shape& whole = graph.info(node.inputs[0]).shape;
+  const auto [extent, narrowed] = std::ranges::mismatch(whole, slice->shape);
+  const bool is_only = extent != whole.end() && std::equal(extent + 1, whole.end(), narrowed + 1);
+  return is_only ? std::optional<size_t>(extent - whole.begin()) : std::nullopt;
+}
+
 template <typename T>
 std::vector<T> read_constant(const Graph& graph, ValueId constant) {
   return elements_as<T>(*graph.constant(constant)->read());

@@ -6,6 +6,12 @@
 #include "graph/memory_places.h"
 
 namespace tercel {
+namespace {
+
+// Every question about a view follows its chain of parents. Past this length, a copy starts a new chain.
+constexpr size_t kMostNestedViews = 128;
+
+}  // namespace
 
 std::optional<SubTensor> part_along_axis(const Graph& graph, ValueId whole, size_t axis, int64_t start) {
   const Shape& shape = graph.info(whole).shape;
@@ -41,7 +47,7 @@ MemorySharing::MemorySharing(Graph& graph) : graph_(graph), values_(graph.value_
   }
   for (ValueId value = 0; value < values_.size(); ++value) {
     if (const std::optional<SubTensor>& place = graph.sub_tensor(value)) {
-      values_[place->parent].sub_tensors.push_back(value);
+      note_sub_tensor(value, place->parent);
     }
   }
   for (const Node& node : graph.nodes()) {
@@ -83,12 +89,25 @@ bool MemorySharing::tolerates_gaps(ValueId value) const {
 }
 
 bool MemorySharing::fits(ValueId value, const SubTensor& place) const {
-  return !leaves_gaps(graph_, place) || (keeps_rows(value, place) && tolerates_gaps(value));
+  size_t nesting = values_[value].height + 1;
+  for (ValueId above = place.parent; graph_.sub_tensor(above); above = graph_.sub_tensor(above)->parent) {
+    ++nesting;
+  }
+  return nesting <= kMostNestedViews &&
+         (!leaves_gaps(graph_, place) || (keeps_rows(value, place) && tolerates_gaps(value)));
 }
 
 void MemorySharing::put(ValueId value, const SubTensor& place) {
   graph_.set_sub_tensor(value, place);
-  values_[place.parent].sub_tensors.push_back(value);
+  note_sub_tensor(value, place.parent);
+}
+
+void MemorySharing::note_sub_tensor(ValueId value, ValueId parent) {
+  values_[parent].sub_tensors.push_back(value);
+  for (size_t height = values_[value].height + 1; parent != kNoValue && values_[parent].height < height; ++height) {
+    values_[parent].height = height;
+    parent = graph_.sub_tensor(parent).value_or(SubTensor()).parent;
+  }
 }
 
 }  // namespace tercel

@@ -34,7 +34,8 @@ class MemorySharing {
   /// Whether the value has memory of its own that the planner is free to move: not a caller's, and not a constant's.
   bool is_movable(ValueId value) const;
 
-  /// Whether the workloads that use the value, and its sub-tensors, could work with it at `place`.
+  /// Whether the workloads that use the value, and its sub-tensors, could work with it at `place`, and views would not
+  /// nest too deeply.
   bool fits(ValueId value, const SubTensor& place) const;
 
   void put(ValueId value, const SubTensor& place);
@@ -44,8 +45,10 @@ class MemorySharing {
     bool is_output = false;
     bool needs_dense = false;
     std::vector<ValueId> sub_tensors;
+    size_t height = 0;  // Of the longest chain of sub-tensors within it.
   };
 
+  void note_sub_tensor(ValueId value, ValueId parent);
   bool tolerates_gaps(ValueId value) const;
   bool keeps_rows(ValueId value, const SubTensor& place) const;
 

@@ -20,6 +20,10 @@ using Whereabouts = std::optional<const IDevice*>;
 /// Places a node that a backend-stage mutator has added. If the first backend declines it, the note is not empty.
 using PlaceNode = std::function<void(const Graph& graph, Node& node, Whereabouts where)>;
 
+inline void add_note(Placement& placement, std::string_view note) {
+  placement.note.append(placement.note.empty() ? "" : "; ").append(note);
+}
+
 /// Requested methods, by node name or by operation.
 using MethodMap = std::map<std::string, std::string, std::less<>>;
 

@@ -20,9 +20,8 @@ std::vector<Change> NodeExecutionMethodMutator::mutate(Graph& graph) const {
       placement.offer = std::move(*offer);
       changes.push_back({"took the requested method", node.origin});
     } else {
-      placement.note +=
-          text("{}the requested method {} is invalid, so {} is used: {}", placement.note.empty() ? "" : "; ",
-               quote(request->second), placement.offer.method, std::get<Refusal>(answer).reason);
+      add_note(placement, text("the requested method {} is invalid, so {} is used: {}", quote(request->second),
+                               placement.offer.method, std::get<Refusal>(answer).reason));
       changes.push_back({"fell back to the default method", node.origin});
     }
   }

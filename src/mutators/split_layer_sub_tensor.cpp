@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "mutators/matching.h"
 #include "mutators/memory_sharing.h"
 #include "mutators/mutators.h"
 
@@ -19,13 +20,8 @@ std::vector<SubTensor> find_parts(const Graph& graph, const Node& node) {
     for (const int64_t size : split->sizes) {
       add_part(split->axis, std::exchange(start, start + size));
     }
-  } else if (const auto* slice = node.as<SliceDescriptor>(); slice != nullptr && node.inputs.size() == 1) {
-    const Shape& whole = graph.info(node.inputs[0]).shape;
-    const auto axis = static_cast<size_t>(std::ranges::mismatch(whole, slice->shape).in1 - whole.begin());
-    if (axis < whole.size() && std::equal(whole.begin() + axis + 1, whole.end(), slice->shape.begin() + axis + 1) &&
-        slice->steps == Shape(whole.size(), 1)) {
-      add_part(axis, slice->starts[axis]);
-    }
+  } else if (const std::optional<size_t> axis = sliced_axis(graph, node)) {
+    add_part(*axis, node.as<SliceDescriptor>()->starts[*axis]);
   }
   return parts;
 }
@@ -34,6 +30,9 @@ std::vector<SubTensor> find_parts(const Graph& graph, const Node& node) {
 
 std::vector<Change> SplitLayerSubTensorMutator::mutate(Graph& graph) const {
   std::vector<Change> changes;
+  if (!has_operation<SplitDescriptor>(graph) && !has_operation<SliceDescriptor>(graph)) {
+    return changes;
+  }
   const MemorySharing sharing(graph);
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
     const std::vector<SubTensor> parts = find_parts(graph, node);

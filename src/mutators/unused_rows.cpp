@@ -28,15 +28,11 @@ std::optional<RowRange> picked_rows(const Graph& graph, const Node& node) {
     return index >= -extent && index < extent ? std::optional(RowRange{gather->axis, (index + extent) % extent, 1})
                                               : std::nullopt;
   }
+  const std::optional<size_t> axis = sliced_axis(graph, node);
   const auto* slice = node.as<SliceDescriptor>();
-  if (slice == nullptr || node.inputs.size() != 1 || slice->steps != Shape(slice->steps.size(), 1)) {
-    return std::nullopt;
-  }
-  const Shape& whole = graph.info(node.inputs[0]).shape;
-  const auto axis = static_cast<size_t>(std::ranges::mismatch(whole, slice->shape).in1 - whole.begin());
-  const bool picks_rows =
-      axis + 1 < whole.size() && std::equal(whole.begin() + axis + 1, whole.end(), slice->shape.begin() + axis + 1);
-  return picks_rows ? std::optional(RowRange{axis, slice->starts[axis], slice->shape[axis]}) : std::nullopt;
+  return axis && *axis + 1 < slice->shape.size()
+             ? std::optional(RowRange{*axis, slice->starts[*axis], slice->shape[*axis]})
+             : std::nullopt;
 }
 
 /// If the node can compute some rows of its output alone: the inputs of which it then needs the same rows.

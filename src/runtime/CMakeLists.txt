@@ -4,6 +4,7 @@ target_sources(tercel_objects PRIVATE
   backends.cpp
   context.cpp
   engine.cpp
+  file_source.cpp
   float_io_source.cpp
   islands.cpp
   kept_state.cpp
@@ -14,8 +15,11 @@ target_sources(tercel_objects PRIVATE
   placer.cpp
   plan.cpp
   plan_instance.cpp
+  plan_key.cpp
   planner.cpp
   plugins.cpp
+  reports.cpp
   session.cpp
+  tflite.cpp
   transfers.cpp
 )

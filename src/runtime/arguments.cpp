@@ -1,7 +1,6 @@
 #include "runtime/arguments.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/element_types.h"
@@ -25,8 +24,12 @@ Memory memory_of(const Tensor& tensor) {
                                            : Memory{.host = const_cast<void*>(tensor.data())};
 }
 
+uintptr_t start_of(const Tensor& on_host) {
+  return reinterpret_cast<uintptr_t>(on_host.data());
+}
+
 bool is_aligned(const Tensor& tensor) {
-  return tensor.device_handle() != nullptr || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0;
+  return tensor.device_handle() != nullptr || start_of(tensor) % size_of(tensor.type()) == 0;
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
@@ -34,9 +37,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
     const IDevice* device = memory_of(a).device();
     return device == memory_of(b).device() && device->overlap(*a.device_handle(), *b.device_handle());
   }
-  const auto a_start = reinterpret_cast<uintptr_t>(a.data());
-  const auto b_start = reinterpret_cast<uintptr_t>(b.data());
-  return std::max(a_start, b_start) < std::min(a_start + a.byte_size(), b_start + b.byte_size());
+  return std::max(start_of(a), start_of(b)) < std::min(start_of(a) + a.byte_size(), start_of(b) + b.byte_size());
 }
 
 Tensor copy_of(const Tensor& tensor) {
@@ -79,6 +80,8 @@ Tensor converted(const Tensor& tensor, const TensorSpec& spec) {
   return tensor.cast(spec.type);
 }
 
+}  // namespace
+
 bool allows(const TensorSpec& spec, const Shape& shape) {
   const auto extent_allows = [](int64_t declared, int64_t extent) {
     return declared == kFreeAxis || declared == extent;
@@ -87,25 +90,29 @@ bool allows(const TensorSpec& spec, const Shape& shape) {
          (!spec.shape || std::ranges::equal(*spec.shape, shape, extent_allows));
 }
 
-}  // namespace
-
 Arguments::Arguments(const ModelDescription& model)
     : model_(model),
       input_infos_(named_inputs() + model.state_count),
       inputs_(input_infos_.size()),
       outputs_(model.outputs.size() + model.state_count),
       output_devices_(outputs_.size()),
-      spare_outputs_(model.outputs.size()) {}
+      spare_outputs_(model.outputs.size()) {
+  for (size_t index = 0; index < named_inputs(); ++index) {
+    input_indices_.emplace(input_spec(index).name, index);
+  }
+  for (const TensorSpec& output : model.outputs) {
+    output_names_.insert(output.name);
+  }
+  host_outputs_.reserve(model.outputs.size());
+}
 
 const TensorSpec& Arguments::input_spec(size_t index) const {
   return index < model_.inputs.size() ? model_.inputs[index] : model_.optional_inputs[index - model_.inputs.size()];
 }
 
 size_t Arguments::find_input(const std::string& name) const {
-  for (size_t index = 0; index < named_inputs(); ++index) {
-    if (input_spec(index).name == name) {
-      return index;
-    }
+  if (const auto found = input_indices_.find(name); found != input_indices_.end()) {
+    return found->second;
   }
   refuse("there is no input {}; the model takes {}", quote(name),
          named_inputs() == 0 ? "none" : describe(model_.inputs));
@@ -120,7 +127,43 @@ void Arguments::set_input_shape(size_t index, const Shape& shape) {
   input_infos_[index] = {spec.type, shape};
 }
 
+void Arguments::check_outputs(const TensorMap& outputs) {
+  host_outputs_.clear();
+  for (const NamedTensor& output : outputs) {
+    if (!output_names_.contains(output.name)) {
+      refuse("there is no output {}; the model gives {}", quote(output.name), describe(model_.outputs));
+    }
+    if (!is_aligned(output.tensor)) {
+      refuse("the memory for output {} is not aligned for {}", quote(output.name), to_string(output.tensor.type()));
+    }
+    if (output.tensor.device_handle() == nullptr && output.tensor.byte_size() != 0) {
+      host_outputs_.push_back(&output);
+    }
+  }
+  std::ranges::sort(host_outputs_, {}, [](const NamedTensor* output) { return start_of(output->tensor); });
+  for (const NamedTensor& output : outputs) {
+    if (const NamedTensor* other = output_over(output.tensor, outputs, &output)) {
+      refuse("outputs {} and {} overlap; each needs memory of its own", quote(std::min(&output, other)->name),
+             quote(std::max(&output, other)->name));
+    }
+  }
+}
+
+const NamedTensor* Arguments::output_over(const Tensor& tensor, const TensorMap& outputs,
+                                          const NamedTensor* except) const {
+  const auto is_over = [&](const NamedTensor& output) { return &output != except && overlap(output.tensor, tensor); };
+  if (tensor.device_handle() != nullptr) {
+    const auto found = std::ranges::find_if(outputs, is_over);
+    return found != outputs.end() ? &*found : nullptr;
+  }
+  // Only the last to start before the tensor ends need be asked: of two outputs that overlap, the earlier finds one.
+  const auto after = std::ranges::lower_bound(host_outputs_, start_of(tensor) + tensor.byte_size(), {},
+                                              [](const NamedTensor* output) { return start_of(output->tensor); });
+  return after != host_outputs_.begin() && is_over(*after[-1]) ? after[-1] : nullptr;
+}
+
 void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
+  check_outputs(outputs);
   std::ranges::fill(input_infos_, std::nullopt);
   std::ranges::fill(inputs_, Memory());
   std::ranges::transform(model_.outputs, output_devices_.begin(), [&](const TensorSpec& spec) {
@@ -131,15 +174,15 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
     const size_t index = find_input(input.name);
     set_input_shape(index, input.tensor.shape());
     const Tensor* tensor = &input.tensor;
-    const auto overwrites = [&](const NamedTensor& output) { return overlap(output.tensor, input.tensor); };
+    const bool is_overwritten = output_over(input.tensor, outputs) != nullptr;
     if (tensor->device_handle() != nullptr && tensor->type() != input_spec(index).type) {
       refuse("input {} is {} on a device, but the model takes {}", quote(input.name), to_string(tensor->type()),
              to_string(input_spec(index)));
     }
-    if (tensor->device_handle() != nullptr && std::ranges::any_of(outputs, overwrites)) {
+    if (tensor->device_handle() != nullptr && is_overwritten) {
       refuse("input {} overlaps an output; on a device, each needs memory of its own", quote(input.name));
     }
-    if (!is_aligned(*tensor) || std::ranges::any_of(outputs, overwrites)) {
+    if (!is_aligned(*tensor) || is_overwritten) {
       tensor = &owned_.emplace_back(copy_of(*tensor));
     }
     if (tensor->type() != input_spec(index).type) {
@@ -179,19 +222,6 @@ void Arguments::set_input_shapes(const ShapeMap& shapes) {
 }
 
 void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
-  for (const NamedTensor& output : outputs) {
-    if (std::ranges::count(model_.outputs, output.name, &TensorSpec::name) == 0) {
-      refuse("there is no output {}; the model gives {}", quote(output.name), describe(model_.outputs));
-    }
-    if (!is_aligned(output.tensor)) {
-      refuse("the memory for output {} is not aligned for {}", quote(output.name), to_string(output.tensor.type()));
-    }
-    for (const NamedTensor& other : outputs) {
-      if (&other != &output && overlap(other.tensor, output.tensor)) {
-        refuse("outputs {} and {} overlap; each needs memory of its own", quote(output.name), quote(other.name));
-      }
-    }
-  }
   for (const Plan::Port& port : plan.outputs().first(model_.outputs.size())) {
     const std::string& name = model_.outputs[port.slot].name;
     const Tensor* tensor = outputs.find(name);

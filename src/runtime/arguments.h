@@ -2,6 +2,9 @@
 
 #include <optional>
 #include <span>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/model_source.h"
@@ -10,6 +13,8 @@
 #include "tercel/session.h"
 
 namespace tercel {
+
+bool allows(const TensorSpec& spec, const Shape& shape);
 
 /// A caller's tensors, checked against the model and put in its order. One is reused from run to run, so that tensors
 /// that are right as they are cost no allocation.
@@ -49,8 +54,16 @@ class Arguments {
   const TensorSpec& input_spec(size_t index) const;
   size_t find_input(const std::string& name) const;
   void set_input_shape(size_t index, const Shape& shape);
+  void check_outputs(const TensorMap& outputs);
+
+  /// An output that shares memory with `tensor`, or null. One that is `except` does not count.
+  const NamedTensor* output_over(const Tensor& tensor, const TensorMap& outputs,
+                                 const NamedTensor* except = nullptr) const;
 
   const ModelDescription& model_;
+  std::unordered_map<std::string_view, size_t> input_indices_;
+  std::unordered_set<std::string_view> output_names_;
+  std::vector<const NamedTensor*> host_outputs_;  // By address, and none empty.
   std::vector<std::optional<TensorInfo>> input_infos_;
   std::vector<Memory> inputs_;
   std::vector<Memory> outputs_;

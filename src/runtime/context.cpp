@@ -36,8 +36,8 @@ void Context::start_run(std::span<const Memory> inputs) {
 }
 
 void Context::add_slots_up_to(size_t index) {
+  slots_.resize(std::max(slots_.size(), index + 1));  // First, so that every buffer has a slot even if memory runs out.
   carried_.resize(std::max(carried_.size(), index + 1));
-  slots_.resize(std::max(slots_.size(), carried_.size()));
 }
 
 void Context::move_slot(size_t from, size_t to) {

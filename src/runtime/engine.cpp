@@ -5,6 +5,7 @@
 #include "core/available_cpus.h"
 #include "core/errors.h"
 #include "runtime/float_io_source.h"
+#include "runtime/reports.h"
 
 namespace tercel {
 namespace {
@@ -180,7 +181,9 @@ PlanReport Engine::profile(const TensorMap& inputs) {
 
 void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
                      PlanReport* profile) {
-  KeptState::Turn turn(state_, stop);
+  const Cancellation cancellation(stop, time_limit_ms_);
+  const CancellationScope scope(cancellation);
+  KeptState::Turn turn(state_, cancellation);
   Loan loan(*this);
   Arguments& arguments = loan.workspace().arguments;
   Context& context = loan.workspace().context;
@@ -188,8 +191,6 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
 
   arguments.set_inputs(inputs, outputs);
   turn.set_inputs(arguments);
-  const Cancellation cancellation(stop, time_limit_ms_);
-  const CancellationScope scope(cancellation);
   Team team(threads_, cancellation);
   const auto run_piece = [&](const PlanPtr& plan) {
     team.throw_if_cancelled();

@@ -1,18 +1,18 @@
 #include "runtime/kept_state.h"
 
 #include <algorithm>
-
-#include "core/errors.h"
+#include <chrono>
 
 namespace tercel {
 
-KeptState::Turn::Turn(KeptState& state, const std::stop_token& stop) : state_(state) {
+KeptState::Turn::Turn(KeptState& state, const Cancellation& cancellation) : state_(state) {
   if (!state_.is_needed_) {
     return;
   }
   std::unique_lock lock(state_.mutex_);
-  if (!state_.turn_ended_.wait(lock, stop, [&] { return !state_.in_use_; })) {
-    fail(ErrorKind::Cancelled, "the run was cancelled");
+  // A stop may be requested from a signal handler, where a callback that woke this thread could deadlock.
+  while (!state_.turn_ended_.wait_for(lock, std::chrono::milliseconds(5), [&] { return !state_.in_use_; })) {
+    cancellation.throw_if_due();
   }
   state_.in_use_ = true;
 }

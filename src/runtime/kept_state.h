@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <cstddef>
 #include <mutex>
-#include <stop_token>
 #include <vector>
 
+#include "core/cancellation.h"
 #include "runtime/arguments.h"
 #include "runtime/memory_budget.h"
 
@@ -21,8 +21,8 @@ class KeptState {
   /// The sole use of the state, for one run. Runs of a model that has none do not wait for each other.
   class Turn {
    public:
-    /// Throws if `stop` is requested while it waits.
-    Turn(KeptState& state, const std::stop_token& stop);
+    /// Throws if the call is cancelled while it waits.
+    Turn(KeptState& state, const Cancellation& cancellation);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
@@ -50,7 +50,7 @@ class KeptState {
   bool has_run_ = false;
 
   std::mutex mutex_;
-  std::condition_variable_any turn_ended_;
+  std::condition_variable turn_ended_;
   bool in_use_ = false;
 };
 

@@ -27,8 +27,7 @@ void Placer::place(const Graph& graph, Node& node, Whereabouts where) const {
       node.placement.offer = std::move(*offer);
       return;
     }
-    node.placement.note += text("{}{} declines: {}", node.placement.note.empty() ? "" : "; ", backend->name(),
-                                std::get<Refusal>(answer).reason);
+    add_note(node.placement, text("{} declines: {}", backend->name(), std::get<Refusal>(answer).reason));
   }
 }
 

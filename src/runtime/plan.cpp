@@ -4,7 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "core/errors.h"
 #include "core/raw_bytes.h"
 #include "graph/memory_places.h"
 #include "graph/multiply_adds.h"
@@ -254,27 +253,6 @@ class PlanWriter {
   Origin origin_;
 };
 
-std::vector<Shape> shapes_of(const Plan& plan, const std::vector<TensorIndex>& tensors) {
-  std::vector<Shape> shapes;
-  for (const TensorIndex tensor : tensors) {
-    if (tensor != Plan::kAbsent) {
-      shapes.push_back(plan.tensors[tensor].info.shape);
-    }
-  }
-  return shapes;
-}
-
-size_t bytes_touched(const Plan& plan, const Plan::Step& step) {
-  size_t bytes = 0;
-  for (const std::vector<TensorIndex>* tensors : {&step.inputs, &step.outputs, &step.packed}) {
-    for (const TensorIndex tensor : *tensors) {
-      const bool is_touched = tensor != Plan::kAbsent && plan.tensors[tensor].home != Home::Nowhere;
-      bytes += is_touched ? plan.tensors[tensor].info.bytes() : 0;
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
 PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer) {
@@ -305,27 +283,6 @@ size_t weight_bytes(std::span<const PlanPtr> plans) {
     }
   }
   return bytes;
-}
-
-PlanReport report(const PlanPtr& plan) {
-  PlanReport report{.arena_bytes = plan->arena_bytes,
-                    .weight_bytes = weight_bytes({&plan, 1}),
-                    .cut_at = plan->is_last() ? "" : std::string(plan->cut_at.name)};
-  for (const Plan::Arena& arena : plan->arenas) {
-    report.arena_floor_bytes += arena.floor_bytes;
-  }
-  for (const Plan::Step& step : plan->steps) {
-    report.workloads.push_back({std::string(step.op), std::string(step.origin.name), std::string(step.backend),
-                                step.method, step.note, shapes_of(*plan, step.inputs), shapes_of(*plan, step.outputs),
-                                step.multiply_adds, bytes_touched(*plan, step)});
-  }
-  for (const Pass& pass : plan->passes) {
-    PassReport& entry = report.passes.emplace_back(PassReport{std::string(pass.name), pass.enabled, {}});
-    for (const Change& change : pass.changes) {
-      entry.changes.push_back(text("{}: {}", to_string(change.origin), change.action));
-    }
-  }
-  return report;
 }
 
 }  // namespace tercel

@@ -11,7 +11,6 @@
 
 #include "graph/builder.h"
 #include "runtime/optimizer.h"
-#include "tercel/plan_report.h"
 
 namespace tercel {
 
@@ -113,7 +112,5 @@ PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer);
 
 /// The bytes of the plans' weights, counting once those that they share.
 size_t weight_bytes(std::span<const PlanPtr> plans);
-
-PlanReport report(const PlanPtr& plan);
 
 }  // namespace tercel

@@ -4,6 +4,7 @@
 
 #include "core/flush_denormals.h"
 #include "core/raw_bytes.h"
+#include "runtime/reports.h"
 
 namespace tercel {
 namespace {
@@ -14,24 +15,6 @@ void after_an_error(Action action) {
     action();
   } catch (const Error&) {
     return;  // The first error is the one to report.
-  }
-}
-
-/// A loop's iterations on the same shapes add up.
-void add_workloads(const std::vector<WorkloadReport>& piece, bool is_in_loop, std::vector<WorkloadReport>& whole) {
-  const auto are_alike = [](const WorkloadReport& a, const WorkloadReport& b) {
-    return a.node == b.node && a.op == b.op && a.backend == b.backend && a.inputs == b.inputs && a.outputs == b.outputs;
-  };
-  auto earlier = is_in_loop ? std::ranges::search(whole, piece, are_alike).begin() : whole.end();
-  if (earlier == whole.end()) {
-    whole.insert(whole.end(), piece.begin(), piece.end());
-    return;
-  }
-  for (const WorkloadReport& workload : piece) {
-    earlier->seconds += workload.seconds;
-    earlier->multiply_adds += workload.multiply_adds;
-    earlier->bytes += workload.bytes;
-    ++earlier;
   }
 }
 
@@ -223,10 +206,7 @@ void PlanInstance::profile(Team& team, PlanReport& whole) {
       }
     });
   }
-  add_workloads(piece.workloads, plan_->is_in_loop, whole.workloads);
-  whole.arena_bytes = std::max(whole.arena_bytes, piece.arena_bytes);
-  whole.arena_floor_bytes = std::max(whole.arena_floor_bytes, piece.arena_floor_bytes);
-  whole.weight_bytes = std::max(whole.weight_bytes, piece.weight_bytes);
+  add_piece(piece, plan_->is_in_loop, whole);
 }
 
 }  // namespace tercel

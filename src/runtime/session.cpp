@@ -8,18 +8,23 @@
 namespace tercel {
 
 struct Session::State {
-  State(std::shared_ptr<Model::State> shared_model, SessionOptions given, const Engine* sibling = nullptr)
+  State(std::shared_ptr<Model::State> shared_model, SessionOptions given, const Engine* sibling)
       : model(std::move(shared_model)),
         options(std::move(given)),
         engine(*model->source, model->constants, options, sibling) {}
+
+  static std::unique_ptr<State> make(const Model& model, const SessionOptions& options,
+                                     const Engine* sibling = nullptr) {
+    const std::shared_ptr<Model::State>& shared = Model::State::of(model);
+    return in_model(shared->name, [&] { return std::make_unique<State>(shared, options, sibling); });
+  }
 
   std::shared_ptr<Model::State> model;
   SessionOptions options;
   Engine engine;
 };
 
-Session::Session(const Model& model, const SessionOptions& options)
-    : state_(in_model(model.state_->name, [&] { return std::make_unique<State>(model.state_, options); })) {}
+Session::Session(const Model& model, const SessionOptions& options) : state_(State::make(model, options)) {}
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Session::Session(Session&& other) noexcept = default;
@@ -51,9 +56,7 @@ void Session::reset_state() const {
 }
 
 Session Session::signature(const std::string& key) const {
-  const Model model = Model(state_->model).signature(key);
-  return in_model(model.state_->name,
-                  [&] { return Session(std::make_unique<State>(model.state_, state_->options, &state_->engine)); });
+  return Session(State::make(Model::State::wrap(state_->model).signature(key), state_->options, &state_->engine));
 }
 
 int Session::threads() const {

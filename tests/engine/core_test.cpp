@@ -153,6 +153,42 @@ TEST(StridedCopy, TransposesAsIndexArithmeticDoes) {
   }
 }
 
+TEST(TensorMap, FindsAndReplacesEachOfManyInTheOrderAdded) {
+  TensorMap map;
+  for (const int64_t round : {0, 1}) {
+    for (int64_t index = 0; index < 40; ++index) {
+      map.set(std::to_string(40 - index), Tensor(DataType::Int8, {index, round}));
+    }
+  }
+  const TensorMap copy = map;
+  ASSERT_EQ(copy.size(), 40U);
+  for (int64_t index = 0; index < 40; ++index) {
+    EXPECT_EQ(copy[index].tensor.shape(), (Shape{index, 1}));
+    EXPECT_EQ(copy.find(std::to_string(40 - index)), &copy[index].tensor);
+  }
+  EXPECT_EQ(copy.find("0"), nullptr);
+  EXPECT_TRUE(fails_with([&] { copy[40]; }, ErrorKind::InvalidArgument, {"position 40"}));
+}
+
+ArenaLayout checked_layout(const std::vector<Lifetime>& lifetimes) {
+  ArenaLayout layout = lay_out_arena(lifetimes);
+  EXPECT_GE(layout.bytes, layout.floor_bytes);
+  size_t overlaps = 0;
+  for (size_t a = 0; a < lifetimes.size(); ++a) {
+    const Lifetime one = lifetimes[a];
+    const size_t start = layout.offsets[a];
+    EXPECT_LE(start + one.bytes, layout.bytes);
+    for (size_t b = 0; b < a; ++b) {
+      const Lifetime& other = lifetimes[b];
+      const bool meet = one.first <= other.last && other.first <= one.last;
+      overlaps +=
+          meet && std::max(start, layout.offsets[b]) < std::min(start + one.bytes, layout.offsets[b] + other.bytes);
+    }
+  }
+  EXPECT_EQ(overlaps, 0U);
+  return layout;
+}
+
 TEST(ArenaLayout, NeverOverlapsLifetimesThatShareAStep) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 50; ++trial) {
@@ -162,17 +198,20 @@ TEST(ArenaLayout, NeverOverlapsLifetimesThatShareAStep) {
       lifetime.first = random() % 100;
       lifetime.last = lifetime.first + random() % (random() % 4 == 0 ? 60 : 4);
     }
-    const ArenaLayout layout = lay_out_arena(lifetimes);
-    EXPECT_GE(layout.bytes, layout.floor_bytes);
-    for (size_t a = 0; a < lifetimes.size(); ++a) {
-      ASSERT_LE(layout.offsets[a] + lifetimes[a].bytes, layout.bytes);
-      for (size_t b = 0; b < a; ++b) {
-        ASSERT_TRUE(lifetimes[a].last < lifetimes[b].first || lifetimes[b].last < lifetimes[a].first ||
-                    layout.offsets[a] + lifetimes[a].bytes <= layout.offsets[b] ||
-                    layout.offsets[b] + lifetimes[b].bytes <= layout.offsets[a]);
-      }
-    }
+    checked_layout(lifetimes);
   }
+}
+
+TEST(ArenaLayout, StaysNearTheFloorWithHundredsLiveAtOnce) {
+  std::mt19937 random(1);
+  std::vector<Lifetime> lifetimes(3000);
+  for (Lifetime& lifetime : lifetimes) {
+    lifetime.bytes = random() % 50 * 100;
+    lifetime.first = random() % 3000;
+    lifetime.last = lifetime.first + random() % 600;
+  }
+  const ArenaLayout layout = checked_layout(lifetimes);
+  EXPECT_LT(layout.bytes, layout.floor_bytes + layout.floor_bytes / 4);
 }
 
 TEST(ArenaLayout, ReusesMemoryAlongAChain) {

@@ -272,9 +272,9 @@ TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
     options.backends = {seed % 5 == 0 ? "reference" : "cpu"};
     ASSERT_TRUE(model.agrees_with_reference(options)) << "seed " << seed << " without " << options.disabled_mutators[0];
   }
-  for (const char* idle :
-       {"HalfPrecisionMutator", "NodeExecutionMethodMutator", "SyntheticDataTypeMutator", "IntegerArithmeticMutator"}) {
-    fired.erase(idle);  // They act only on request, or on quantized graphs.
+  for (const char* idle : {"HalfPrecisionMutator", "NodeExecutionMethodMutator", "SyntheticDataTypeMutator",
+                           "IntegerArithmeticMutator", "SharedMemoryMutator"}) {
+    fired.erase(idle);  // They act only on request, on quantized graphs, or on a device.
   }
   for (const auto& [name, graphs] : fired) {
     EXPECT_GE(graphs, 3) << name << " was hardly tried";

@@ -1,4 +1,7 @@
+#include <array>
 #include <future>
+#include <numeric>
+#include <random>
 #include <thread>
 
 #include "engine/built_model.h"
@@ -169,6 +172,37 @@ TEST(Session, LetsAnOutputOverwriteTheInputThatItWasMadeFrom) {
   const Tensor state = tensor_of<float>({3}, {1, 2, 3});
   model.engine().run_into({{"x0", state}}, {{"y0", state}});
   EXPECT_THAT(values_of(state), ElementsAre(3, 2, 1));
+}
+
+TEST(Session, FindsEveryOverlapAmongTheCallersTensors) {
+  BuiltModel model(
+      {floats({4})},
+      [](Builder& b, const Values& x) {
+        const Value negated = b.neg(x[0]);
+        return Values{negated, b.slice(x[0], 0, 0, 1), b.sub(x[0], negated)};
+      },
+      3);
+  Engine engine = model.engine();
+  std::array<float, 14> memory{};
+  const auto at = [&](size_t start, int64_t count) {
+    return Tensor::borrow(DataType::Float32, {count}, &memory[start]);
+  };
+  std::minstd_rand random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    const std::array<size_t, 4> starts{random() % 11, random() % 11, random() % 11, random() % 11};
+    std::iota(memory.begin(), memory.end(), 0.0F);
+    const TensorMap outputs{{"y0", at(starts[0], 4)}, {"y1", at(starts[1], 1)}, {"y2", at(starts[2], 4)}};
+    const auto run = [&] { engine.run_into({{"x0", at(starts[3], 4)}}, outputs); };
+    if ((0b1111 << starts[0] | 1 << starts[1] | 0b1111 << starts[2]) !=
+        (0b1111 << starts[0]) + (1 << starts[1]) + (0b1111 << starts[2])) {
+      ASSERT_TRUE(fails_with(run, ErrorKind::InvalidArgument, {"overlap"}));
+      continue;
+    }
+    run();
+    const auto x = static_cast<float>(starts[3]);
+    ASSERT_EQ(values_of(outputs.at("y1")), std::vector{x});
+    ASSERT_EQ(values_of(outputs.at("y2")), (std::vector{2 * x, 2 * x + 2, 2 * x + 4, 2 * x + 6}));
+  }
 }
 
 TEST(Session, RefusesWrongArgumentsByName) {

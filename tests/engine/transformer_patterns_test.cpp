@@ -96,6 +96,16 @@ TEST(AttentionPatternMutator, TakesAFilledMaskOnlyIfItsValueSwallowsTheScores) {
   EXPECT_THAT(filled_with(-100), Not(Contains("Attention")));
 }
 
+TEST(AttentionPatternMutator, KeepsARowFiniteThatTwoMasksFill) {
+  EXPECT_THAT(planned_for([](Builder& b, const Values& x) {
+                const Value lowest = b.scalar_like(x[0], std::numeric_limits<float>::lowest());
+                const Value biased = b.add(scores_of(b, x), random_constant(b, {4, 5, 5}));
+                const Value scores = b.select(is_earlier(b), b.select(is_earlier(b), biased, lowest), lowest);
+                return weighed(b, b.softmax(scores, -1), x);
+              }),
+              ElementsAre("Attention"));
+}
+
 TEST(AttentionPatternMutator, ReadsQueriesKeysAndValuesFromOneProjection) {
   const std::vector projection{floats({2, 5, 72})};
   EXPECT_THAT(planned_for(projection,

@@ -163,6 +163,7 @@ class TERCEL_API Graph {
   ConstantStore* constants_;
   std::vector<ValueRecord> values_;
   std::vector<Node> nodes_;
+  std::vector<Node> spare_nodes_;  // Empty. Its memory serves the next rewrite.
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   bool fold_constants_ = true;

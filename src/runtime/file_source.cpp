@@ -1,0 +1,80 @@
+#include "runtime/file_source.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "core/errors.h"
+#include "formats/onnx/onnx_model.h"
+#include "formats/tflite/tflite_model.h"
+
+namespace tercel {
+namespace {
+
+/// Files that people get in place of a model, by how they start.
+struct Impostor {
+  std::string_view start;
+  std::string_view explanation;
+};
+
+constexpr std::array kImpostors{
+    Impostor{"version https://git-lfs", "a Git LFS pointer, not the model itself; fetch it with 'git lfs pull'"},
+    Impostor{"<", "an HTML or XML page; download the .onnx or .tflite file itself, not the page that shows it"},
+    Impostor{"{", "JSON text; an .onnx or .tflite file is needed"},
+    Impostor{"PK\x03\x04",
+             "a zip archive, as PyTorch and Keras checkpoints are; export or extract an .onnx or .tflite"},
+    Impostor{"\x1F\x8B", "compressed with gzip; unpack the .onnx or .tflite file first"},
+    Impostor{"\x89HDF", "an HDF5 file, as Keras saves; export it to .onnx or .tflite"},
+    Impostor{"\x93NUMPY", "a NumPy array; an .onnx or .tflite file is needed"},
+};
+
+std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<const MappedFile>& file,
+                                               const std::vector<CustomOperator>& operators) {
+  const std::span<const std::byte> bytes = file->bytes();
+  if (bytes.empty()) {
+    invalid("the file is empty; an .onnx or .tflite model is needed");
+  }
+  if (tflite::looks_like_model(bytes)) {
+    return tflite::parse_model(file, operators);
+  }
+  const std::string_view head(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 256));
+  const size_t blanks = std::min(head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), head.size());
+  for (const Impostor& impostor : kImpostors) {
+    if (head.substr(blanks).starts_with(impostor.start)) {
+      invalid("this is {}", impostor.explanation);
+    }
+  }
+  if (onnx::looks_like_model(bytes)) {
+    return onnx::parse_model(file, operators);
+  }
+  invalid("this is neither an ONNX nor a TFLite model: it starts with {}", quote(head.substr(0, 16)));
+}
+
+}  // namespace
+
+std::unique_ptr<FileSource> FileSource::parse(const std::shared_ptr<const MappedFile>& file,
+                                              const std::vector<CustomOperator>& operators) {
+  return std::make_unique<FileSource>(file, parse_any_format(file, operators));
+}
+
+FileSource::FileSource(std::shared_ptr<const MappedFile> file, std::unique_ptr<IModelSource> parsed)
+    : file_(std::move(file)), parsed_(std::move(parsed)) {
+  file_->release(file_->bytes());
+}
+
+std::vector<Value> FileSource::import(Builder& builder, std::vector<Value> inputs) const {
+  file_->check_unchanged();
+  return parsed_->import(builder, std::move(inputs));
+}
+
+std::unique_ptr<IModelSource> FileSource::signature(size_t index) const {
+  file_->check_unchanged();
+  return std::make_unique<FileSource>(file_, parsed_->signature(index));
+}
+
+const std::shared_ptr<const MappedFile>& FileSource::file() const {
+  file_->check_unchanged();
+  return file_;
+}
+
+}  // namespace tercel

@@ -1,0 +1,57 @@
+#include "tercel/tflite.h"
+
+#include "core/errors.h"
+#include "formats/tflite/tables.h"
+#include "runtime/file_source.h"
+#include "runtime/model_state.h"
+
+namespace tercel {
+namespace {
+
+/// Importers work from the shapes that they are given, so only the description has to change.
+class ResizableSource final : public IModelSource {
+ public:
+  explicit ResizableSource(std::shared_ptr<const IModelSource> original)
+      : original_(std::move(original)), description_(original_->description()) {
+    for (std::vector<TensorSpec>* specs : {&description_.inputs, &description_.outputs}) {
+      for (TensorSpec& spec : *specs) {
+        spec.shape.reset();
+        spec.axis_names.clear();
+      }
+    }
+  }
+
+  const ModelDescription& description() const override { return description_; }
+
+  std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
+    return original_->import(builder, std::move(inputs));
+  }
+
+  std::unique_ptr<IModelSource> signature(size_t index) const override {
+    return std::make_unique<ResizableSource>(original_->signature(index));
+  }
+
+ private:
+  std::shared_ptr<const IModelSource> original_;
+  ModelDescription description_;
+};
+
+}  // namespace
+
+TfliteTables tflite_tables(const Model& model) {
+  const Model::State& state = *Model::State::of(model);
+  return in_model(state.name, [&] {
+    const auto* source = dynamic_cast<const FileSource*>(state.source.get());
+    if (source == nullptr || model.format() != "tflite") {
+      fail(ErrorKind::InvalidArgument, "this model was not loaded from a TFLite file");
+    }
+    return tflite::read_tables(source->file());
+  });
+}
+
+Model with_resizable_inputs(const Model& model) {
+  const Model::State& state = *Model::State::of(model);
+  return Model::State::wrap(std::make_shared<Model::State>(state, std::make_unique<ResizableSource>(state.source)));
+}
+
+}  // namespace tercel
