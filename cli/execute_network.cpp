@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
-#include <cmath>
+#include <limits>
 
 #include <fmt/format.h>
 
@@ -13,6 +13,7 @@
 #include "output_file.h"
 #include "summary.h"
 #include "text.h"
+#include "widest_type.h"
 
 namespace tercel::cli {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 Tensor read_numbers(const std::string& path, const TensorSpec& spec, const Shape& shape) {
   constexpr std::string_view kSeparators = " \t\r\n,;";
   const std::string words = read_text(path, "the tensor file");
-  std::vector<double> numbers;
+  std::vector<long double> numbers;  // It holds every integer of 64 bits.
   for (size_t at = words.find_first_not_of(kSeparators); at != std::string::npos;
        at = words.find_first_not_of(kSeparators, at)) {
     const std::string_view word = std::string_view(words).substr(at, words.find_first_of(kSeparators, at) - at);
@@ -35,20 +36,28 @@ Tensor read_numbers(const std::string& path, const TensorSpec& spec, const Shape
     refuse(fmt::format("{}: it has {} numbers, but input {} {} needs {}", path, numbers.size(), quote(spec.name),
                        to_string(shape), element_count(shape)));
   }
-  Tensor tensor = Tensor::borrow(DataType::Float64, shape, numbers.data()).cast(spec.type);
-  const Tensor kept = tensor.cast(DataType::Float64);
-  if (const auto changed = std::ranges::mismatch(numbers, kept.values<double>()).in1;
-      !is_float(spec.type) && changed != numbers.end()) {
-    refuse(fmt::format("{}: input {} is {}, which cannot hold {}", path, quote(spec.name), to_string(spec.type),
-                       *changed));
-  }
-  return tensor;
+  return with_widest(spec.type, [&]<typename T>(T) {
+    std::vector<T> wide(numbers.size());
+    std::ranges::transform(numbers, wide.begin(), [](long double number) {
+      const bool fits = number >= std::numeric_limits<T>::lowest() && number <= std::numeric_limits<T>::max();
+      return fits || !std::is_integral_v<T> ? static_cast<T>(number) : T();
+    });
+    Tensor tensor = Tensor::borrow(kDataTypeOf<T>, shape, wide.data()).cast(spec.type);
+    const Tensor kept = tensor.cast(kDataTypeOf<T>);
+    if (const auto changed = std::ranges::mismatch(numbers, kept.values<T>()).in1;
+        std::is_integral_v<T> && changed != numbers.end()) {
+      refuse(fmt::format("{}: input {} is {}, which cannot hold {:.20g}", path, quote(spec.name), to_string(spec.type),
+                         *changed));
+    }
+    return tensor;
+  });
 }
 
 std::string numbers_text(const Tensor& tensor) {
-  const Tensor doubles = tensor.cast(DataType::Float64);
-  return fmt::format(fmt::runtime(is_float(tensor.type()) ? "{:.9g}" : "{:.0f}"),
-                     fmt::join(doubles.values<double>(), " "));
+  return with_widest(tensor.type(), [&]<typename T>(T) {
+    const Tensor wide = tensor.cast(kDataTypeOf<T>);
+    return fmt::format(fmt::runtime(std::is_integral_v<T> ? "{}" : "{:.9g}"), fmt::join(wide.values<T>(), " "));
+  });
 }
 
 void check_count(const std::vector<std::string>& files, const std::vector<TensorSpec>& tensors, const char* flag,

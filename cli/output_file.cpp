@@ -23,6 +23,9 @@ class Replacement {
   Replacement& operator=(const Replacement&) = delete;
 
   ~Replacement() {
+    if (descriptor_ >= 0) {
+      close(descriptor_);
+    }
     if (pending_) {
       std::remove(path_.c_str());
     }
@@ -31,13 +34,15 @@ class Replacement {
   const std::string& path() const { return path_; }
 
   bool create() {
-    const int descriptor = mkstemp(path_.data());
-    pending_ = descriptor >= 0;
-    return pending_ && close(descriptor) == 0;
+    descriptor_ = mkstemp(path_.data());
+    pending_ = descriptor_ >= 0;
+    return pending_;
   }
 
+  /// Some file systems report a full disk only when asked to store the data, and a power cut must not leave a stub.
   bool commit() {
-    pending_ = chmod(path_.c_str(), permissions()) != 0 || std::rename(path_.c_str(), target_.c_str()) != 0;
+    pending_ = fsync(descriptor_) != 0 || chmod(path_.c_str(), permissions()) != 0 ||
+               std::rename(path_.c_str(), target_.c_str()) != 0;
     return !pending_;
   }
 
@@ -55,6 +60,7 @@ class Replacement {
 
   fs::path target_;
   std::string path_;
+  int descriptor_ = -1;
   bool pending_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "text.h"
+#include "widest_type.h"
 
 namespace tercel::cli {
 namespace {
@@ -13,17 +14,13 @@ namespace {
 constexpr size_t kMostValuesListed = 8;
 constexpr size_t kLargestListed = 3;
 
-/// Integers are shown whole, which a double cannot do for all of 64 bits.
 std::string format_element(const Tensor& tensor, size_t index) {
   const void* address = static_cast<const char*>(tensor.data()) + index * size_of(tensor.type());
   const Tensor element = Tensor::borrow(tensor.type(), {}, address);
-  if (is_float(tensor.type())) {
-    return fmt::format("{:.6g}", element.cast(DataType::Float64).values<double>()[0]);
-  }
-  if (tensor.type() == DataType::UInt64) {
-    return std::to_string(element.values<uint64_t>()[0]);
-  }
-  return std::to_string(element.cast(DataType::Int64).values<int64_t>()[0]);
+  return with_widest(tensor.type(), [&]<typename T>(T) {
+    return fmt::format(fmt::runtime(std::is_integral_v<T> ? "{}" : "{:.6g}"),
+                       element.cast(kDataTypeOf<T>).template values<T>()[0]);
+  });
 }
 
 Table summarize(const Tensor& tensor) {
@@ -86,9 +83,7 @@ Json json_outputs(const TensorMap& outputs) {
     return Json{{"name", output.name},
                 {"dtype", to_string(tensor.type())},
                 {"shape", json_shape(tensor.shape())},
-                {"values", is_float(tensor.type())             ? values(0.0)
-                           : tensor.type() == DataType::UInt64 ? values(uint64_t())
-                                                               : values(int64_t())}};
+                {"values", with_widest(tensor.type(), values)}};
   });
 }
 

@@ -96,10 +96,10 @@ class PhotoRunner {
     const Frame frame = input_.frame_for(photo);
     if (!head_) {
       head_ = head_of(session_.run(input_.blank(frame)), frame);  // The outputs' shapes tell how to prepare the input.
-      session_.reset_state();
       tell("note: photos are " + input_.describe(frame, *head_));
     }
     const Head head = *head_;
+    session_.reset_state();  // A recurrent model would otherwise see the photos before this one.
     Answer answer{session_.run(input_.tensors_of(photo, frame, head))};
     answer.head = head_of(answer.outputs, frame);
     if (answer.head == Head::Unknown) {

@@ -189,14 +189,22 @@ def test_an_output_in_a_missing_folder_is_named(cli):
     )
 
 
-@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
-def test_a_write_that_fails_part_way_leaves_the_earlier_output(cli, name):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run model.onnx --input in.npz --output out.npy",
+        "run model.onnx --input in.npz --output out.npz",
+        "profile model.onnx --input in.npz --runs 1 --html out.html",
+        "profile model.onnx --input in.npz --runs 1 --trace out.json",
+    ],
+)
+def test_a_write_that_fails_part_way_leaves_the_earlier_output(cli, arguments):
     def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
+    name = arguments.split()[-1]
     Path(name).write_text("earlier")
-    arguments = ("run", "model.onnx", "--input", "in.npz", "--output", name)
-    cli.refuses(*arguments, saying=[name, "too large"], preexec_fn=limit_file_size)
+    cli.refuses(*arguments.split(), saying=[name, "too large"], preexec_fn=limit_file_size)
     assert Path(name).read_text() == "earlier"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import small_models
 from onnx import helper
 from onnx_writer import graph_model, noise
 
@@ -85,6 +86,18 @@ def test_execute_network_reads_and_writes_text_tensors(cli, model):
     powers = np.exp(np.maximum(noise(2, 3) @ noise(3, 5), 0))
     np.testing.assert_allclose(np.float32(values), (powers / powers.sum(1, keepdims=True)).ravel(), rtol=1e-5)
     assert (name, result.stdout.count("Inference time")) == ("y:", 3)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_execute_network_keeps_every_digit_of_a_wide_integer(cli, dtype):
+    Path("model.onnx").write_bytes(small_models.identity(dtype, [3]))
+    limits = np.iinfo(dtype)
+    numbers = f"{limits.min} {2**53 + 1} {limits.max}"
+    Path("in.txt").write_text(numbers)
+    assert cli("execute-network", "-m", "model.onnx", "-d", "in.txt").stdout.startswith(f"y: {numbers}\n")
+    for misfit in (limits.max + 1, 0.5):
+        Path("in.txt").write_text(f"1 2 {misfit}")
+        cli.refuses("execute-network", "-m", "model.onnx", "-d", "in.txt", saying=["cannot hold", str(misfit)])
 
 
 @pytest.mark.parametrize(("text", "message"), [("1 2 3", "3 numbers"), ("1 2 x 4 5 6", "value 3 is 'x'")])

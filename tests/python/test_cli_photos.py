@@ -8,6 +8,7 @@ import pytest
 from onnx import helper
 from onnx_writer import graph_model
 from PIL import Image, ImageOps
+from test_tflite_variables import assign, handle, initialised
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
 
@@ -153,3 +154,14 @@ def test_trained_detectors_box_the_same_animals_and_draw_them(cli, models):
 def test_a_trained_segmenter_finds_the_cat(cli, models):
     mask = found_in(cli, models / "inputs/cat.png", model=models / "tflite/deeplabv3_257_f32.tflite")["mask"]
     assert {found["label"]: found["share"] for found in mask}["cat"] > 0.3
+
+
+def test_a_model_with_state_gives_each_photo_the_answer_that_it_gets_alone(cli):
+    graph = initialised(total=np.zeros((1, 3, 4, 3), np.float32))
+    total = handle(graph, "total")
+    new = graph.add("ADD", [graph.add("READ_VARIABLE", [total]), graph.input(np.float32(PIXELS[None]))])
+    assign(graph, total, new)
+    (cli.folder / "model.tflite").write_bytes(graph.returns(new).to_bytes())
+    Image.fromarray(PIXELS).save("photo.png")
+    lines = cli("run", "model.tflite", "--input", "photo.png", "--input", "photo.png", "--std", 1).stdout.splitlines()
+    assert [json.loads(line)["outputs"][0]["values"] for line in lines] == [PIXELS.ravel().tolist()] * 2
