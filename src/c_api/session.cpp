@@ -57,8 +57,12 @@ TercelStatus tercel_session_reset_state(const TercelSession* session) {
 
 TercelStatus tercel_session_run(const TercelSession* session, const TercelTensors* inputs, const TercelStop* stop,
                                 TercelTensors** outputs) {
-  return create(__func__, outputs, "outputs", [&] {
-    return required(session, "session")->session.run(required(inputs, "inputs")->map, token_of(stop));
+  return guard(__func__, [&] {
+    *required(outputs, "outputs") = nullptr;
+    auto results =
+        std::make_unique<TercelTensors>();  // First, since nothing may fail once a run has changed the state.
+    results->map = required(session, "session")->session.run(required(inputs, "inputs")->map, token_of(stop));
+    *outputs = results.release();
   });
 }
 

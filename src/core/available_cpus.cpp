@@ -11,12 +11,12 @@ namespace tercel {
 namespace {
 
 /// Version 2 has "quota period" or "max period" in one file. Version 1 has a file for each, and -1 for no quota.
-std::optional<int> quota_in(const std::filesystem::path& group) {
+std::optional<int> quota_in(const std::string& group) {
   int64_t quota = 0;
   int64_t period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::optional(static_cast<int>(ceil_div(quota, period))) : std::nullopt;
 }
@@ -35,9 +35,10 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
       continue;
     }
     // In a container the mount's own root is the process's group, so a path that is missing does no harm.
-    const std::filesystem::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    // It is text, since libstdc++ 12 frees a stray pointer if memory runs out as it appends to a path that ends in '/'.
+    const std::string mount = root.string() + "/sys/fs/cgroup/" + (controllers.empty() ? "" : "cpu/");
     for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();; group = group.parent_path()) {
-      if (const std::optional<int> quota = quota_in(mount / group)) {
+      if (const std::optional<int> quota = quota_in(mount + group.string())) {
         tightest = std::min(*quota, tightest.value_or(*quota));
       }
       if (group.empty()) {

@@ -5,16 +5,37 @@
 #include <cstdlib>
 #include <new>
 
+#include <malloc.h>
+
 namespace {
 
 std::atomic<size_t> total_calls = 0;
 std::atomic<size_t> total_bytes = 0;
+std::atomic<size_t> blocks_in_use = 0;
+std::atomic<size_t> bytes_in_use = 0;
+std::atomic<size_t> first_failure = 0;
+std::atomic<size_t> end_of_failures = 0;
 
 void* allocate(size_t bytes, size_t alignment) noexcept {
-  total_calls.fetch_add(1, std::memory_order_relaxed);
+  const size_t call = total_calls.fetch_add(1, std::memory_order_relaxed);
   total_bytes.fetch_add(bytes, std::memory_order_relaxed);
   void* memory = nullptr;
-  return posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) == 0 ? memory : nullptr;
+  if ((call >= first_failure.load(std::memory_order_relaxed) &&
+       call < end_of_failures.load(std::memory_order_relaxed)) ||
+      posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) != 0) {
+    return nullptr;
+  }
+  blocks_in_use.fetch_add(1, std::memory_order_relaxed);
+  bytes_in_use.fetch_add(malloc_usable_size(memory), std::memory_order_relaxed);
+  return memory;
+}
+
+void release(void* memory) noexcept {
+  if (memory != nullptr) {
+    blocks_in_use.fetch_sub(1, std::memory_order_relaxed);
+    bytes_in_use.fetch_sub(malloc_usable_size(memory), std::memory_order_relaxed);
+    std::free(memory);
+  }
 }
 
 }  // namespace
@@ -34,19 +55,19 @@ void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
 }
 
 void operator delete(void* memory) noexcept {
-  std::free(memory);
+  release(memory);
 }
 
 void operator delete(void* memory, size_t /*bytes*/) noexcept {
-  std::free(memory);
+  release(memory);
 }
 
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
+  release(memory);
 }
 
 void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
+  release(memory);
 }
 
 namespace tercel::testing {
@@ -59,6 +80,15 @@ size_t AllocationCounter::calls() const {
 
 size_t AllocationCounter::bytes() const {
   return total_bytes - bytes_before_;
+}
+
+HeapUse heap_use() {
+  return {blocks_in_use, bytes_in_use};
+}
+
+void fail_allocations(size_t after, size_t count) {
+  first_failure = total_calls + after;
+  end_of_failures = first_failure + std::min(count, SIZE_MAX / 2);
 }
 
 }  // namespace tercel::testing

@@ -19,6 +19,17 @@ class AllocationCounter {
   size_t bytes_before_;
 };
 
+/// What `operator new` has given out, and has not been given back.
+struct HeapUse {
+  size_t blocks;
+  size_t bytes;
+};
+
+HeapUse heap_use();
+
+/// Lets `after` allocations succeed, on whatever threads, and makes the next `count` fail.
+void fail_allocations(size_t after, size_t count);
+
 /// Runs until warm, and counts the allocations of one more run, on all threads.
 template <typename Runner>
 size_t allocations_when_warm(Runner& runner, const TensorMap& inputs) {
