@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_writer import assert_same, floats, graph_model, ints, noise, parse, run
+from onnx_writer import assert_same, every_configuration, floats, graph_model, ints, noise, parse, run
 
 import tercel
 
@@ -86,17 +86,18 @@ def write_external_model(path, location, **keys):
     return path
 
 
-def assert_loads_weights(path):
-    assert_same([tercel.Session(path).run({})["y"]], [WEIGHTS])
+def assert_loads_weights(path, **options):
+    assert_same([tercel.Session(path, **options).run({})["y"]], [WEIGHTS])
 
 
-def test_external_data_is_found_from_any_working_directory(tmp_path, monkeypatch):
+@every_configuration
+def test_external_data_is_found_from_any_working_directory(options, tmp_path, monkeypatch):
     path = write_external_model(tmp_path / "模型/é x.onnx", "é x.data", offset=3, length=WEIGHTS.nbytes)
     (tmp_path / "模型/é x.data").write_bytes(b"odd" + WEIGHTS.tobytes() + b"more")
     (tmp_path / "elsewhere").mkdir()
     for folder, given in [("elsewhere", path), ("elsewhere", "../模型/é x.onnx"), ("模型", "é x.onnx")]:
         monkeypatch.chdir(tmp_path / folder)
-        assert_loads_weights(given)
+        assert_loads_weights(given, **options)
 
 
 def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):

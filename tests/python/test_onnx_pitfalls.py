@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx_writer import (
     OneNode,
     assert_same,
@@ -172,3 +172,93 @@ def test_exponentials_do_not_overflow(options):
 def test_variance_is_right_far_from_zero(options):
     y = OneNode("LayerNormalization", 17, floats(40000, 40001, 40002, 40003), ones(4)).run(**options)
     assert_same([y], [floats(-1.342, -0.447, 0.447, 1.342)], atol=1e-3)
+
+
+# The same kinds of fault, in other operators.
+
+WIDE = 2**53 + 1  # The first integer that a double lacks.
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        (OneNode("Add", 14, ints(WIDE), ints(2)), ints(WIDE + 2)),
+        (OneNode("Mul", 14, ints(WIDE), ints(3)), ints(3 * WIDE)),
+        (OneNode("Mod", 13, ints(WIDE), ints(10)), ints(WIDE % 10)),
+        (OneNode("Pow", 15, ints(3), ints(39)), ints(3**39)),
+        (OneNode("Abs", 13, ints(-WIDE)), ints(WIDE)),
+        (OneNode("Relu", 14, ints(WIDE)), ints(WIDE)),
+        (OneNode("Max", 13, ints(WIDE), ints(WIDE - 1)), ints(WIDE)),
+        (OneNode("Clip", 13, ints(0), np.int64(WIDE)), ints(WIDE)),
+        (OneNode("Greater", 13, ints(WIDE), ints(WIDE - 1)), np.array([True])),
+        (OneNode("ArgMax", 13, ints(WIDE - 1, WIDE)), ints(1)),
+        (OneNode("TopK", 11, ints(WIDE - 1, WIDE), ints(1), outputs=2), ints(WIDE)),
+        (OneNode("Unique", 11, ints(WIDE, WIDE - 1)), ints(WIDE - 1, WIDE)),
+        (OneNode("ReduceSum", 13, ints(WIDE, 2)), ints(WIDE + 2)),
+        (OneNode("ReduceMax", 13, ints(WIDE - 1, WIDE)), ints(WIDE)),
+        (OneNode("ReduceMean", 13, ints(WIDE, WIDE)), ints(WIDE)),
+        (OneNode("CumSum", 14, ints(WIDE, 2), np.int64(0)), ints(WIDE, WIDE + 2)),
+        (OneNode("MatMul", 13, ints([WIDE]), ints([1])), ints([WIDE])),
+        (OneNode("Pad", 13, ints(1), ints(0, 1), np.int64(WIDE)), ints(1, WIDE)),
+        (OneNode("Range", 11, np.int64(WIDE), np.int64(WIDE + 3), np.int64(2)), ints(WIDE, WIDE + 2)),
+        (OneNode("OneHot", 11, ints(1), np.int64(2), ints(WIDE, WIDE + 2)), ints([WIDE, WIDE + 2])),
+        (OneNode("ScatterND", 18, ints(WIDE), ints([0]), ints(2), reduction="add"), ints(WIDE + 2)),
+        (OneNode("Cast", 13, ints(WIDE), to=TensorProto.UINT64), np.array([WIDE], np.uint64)),
+    ],
+    ids=lambda value: str(value) if isinstance(value, OneNode) else "",
+)
+def test_no_operator_rounds_a_wide_integer(case, expected, options):
+    assert_same([case.run(**options)], [expected])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "others", "attributes"),
+    [
+        ("Max", [floats(0)], {}),
+        ("Min", [floats(0)], {}),
+        ("Relu", [], {}),
+        ("Clip", [np.float32(0), np.float32(6)], {}),
+        ("LeakyRelu", [], {}),
+        ("HardSigmoid", [], {}),
+        ("Sigmoid", [], {}),
+        ("Tanh", [], {}),
+        ("Exp", [], {}),
+        ("Erf", [], {}),
+        ("Softmax", [], {}),
+        ("ReduceMin", [], {"axes": [2]}),
+        ("GlobalMaxPool", [], {}),
+        ("MaxPool", [], {"kernel_shape": [33]}),
+    ],
+)
+def test_no_operator_loses_a_nan(op_type, others, attributes, options):
+    x = np.where(np.eye(33, dtype=bool), np.float32("nan"), noise(1, 33, 33))
+    assert np.isnan(OneNode(op_type, 17, x, *others, **attributes).run(**options)).any(axis=2).all()
+
+
+@pytest.mark.parametrize(
+    ("op_type", "expected"),
+    [
+        ("Tanh", [-1, 1]),
+        ("Elu", [-1, 200]),
+        ("Celu", [-1, 200]),
+        ("Mish", [0, 200]),
+        ("Gelu", [0, 200]),
+        ("LogSoftmax", [-400, 0]),
+        ("ReduceLogSumExp", [200]),
+    ],
+)
+def test_no_operator_overflows_in_an_exponential(op_type, expected, options):
+    assert_same([OneNode(op_type, 20, floats(-200, 200)).run(**options)], [floats(*expected)])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "others", "attributes"),
+    [
+        ("InstanceNormalization", [ones(1), 0 * ones(1)], {}),
+        ("GroupNormalization", [ones(1), 0 * ones(1)], {"num_groups": 1}),
+        ("MeanVarianceNormalization", [], {"axes": [2]}),
+    ],
+)
+def test_every_variance_is_right_far_from_zero(op_type, others, attributes, options):
+    y = OneNode(op_type, 21, floats([[40000, 40001, 40002, 40003]]), *others, **attributes).run(**options)
+    assert_same([y.ravel()], [floats(-1.342, -0.447, 0.447, 1.342)], atol=1e-3)
