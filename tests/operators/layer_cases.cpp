@@ -271,6 +271,11 @@ void add_matmul_cases(CaseList& list) {
     }
     for (const Ending& ending : all_endings()) {
       add({2, 7, 5}, {2, 5, 19}, ending);
+      add({1, 5}, {5, 275}, ending);
+    }
+    // Whole panels, and then one vector, in tiles of every height.
+    for (int64_t height = 2; height < 16; ++height) {
+      add({height, 6}, {6, 72 + height % 2 * 8}, kResidualRelu);
     }
     add({2, 3, 5, 9}, {9, 17}, kResidualRelu);
     add({2, 3, 5, 9}, {2, 3, 9, 17}, kPlain);

@@ -23,7 +23,7 @@ template <int Height, int Vectors>
   for_each_sum(sums, [](Vec& sum, int, int) { sum = Vec{}; });
   for (const Vec* end = right + depth * Vectors; right != end; right += Vectors, left.data += left.column_stride) {
     for_each_sum(sums, [&](Vec& sum, int row, int vector) {
-      sum = fma(splat(left.data[row * left.row_stride]), right[vector], sum);
+      sum = add_product(sum, splat(left.data[row * left.row_stride]), right[vector]);
     });
   }
   if (kept != nullptr) {

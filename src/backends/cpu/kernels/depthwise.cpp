@@ -27,18 +27,18 @@ struct RealTiles {
   using Args = DepthwiseArgs<Real>;
 
   template <int Width, int Stride, int Pixels>
-  [[gnu::flatten]] static void run(const Args& args) {
+  [[gnu::flatten]] static void run(const Args& __restrict args) {
     const Ending<Real>& ending = args.ending;
     const bool ends_in_registers = ending.activation.is_clamp && ending.residual.data == nullptr;
     const Vec low = splat(ends_in_registers ? ending.activation.alpha : -kInfinity);
     const Vec high = splat(ends_in_registers ? ending.activation.beta : kInfinity);
 
     for (int64_t first = 0; first < args.pixels; first += Pixels) {
-      const int64_t count = smaller(args.pixels - first, Pixels);
       const Segments<Real> input{args.input.count, from(args.input.pixels, 0, first * Stride), args.input.parts};
       const Rows<Real> output = from(ending.output, first, 0);
 
       for_each_vector(args.channels, [&](int64_t channel, auto lanes) {
+        hide(channel);
         const Vec bias = ending.bias != nullptr ? load(ending.bias + channel, lanes) : Vec{};
         Vec sums[Pixels];
         TERCEL_UNROLL
@@ -53,18 +53,14 @@ struct RealTiles {
         }
         Real* target = output.data + channel;
         hide(target);
-        TERCEL_UNROLL
-        for (int pixel = 0; pixel < Pixels; ++pixel) {
-          if (pixel < count) {
-            store(target, clamp(sums[pixel], low, high), lanes);
-            target += output.stride;
-          }
-        }
+        for_each_pixel(sums, args.pixels - first, [&](Vec sum) {
+          store(target, clamp(sum, low, high), lanes);
+          target += output.stride;
+        });
       });
-
-      if (!ends_in_registers) {
-        finish(count, args.channels, output, {nullptr, from(ending.residual, first, 0), output, ending.activation});
-      }
+    }
+    if (!ends_in_registers) {
+      finish(args.pixels, args.channels, ending.output, ending);
     }
   }
 };

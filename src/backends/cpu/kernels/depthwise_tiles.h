@@ -16,15 +16,33 @@ void accumulate(Vec (&sums)[Pixels], Segments<T> input, const Real* panel, Read 
     hide(weights);
     TERCEL_UNROLL
     for (int column = 0; column < (Pixels - 1) * Stride + Width; ++column) {
-      const Vec x = read(pixels[column]);
+      const Vec x = read(hidden(pixels[column]));
       TERCEL_UNROLL
       for (int tap = column % Stride; tap < Width; tap += Stride) {
         const int pixel = (column - tap) / Stride;
         if (pixel >= 0 && pixel < Pixels) {
-          sums[pixel] = fma(x, load(weights + tap * kLanes), sums[pixel]);
+          sums[pixel] = add_product(sums[pixel], x, load(weights + tap * kLanes));
         }
       }
     }
+  }
+}
+
+/// Calls `action(sum)` for the first `count` sums.
+template <int Pixels, typename Action>
+void for_each_pixel(const Vec (&sums)[Pixels], int64_t count, Action action) {
+  const auto visit = [&](auto exists) {
+    TERCEL_UNROLL
+    for (int pixel = 0; pixel < Pixels; ++pixel) {
+      if (exists(pixel)) {
+        action(sums[pixel]);
+      }
+    }
+  };
+  if (count >= Pixels) [[likely]] {
+    visit([](int) { return true; });
+  } else {
+    visit([&](int pixel) { return pixel < count; });
   }
 }
 

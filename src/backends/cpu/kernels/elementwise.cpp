@@ -111,7 +111,7 @@ Vec elu(Vec x, Coefficients scale) {
 }
 
 Vec sigmoid(Vec x) {
-  return 1.0F / (1.0F + quick_exp(-x));
+  return 1.0F / one_plus_exp_of_minus(x);
 }
 
 Vec hard_sigmoid(Vec x, Coefficients line) {
@@ -119,7 +119,7 @@ Vec hard_sigmoid(Vec x, Coefficients line) {
 }
 
 Vec silu(Vec x) {
-  return x / (1.0F + quick_exp(-x));
+  return x / one_plus_exp_of_minus(x);
 }
 
 Vec hard_swish(Vec x) {
@@ -137,8 +137,8 @@ Vec gelu(Vec x) {
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 Vec gelu_tanh(Vec x) {
-  constexpr float kFactor = -2 * 0.797884561F;
-  return x / (1.0F + quick_exp(x * polynomial(x * x, kFactor, kFactor * 0.044715F)));
+  constexpr float kFactor = 2 * 0.797884561F;
+  return x / one_plus_exp_of_minus(x * polynomial(x * x, kFactor, kFactor * 0.044715F));
 }
 
 Vec softplus(Vec x) {

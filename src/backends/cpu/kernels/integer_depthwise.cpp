@@ -18,7 +18,6 @@ struct IntegerTiles {
     const Vec zero = splat(kByteCarrier + static_cast<float>(args.zero_point));
 
     for (int64_t first = 0; first < args.pixels; first += Pixels) {
-      const int64_t count = smaller(args.pixels - first, Pixels);
       const Segments<uint8_t> input{args.input.count, from(args.input.pixels, 0, first * Stride), args.input.parts};
       const Rows<uint8_t> output{row_of(ending.output, first), ending.output.stride};
 
@@ -31,12 +30,12 @@ struct IntegerTiles {
 
         const Ints offsets = load_ints(ending.offsets + channel);
         const auto for_each_output = [&](auto action) {
-          TERCEL_UNROLL
-          for (int pixel = 0; pixel < Pixels; ++pixel) {
-            if (pixel < count) {
-              action(row_of(output, pixel), wrapping_add(__builtin_convertvector(sums[pixel], Ints), offsets));
-            }
-          }
+          uint8_t* row = output.data;
+          hide(row);
+          for_each_pixel(sums, args.pixels - first, [&](Vec sum) {
+            action(row, wrapping_add(__builtin_convertvector(sum, Ints), offsets));
+            row += output.stride;
+          });
         };
         if (ending.multipliers == nullptr) {
           for_each_output([&](uint8_t* row, Ints sum) { store_ints(reinterpret_cast<int32_t*>(row) + channel, sum); });

@@ -97,6 +97,9 @@ struct Segments {
 
 constexpr int64_t kMaxGemmRows = 96;
 
+/// A product of one row is fastest on a multiple of this many panels.
+constexpr int kPanelsForOneRow = 4;
+
 /// Row r of the left operand is `depth` values from `input.pixels[s][r] + offset`, for each segment s in turn.
 /// The weights are panels of [panel_depth, lanes * gemm_vectors], and the last has only as many vectors as it needs.
 /// The output may be the residual.

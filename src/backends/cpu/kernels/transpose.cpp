@@ -10,6 +10,14 @@ using Quad = float __attribute__((vector_size(kSide * sizeof(float))));
 // One cache line of each input row is used up before the next is begun.
 constexpr int64_t kBandRows = 16;
 
+Quad low_pairs(Quad a, Quad b) {
+  return __builtin_shufflevector(a, b, 0, 4, 1, 5);
+}
+
+Quad high_pairs(Quad a, Quad b) {
+  return __builtin_shufflevector(a, b, 2, 6, 3, 7);
+}
+
 /// Reads four elements of each of `Loads` rows, and writes four of each of `Stores` rows.
 template <int Loads, int Stores>
 void transpose_block(const float* input, int64_t input_stride, float* output, int64_t output_stride) {
@@ -18,11 +26,10 @@ void transpose_block(const float* input, int64_t input_stride, float* output, in
   for (int row = 0; row < Loads; ++row) {
     __builtin_memcpy(&in[row], input + row * input_stride, sizeof(Quad));
   }
-  const auto low = [](Quad a, Quad b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
-  const auto high = [](Quad a, Quad b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
-  const Quad half[kSide] = {low(in[0], in[2]), low(in[1], in[3]), high(in[0], in[2]), high(in[1], in[3])};
-  const Quad out[kSide] = {low(half[0], half[1]), high(half[0], half[1]), low(half[2], half[3]),
-                           high(half[2], half[3])};
+  const Quad half[kSide] = {low_pairs(in[0], in[2]), low_pairs(in[1], in[3]), high_pairs(in[0], in[2]),
+                            high_pairs(in[1], in[3])};
+  const Quad out[kSide] = {low_pairs(half[0], half[1]), high_pairs(half[0], half[1]), low_pairs(half[2], half[3]),
+                           high_pairs(half[2], half[3])};
   TERCEL_UNROLL
   for (int row = 0; row < Stores; ++row) {
     __builtin_memcpy(output + row * output_stride, &out[row], sizeof(Quad));
@@ -37,17 +44,29 @@ void transpose_elements(int64_t rows, int64_t columns, Rows<const float> input, 
   }
 }
 
-/// Planes to dense pixels of 2 or 3 channels. Each store spills into the next pixel, so the last is left out.
-template <int Channels>
-void interleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
-  int64_t pixel = 0;
-  for (; pixel + kSide < pixels; pixel += kSide) {
-    transpose_block<Channels, kSide>(input.data + pixel, input.stride, output.data + pixel * Channels, Channels);
+/// Two planes to dense pixels, as a channel shuffle asks. The last block overlaps the one before it.
+void interleave_two(int64_t pixels, Rows<const float> input, float* output) {
+  for (int64_t next = 0; next < pixels; next += kSide) {
+    const int64_t pixel = smaller(next, pixels - kSide);
+    Quad in[2];
+    __builtin_memcpy(&in[0], input.data + pixel, sizeof(Quad));
+    __builtin_memcpy(&in[1], row_of(input, 1) + pixel, sizeof(Quad));
+    const Quad out[2] = {low_pairs(in[0], in[1]), high_pairs(in[0], in[1])};
+    __builtin_memcpy(output + 2 * pixel, &out[0], sizeof(Quad));
+    __builtin_memcpy(output + 2 * pixel + kSide, &out[1], sizeof(Quad));
   }
-  transpose_elements(pixels - pixel, Channels, from(input, 0, pixel), from(output, pixel, 0));
 }
 
-/// The reverse, in which the loads spill.
+/// Three planes to dense pixels. Each store spills into the next pixel, so the last is left out.
+void interleave_three(int64_t pixels, Rows<const float> input, Rows<float> output) {
+  int64_t pixel = 0;
+  for (; pixel + kSide < pixels; pixel += kSide) {
+    transpose_block<3, kSide>(input.data + pixel, input.stride, output.data + pixel * 3, 3);
+  }
+  transpose_elements(pixels - pixel, 3, from(input, 0, pixel), from(output, pixel, 0));
+}
+
+/// Dense pixels of 2 or 3 channels to planes. Here the loads spill.
 template <int Channels>
 void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
   int64_t pixel = 0;
@@ -60,8 +79,8 @@ void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
 }  // namespace
 
 [[gnu::flatten]] void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output) {
-  if ((columns == 2 || columns == 3) && output.stride == columns) {
-    return columns == 2 ? interleave<2>(rows, input, output) : interleave<3>(rows, input, output);
+  if ((columns == 2 || columns == 3) && output.stride == columns && rows >= kSide) {
+    return columns == 2 ? interleave_two(rows, input, output.data) : interleave_three(rows, input, output);
   }
   if ((rows == 2 || rows == 3) && input.stride == rows) {
     return rows == 2 ? deinterleave<2>(columns, input, output) : deinterleave<3>(columns, input, output);

@@ -82,14 +82,28 @@ inline ExpParts exp_parts(Vec x, Vec lowering = Vec{}) {
 }
 
 // This polynomial and those below are minimax fits, for relative error in the result.
+template <int Sign>
+Vec exp_near_zero(Vec x) {
+  return polynomial(x, 1.0F, Sign * 0.999999702F, 0.499991506F, Sign * 0.166676357F, 0.0418979302F,
+                    Sign * 0.00829031505F);
+}
+
 inline Vec exp_from(ExpParts parts) {
-  return parts.power *
-         polynomial(parts.rest, 1.0F, 0.999999702F, 0.499991506F, 0.166676357F, 0.0418979302F, 0.00829031505F);
+  return parts.power * exp_near_zero<1>(parts.rest);
 }
 
 /// Gives 0 from 1e-38 down and infinity from 2e38 up, which is a little early.
 inline Vec quick_exp(Vec x) {
   return exp_from(exp_parts(clamp(x, -88.0F, 89.0F)));
+}
+
+/// 1 + quick_exp(-x), in two steps fewer.
+inline Vec one_plus_exp_of_minus(Vec x) {
+  x = clamp(x, -89.0F, 88.0F);
+  const Vec biased = fma(x, splat(-kLog2E), splat(kExponentRounder));
+  const Vec exponent = biased - kExponentRounder;
+  const Vec rest = fma(exponent, splat(kLn2Low), fma(exponent, splat(kLn2High), x));
+  return fma(from_bits(to_bits(biased) << kFractionBits), exp_near_zero<-1>(rest), splat(1));
 }
 
 /// For x from -127, which gives 0, to 127.

@@ -101,7 +101,7 @@ template <int Size, auto Points, typename Args, typename Read>
   auto* const target = args.planes.data + tile * args.planes.tile_stride + word;
   const int64_t stride = args.planes.plane_stride;
   const auto pixels = from(args.pixels, 0, tile * Size);
-  transform_square<Size + 2, Size + 2>([&](int y, int x) { return read(row_of(pixels, y)[x]); },
+  transform_square<Size + 2, Size + 2>([&](int y, int x) { return read(hidden(row_of(pixels, y)[x])); },
                                        [](const auto& line) { return to_points<Points>(line); },
                                        [&](int y, int x, auto value) {
                                          *reinterpret_cast<decltype(value)*>(target + (y * (Size + 2) + x) * stride) =

@@ -10,6 +10,12 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
+// Given the intrinsic, GCC moves a tile's sums from register to register.
+inline Vec add_product(Vec sum, Vec a, Vec b) {
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+}
+
 inline Vec min(Vec a, Vec b) {
   return _mm256_min_ps(a, b);
 }

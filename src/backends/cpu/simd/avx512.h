@@ -17,6 +17,10 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return _mm512_fmadd_ps(a, b, c);
 }
 
+inline Vec add_product(Vec sum, Vec a, Vec b) {
+  return fma(a, b, sum);
+}
+
 inline Vec min(Vec a, Vec b) {
   return _mm512_maskz_min_ps(kAllLanes, a, b);
 }

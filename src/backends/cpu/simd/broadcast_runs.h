@@ -15,7 +15,7 @@ const T* load_run(const T* from) {
 
 template <int Step>
 Vec fma(const float* run, Vec b, Vec c) {
-  return fma(splat(run[Step]), b, c);
+  return add_product(c, splat(run[Step]), b);
 }
 
 #ifdef TERCEL_FLOAT_SET

@@ -8,6 +8,10 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return a * b + c;
 }
 
+inline Vec add_product(Vec sum, Vec a, Vec b) {
+  return fma(a, b, sum);
+}
+
 inline Vec min(Vec a, Vec b) {
   return a < b ? a : b;
 }

@@ -12,6 +12,10 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return vfmaq_f32(c, a, b);
 }
 
+inline Vec add_product(Vec sum, Vec a, Vec b) {
+  return fma(a, b, sum);
+}
+
 inline Vec min(Vec a, Vec b) {
   return vminq_f32(a, b);
 }

@@ -6,6 +6,7 @@
 //
 // Arithmetic, comparisons and `?:` are the compiler's own. A layer adds what they cannot say:
 //   fma(a, b, c)           a * b + c
+//   add_product(sum, a, b) the same, in the register of `sum`
 //   min(a, b), max(a, b)   NaN if b is
 //   sqrt(x)
 //   load(from, Part)       the other lanes are 0; like `store`, it touches no memory beyond the part
@@ -136,8 +137,19 @@ template <typename T>
   asm("" : "+r"(value));
 }
 
+/// An offset to a hidden pointer becomes part of an address, and not an addition.
+template <typename T>
+[[gnu::always_inline]] inline T* hidden(T* pointer) {
+  hide(pointer);
+  return pointer;
+}
+
 constexpr int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
+}
+
+constexpr int64_t larger(int64_t a, int64_t b) {
+  return a > b ? a : b;
 }
 
 }  // namespace tercel::cpu::TERCEL_SET

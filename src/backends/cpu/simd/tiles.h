@@ -20,11 +20,13 @@ struct Tiles {
   int gemm_vectors;
   int depthwise_pixels;   ///< The depthwise tile is this many pixels by one vector.
   int bytes_in_step = 4;  ///< How deep one instruction goes in a product of bytes, on the processors that have one.
+  int shallow_gemm_rows = gemm_rows;
 };
 
 // 6 x 2 sums, 2 weights and 1 broadcast fill 15 of the 16 registers; so do 8 sums and a row of 7 taps.
 constexpr Tiles kGenericTiles{.lanes = 4, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8};
-constexpr Tiles kAvx2Tiles{.lanes = 8, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8};
+constexpr Tiles kAvx2Tiles{
+    .lanes = 8, .gemm_rows = 6, .gemm_vectors = 2, .depthwise_pixels = 8, .shallow_gemm_rows = 4};
 
 // 6 x 4 sums, 4 weights and 1 broadcast fill 29 of the 32 registers.
 constexpr Tiles kAvx512Tiles{.lanes = 16, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8};

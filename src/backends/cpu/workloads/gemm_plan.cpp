@@ -36,6 +36,9 @@ GemmPlan::GemmPlan(const Kernels& kernels, DataType type, int64_t rows, int64_t 
   const int64_t panels = groups * layout_.panels_per_group();
   const int64_t panel_products = std::max(block_rows_, kMemoryBoundRows) * depth * layout_.width;
   range_panels_ = even_share(panels, ceil_div(kProductsPerTask, panel_products));
+  if (rows == 1) {
+    range_panels_ = std::min(round_up(range_panels_, kPanelsForOneRow), panels);
+  }
   ranges_ = ceil_div(panels, range_panels_);
 }
 
