@@ -98,8 +98,8 @@ template <int Height, int Vectors, typename Lanes>
 }
 
 template <int Height, int Vectors>
-[[gnu::always_inline]] inline void add_segment(Vec (&sums)[Height][Vectors], Pass& pass, const Real* const* pixels,
-                                               const Real* weights) {
+[[gnu::always_inline]] inline void add_segment(Vec (&sums)[Height][Vectors], const Pass& pass,
+                                               const Real* const* pixels, const Real* weights, const Real*& ahead) {
   const Real* rows[Height];
   TERCEL_UNROLL
   for (int row = 0; row < Height; ++row) {
@@ -107,8 +107,10 @@ template <int Height, int Vectors>
   }
   int64_t k = pass.offset;
   const auto steps = [&]<int Count>() __attribute__((always_inline)) {
-    hide(k);
-    hide(weights);
+    if constexpr (!kRunsFillRegisters) {
+      hide(k);
+      hide(weights);
+    }
     decltype(load_run<Count>(weights)) runs[Height];
     TERCEL_UNROLL
     for (int row = 0; row < Height; ++row) {
@@ -120,9 +122,9 @@ template <int Height, int Vectors>
   while (k <= pass.last_run) {
     TERCEL_UNROLL
     for (int line = 0; line < Vectors * kLanes; line += kCacheLineReals) {
-      __builtin_prefetch(pass.ahead + line, 0, 2);
+      __builtin_prefetch(ahead + line, 0, 2);
     }
-    pass.ahead += pass.ahead_step;
+    ahead += pass.ahead_step;
     steps.template operator()<kRunLength>();
   }
   while (__builtin_expect(k < pass.end, false)) {
@@ -131,7 +133,7 @@ template <int Height, int Vectors>
 }
 
 template <int Height, int Vectors>
-[[gnu::always_inline]] inline void tile(Pass& pass, int64_t first_row) {
+[[gnu::always_inline]] inline void tile(const Pass& pass, int64_t first_row, const Real*& ahead) {
   Vec sums[Height][Vectors];
   if (kPassesStartAfresh) {
     for_each_sum(sums, [](Vec& sum, int, int) { sum = Vec{}; });
@@ -152,7 +154,7 @@ template <int Height, int Vectors>
 
   const Real* const* pixels = pass.input.pixels.data;
   for (const int64_t* part = pass.input.parts; part != pass.input.parts + pass.input.count; ++part) {
-    add_segment(sums, pass, pixels + first_row, pass.weights + *part * pass.part_stride);
+    add_segment(sums, pass, pixels + first_row, pass.weights + *part * pass.part_stride, ahead);
     pixels += pass.input.pixels.stride;
   }
 
@@ -183,13 +185,14 @@ template <int Height, int Vectors, bool Plain>
     pass.earlier = nullptr;
     pass.last_lanes = kLanes;
   }
+  const Real* ahead = pass.ahead;
   for (const int64_t end = first_row + count * Height; first_row < end; first_row += Height) {
     if constexpr (!Plain) {
       hide(first_row);
     }
-    tile<Height, Vectors>(pass, first_row);
+    tile<Height, Vectors>(pass, first_row, ahead);
   }
-  given.ahead = pass.ahead;
+  given.ahead = ahead;
 }
 
 constexpr int tallest_tile(int64_t vectors) {
