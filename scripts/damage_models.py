@@ -107,7 +107,7 @@ class Original:
 
 def outcome_of(binary: Path, model: Path, inputs: Path) -> str:
     """Either "ran" or "refused", or else what went wrong."""
-    command = [binary, "run", model, "--input", inputs, "--threads", "1"]
+    command = [str(binary), "run", str(model), "--input", str(inputs), "--threads", "1"]
     try:
         result = subprocess.run(command, capture_output=True, timeout=TIME_LIMIT_S, check=False)
     except subprocess.TimeoutExpired:

@@ -27,7 +27,7 @@ inline constexpr size_t kMaxNesting = 64;
 /// In a tensor that is needed while planning, such as a shape or a condition. A plan is keyed by its bytes.
 inline constexpr int64_t kMaxResolvedElements = int64_t{1} << 20;
 
-/// In a range of numbers, which is built in full while planning.
+/// In a range of numbers, which three scalars can describe.
 inline constexpr int64_t kMaxRangeLength = int64_t{1} << 27;
 
 /// In a sequence that is not stacked, where each item is a value in the graph.

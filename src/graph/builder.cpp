@@ -251,6 +251,11 @@ Value Builder::iota(int64_t count) {
   if (count < 0 || count > kMaxRangeLength) {
     unsupported("a range of {} numbers is needed, but the limit is {}", count, kMaxRangeLength);
   }
+  // A literal takes its memory at once, and outside the session's limit. A fold waits until it is read.
+  constexpr int64_t kLongestLiteral = int64_t{1} << 16;
+  if (count > kLongestLiteral) {
+    return apply(CumulativeDescriptor{.exclusive = true}, {full(DataType::Int64, {count}, 1)});
+  }
   std::vector<int64_t> values(static_cast<size_t>(count));
   std::iota(values.begin(), values.end(), 0);
   return integers(values);

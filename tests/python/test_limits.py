@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_writer import OneNode, floats, graph_model, ints, noise, parse, run, session_of
 from test_onnx_files import length_delimited, model_returning
+from tflite_writer import Graph, convolution_options
 
 import tercel
 
@@ -52,6 +53,46 @@ def test_a_file_of_countless_tiny_fields_is_refused():
     node = length_delimited(4, b"Sum") + length_delimited(1, b"") * 2**22
     with pytest.raises(tercel.UnsupportedError, match=f"{2**22} nodes.*limit"):
         tercel.Model(b"\x08\x0a" + length_delimited(7, length_delimited(1, node)))
+
+
+def test_calls_of_a_function_count_the_lists_that_each_copies():
+    constant = helper.make_node("Constant", [], ["c"], value_ints=range(2**16))
+    calls = [helper.make_node("F", [], [f"y{call}"], domain="local") for call in range(2**11)]
+    model = graph_model(calls, {}, ["y0"])
+    model.functions.append(helper.make_function("local", "F", [], ["c"], [constant], model.opset_import))
+    with pytest.raises(tercel.UnsupportedError, match=f"{2**22} nodes.*limit"):
+        session_of(model)
+
+
+def test_a_long_list_of_scales_is_not_copied_for_each_of_many_outputs():
+    names = [f"y{index}" for index in range(8)]
+    nodes = [helper.make_node("QuantizeLinear", ["x", "scales"], [name], axis=0) for name in names]
+    model = graph_model(nodes, {"x": noise(2**20)}, [], {"scales": np.arange(1, 2**20 + 1, dtype=np.float32)})
+    model.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, [2**20]) for name in names)
+    described = [output.quantization is not None for output in tercel.Model(model.SerializeToString()).outputs]
+    assert described == [True] * 4 + [False] * 4
+
+
+def test_a_long_range_has_the_right_numbers_and_counts_towards_the_memory_limit():
+    def count_to(end, **options):
+        return OneNode("Range", 11, np.int64(0), np.int64(end), np.int64(1)).run(**options)
+
+    np.testing.assert_array_equal(count_to(2**16 + 1), np.arange(2**16 + 1))
+    with pytest.raises(tercel.MemoryLimitError):
+        count_to(2**27, memory_limit=2**20)
+
+
+def test_a_convolution_of_no_channels_does_not_walk_its_huge_window():
+    nothing = np.zeros((1, 0, 2**20, 2**20), np.float32)
+    assert OneNode("Conv", 11, nothing, nothing, floats(3)).run().tolist() == [[[[3]]]]
+
+
+def test_a_shape_that_a_tflite_tensor_gives_is_checked_before_it_is_used():
+    graph = Graph()
+    operands = [ints(1, 2**63 - 1, 1, 1), PIXEL, graph.input(PIXEL)]
+    graph.returns(graph.add("TRANSPOSE_CONV", operands, convolution_options("TransposeConvOptions", stride=(2, 2))))
+    with pytest.raises(tercel.UnsupportedError, match=r"limit of 2\^40"):
+        tercel.Session(graph.to_bytes()).run(graph.feeds)
 
 
 def test_the_memory_limit_sees_a_constant_that_is_too_large_to_fold():

@@ -111,6 +111,10 @@ void run_layer(const Queue& queue, int64_t weight_run, Sum&& sum) {
 
 template <typename T>
 void convolve(const WindowGeometry& geometry, int64_t groups, FindTaps find_taps, const T* x, const T* weights, T* y) {
+  if (geometry.input_channels == 0) {  // The empty operands' other extents may be of any size.
+    std::fill_n(y, geometry.batch * geometry.output_pixels() * geometry.output_channels, T{0});
+    return;
+  }
   const int64_t group_inputs = geometry.input_channels / groups;
   const int64_t group_outputs = geometry.output_channels / groups;
   for_each_patch(geometry, find_taps, [&](int64_t image, int64_t pixel, const Patch& patch) {

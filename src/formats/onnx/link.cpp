@@ -118,6 +118,28 @@ StoredTensor value_of_constant_node(const Step& step) {
       numbers_as_tensor<float>(attribute).value_or(StoredTensor{.element_code = kStringCode}));
 }
 
+/// Linking reads a node's names and may copy its lists, so long ones count for more.
+size_t size_of_node(const NodeProto& node, std::span<const Attribute> attributes) {
+  constexpr size_t kBytesPerItem = 256;
+  size_t bytes = node.domain.size() + node.op_type.size() + node.overload.size();
+  for (const auto* names : {&node.inputs, &node.outputs}) {
+    for (const std::string_view name : *names) {
+      bytes += name.size();
+    }
+  }
+  for (const AttributeProto& attribute : node.attributes) {
+    bytes += attribute.name.size() + attribute.reference.size();
+  }
+  for (const Attribute& attribute : attributes) {
+    const auto* integers = std::get_if<std::vector<int64_t>>(&attribute.proto->value);
+    const auto* reals = std::get_if<std::vector<float>>(&attribute.proto->value);
+    bytes += integers != nullptr ? std::span(*integers).size_bytes()
+             : reals != nullptr  ? std::span(*reals).size_bytes()
+                                 : 0;
+  }
+  return 1 + node.inputs.size() + node.outputs.size() + node.attributes.size() + bytes / kBytesPerItem;
+}
+
 class Linker {
  public:
   Linker(const ModelProto& model, std::span<const CustomOperator> custom_operators)
@@ -184,12 +206,12 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   // Every name is defined before any is looked up, since the nodes may be in any order.
   block.steps.reserve(graph.nodes.size());
   for (const NodeProto& node : graph.nodes) {
-    charge(1 + node.inputs.size() + node.outputs.size() + node.attributes.size());
     Step& step = block.steps.emplace_back();
     step.proto = &node;
     step.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
     step.opset = context.opset;
     step.attributes = bind_attributes(node, context);
+    charge(size_of_node(node, step.attributes));
     for (const std::string_view name : node.outputs) {
       step.outputs.push_back(scope.define(name));
     }

@@ -71,7 +71,8 @@ std::optional<Quantization> QuantizedSpecs::parameters_at(const Step& step, size
     const Constant* stored = slot_at(index) != kNoSlot ? tensors_[slot_at(index)].stored : nullptr;
     const bool is_list = stored != nullptr && stored->info().elements() <= kMaxListedScales &&
                          (stored->info().rank() == 1 || stored->info().elements() == 1);
-    return is_list ? stored->read() : nullptr;
+    elements_read_ += is_list ? stored->info().elements() : 0;
+    return is_list && elements_read_ <= 4 * kMaxListedScales ? stored->read() : nullptr;
   };
   const Constant::Values scales = list_at(scale_index);
   const Constant::Values zero_points = list_at(scale_index + 1);

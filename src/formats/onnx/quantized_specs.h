@@ -35,6 +35,8 @@ class QuantizedSpecs {
   std::optional<Quantization> parameters_at(const Step& step, size_t scale_index, const TensorSpec& spec) const;
 
   std::vector<Tensor> tensors_;  // By slot.
+  // Any number of nodes may name one long list, which each would copy while the model loads.
+  mutable int64_t elements_read_ = 0;
 };
 
 }  // namespace tercel::onnx

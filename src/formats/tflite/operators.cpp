@@ -86,9 +86,7 @@ std::vector<int64_t> resolve_exactly(Builder& b, const Value& x, size_t count) {
 
 Shape resolve_shape(Builder& b, const Value& x) {
   const Shape shape(b.resolve_integers(x));
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
-    invalid("the shape {} has a negative extent", to_string(shape));
-  }
+  element_count(shape);
   return shape;
 }
 

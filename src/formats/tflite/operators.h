@@ -63,7 +63,7 @@ Value activate(Builder& b, const Value& x, schema::ActivationFunctionType functi
 /// The integers of a vector that sets a shape. Throws unless there are `count`.
 std::vector<int64_t> resolve_exactly(Builder& b, const Value& x, size_t count);
 
-/// A vector of extents. Throws if one is negative.
+/// A vector of extents. Throws unless a tensor could have them.
 Shape resolve_shape(Builder& b, const Value& x);
 
 /// As int64. Throws unless they are integers.
