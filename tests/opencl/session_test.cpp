@@ -62,6 +62,13 @@ TEST(OpenClSession, ChoosesWinogradOnlyWhereItPaysAndWeightsMayGrow) {
   EXPECT_TRUE(uses_winograd(64, false));
   EXPECT_FALSE(uses_winograd(64, true));
   EXPECT_FALSE(uses_winograd(1, false));
+
+  Engine engine = model.engine(on_runtime(opencl::test_runtime()));
+  const opencl::Programs& programs = opencl::Driver::of(*opencl::test_runtime()).programs;
+  engine.prepare({{"x0", {1, 8, 8, 128}}});
+  const int built = programs.build_count();
+  engine.prepare({{"x0", {64, 8, 8, 128}}});
+  EXPECT_EQ(programs.build_count(), built);
 }
 
 TEST(OpenClSession, ProfilesOnTheDevicesOwnClock) {

@@ -14,9 +14,8 @@ constexpr Fault kNoFault{};
 
 uint64_t fingerprint_of(const Launch& launch) {
   std::string bytes = text("{} {} {} ", launch.program.file, launch.program.options, launch.kernel);
-  for (const Launch::Argument& argument : launch.arguments) {
-    const auto* value = std::get_if<std::string>(&argument);
-    bytes += value != nullptr ? std::string_view(*value) : "";
+  for (const std::string& value : launch.values) {
+    bytes += value;
   }
   for (const Launch& alternative : launch.alternatives) {
     bytes += alternative.kernel;
@@ -51,6 +50,9 @@ Commands::Commands(const CLRuntime& runtime, Recipe recipe, const QueueDescripto
   for (size_t index = 0; index < packed_.size(); ++index) {
     packed_[index] = is_prepared_ ? locate_bytes(*tensors.packed[index], recipe_.packings[index].bytes) : spare;
     spare.byte_offset += recipe_.packings[index].bytes;
+  }
+  for (const ProgramName& program : recipe_.programs_for_other_shapes) {
+    driver_.programs.get(program);
   }
   rebind(tensors);
 }
@@ -167,17 +169,19 @@ void Commands::set_arguments(const Kernel& kernel, const std::vector<Location>& 
   const auto set = [&](size_t size, const void* value) {
     opencl::check(driver_.api.clSetKernelArg(kernel.handle.get(), index++, size, value), "setting a kernel's argument");
   };
-  for (const Launch::Argument& argument : kernel.launch->arguments) {
-    if (const auto* bytes = std::get_if<std::string>(&argument)) {
-      set(bytes->size(), bytes->data());
-      continue;
-    }
-    const auto& operand = std::get<Operand>(argument);
-    const Location& location = location_of(operand, outputs);
-    cl_mem memory = location.buffer ? location.buffer->memory() : nullptr;
-    const cl_ulong offset = location.byte_offset + operand.byte_offset;
+  // As TENSORS in common.cl declares them.
+  const Launch& launch = *kernel.launch;
+  const Buffer* first = location_of(launch.tensors.front(), outputs).buffer.get();
+  std::vector<cl_ulong> byte_offsets;
+  for (const Operand& operand : launch.tensors) {
+    const auto& [buffer, byte_offset] = location_of(operand, outputs);
+    cl_mem memory = buffer && (byte_offsets.empty() || buffer.get() != first) ? buffer->memory() : nullptr;
     set(sizeof(cl_mem), static_cast<const void*>(&memory));
-    set(sizeof(offset), &offset);
+    byte_offsets.push_back(buffer ? byte_offset + operand.byte_offset : CL_ULONG_MAX);
+  }
+  set(byte_offsets.size() * sizeof(cl_ulong), byte_offsets.data());
+  for (const std::string& bytes : launch.values) {
+    set(bytes.size(), bytes.data());
   }
 }
 

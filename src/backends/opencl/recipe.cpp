@@ -75,7 +75,7 @@ Recipe Recipe::on_dense(const Device& device, const Descriptor& descriptor, std:
 void Recipe::add(Launch launch) {
   const int items = narrow(launch.range.items);
   if (launch.range.group_size == 0) {
-    launch.arguments.push_back(argument(items));
+    launch.add_argument(items);
   }
   if (items != 0) {
     launches.push_back(std::move(launch));

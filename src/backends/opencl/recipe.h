@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <variant>
 #include <vector>
 
 #include "backends/opencl/kernels/parameters.h"
@@ -16,7 +15,7 @@
 
 namespace tercel::opencl {
 
-/// A tensor as a kernel's argument, before it has memory. A default one is absent, and the kernel gets a null pointer.
+/// A tensor as a kernel's argument, before it has memory. A default one is absent, and its OPTIONAL_DATA is null.
 struct Operand {
   enum class Kind : uint8_t { Absent, Input, Output, Packed, Scratch, Tables, Fault };
 
@@ -42,12 +41,23 @@ struct Range {
 };
 
 struct Launch {
-  using Argument = std::variant<Operand, std::string>;  ///< A tensor, or a value's bytes.
+  void add_argument(const Operand& tensor) { tensors.push_back(tensor); }
+
+  template <typename T>
+  void add_argument(const T& value) {
+    if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
+      add_argument(static_cast<int>(value));
+    } else {
+      static_assert(std::is_trivially_copyable_v<T> && !std::is_same_v<T, double>);
+      values.emplace_back(reinterpret_cast<const char*>(&value), sizeof(T));
+    }
+  }
 
   ProgramName program;
   std::string_view kernel;
   Range range;
-  std::vector<Argument> arguments;
+  std::vector<Operand> tensors = {};
+  std::vector<std::string> values = {};   ///< The bytes of each.
   std::optional<size_t> packing = {};     ///< Set if it only packs weights.
   std::vector<Launch> alternatives = {};  ///< Launches with the same result, for the tuner to try.
   std::vector<Launch> where_aligned =
@@ -79,10 +89,13 @@ class Recipe {
   Operand input(size_t index = 0) const { return index < inputs.size() ? inputs[index] : Operand(); }
   const Operand& output() const { return outputs.front(); }
 
-  /// Arguments are operands, structs from parameters.h, and numbers of the kernel's own types.
+  /// Arguments are operands, structs from parameters.h, and numbers of the kernel's own types. The kernel gets the
+  /// operands first.
   template <typename... Arguments>
   void launch(const ProgramName& program, std::string_view kernel, Range range, const Arguments&... arguments) {
-    add({program, kernel, range, {argument(arguments)...}});
+    Launch added{program, kernel, range};
+    (added.add_argument(arguments), ...);
+    add(std::move(added));
   }
 
   /// These two make the last launch a substitute for the one before it.
@@ -115,24 +128,13 @@ class Recipe {
   bool takes_gaps = true;
   InputSet in_place_inputs;
   std::vector<Launch> launches;
+  std::vector<ProgramName> programs_for_other_shapes;  ///< Built with the rest, so that a new shape builds none.
   size_t scratch_bytes = 0;
   std::vector<PackedInput> packings;
   std::vector<std::byte> tables;
   std::function<std::string(int, int64_t)> describe_fault;
 
  private:
-  template <typename T>
-  static Launch::Argument argument(const T& value) {
-    if constexpr (std::is_same_v<T, Operand>) {
-      return value;
-    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
-      return argument(static_cast<int>(value));
-    } else {
-      static_assert(std::is_trivially_copyable_v<T> && !std::is_same_v<T, double>);
-      return std::string(reinterpret_cast<const char*>(&value), sizeof(T));
-    }
-  }
-
   void add(Launch launch);
   Operand add_table(std::span<const std::byte> bytes);
 };

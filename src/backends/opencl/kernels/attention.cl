@@ -3,8 +3,7 @@
 
 #include "numbers.cl"
 
-#define ATTENTION_ARGUMENTS \
-  TENSOR(y), TENSOR(q), TENSOR(k), TENSOR(v), TENSOR(mask), TENSOR(partials), Attention attention
+#define ATTENTION_ARGUMENTS TENSORS(y, q, k, v, mask, partials), Attention attention
 
 /// The matrices of one head, and a slice of its keys.
 typedef struct {
@@ -40,7 +39,7 @@ INLINE global float4* partial_row(const Attention* attention, const Head* head, 
       MATRIX_OF(q, index),                                                                                      \
       MATRIX_OF(k, index),                                                                                      \
       MATRIX_OF(v, index),                                                                                      \
-      mask_buffer != 0 ? MATRIX_OF(mask, index) : (global Stored*)0,                                            \
+      IS_PRESENT(mask) ? MATRIX_OF(mask, index) : (global Stored*)0,                                            \
       (global float4*)DATA(partials) +                                                                          \
           ((index)*attention.partial_rows.value * attention.slices.value + (slice)) * partial_size(&attention), \
       (slice)*attention.slice_keys,                                                                             \

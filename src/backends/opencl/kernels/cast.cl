@@ -1,7 +1,7 @@
 #include "elements.cl"
 
 /// `low` and `high` are the limits of an integer type, other than uint64. Between floats, a work item has four lanes.
-kernel void cast(TENSOR(y), TENSOR(x), Walk walk, int to, int from, long low, long high, int items) {
+kernel void cast(TENSORS(y, x), Walk walk, int to, int from, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   if (is_float_type(from) && is_float_type(to)) {

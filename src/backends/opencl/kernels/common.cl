@@ -31,9 +31,26 @@ typedef struct Fault Fault;
 #define UNROLLED_TO(i, count, most) UNROLLED(i, most) if (i < (count))
 
 // A tensor is a buffer and an offset, so a sub-tensor needs no sub-buffer, and no alignment beyond its type's.
-#define TENSOR(name) global uchar *name##_buffer, ulong name##_offset
-#define DATA(name) ((global void*)(name##_buffer + name##_offset))
-#define OPTIONAL_DATA(name) (name##_buffer != 0 ? DATA(name) : (global void*)0)
+//
+// A kernel's tensors come first, starting with its output `y`. A launch costs the host more for each argument, and most
+// for each buffer, so the offsets are one argument, and a tensor in the same buffer as `y` has a null pointer.
+// clang-format off
+#define TENSORS(...) TENSORS_(__VA_ARGS__)
+#define TENSORS_(...) BUFFERS(__VA_ARGS__, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1)(__VA_ARGS__), struct { ulong __VA_ARGS__; } byte_offsets
+#define BUFFERS(a, b, c, d, e, f, g, h, i, j, count, ...) BUFFERS_##count
+#define BUFFERS_2(a, b) global uchar* a##_buffer, global uchar* b##_buffer
+#define BUFFERS_3(a, ...) global uchar* a##_buffer, BUFFERS_2(__VA_ARGS__)
+#define BUFFERS_4(a, ...) global uchar* a##_buffer, BUFFERS_3(__VA_ARGS__)
+#define BUFFERS_5(a, ...) global uchar* a##_buffer, BUFFERS_4(__VA_ARGS__)
+#define BUFFERS_6(a, ...) global uchar* a##_buffer, BUFFERS_5(__VA_ARGS__)
+#define BUFFERS_7(a, ...) global uchar* a##_buffer, BUFFERS_6(__VA_ARGS__)
+#define BUFFERS_8(a, ...) global uchar* a##_buffer, BUFFERS_7(__VA_ARGS__)
+#define BUFFERS_9(a, ...) global uchar* a##_buffer, BUFFERS_8(__VA_ARGS__)
+#define BUFFERS_10(a, ...) global uchar* a##_buffer, BUFFERS_9(__VA_ARGS__)
+// clang-format on
+#define IS_PRESENT(name) (byte_offsets.name != ULONG_MAX)
+#define DATA(name) ((global void*)((name##_buffer != 0 ? name##_buffer : y_buffer) + byte_offsets.name))
+#define OPTIONAL_DATA(name) (IS_PRESENT(name) ? DATA(name) : (global void*)0)
 
 // For kernels whose last argument is `items`. Work groups are whole, so there may be more work items than that.
 #define THIS_ITEM(item)                    \

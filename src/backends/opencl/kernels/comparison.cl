@@ -3,7 +3,7 @@
 #include "elements.cl"
 
 /// `outcomes` has a bit for each of: less, equal, greater, unordered.
-kernel void compare(TENSOR(y), TENSOR(a), TENSOR(b), Walk walk, int type, int outcomes, int items) {
+kernel void compare(TENSORS(y, a, b), Walk walk, int type, int outcomes, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   int outcome;
@@ -19,7 +19,7 @@ kernel void compare(TENSOR(y), TENSOR(a), TENSOR(b), Walk walk, int type, int ou
   store_bits(outcomes >> outcome & 1, DATA(y), place.at[0], 1);
 }
 
-kernel void choose(TENSOR(y), TENSOR(condition), TENSOR(a), TENSOR(b), Walk walk, int size, int items) {
+kernel void choose(TENSORS(y, condition, a, b), Walk walk, int size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   const bool holds = load_bits(DATA(condition), place.at[1], 1) != 0;

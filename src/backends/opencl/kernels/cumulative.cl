@@ -1,7 +1,7 @@
 #include "elements.cl"
 
 /// A work item has one line, of `length` elements that lie a step apart. The walk has the output and the input.
-kernel void accumulate(TENSOR(y), TENSOR(x), Walk walk, int length, int y_step, int x_step, int type, int multiplies,
+kernel void accumulate(TENSORS(y, x), Walk walk, int length, int y_step, int x_step, int type, int multiplies,
                        int is_exclusive, int is_reversed, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);

@@ -5,7 +5,7 @@
 
 #ifdef FLOATS
 
-kernel void unary(TENSOR(y), TENSOR(x), Walk walk, Function function, int items) {
+kernel void unary(TENSORS(y, x), Walk walk, Function function, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   const float4 x = load((global Stored*)DATA(x) + place.at[1], walk.strides[0][1], place.count, (Coding){0});
@@ -73,8 +73,8 @@ INLINE Sum4 combine(int operation, Sum4 a, Sum4 b, Multiplier first, Multiplier 
 
 #endif
 
-kernel void binary(TENSOR(y), TENSOR(a), TENSOR(b), Walk walk, int operation, Coding a_coding, Coding b_coding,
-                   Multiplier first, Multiplier second, OutputRange range, int items) {
+kernel void binary(TENSORS(y, a, b), Walk walk, int operation, Coding a_coding, Coding b_coding, Multiplier first,
+                   Multiplier second, OutputRange range, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   const Sum4 a = load((global Stored*)DATA(a) + place.at[1], walk.strides[0][1], place.count, a_coding);

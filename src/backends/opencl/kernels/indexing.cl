@@ -3,7 +3,7 @@
 #include "elements.cl"
 
 /// For each of the walk's axes in turn, `sources` has each position's offset in x, or -1 for the one element of `fill`.
-kernel void remap(TENSOR(y), TENSOR(x), TENSOR(fill), TENSOR(sources), Walk walk, int size, int items) {
+kernel void remap(TENSORS(y, x, fill, sources), Walk walk, int size, int items) {
   THIS_ITEM(item);
   global const int* sources = DATA(sources);
   int rest = item;
@@ -25,7 +25,7 @@ kernel void remap(TENSOR(y), TENSOR(x), TENSOR(fill), TENSOR(sources), Walk walk
 }
 
 /// The walk has the output, the input apart from the picked axes, and the first of the element's indices.
-kernel void gather(TENSOR(y), TENSOR(x), TENSOR(indices), TENSOR(fault), Walk walk, Picks picks, int size, int items) {
+kernel void gather(TENSORS(y, x, indices, fault), Walk walk, Picks picks, int size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   global const long* indices = (global long*)DATA(indices) + place.at[2];

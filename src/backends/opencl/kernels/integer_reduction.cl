@@ -19,8 +19,8 @@ INLINE Total merge(int operation, Total a, Total b) {
 
 /// `identity` is the result for no elements. A quantized sum has a multiplier, which for a mean has the count in it.
 GROUP_KERNEL(GROUP_SIZE)
-void reduce_integers(TEAM_ARGUMENTS, int type, int operation, long identity, int is_quantized, int zero_point,
-                     Multiplier multiplier, OutputRange range) {
+void reduce_integers(TENSORS(y, x), TEAM_ARGUMENTS, int type, int operation, long identity, int is_quantized,
+                     int zero_point, Multiplier multiplier, OutputRange range) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   const int order = operation >= kLargest ? type : kInt64;
@@ -41,7 +41,7 @@ void reduce_integers(TEAM_ARGUMENTS, int type, int operation, long identity, int
 
 /// `numerators` is by an element's distance below the largest.
 GROUP_KERNEL(GROUP_SIZE)
-void quantized_softmax(TEAM_ARGUMENTS, TENSOR(numerators), int type, float scale, OutputRange range) {
+void quantized_softmax(TENSORS(y, x, numerators), TEAM_ARGUMENTS, int type, float scale, OutputRange range) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   global const int* numerators = DATA(numerators);
@@ -69,7 +69,7 @@ INLINE long extremity(global const void* x, int at, int type, bool largest) {
   return largest ? key : ~key;
 }
 
-GROUP_KERNEL(GROUP_SIZE) void find_extreme(TEAM_ARGUMENTS, int type, int largest, int last_of_equals) {
+GROUP_KERNEL(GROUP_SIZE) void find_extreme(TENSORS(y, x), TEAM_ARGUMENTS, int type, int largest, int last_of_equals) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   Total best = LONG_MIN;

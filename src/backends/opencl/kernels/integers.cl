@@ -8,7 +8,7 @@ INLINE long negated(long x) {
 }
 
 /// `low` and `high` are within the type.
-kernel void integer_unary(TENSOR(y), TENSOR(x), Walk walk, int type, int operation, long low, long high, int items) {
+kernel void integer_unary(TENSORS(y, x), Walk walk, int type, int operation, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   long x = load_integer(DATA(x), place.at[1], type);
@@ -55,8 +55,7 @@ INLINE long divided(int operation, long a, long b, bool is_signed) {
                                                 : rest;
 }
 
-kernel void integer_binary(TENSOR(y), TENSOR(a), TENSOR(b), TENSOR(fault), Walk walk, int type, int operation,
-                           int items) {
+kernel void integer_binary(TENSORS(y, a, b, fault), Walk walk, int type, int operation, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   const long a = load_integer(DATA(a), place.at[1], type);

@@ -35,9 +35,8 @@ INLINE Sum4 load_weights(global const Weight* from, int count) {
 }
 
 /// The batch walks the matrices of a product, or the groups of a convolution. Its operands are those of `Matrices`.
-#define LAYER_ARGUMENTS                                                                                    \
-  TENSOR(y), TENSOR(x), TENSOR(weights), TENSOR(bias), TENSOR(residual), TENSOR(multipliers), Layer layer, \
-      Sliding window, Walk batch
+#define LAYER_ARGUMENTS Layer layer, Sliding window, Walk batch
+#define LAYER_TENSORS y, x, weights, bias, residual, multipliers
 
 typedef struct {
   global const Stored* x;

@@ -3,7 +3,7 @@
 #include "elements.cl"
 
 /// A work item has 16 bytes' worth of elements.
-kernel void copy(TENSOR(y), TENSOR(x), Walk walk, int size, int items) {
+kernel void copy(TENSORS(y, x), Walk walk, int size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   global uchar* to = (global uchar*)DATA(y) + (long)place.at[0] * size;
@@ -24,7 +24,7 @@ kernel void copy(TENSOR(y), TENSOR(x), Walk walk, int size, int items) {
 /// Each work group reads a tile along the input's rows, and writes it along the output's. The walk goes from tile to
 /// tile, and also gives each one's first column and row in the input.
 GROUP_KERNEL(GROUP_SIZE)
-void transpose(TENSOR(y), TENSOR(x), Walk walk, int size, int columns, int rows, int x_stride, int y_stride) {
+void transpose(TENSORS(y, x), Walk walk, int size, int columns, int rows, int x_stride, int y_stride) {
   local ulong tile[TILE][TILE + 1];  // The spare column keeps a column's elements in different banks.
   const Place place = locate(&walk, get_group_id(0));
   columns -= place.at[2];

@@ -111,8 +111,8 @@ INLINE void add_tap(const Layer* layer, const Matrices* matrices, const int star
 
 #endif
 
-kernel void multiply_blocks(LAYER_ARGUMENTS, TENSOR(zero_points), Divisor blocks_across, Divisor blocks_down,
-                            int items) {
+kernel void multiply_blocks(TENSORS(LAYER_TENSORS, zero_points), LAYER_ARGUMENTS, Divisor blocks_across,
+                            Divisor blocks_down, int items) {
   THIS_ITEM(item);
   int rest = item;
   const int column = kBlockColumns * take_digit(&rest, blocks_across);

@@ -2,9 +2,9 @@
 
 #include "tile_kernel.cl"
 
-#define TILE_KERNEL(name, down, across, warps_down, warps_across, chunks, stage_count) \
-  GROUP_KERNEL(32 * warps_down * warps_across) void name(TILE_ARGUMENTS) {             \
-    TILE_BODY(window, 0, down, across, warps_down, warps_across, chunks, stage_count); \
+#define TILE_KERNEL(name, down, across, warps_down, warps_across, chunks, stage_count)            \
+  GROUP_KERNEL(32 * warps_down * warps_across) void name(TENSORS(TILE_TENSORS), TILE_ARGUMENTS) { \
+    TILE_BODY(window, 0, down, across, warps_down, warps_across, chunks, stage_count);            \
   }
 
 #ifdef MATRIX_UNITS

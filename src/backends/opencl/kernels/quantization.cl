@@ -3,8 +3,7 @@
 #include "elements.cl"
 #include "rounding.cl"
 
-kernel void quantize(TENSOR(y), TENSOR(x), TENSOR(scales), TENSOR(zero_points), Walk walk, int type, long low,
-                     long high, int items) {
+kernel void quantize(TENSORS(y, x, scales, zero_points), Walk walk, int type, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   const float steps =
@@ -18,7 +17,7 @@ INLINE long centred(global const void* x, int type, global const int* zero_point
   return load_integer(x, place.at[1], type) - zero_points[place.at[2]];
 }
 
-kernel void dequantize(TENSOR(y), TENSOR(x), TENSOR(scales), TENSOR(zero_points), Walk walk, int type, int items) {
+kernel void dequantize(TENSORS(y, x, scales, zero_points), Walk walk, int type, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   global const float* scales = DATA(scales);
@@ -27,13 +26,13 @@ kernel void dequantize(TENSOR(y), TENSOR(x), TENSOR(scales), TENSOR(zero_points)
 }
 
 /// Packs a layer's weights.
-kernel void centre(TENSOR(y), TENSOR(x), TENSOR(zero_points), Walk walk, int to, int from, int items) {
+kernel void centre(TENSORS(y, x, zero_points), Walk walk, int to, int from, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   store_integer(centred(DATA(x), from, DATA(zero_points), place), DATA(y), place.at[0], to);
 }
 
-kernel void look_up(TENSOR(y), TENSOR(x), TENSOR(table), Walk walk, int y_size, int x_size, int items) {
+kernel void look_up(TENSORS(y, x, table), Walk walk, int y_size, int x_size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   store_bits(load_bits(DATA(table), load_bits(DATA(x), place.at[1], x_size), y_size), DATA(y), place.at[0], y_size);

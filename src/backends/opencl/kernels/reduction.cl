@@ -16,7 +16,7 @@ INLINE Total merge(int operation, Total a, Total b) {
 
 #define X read1((global Stored*)DATA(x) + x_at, 0)
 
-GROUP_KERNEL(GROUP_SIZE) void reduce(TEAM_ARGUMENTS, int operation) {
+GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(y, x), TEAM_ARGUMENTS, int operation) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   Total total = operation <= kMean ? 0 : operation == kProduct ? 1 : operation == kLargest ? -INFINITY : INFINITY;
@@ -27,7 +27,7 @@ GROUP_KERNEL(GROUP_SIZE) void reduce(TEAM_ARGUMENTS, int operation) {
   }
 }
 
-GROUP_KERNEL(GROUP_SIZE) void softmax(TEAM_ARGUMENTS, int takes_logarithm) {
+GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(y, x), TEAM_ARGUMENTS, int takes_logarithm) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   float peak = -INFINITY;
@@ -41,7 +41,7 @@ GROUP_KERNEL(GROUP_SIZE) void softmax(TEAM_ARGUMENTS, int takes_logarithm) {
 }
 
 GROUP_KERNEL(GROUP_SIZE)
-void normalise(TEAM_ARGUMENTS, int subtracts_mean, float epsilon, TENSOR(gain), TENSOR(shift)) {
+void normalise(TENSORS(y, x, gain, shift), TEAM_ARGUMENTS, int subtracts_mean, float epsilon) {
   local Total shared[GROUP_SIZE];
   const Team team = join_team(&groups, teams);
   float sum = 0;

@@ -4,8 +4,8 @@
 
 /// The walk has the output, the input apart from the resized axes, and for each of those the first of the element's
 /// taps. A tap has an offset in x, or -1 where the output takes `fill`, and a weight, which for integers is whole.
-kernel void resize(TENSOR(y), TENSOR(x), TENSOR(offsets), TENSOR(weights), Walk walk, int4 first_taps, int4 tap_counts,
-                   float fill, Coding coding, Multiplier multiplier, OutputRange range, int items) {
+kernel void resize(TENSORS(y, x, offsets, weights), Walk walk, int4 first_taps, int4 tap_counts, float fill,
+                   Coding coding, Multiplier multiplier, OutputRange range, int items) {
   THIS_ITEM(item);
   const Place place = locate(&walk, item);
   global const int* offsets = DATA(offsets);

@@ -2,7 +2,7 @@
 // results in local memory, in an order that depends on the shape alone. The including file defines `Total` and `merge`.
 
 /// Both walks have the output and the input. One goes from group to group, and the other within a group.
-#define TEAM_ARGUMENTS TENSOR(y), TENSOR(x), Walk groups, Walk members, Teams teams
+#define TEAM_ARGUMENTS Walk groups, Walk members, Teams teams
 
 typedef struct {
   int seat;   // This work item's place in its team.

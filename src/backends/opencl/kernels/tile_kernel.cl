@@ -139,7 +139,8 @@ INLINE void multiply_tile(Tile tile, const Layer* layer, const Sliding* window, 
   }
 }
 
-#define TILE_ARGUMENTS LAYER_ARGUMENTS, Tiling tiling, TENSOR(partials), TENSOR(arrivals)
+#define TILE_TENSORS LAYER_TENSORS, partials, arrivals
+#define TILE_ARGUMENTS LAYER_ARGUMENTS, Tiling tiling
 
 #define TILE_BODY(window, depthwise, down, across, warps_down, warps_across, chunks, stage_count) \
   local Chunk stages[stage_count * chunks * (16 * down * warps_down + 8 * across * warps_across)] \

@@ -38,10 +38,10 @@ INLINE uint offset_of(const Layer* layer, const Sliding* window, uint image, uin
          layer->x_stride;
 }
 
-INLINE void slide_to_patches(Tile tile, const Layer* layer, const Sliding* window, const Tiling* tiling,
-                             const int rows[MOST_LOADS], Patch patches[MOST_LOADS]) {
+INLINE void slide_to_patches(int count, const Layer* layer, const Sliding* window, const Tiling* tiling,
+                             const int* rows, Patch* patches) {
   Corner corners[MOST_LOADS];
-  UNROLLED_TO(n, patch_count(tile), MOST_LOADS) {
+  UNROLLED_TO(n, count, MOST_LOADS) {
     const Corner corner = corners[n] = corner_of(window, rows[n]);
     patches[n].at = offset_of(layer, window, corner.image, unspread(window, 0, corner.at[0]),
                               unspread(window, 1, corner.at[1]), unspread(window, 2, corner.at[2]));
@@ -49,7 +49,7 @@ INLINE void slide_to_patches(Tile tile, const Layer* layer, const Sliding* windo
   UNROLLED(i, 3) {
 #pragma unroll 1
     for (int tap = 0; tiling->first_tap_bits[i] != 0 && tap < window->axes[i].taps.value; ++tap) {
-      UNROLLED_TO(n, patch_count(tile), MOST_LOADS) {
+      UNROLLED_TO(n, count, MOST_LOADS) {
         patches[n].outside |= tap_position(window, corners[n], i, tap) < 0 ? tiling->first_tap_bits[i] << tap : 0;
       }
     }
@@ -70,10 +70,20 @@ INLINE void find_patches(Tile tile, const Layer* layer, const Sliding* window, c
     patches[n] = (Patch){rows[n] * layer->x_stride, PAST_THE_END};
   }
   if (window->is_transposed) {
-    slide_to_patches(tile, layer, window, tiling, rows, patches);
+    // Unrolled, this rare case would be a sixth of the program's build. Each patch joins the end, and the others move
+    // up.
+#pragma unroll 1
+    for (int done = 0; done < patch_count(tile); ++done) {
+      const int row = min(first_row + done * rows_apart(tile), layer->rows - 1);
+      Patch patch = {0, PAST_THE_END};
+      slide_to_patches(1, layer, window, tiling, &row, &patch);
+      UNROLLED_TO(n, patch_count(tile), MOST_LOADS) {
+        patches[n] = n + 1 < patch_count(tile) ? patches[(n + 1) % MOST_LOADS] : patch;
+      }
+    }
   } else if (!layer->is_pointwise) {
     const Sliding plain = forward(window);
-    slide_to_patches(tile, layer, &plain, tiling, rows, patches);
+    slide_to_patches(patch_count(tile), layer, &plain, tiling, rows, patches);
   }
 }
 

@@ -61,8 +61,8 @@ INLINE float4 from_points(int index, const float4 middle[4], float4 end) {
 
 /// A work item has one filter. A plane is [output channels, input channels] if `is_by_channel`, or else the transpose,
 /// and is padded with zeros.
-kernel void transform_weights(TENSOR(planes), TENSOR(weights), int outputs, int inputs, int weight_stride,
-                              Divisor plane_width, int is_by_channel, int items) {
+kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int weight_stride, Divisor plane_width,
+                              int is_by_channel, int items) {
   THIS_ITEM(item);
   int row = item;
   const int column = take_digit(&row, plane_width);
@@ -75,11 +75,11 @@ kernel void transform_weights(TENSOR(planes), TENSOR(weights), int outputs, int 
             ? ((global const float*)DATA(weights))[(9 * output + tap) * weight_stride + input]
             : 0;
   }
-  SPREAD(weights_to_points, square, 3, (global float*)DATA(planes) + item, items)
+  SPREAD(weights_to_points, square, 3, (global float*)DATA(y) + item, items)
 }
 
 /// A work item has one channel of one tile.
-kernel void transform_inputs(LAYER_ARGUMENTS, TENSOR(planes), Divisor plane_width, Divisor tiles_across,
+kernel void transform_inputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor plane_width, Divisor tiles_across,
                              Divisor tiles_down, int items) {
   THIS_ITEM(item);
   int image = item;
@@ -100,8 +100,8 @@ kernel void transform_inputs(LAYER_ARGUMENTS, TENSOR(planes), Divisor plane_widt
 }
 
 /// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
-kernel void transform_outputs(LAYER_ARGUMENTS, TENSOR(planes), Divisor quads, Divisor tiles_across, Divisor tiles_down,
-                              int items) {
+kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor quads, Divisor tiles_across,
+                              Divisor tiles_down, int items) {
   THIS_ITEM(item);
   const int line = item % 4;
   const int plane_size = items / 4;

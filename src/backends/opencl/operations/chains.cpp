@@ -1,5 +1,6 @@
 // Pairs of operations that run as one kernel. At a small batch a launch takes longer than most layers do.
 
+#include "backends/opencl/operations/depthwise.h"
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/tiles.h"
 #include "core/arithmetic.h"
@@ -46,7 +47,9 @@ void convolve_separably(Recipe& recipe, const ChainLink& first, const ChainLink&
   filter.take_weights_by_depth(0);
   LayerLaunch launch(recipe, LayerTensors(recipe, 1 + first.other_inputs, second.other_inputs), pointwise.epilogue,
                      pointwise.quantized);
-  launch.slide(WindowGeometry(depthwise.window, inputs.x.shape(), recipe.output().shape()), 1);
+  const WindowGeometry geometry(depthwise.window, inputs.x.shape(), recipe.output().shape());
+  launch.slide(geometry, 1);
+  expect_narrow_groups(filter, geometry);
   launch.layer.depth = launch.layer.channels.value;
   launch.take_weights_by_channel(0);
   multiply_after_depthwise(launch, filter.weights, inputs.bias, filter.layer.activation);

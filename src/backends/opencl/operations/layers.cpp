@@ -87,6 +87,9 @@ void convolve(Recipe& recipe, const D& convolution, bool is_transposed) {
   const Product product(launch, 0, 0);
   launch.batch = walk_over({convolution.groups}, {{inputs}, {outputs * product.channel_stride()}, {0}, {outputs}});
   product.multiply();
+  if constexpr (std::is_same_v<D, ConvolutionDescriptor>) {
+    expect_winograd(launch, convolution);
+  }
 }
 
 }  // namespace

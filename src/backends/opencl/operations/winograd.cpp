@@ -12,6 +12,11 @@ namespace {
 
 constexpr int64_t kPoints = 36;
 
+// Costs are in multiply-adds of the direct method, fitted to an H100.
+constexpr double kPlaneElement = 52;  // To transform, write and read it.
+constexpr double kFetchedWeight = 30;
+constexpr double kLaunchesPerUnit = 1e6;  // A compute unit could do this much during the two more launches.
+
 bool fits_winograd(const ConvolutionDescriptor& convolution, const TensorInfo& x) {
   const auto is_plain = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -43,10 +48,6 @@ bool is_winograd_faster(const Device& device, const ConvolutionDescriptor& convo
   if (!fits_winograd(convolution, x)) {
     return false;
   }
-  // Costs are in multiply-adds of the direct method, fitted to an H100.
-  constexpr double kPlaneElement = 52;  // To transform, write and read it.
-  constexpr double kFetchedWeight = 30;
-  constexpr double kLaunchesPerUnit = 1e6;  // The two more, during which a compute unit could do this much.
   constexpr double kMostOfMemory = 1.0 / 16;
   const auto real = [](int64_t value) { return static_cast<double>(value); };
   const Planes planes(x, y);
@@ -55,6 +56,16 @@ bool is_winograd_faster(const Device& device, const ConvolutionDescriptor& convo
   const double winograd = real(kPoints) * real(planes.inputs * planes.outputs) * (real(planes.tiles) + kFetchedWeight) +
                           kPlaneElement * elements + kLaunchesPerUnit * real(device.compute_units);
   return winograd < direct && elements * sizeof(float) <= kMostOfMemory * static_cast<double>(device.memory_bytes);
+}
+
+void expect_winograd(const LayerLaunch& direct, const ConvolutionDescriptor& convolution) {
+  const TensorInfo& x = direct.recipe.input().info;
+  const auto inputs = static_cast<double>(x.channels());
+  const auto outputs = static_cast<double>(direct.layer.columns);
+  // On a large enough map it saves three multiply-adds for each that it keeps, and only the planes count against that.
+  if (fits_winograd(convolution, x) && 3 * inputs * outputs > kPlaneElement * (inputs + outputs)) {
+    direct.recipe.programs_for_other_shapes.push_back(direct.program("winograd.cl"));
+  }
 }
 
 void convolve_by_winograd(Recipe& recipe, const ConvolutionDescriptor& convolution) {
@@ -80,7 +91,9 @@ void convolve_by_winograd(Recipe& recipe, const ConvolutionDescriptor& convoluti
   const Operand points = recipe.scratch({DataType::Float32, {kPoints, planes.tiles, planes.inputs}});
   const Operand sums = recipe.scratch({DataType::Float32, {kPoints, planes.tiles, planes.outputs}});
 
-  LayerLaunch product(recipe, LayerTensors(points, layer.weights, sums), {}, {});
+  LayerLaunch product(recipe, LayerTensors(points, layer.weights, sums), convolution.epilogue, {});
+  product.layer.activation =
+      function_of({.operation = UnaryOperation::Identity});  // But in the direct method's program.
   product.layer.rows = narrow(planes.tiles);
   product.layer.columns = narrow(planes.outputs);
   product.layer.depth = narrow(planes.inputs);
@@ -94,6 +107,7 @@ void convolve_by_winograd(Recipe& recipe, const ConvolutionDescriptor& convoluti
   has_tiles ? multiply_by_tiles(product) : multiply_by_blocks(product);
   layer.launch(program, "transform_outputs", {planes.tiles * planes.outputs}, sums, divisor(planes.outputs / 4),
                divisor(planes.across), divisor(planes.down));
+  recipe.programs_for_other_shapes = {{"movement.cl"}};  // Which packs the direct method's weights.
   recipe.method = kWinogradMethod;
 }
 
