@@ -29,6 +29,12 @@ struct TestedBackend {
   std::function<std::shared_ptr<const IBackend>(int threads)> make;
   std::vector<std::string_view> methods = {};  ///< That it can be asked for.
   std::function<bool(const OperatorCase&)> must_take = [](const OperatorCase&) { return true; };
+  bool has_integer_winograd = true;
+
+  bool must_use(const OperatorCase& test, std::string_view method) const {
+    return method == test.method &&
+           (has_integer_winograd || !method.starts_with("winograd") || is_float(test.inputs[0]->type()));
+  }
 };
 
 #ifdef TERCEL_TEST_OPENCL
@@ -56,7 +62,8 @@ std::vector<TestedBackend> tested_backends() {
   backends.push_back({"opencl",
                       [](int) { return opencl::test_runtime()->backend(); },
                       {"tiles", "blocks", "dot_blocks", "depthwise", "fused", "winograd4"},
-                      opencl_must_take});
+                      opencl_must_take,
+                      /*has_integer_winograd=*/false});
 #endif
   return backends;
 }
@@ -314,7 +321,7 @@ TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
     }
     for (const std::string_view method : backend.methods) {
       if (!(solved.test.has_nan && method.starts_with("winograd"))) {
-        CaseCheck(backend, solved, method).run(method == solved.test.method, chosen);
+        CaseCheck(backend, solved, method).run(backend.must_use(solved.test, method), chosen);
       }
     }
     // Any offer here names another method than the one asked for, and is reported.
@@ -380,12 +387,12 @@ TEST(OpenClTiles, AgreeWithTheReferenceOnDevicesOfAnySize) {
 }
 
 TEST(OpenClWinograd, AgreesWithTheReferenceWithEitherKindOfProduct) {
-  bool& has_local_memory = opencl::Driver::of(*opencl::test_runtime()).device.has_local_memory;
+  const auto runtime = CLRuntime::on_queue(opencl::test_runtime()->queue(), {.cache_folder = "/dev/null"});
+  bool& has_local_memory = opencl::Driver::of(*runtime).device.has_local_memory;
   has_local_memory = !has_local_memory;  // The operator cases have the device's own kind.
   for (const SolvedCase& solved : solved_cases({"winograd", add_winograd_cases})) {
-    CaseCheck(tested_backends().back(), solved, "winograd4").run(true);
+    CaseCheck({"opencl", [&](int) { return runtime->backend(); }}, solved, "winograd4").run(true);
   }
-  has_local_memory = !has_local_memory;
 }
 #endif
 

@@ -76,6 +76,10 @@ void Commands::pack(const CLRuntime& runtime, Recipe recipe, size_t packing, con
       commands.enqueue(kernel);
     }
   }
+  // A plan's weights are all packed before its first workload is made, so its layers' programs can be built together.
+  for (const Launch& launch : commands.recipe_.launches) {
+    commands.driver_.programs.start((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program);
+  }
 }
 
 Commands::Location Commands::locate(const ITensorHandle& handle) const {

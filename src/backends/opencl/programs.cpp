@@ -47,6 +47,14 @@ cl_program Programs::get(const ProgramName& name) {
   return entry.program.get();
 }
 
+void Programs::start(const ProgramName& name) {
+  // NVIDIA's two compilers can each work on a program. Some drivers are not safe from several threads.
+  const std::lock_guard lock(mutex_);
+  if (device_.takes_ptx && entries_.try_emplace(name).second) {
+    started_.push_back(std::async(std::launch::async | std::launch::deferred, &Programs::get, this, name));
+  }
+}
+
 Owned<cl_program> Programs::load_or_build(const ProgramName& name) {
   std::string source;
   std::set<std::string_view> included;

@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <compare>
+#include <future>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/opencl/devices.h"
 #include "backends/opencl/disk_cache.h"
@@ -32,6 +34,9 @@ class Programs {
   /// Throws with the compiler's log if it cannot be built, and again without trying.
   cl_program get(const ProgramName& name);
 
+  /// Starts on a program that will soon be needed, on a thread of its own, if the driver gains by that.
+  void start(const ProgramName& name);
+
   /// How many were built from source.
   int build_count() const { return build_count_; }
 
@@ -53,6 +58,7 @@ class Programs {
   std::mutex mutex_;
   std::map<ProgramName, Entry> entries_;
   std::atomic<int> build_count_ = 0;
+  std::vector<std::future<cl_program>> started_;  // Last, so that the threads end first.
 };
 
 }  // namespace tercel::opencl
