@@ -6,7 +6,7 @@
 #include <limits>
 
 /// A file may ask for any amount of memory, so a large allocation fails. libFuzzer itself needs one of 21 MB.
-extern "C" const char* __asan_default_options() {  // NOLINT(readability-identifier-naming)
+extern "C" const char* __asan_default_options() {
   return "allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=64:detect_stack_use_after_return=0";
 }
 

@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed);
@@ -17,7 +16,6 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_size, const 
                                  uint8_t* out, size_t capacity, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 }
-// NOLINTEND(readability-identifier-naming)
 
 namespace tercel::fuzz {
 
