@@ -15,6 +15,7 @@ target_sources(tercel_objects PRIVATE
   quantized_shape_rules.cpp
   recurrent_shape_rules.cpp
   roi_bins.cpp
+  sample_places.cpp
   shape_rules.cpp
   workload.cpp
 )

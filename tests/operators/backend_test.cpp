@@ -45,11 +45,20 @@ bool opencl_must_take(const OperatorCase& test) {
          std::ranges::count(kLeftToTheCpu, operation_name(test.descriptor)) == 0;
 }
 #endif
+
+bool cpu_must_take(const OperatorCase& test) {
+  const auto* roi = std::get_if<RoiAlignDescriptor>(&test.descriptor);
+  const bool blends =
+      std::holds_alternative<GridSampleDescriptor>(test.descriptor) || (roi != nullptr && !roi->take_max);
+  return test.required || (blends && test.inputs[0]->type() == DataType::Float32);
+}
+
 TestedBackend cpu_with(const cpu::Kernels* kernels) {
-  return {kernels->name,
-          [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
-          {"pointwise", "indirect_gemm", "depthwise", "narrow_groups", "winograd2", "winograd4"},
-          &OperatorCase::required};
+  return {
+      kernels->name,
+      [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
+      {"pointwise", "indirect_gemm", "depthwise", "multiplied_depthwise", "narrow_groups", "winograd2", "winograd4"},
+      cpu_must_take};
 }
 
 std::vector<TestedBackend> tested_backends() {

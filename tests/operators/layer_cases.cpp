@@ -193,6 +193,8 @@ void add_depthwise_cases(CaseList& list) {
   }
   for (const Ending& ending : all_endings()) {
     add({2, 4, 11, 21}, square(3, 1, 1), ending).method = ending.required ? "depthwise" : "";
+    add_convolution(list, {2, 4, 11, 21}, 63, square(3, 1, 1), 21, ending).method =
+        ending.required ? "multiplied_depthwise" : "";
   }
   for (const Window& window : odd_windows()) {
     add({2, 7, 9, 19}, window, kPlain);
@@ -213,6 +215,11 @@ void add_depthwise_cases(CaseList& list) {
   poison_one_element(add({1, 7, 13, 19}, square(3, 1, 1), kResidualRelu));
   add({1, 29, 31, 40}, square(3, 1, 1), kResidualRelu);
   add({2, 29, 31, 24}, square(5, 2, 2));
+  add_convolution(list, {1, 3, 29, 9}, 45, square(3, 1, 4, 4), 9, kResidualRelu);
+  for (const int64_t kernel : {6, 9, 13}) {
+    add({1, 3, 23, 19}, square(kernel, 1, kernel / 2), kResidualRelu);
+    add({1, 3, 31, 19}, square(kernel, 2, kernel / 2));
+  }
   add({1, 7, 7, 323}, square(7, 1, 3));
   // Lines that are cut into pieces, and a scale and bias for each channel, whose lines are joined.
   for (const Window& window : {square(3, 1, 1), square(3, 2, 1), square(3, 1, 2, 2), square(1)}) {
@@ -363,6 +370,12 @@ void add_sampling_cases(CaseList& list) {
       list.add(label_of(padding), GridSampleDescriptor{{}, interpolation, padding},
                {list.random({2, 4, 5, 7}), list.random({2, 3, 6, 2}, -2, 2)}, kSum)
           .required = false;
+      list.add(label_of(padding), GridSampleDescriptor{{}, interpolation, padding, true},
+               {list.random({1, 3, 4, 5, 19}), list.random({1, 2, 30, 9, 3}, -1.2, 1.2)}, kSum)
+          .required = false;
+      list.add(label_of(padding), GridSampleDescriptor{{}, interpolation, padding},
+               {list.random({2, 4, 1}), floats({2, 5, 1}, {kNan, 0.3, -kInfinity, 1e30, 1})}, kSum)
+          .required = false;
     }
   }
   for (const NearestRounding rounding : enumerators(NearestRounding::HalfDown, NearestRounding::Ceil)) {
@@ -377,6 +390,11 @@ void add_sampling_cases(CaseList& list) {
     list.add("", RoiAlignDescriptor{.height = 2, .width = 3, .half_pixel = variant, .take_max = variant},
              {list.random({2, 7, 9, 5}), list.random({6, 4}, -3, 12), int64s({6}, {1, 0})}, kSum)
         .required = false;
+    for (const int64_t samples : {0, 1, 2, 5}) {
+      list.add(text("{} samples", samples), RoiAlignDescriptor{{}, 3, 2, samples, 0.5F, variant},
+               {list.random({2, 17, 19, 21}), list.random({9, 4}, -9, 45), int64s({9}, {1, 0})}, kSum)
+          .required = false;
+    }
     list.add("", NonMaxSuppressionDescriptor{.max_per_class = 9, .centre_boxes = variant},
              {list.random({2, 30, 4}, 0, 1), list.random({2, 3, 30}), floats({}, {0.2}), floats({}, {0.3})});
   }

@@ -18,7 +18,9 @@ target_sources(tercel_objects PRIVATE
   workloads/integer_product.cpp
   workloads/integer_weights.cpp
   workloads/matrix_product.cpp
+  workloads/multiplied_depthwise.cpp
   workloads/normalization.cpp
+  workloads/point_sampling.cpp
   workloads/pooling.cpp
   workloads/quantized_elementwise.cpp
   workloads/quantized_reduction.cpp

@@ -9,20 +9,15 @@
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/working_type.h"
 #include "core/cancellation.h"
-#include "core/errors.h"
-#include "core/limits.h"
 #include "graph/box_suppression.h"
 #include "graph/requantize.h"
 #include "graph/roi_bins.h"
+#include "graph/sample_places.h"
 
 namespace tercel::reference {
 namespace {
 
-/// A place between two pixels on one axis.
-struct Sample {
-  std::array<int64_t, 2> pixels;
-  std::array<double, 2> weights;
-};
+using Sample = std::array<Share, 2>;
 
 /// The samples of one bin of a region, along one axis.
 struct Bin {
@@ -32,27 +27,13 @@ struct Bin {
 
 template <typename T>
 std::vector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
-  const T offset = roi.half_pixel ? 0.5 : 0;
-  const T start = from * roi.spatial_scale - offset;
-  const T length = to * roi.spatial_scale - offset - start;
-  const T bin_size = (roi.half_pixel ? length : std::max<T>(length, 1)) / static_cast<T>(bin_count);
-  const int64_t samples =
-      roi.sampling_ratio > 0 ? roi.sampling_ratio : std::max<int64_t>(convert<int64_t>(std::ceil(bin_size)), 0);
-  if (samples > kMaxBinSamples) {
-    invalid("the box from {} to {} needs {} samples across a bin; the limit is {}", from, to, samples, kMaxBinSamples);
-  }
-
-  std::vector<Bin> bins(bin_count, {.count = samples});
+  const RegionAxis<T> axis(roi, from, to, bin_count, extent);
+  std::vector<Bin> bins(bin_count, {.count = axis.samples()});
   for (int64_t bin = 0; bin < bin_count; ++bin) {
     throw_if_cancelled();
-    for (int64_t i = 0; i < samples; ++i) {
-      const T position =
-          start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / static_cast<T>(samples);
-      if (position >= -1 && position <= static_cast<T>(extent)) {
-        const double clamped = std::clamp<double>(position, 0, static_cast<double>(extent - 1));
-        const auto low = static_cast<int64_t>(clamped);
-        const double fraction = clamped - static_cast<double>(low);
-        bins[bin].inside.push_back({{low, std::min(low + 1, extent - 1)}, {1 - fraction, fraction}});
+    for (int64_t i = 0; i < axis.samples(); ++i) {
+      if (const std::optional<Sample> sample = axis.shares(bin, i)) {
+        bins[bin].inside.push_back(*sample);
       }
     }
   }
@@ -72,7 +53,7 @@ double pool_bin(const Bin& rows, const Bin& columns, bool take_max, const PixelA
       for (size_t corner = 0; corner < 4; ++corner) {
         const size_t i = corner / 2;
         const size_t j = corner % 2;
-        const double term = y.weights[i] * x.weights[j] * pixel_at(y.pixels[i], x.pixels[j]);
+        const double term = y[i].weight * x[j].weight * pixel_at(y[i].pixel, x[j].pixel);
         largest = maximum(largest, term);
         sum += term;
       }
@@ -132,10 +113,7 @@ void compute(const RoiAlignQueueDescriptor& queue) {
     Output<T> y(*queue.outputs[0]);
     T* next = y.data();
     for (int64_t region = 0; region < queue.inputs[1]->shape()[0]; ++region) {
-      const int64_t image = images[region];
-      if (image < 0 || image >= shape[0]) {
-        invalid("box {} has the image index {}, but the batch's extent is {}", region, image, shape[0]);
-      }
+      const int64_t image = checked_image(images[region], region, shape[0]);
       const T* box = boxes.data() + 4 * region;
       const std::vector<Bin> column_bins = divide_into_bins(roi, box[0], box[2], roi.width, width);
       for (const Bin& rows : divide_into_bins(roi, box[1], box[3], roi.height, height)) {

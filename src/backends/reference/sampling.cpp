@@ -6,8 +6,8 @@
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
 #include "graph/axes.h"
-#include "graph/pad_border.h"
 #include "graph/resize_taps.h"
+#include "graph/sample_places.h"
 
 namespace tercel::reference {
 namespace {
@@ -92,41 +92,6 @@ void extrapolate(const ResizeDescriptor& resize, size_t axis, int64_t extent, IT
   }
 }
 
-/// One input pixel's share in a sample.
-struct Share {
-  int64_t pixel;
-  double weight;
-};
-
-/// Takes a grid coordinate to pixels. One that is absurd or NaN becomes a place far outside.
-template <typename T>
-double grid_position(T coordinate, int64_t extent, bool align_corners) {
-  constexpr double kFar = 1e15;
-  const auto length = static_cast<T>(extent);
-  const T position = align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
-  return std::isnan(position) ? -kFar : std::clamp<double>(position, -kFar, kFar);
-}
-
-/// The pixels around `position` on one axis. Those in zero padding are left out.
-PerAxis<Share, 4> grid_shares(const GridSampleDescriptor& sample, double position, int64_t extent) {
-  constexpr double kCubicCoefficient = -0.75;
-  const bool nearest = sample.interpolation == Interpolation::Nearest;
-  const int64_t radius = filter_radius(sample.interpolation);
-  const auto last = static_cast<int64_t>(nearest ? std::nearbyint(position) : std::floor(position)) + radius;
-  const int64_t first = nearest ? last : last - 2 * radius + 1;
-  const PadMode mirror = sample.align_corners ? PadMode::Reflect : PadMode::Symmetric;
-  const PadMode border = sample.padding == GridPadding::Reflection ? mirror : PadMode::Edge;
-
-  PerAxis<Share, 4> shares;
-  for (int64_t pixel = first; pixel <= last; ++pixel) {
-    if (sample.padding != GridPadding::Zeros || (pixel >= 0 && pixel < extent)) {
-      shares.push_back({border_source(border, pixel, extent),
-                        filter_weight(sample.interpolation, static_cast<double>(pixel) - position, kCubicCoefficient)});
-    }
-  }
-  return shares;
-}
-
 }  // namespace
 
 void compute(const ResizeQueueDescriptor& queue) {
@@ -171,10 +136,9 @@ void compute(const GridSampleQueueDescriptor& queue) {
       shares.assign(1, {sample / samples_per_image, 1});
       for (int64_t axis = 1; axis <= rank; ++axis) {
         const T coordinate = grid[(sample + 1) * rank - axis];
-        const double position = grid_position(coordinate, shape[axis], queue.parameters.align_corners);
         outer_shares.swap(shares);
         shares.clear();
-        for (const Share& inner : grid_shares(queue.parameters, position, shape[axis])) {
+        for (const Share& inner : grid_shares(queue.parameters, coordinate, shape[axis])) {
           for (const Share& outer : outer_shares) {
             shares.push_back({outer.pixel * shape[axis] + inner.pixel, outer.weight * inner.weight});
           }

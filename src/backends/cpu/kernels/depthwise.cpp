@@ -12,10 +12,10 @@ void accumulate_groups(Vec (&sums)[Pixels], Segments<Real> input, const Depthwis
   for (int32_t member = 0; member < args.group_channels; ++member) {
     const Real* panel = args.weights + (channel * args.group_channels + int64_t{member} * kLanes) * args.taps;
     if (args.group_channels == kLanes) {
-      accumulate<Width, Stride>(sums, input, panel,
+      accumulate<Width, Stride>(sums, input, args.width, panel,
                                 [at = channel + member](const Real* pixel) { return splat(pixel[at]); });
     } else {
-      accumulate<Width, Stride>(sums, input, panel, [&, places = firsts + member](const Real* pixel) {
+      accumulate<Width, Stride>(sums, input, args.width, panel, [&, places = firsts + member](const Real* pixel) {
         return permute(load(pixel + channel, lanes), places);
       });
     }
@@ -48,7 +48,7 @@ struct RealTiles {
         if constexpr (Grouped) {
           accumulate_groups<Width, Stride>(sums, input, args, channel, lanes);
         } else {
-          accumulate<Width, Stride>(sums, input, args.weights + channel * args.taps,
+          accumulate<Width, Stride>(sums, input, args.width, args.weights + channel * args.taps,
                                     [&](const Real* pixel) { return load(pixel + channel, lanes); });
         }
         Real* target = output.data + channel;

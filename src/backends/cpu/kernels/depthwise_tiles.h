@@ -6,23 +6,43 @@
 
 namespace tercel::cpu::TERCEL_SET {
 
-/// One vector of channels, of `Pixels` neighbouring outputs. Each input is loaded once, and meets every tap over it.
+/// Stands for a width that is known only at run time.
+constexpr int kAnyWidth = 0;
+
+/// One vector of channels, of `Pixels` neighbouring outputs, and `Taps` neighbouring taps. Each input is loaded once,
+/// and meets every tap over it.
+template <int Taps, int Stride, int Pixels, typename T, typename Read>
+void slide(Vec (&sums)[Pixels], const T* const* pixels, const Real* weights, Read read) {
+  hide(pixels);
+  hide(weights);
+  TERCEL_UNROLL
+  for (int column = 0; column < (Pixels - 1) * Stride + Taps; ++column) {
+    const Vec x = read(hidden(pixels[column]));
+    TERCEL_UNROLL
+    for (int tap = column % Stride; tap < Taps; tap += Stride) {
+      const int pixel = (column - tap) / Stride;
+      if (pixel >= 0 && pixel < Pixels) {
+        sums[pixel] = add_product(sums[pixel], x, load(weights + tap * kLanes));
+      }
+    }
+  }
+}
+
 template <int Width, int Stride, int Pixels, typename T, typename Read>
-void accumulate(Vec (&sums)[Pixels], Segments<T> input, const Real* panel, Read read) {
+void accumulate(Vec (&sums)[Pixels], Segments<T> input, int64_t width, const Real* panel, Read read) {
   for (int64_t segment = 0; segment < input.count; ++segment) {
     const T* const* pixels = row_of(input.pixels, segment);
-    const Real* weights = panel + input.parts[segment] * Width * kLanes;
-    hide(pixels);
-    hide(weights);
-    TERCEL_UNROLL
-    for (int column = 0; column < (Pixels - 1) * Stride + Width; ++column) {
-      const Vec x = read(hidden(pixels[column]));
-      TERCEL_UNROLL
-      for (int tap = column % Stride; tap < Width; tap += Stride) {
-        const int pixel = (column - tap) / Stride;
-        if (pixel >= 0 && pixel < Pixels) {
-          sums[pixel] = add_product(sums[pixel], x, load(weights + tap * kLanes));
-        }
+    if constexpr (Width != kAnyWidth) {
+      slide<Width, Stride>(sums, pixels, panel + input.parts[segment] * Width * kLanes, read);
+    } else {
+      constexpr int kTaps = 4;
+      const Real* weights = panel + input.parts[segment] * width * kLanes;
+      int64_t tap = 0;
+      for (; tap + kTaps <= width; tap += kTaps) {
+        slide<kTaps, Stride>(sums, pixels + tap, weights + tap * kLanes, read);
+      }
+      for (; tap < width; ++tap) {
+        slide<1, Stride>(sums, pixels + tap, weights + tap * kLanes, read);
       }
     }
   }
@@ -57,8 +77,8 @@ void depthwise(const typename Tiling::Args& args) {
   }
 }
 
-/// `Tiling::run<Width, Stride, Pixels>(Tiling::Args)` is the kernel for one size of tile. There are kernels for odd
-/// widths up to `Widest`, with a stride of 1 or 2.
+/// `Tiling::run<Width, Stride, Pixels>(Tiling::Args)` is the kernel for one size of tile. There are kernels for a
+/// stride of 1 or 2, of which those for odd widths up to `Widest` are unrolled.
 template <typename Tiling, int Widest = 7>
 auto find_depthwise_of(int64_t width, int64_t stride) -> void (*)(const typename Tiling::Args&) {
   if (width == Widest && stride == 1) {
@@ -67,8 +87,11 @@ auto find_depthwise_of(int64_t width, int64_t stride) -> void (*)(const typename
   if constexpr (Widest > 1) {
     return width == Widest && stride == 2 ? depthwise<Tiling, Widest, 2>
                                           : find_depthwise_of<Tiling, Widest - 2>(width, stride);
+  } else {
+    return width == 1 || stride > 2 ? nullptr
+           : stride == 1            ? depthwise<Tiling, kAnyWidth, 1>
+                                    : depthwise<Tiling, kAnyWidth, 2>;
   }
-  return nullptr;
 }
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -24,7 +24,7 @@ struct IntegerTiles {
       for (int64_t panel = 0; panel < args.channels; panel += kLanes) {
         const int64_t channel = smaller(panel, args.channels - kLanes);
         Vec sums[Pixels] = {};
-        accumulate<Width, Stride>(sums, input, args.weights + panel * args.taps, [&](const uint8_t* pixel) {
+        accumulate<Width, Stride>(sums, input, args.width, args.weights + panel * args.taps, [&](const uint8_t* pixel) {
           return from_bits(__builtin_bit_cast(Bits, widen(pixel + channel)) ^ carrier) - zero;
         });
 

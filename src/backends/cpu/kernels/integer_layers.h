@@ -62,6 +62,7 @@ struct IntegerDepthwiseArgs {
   const float* weights;
   int64_t taps;
   IntegerEnding ending;
+  int64_t width;
 };
 using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 

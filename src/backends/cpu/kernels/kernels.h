@@ -115,7 +115,7 @@ struct GemmArgs {
   Ending<T> ending;
 };
 
-/// Output pixel p takes `width` pixels of each segment, from p * stride on; the kernel's choice sets those two. The
+/// Output pixel p takes `width` pixels of each segment, from p * stride on; a kernel is found for those two. The
 /// table must reach to the end of a last whole tile. The weights are panels of [taps, lanes].
 template <typename T>
 struct DepthwiseArgs {
@@ -125,6 +125,7 @@ struct DepthwiseArgs {
   const T* weights;
   int64_t taps;
   Ending<T> ending;
+  int64_t width;
 
   /// For the kernels of narrow groups, a power of 2 up to a vector. Panels are then [group channels, taps, lanes].
   int64_t group_channels;

@@ -48,10 +48,21 @@ constexpr Method winograd(std::string_view name) {
 }
 
 // The first that is valid and pays is the default.
-constexpr std::array<Method, 6> kMethods{{
+constexpr std::array<Method, 7> kMethods{{
     {kDepthwise, "one input and one output channel in each group",
      [](const Layer& layer) { return is_depthwise(layer.geometry, layer.convolution.groups); },
      offer_direct<offer_depthwise>},
+    {kMultipliedDepthwise, "float32, and one input channel in each group",
+     [](const Layer& layer) {
+       return layer.request.input().type == DataType::Float32 &&
+              layer.convolution.groups == layer.geometry.input_channels;
+     },
+     offer_direct<offer_multiplied_depthwise>,
+     // Its vectors run along the groups, and those of a product along one group's outputs.
+     [](const Layer& layer) {
+       const int64_t groups = layer.convolution.groups;
+       return groups >= std::min<int64_t>(layer.geometry.output_channels / groups, layer.request.kernels().tiles.lanes);
+     }},
     {kNarrowGroups, "float32 groups that have as many outputs as inputs, and divide a vector",
      [](const Layer& layer) { return has_narrow_groups(layer.request, layer.geometry, layer.convolution.groups); },
      offer_direct<offer_depthwise>},

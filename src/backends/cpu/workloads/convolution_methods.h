@@ -12,6 +12,7 @@ namespace tercel::cpu {
 constexpr std::string_view kPointwise = "pointwise";
 constexpr std::string_view kIndirectGemm = "indirect_gemm";
 constexpr std::string_view kDepthwise = "depthwise";
+constexpr std::string_view kMultipliedDepthwise = "multiplied_depthwise";
 constexpr std::string_view kNarrowGroups = "narrow_groups";
 constexpr std::string_view kWinograd2 = "winograd2";
 constexpr std::string_view kWinograd4 = "winograd4";
@@ -39,6 +40,8 @@ inline bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
 Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
+                                 const WindowGeometry& geometry);
 
 /// For tiles of `size` x `size` outputs: 2 or 4.
 bool fits_winograd(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,

@@ -61,7 +61,9 @@ Answer offer(const Request& request, const TransposeConvolutionDescriptor& convo
 Answer offer(const Request& request, const MatMulDescriptor& product);
 Answer offer(const Request& request, const PoolingDescriptor& pooling);
 Answer offer(const Request& request, const ResizeDescriptor& resize);
+Answer offer(const Request& request, const GridSampleDescriptor& sample);
 Answer offer(const Request& request, const RoiPoolingDescriptor& pooling);
+Answer offer(const Request& request, const RoiAlignDescriptor& roi);
 Answer offer(const Request& request, const ReduceDescriptor& reduce);
 Answer offer(const Request& request, const ArgReduceDescriptor& reduce);
 Answer offer(const Request& request, const SoftmaxDescriptor& softmax);

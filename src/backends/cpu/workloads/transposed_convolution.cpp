@@ -133,7 +133,7 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
     const T* weights = packed_weights<T>(data_);
     if (depthwise_ != nullptr) {
       depthwise_({task.rows, task.columns, pixels, weights + task.first_column * geometry_.taps(), geometry_.taps(),
-                  unfinished});
+                  unfinished, 1});
     } else {
       plan_.run(task, pixels, geometry_.input_channels / data_.parameters.groups, weights, unfinished);
     }
