@@ -68,6 +68,7 @@ void Context::lend_slot(size_t index, const Memory& memory) {
 }
 
 void Context::clear() {
+  instances_by_plan_.clear();
   instances_.clear();
   arenas_.clear();
   carried_.clear();
@@ -107,6 +108,7 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
     return;
   }
   budget_.claim(this, least);
+  std::erase_if(instances_by_plan_, [&](const auto& entry) { return entry.first != plan.get(); });
   std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan() != plan; });
   for (const auto& [device, arena] : arenas_) {
     free_arena(device);
@@ -125,12 +127,13 @@ void Context::drop_an_instance() {
   const bool loops_have_most = in_loops > std::max(capacity_ / 2, pieces_run_ + 1);
   const auto oldest =
       loops_have_most ? std::find_if(instances_.rbegin(), instances_.rend(), is_in_loop) : instances_.rbegin();
+  instances_by_plan_.erase(oldest->plan().get());
   instances_.erase(std::prev(oldest.base()));
 }
 
 void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
-  const auto known = std::ranges::find(instances_, plan, &PlanInstance::plan);
-  const bool is_new = known == instances_.end();
+  const auto known = instances_by_plan_.find(plan.get());
+  const bool is_new = known == instances_by_plan_.end();
   const auto is_short = [&](const Plan::Arena& arena) {
     return !arenas_[arena.device].holds(arena.bytes, arena.device);
   };
@@ -145,12 +148,15 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
 
   if (is_new) {
     // The oldest goes only afterwards, so that the weights that it shares with this plan stay packed.
-    instances_.emplace_front(plan, scheduler);
+    std::list<PlanInstance> made;
+    made.emplace_back(plan, scheduler);
+    instances_by_plan_.emplace(plan.get(), made.begin());
+    instances_.splice(instances_.begin(), made);
     if (instances_.size() > std::max(capacity_, pieces_run_ + 1)) {
       drop_an_instance();
     }
   } else {
-    instances_.splice(instances_.begin(), instances_, known);
+    instances_.splice(instances_.begin(), instances_, known->second);
   }
   for (const Plan::Arena& arena : plan->arenas) {
     if (is_short(arena)) {

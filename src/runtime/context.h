@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/memory_budget.h"
@@ -73,6 +74,7 @@ class Context {
   size_t capacity_;
   size_t pieces_run_ = 0;
   std::list<PlanInstance> instances_;  // The most recently used first.
+  std::unordered_map<const Plan*, std::list<PlanInstance>::iterator> instances_by_plan_;
   std::map<const IDevice*, Buffer> arenas_;
   std::vector<Buffer> carried_;  // By slot.
   std::vector<Memory> slots_;

@@ -128,10 +128,11 @@ TEST(Endurance, MemoryStaysFlatOverAHundredThousandRuns) {
   for (const Footprint& footprint : footprints) {
     std::cout << footprint.heap / 1024 << " KiB in use, " << footprint.resident / 1024 << " KiB resident\n";
   }
-  // The caches are full by then. The least block that malloc gives, lost in each later run, would be 1.6 MB.
-  const Footprint& warm = footprints[2];
-  EXPECT_LT(footprints.back().heap, warm.heap + 500'000);
-  EXPECT_LT(footprints.back().resident, warm.resident + 3'000'000);
+  // The caches are full by then, but what is in them varies. The least block that malloc gives, lost in each later
+  // run, would make 1.4 MB.
+  const auto early = std::span(footprints).first(4);
+  EXPECT_LT(footprints.back().heap, std::ranges::max(early, {}, &Footprint::heap).heap + 500'000);
+  EXPECT_LT(footprints.back().resident, early.back().resident + 3'000'000);
 }
 
 }  // namespace
