@@ -66,9 +66,9 @@ class Gaps {
   void give_back(size_t start, size_t bytes) {
     const auto next = ends_.find(start + bytes);
     const size_t end = next != ends_.end() ? remove(next) : start + bytes;
-    if (auto before = ends_.lower_bound(start); before != ends_.begin() && (--before)->second == start) {
-      start = before->first;
-      remove(before);
+    if (const auto after = ends_.lower_bound(start); after != ends_.begin() && std::prev(after)->second == start) {
+      start = std::prev(after)->first;
+      remove(std::prev(after));
     }
     add(start, end);
   }

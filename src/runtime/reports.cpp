@@ -21,7 +21,7 @@ size_t bytes_touched(const Plan& plan, const Plan::Step& step) {
   size_t bytes = 0;
   for (const std::vector<Plan::TensorIndex>* tensors : {&step.inputs, &step.outputs, &step.packed}) {
     for (const Plan::TensorIndex tensor : *tensors) {
-      const bool is_touched = tensor != Plan::kAbsent && plan.tensors[tensor].home != Home::Nowhere;
+      const bool is_touched = tensor != Plan::kAbsent && plan.tensors[tensor].home != Plan::Home::Nowhere;
       bytes += is_touched ? plan.tensors[tensor].info.bytes() : 0;
     }
   }
