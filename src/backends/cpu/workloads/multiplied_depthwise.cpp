@@ -11,12 +11,12 @@ namespace {
 
 struct MultipliedPlan {
   DepthwisePlan<DepthwiseKernel<float>> pieces;
-  PanelLayout layout;  ///< A group for each of a channel's outputs.
-  int64_t table_bytes;
+  PanelLayout layout;    ///< A group for each of a channel's outputs.
+  int64_t table_floats;  ///< The room that all the threads' tables take.
 
   int64_t piece_floats() const { return pieces.piece_pixels() * layout.groups * layout.columns; }
 
-  /// After all the threads' tables: a piece's sums, and then those interleaved.
+  /// After the tables: a piece's sums, and then those interleaved.
   ThreadScratch sums() const { return ThreadScratch(checked_mul(piece_floats(), 2 * sizeof(float))); }
 };
 
@@ -36,7 +36,7 @@ class MultipliedDepthwise final : public BaseWorkload<ConvolutionQueueDescriptor
   void run(const DepthwisePiece<float>& piece, const Ending<float>& ending) const {
     const Kernels& kernels = plan_.pieces.kernels();
     const auto [multiplier, taps, channels, width, lanes] = plan_.layout;
-    float* scratch = plan_.sums().of<float>(data_, piece.thread) + plan_.table_bytes / sizeof(float);
+    float* scratch = plan_.sums().of<float>(data_, piece.thread) + plan_.table_floats;
     const int64_t plane = piece.count * channels;
     for (int64_t output = 0; output < multiplier; ++output) {
       plan_.pieces.kernel()({piece.count,
@@ -88,9 +88,10 @@ Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescri
   const DepthwisePlan pieces(request.kernels(), request.kernels().floats.find_depthwise, geometry);
   PanelLayout layout = depthwise_layout(request.kernels(), DataType::Float32, geometry.taps(), geometry.input_channels);
   layout.groups = geometry.output_channels / geometry.input_channels;
-  const MultipliedPlan plan{pieces, layout, static_cast<int64_t>(pieces.scratch().total_bytes(request.target))};
+  const size_t table_bytes = pieces.scratch().total_bytes(request.target);
+  const MultipliedPlan plan{pieces, layout, static_cast<int64_t>(table_bytes / sizeof(float))};
   Offer offer = offer_of<MultipliedDepthwise>(kMultipliedDepthwise, convolution, plan);
-  offer.scratch_bytes = plan.table_bytes + plan.sums().total_bytes(request.target);
+  offer.scratch_bytes = table_bytes + plan.sums().total_bytes(request.target);
   offer.packings.push_back(panels_by_output(layout));
   return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
 }
