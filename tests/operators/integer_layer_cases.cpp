@@ -160,6 +160,14 @@ void add_rectified_cases(CaseList& list) {
                 true);
     }
   }
+  // With the largest weights, four inputs that add up to 256 just fit, and 257 do not.
+  const IntegerArithmetic arithmetic{
+      .weight_zero_points = {0}, .multipliers = {1e-4}, .output_type = Int8, .output_min = -128, .output_max = 127};
+  const Tensor x = generate(UInt8, {1, 9, 36}, [](int64_t index) {
+    return std::array{64.0, 64.0, 65.0, 128.0, 129.0, 255.0}[index % 36 % 7 == 0 ? index / 36 % 6 : 0];
+  });
+  list.add("rectified", ConvolutionDescriptor{.window = {{1}}, .quantized = arithmetic},
+           {x, tensor(Int8, {128, 1, 36}, {-128})});
 }
 
 /// Ties, multipliers that are tiny or huge, and biases at which sums wrap.

@@ -5,6 +5,7 @@ namespace {
 
 struct OfBytes {
   static constexpr bool kOfBytes = true;
+  static constexpr int kRows = kTiles.gemm_rows;
   using Weights = Ints;
 
   static int32_t sum_of_row(const int32_t* row, int64_t count) { return words::sum_of_bytes(row, count, dot_quads); }

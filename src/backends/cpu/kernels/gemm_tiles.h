@@ -106,29 +106,16 @@ template <int Height, int Vectors>
     rows[row] = pixels[row];
   }
   int64_t k = pass.offset;
-  const auto steps = [&]<int Count>() __attribute__((always_inline)) {
-    if constexpr (!kRunsFillRegisters) {
-      hide(k);
-      hide(weights);
-    }
-    decltype(load_run<Count>(weights)) runs[Height];
-    TERCEL_UNROLL
-    for (int row = 0; row < Height; ++row) {
-      runs[row] = load_run<Count>(rows[row] + k);
-    }
-    multiply_runs<RealProduct, Count>(sums, runs, weights);
-    k += Count;
-  };
-  while (k <= pass.last_run) {
+  for (; k <= pass.last_run; k += kRunLength) {
     TERCEL_UNROLL
     for (int line = 0; line < Vectors * kLanes; line += kCacheLineReals) {
       __builtin_prefetch(ahead + line, 0, 2);
     }
     ahead += pass.ahead_step;
-    steps.template operator()<kRunLength>();
+    multiply_rows<RealProduct, kRunLength>(sums, rows, k, weights);
   }
-  while (__builtin_expect(k < pass.end, false)) {
-    steps.template operator()<1>();
+  for (; __builtin_expect(k < pass.end, false); ++k) {
+    multiply_rows<RealProduct, 1>(sums, rows, k, weights);
   }
 }
 

@@ -76,16 +76,12 @@ template <int Vectors>
   }
 }
 
-/// Adds the products of `Count` words of each row, from `input` on.
-template <typename Product, int Count, int Height, int Vectors>
-[[gnu::always_inline]] inline void multiply_words(Ints (&sums)[Height][Vectors], Rows<const int32_t> input,
-                                                  const int32_t*& weights) {
-  decltype(load_run<Count>(weights)) runs[Height];
+template <int Height>
+[[gnu::always_inline]] inline void point_at(const int32_t* (&rows)[Height], Rows<const int32_t> input) {
   TERCEL_UNROLL
   for (int row = 0; row < Height; ++row) {
-    runs[row] = load_run<Count>(row_of(input, row));
+    rows[row] = hidden(row_of(input, row));
   }
-  multiply_runs<Product, Count * Product::kStepsInWord>(sums, runs, weights);
 }
 
 /// Calls `multiply<Count>(k)` for runs of words that cover the depth. The shortest is `Least` words long.
@@ -100,7 +96,7 @@ template <int Least, int Vectors, typename Multiply>
     ahead += pass.ahead_step;
     multiply.template operator()<kRunLength>(k);
   }
-  for (; k < pass.depth; k += Least) {
+  for (; __builtin_expect(k < pass.depth, false); k += Least) {
     multiply.template operator()<Least>(k);
   }
 }
@@ -111,10 +107,12 @@ struct ByLanes {  // NOLINT(bugprone-crtp-constructor-accessibility): no product
   template <int Height, int Vectors>
   [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const Pass& pass,
                                                 Rows<const int32_t> input, const int32_t*& ahead) {
+    const int32_t* rows[Height];
+    point_at(rows, input);
     const int32_t* weights = pass.weights;
     for_each_run<1, Vectors>(
-        pass, ahead, [&]<int Count>(int64_t k) __attribute__((always_inline)) {
-          multiply_words<Product, Count>(sums, {input.data + k, input.stride}, weights);
+        pass, ahead, [&]<int Count>(int64_t & k) __attribute__((always_inline)) {
+          multiply_rows<Product, Count, Count * Product::kStepsInWord>(sums, rows, k, weights);
         });
   }
 };
@@ -160,7 +158,7 @@ template <typename Product, int Height, int Vectors>
 }
 
 /// Takes as many rows as it can in tiles of `Height`, and the rest in tiles of half that.
-template <typename Product, int Vectors, int Height = kTiles.gemm_rows>
+template <typename Product, int Vectors, int Height = Product::kRows>
 [[gnu::flatten, gnu::noinline]] void tiles(const Pass& __restrict pass, int64_t row, int64_t rows) {
   const int32_t* ahead = pass.ahead;
   for (; row + Height <= rows; row += Height) {
@@ -197,7 +195,7 @@ void gemm(const IntegerGemmArgs& args) {
   alignas(Vec) uint8_t strip[kMaxGemmRows * kPanelWidth * sizeof(int32_t)];
   const IntegerEnding& ending = args.ending;
   const int64_t element_size = ending.multipliers != nullptr ? 1 : sizeof(int32_t);
-  const int64_t row_tiles = (args.rows + kTiles.gemm_rows - 1) / kTiles.gemm_rows;
+  const int64_t row_tiles = (args.rows + Product::kRows - 1) / Product::kRows;
   for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
     const int64_t columns = smaller(args.columns - column, kPanelWidth);
     const int64_t vectors = (columns + kLanes - 1) / kLanes;

@@ -44,7 +44,7 @@ struct WordProduct {
   int values_in_step;
   bool signed_bytes = false;  ///< In the input.
 
-  /// If not null, this must rewrite the rows first. Each then needs room for 3 * depth + 1 words.
+  /// If not null, this must rewrite the rows first. Each then needs room for 4 * depth + 1 words.
   void (*split)(int64_t rows, int64_t depth, Rows<int32_t> input) = nullptr;
 };
 

@@ -63,4 +63,21 @@ template <typename Product, int Steps, int Step = 0, typename Sum, int Height, i
   }
 }
 
+/// `multiply_runs`, for the `Count` values of each row from `k` on.
+template <typename Product, int Count, int Steps = Count, typename Sum, int Height, int Vectors, typename T>
+[[gnu::always_inline]] inline void multiply_rows(Sum (&sums)[Height][Vectors], const T* const (&rows)[Height],
+                                                 int64_t& k, const T*& weights) {
+  // One index then serves all the rows, where GCC would move a pointer for each.
+  if constexpr (!kRunsFillRegisters) {
+    hide(k);
+    hide(weights);
+  }
+  decltype(load_run<Count>(weights)) runs[Height];
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    runs[row] = load_run<Count>(rows[row] + k);
+  }
+  multiply_runs<Product, Steps>(sums, runs, weights);
+}
+
 }  // namespace tercel::cpu::TERCEL_SET

@@ -136,11 +136,19 @@ inline Vec permute(Vec x, Ints places) {
 #define TERCEL_HAS_SMALL_QUADS
 
 // The ones stay in memory, since a tile has no register to spare.
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
+inline Ints add_halves(Ints sum, __m256i halves) {
   static constexpr Ints kOnes = Ints{} + 0x00010001;
-  __m256i pairs = _mm256_maddubs_epi16(native(a), native(b));
-  asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sum), "+x"(pairs) : "m"(kOnes));
+  asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sum), "+x"(halves) : "m"(kOnes));
   return sum;
+}
+
+inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
+  return add_halves(sum, _mm256_maddubs_epi16(native(a), native(b)));
+}
+
+inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c, Ints d) {
+  return add_halves(
+      sum, _mm256_add_epi16(_mm256_maddubs_epi16(native(a), native(b)), _mm256_maddubs_epi16(native(c), native(d))));
 }
 
 inline uint32_t true_lanes(Ints comparison) {

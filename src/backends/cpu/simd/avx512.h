@@ -130,6 +130,12 @@ inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
   return dot_pairs(sum, to_ints(_mm512_maddubs_epi16(native(a), native(b))), Ints{} + 0x00010001);
 }
 
+inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c, Ints d) {
+  const __m512i halves =
+      _mm512_add_epi16(_mm512_maddubs_epi16(native(a), native(b)), _mm512_maddubs_epi16(native(c), native(d)));
+  return dot_pairs(sum, to_ints(halves), Ints{} + 0x00010001);
+}
+
 inline uint32_t true_lanes(Ints comparison) {
   return _mm512_movepi32_mask(native(comparison));
 }

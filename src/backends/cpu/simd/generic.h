@@ -143,10 +143,11 @@ inline Vec permute(Vec x, Ints places) {
 #ifdef TERCEL_EMULATED
 #define TERCEL_HAS_SMALL_QUADS
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
+inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c = Ints{}, Ints d = Ints{}) {
   Bits total = __builtin_bit_cast(Bits, sum);
   for (int first = 0; first < 32; first += 16) {
-    const Ints pair = dot_quads(Ints{}, a & static_cast<int32_t>(0xffffU << first), b);
+    const auto half = static_cast<int32_t>(0xffffU << first);
+    const Ints pair = dot_quads(dot_quads(Ints{}, a & half, b), c & half, d);
     total += __builtin_bit_cast(Bits, pair < INT16_MIN   ? Ints{} + INT16_MIN
                                       : pair > INT16_MAX ? Ints{} + INT16_MAX
                                                          : pair);

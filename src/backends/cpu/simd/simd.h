@@ -23,6 +23,7 @@
 //
 // A layer that defines TERCEL_HAS_SMALL_QUADS also has:
 //   dot_small_quads(sum, a, b)  `dot_quads` on any processor, but each half of a lane saturates at 16 bits
+//   dot_small_quads(sum, a, b, c, d)  also adds c times d, and each half of both together must fit 16 bits
 //   true_lanes(comparison)      a bit for each lane
 //
 // A matrix product takes a run of neighbouring values from each row, and uses them in successive steps:

@@ -20,7 +20,7 @@ struct ProductPlan {
   bool wide;  ///< The input has 16 bits.
   int threads;
 
-  int64_t row_words() const { return weights.product().split != nullptr ? 3 * weights.words() + 1 : weights.words(); }
+  int64_t row_words() const { return weights.product().split != nullptr ? 4 * weights.words() + 1 : weights.words(); }
 
   /// Scratch holds a block of rows, and for a wide input then its int64 and its int32 sums. It is never absent.
   int64_t staged_bytes() const { return round_up(checked_mul(tasks.block_rows(), row_words() * 4), 64); }
