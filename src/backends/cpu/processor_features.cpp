@@ -42,6 +42,14 @@ std::vector<std::string_view> processor_features() {
   return features;
 }
 
+int multiplier_lanes() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amdfam19h") ? 8 : 16;  // Zen 4 runs AVX-512 in halves.
+#else
+  return 4;
+#endif
+}
+
 int64_t second_level_cache_bytes() {
   static const int64_t bytes = [] {
     int64_t kibibytes = 512;

@@ -9,6 +9,9 @@ namespace tercel::cpu {
 /// Of the processor's features that some kernel needs, those that it has, by the names that compilers give them.
 std::vector<std::string_view> processor_features();
 
+/// The most floats that one of a core's multipliers takes in a cycle. A wider vector takes several turns.
+int multiplier_lanes();
+
 /// Of the first core, or a common size if the system does not say.
 int64_t second_level_cache_bytes();
 

@@ -217,7 +217,7 @@ int64_t best_winograd_size(const Request& request, const ConvolutionDescriptor& 
     return 0;
   }
   // Costs are in multiply-adds of a vector. One that comes from main memory takes as long as this many.
-  const double fetch = 1.6 * kernels.tiles.lanes;
+  const double fetch = 1.6 * std::min(kernels.tiles.lanes, multiplier_lanes());
   const auto vectors = [&](int64_t words) { return static_cast<double>(ceil_div(words, kernels.tiles.lanes)); };
   const int64_t depth = ceil_div(geometry.input_channels, convolution.quantized ? 2 : 1);
   const auto product = [&](int64_t rows, int64_t steps) {
