@@ -1,6 +1,6 @@
-"""Runs the matrix products' inner loops in an AArch64 binary through llvm-mca: estimate_loops.py BINARY
+"""Runs the kernels' inner loops in an AArch64 binary through llvm-mca: estimate_loops.py BINARY
 
-Fails if any of them touches the stack, or if the largest tile's is estimated too far below the peak of Neoverse N1.
+Fails if a matrix product's loop touches the stack, or if its largest tile is too far below the peak of Neoverse N1.
 """
 
 import re
@@ -13,6 +13,7 @@ CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "neoverse-n1", "neoverse-n2"]
 JUDGED_CORE = "neoverse-n1"
 LEAST_SHARE = 0.85
 ITERATIONS = 200
+MATRIX_TILES = "tiles<"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Product:
     instruction: str
     multiply_adds: int  # In one instruction.
     cores: list[str]
+    function: str = MATRIX_TILES
 
 
 ARMV8_2_CORES = ["cortex-a55", "neoverse-n1", "neoverse-n2"]
@@ -31,6 +33,8 @@ PRODUCTS = [
     Product("int8", "neon", "smlal", 4, CORES),
     Product("int8", "neon_dot", "sdot", 16, ARMV8_2_CORES),
     Product("int8", "neon_i8mm", "smmla", 32, ["neoverse-n2"]),
+    Product("3x3 int8", "neon", "fmla", 4, CORES, "IntegerTiles::run<3, 1, 8>"),
+    Product("3x3 int8", "neon_dot", "sdot", 12, ARMV8_2_CORES, "ByteTiles<1>::run<3, 1, 8>"),
 ]
 
 FUNCTION = re.compile(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)+)", re.MULTILINE)
@@ -62,11 +66,13 @@ def multiplies(loop: list[str], product: Product) -> list[str]:
 
 def loops_of(listing: str, product: Product) -> list[list[str]]:
     """Those of every size of tile."""
-    tiles = re.compile(rf"tercel::cpu::{product.kernel_set}::.*::tiles<")
+    tiles = re.compile(rf"tercel::cpu::{product.kernel_set}::.*::{product.function}")
     loops = [loop for name, body in FUNCTION.findall(listing) if tiles.search(name) for loop in inner_loops(body)]
     loops = [loop for loop in loops if multiplies(loop, product)]
     if not loops:
-        sys.exit(f"the set {product.kernel_set} has no loop of {product.instruction} in a function named 'tiles'")
+        sys.exit(
+            f"the set {product.kernel_set} has no loop of {product.instruction} in a function named {product.function}"
+        )
     return loops
 
 
@@ -79,12 +85,13 @@ def cycles(loop: list[str], core: str) -> float:
 def main(binary: str) -> int:
     listing = output_of("llvm-objdump-19", "--disassemble", "--demangle", "--no-show-raw-insn", binary)
     faults = []
-    print(f"{'':16}{'spills':>6}" + "".join(f"{core:>19}" for core in CORES))
+    print(f"{'':18}{'spills':>6}" + "".join(f"{core:>19}" for core in CORES))
     for product in PRODUCTS:
         name = f"{product.name} {product.kernel_set}"
         loops = loops_of(listing, product)
         spills = sum(bool(STACK.search(line)) for loop in loops for line in loop)
-        if spills:
+        is_judged = product.function == MATRIX_TILES
+        if is_judged and spills:
             faults.append(f"{name}: {spills} instructions use the stack")
         largest = max(loops, key=lambda loop: len(multiplies(loop, product)))
         bare = multiplies(largest, product)
@@ -94,9 +101,9 @@ def main(binary: str) -> int:
             # A model's peak is its rate for the multiplies alone.
             rate, peak = work / cycles(largest, core), round(work / cycles(bare, core))
             cells[core] = f"{rate:.1f} / {peak} = {rate / peak:4.0%}"
-            if core == JUDGED_CORE and rate < LEAST_SHARE * peak:
+            if is_judged and core == JUDGED_CORE and rate < LEAST_SHARE * peak:
                 faults.append(f"{name}: under {LEAST_SHARE:.0%} of the peak of {core}")
-        print(f"{name:16}{spills:6}" + "".join(f"{cell:>19}" for cell in cells.values()))
+        print(f"{name:18}{spills:6}" + "".join(f"{cell:>19}" for cell in cells.values()))
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults else 0

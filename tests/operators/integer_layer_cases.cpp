@@ -127,11 +127,11 @@ void add_extreme_product(CaseList& list, const Form& form, int64_t depth) {
   });
 }
 
-void add_extreme_depthwise(CaseList& list, const Form& form, int64_t taps) {
-  for_each_extreme(form, taps, [&](const IntegerArithmetic& arithmetic, double x, double weight) {
+void add_extreme_depthwise(CaseList& list, const Form& form, int64_t lines, int64_t width) {
+  for_each_extreme(form, lines * width, [&](const IntegerArithmetic& arithmetic, double x, double weight) {
     list.add(text("{} x {}", x, weight),
-             ConvolutionDescriptor{.window = {{taps}}, .groups = 16, .quantized = arithmetic},
-             {tensor(form.input, {1, taps, 16}, {x}), tensor(form.weights, {16, taps, 1}, {weight})});
+             ConvolutionDescriptor{.window = {{lines}, {width}}, .groups = 16, .quantized = arithmetic},
+             {tensor(form.input, {1, lines, width, 16}, {x}), tensor(form.weights, {16, lines, width, 1}, {weight})});
   });
 }
 
@@ -234,8 +234,20 @@ void add_quantized_convolution_cases(CaseList& list) {
   add_convolution(list, kForms[1], {1, 150, 16}, 16, {{3, 1, 1, 1, 1}}, 16);
 
   // The most taps whose sum a float holds, and one more.
-  add_extreme_depthwise(list, kForms[3], 258);
-  add_extreme_depthwise(list, kForms[4], 259);
+  add_extreme_depthwise(list, kForms[3], 1, 258);
+  add_extreme_depthwise(list, kForms[4], 1, 259);
+
+  // Dot products take three lines at once, and a weight less its zero point may be too large for one byte, or two.
+  add_extreme_depthwise(list, kForms[3], 3, 3);
+  add_extreme_depthwise(list, kForms[4], 4, 5);
+  for (const int64_t lines : {2, 3, 4, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      for (const Form& form : {kForms[0], kForms[1]}) {
+        add_convolution(list, form, {1, 4, 15, 18}, 18, {{lines, 1, 1, 3, 2}, {3 + lines % 2 * 2, stride, 1, 2, 1}},
+                        18);
+      }
+    }
+  }
   add_rounding_cases(list);
   add_rectified_cases(list);
 

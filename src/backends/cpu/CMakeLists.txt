@@ -13,6 +13,7 @@ target_sources(tercel_objects PRIVATE
   workloads/gather.cpp
   workloads/gemm_plan.cpp
   workloads/indirect_convolution.cpp
+  workloads/integer_depthwise.cpp
   workloads/integer_kernels.cpp
   workloads/integer_layer.cpp
   workloads/integer_product.cpp
@@ -53,7 +54,7 @@ else()
 endif()
 
 set(real_kernels kernels/binary.cpp kernels/depthwise.cpp kernels/gemm.cpp)
-set(byte_kernels kernels/byte_gemm.cpp)
+set(byte_kernels kernels/byte_depthwise.cpp kernels/byte_gemm.cpp)
 set(bfloat16_kernels kernels/bfloat16.cpp kernels/gemm.cpp)
 set(base_kernels
   ${real_kernels}

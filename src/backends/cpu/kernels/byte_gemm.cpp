@@ -73,9 +73,10 @@ struct BlockProduct : OfBytes {
 template <int BytesInStep>
 constexpr WordProduct product_of_bytes() {
   if constexpr (BytesInStep == 4) {
-    return {words::gemm<QuadProduct>, BytesInStep, kSignedBytes};
+    return {words::gemm<QuadProduct>, BytesInStep, kSignedBytes, nullptr, find_byte_depthwise};
   } else {
-    return {words::gemm<BlockProduct<VectorOf<int32_t, BytesInStep / 2>>>, BytesInStep, kSignedBytes};
+    return {words::gemm<BlockProduct<VectorOf<int32_t, BytesInStep / 2>>>, BytesInStep, kSignedBytes, nullptr,
+            find_byte_depthwise};
   }
 }
 

@@ -10,22 +10,29 @@ namespace tercel::cpu::TERCEL_SET {
 constexpr int kAnyWidth = 0;
 
 /// One vector of channels, of `Pixels` neighbouring outputs, and `Taps` neighbouring taps. Each input is loaded once,
-/// and meets every tap over it.
-template <int Taps, int Stride, int Pixels, typename T, typename Read>
-void slide(Vec (&sums)[Pixels], const T* const* pixels, const Real* weights, Read read) {
-  hide(pixels);
-  hide(weights);
+/// by `read(column)`, and meets every tap over it in `add(sum, input, tap)`.
+template <int Taps, int Stride, typename Sum, int Pixels, typename Read, typename Add>
+void for_each_term(Sum (&sums)[Pixels], Read read, Add add) {
   TERCEL_UNROLL
   for (int column = 0; column < (Pixels - 1) * Stride + Taps; ++column) {
-    const Vec x = read(hidden(pixels[column]));
+    const Sum x = read(column);
     TERCEL_UNROLL
     for (int tap = column % Stride; tap < Taps; tap += Stride) {
       const int pixel = (column - tap) / Stride;
       if (pixel >= 0 && pixel < Pixels) {
-        sums[pixel] = add_product(sums[pixel], x, load(weights + tap * kLanes));
+        sums[pixel] = add(sums[pixel], x, tap);
       }
     }
   }
+}
+
+template <int Taps, int Stride, int Pixels, typename T, typename Read>
+void slide(Vec (&sums)[Pixels], const T* const* pixels, const Real* weights, Read read) {
+  hide(pixels);
+  hide(weights);
+  for_each_term<Taps, Stride>(
+      sums, [&](int column) { return read(hidden(pixels[column])); },
+      [&](Vec sum, Vec x, int tap) { return add_product(sum, x, load(weights + tap * kLanes)); });
 }
 
 template <int Width, int Stride, int Pixels, typename T, typename Read>
@@ -49,8 +56,8 @@ void accumulate(Vec (&sums)[Pixels], Segments<T> input, int64_t width, const Rea
 }
 
 /// Calls `action(sum)` for the first `count` sums.
-template <int Pixels, typename Action>
-void for_each_pixel(const Vec (&sums)[Pixels], int64_t count, Action action) {
+template <typename Sum, int Pixels, typename Action>
+void for_each_pixel(const Sum (&sums)[Pixels], int64_t count, Action action) {
   const auto visit = [&](auto exists) {
     TERCEL_UNROLL
     for (int pixel = 0; pixel < Pixels; ++pixel) {

@@ -26,6 +26,7 @@ void gemm(const GemmArgs<Real>& args);
 DepthwiseKernel<Real> find_depthwise(int64_t width, int64_t stride);
 DepthwiseKernel<float> find_narrow_groups(int64_t width, int64_t stride);
 IntegerDepthwiseKernel find_integer_depthwise(int64_t width, int64_t stride);
+IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int pieces);
 void attend(const AttentionArgs& args);
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);

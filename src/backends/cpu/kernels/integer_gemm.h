@@ -117,17 +117,18 @@ struct ByLanes {  // NOLINT(bugprone-crtp-constructor-accessibility): no product
   }
 };
 
-/// The sum of the bytes of `count` words, by `dot(sum, bytes, weights)`.
+/// The sum of the bytes of `count` words, by `dot(sum, bytes, weights)`. The last vector is read whole, but the words
+/// past the end meet zeros.
 template <typename Dot>
 int32_t sum_of_bytes(const int32_t* words, int64_t count, Dot dot) {
+  const Ints ones = Ints{} + 0x01010101;
   Ints sums{};
-  for_each_vector(count,
-                  [&](int64_t at, auto lanes) { sums = dot(sums, load_ints(words + at, lanes), Ints{} + 0x01010101); });
-  uint32_t sum = 0;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    sum += static_cast<uint32_t>(sums[lane]);
+  int64_t at = 0;
+  for (; at + kLanes < count; at += kLanes) {
+    sums = dot(sums, load_ints(words + at), ones);
   }
-  return static_cast<int32_t>(sum);
+  sums = dot(sums, load_ints(words + at), ones & (lane_numbers() < static_cast<int32_t>(count - at)));
+  return across_lanes(sums, wrapping_add)[0];
 }
 
 template <typename Product, int Height, int Vectors>

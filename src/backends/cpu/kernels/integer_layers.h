@@ -30,14 +30,37 @@ struct IntegerEnding {
 struct IntegerGemmArgs {
   int64_t rows;  ///< At most kMaxGemmRows.
   int64_t columns;
-  int64_t depth;  ///< A whole number of steps.
-  Rows<const int32_t> input;
+  int64_t depth;              ///< A whole number of steps.
+  Rows<const int32_t> input;  ///< With row factors, a vector past each row's end may be read.
   const int32_t* weights;
   int64_t panel_depth;
   const int32_t* row_factors;  ///< For bytes, or null: each column also gets its factor times the sum of the row.
   IntegerEnding ending;
 };
 using IntegerGemmKernel = void (*)(const IntegerGemmArgs&);
+
+/// Without a byte product the depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.
+constexpr int64_t kMaxIntegerDepthwiseTaps = 258;
+
+/// The depthwise kernels of a byte product take this many segments at once.
+constexpr int kSegmentsInWord = 3;
+
+/// As DepthwiseArgs, for at least a vector of 8-bit channels. The last panel is moved back to end with the last
+/// channel, and the weights are less their zero points. They are floats, unless the kernel is a byte product's. That
+/// needs every segment, leaves the input's zero point in the sums, and has panels of [segments / 3, width, pieces,
+/// lanes] words, in which each weight is the sum of its pieces.
+struct IntegerDepthwiseArgs {
+  int64_t pixels;
+  int64_t channels;
+  Segments<uint8_t> input;
+  uint8_t flip;
+  int32_t zero_point;  ///< Of the flipped input.
+  const void* weights;
+  int64_t taps;
+  IntegerEnding ending;
+  int64_t width;
+};
+using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 
 struct WordProduct {
   IntegerGemmKernel gemm;
@@ -46,25 +69,10 @@ struct WordProduct {
 
   /// If not null, this must rewrite the rows first. Each then needs room for 4 * depth + 1 words.
   void (*split)(int64_t rows, int64_t depth, Rows<int32_t> input) = nullptr;
-};
 
-/// The depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.
-constexpr int64_t kMaxIntegerDepthwiseTaps = 258;
-
-/// As DepthwiseArgs, for at least a vector of 8-bit channels. The last panel is moved back to end with the last
-/// channel, and the weights are less their zero points.
-struct IntegerDepthwiseArgs {
-  int64_t pixels;
-  int64_t channels;
-  Segments<uint8_t> input;
-  uint8_t flip;
-  int32_t zero_point;  ///< Of the flipped input.
-  const float* weights;
-  int64_t taps;
-  IntegerEnding ending;
-  int64_t width;
+  /// For a byte product, with weights in one piece or two. Null if there is none.
+  IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride, int pieces) = nullptr;
 };
-using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 
 struct IntegerLayerKernels {
   StageKernel copy;

@@ -30,21 +30,6 @@ inline Vec clamp(Vec x, float low, float high) {
   return clamp(x, splat(low), splat(high));
 }
 
-/// Leaves the reduction of all the lanes in each lane.
-template <typename Combine>
-Vec across_lanes(Vec x, Combine combine) {
-  TERCEL_UNROLL
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    Vec partner{};
-    TERCEL_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) {
-      partner[lane] = x[lane ^ distance];
-    }
-    x = combine(x, partner);
-  }
-  return x;
-}
-
 /// Half to even. Floats from 2^23 up have no fraction, so adding that much rounds.
 inline Vec round(Vec x) {
   const Vec size = abs(x);

@@ -113,6 +113,13 @@ inline Ints shuffle_bytes(const uint8_t* table, Ints x) {
   return to_ints(_mm256_shuffle_epi8(entries, native(x)));
 }
 
+inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {
+  const auto repeated = [](const uint8_t* from) { return _mm256_broadcastq_epi64(_mm_loadu_si64(from)); };
+  const __m256i pairs = _mm256_unpacklo_epi8(repeated(a), repeated(b));
+  const __m256i picks = native(lane_numbers() * 0x00010202 + 0x00000100);
+  return to_ints(_mm256_blend_epi16(_mm256_shuffle_epi8(pairs, picks), _mm256_shuffle_epi8(repeated(c), picks), 0xaa));
+}
+
 inline Ints round_to_ints(Vec x) {
   return to_ints(_mm256_cvtps_epi32(x));
 }

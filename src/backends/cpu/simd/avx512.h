@@ -93,10 +93,20 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
 
 constexpr int kShuffledBytes = 16;
 
+/// Sixteen bytes, four times over.
+inline __m512i repeat_bytes(const uint8_t* from) {
+  return _mm512_maskz_broadcast_i32x4(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from)));
+}
+
 inline Ints shuffle_bytes(const uint8_t* table, Ints x) {
-  const __m512i entries =
-      _mm512_maskz_broadcast_i32x4(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(table)));
-  return to_ints(_mm512_shuffle_epi8(entries, native(x)));
+  return to_ints(_mm512_shuffle_epi8(repeat_bytes(table), native(x)));
+}
+
+inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {
+  const __m512i picks = native(lane_numbers() * 0x01010101);
+  const __m512i one = _mm512_shuffle_epi8(repeat_bytes(a), picks);
+  const __m512i two = _mm512_mask_shuffle_epi8(one, 0x2222222222222222, repeat_bytes(b), picks);
+  return to_ints(_mm512_mask_shuffle_epi8(two, 0x4444444444444444, repeat_bytes(c), picks));
 }
 
 inline Ints round_to_ints(Vec x) {

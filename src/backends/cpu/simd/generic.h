@@ -127,6 +127,10 @@ inline Ints dot_quads(Ints sum, Ints a, Ints b) {
   return __builtin_bit_cast(Ints, total);
 }
 
+inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {
+  return widen(a) | widen(b) << 8 | widen(c) << 16;
+}
+
 inline Vec dot_bfloat16_pairs(Vec sum, Bits a, Bits b) {
   return sum + from_bits(a & 0xffff0000U) * from_bits(b & 0xffff0000U) + from_bits(a << 16) * from_bits(b << 16);
 }

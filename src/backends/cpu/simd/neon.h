@@ -64,6 +64,19 @@ inline Ints spread_bytes(const void* from, int place) {
   return spread;
 }
 
+inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {
+  float words[3] = {};
+  __builtin_memcpy(&words[0], a, sizeof(float));
+  __builtin_memcpy(&words[1], b, sizeof(float));
+  __builtin_memcpy(&words[2], c, sizeof(float));
+  Ints even;
+  Ints triples;
+  asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(even) : "w"(words[0]), "w"(words[2]));
+  asm("zip1 %0.16b, %1.16b, %1.16b" : "=w"(triples) : "w"(words[1]));
+  asm("zip1 %0.16b, %1.16b, %0.16b" : "+w"(triples) : "w"(even));
+  return triples;
+}
+
 inline Ints widen(const int8_t* from) {
   return spread_bytes(from, 3) >> 24;
 }

@@ -19,6 +19,7 @@
 //   round_to_ints(x)       ties to even; x must be within 2^22
 //   dot_quads(sum, a, b)   adds to each lane the products of its four bytes in a and in b, wrapping; those of b are
 //                          signed, and those of a if kSignedBytes; needs VNNI, or Arm's dot product
+//   load_triples(a, b, c)  lane i starts with the bytes a[i], b[i] and c[i]; its fourth may be anything
 //   permute(x, places)     lane i is x[places[i]], which must be in the same half of the vector
 //
 // A layer that defines TERCEL_HAS_SMALL_QUADS also has:
@@ -117,6 +118,21 @@ void for_each_vector(int64_t count, Step step) {
   if (index < count) {
     step(index, Part{static_cast<int>(count - index)});
   }
+}
+
+/// Leaves the reduction of all the lanes in each lane.
+template <typename V, typename Combine>
+V across_lanes(V x, Combine combine) {
+  TERCEL_UNROLL
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    V partner{};
+    TERCEL_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) {
+      partner[lane] = x[lane ^ distance];
+    }
+    x = combine(x, partner);
+  }
+  return x;
 }
 
 /// Copies fewer than `2 * Piece` bytes, in pieces whose sizes the compiler knows.

@@ -17,8 +17,11 @@ struct Layer {
 template <auto OfferFloat>
 Offer offer_direct(const Layer& layer, std::string_view method) {
   const auto& [request, convolution, geometry] = layer;
-  if (!convolution.quantized || (method == kDepthwise && fits_integer_depthwise(request, geometry))) {
+  if (!convolution.quantized) {
     return OfferFloat(request, convolution, geometry);
+  }
+  if (method == kDepthwise && fits_integer_depthwise(request, geometry)) {
+    return offer_integer_depthwise(request, convolution, geometry);
   }
   WeightMatrices matrices = convolution_matrices(geometry, convolution.groups);
   for (int64_t tap = 0; tap < matrices.taps; ++tap) {

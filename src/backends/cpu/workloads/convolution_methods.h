@@ -58,5 +58,7 @@ bool has_narrow_groups(const Request& request, const WindowGeometry& geometry, i
 
 /// Whether the quantized depthwise kernels take a layer that `is_depthwise`.
 bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry);
+Offer offer_integer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
+                              const WindowGeometry& geometry);
 
 }  // namespace tercel::cpu

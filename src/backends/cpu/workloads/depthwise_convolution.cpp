@@ -1,10 +1,8 @@
 #include <vector>
 
 #include "backends/cpu/workloads/depthwise_plan.h"
-#include "backends/cpu/workloads/integer_layer.h"
 #include "backends/cpu/workloads/weighted_layer.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
 
 namespace tercel::cpu {
 namespace {
@@ -45,56 +43,6 @@ class DepthwiseConvolution final : public BaseWorkload<ConvolutionQueueDescripto
   std::vector<T> zeros_;
 };
 
-class IntegerDepthwiseConvolution final : public BaseWorkload<ConvolutionQueueDescriptor> {
- public:
-  IntegerDepthwiseConvolution(Queue queue, const DepthwisePlan<IntegerDepthwiseKernel>& plan)
-      : BaseWorkload(std::move(queue)),
-        plan_(plan),
-        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels()),
-        lists_(*data_.parameters.quantized, plan.kernels().tiles, plan.channels()) {}
-
-  void execute(IScheduler& scheduler) override {
-    const float* weights = packed_weights<float>(data_);
-    const IntegerEnding whole = lists_.update(data_);
-    plan_.for_each_piece(
-        scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
-        [&](const DepthwisePiece<uint8_t>& piece) {
-          IntegerEnding ending = whole;
-          ending.output = piece.own(whole.output);
-          plan_.kernel()({piece.count, plan_.channels(), piece.input, static_cast<uint8_t>(flipped_.flip),
-                          flipped_.zero_point, weights, plan_.taps(), ending, plan_.width()});
-        });
-  }
-
- private:
-  DepthwisePlan<IntegerDepthwiseKernel> plan_;
-  FlippedInput flipped_;
-  EndingLists lists_;
-};
-
-/// As IntegerDepthwiseArgs describes.
-Packing integer_panels(const PanelLayout& layout, DataType type, const std::vector<int32_t>& zero_points) {
-  const auto pack = [=](const ITensorHandle& weights, ITensorHandle& packed, IScheduler&) {
-    const auto* bytes = static_cast<const uint8_t*>(weights.map());
-    auto* next = static_cast<float*>(packed.map_for_writing());
-    for (int64_t panel = 0; panel < layout.columns; panel += layout.lanes) {
-      const int64_t first = std::min(panel, layout.columns - layout.lanes);
-      for (int64_t tap = 0; tap < layout.depth; ++tap) {
-        for (int64_t channel = first; channel < first + layout.lanes; ++channel) {
-          const uint8_t byte = bytes[channel * layout.depth + tap];
-          const int weight = type == DataType::Int8 ? static_cast<int8_t>(byte) : byte;
-          *next++ = static_cast<float>(weight - for_channel(zero_points, channel));
-        }
-      }
-    }
-  };
-  return {.input = kWeightsInput,
-          .layout = text("cpu depthwise {} {}x{} {}, zero points{}", to_string(type), layout.depth, layout.columns,
-                         layout.lanes, numbers_text(zero_points)),
-          .bytes = static_cast<size_t>(layout.offset(1)) * sizeof(float),
-          .pack = pack};
-}
-
 /// As DepthwiseArgs describes.
 Packing narrow_group_panels(const PanelLayout& layout, int64_t group_channels) {
   const int64_t taps = layout.depth / group_channels;
@@ -119,18 +67,13 @@ Packing narrow_group_panels(const PanelLayout& layout, int64_t group_channels) {
 template <typename Workload, typename Kernel>
 Offer offer_with(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
                  Kernel (*find)(int64_t, int64_t)) {
-  const DepthwisePlan plan(request.kernels(), find, geometry);
+  const DepthwisePlan<Kernel> plan(request.kernels(), find, geometry);
   Offer offer = offer_of<Workload>(kDepthwise, convolution, plan);
   offer.scratch_bytes = plan.scratch().total_bytes(request.target);
   return offer;
 }
 
 }  // namespace
-
-bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry) {
-  return size_of(request.input().type) == 1 && geometry.taps() <= kMaxIntegerDepthwiseTaps &&
-         geometry.input_channels >= request.kernels().tiles.lanes;
-}
 
 bool has_narrow_groups(const Request& request, const WindowGeometry& geometry, int64_t groups) {
   const int64_t group_channels = geometry.input_channels / groups;
@@ -149,13 +92,6 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
     offer.method = kNarrowGroups;
     offer.packings.push_back(narrow_group_panels(layout, group_channels));
     return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
-  }
-  if (convolution.quantized) {
-    Offer offer =
-        offer_with<IntegerDepthwiseConvolution>(request, convolution, geometry, kernels.integer_layers.find_depthwise);
-    offer.packings.push_back(
-        integer_panels(layout, request.input(kWeightsInput).type, convolution.quantized->weight_zero_points));
-    return with_gaps(std::move(offer), {0});
   }
   Offer offer = visit_real(request.input().type, [&]<typename T> {
     return offer_with<DepthwiseConvolution<T>>(request, convolution, geometry, real_kernels<T>(kernels).find_depthwise);

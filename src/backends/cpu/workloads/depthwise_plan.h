@@ -31,8 +31,11 @@ struct DepthwisePiece {
 template <typename Kernel>
 class DepthwisePlan {
  public:
-  DepthwisePlan(const Kernels& kernels, Kernel (*find)(int64_t width, int64_t stride), const WindowGeometry& layer)
-      : kernels_(&kernels), geometry_(with_longest_lines(layer)) {
+  /// `find(width, stride)` gives a kernel, or null. Lines of taps that lie in the padding are left out, unless it
+  /// `needs_every_segment`.
+  template <typename Find>
+  DepthwisePlan(const Kernels& kernels, Find find, const WindowGeometry& layer, bool needs_every_segment = false)
+      : kernels_(&kernels), geometry_(with_longest_lines(layer)), needs_every_segment_(needs_every_segment) {
     const WindowAxis& width = geometry_.axes[2];
     const int64_t tile = kernels.tiles.depthwise_pixels;
     slides_ = find(width.kernel, width.stride) != nullptr &&
@@ -103,7 +106,6 @@ class DepthwisePlan {
     return slides_ ? (whole_tiles - 1) * geometry_.axes[2].stride + geometry_.axes[2].kernel : whole_tiles;
   }
 
-  /// Leaves out the lines of the kernel that lie in the padding.
   template <typename T>
   Segments<T> read(const WindowReader<T>& reader, const PixelRun& run, int64_t* parts) const {
     const WindowAxis& width = geometry_.axes[2];
@@ -112,7 +114,7 @@ class DepthwisePlan {
     auto* table = reinterpret_cast<const T**>(parts + segments_);
     int64_t count = 0;
     reader.for_each_kernel_line(run.line, [&](int64_t index, const T* line) {
-      for (int64_t tap = 0; line != nullptr && tap < per_line; ++tap, ++count) {
+      for (int64_t tap = 0; (line != nullptr || needs_every_segment_) && tap < per_line; ++tap, ++count) {
         reader.point(table + count * length, length, line, reader.input_x(run.x, tap),
                      slides_ ? phases_ : width.stride);
         parts[count] = index * per_line + tap;
@@ -123,6 +125,7 @@ class DepthwisePlan {
 
   const Kernels* kernels_;
   WindowGeometry geometry_;
+  bool needs_every_segment_;
   Kernel kernel_;
   bool slides_;
   int64_t phases_;

@@ -22,10 +22,10 @@ struct ProductPlan {
 
   int64_t row_words() const { return weights.product().split != nullptr ? 4 * weights.words() + 1 : weights.words(); }
 
-  /// Scratch holds a block of rows, and for a wide input then its int64 and its int32 sums. It is never absent.
-  int64_t staged_bytes() const { return round_up(checked_mul(tasks.block_rows(), row_words() * 4), 64); }
+  /// Scratch holds a block of rows and a vector to spare, and for a wide input then its int64 and its int32 sums.
+  int64_t staged_bytes() const { return round_up(checked_mul(tasks.block_rows(), row_words() * 4), 64) + 64; }
   int64_t wide_sums() const { return wide ? tasks.block_rows() * tasks.block_columns() : 0; }
-  ThreadScratch scratch() const { return ThreadScratch(std::max<int64_t>(staged_bytes() + wide_sums() * (8 + 4), 1)); }
+  ThreadScratch scratch() const { return ThreadScratch(staged_bytes() + wide_sums() * (8 + 4)); }
 };
 
 /// Builds rows of the left operand: each output pixel's taps in turn, as words, with the zero point for padding.

@@ -85,7 +85,8 @@ Packing panels_by_output(const PanelLayout& layout) {
 
 Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                                  const WindowGeometry& geometry) {
-  const DepthwisePlan pieces(request.kernels(), request.kernels().floats.find_depthwise, geometry);
+  const DepthwisePlan<DepthwiseKernel<float>> pieces(request.kernels(), request.kernels().floats.find_depthwise,
+                                                     geometry);
   PanelLayout layout = depthwise_layout(request.kernels(), DataType::Float32, geometry.taps(), geometry.input_channels);
   layout.groups = geometry.output_channels / geometry.input_channels;
   const size_t table_bytes = pieces.scratch().total_bytes(request.target);
