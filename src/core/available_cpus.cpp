@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fast_cores.h"
+#include "core/path_in.h"
 
 namespace tercel {
 namespace {
@@ -35,10 +36,9 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
       continue;
     }
     // In a container the mount's own root is the process's group, so a path that is missing does no harm.
-    // It is text, since libstdc++ 12 frees a stray pointer if memory runs out as it appends to a path that ends in '/'.
-    const std::string mount = root.string() + "/sys/fs/cgroup/" + (controllers.empty() ? "" : "cpu/");
+    const std::filesystem::path mount = path_in(root, controllers.empty() ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
     for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();; group = group.parent_path()) {
-      if (const std::optional<int> quota = quota_in(mount + group.string())) {
+      if (const std::optional<int> quota = quota_in(path_in(mount, group))) {
         tightest = std::min(*quota, tightest.value_or(*quota));
       }
       if (group.empty()) {

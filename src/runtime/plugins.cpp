@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include "core/errors.h"
+#include "core/path_in.h"
 
 namespace tercel {
 namespace {
@@ -88,8 +89,8 @@ const BackendPlugin* load_plugin(std::string_view name) {
   }
   const std::string file = text("{}{}.so", kPluginPrefix, name);
   for (const std::filesystem::path& folder : plugin_folders()) {
-    if (std::error_code unreadable; std::filesystem::exists(folder / file, unreadable)) {
-      return &open_plugin(folder / file);
+    if (std::error_code unreadable; std::filesystem::exists(path_in(folder, file), unreadable)) {
+      return &open_plugin(path_in(folder, file));
     }
   }
   if (name == kOwnPlugin) {

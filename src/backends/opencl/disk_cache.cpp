@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/errors.h"
+#include "core/path_in.h"
 
 namespace tercel::opencl {
 namespace {
@@ -29,8 +30,8 @@ std::filesystem::path cache_folder(const DeviceOptions& options) {
   const std::filesystem::path home = path_from_environment("HOME");
   std::filesystem::path folder = options.cache_folder;
   folder = folder.empty() ? path_from_environment("TERCEL_CACHE_DIR") : folder;
-  folder = folder.empty() && caches.is_absolute() ? caches / "tercel" : folder;
-  folder = folder.empty() && home.is_absolute() ? home / ".cache" / "tercel" : folder;
+  folder = folder.empty() && caches.is_absolute() ? path_in(caches, "tercel") : folder;
+  folder = folder.empty() && home.is_absolute() ? path_in(home, ".cache/tercel") : folder;
   std::error_code unknown;  // Absolute, since the program may change its folder later.
   return folder.empty() ? folder : std::filesystem::absolute(folder, unknown);
 }
@@ -44,7 +45,7 @@ uint64_t fingerprint(std::string_view bytes) {
 }
 
 std::filesystem::path DiskCache::path_of(std::string_view kind, std::string_view key) const {
-  return folder_ / text("{:016x}.{}", fingerprint(key), kind);
+  return path_in(folder_, text("{:016x}.{}", fingerprint(key), kind));
 }
 
 std::optional<std::string> DiskCache::load(std::string_view kind, std::string_view key) const {
