@@ -237,6 +237,7 @@ class CaseCheck {
     report("asked", method_.empty() || offer.method == method_ ? "" : "the method offered is " + offer.method);
     outputs_ = graph.outputs();
     device_ = backend->device();
+    is_quiet_ = backend->name() == "cpu";
     if (test_.fails) {
       EXPECT_THROW(run_offer(offer, test_.inputs, outputs_, {}, device_), Error) << describe_case(test_);
     } else if (offer.method != done && check_dense(offer)) {
@@ -256,7 +257,7 @@ class CaseCheck {
 
  private:
   bool check_dense(const Offer& offer) {
-    dense_ = check("dense", offer, {}, /*exact=*/false);
+    dense_ = check("dense", offer, {.is_quiet = is_quiet_}, /*exact=*/false);
     return !dense_.empty();
   }
 
@@ -304,6 +305,7 @@ class CaseCheck {
   const std::vector<Tensor>& expected_;
   std::string_view method_;
   std::vector<TensorInfo> outputs_;
+  bool is_quiet_ = false;
   std::vector<Tensor> dense_;
   const IDevice* device_ = nullptr;
 };

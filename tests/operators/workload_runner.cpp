@@ -16,6 +16,7 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/raw_bytes.h"
+#include "engine/allocation_counter.h"
 
 namespace tercel::operator_tests {
 namespace {
@@ -296,7 +297,11 @@ std::vector<Tensor> run_offer(const Offer& offer, const Inputs& inputs, const st
 
   const std::unique_ptr<IWorkload> workload = offer.make_workload(queue);
   const auto execute = [&] {
+    const testing::AllocationCounter counter;
     workload->execute(scheduler);
+    if (arrangement.is_quiet && arrangement.reversed_threads == 0 && counter.calls() != 0) {
+      throw std::logic_error("the workload allocated as it executed");
+    }
     if (device != nullptr) {
       device->wait();
       workload->check();

@@ -39,6 +39,9 @@ struct Arrangement {
 
   /// Executes once, then again with other handles.
   bool replace_handles = false;
+
+  /// Throws if the workload allocates as it executes on the caller's thread.
+  bool is_quiet = false;
 };
 
 /// Whether the workload reads this input through a Packing.

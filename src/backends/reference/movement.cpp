@@ -8,6 +8,7 @@
 #include "core/strided_copy.h"
 #include "graph/axes.h"
 #include "graph/pad_border.h"
+#include "graph/slice_bounds.h"
 
 namespace tercel::reference {
 namespace {
@@ -59,7 +60,7 @@ void compute(const ReshapeQueueDescriptor& queue) {
 }
 
 void compute(const BitCastQueueDescriptor& queue) {
-  std::copy_n(bytes_of(*queue.inputs[0]), queue.inputs[0]->info().bytes(), writable_bytes_of(*queue.outputs[0]));
+  copy_bytes(queue);
 }
 
 void compute(const TransposeQueueDescriptor& queue) {
@@ -68,20 +69,11 @@ void compute(const TransposeQueueDescriptor& queue) {
 }
 
 void compute(const SliceQueueDescriptor& queue) {
-  const SliceDescriptor& slice = queue.parameters;
   const ITensorHandle& x = *queue.inputs[0];
-  const ITensorHandle* given_starts = queue.optional_input(1);
-  const int64_t* starts = given_starts != nullptr ? given_starts->data<int64_t>() : slice.starts.data();
+  const int64_t first = first_sliced_element(queue);
   Strides strides = x.strides();
-  int64_t first = 0;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    const int64_t step = slice.shape[axis] > 1 ? slice.steps[axis] : 0;  // An unused step may be of any size.
-    const int64_t last = checked_add(starts[axis], checked_mul(slice.shape[axis] - 1, step));
-    if (std::min(starts[axis], last) < 0 || std::max(starts[axis], last) >= x.shape()[axis]) {
-      invalid("the slice runs from {} to {} on axis {}, whose extent is {}", starts[axis], last, axis, x.shape()[axis]);
-    }
-    first += starts[axis] * strides[axis];
-    strides[axis] *= step;
+    strides[axis] *= used_step(queue.parameters, axis);
   }
   read_strided(x, first, strides, *queue.outputs[0]);
 }

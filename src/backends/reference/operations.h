@@ -55,8 +55,10 @@ void compute(const AttentionQueueDescriptor& queue);
 void compute(const LstmQueueDescriptor& queue);
 void compute(const GruQueueDescriptor& queue);
 
-// signals.cpp
+// fft.cpp
 void compute(const FftQueueDescriptor& queue);
+
+// random.cpp
 void compute(const RandomQueueDescriptor& queue);
 
 // sampling.cpp

@@ -4,7 +4,8 @@
 // share only plain data with the rest of the library: of an inline function or a standard library template, the linker
 // could keep the AVX-512 copy for everyone.
 //
-// Strides count elements. A kernel touches no memory outside the rows that it is given, nor between them.
+// Strides count elements. Unless its arguments say otherwise, a kernel touches no memory outside the rows that it is
+// given, nor between them.
 
 #include <cstdint>
 

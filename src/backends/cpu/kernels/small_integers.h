@@ -11,6 +11,7 @@ namespace tercel::cpu {
 /// Takes a sum to the output, as a Requantizer with this multiplier does.
 struct Rescale {
   double multiplier;
+  float narrow_multiplier;
   OutputRange range;
 };
 

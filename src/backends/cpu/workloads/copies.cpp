@@ -5,6 +5,7 @@
 #include "backends/cpu/workloads/scalar_loops.h"
 #include "core/errors.h"
 #include "core/strided_copy.h"
+#include "graph/slice_bounds.h"
 
 namespace tercel::cpu {
 namespace {
@@ -87,11 +88,6 @@ void list_copies(const TransposeQueueDescriptor& queue, CopyList& copies) {
   copies.add(queue.outputs.front()->shape(), source, output_place(queue));
 }
 
-/// An axis with one element may have a step of any size.
-int64_t used_step(const SliceDescriptor& slice, size_t axis) {
-  return slice.shape[axis] > 1 ? slice.steps[axis] : 0;
-}
-
 void list_copies(const SliceQueueDescriptor& queue, CopyList& copies) {
   Place source = input_place(queue);
   for (size_t axis = 0; axis < source.strides.size(); ++axis) {
@@ -169,21 +165,7 @@ int64_t first_element(const QueueDescriptor&) {
 }
 
 int64_t first_element(const SliceQueueDescriptor& queue) {
-  const SliceDescriptor& slice = queue.parameters;
-  const ITensorHandle* given = queue.optional_input(1);
-  const int64_t* starts = given != nullptr ? given->data<int64_t>() : slice.starts.data();
-  const Shape& extents = queue.inputs.front()->shape();
-  const Strides strides = queue.inputs.front()->strides();
-  int64_t offset = 0;
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t start = starts[axis];
-    const int64_t last = checked_add(start, checked_mul(used_step(slice, axis), slice.shape[axis] - 1));
-    if (std::min(start, last) < 0 || std::max(start, last) >= extents[axis]) {
-      invalid("the slice runs from {} to {} on axis {}, whose extent is {}", start, last, axis, extents[axis]);
-    }
-    offset += start * strides[axis];
-  }
-  return offset;
+  return first_sliced_element(queue);
 }
 
 template <typename QD>

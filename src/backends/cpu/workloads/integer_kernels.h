@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "backends/cpu/kernels/small_integers.h"
+#include "graph/requantize.h"
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel::cpu {
@@ -17,7 +18,8 @@ inline OutputRange output_range_of(const IntegerArithmetic& arithmetic) {
 
 /// The operation's first multiplier, over `divisor`.
 inline Rescale rescale_of(const IntegerArithmetic& arithmetic, double divisor = 1) {
-  return {arithmetic.multipliers.front() / divisor, output_range_of(arithmetic)};
+  const double multiplier = arithmetic.multipliers.front() / divisor;
+  return {multiplier, narrow_multiplier(multiplier), output_range_of(arithmetic)};
 }
 
 }  // namespace tercel::cpu

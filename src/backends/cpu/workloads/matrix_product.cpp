@@ -147,10 +147,11 @@ Answer offer(const Request& request, const MatMulDescriptor& product) {
   if (!computes_in(request.kernels(), request.input().type)) {
     return request.refuse_type();
   }
-  if (const Batch batch = batch_of(request); request.method != kGemm && is_better_unpacked(request, product, batch)) {
+  const Batch batch = batch_of(request);
+  if (request.method != kGemm && is_better_unpacked(request, product, batch)) {
     return offer_of<VectorProduct>(kUnpacked, product, &request.kernels(), batch);
   }
-  return offer_product(request, kGemm, product, 1, batch_of(request),
+  return offer_product(request, kGemm, product, 1, batch,
                        product.transpose_b ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns);
 }
 

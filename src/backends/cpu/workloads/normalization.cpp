@@ -63,14 +63,14 @@ class Statistics {
     float* largest = scratch;
     float* sum = scratch + count();
     reduce(scheduler, fold_of(kernels_, ReduceOperation::Max), x, largest, scratch);
-    combine(scheduler, kernels_.floats.binary.sub, x, largest, y);
-    loop_.run(scheduler, {y, y}, on_blocks(kernels_.unary.exp));
+    loop_.run(scheduler, {y, x, largest}, sub_);
+    loop_.run(scheduler, {y, y}, exp_);
     reduce(scheduler, fold_of(kernels_, ReduceOperation::Sum), y, sum, scratch);
     if (softmax.logarithm) {
       kernels_.unary.log({1, count(), {sum, 0}, {sum, 0}});
-      combine(scheduler, kernels_.floats.binary.sub, x, largest, y);
+      loop_.run(scheduler, {y, x, largest}, sub_);
     }
-    combine(scheduler, softmax.logarithm ? kernels_.floats.binary.sub : kernels_.floats.binary.div, y, sum, y);
+    loop_.run(scheduler, {y, y, sum}, softmax.logarithm ? sub_ : div_);
   }
 
   void compute(IScheduler& scheduler, const NormalizeDescriptor& normalize, const float* x, float* y,
@@ -79,14 +79,14 @@ class Statistics {
     Fold mean = fold_of(kernels_, ReduceOperation::Mean);
     if (normalize.subtract_mean) {
       reduce(scheduler, mean, x, statistic, scratch);
-      combine(scheduler, kernels_.floats.binary.sub, x, statistic, y);
+      loop_.run(scheduler, {y, x, statistic}, sub_);
       x = y;
     }
     mean.values = kernels_.reduce.sum_of_squares;
     reduce(scheduler, mean, x, statistic, scratch);
     std::transform(statistic, statistic + count(), statistic,
                    [&](float variance) { return 1 / std::sqrt(variance + normalize.epsilon); });
-    combine(scheduler, kernels_.floats.binary.mul, x, statistic, y);
+    loop_.run(scheduler, {y, x, statistic}, mul_);
   }
 
  private:
@@ -96,12 +96,14 @@ class Statistics {
     reduction_.run(scheduler, fold, {x, channels_}, {statistic, reduced_.back()}, scratch + 2 * count());
   }
 
-  void combine(IScheduler& scheduler, BinaryKernel<float> kernel, const float* x, const float* statistic,
-               float* y) const {
-    loop_.run(scheduler, {y, x, statistic}, on_blocks(kernel));
-  }
-
   const Kernels& kernels_;
+
+  // Made once, since making one allocates.
+  BlockFunction sub_ = on_blocks(kernels_.floats.binary.sub);
+  BlockFunction mul_ = on_blocks(kernels_.floats.binary.mul);
+  BlockFunction div_ = on_blocks(kernels_.floats.binary.div);
+  BlockFunction exp_ = on_blocks(kernels_.unary.exp);
+
   Reduction reduction_;
   Shape reduced_;
   int64_t channels_;

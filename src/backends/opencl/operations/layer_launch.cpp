@@ -79,7 +79,7 @@ std::vector<int32_t> LayerLaunch::keep_weights_as_bytes() {
   const auto lowest = static_cast<int32_t>(range_of(weights.info.type).min);
   std::vector<int32_t> zero_points(recipe.output().info.channels());
   for (size_t channel = 0; channel < zero_points.size(); ++channel) {
-    zero_points[channel] = weight_centres_[weight_centres_.size() > 1 ? channel : 0] - lowest;
+    zero_points[channel] = for_channel(weight_centres_, static_cast<int64_t>(channel)) - lowest;
   }
   weight_type_ = DataType::UInt8;
   weight_centres_ = {lowest};

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/errors.h"
+#include "tercel/sdk/queue_descriptors.h"
+
+namespace tercel {
+
+/// A step that is never taken may be of any size.
+inline int64_t used_step(const SliceDescriptor& slice, size_t axis) {
+  return slice.shape[axis] > 1 ? slice.steps[axis] : 0;
+}
+
+/// The offset in the input, whose starts may be known only now. Throws if the slice leaves it.
+inline int64_t first_sliced_element(const SliceQueueDescriptor& queue) {
+  const SliceDescriptor& slice = queue.parameters;
+  const ITensorHandle* given = queue.optional_input(1);
+  const int64_t* starts = given != nullptr ? given->data<int64_t>() : slice.starts.data();
+  const Shape& extents = queue.inputs.front()->shape();
+  const Strides strides = queue.inputs.front()->strides();
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const int64_t start = starts[axis];
+    const int64_t last = checked_add(start, checked_mul(used_step(slice, axis), slice.shape[axis] - 1));
+    if (std::min(start, last) < 0 || std::max(start, last) >= extents[axis]) {
+      invalid("the slice runs from {} to {} on axis {}, whose extent is {}", start, last, axis, extents[axis]);
+    }
+    offset += start * strides[axis];
+  }
+  return offset;
+}
+
+}  // namespace tercel
