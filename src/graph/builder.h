@@ -131,8 +131,10 @@ class Builder {
   Value unsqueeze(const Value& x, std::span<const int64_t> axes);  ///< `axes` are the result's.
   Value with_rank(const Value& x, size_t rank);                    ///< Adds leading axes of extent 1.
   Value transpose(const Value& x, const PermutationVector& permutation);
-  Value channels_last(const Value& x);   ///< NCHW to NHWC.
-  Value channels_first(const Value& x);  ///< NHWC to NCHW.
+  Value move_axis(const Value& x, int64_t from, int64_t to);        ///< The others keep their order.
+  Value along_axis(const Value& values, size_t axis, size_t rank);  ///< The other extents are 1.
+  Value channels_last(const Value& x);                              ///< NCHW to NHWC.
+  Value channels_first(const Value& x);                             ///< NHWC to NCHW.
   Value slice(const Value& x, const SliceDescriptor& slice);
   Value slice(const Value& x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
   std::vector<Value> split(const Value& x, int64_t axis, std::vector<int64_t> sizes);
@@ -193,5 +195,8 @@ class Builder {
   uint32_t slot_count_ = 0;
   size_t open_loops_ = 0;
 };
+
+/// The slice that keeps everything.
+SliceDescriptor whole_of(const Value& x);
 
 }  // namespace tercel

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -30,11 +31,11 @@ Shape without_axes(const Shape& shape, const AxisSet& axes) {
   return result;
 }
 
+}  // namespace
+
 SliceDescriptor whole_of(const Value& x) {
   return {.starts = PerAxis<int64_t>(x.rank(), 0), .steps = PerAxis<int64_t>(x.rank(), 1), .shape = x.shape()};
 }
-
-}  // namespace
 
 Value Builder::unary(UnaryOperation operation, const Value& x, float alpha, float beta) {
   if (operation == UnaryOperation::Identity) {
@@ -171,29 +172,37 @@ Value Builder::broadcast(const Value& x, const Shape& shape) {
   return ranked.shape() == shape ? ranked : apply(BroadcastDescriptor{.shape = shape}, {ranked});
 }
 
+Value Builder::move_axis(const Value& x, int64_t from, int64_t to) {
+  Shape order(x.rank(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  const size_t moved = normalize_axis(from, x.rank());
+  order.erase(moved);
+  order.insert(normalize_axis(to, x.rank()), static_cast<int64_t>(moved));
+  return transpose(x, PermutationVector(order));
+}
+
+Value Builder::along_axis(const Value& values, size_t axis, size_t rank) {
+  Shape shape(rank, 1);
+  shape[axis] = values.elements();
+  return reshape(values, shape);
+}
+
 Value Builder::tile(const Value& x, std::span<const int64_t> repeats) {
   if (repeats.size() != x.rank()) {
     invalid("there are {} repeats, but {} has {} axes", repeats.size(), to_string(x.shape()), x.rank());
   }
-  // Each repeated axis gets a new axis before it to broadcast along. Between those, axes merge.
-  Shape source{1};
-  Shape repeated{1};
-  Shape result = x.shape();
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
+  Value y = x;
+  for (size_t axis = x.rank(); axis-- > 0;) {
     if (repeats[axis] != 1) {
-      source.resize(source.size() + 2, 1);
-      repeated.push_back(repeats[axis]);
-      repeated.push_back(1);
-    }
-    repeated.back() = source.back() *= x.shape()[axis];
-    result[axis] = checked_mul(result[axis], repeats[axis]);
-    while (source.size() >= 2 && repeated[source.size() - 2] == 1 && source[source.size() - 2] == 1) {
-      repeated.erase(source.size() - 2);
-      source.erase(source.size() - 2);
+      Shape shape = y.shape();
+      const int64_t outer = extent_product(shape, 0, axis);
+      const int64_t run = extent_product(shape, axis, shape.size());
+      shape[axis] = checked_mul(shape[axis], repeats[axis]);
+      element_count(shape);
+      y = reshape(broadcast(reshape(y, {outer, 1, run}), {outer, repeats[axis], run}), shape);
     }
   }
-  element_count(result);
-  return result == x.shape() ? x : reshape(broadcast(reshape(x, source), repeated), result);
+  return y;
 }
 
 Value Builder::pad(const Value& x, PadDescriptor pad, const Value& value) {

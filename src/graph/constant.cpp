@@ -99,6 +99,14 @@ ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const Mapped
   });
 }
 
+void unpack_fields(const std::byte* packed, int bits, const TensorInfo& info, std::byte* values) {
+  const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
+  for (int64_t index = 0, count = info.elements(); index < count; ++index) {
+    const int field = std::to_integer<int>(packed[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+    values[index] = static_cast<std::byte>((field ^ sign) - sign);
+  }
+}
+
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode) {
   element_count(info.shape);
   return std::make_shared<Constant>(info, [info, decode = std::move(decode)] {

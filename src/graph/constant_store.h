@@ -23,6 +23,9 @@ ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const Mapped
 /// A constant that the file holds in another form, such as sparse. When it is read, `decode` fills zeroed memory.
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode);
 
+/// Gives each field of `bits` a byte, with its sign if `info` is int8. The first is in a byte's lowest bits.
+void unpack_fields(const std::byte* packed, int bits, const TensorInfo& info, std::byte* values);
+
 /// Whether the operation, given constants, may be replaced by constants.
 bool is_foldable(const Descriptor& descriptor);
 

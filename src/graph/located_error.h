@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/errors.h"
 #include "tercel/error.h"
 #include "tercel/sdk/graph.h"
 
@@ -20,6 +21,16 @@ decltype(auto) blame(const Origin& origin, Function&& function) {
     throw;
   } catch (const Error& error) {
     throw LocatedError(error.kind(), to_string(origin) + ": " + error.what());
+  }
+}
+
+/// Calls `function`. An error that leaves it names the tensor.
+template <typename Function>
+decltype(auto) blame_tensor(std::string_view name, Function&& function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
   }
 }
 

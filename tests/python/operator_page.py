@@ -65,6 +65,13 @@ operator, which cover several types and attributes:
 This page is generated, by `PYTHONPATH=build/release/python python tests/python/operator_page.py`.
 """
 
+ONNX_NOTES = """
+- In two cases the standard's own tests and ONNX Runtime disagree, and Tercel follows the tests. MaxUnpool counts its
+  indices in the shape that its attributes give, and pads that to `output_shape`. From opset 19, a Resize with
+  `align_corners` that shrinks to a fractional length puts that length on the corner, and not the last pixel.
+- float16 is computed in float32, so a CastLike to the type of a computed float16 tensor does not round.
+"""
+
 TFLITE_NOTES = """
 - LiteRT has no kernel for those either, except LSH_PROJECTION and the ones on strings.
 - Recurrent layers compute in float, on dequantized weights. An integer LSTM or SVDF is within one step of LiteRT's in
@@ -170,6 +177,7 @@ def page():
     contributed = {name for name in supported if name.startswith(MICROSOFT)}
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain and not schema.deprecated}
     text = INTRODUCTION + section("ONNX, from opset 7", supported - contributed, taken) + lacking(standard - supported)
+    text += ONNX_NOTES
     text += section(f"ONNX, in the domain {MICROSOFT}", contributed, taken, f"{MICROSOFT}.")
 
     supported, taken = builtins.supported_builtins(), offers(tflite_samples())

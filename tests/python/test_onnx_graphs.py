@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx_writer import (
+    OneNode,
     assert_follows_onnxruntime,
     assert_same,
     every_configuration,
@@ -279,3 +280,34 @@ def test_an_opset_below_7_is_refused_with_the_way_to_upgrade():
 def test_a_future_opset_has_the_newest_known_meaning():
     model = parse("g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }", opset=99)
     assert_same(run(model, {"x": np.zeros((1, 2, 2), np.float32)}), [np.full((1, 2, 2), 0.5, np.float32)])
+
+
+def test_a_branch_of_an_old_model_may_list_its_initializers_as_inputs():
+    branch = helper.make_graph(
+        [helper.make_node("Add", ["x", "k"], ["z"])],
+        "branch",
+        [helper.make_tensor_value_info("k", TensorProto.FLOAT, [1])],
+        [helper.make_tensor_value_info("z", TensorProto.FLOAT, [1])],
+        [helper.make_tensor("k", TensorProto.FLOAT, [1], [2])],
+    )
+    feeds = {"x": floats(1), "c": np.array(True)}
+    model = graph_model([helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch)], feeds, opset=8)
+    model.ir_version = 3
+    assert run(model, feeds)[0].tolist() == [3]
+
+
+def test_a_zero_point_keeps_its_four_bits_through_a_reshape():
+    nodes = [
+        helper.make_node("Reshape", ["listed", "scalar"], ["zero"]),
+        helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["q"]),
+        helper.make_node("DequantizeLinear", ["q", "scale", "zero"], ["y"]),
+    ]
+    feeds = {"x": floats(100, -100)}
+    model = graph_model(nodes, feeds, constants={"scalar": ints(), "scale": np.float32(1)})
+    model.graph.initializer.append(helper.make_tensor("listed", TensorProto.INT4, [1], [0]))
+    assert run(model, feeds)[0].tolist() == [7, -8]
+
+
+def test_an_integer_gemm_keeps_the_fractions_of_its_factors():
+    node = OneNode("Gemm", 13, ints([2, 2]), ints([2], [2]), ints(6), alpha=0.5, beta=1.5)
+    assert node.run().tolist() == [[13]]

@@ -54,6 +54,7 @@ MOVEMENT = [
     OneNode("Reshape", 7, CUBE, ints(0, -1, 2)),
     OneNode("Expand", 8, noise(3, 1), ints(2, 1, 4)),
     OneNode("Tile", 7, CUBE, ints(2, 1, 3)),
+    OneNode("Tile", 13, noise(2, 2, 1, 2, 3), ints(2, 2, 3, 2, 2)),
     OneNode("DepthToSpace", 7, noise(2, 18, 2, 3), blocksize=3),
     OneNode("DepthToSpace", 11, noise(2, 18, 2, 3), blocksize=3, mode="CRD"),
     OneNode("SpaceToDepth", 7, noise(2, 2, 6, 9), blocksize=3),
@@ -141,6 +142,18 @@ SAMPLING = [
     OneNode("Resize", 10, IMAGE, floats(1, 1, 0.6, 2.5), mode="linear"),
     OneNode("Resize", 11, IMAGE, NOTHING, floats(1, 1, 2, 2), coordinate_transformation_mode="tf_half_pixel_for_nn"),
     OneNode("Resize", 13, noise(1, 1, 10, 10), None, floats(1, 1, 0.7, 0.9), mode="linear"),
+    *(
+        OneNode(
+            "Resize",
+            opset,
+            noise(1, 2, 5, 7),
+            None,
+            floats(1, 1, scale, 1.5),
+            mode="linear",
+            coordinate_transformation_mode="align_corners",
+        )
+        for opset, scale in [(13, 0.7), (18, 0.5), (19, 2.3)]
+    ),
     OneNode("Resize", 13, COUNTS, None, None, ints(3, 8, 2)),
     *(
         OneNode("Resize", 13, IMAGE, None, None, ints(2, 4, 11, 1), mode=mode, coordinate_transformation_mode=placing)

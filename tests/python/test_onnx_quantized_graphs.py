@@ -89,7 +89,13 @@ def test_a_bad_scale_is_refused_with_the_tensors_name(scale, tensor, form):
     assert "positive and finite" in message
 
 
-@pytest.mark.parametrize("scale", [0, -0.5, np.inf, np.nan])
+@pytest.mark.parametrize("scale", [0, -0.5])
+def test_a_blocks_scale_may_be_signed(scale):
+    node = OneNode("DequantizeLinear", 21, np.ones((2, 4), np.int8), floats([1, 1], [scale, 1]), block_size=2)
+    assert node.run().tolist() == [[1, 1, 1, 1], [scale, scale, 1, 1]]
+
+
+@pytest.mark.parametrize("scale", [np.inf, -np.inf, np.nan])
 def test_a_bad_scale_of_a_block_is_refused(scale):
     node = OneNode("DequantizeLinear", 21, np.ones((2, 4), np.int8), floats([1, 1], [scale, 1]), block_size=2)
     assert "tensor 'x0': the scale is" in refusal_of(*node.model_and_feeds())

@@ -44,6 +44,12 @@ void store_outputs(const Step& step, std::span<Operand> results, Operands& slots
   }
 }
 
+/// The operators that take integers of under 8 bits, and give that type again.
+bool only_moves_elements(std::string_view name) {
+  constexpr std::string_view kNames[] = {"Flatten", "Identity", "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::count(kNames, name) != 0;
+}
+
 void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots) {
   const OnnxNode node(b, step, inputs);
   if (step.custom != nullptr) {
@@ -53,6 +59,9 @@ void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots
     unsupported("this operator is not supported");
   } else if (step.op->import_one != nullptr) {
     Operand result = step.op->import_one(b, node);
+    if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(step.op->name)) {
+      result.packed_bits = inputs[0].packed_bits;
+    }
     store_outputs(step, {&result, 1}, slots);
   } else {
     Operands results = step.op->import_many(b, node);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -196,8 +197,17 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   charge(1 + graph.inputs.size() + graph.initializers.size() + graph.outputs.size());
   Block& block = scope.block();
   block.proto = &graph;
+  // Before IR 4, a branch or a body lists its initializers as inputs, though its node passes nothing for them.
+  std::set<std::string_view> stored;
+  if (context.depth > 1 && model_.ir_version < 4) {
+    for (const StoredTensor& tensor : graph.initializers) {
+      stored.insert(tensor.name);
+    }
+  }
   for (const ValueInfoProto& input : graph.inputs) {
-    block.inputs.push_back(scope.define(input.name));
+    if (!stored.contains(input.name)) {
+      block.inputs.push_back(scope.define(input.name));
+    }
   }
   for (const StoredTensor& tensor : graph.initializers) {
     block.initializers.push_back({tensor, scope.define_or_reuse(tensor.name)});

@@ -24,15 +24,6 @@ std::vector<Value> unstack(Builder& b, const Value& stack) {
 
 }  // namespace
 
-Value move_axis(Builder& b, const Value& x, int64_t from, int64_t to) {
-  Shape order(x.rank(), 0);
-  std::iota(order.begin(), order.end(), 0);
-  const size_t moved = normalize_axis(from, x.rank());
-  order.erase(moved);
-  order.insert(normalize_axis(to, x.rank()), static_cast<int64_t>(moved));
-  return b.transpose(x, PermutationVector(order));
-}
-
 Sequence Sequence::of_stacks(Builder& b, const std::vector<Value>& stacks) {
   Sequence sequence({});
   if (stacks.size() > 1) {
@@ -132,7 +123,7 @@ Value Sequence::joined(Builder& b, int64_t axis, bool is_new_axis) const {
     return b.concat(std::move(parts), axis);
   }
   const size_t along = normalize_axis(axis, stack_.rank() - (is_new_axis ? 0 : 1));
-  const Value moved = move_axis(b, stack_, 0, static_cast<int64_t>(along));
+  const Value moved = b.move_axis(stack_, 0, static_cast<int64_t>(along));
   Shape shape = moved.shape();
   if (!is_new_axis) {
     shape.erase(along);

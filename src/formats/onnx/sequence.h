@@ -45,7 +45,4 @@ class Sequence {
   Value stack_;
 };
 
-/// `x` with one axis moved, and the others in their order.
-Value move_axis(Builder& b, const Value& x, int64_t from, int64_t to);
-
 }  // namespace tercel::onnx

@@ -12,6 +12,7 @@
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/wire.h"
 #include "graph/constant_store.h"
+#include "graph/located_error.h"
 #include "graph/requantize.h"
 
 namespace tercel::onnx {
@@ -99,16 +100,9 @@ ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const M
   });
 }
 
-/// The first element of each byte is in its lowest bits.
 ConstantPtr unpacked_constant(const TensorInfo& info, int bits, const ConstantPtr& packed) {
   return decoded_constant(info, [info, bits, packed](std::byte* values) {
-    const Constant::Values source = packed->read();
-    const auto* bytes = source->data<uint8_t>();
-    const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
-    for (int64_t index = 0, count = info.elements(); index < count; ++index) {
-      const int field = (bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
-      values[index] = static_cast<std::byte>((field ^ sign) - sign);
-    }
+    unpack_fields(static_cast<const std::byte*>(packed->read()->map()), bits, info, values);
   });
 }
 
@@ -182,9 +176,9 @@ StoredTensor TensorReader::dense(std::string_view message) {
   }
   if (const std::optional<DataType> type = find_data_type(tensor.element_code)) {
     fields.type = *type;
-    tensor.constant = naming_tensor(tensor.name, [&] { return to_constant(fields, message); });
+    tensor.constant = blame_tensor(tensor.name, [&] { return to_constant(fields, message); });
   } else if (const std::optional<PackedType> packed = find_packed_type(tensor.element_code)) {
-    tensor.constant = naming_tensor(tensor.name, [&] {
+    tensor.constant = blame_tensor(tensor.name, [&] {
       const TensorInfo info{packed->held_as, Shape(fields.dims)};
       fields.type = DataType::UInt8;
       fields.dims = {ceil_div(info.elements(), int64_t{8} / packed->bits)};
@@ -229,7 +223,7 @@ StoredTensor TensorReader::sparse(std::string_view message) {
   if (!listed) {
     return tensor;
   }
-  tensor.constant = naming_tensor(tensor.name, [&] {
+  tensor.constant = blame_tensor(tensor.name, [&] {
     const TensorInfo info{listed->info().type, Shape(dims)};
     check_sparse_size(info);
     const int64_t count = listed->info().elements();

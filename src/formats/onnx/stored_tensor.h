@@ -35,16 +35,6 @@ class TensorReader {
   ExternalData external_;
 };
 
-/// Calls `function`. An error that leaves it names the tensor.
-template <typename Function>
-auto naming_tensor(std::string_view name, Function function) {
-  try {
-    return function();
-  } catch (const Error& error) {
-    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
-  }
-}
-
 /// A constant that holds a copy of `data`.
 ConstantPtr copied_constant(const TensorInfo& info, const void* data);
 

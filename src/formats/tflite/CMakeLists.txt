@@ -24,6 +24,7 @@ target_sources(tercel_objects PRIVATE
   flex_options.cpp
   indexing.cpp
   movement.cpp
+  operands.cpp
   operators.cpp
   program.cpp
   quantized_step.cpp

@@ -48,7 +48,7 @@ Survivors suppress(Builder& b, const Value& boxes, const Value& scores, int64_t 
 /// `rows`, with `filler` in all but the first `count`.
 Value keep_rows(Builder& b, const Value& rows, const Value& count, double filler = 0) {
   const Value kept = b.compare(ComparisonOperation::Less, b.iota(rows.extent(0)), count);
-  return b.select(along_axis(b, kept, 0, rows.rank()), rows, b.scalar_like(rows, filler));
+  return b.select(b.along_axis(kept, 0, rows.rank()), rows, b.scalar_like(rows, filler));
 }
 
 /// `x`, followed by zeros up to this extent.
@@ -209,7 +209,7 @@ std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& n
     shape[1] *= std::exchange(shape[0], 1);
     return extend(b, b.reshape(spaced, shape), 1, places);
   };
-  const Value box_of_label = b.broadcast(along_axis(b, found.boxes, 0, 2), found.scores.shape());
+  const Value box_of_label = b.broadcast(b.along_axis(found.boxes, 0, 2), found.scores.shape());
   return {lay_out(b.gather(all.boxes, box_of_label, 0)), lay_out(b.cast(found.classes, DataType::Float32)),
           lay_out(found.scores), b.reshape(b.cast(found.count, DataType::Float32), {1})};
 }

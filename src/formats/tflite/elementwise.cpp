@@ -80,7 +80,7 @@ Value import_select(Builder& b, const TfliteNode& node) {
   const Value& condition = node.input(0);
   const Value& x = node.input(1);
   const bool picks_rows = condition.rank() == 1 && x.rank() > 1;
-  return b.select(picks_rows ? along_axis(b, condition, 0, x.rank()) : condition, x, node.input(2));
+  return b.select(picks_rows ? b.along_axis(condition, 0, x.rank()) : condition, x, node.input(2));
 }
 
 Value import_cast(Builder& b, const TfliteNode& node) {

@@ -22,7 +22,7 @@ Value forward_indices(Builder& b, const Value& x) {
 
 /// Each element's index along `axis`, for broadcasting against a tensor of this shape.
 Value positions_along(Builder& b, const Shape& shape, size_t axis) {
-  return along_axis(b, b.iota(shape[axis]), axis, shape.size());
+  return b.along_axis(b.iota(shape[axis]), axis, shape.size());
 }
 
 Value import_gather(Builder& b, const TfliteNode& node) {
@@ -53,7 +53,7 @@ std::vector<Value> import_hashtable_lookup(Builder& b, const TfliteNode& node) {
     positions = b.select(b.compare(Comparison::LessOrEqual, b.gather(keys, further, 0), wanted), further, positions);
   }
   const Value found = b.compare(Comparison::Equal, b.gather(keys, positions, 0), wanted);
-  return {b.select(along_axis(b, found, 0, rows.rank()), b.gather(rows, positions, 0), b.scalar_like(rows, 0)),
+  return {b.select(b.along_axis(found, 0, rows.rank()), b.gather(rows, positions, 0), b.scalar_like(rows, 0)),
           b.cast(found, DataType::UInt8)};
 }
 
@@ -95,7 +95,7 @@ Value import_embedding_lookup_sparse(Builder& b, const TfliteNode& node) {
     return b.reshape(scatter(b, ScatterOperation::Add, zeros, targets, terms), shape);
   };
   const Value rows = b.gather(table, forward_indices(b, node.input(0, 1)), 0);
-  const Value factors = along_axis(b, weights, 0, rows.rank());
+  const Value factors = b.along_axis(weights, 0, rows.rank());
   Value sums = total(b.mul(rows, factors));
 
   using schema::CombinerType;
@@ -174,7 +174,7 @@ Value import_reverse_sequence(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
   const size_t axis = normalize_axis(options.seq_dim(), x.rank());
   const Value lengths =
-      along_axis(b, as_indices(b, node.input(1, 1)), normalize_axis(options.batch_dim(), x.rank()), x.rank());
+      b.along_axis(as_indices(b, node.input(1, 1)), normalize_axis(options.batch_dim(), x.rank()), x.rank());
   const Value positions = positions_along(b, x.shape(), axis);
   const Value mirrored = b.sub(b.sub(lengths, b.scalar_like(lengths, 1)), positions);
   const Value sources = b.select(b.compare(Comparison::Less, positions, lengths), mirrored, positions);
@@ -195,7 +195,7 @@ Value import_one_hot(Builder& b, const TfliteNode& node) {
   const Value& indices = node.input(0);
   const size_t rank = indices.rank() + 1;
   const size_t axis = normalize_axis(node.options<schema::OneHotOptions>().axis(), rank);
-  const Value classes = along_axis(b, b.cast(b.iota(b.resolve_integer(node.input(1))), indices.type()), axis, rank);
+  const Value classes = b.along_axis(b.cast(b.iota(b.resolve_integer(node.input(1))), indices.type()), axis, rank);
   const Value hot = b.compare(Comparison::Equal, b.unsqueeze(indices, std::array{static_cast<int64_t>(axis)}), classes);
   return b.select(hot, b.reshape(node.input(2), {}), b.reshape(node.input(3), {}));
 }

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "formats/tflite/operands.h"
 #include "formats/tflite/quantized_step.h"
 #include "formats/tflite/tflite_node.h"
 
@@ -54,25 +55,5 @@ Family shape_operators();
 Family slicing_operators();
 Family spectrum_operators();
 Family stablehlo_operators();
-
-// What several families need.
-
-ElementwiseUnaryDescriptor fused_activation(schema::ActivationFunctionType function);
-Value activate(Builder& b, const Value& x, schema::ActivationFunctionType function);
-
-/// The integers of a vector that sets a shape. Throws unless there are `count`.
-std::vector<int64_t> resolve_exactly(Builder& b, const Value& x, size_t count);
-
-/// A vector of extents. Throws unless a tensor could have them.
-Shape resolve_shape(Builder& b, const Value& x);
-
-/// As int64. Throws unless they are integers.
-Value as_indices(Builder& b, const Value& x);
-
-/// Puts `dilation - 1` copies of `filler` between the neighbours along each axis.
-Value dilate(Builder& b, Value x, const Shape& dilations, const Value& filler);
-
-/// `values` along `axis` of a tensor of this rank, whose other extents are 1.
-Value along_axis(Builder& b, const Value& values, size_t axis, size_t rank);
 
 }  // namespace tercel::tflite

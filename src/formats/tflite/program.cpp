@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "formats/model_limits.h"
 #include "formats/tflite/operators.h"
+#include "graph/located_error.h"
 
 namespace tercel::tflite {
 namespace {

@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "formats/tflite/operators.h"
 #include "graph/axes.h"
+#include "graph/located_error.h"
 #include "graph/requantize.h"
 
 namespace tercel::tflite {

@@ -126,7 +126,7 @@ Value recurrent_matrix(Builder& b, const Value& weights) {
     return weights;
   }
   const Value units = b.iota(weights.elements());
-  const Value on_diagonal = b.compare(ComparisonOperation::Equal, along_axis(b, units, 0, 2), units);
+  const Value on_diagonal = b.compare(ComparisonOperation::Equal, b.along_axis(units, 0, 2), units);
   return b.select(on_diagonal, weights, b.scalar_like(weights, 0));
 }
 

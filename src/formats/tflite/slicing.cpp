@@ -10,14 +10,10 @@
 namespace tercel::tflite {
 namespace {
 
-SliceDescriptor whole(const Value& x) {
-  return {.starts = PerAxis<int64_t>(x.rank(), 0), .steps = PerAxis<int64_t>(x.rank(), 1), .shape = x.shape()};
-}
-
 Value import_slice(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
   const Value& begin = node.input(1);
-  SliceDescriptor slice = whole(x);
+  SliceDescriptor slice = whole_of(x);
   slice.shape = Shape(resolve_exactly(b, node.input(2), x.rank()));
   // A size of -1 runs to the end, and only then does `begin` set the shape.
   if (!begin.is_constant() && std::ranges::count(slice.shape, -1) == 0) {
@@ -83,7 +79,7 @@ Value import_strided_slice(Builder& b, const TfliteNode& node) {
   const auto end = end_matters ? resolve_exactly(b, node.input(2), count) : std::vector<int64_t>();
   const auto strides = resolve_exactly(b, node.input(3), count);
 
-  SliceDescriptor slice = whole(x);
+  SliceDescriptor slice = whole_of(x);
   Shape result;
   size_t axis = 0;
   const auto keep_axes = [&](size_t axes) {
@@ -121,7 +117,7 @@ Value import_strided_slice(Builder& b, const TfliteNode& node) {
 Value import_reverse(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
   const AxisSet axes = normalize_axes(b.resolve_integers(node.input(1)), x.rank());
-  SliceDescriptor slice = whole(x);
+  SliceDescriptor slice = whole_of(x);
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (axes[axis] && x.shape()[axis] > 1) {
       slice.starts[axis] = x.shape()[axis] - 1;

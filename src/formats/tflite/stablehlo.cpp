@@ -138,7 +138,7 @@ Value reduce_windows(Builder& b, ReduceOperation operation, Value x, const Value
     const int64_t travel = x.shape()[axis] - window.span();
     const auto multiples = [&](int64_t count, int64_t step) { return b.mul(b.iota(count), b.integers({&step, 1})); };
     const Value starts = multiples(travel < 0 ? 0 : travel / window.stride + 1, window.stride);
-    const Value taps = b.add(along_axis(b, starts, 0, 2), multiples(window.kernel, window.dilation));
+    const Value taps = b.add(b.along_axis(starts, 0, 2), multiples(window.kernel, window.dilation));
     x = b.reduce(operation, b.gather(x, taps, static_cast<int64_t>(axis)), axis_range(axis + 1, axis + 2), false);
   }
   const Value pair = b.concat(

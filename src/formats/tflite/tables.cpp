@@ -2,6 +2,7 @@
 
 #include "formats/tflite/program.h"
 #include "formats/tflite/quantized_step.h"
+#include "graph/located_error.h"
 
 namespace tercel::tflite {
 namespace {

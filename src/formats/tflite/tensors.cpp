@@ -52,7 +52,7 @@ std::string_view storage_obstacle(const schema::Tensor& table, bool has_values) 
   return known ? "" : "custom quantization";
 }
 
-/// The first element is in a byte's lowest bits, and rows are not padded.
+/// Rows are not padded.
 ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_ptr<const MappedFile>& file,
                             std::span<const std::byte> bytes) {
   const int per_byte = 8 / bits;
@@ -61,14 +61,8 @@ ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_
     invalid("its buffer has {} bytes, but {} elements of {} bits need {}", bytes.size(), count, bits,
             ceil_div(count, per_byte));
   }
-  const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
-  return decoded_constant(info, [file, bytes, bits, per_byte, count, sign](std::byte* values) {
-    for (int64_t index = 0; index < count; ++index) {
-      const int field =
-          (std::to_integer<int>(bytes[index / per_byte]) >> (index % per_byte * bits)) & ((1 << bits) - 1);
-      values[index] = static_cast<std::byte>((field ^ sign) - sign);
-    }
-  });
+  return decoded_constant(
+      info, [file, bytes, bits, info](std::byte* values) { unpack_fields(bytes.data(), bits, info, values); });
 }
 
 ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,

@@ -38,16 +38,6 @@ Shape declared_shape(const TensorEntry& tensor);
 /// The type, and the shape with its free axes.
 TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input);
 
-/// Calls `function`. An error that leaves it names the tensor.
-template <typename Function>
-decltype(auto) blame_tensor(std::string_view name, Function&& function) {
-  try {
-    return function();
-  } catch (const Error& error) {
-    fail(error.kind(), "tensor {}: {}", quote(name), error.what());
-  }
-}
-
 /// Half-precision tensors are computed in float32.
 constexpr DataType computed_type(DataType type) {
   return type == DataType::Float16 || type == DataType::BFloat16 ? DataType::Float32 : type;

@@ -21,12 +21,12 @@ WindowRows find_rows(Builder& b, const Value& x, const Windows& windows) {
   }
   const auto number = [&](int64_t value) { return b.literal({DataType::Int64, {}}, &value); };
   const int64_t rows = extent_product(shape, 0, rank);
-  Value numbers = along_axis(b, b.full(DataType::Int64, {windows.count}, 0), 0, rank + 1);
+  Value numbers = b.along_axis(b.full(DataType::Int64, {windows.count}, 0), 0, rank + 1);
   Value inside = b.scalar(DataType::Bool, 1);
   for (size_t axis = 0; axis < rank; ++axis) {
-    Value positions = along_axis(b, b.iota(windows.extents[axis]), axis + 1, rank + 1);
+    Value positions = b.along_axis(b.iota(windows.extents[axis]), axis + 1, rank + 1);
     if (windows.starts[axis]) {
-      positions = b.add(along_axis(b, windows.starts[axis], 0, rank + 1), positions);
+      positions = b.add(b.along_axis(windows.starts[axis], 0, rank + 1), positions);
     }
     if (windows.may_overhang) {
       const Value nearest = b.min(b.max(positions, number(0)), number(shape[axis] - 1));

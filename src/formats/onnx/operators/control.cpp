@@ -71,7 +71,7 @@ Value stacked_parts(Builder& b, const Value& x, size_t axis, int64_t size, bool 
   if (keeps_axis) {
     shape.insert(axis + 1, size);
   }
-  return move_axis(b, b.reshape(x, shape), static_cast<int64_t>(axis), 0);
+  return b.move_axis(b.reshape(x, shape), static_cast<int64_t>(axis), 0);
 }
 
 Operands import_split_to_sequence(Builder& b, const OnnxNode& node) {

@@ -9,6 +9,7 @@
 #include "formats/onnx/operators/scaling.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
+#include "graph/located_error.h"
 
 namespace tercel::onnx {
 namespace {
@@ -138,7 +139,7 @@ Operands import_dynamic_quantize_linear(Builder& b, const OnnxNode& node) {
 /// The scale at `index` of the operand at `operand`, shaped for the product's columns.
 Value product_scale(Builder& b, const OnnxNode& node, size_t operand, size_t index, const Value& sums) {
   const Value scale = node.input(index);
-  return naming_tensor(node.input_name(operand), [&] {
+  return blame_tensor(node.input_name(operand), [&] {
     check_scales(b, node.stored_input(index));
     if (scale.elements() != 1 && scale.rank() == 1 && scale.extent(0) != sums.extent(-1)) {
       invalid("its scales are {}, but the product needs a single one or [{}]", to_string(scale.shape()),

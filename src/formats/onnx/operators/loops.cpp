@@ -303,7 +303,7 @@ Operands import_scan(Builder& b, const OnnxNode& node) {
   for (size_t index = 0; index < body.scan_count(); ++index) {
     Value& y = outputs[variable_count + index].tensor;
     if (node.wants_output(variable_count + index)) {
-      y = move_axis(b, backwards[index] != 0 && steps > 1 ? b.slice(y, 0, steps - 1, steps, -1) : y, 0, axes[index]);
+      y = b.move_axis(backwards[index] != 0 && steps > 1 ? b.slice(y, 0, steps - 1, steps, -1) : y, 0, axes[index]);
     }
   }
   return outputs;

@@ -1,6 +1,7 @@
 // Matrix products, Einsum, which is built from them, and determinants.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 
@@ -21,12 +22,16 @@ Value import_gemm(Builder& b, const OnnxNode& node) {
   if (left.rank() != 2 || right.rank() != 2) {
     invalid("{} and {} must both be matrices", node.describe_input(0), node.describe_input(1));
   }
-  const auto times = [&](const Value& x, float factor) { return factor == 1 ? x : b.mul(x, b.scalar_like(x, factor)); };
-  const Value rows = node.flag("transA") ? b.transpose(left, {1, 0}) : left;
-  const Value product =
-      times(b.apply(MatMulDescriptor{.transpose_b = node.flag("transB")}, {rows, right}), node.real("alpha", 1));
+  const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
-  return node.has_input(2) && beta != 0 ? b.add(product, times(node.input(2), beta)) : product;
+  const bool has_fractions = is_integer(left.type()) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
+  const auto times = [&](const Value& given, float factor) {
+    const Value x = has_fractions ? b.cast(given, DataType::Float64) : given;
+    return factor == 1 ? x : b.mul(x, b.scalar_like(x, factor));
+  };
+  const Value rows = node.flag("transA") ? b.transpose(left, {1, 0}) : left;
+  const Value product = times(b.apply(MatMulDescriptor{.transpose_b = node.flag("transB")}, {rows, right}), alpha);
+  return b.cast(node.has_input(2) && beta != 0 ? b.add(product, times(node.input(2), beta)) : product, left.type());
 }
 
 /// Gaussian elimination with partial pivoting. Each round takes a row and a column off the matrices.

@@ -21,11 +21,8 @@ Value import_biased_gelu(Builder& b, const OnnxNode& node) {
   return b.unary(Gelu, plus_optional(b, node.input(0), node.optional_input(1)));
 }
 
-Value import_quick_gelu(Builder& b, const OnnxNode& node) {
-  const Value x = node.input(0);
-  const float alpha = node.real("alpha", 1.702F);
-  return alpha == 1 ? b.unary(UnaryOperation::Silu, x)
-                    : b.mul(x, b.unary(UnaryOperation::Sigmoid, b.mul(x, b.scalar_like(x, alpha))));
+Value import_quick_gelu(Builder&, const OnnxNode& node) {
+  return node.import_as("Swish", 24, {{0, node.input(0)}}, {{"alpha", node.real("alpha", 1.702F)}});
 }
 
 Value normalize_rows(Builder& b, const OnnxNode& node, const Value& x, const Value& scale, const Value& shift,

@@ -107,6 +107,10 @@ class QLinear {
     if (sums.type() != DataType::Int32 || shape.back() != channels) {
       invalid("{} is the bias, so it must be int32 with {} channels", node_.describe_input(index), channels);
     }
+    if (channels > std::max(kMaxListedScales, node_.stored_input(3).elements())) {
+      unsupported("{} is empty, but has {} channels; the limit is {}", node_.describe_input(3), channels,
+                  kMaxListedScales);
+    }
     sums = b.broadcast(sums, shape);
 
     const double input_scale = b.resolve_float(node_.stored_input(1));

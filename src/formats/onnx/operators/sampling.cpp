@@ -70,6 +70,17 @@ void apply_sizes(const OnnxNode& node, ResizeDescriptor& resize, const PerAxis<s
   }
 }
 
+/// PyTorch and ONNX Runtime put the last pixel on the corner. The standard's own cases, which are of opset 19, put the
+/// unrounded length there, but only an axis that shrinks shows that.
+void align_with_whole_pixels(ResizeDescriptor& resize, const Shape& input, int64_t opset) {
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    ResizeAxis& along = resize.axes[axis];
+    if (along.size > 0 && input[axis] > 0 && (along.scale > 1 || opset < 19)) {
+      along.scale = static_cast<double>(along.size) / static_cast<double>(input[axis]);
+    }
+  }
+}
+
 Value resized(Builder& b, const ResizeDescriptor& resize, const Value& x) {
   if (resize.axes == unchanged_axes(x)) {
     return x;
@@ -142,6 +153,9 @@ Value import_resize(Builder& b, const OnnxNode& node) {
     apply_scales(resize, axes, b.resolve_floats(node.input(2)));
   } else {
     apply_sizes(node, resize, axes, b.resolve_integers(node.input(3)));
+  }
+  if (resize.coordinates == AlignCorners) {
+    align_with_whole_pixels(resize, x.shape(), node.opset());
   }
   if (resize.coordinates == TfCropAndResize && has_values(node, 1)) {
     const std::vector<double> roi = b.resolve_floats(node.input(1));

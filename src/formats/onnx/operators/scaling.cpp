@@ -1,6 +1,7 @@
 #include "formats/onnx/operators/scaling.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -10,29 +11,24 @@
 #include "core/errors.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
+#include "graph/located_error.h"
 #include "graph/requantize.h"
 
 namespace tercel::onnx {
 namespace {
 
-template <typename T>
-std::vector<T> list_of(const ConstTensorHandle& values) {
-  std::vector<T> list(static_cast<size_t>(values.info().elements()));
-  convert_elements(values.info().type, values.map(), kDataTypeOf<T>, list.data(), values.info().elements());
-  return list;
-}
-
 bool is_list(const Value& parameter, const Granularity& granularity) {
-  const bool along_axis = parameter.rank() == 1 && granularity.block_size == 0 && parameter.elements() != 0;
-  return parameter.is_constant() && (parameter.elements() == 1 || along_axis) &&
+  const bool along_axis = parameter.rank() == 1 && parameter.elements() != 0;
+  return granularity.block_size == 0 && parameter.is_constant() && (parameter.elements() == 1 || along_axis) &&
          parameter.elements() <= kMaxListedScales;
 }
 
 }  // namespace
 
 Quantization listed_quantization(const ConstTensorHandle& scales, const ConstTensorHandle* zero_points) {
-  Quantization quantization{list_of<float>(scales), {}};
-  for (const int64_t zero_point : zero_points != nullptr ? list_of<int64_t>(*zero_points) : std::vector<int64_t>{0}) {
+  Quantization quantization{elements_as<float>(scales), {}};
+  for (const int64_t zero_point :
+       zero_points != nullptr ? elements_as<int64_t>(*zero_points) : std::vector<int64_t>{0}) {
     using Limits = std::numeric_limits<int32_t>;
     quantization.zero_points.push_back(
         static_cast<int32_t>(std::clamp<int64_t>(zero_point, Limits::min(), Limits::max())));
@@ -45,13 +41,15 @@ Quantization listed_quantization(const ConstTensorHandle& scales, const ConstTen
   return quantization;
 }
 
-void check_scales(Builder& b, const Value& scale) {
+void check_scales(Builder& b, const Value& scale, bool is_signed) {
   if (!scale.is_constant() || scale.elements() == 0) {
     return;
   }
   for (const ReduceOperation extreme : {ReduceOperation::Min, ReduceOperation::Max}) {
     const double value = b.resolve_float(b.reduce(extreme, widen(b, scale), axis_range(0, scale.rank()), true));
-    check_quantization({{static_cast<float>(value)}, {0}}, {DataType::Int8, {}});
+    if (!is_signed || !std::isfinite(value)) {
+      check_quantization({{static_cast<float>(value)}, {0}}, {DataType::Int8, {}});
+    }
   }
 }
 
@@ -62,7 +60,7 @@ Scaling::Scaling(Builder& b, std::string_view tensor, const TensorInfo& integers
       scale_(scale ? std::move(scale) : b.scalar(DataType::Float32, 1)),
       zero_point_(std::move(zero_point)),
       granularity_(granularity) {
-  naming_tensor(tensor, [&] {
+  blame_tensor(tensor, [&] {
     if (!is_integer(integers_.type) || size_of(integers_.type) > 4) {
       invalid("it is {}, but quantized data must be integers of up to 32 bits", to_string(integers_));
     }
@@ -78,7 +76,8 @@ Scaling::Scaling(Builder& b, std::string_view tensor, const TensorInfo& integers
     if (is_list(scale_, granularity_) && is_list(zero_point_, granularity_)) {
       list_parameters();
     } else {
-      check_scales(b, scale_);
+      // Symmetric quantizers give a block the sign of its largest weight.
+      check_scales(b, scale_, granularity_.block_size > 0);
     }
     if (zero_point_.type() != integers_.type) {
       invalid("its zero point is {}, but must have its own type, {}", to_string(zero_point_.type()),

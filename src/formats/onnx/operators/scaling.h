@@ -54,7 +54,7 @@ class Scaling {
   Value vanished_;  // Where a bias's scale is 0, if it is anywhere.
 };
 
-/// Throws if a constant scale is anywhere not positive and finite.
-void check_scales(Builder& b, const Value& scale);
+/// Throws if a constant scale is anywhere not finite, or not positive where it must be.
+void check_scales(Builder& b, const Value& scale, bool is_signed = false);
 
 }  // namespace tercel::onnx
