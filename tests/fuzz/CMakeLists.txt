@@ -26,6 +26,7 @@ add_custom_command(
   COMMAND ${TERCEL_FLATC} --cpp --scoped-enums --reflect-types --no-warnings -o reflected ${schema}
   DEPENDS ${schema}
   VERBATIM)
+add_custom_target(tercel_reflected_schema DEPENDS reflected/schema_generated.h)
 
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 add_library(fuzz_support STATIC mutation.cpp run_model.cpp ${cli}/npy.cpp ${cli}/text.cpp)
@@ -48,5 +49,6 @@ add_fuzzer(npz ${cli}/npz.cpp ${cli}/zip_reader.cpp)
 target_link_libraries(fuzz_npz PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 target_compile_definitions(fuzz_npz PRIVATE ZLIB_CONST)
 add_fuzzer(onnx protobuf_tree.cpp)
-add_fuzzer(tflite reflected/schema_generated.h)
+add_fuzzer(tflite)
+add_dependencies(fuzz_tflite tercel_reflected_schema)
 target_include_directories(fuzz_tflite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${TERCEL_FLATBUFFERS_INCLUDE_DIR})
