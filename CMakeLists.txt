@@ -11,6 +11,7 @@ option(TERCEL_BUILD_CLI "Build the tercel command" ON)
 option(TERCEL_BUILD_PYTHON "Build the Python extension" OFF)
 option(TERCEL_BUILD_TESTS "Build the unit tests" OFF)
 option(TERCEL_BUILD_FUZZERS "Build the fuzz targets, which need Clang" OFF)
+option(TERCEL_COVERAGE "Count how often each line of src runs" OFF)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Compiler.cmake)
@@ -18,6 +19,10 @@ include(cmake/Unity.cmake)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+if(TERCEL_COVERAGE)
+  add_link_options(--coverage)
+endif()
 
 add_subdirectory(src)
 if(TERCEL_BUILD_CLI)

@@ -1,6 +1,10 @@
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+if(TERCEL_COVERAGE)
+  add_compile_options(--coverage -Og)
+endif()
+
 # Helpers that have no state and define nothing of the API. libtercel hides them, so its own plugins link them too.
 add_library(tercel_common OBJECT
   core/arithmetic.cpp
