@@ -2,13 +2,17 @@
 
 #include "backends/cpu/cpu_backend.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <optional>
 #include <string>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include "backends/cpu/emulated_kernels.h"
 #include "backends/cpu/kernels/kernels.h"
@@ -124,6 +128,14 @@ TEST(CpuBackend, RoundsFactorsToBfloat16OnRequestWhereItHasThatProduct) {
            {list.random({2, 5, 6, 10}), list.random({37, 3, 3, 10}), list.random({37}), list.random({2, 3, 3, 37})});
   list.add("", MatMulDescriptor{}, {list.random({7, 18}), list.random({18, 70})});
   list.add("", MatMulDescriptor{.transpose_b = true}, {list.random({7, 18}), list.random({70, 18})});
+  list.add("", MatMulDescriptor{}, {list.random({101, 64}), list.random({64, 90}), list.random({90})});
+  list.add("", ConvolutionDescriptor{.window = Window(2, {3, 2, 1, 1, 1}), .groups = 2},
+           {list.random({1, 11, 11, 108}), list.random({62, 3, 3, 54})});
+  // Neither a row nor a panel may see the infinities of the next.
+  const Tensor x = list.random({20, 34});
+  const Tensor weights = list.random({34, 80});
+  x.mutable_values<float>()[34] = weights.mutable_values<float>()[64] = INFINITY;
+  list.add("", MatMulDescriptor{}, {x, weights});
   for (const auto& sets : {cpu::available_kernels(), cpu::emulated_kernels()}) {
     for (const cpu::Kernels* kernels : sets) {
       for (const OperatorCase& test : list.cases()) {
@@ -144,6 +156,22 @@ TEST(CpuBackend, RoundsFactorsToBfloat16OnRequestWhereItHasThatProduct) {
     }
   }
 }
+
+#ifdef __x86_64__
+TEST(CpuBackend, MultipliesBytesInAProcessWhoseSignalStackIsTooSmallForMatrixRegisters) {
+  const auto multiply = [] {
+    static std::array<char, 8192> memory;
+    const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
+    const bool has_stack = sigaltstack(&stack, nullptr) == 0;
+    const OperatorCase test{.descriptor = MatMulDescriptor{.quantized = IntegerArithmetic{.weight_zero_points = {0}}},
+                            .inputs = {tensor(DataType::UInt8, {8, 64}, {3}), tensor(DataType::Int8, {64, 8}, {-2})}};
+    const Tensor y = run_offer(std::get<Offer>(ask(test)), test.inputs, CaseGraph(test, true).outputs(), {}).front();
+    _exit(has_stack && std::ranges::count(y.values<int32_t>(), 64 * 3 * -2) == 64 ? 0 : 1);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has not asked for the registers yet.
+  EXPECT_EXIT(multiply(), testing::ExitedWithCode(0), "");
+}
+#endif
 
 TEST(CpuBackend, TakesHalvesOnlyWhereItHasTheirArithmetic) {
   const Tensor x(DataType::Float16, {4, 4});

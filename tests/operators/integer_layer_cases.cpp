@@ -172,8 +172,9 @@ void add_rectified_cases(CaseList& list) {
 
 /// Ties, multipliers that are tiny or huge, and biases at which sums wrap.
 void add_rounding_cases(CaseList& list) {
-  constexpr int64_t kChannels = 21;
-  const Tensor x = generate(Int8, {1, 7, kChannels}, [](int64_t index) { return static_cast<double>(index - 70); });
+  constexpr int64_t kChannels = 85;
+  const Tensor x =
+      generate(Int8, {1, 7, kChannels}, [](int64_t index) { return static_cast<double>(index % 149 - 70); });
   const Tensor bias = tensor(Int32, {kChannels}, {0, INT32_MAX, INT32_MIN, 1, 16777217});
   IntegerArithmetic arithmetic{
       .weight_zero_points = {0}, .output_type = Int8, .output_zero_point = 3, .output_min = -128, .output_max = 127};
@@ -227,6 +228,8 @@ void add_quantized_convolution_cases(CaseList& list) {
     add_convolution(list, form, {1, 0, 3, 16}, 16, square(1, 1, 1), 16);
   }
 
+  add_convolution<Transposed>(list, kForms[1], {1, 3, 7, 40}, 20, square(3, 2));
+
   // Several blocks of rows, several ranges of panels, and several pieces of a line.
   add_convolution(list, kForms[0], {2, 9, 9, 4}, 9, square(3, 1, 1));
   add_convolution(list, kForms[1], {1, 2, 2, 2048}, 160, square(2), 2);
@@ -272,6 +275,14 @@ void add_quantized_matmul_cases(CaseList& list) {
     add_product(list, form, {3, 0}, {0, 5}, false);
     add_extreme_product(list, form, size_of(form.input) > 1 ? 600 : 64);
   }
+  // Matrix registers take 16 rows, 64 bytes and 16 columns, alone or in twos.
+  for (const Form& form : {kForms[0], kForms[1], kForms[4]}) {
+    for (const auto& [rows, depth, columns] :
+         {std::array{5, 33, 7}, {16, 64, 32}, {17, 65, 40}, {33, 130, 64}, {49, 40, 150}, {101, 260, 16}}) {
+      add_product(list, form, {rows, depth}, {depth, columns}, form.per_channel);
+    }
+  }
+  add_product(list, kForms[3], {2, 6, 70}, {2, 70, 20}, false);
   add_product(list, kForms[2], {1, 4200}, {4200, 70}, false);
 
   // The largest sums wrap.

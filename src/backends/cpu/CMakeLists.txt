@@ -39,6 +39,10 @@ target_sources(tercel_objects PRIVATE
   workloads/winograd_plan.cpp
 )
 
+# These plain loops are much of a quantized model's start, and GCC does not vectorise them at -O2.
+set_source_files_properties(workloads/integer_weights.cpp
+  TARGET_DIRECTORY tercel_objects PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
+
 # GCC interleaves independent vectors' operations only when it is asked to schedule them.
 set_source_files_properties(kernels/binary.cpp kernels/elementwise.cpp kernels/reduce.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
@@ -56,6 +60,7 @@ endif()
 set(real_kernels kernels/binary.cpp kernels/depthwise.cpp kernels/gemm.cpp)
 set(byte_kernels kernels/byte_depthwise.cpp kernels/byte_gemm.cpp)
 set(bfloat16_kernels kernels/bfloat16.cpp kernels/gemm.cpp)
+set(matrix_kernels kernels/bfloat16.cpp kernels/bfloat16_matrices.cpp kernels/byte_matrices.cpp)
 set(base_kernels
   ${real_kernels}
   kernels/attention.cpp
@@ -95,6 +100,8 @@ if(TERCEL_FOR_X86_64)
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma)
   add_kernel_set(tercel_objects avx512_bf16 kAvx512Tiles avx512 SOURCES ${bfloat16_kernels}
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
+  add_kernel_set(tercel_objects amx kAvx512Tiles avx512 SOURCES ${matrix_kernels}
+    OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
 else()
   add_kernel_set(tercel_objects neon kNeonTiles neon SOURCES ${base_kernels})
   add_kernel_set(tercel_objects neon_fp16 kNeonHalfTiles neon_fp16 SOURCES ${real_kernels} kernels/halves.cpp
@@ -115,4 +122,6 @@ if(TERCEL_BUILD_TESTS)
   add_kernel_set(tercel_emulated_kernels emulated_avx512 kAvx512Tiles generic ${emulation})
   add_kernel_set(tercel_emulated_kernels emulated_bf16 kAvx512Tiles generic SOURCES ${bfloat16_kernels}
     OPTIONS -O0 -Wno-psabi -DTERCEL_FLOAT_SET=emulated_avx512)
+  add_kernel_set(tercel_emulated_kernels emulated_amx kAvx512Tiles generic SOURCES ${matrix_kernels}
+    OPTIONS -O1 -Wno-psabi -DTERCEL_EMULATED -DTERCEL_FLOAT_SET=emulated_avx512)
 endif()

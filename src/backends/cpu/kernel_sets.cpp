@@ -23,6 +23,9 @@ extern const WordProduct kByteProduct;
 namespace avx512_bf16 {
 extern const Bfloat16Kernels kBfloat16;
 }
+namespace amx {
+extern const MatrixKernels kMatrices;
+}
 namespace neon_bf16 {
 extern const Bfloat16Kernels kBfloat16;
 }
@@ -59,6 +62,8 @@ std::vector<KernelSet> compiled_sets() {
       {extended(avx512::kKernels, "avx512_vnni", &avx512::kByteProduct, nullptr,
                 has_bfloat16 ? &avx512_bf16::kBfloat16 : nullptr),
        {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni"}},
+      {extended(avx512::kKernels, "amx", &avx512::kByteProduct, nullptr, &avx512_bf16::kBfloat16, &amx::kMatrices),
+       {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni", "bf16", "amx"}},
 #else
       {neon::kKernels, {"neon"}},
       {extended(neon::kKernels, "neon_fp16", nullptr, &neon_fp16::kReals), {"neon", "fp16"}},
@@ -77,12 +82,17 @@ std::string_view name_of(const Kernels& kernels) {
 }
 
 Kernels extended(Kernels kernels, const char* name, const WordProduct* byte_product, const RealKernels<Half>* halves,
-                 const Bfloat16Kernels* bfloat16) {
+                 const Bfloat16Kernels* bfloat16, const MatrixKernels* matrices) {
   kernels.name = name;
   kernels.byte_product = byte_product;
   kernels.halves = halves;
   kernels.bfloat16 = bfloat16;
+  kernels.matrices = matrices;
   return kernels;
+}
+
+const MatrixKernels* usable_matrices(const Kernels& kernels) {
+  return kernels.matrices != nullptr && !are_matrix_registers_withheld() ? kernels.matrices : nullptr;
 }
 
 std::vector<const Kernels*> available_kernels() {

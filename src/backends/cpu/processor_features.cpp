@@ -5,11 +5,34 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
 
 namespace tercel::cpu {
+
+#ifdef __x86_64__
+namespace {
+
+// From Linux 5.16's <asm/prctl.h>, which older systems lack.
+constexpr int kGetSupportedStates = 0x1021;
+constexpr int kRequestState = 0x1023;
+constexpr int kMatrixState = 18;
+
+bool has_matrix_registers() {
+  constexpr unsigned kTileInt8AndBfloat16 = 1U << 22 | 1U << 24 | 1U << 25;
+  unsigned edx = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx);
+  uint64_t states = 0;
+  return (edx & kTileInt8AndBfloat16) == kTileInt8AndBfloat16 &&
+         syscall(SYS_arch_prctl, kGetSupportedStates, &states) == 0 && (states >> kMatrixState & 1) != 0;
+}
+
+}  // namespace
+#endif
 
 std::vector<std::string_view> processor_features() {
   std::vector<std::string_view> features;
@@ -32,6 +55,7 @@ std::vector<std::string_view> processor_features() {
   note("avx512vl", __builtin_cpu_supports("avx512vl"));
   note("avx512vnni", __builtin_cpu_supports("avx512vnni"));
   note("bf16", __builtin_cpu_supports("avx512bf16"));
+  note("amx", has_matrix_registers());
 #else
   note("neon", getauxval(AT_HWCAP) & HWCAP_ASIMD);
   note("fp16", getauxval(AT_HWCAP) & HWCAP_ASIMDHP);
@@ -40,6 +64,15 @@ std::vector<std::string_view> processor_features() {
   note("bf16", getauxval(AT_HWCAP2) & HWCAP2_BF16);
 #endif
   return features;
+}
+
+bool are_matrix_registers_withheld() {
+#ifdef __x86_64__
+  static const bool withheld = has_matrix_registers() && syscall(SYS_arch_prctl, kRequestState, kMatrixState) != 0;
+  return withheld;
+#else
+  return false;
+#endif
 }
 
 int multiplier_lanes() {

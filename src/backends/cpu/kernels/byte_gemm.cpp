@@ -3,15 +3,7 @@
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-struct OfBytes {
-  static constexpr bool kOfBytes = true;
-  static constexpr int kRows = kTiles.gemm_rows;
-  using Weights = Ints;
-
-  static int32_t sum_of_row(const int32_t* row, int64_t count) { return words::sum_of_bytes(row, count, dot_quads); }
-};
-
-struct QuadProduct : OfBytes, words::ByLanes<QuadProduct> {
+struct QuadProduct : words::OfQuads, words::ByLanes<QuadProduct> {
   [[maybe_unused]] static constexpr int kStepsInWord = 1;
 
   template <int Step, typename Run>
@@ -23,7 +15,7 @@ struct QuadProduct : OfBytes, words::ByLanes<QuadProduct> {
 /// A product whose instruction keeps the sums of two rows and two columns in a vector of four lanes. An odd last row is
 /// paired with itself. It is a template so that other layers need not have the instruction.
 template <typename Vector>
-struct BlockProduct : OfBytes {
+struct BlockProduct : words::OfQuads {
   struct Halves {
     Vector of[2];
   };

@@ -19,6 +19,7 @@ extern const IntegerLayerKernels kIntegerLayers;
 extern const WordProduct kByteProduct;
 extern const WinogradKernels kWinograd[2];
 extern const Bfloat16Kernels kBfloat16;
+extern const MatrixKernels kMatrices;
 extern const Kernels kKernels;
 
 void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& ending);

@@ -62,20 +62,6 @@ struct Pass {
   int64_t ahead_step;
 };
 
-template <int Vectors>
-[[gnu::always_inline]] inline void end_row(const Pass& pass, const Ints (&sums)[Vectors], uint8_t* output) {
-  const auto requantized = [&](int vector) {
-    return pass.round(to_floats(sums[vector]) * load(pass.multipliers + vector * kLanes));
-  };
-  TERCEL_UNROLL
-  for (int vector = 0; vector + 1 < Vectors; vector += 2) {
-    store_narrow(output + vector * kLanes, requantized(vector), requantized(vector + 1));
-  }
-  if constexpr (Vectors % 2 != 0) {
-    store_narrow(output + (Vectors - 1) * kLanes, requantized(Vectors - 1));
-  }
-}
-
 template <int Height>
 [[gnu::always_inline]] inline void point_at(const int32_t* (&rows)[Height], Rows<const int32_t> input) {
   TERCEL_UNROLL
@@ -131,9 +117,17 @@ int32_t sum_of_bytes(const int32_t* words, int64_t count, Dot dot) {
   return across_lanes(sums, wrapping_add)[0];
 }
 
+/// For the products of a processor that has `dot_quads`.
+struct OfQuads {
+  static constexpr bool kOfBytes = true;
+  static constexpr int kRows = kTiles.gemm_rows;
+  using Weights = Ints;
+
+  static int32_t sum_of_row(const int32_t* row, int64_t count) { return sum_of_bytes(row, count, dot_quads); }
+};
+
 template <typename Product, int Height, int Vectors>
-[[gnu::always_inline]] inline void tile(const Pass& pass, int64_t first_row, const int32_t*& ahead) {
-  Ints sums[Height][Vectors];
+[[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
   for_each_sum(sums, [&](Ints& sum, int, int vector) { sum = load_ints(pass.offsets + vector * kLanes); });
   if (Product::kOfBytes && pass.row_factors != nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
@@ -142,9 +136,10 @@ template <typename Product, int Height, int Vectors>
           wrapping_add(sum, __builtin_bit_cast(Ints, factors * static_cast<uint32_t>(pass.row_sums[first_row + row])));
     });
   }
+}
 
-  Product::accumulate(sums, pass, {row_of(pass.input, first_row), pass.input.stride}, ahead);
-
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void end_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
   const Rows<uint8_t> output{row_of(pass.output, first_row), pass.output.stride};
   if (pass.multipliers == nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
@@ -154,7 +149,9 @@ template <typename Product, int Height, int Vectors>
   }
   TERCEL_UNROLL
   for (int row = 0; row < Height; ++row) {
-    end_row(pass, sums[row], row_of(output, row));
+    pass.round.store_bytes<Vectors>(row_of(output, row), [&](int vector) {
+      return to_floats(sums[row][vector]) * load(pass.multipliers + vector * kLanes);
+    });
   }
 }
 
@@ -164,7 +161,10 @@ template <typename Product, int Vectors, int Height = Product::kRows>
   const int32_t* ahead = pass.ahead;
   for (; row + Height <= rows; row += Height) {
     hide(row);
-    tile<Product, Height, Vectors>(pass, row, ahead);
+    Ints sums[Height][Vectors];
+    start_tile<Product>(sums, pass, row);
+    Product::accumulate(sums, pass, {row_of(pass.input, row), pass.input.stride}, ahead);
+    end_tile(sums, pass, row);
   }
   if constexpr (Height > 1) {
     if (row < rows) {
@@ -173,18 +173,9 @@ template <typename Product, int Vectors, int Height = Product::kRows>
   }
 }
 
-template <typename Product, int Vectors = kTiles.gemm_vectors>
-void run_pass(int64_t vectors, const Pass& pass, int64_t rows) {
-  if constexpr (Vectors > 1) {
-    if (vectors < Vectors) {
-      return run_pass<Product, Vectors - 1>(vectors, pass, rows);
-    }
-  }
-  tiles<Product, Vectors>(pass, 0, rows);
-}
-
-template <typename Product>
-void gemm(const IntegerGemmArgs& args) {
+/// Calls `run<Vectors>(pass)`.
+template <typename Product, typename Run>
+void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
   int32_t row_sums[kMaxGemmRows];
   if constexpr (Product::kOfBytes) {
     for (int64_t row = 0; args.row_factors != nullptr && row < args.rows; ++row) {
@@ -214,11 +205,16 @@ void gemm(const IntegerGemmArgs& args) {
                     .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
                     .ahead = panel + args.panel_depth * width,
                     .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
-    run_pass<Product>(vectors, pass, args.rows);
+    with_vectors(vectors, [&]<int Vectors> { run.template operator()<Vectors>(pass); });
     if (columns < width) {
       stage<uint8_t>({args.rows, columns * element_size, {strip, pass.output.stride}, output, 0});
     }
   }
+}
+
+template <typename Product>
+void gemm(const IntegerGemmArgs& args) {
+  for_each_panel<Product>(args, [&]<int Vectors>(const Pass& pass) { tiles<Product, Vectors>(pass, 0, args.rows); });
 }
 
 }  // namespace tercel::cpu::TERCEL_SET::words

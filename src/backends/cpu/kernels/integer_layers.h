@@ -72,6 +72,9 @@ struct WordProduct {
 
   /// For a byte product, with weights in one piece or two. Null if there is none.
   IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride, int pieces) = nullptr;
+
+  /// Then it reads rows and words in multiples of kMatrixRows, and those past the depth must meet weights of 0.
+  bool in_matrices = false;
 };
 
 struct IntegerLayerKernels {

@@ -60,14 +60,45 @@ class OutputRounder {
   explicit OutputRounder(OutputRange range)
       : low_(splat(static_cast<float>(range.min - range.zero_point))),
         high_(splat(static_cast<float>(range.max - range.zero_point))),
-        zero_point_(Ints{} + range.zero_point) {}
+        zero_point_(Ints{} + range.zero_point),
+        low_shorts_(repeated<uint16_t>(range.min - range.zero_point)),
+        min_bytes_(repeated<uint8_t>(range.min)) {}
 
   Ints operator()(Vec value) const { return round_to_ints(min(max(value, low_), high_)) + zero_point_; }
 
+  /// Rounds `value(vector)` for neighbouring vectors of an 8-bit output.
+  template <int Vectors, typename Value>
+  [[gnu::always_inline]] void store_bytes(uint8_t* to, Value value) const {
+#ifdef TERCEL_HAS_PACKS
+    if constexpr (Vectors == 4) {
+      const auto capped = [&](int vector) { return round_to_ints(min(value(vector), high_)); };
+      using Bytes = VectorOf<uint8_t, sizeof(Ints)>;
+      const Ints steps = pack_above(low_shorts_, capped(0), capped(1), capped(2), capped(3));
+      const Bytes bytes = __builtin_bit_cast(Bytes, steps) + __builtin_bit_cast(Bytes, min_bytes_);
+      __builtin_memcpy(to, &bytes, sizeof(bytes));
+      return;
+    }
+#endif
+    TERCEL_UNROLL
+    for (int vector = 0; vector + 1 < Vectors; vector += 2) {
+      store_narrow(to + vector * kLanes, (*this)(value(vector)), (*this)(value(vector + 1)));
+    }
+    if constexpr (Vectors % 2 != 0) {
+      store_narrow(to + (Vectors - 1) * kLanes, (*this)(value(Vectors - 1)));
+    }
+  }
+
  private:
+  template <typename T>
+  static Ints repeated(int32_t value) {
+    return __builtin_bit_cast(Ints, VectorOf<T, sizeof(Ints) / sizeof(T)>{} + static_cast<T>(value));
+  }
+
   Vec low_;
   Vec high_;
   Ints zero_point_;
+  [[maybe_unused]] Ints low_shorts_;
+  [[maybe_unused]] Ints min_bytes_;
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

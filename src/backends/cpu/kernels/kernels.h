@@ -154,7 +154,8 @@ struct Bfloat16Kernels {
   /// To the nearest, with ties to even.
   void (*round)(int64_t rows, int64_t columns, Rows<const float> input, Rows<uint16_t> output);
 
-  /// Each float of the input and the weights holds two bfloat16, which are neighbours along the depth.
+  /// Each float of the input and the weights holds two bfloat16, which are neighbours along the depth. The
+  /// segments must meet the weights' parts in order.
   void (*gemm)(const GemmArgs<float>&);
 };
 
@@ -237,6 +238,12 @@ struct IntegerLayerKernels;
 struct WinogradKernels;
 struct WordProduct;
 
+/// Products in matrix registers.
+struct MatrixKernels {
+  const WordProduct& bytes;
+  const Bfloat16Kernels& bfloat16;
+};
+
 struct Kernels {
   const char* name;
   Tiles tiles;
@@ -258,10 +265,12 @@ struct Kernels {
   const WordProduct* byte_product = nullptr;
   const RealKernels<Half>* halves = nullptr;
   const Bfloat16Kernels* bfloat16 = nullptr;
+  const MatrixKernels* matrices = nullptr;
 };
 
 /// A set with the kernels that extensions of its instruction set add.
 Kernels extended(Kernels kernels, const char* name, const WordProduct* byte_product,
-                 const RealKernels<Half>* halves = nullptr, const Bfloat16Kernels* bfloat16 = nullptr);
+                 const RealKernels<Half>* halves = nullptr, const Bfloat16Kernels* bfloat16 = nullptr,
+                 const MatrixKernels* matrices = nullptr);
 
 }  // namespace tercel::cpu

@@ -11,6 +11,17 @@ constexpr int kPanelWidth = kTiles.gemm_vectors * kLanes;
 /// Steps along the depth between prefetches, and the values in a whole run.
 constexpr int kRunLength = 4;
 
+/// Calls `action<Vectors>()` with that number of vectors, or with those of a whole panel if it has fewer.
+template <int Vectors = kTiles.gemm_vectors, typename Action>
+void with_vectors(int64_t vectors, const Action& action) {
+  if constexpr (Vectors > 1) {
+    if (vectors < Vectors) {
+      return with_vectors<Vectors - 1>(vectors, action);
+    }
+  }
+  action.template operator()<Vectors>();
+}
+
 /// Calls `action(sum, row, vector)`.
 template <typename Sum, int Height, int Vectors, typename Action>
 [[gnu::always_inline]] inline void for_each_sum(Sum (&sums)[Height][Vectors], Action action) {

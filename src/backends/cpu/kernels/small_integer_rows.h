@@ -37,6 +37,22 @@ void fill_row(T* output, int64_t count, Compute compute) {
                   [&](int64_t at, auto lanes) { store_ints(output + done + at, compute(done + at, lanes), lanes); });
 }
 
+/// Stores `round(value(index, lanes))` for each vector of a row.
+template <typename T, typename Value>
+void fill_rounded_row(T* output, int64_t count, const OutputRounder& round, Value value) {
+  constexpr int kVectors = kTiles.gemm_vectors;
+  int64_t done = 0;
+  if constexpr (sizeof(T) == 1) {
+    for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
+      round.store_bytes<kVectors>(reinterpret_cast<uint8_t*>(output + done),
+                                  [&](int vector) { return value(done + vector * kLanes, Whole{}); });
+    }
+  }
+  for_each_vector(count - done, [&](int64_t at, auto lanes) {
+    store_ints(output + done + at, round(value(done + at, lanes)), lanes);
+  });
+}
+
 /// Stores `finish(value(index))` at any stride. Values pass through a buffer, since filling a vector by lanes is slow.
 template <typename T, typename Value, typename Finish>
 void fill_from_scalars(T* output, int64_t stride, int64_t count, Value value, Finish finish) {

@@ -54,16 +54,17 @@ template <typename T>
   });
 }
 
-/// `combine` takes the operands less their zero points.
+/// `combine` takes the operands less their zero points, and gives what is to be rounded.
 template <typename T, typename Combine>
 void combine_rows(const IntegerBinaryArgs& args, Combine combine) {
+  const OutputRounder round(args.rescale.range);
   const Ints a_zero = Ints{} + args.a.zero_point;
   const Ints b_zero = Ints{} + args.b.zero_point;
   for (int64_t row = 0; row < args.rows; ++row) {
     const T* a = input_row<T>(args.a.values, row);
     const T* b = input_row<T>(args.b.values, row);
     const auto fill = [&](auto read_b) {
-      fill_row(output_row<T>(args.output, row), args.columns, [=](int64_t at, auto lanes) {
+      fill_rounded_row(output_row<T>(args.output, row), args.columns, round, [=](int64_t at, auto lanes) {
         return combine(load_ints(a + at, lanes) - a_zero, read_b(at, lanes) - b_zero);
       });
     };
@@ -77,17 +78,15 @@ void combine_rows(const IntegerBinaryArgs& args, Combine combine) {
 
 template <typename T>
 [[gnu::flatten]] void add(const IntegerBinaryArgs& args) {
-  const OutputRounder round(args.rescale.range);
   const Vec a_multiplier = splat(args.a.multiplier);
   const Vec b_multiplier = splat(args.b.multiplier);
-  combine_rows<T>(args,
-                  [=](Ints a, Ints b) { return round(to_floats(a) * a_multiplier + to_floats(b) * b_multiplier); });
+  combine_rows<T>(args, [=](Ints a, Ints b) { return to_floats(a) * a_multiplier + to_floats(b) * b_multiplier; });
 }
 
 template <typename T>
 [[gnu::flatten]] void multiply(const IntegerBinaryArgs& args) {
-  const Rescaler rescale(args.rescale);
-  combine_rows<T>(args, [=](Ints a, Ints b) { return rescale(a * b); });
+  const Vec multiplier = splat(args.rescale.narrow_multiplier);
+  combine_rows<T>(args, [=](Ints a, Ints b) { return to_floats(a * b) * multiplier; });
 }
 
 template <typename T>

@@ -91,6 +91,18 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
   store_narrow(to + kLanes, y);
 }
 
+#define TERCEL_HAS_PACKS
+
+// Packs work within each quarter of a register, which leaves the words to be put in order.
+inline Ints pack_above(Ints floors, Ints a, Ints b, Ints c, Ints d) {
+  const auto shorts = [&](Ints x, Ints y) {
+    return _mm512_subs_epi16(_mm512_packs_epi32(native(x), native(y)), native(floors));
+  };
+  const Ints order = lane_numbers() % 4 * 4 + lane_numbers() / 4;
+  return to_ints(
+      _mm512_maskz_permutexvar_epi32(kAllLanes, native(order), _mm512_packus_epi16(shorts(a, b), shorts(c, d))));
+}
+
 constexpr int kShuffledBytes = 16;
 
 /// Sixteen bytes, four times over.

@@ -27,6 +27,9 @@
 //   dot_small_quads(sum, a, b, c, d)  also adds c times d, and each half of both together must fit 16 bits
 //   true_lanes(comparison)      a bit for each lane
 //
+// A layer that defines TERCEL_HAS_PACKS rounds any number below -2^22 to one no larger than that, and also has:
+//   pack_above(floors, a, b, c, d)  a byte for each lane in turn: how far it lies above an int16 floor, from 0 to 255
+//
 // A matrix product takes a run of neighbouring values from each row, and uses them in successive steps:
 //   load_run<Count>(from)          in a register if kRunsFillRegisters
 //   fma<Step>(run, b, c)           with that step's value in every lane

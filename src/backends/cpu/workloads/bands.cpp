@@ -202,10 +202,14 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
   constexpr size_t kMostLinks = 6;
   std::vector<Link> links;
   int64_t weight_bytes = 0;
+  // A tensor that is small enough stays in the cache anyway. The processors with the largest second-level caches lose
+  // most by leaving them, so there it must leave room for its neighbour.
+  const auto is_small = [&](const TensorInfo& tensor) {
+    return std::cmp_less(tensor.bytes(), std::min<int64_t>(target.cache_bytes, 1 << 20));
+  };
   double overlap = 0;  // Lines that two threads both make, in lines of the last link.
   for (const Node* node : nodes.first(std::min(nodes.size(), kMostLinks))) {
-    // A tensor that is small enough stays in the cache anyway.
-    if (links.empty() && std::cmp_less(graph.info(node->outputs[0]).bytes(), target.cache_bytes)) {
+    if (links.empty() && is_small(graph.info(node->outputs[0]))) {
       break;
     }
     std::optional<Link> link = link_of({graph, *node, {}, target}, links.empty());
@@ -231,7 +235,7 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
     link->packings = link->offer.packings.size();
     links.push_back(std::move(*link));
     // Ending at a narrow tensor costs little, and lets the next chain have the wide one after it whole.
-    if (std::cmp_less(links.back().output.bytes(), target.cache_bytes) ||
+    if (is_small(links.back().output) ||
         (links.size() > 2 && links.back().output.channels() < links[links.size() - 2].output.channels())) {
       break;
     }

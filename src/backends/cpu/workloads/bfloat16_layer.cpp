@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/workloads/convolution_methods.h"
 #include "backends/cpu/workloads/weighted_layer.h"
 #include "graph/constant_store.h"
@@ -88,9 +89,15 @@ Packing rounding_first(Packing packing, const PairedLayer& layer, int64_t step) 
   return packing;
 }
 
+Multiplier multiplier_of(const Kernels& kernels) {
+  const MatrixKernels* matrices = usable_matrices(kernels);
+  return {matrices != nullptr ? &matrices->bfloat16 : kernels.bfloat16, matrices != nullptr};
+}
+
 /// `depth_axis` is that of the weights.
 template <typename D>
-Offer offer_paired(const Request& request, const D& descriptor, const Offer& in_floats, size_t depth_axis) {
+Offer offer_paired(const Request& request, const D& descriptor, const Offer& in_floats, std::string_view method,
+                   size_t depth_axis) {
   PairedLayer layer{{}, request.input(), request.input(kWeightsInput), request.kernels().bfloat16};
   const int64_t outputs = request.output().elements() / request.output().channels();
   if (layer.weights.shape[depth_axis] % 2 != 0 || layer.input.elements() == 0 ||
@@ -104,7 +111,8 @@ Offer offer_paired(const Request& request, const D& descriptor, const Offer& in_
   Graph graph(no_constants);
   const Node node{
       descriptor, {graph.add_input(layer.input), graph.add_input(layer.weights)}, {graph.add_input(request.output())}};
-  layer.offer = std::get<Offer>(offer({graph, node, in_floats.method, request.target, /*of_pairs=*/true}, descriptor));
+  layer.offer =
+      std::get<Offer>(offer({graph, node, method, request.target, multiplier_of(request.kernels())}, descriptor));
 
   Offer paired = layer.offer;
   paired.method += "_bf16";
@@ -126,10 +134,15 @@ Offer in_bfloat16(const Request& request, Offer in_floats) {
   }
   const size_t last_axis = request.input(kWeightsInput).rank() - 1;
   if (product != nullptr) {
-    return offer_paired(request, *product, in_floats, product->transpose_b ? last_axis : last_axis - 1);
+    return offer_paired(request, *product, in_floats, in_floats.method,
+                        product->transpose_b ? last_axis : last_axis - 1);
   }
-  const bool is_direct = in_floats.method == kPointwise || in_floats.method == kIndirectGemm;
-  return is_direct ? offer_paired(request, *convolution, in_floats, last_axis) : in_floats;
+  // Matrix registers save more than Winograd's methods do.
+  const bool leaves_winograd = (in_floats.method == kWinograd2 || in_floats.method == kWinograd4) &&
+                               multiplier_of(request.kernels()).in_matrices;
+  const std::string_view method = leaves_winograd ? kIndirectGemm : std::string_view(in_floats.method);
+  const bool is_direct = method == kPointwise || method == kIndirectGemm;
+  return is_direct ? offer_paired(request, *convolution, in_floats, method, last_axis) : in_floats;
 }
 
 }  // namespace tercel::cpu

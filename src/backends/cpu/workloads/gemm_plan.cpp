@@ -8,6 +8,9 @@ namespace {
 // About ten microseconds.
 constexpr int64_t kProductsPerTask = int64_t{1} << 19;
 
+// Matrix registers get through about this many times as much.
+constexpr int64_t kMatrixSpeed = 4;
+
 // With fewer rows than this, a task's time goes into reading the weights.
 constexpr int64_t kMemoryBoundRows = 8;
 
@@ -24,18 +27,20 @@ int64_t even_share(int64_t length, int64_t limit) {
 }  // namespace
 
 GemmPlan::GemmPlan(const Kernels& kernels, DataType type, int64_t rows, int64_t groups, int64_t depth, int64_t columns,
-                   bool of_pairs)
+                   Multiplier multiplier)
     : kernels_(&kernels),
       layout_(gemm_layout(kernels, type, groups, depth, columns)),
-      of_pairs_(of_pairs),
+      pairs_(multiplier.pairs),
       rows_(rows) {
   depth = std::max<int64_t>(depth, 1);
-  const int64_t row_limit = std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxGemmRows);
-  block_rows_ = std::min({round_up(even_share(rows, row_limit), kernels.tiles.gemm_rows), kMaxGemmRows, rows});
+  const bool in_matrices = multiplier.in_matrices;
+  const int64_t row_limit = in_matrices ? kMaxGemmRows : std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxGemmRows);
+  const int64_t tile_rows = in_matrices ? kMatrixRows : kernels.tiles.gemm_rows;
+  block_rows_ = std::min({round_up(even_share(rows, row_limit), tile_rows), kMaxGemmRows, rows});
 
   const int64_t panels = groups * layout_.panels_per_group();
   const int64_t panel_products = std::max(block_rows_, kMemoryBoundRows) * depth * layout_.width;
-  range_panels_ = even_share(panels, ceil_div(kProductsPerTask, panel_products));
+  range_panels_ = even_share(panels, ceil_div(kProductsPerTask * (in_matrices ? kMatrixSpeed : 1), panel_products));
   if (rows == 1) {
     range_panels_ = std::min(round_up(range_panels_, kPanelsForOneRow), panels);
   }

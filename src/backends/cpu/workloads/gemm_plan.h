@@ -15,9 +15,9 @@ struct GemmTask {
 /// Cuts a product into tasks, by its shape alone. Tasks that follow one another share their rows.
 class GemmPlan {
  public:
-  /// `columns` is for each group, and `of_pairs` is as in Request.
+  /// `columns` is for each group.
   GemmPlan(const Kernels& kernels, DataType type, int64_t rows, int64_t groups, int64_t depth, int64_t columns,
-           bool of_pairs = false);
+           Multiplier multiplier = {});
 
   const Kernels& kernels() const { return *kernels_; }
   const PanelLayout& layout() const { return layout_; }
@@ -35,7 +35,7 @@ class GemmPlan {
            const Ending<T>& ending) const {
     auto gemm = real_kernels<T>(*kernels_).gemm;
     if constexpr (std::is_same_v<T, float>) {
-      gemm = of_pairs_ ? kernels_->bfloat16->gemm : gemm;
+      gemm = pairs_ != nullptr ? pairs_->gemm : gemm;
     }
     int64_t group = task.first_column / layout_.columns;
     int64_t column = task.first_column % layout_.columns;
@@ -58,7 +58,7 @@ class GemmPlan {
 
   const Kernels* kernels_;
   PanelLayout layout_;
-  bool of_pairs_;
+  const Bfloat16Kernels* pairs_;
   int64_t rows_;
   int64_t block_rows_;
   int64_t range_panels_;

@@ -86,7 +86,7 @@ Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convol
   const int64_t groups = convolution.groups;
   const int64_t depth = geometry.taps() * (geometry.input_channels / groups);
   const GemmPlan plan(request.kernels(), type, geometry.batch * geometry.output_pixels(), groups, depth,
-                      geometry.output_channels / groups, request.of_pairs);
+                      geometry.output_channels / groups, request.multiplier);
   const int64_t patch_values = joins_taps(geometry, groups) ? depth : 0;
   const ThreadScratch scratch(plan.block_rows() * (geometry.taps() * sizeof(void*) + patch_values * size_of(type)));
 

@@ -13,6 +13,8 @@ namespace {
 // A 16-bit input's sums move to int64 after this many pairs: 256 * 32,768 * 255 < 2^31.
 constexpr int64_t kWidePassWords = 128;
 
+constexpr int64_t kLeastRowsForMatrices = 5;
+
 struct ProductPlan {
   IntegerWeights weights;
   ProductParts parts;
@@ -20,10 +22,26 @@ struct ProductPlan {
   bool wide;  ///< The input has 16 bits.
   int threads;
 
-  int64_t row_words() const { return weights.product().split != nullptr ? 4 * weights.words() + 1 : weights.words(); }
+  int64_t row_words() const {
+    const WordProduct& product = weights.product();
+    if (product.split != nullptr) {
+      return 4 * weights.words() + 1;
+    }
+    // A register's rows are read at once. With an odd number of cache lines each, they fall into different sets.
+    return product.in_matrices ? weights.panel_words() | kMatrixRows : weights.words();
+  }
+
+  /// A product may start at any row of a block, and matrix registers read whole.
+  int64_t staged_rows() const { return tasks.block_rows() + (weights.product().in_matrices ? kMatrixRows - 1 : 0); }
+
+  /// Both products of bytes read the same panels, and give the same sums.
+  IntegerGemmKernel gemm_for(int64_t rows) const {
+    const bool has_few_rows = weights.product().in_matrices && rows < kLeastRowsForMatrices;
+    return has_few_rows ? tasks.kernels().byte_product->gemm : weights.product().gemm;
+  }
 
   /// Scratch holds a block of rows and a vector to spare, and for a wide input then its int64 and its int32 sums.
-  int64_t staged_bytes() const { return round_up(checked_mul(tasks.block_rows(), row_words() * 4), 64) + 64; }
+  int64_t staged_bytes() const { return round_up(checked_mul(staged_rows(), row_words() * 4), 64) + 64; }
   int64_t wide_sums() const { return wide ? tasks.block_rows() * tasks.block_columns() : 0; }
   ThreadScratch scratch() const { return ThreadScratch(staged_bytes() + wide_sums() * (8 + 4)); }
 };
@@ -202,7 +220,7 @@ class IntegerProduct {
             .depth = weights.words(),
             .input = {reinterpret_cast<const int32_t*>(staged), plan_.row_words()},
             .weights = reinterpret_cast<const int32_t*>(packed_ + offset),
-            .panel_depth = weights.words(),
+            .panel_depth = weights.panel_words(),
             .row_factors = row_factors_.empty() ? nullptr : &row_factors_[task.first_column]};
   }
 
@@ -221,7 +239,7 @@ class IntegerProduct {
                        args.rows = count;
                        args.input = rows_from(rows, position);
                        args.ending.output = output;
-                       plan_.weights.product().gemm(args);
+                       plan_.gemm_for(count)(args);
                      });
   }
 
@@ -315,7 +333,7 @@ Offer offer_integer_product(const Request& request, std::string_view method, con
   const IntegerWeights weights(request, *layer.quantized, std::move(matrices));
   const WindowGeometry largest = parts.at(0).geometry;
   const GemmPlan tasks(request.kernels(), DataType::Int32, largest.batch * largest.output_pixels(), weights.groups(),
-                       weights.words(), weights.columns());
+                       weights.words(), weights.columns(), {.in_matrices = weights.product().in_matrices});
   const ProductPlan plan{weights, parts, tasks, size_of(request.input().type) > 1, request.target.threads};
 
   Offer offer = offer_of<IntegerProductWorkload<typename D::Queue>>(method, layer, plan);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/kernels/integer_layers.h"
@@ -27,7 +28,7 @@ struct WeightMatrices {
 
 /// The fastest product for a layer whose groups have this many inputs and outputs.
 const WordProduct& word_product_for(const Request& request, const IntegerArithmetic& arithmetic, int64_t channels,
-                                    int64_t columns);
+                                    int64_t columns, int64_t taps);
 
 /// Weight matrices as panels of words, after the int64 sum of each column less its zero point.
 ///
@@ -51,7 +52,10 @@ class IntegerWeights {
   int64_t groups() const { return source_.groups / merged_; }
   int64_t channels() const { return source_.channels * merged_; }
   int64_t columns() const { return layout_.columns; }
-  int64_t words() const { return layout_.depth; }
+  int64_t words() const {
+    return ceil_div(round_up(source_.taps * channels(), product_->values_in_step), values_per_word_);
+  }
+  int64_t panel_words() const { return layout_.depth; }  ///< With the zeros that fill the product's last block.
 
   /// For IntegerGemmArgs. Empty if there is no need for them.
   std::vector<int32_t> row_factors() const;
@@ -70,8 +74,9 @@ class IntegerWeights {
  private:
   int32_t byte_zero_point(int64_t output_channel) const;
 
-  template <typename T, typename Store>
-  int64_t read_column(const T* weights, int64_t matrix, int64_t output_channel, Store store) const;
+  template <typename T>
+  void read_column(const T* weights, int64_t matrix, int64_t output_channel, int64_t first,
+                   std::span<int32_t> values) const;
 
   template <typename T>
   void pack_panel(const T* weights, int64_t index, std::byte* packed) const;

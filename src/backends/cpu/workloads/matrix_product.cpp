@@ -69,7 +69,7 @@ Offer offer_product(const Request& request, std::string_view method, const D& de
   const TensorInfo& output = request.output();
   const int64_t rows = output.elements() / output.channels() / element_count(batch.output);
   const GemmPlan plan(request.kernels(), output.type, rows, groups, request.input().channels() / groups,
-                      output.channels() / groups, request.of_pairs);
+                      output.channels() / groups, request.multiplier);
   PanelLayout layout = plan.layout();
   layout.groups *= element_count(batch.b);
   Offer offer = visit_real(output.type, [&]<typename T> {

@@ -16,13 +16,19 @@
 
 namespace tercel::cpu {
 
+/// How a matrix product multiplies, where its type does not say.
+struct Multiplier {
+  const Bfloat16Kernels* pairs = nullptr;  ///< If each float of the input and the weights holds two bfloat16.
+  bool in_matrices = false;
+};
+
 /// A node to answer for.
 struct Request {
   const Graph& graph;
   const Node& node;
   std::string_view method;  ///< Matters only where there is a choice: the backend refuses an offer of another.
   Target target;
-  bool of_pairs = false;  ///< Each float of a layer's input and weights holds two bfloat16.
+  Multiplier multiplier = {};
 
   const TensorInfo& input(size_t index = 0) const { return graph.info(node.inputs[index]); }
   const TensorInfo& output() const { return graph.info(node.outputs.front()); }

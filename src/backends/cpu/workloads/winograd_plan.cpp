@@ -227,9 +227,9 @@ int64_t best_winograd_size(const Request& request, const ConvolutionDescriptor& 
   };
 
   const bool has_small_bytes =
-      convolution.quantized &&
-      word_product_for(request, *convolution.quantized, geometry.input_channels, geometry.output_channels).split !=
-          nullptr;
+      convolution.quantized && word_product_for(request, *convolution.quantized, geometry.input_channels,
+                                                geometry.output_channels, geometry.taps())
+                                       .split != nullptr;
   // A small gain is not worth the memory.
   double least = 0.8 * (has_small_bytes ? 0.75 : 1) * product(geometry.batch * geometry.output_pixels(), kTaps * depth);
   int64_t best = 0;
