@@ -137,6 +137,7 @@ void add_binary_cases(CaseList& list) {
     add(Sub, {list.random(a), list.random(b)});
     add(PRelu, {list.random(a), list.random(b)});
     add(Sub, {list.random_of(Int64, a), list.random_of(Int64, b)});
+    add(Sub, {list.random_of(Int32, a), list.random_of(Int32, b)});
   }
   for (const int64_t length : kRowLengths) {
     add(Div, {list.random({3, length}), list.random({3, length})});
@@ -213,6 +214,7 @@ void add_cast_cases(CaseList& list) {
     list.add("to float16", CastDescriptor{.type = Float16}, {x});
   }
 
+  list.add("to float32", CastDescriptor{.type = Float32}, {list.random({3, 67}, -2e9, 2e9, Int32)});
   list.add("to float32", CastDescriptor{.type = Float32}, {list.random_of(UInt8, {1, 227, 227, 3})});
   list.add("to float32", CastDescriptor{.type = Float32}, {list.random({1031, 131}, -9, 9, Float16)});
 }

@@ -66,6 +66,7 @@ set(base_kernels
   kernels/attention.cpp
   kernels/blend.cpp
   kernels/elementwise.cpp
+  kernels/int32_binary.cpp
   kernels/integer_depthwise.cpp
   kernels/integer_gemm.cpp
   kernels/reduce.cpp

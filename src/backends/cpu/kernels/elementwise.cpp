@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/integer_math.h"
 #include "backends/cpu/kernels/vector_math.h"
 
 namespace tercel::cpu::TERCEL_SET {
@@ -173,6 +174,10 @@ void byte_to_float(const uint8_t* source, float* target) {
   store(target, from_bytes(source));
 }
 
+void int32_to_float(const int32_t* source, float* target) {
+  store(target, to_floats(load_ints(source)));
+}
+
 void half_to_float(const uint16_t* source, float* target) {
   store(target, from_halves(source));
 }
@@ -215,6 +220,7 @@ constinit const UnaryKernels kUnary{
 
 constinit const CastKernels kCast{
     .byte_to_float = cast<uint8_t, float, byte_to_float>,
+    .int32_to_float = cast<int32_t, float, int32_to_float>,
     .half_to_float = cast<uint16_t, float, half_to_float>,
     .float_to_half = cast<float, uint16_t, float_to_half>,
 };

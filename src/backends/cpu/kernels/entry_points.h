@@ -11,6 +11,7 @@ namespace tercel::cpu::TERCEL_SET {
 
 extern const UnaryKernels kUnary;
 extern const BinaryKernels<Real> kBinary;
+extern const BinaryKernels<int32_t> kInt32Binary;
 extern const RealKernels<Real> kReals;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;

@@ -67,7 +67,7 @@ struct BinaryKernels {
 using CastKernel = void (*)(const void* input, void* output, int64_t count);
 
 struct CastKernels {
-  CastKernel byte_to_float, half_to_float, float_to_half;
+  CastKernel byte_to_float, int32_to_float, half_to_float, float_to_half;
 };
 
 struct Activation {
@@ -249,6 +249,7 @@ struct Kernels {
   Tiles tiles;
   const UnaryKernels& unary;
   const RealKernels<float>& floats;
+  const BinaryKernels<int32_t>& int32_binary;  ///< Some are null.
   const CastKernels& cast;
   const ReduceKernels& reduce;
   const SmallIntegerTable& small_integers;

@@ -90,24 +90,46 @@ template <typename T>
 }
 
 template <typename T>
+int64_t largest_of(const T* values, int64_t count, int64_t stride) {
+  const auto larger_lanes = [](Ints a, Ints b) { return a > b ? a : b; };
+  Ints peaks = Ints{} + kLowest<T>;
+  int64_t at = 0;
+  for (; stride == 1 && at + kLanes <= count; at += kLanes) {
+    peaks = larger_lanes(peaks, load_ints(values + at));
+  }
+  int64_t peak = across_lanes(peaks, larger_lanes)[0];
+  for (; at < count; ++at) {
+    peak = larger(peak, values[at * stride]);
+  }
+  return peak;
+}
+
+template <typename T>
 [[gnu::flatten]] void softmax(const IntegerSoftmaxArgs& args) {
   const auto* input = static_cast<const T*>(args.input);
   auto* output = static_cast<T*>(args.output);
   const int64_t count = args.count;
   const int64_t stride = args.stride;
-  T peak = *input;
-  for (int64_t at = 0; at < count; ++at) {
-    peak = input[at * stride] > peak ? input[at * stride] : peak;
-  }
+  const int64_t peak = largest_of(input, count, stride);
   const auto numerator = [=, table = args.table](int64_t at) { return table[peak - input[at * stride]]; };
+
+  // A line that fits here is looked up only once.
+  constexpr int64_t kKept = 1024;
+  int32_t kept[kKept];
   int64_t sum = 0;
+#pragma GCC unroll 4
   for (int64_t at = 0; at < count; ++at) {
-    sum += numerator(at);
+    sum += kept[at & (kKept - 1)] = numerator(at);
   }
 
   const float multiplier = args.multiplier / static_cast<float>(sum);
   const OutputRounder round(args.range);
-  fill_from_scalars(output, stride, count, numerator, [=](Ints x) { return round(to_floats(x) * multiplier); });
+  if (stride == 1 && count <= kKept) {
+    fill_rounded_row(output, count, round,
+                     [&](int64_t at, auto lanes) { return to_floats(load_ints(kept + at, lanes)) * multiplier; });
+  } else {
+    fill_from_scalars(output, stride, count, numerator, [=](Ints x) { return round(to_floats(x) * multiplier); });
+  }
 }
 
 /// A template, so that a layer that cannot shuffle bytes need not declare how.

@@ -9,6 +9,7 @@ constinit const Kernels kKernels{
     .tiles = kTiles,
     .unary = kUnary,
     .floats = kReals,
+    .int32_binary = kInt32Binary,
     .cast = kCast,
     .reduce = kReduce,
     .small_integers = kSmallIntegers,

@@ -64,6 +64,7 @@ BlockFunction on_half_blocks(const RealKernels<Half>& kernels, const Activation&
 CastKernel find_cast_kernel(const CastKernels& kernels, DataType from, DataType to) {
   if (to == DataType::Float32) {
     return from == DataType::UInt8     ? kernels.byte_to_float
+           : from == DataType::Int32   ? kernels.int32_to_float
            : from == DataType::Float16 ? kernels.half_to_float
                                        : nullptr;
   }
@@ -139,6 +140,10 @@ Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary) 
     if (function) {
       return offer_elementwise(request, binary, function, kVector);
     }
+  }
+  if (const auto kernel = find_binary_kernel(request.kernels().int32_binary, binary.operation);
+      type == DataType::Int32 && kernel != nullptr) {
+    return offer_elementwise(request, binary, on_blocks(kernel), kVector);
   }
   if (type == DataType::Float32 && binary.operation == BinaryOperation::Pow && request.input(1).elements() == 1) {
     return offer_elementwise(request, binary, power_by_scalar(request.kernels().unary), kVector);

@@ -75,13 +75,30 @@ class RowStager {
         const int64_t x = reader_.input_x(run.x);
         const Span whole = joins_taps ? reader_.inside({0, run.count}, line, x, width.stride, width.kernel) : Span{};
         copy(whole, line, x, width.kernel, to);
-        stage_each_tap({0, whole.first}, line, run.x, to);
-        stage_each_tap({whole.end, run.count}, line, run.x, to);
+        for (const Span border : {Span{0, whole.first}, Span{whole.end, run.count}}) {
+          const bool has_few_pixels = joins_taps && line != nullptr && border.end - border.first < width.kernel;
+          has_few_pixels ? stage_each_pixel(border, line, run.x, to) : stage_each_tap(border, line, run.x, to);
+        }
       });
     });
   }
 
  private:
+  /// For taps that are one run of bytes.
+  void stage_each_pixel(Span pixels, const uint8_t* line, int64_t output_x, Rows<uint8_t> rows) const {
+    const int64_t taps = geometry_.axes[2].kernel;
+    for (int64_t pixel = pixels.first; pixel < pixels.end; ++pixel) {
+      const Rows<uint8_t> to{rows_from(rows, pixel).data, tap_bytes_ * growth_};
+      const int64_t x = reader_.input_x(output_x + pixel);
+      const Span inside = reader_.inside({0, taps}, line, x, 1);
+      pad({0, inside.first}, to);
+      if (inside.first < inside.end) {
+        copy({0, 1}, line, x + inside.first, inside.end - inside.first, rows_from(to, inside.first));
+      }
+      pad({inside.end, taps}, to);
+    }
+  }
+
   void stage_each_tap(Span pixels, const uint8_t* line, int64_t output_x, Rows<uint8_t> rows) const {
     const WindowAxis& width = geometry_.axes[2];
     for (int64_t tap = 0; pixels.first < pixels.end && tap < width.kernel; ++tap) {
