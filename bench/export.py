@@ -39,8 +39,7 @@ def quantize(entry: Entry, path: Path) -> Arrays:
         path,
         SimpleNamespace(get_next=lambda: next(batches, None)),
         quant_format=quantization.QuantFormat.QDQ if is_qdq else quantization.QuantFormat.QOperator,
-        # These are the types that ONNX Runtime recommends for each form.
-        activation_type=quantization.QuantType.QInt8 if is_qdq else quantization.QuantType.QUInt8,
+        activation_type=quantization.QuantType.QUInt8 if entry.unsigned else quantization.QuantType.QInt8,
         per_channel=True,
     )
     return dict(np.load(original.inputs))

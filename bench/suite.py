@@ -19,6 +19,8 @@ class Entry:
     family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
     extra: bool = False
     """Raced and shown, but left out of the means."""
+    unsigned: bool = False
+    """Is quantized with uint8 activations, and not int8."""
     jumpy: bool = False
     """Ends in an arg-max that one rounding step can move, so its outputs are judged by their median error."""
 
@@ -50,7 +52,8 @@ SUITE = [
     Entry("vit_s16", "timm", "vit_small_patch16_224", "transformer"),
     Entry("minilm_l6", "hugging face", "Xenova/all-MiniLM-L6-v2", "transformer"),
     Entry("resnet50_qdq", "qdq", "resnet50", "quantized"),
-    Entry("resnet50_qoperator", "qoperator", "resnet50", "quantized", extra=True),
+    Entry("resnet50_qdq_uint8", "qdq", "resnet50", "quantized", extra=True, unsigned=True),
+    Entry("resnet50_qoperator", "qoperator", "resnet50", "quantized", extra=True, unsigned=True),
     Entry("mobilenet_v2_int8", "trained", "tflite/mobilenet_v2_1.0_224_int8.tflite", "quantized"),
     Entry("mobilenet_v2_uint8", "trained", "tflite/mobilenet_v2_1.0_224_uint8.tflite", "quantized"),
     Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized", jumpy=True),

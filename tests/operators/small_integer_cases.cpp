@@ -218,6 +218,8 @@ void add_integer_reduction_cases(CaseList& list) {
     if (size_of(type) == 1) {
       softmax({9, 1001}, 1, 1e-9);
       softmax({9, 1001}, 1, 25);
+      softmax({2, 1024}, 1, 25);
+      softmax({2, 1025}, 1, 25);
     }
 
     for (const size_t axis : {0, 1}) {
