@@ -36,7 +36,7 @@ struct SessionOptions {
 
   /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut; a run with
   /// more pieces than this still keeps them all.
-  size_t plan_cache_size = 64;
+  size_t plan_cache_size = 32;
 
   /// Graph rewrites to leave out, from `mutator_names()`, or "all" for all that only optimise.
   std::vector<std::string> disabled_mutators = {};

@@ -126,7 +126,7 @@ class Session:
         strict: bool = False,
         memory_limit: int = 0,
         time_limit_ms: int = 0,
-        plan_cache_size: int = 64,
+        plan_cache_size: int = 32,
         disabled_mutators: str | Sequence[str] = (),
         methods: Mapping[str, str] = {},
         float_io: bool = False,

@@ -284,7 +284,7 @@ TEST(ReleasedApi, OptionsKeepTheirDefaults) {
   EXPECT_EQ(options.threads, 0);
   EXPECT_EQ(options.memory_limit, 0U);
   EXPECT_EQ(options.time_limit_ms, 0U);
-  EXPECT_EQ(options.plan_cache_size, 64U);
+  EXPECT_EQ(options.plan_cache_size, 32U);
 }
 
 TEST(ReleasedApi, MutatorsKeepTheirNames) {
