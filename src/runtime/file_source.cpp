@@ -22,7 +22,8 @@ constexpr std::array kImpostors{
     Impostor{"<", "an HTML or XML page; download the .onnx or .tflite file itself, not the page that shows it"},
     Impostor{"{", "JSON text; an .onnx or .tflite file is needed"},
     Impostor{"PK\x03\x04",
-             "a zip archive, as PyTorch and Keras checkpoints are; export or extract an .onnx or .tflite"},
+             "a zip archive, as MediaPipe's .task bundles and PyTorch and Keras checkpoints are; extract or export an "
+             ".onnx or .tflite file"},
     Impostor{"\x1F\x8B", "compressed with gzip; unpack the .onnx or .tflite file first"},
     Impostor{"\x89HDF", "an HDF5 file, as Keras saves; export it to .onnx or .tflite"},
     Impostor{"\x93NUMPY", "a NumPy array; an .onnx or .tflite file is needed"},
@@ -38,7 +39,13 @@ std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<const Mappe
     return tflite::parse_model(file, operators);
   }
   const std::string_view head(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 256));
-  const size_t blanks = std::min(head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), head.size());
+  // A FlatBuffers file has its identifier after the four bytes of its root's offset.
+  if (head.size() >= 8 && head.substr(4, 4) == "ORTM") {
+    invalid("this is an .ort file, ONNX Runtime's own format; use the .onnx file that it was converted from");
+  }
+  // Text may follow blanks or a byte order mark, and MediaPipe aligns its bundles with zeros.
+  using std::string_view_literals::operator""sv;
+  const size_t blanks = std::min(head.find_first_not_of("\0 \t\r\n\xEF\xBB\xBF"sv), head.size());
   for (const Impostor& impostor : kImpostors) {
     if (head.substr(blanks).starts_with(impostor.start)) {
       invalid("this is {}", impostor.explanation);

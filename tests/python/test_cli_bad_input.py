@@ -31,9 +31,11 @@ def sound_files(cli):
         (convolutions()[:2000], "truncated"),
         (LFS_POINTER, "git lfs pull"),
         (HTML_PAGE, "HTML"),
+        (b"\x14\0\0\0ORTM" + bytes(100), "ONNX Runtime's own format"),
+        (b"\0\0PK\3\4" + bytes(100), "zip archive"),
         (b"GIF89a" + bytes(100), "neither an ONNX nor a TFLite model"),
     ],
-    ids=["missing", "empty", "truncated", "lfs", "html", "picture"],
+    ids=["missing", "empty", "truncated", "lfs", "html", "ort", "task", "picture"],
 )
 def test_a_file_that_is_not_a_model_is_named_and_described(cli, command, contents, saying):
     Path("model.onnx").unlink()

@@ -145,6 +145,12 @@ def test_missing_or_short_external_data_is_explained(location, keys, message, tm
         tercel.Model(write_external_model(tmp_path / "m.onnx", location, **keys))
 
 
+def test_external_data_that_is_a_git_lfs_pointer_is_named_even_where_it_is_long_enough(tmp_path):
+    (tmp_path / "w.data").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * WEIGHTS.nbytes}\n")
+    with pytest.raises(tercel.Error, match=r"w\.data.*git lfs pull"):
+        tercel.Model(write_external_model(tmp_path / "m.onnx", "w.data"))
+
+
 def test_a_model_given_as_bytes_reads_no_external_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "w.data").write_bytes(WEIGHTS.tobytes())

@@ -10,6 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
+
 size_t parse_byte_count(std::string_view digits, std::string_view key, std::string_view location) {
   size_t count = 0;
   const char* last = digits.data() + digits.size();
@@ -40,6 +42,10 @@ FilePart ExternalData::find(const ExternalReference& reference, size_t size) {
   }
   const std::shared_ptr<const MappedFile> file = open(location);
   const std::span<const std::byte> bytes = file->bytes();
+  if (std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with(kLfsPointerStart)) {
+    invalid("its values are in {}, which is a Git LFS pointer, not the data itself; fetch it with 'git lfs pull'",
+            quote(location));
+  }
   if (offset > bytes.size() || size > bytes.size() - offset) {
     invalid("it needs {} bytes at offset {} of {}, which has only {}; that file is truncated or is another model's",
             size, offset, quote(location), bytes.size());
