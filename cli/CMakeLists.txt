@@ -2,14 +2,6 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# Linked statically, so that the command needs only libtercel and the C++ runtime.
-find_path(MINIZIP_INCLUDE_DIR minizip/zip.h REQUIRED)
-find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
-find_library(ZLIB_STATIC_LIBRARY libz.a REQUIRED)
-find_path(EXIF_INCLUDE_DIR libexif/exif-data.h REQUIRED)
-find_library(EXIF_LIBRARY libexif.a REQUIRED)
-find_path(STB_INCLUDE_DIR stb/stb_image.h REQUIRED)
-
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated_dir}/metadata_generated.h
@@ -34,10 +26,19 @@ add_executable(
   output_file.cpp
   photos/drawing.cpp
   photos/findings.cpp
+  photos/formats/bmp.cpp
+  photos/formats/gif.cpp
+  photos/formats/jpeg.cpp
+  photos/formats/orientation.cpp
+  photos/formats/photo_file.cpp
+  photos/formats/png.cpp
+  photos/formats/pnm.cpp
+  photos/formats/webp.cpp
   photos/image.cpp
   photos/image_input.cpp
   photos/labels.cpp
   photos/metadata.cpp
+  photos/photo_list.cpp
   photos/run_photos.cpp
   profile.cpp
   reports/graph_sketch.cpp
@@ -47,10 +48,9 @@ add_executable(
   summary.cpp
   text.cpp
   verify.cpp
-  zip_reader.cpp)
+  zip_archive.cpp)
 set_target_properties(tercel_cli PROPERTIES OUTPUT_NAME tercel)
-target_include_directories(tercel_cli SYSTEM PRIVATE
-  ${EXIF_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR} ${STB_INCLUDE_DIR} ${TERCEL_FLATBUFFERS_INCLUDE_DIR} ${generated_dir})
+target_include_directories(tercel_cli SYSTEM PRIVATE ${TERCEL_FLATBUFFERS_INCLUDE_DIR} ${generated_dir})
 target_include_directories(tercel_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 add_dependencies(tercel_cli tercel_metadata_schema)
 target_link_libraries(
@@ -59,10 +59,8 @@ target_link_libraries(
   CLI11::CLI11
   fmt::fmt-header-only
   nlohmann_json::nlohmann_json
-  ${EXIF_LIBRARY}
-  ${MINIZIP_LIBRARY}
-  ${ZLIB_STATIC_LIBRARY})
-target_compile_definitions(tercel_cli PRIVATE ZLIB_CONST)
+  tercel_photo_libraries
+  tercel_zip_libraries)
 unite_by_folder(tercel_cli)
 target_sources(tercel_cli PRIVATE photos/stb.cc)
 set_source_files_properties(photos/stb.cc PROPERTIES COMPILE_OPTIONS "-O2;-w")

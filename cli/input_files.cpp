@@ -1,7 +1,9 @@
 #include "input_files.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <iterator>
 #include <memory>
 #include <optional>
 
@@ -26,16 +28,6 @@ InputFile split_argument(const std::string& argument) {
     file = {argument.substr(0, split), argument.substr(split + 1)};
   }
   return file;
-}
-
-[[noreturn]] void refuse_foreign(const std::string& path, const std::string& start) {
-  std::string found = "it begins with " + quote(start.substr(0, start.find('\n', 1)));
-  if (start.empty()) {
-    found = "it is empty";
-  } else if (start.starts_with("version https://git-lfs")) {
-    found = "it is a Git LFS pointer, which `git lfs pull` replaces";
-  }
-  refuse(path + ": not a NumPy file: " + found + "; give a file from numpy.save (.npy) or numpy.savez (.npz)");
 }
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
@@ -67,12 +59,17 @@ TensorMap read_file(const Model& model, const InputFile& input) {
     return {{name, at_place(input.path, [&] { return read_npy(source); })}};
   }
   if (!magic.starts_with("PK\3\4") && !magic.starts_with("PK\5\6")) {
-    refuse_foreign(input.path, magic + read_up_to(source, 26));
+    refuse(input.path + ": not a NumPy file: " + describe_start(magic + read_up_to(source, 26)) +
+           "; give a file from numpy.save (.npy) or numpy.savez (.npz)");
   }
   if (input.name) {
     refuse(input.path + ": an .npz file names its own arrays; give it as --input " + input.path);
   }
-  return at_place(input.path, [&] { return read_npz(read_up_to(source, SIZE_MAX, magic)); });
+  std::vector<std::string> names;
+  for (const auto* specs : {&model.inputs(), &model.optional_inputs()}) {
+    std::ranges::transform(*specs, std::back_inserter(names), &TensorSpec::name);
+  }
+  return at_place(input.path, [&] { return read_npz(read_up_to(source, SIZE_MAX, magic), names); });
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
 #include <limits>
 #include <map>
@@ -11,6 +10,7 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
+#include "output_file.h"
 #include "text.h"
 
 namespace tercel::cli {
@@ -297,10 +297,10 @@ int execute(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace tercel::cli;
-  // A write past the file size limit then fails like any other, and its partial file is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return execute(argc, argv);
+    int status = kSuccess;
+    with_output_files([&] { status = execute(argc, argv); });
+    return status;
   } catch (const std::bad_alloc&) {
     tell("error: out of memory; `tercel inspect MODEL --plan` shows how much the model needs");
   } catch (const std::exception& error) {

@@ -1,8 +1,16 @@
 #include "output_file.h"
 
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
 #include <cstdio>
-#include <fstream>
+#include <cstdlib>
+#include <memory>
+#include <set>
+#include <string>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,100 +23,174 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A file beside its target, which is removed unless it takes the target's place.
-class Replacement {
- public:
-  explicit Replacement(fs::path target) : target_(std::move(target)), path_(target_.parent_path() / ".tercel-XXXXXX") {}
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
+struct StagedPath {
+  enum State : uint8_t {
+    kNewFolder,
+    kWaiting,
+    kExchanged,  ///< `path` now holds the file that was at `target`.
+    kCreated,
+    kReplaced,  ///< On a file system that cannot exchange two files. The earlier one is gone.
+  };
 
-  ~Replacement() {
-    if (descriptor_ >= 0) {
-      close(descriptor_);
-    }
-    if (pending_) {
-      std::remove(path_.c_str());
-    }
-  }
-
-  const std::string& path() const { return path_; }
-
-  bool create() {
-    descriptor_ = mkstemp(path_.data());
-    pending_ = descriptor_ >= 0;
-    return pending_;
-  }
-
-  /// Some file systems report a full disk only when asked to store the data, and a power cut must not leave a stub.
-  bool commit() {
-    pending_ = fsync(descriptor_) != 0 || chmod(path_.c_str(), permissions()) != 0 ||
-               std::rename(path_.c_str(), target_.c_str()) != 0;
-    return !pending_;
-  }
-
- private:
-  /// The target's, or else those of any new file.
-  mode_t permissions() const {
-    struct stat existing {};
-    if (stat(target_.c_str(), &existing) == 0) {
-      return existing.st_mode & ACCESSPERMS;
-    }
-    const mode_t mask = umask(0);
-    umask(mask);
-    return DEFFILEMODE & ~mask;
-  }
-
-  fs::path target_;
-  std::string path_;
-  int descriptor_ = -1;
-  bool pending_ = false;
+  std::string path;
+  std::string target;
+  State state;
+  StagedPath* earlier;
 };
 
-bool write_npy_file(const fs::path& path, const Tensor& tensor) {
-  std::ofstream file(path, std::ios::binary);
-  write_npy([&](std::string_view bytes) { file << bytes; }, tensor);
-  file.close();
-  return !file.fail();
+/// A signal handler walks this list on any thread, so it only grows, and its nodes are never freed.
+std::atomic<StagedPath*> newest_staged = nullptr;
+
+void stage(const std::string& path, const std::string& target, StagedPath::State state) {
+  newest_staged = new StagedPath{path, target, state, newest_staged};
 }
 
-/// `write(path)` returns false, with `errno` set, if it fails.
-template <typename Write>
-void write_whole(const fs::path& path, const Write& write) {
-  // A device such as /dev/null must not be replaced.
-  std::error_code missing;
-  if (fs::exists(path, missing) && !fs::is_regular_file(path, missing)) {
-    if (!write(path)) {
-      throw_file_error(path, "write");
+bool exchange_files(const StagedPath& file) {
+  return renameat2(AT_FDCWD, file.path.c_str(), AT_FDCWD, file.target.c_str(), RENAME_EXCHANGE) == 0;
+}
+
+/// Safe in a signal handler.
+void roll_back() {
+  for (const StagedPath* file = newest_staged.exchange(nullptr); file != nullptr; file = file->earlier) {
+    if (file->state == StagedPath::kNewFolder) {
+      rmdir(file->path.c_str());
+    } else if (file->state == StagedPath::kExchanged) {
+      std::rename(file->path.c_str(), file->target.c_str());
+    } else {
+      unlink((file->state == StagedPath::kCreated ? file->target : file->path).c_str());
     }
-    return;
   }
-  const fs::path resolved = fs::canonical(path, missing);
-  Replacement replacement(missing ? path : resolved);
-  if (!replacement.create() || !write(replacement.path()) || !replacement.commit()) {
+}
+
+/// Safe in a signal handler. Returns the file that could not be put in place, with `errno` set, or else null.
+const StagedPath* commit() {
+  for (StagedPath* file = newest_staged; file != nullptr; file = file->earlier) {
+    if (file->state != StagedPath::kWaiting) {
+      continue;
+    }
+    const bool exists = access(file->target.c_str(), F_OK) == 0;
+    if (exists && exchange_files(*file)) {
+      file->state = StagedPath::kExchanged;
+    } else if (std::rename(file->path.c_str(), file->target.c_str()) == 0) {
+      file->state = exists ? StagedPath::kReplaced : StagedPath::kCreated;
+    } else {
+      return file;
+    }
+  }
+  for (const StagedPath* file = newest_staged.exchange(nullptr); file != nullptr; file = file->earlier) {
+    if (file->state == StagedPath::kExchanged) {
+      unlink(file->path.c_str());
+    }
+  }
+  return nullptr;
+}
+
+void end_by_signal(int number) {
+  // A reader that has seen enough of the results, as `head` has, is no failure.
+  if (number != SIGPIPE || commit() != nullptr) {
+    roll_back();
+  }
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
+/// The target's, or else those of any new file.
+mode_t permissions_for(const fs::path& target) {
+  struct stat existing {};
+  if (stat(target.c_str(), &existing) == 0) {
+    return existing.st_mode & ACCESSPERMS;
+  }
+  const mode_t mask = umask(0);
+  umask(mask);
+  return DEFFILEMODE & ~mask;
+}
+
+/// Null, with `errno` set, on failure.
+std::FILE* open_staged(const fs::path& path) {
+  static std::set<fs::path> targets;
+  const fs::path target = fs::weakly_canonical(fs::absolute(path));
+  if (!targets.insert(target).second) {
+    refuse(path.string() + ": two outputs would be written to this file; give each a name of its own");
+  }
+  std::string hidden = target.parent_path() / ".tercel-XXXXXX";
+  const int descriptor = mkstemp(hidden.data());
+  if (descriptor < 0) {
+    return nullptr;
+  }
+  stage(hidden, target, StagedPath::kWaiting);
+  return fchmod(descriptor, permissions_for(target)) == 0 ? fdopen(descriptor, "wb") : nullptr;
+}
+
+void write_whole(const fs::path& path, const std::function<void(const ByteSink&)>& write) {
+  struct stat existing {};
+  // A device such as /dev/null must not be replaced. Any other obstacle is named by the attempt to open it.
+  const bool is_staged = stat(path.c_str(), &existing) == 0 ? S_ISREG(existing.st_mode) : errno == ENOENT;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      is_staged && path.has_filename() ? open_staged(path) : std::fopen(path.c_str(), "wb"), std::fclose);
+  int failure = file ? 0 : errno;
+  at_place(path.string(), [&] {
+    write([&](std::string_view bytes) {
+      if (failure == 0 && !bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file.get()) != 1) {
+        failure = errno;
+      }
+    });
+  });
+  // Some file systems report a full disk only when asked to store the data, and a power cut must not leave a stub.
+  if (failure == 0 && (std::fflush(file.get()) != 0 || (is_staged && fsync(fileno(file.get())) != 0))) {
+    failure = errno;
+  }
+  if (failure != 0) {
+    errno = failure;
     throw_file_error(path, "write");
   }
 }
 
 }  // namespace
 
+void with_output_files(const std::function<void()>& command) {
+  // A write past the file size limit then fails like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM}) {
+    if (std::signal(number, end_by_signal) == SIG_IGN) {
+      std::signal(number, SIG_IGN);  // As under nohup.
+    }
+  }
+  try {
+    command();
+    if (const StagedPath* failed = commit()) {
+      throw_file_error(failed->target, "write");
+    }
+  } catch (...) {
+    roll_back();
+    throw;
+  }
+}
+
 void write_outputs(const fs::path& path, const TensorMap& outputs) {
-  const bool single = path.extension() == ".npy";
+  const bool single = extension_of(path) == ".npy";
   if (single && outputs.size() != 1) {
     refuse(path.string() + ": an .npy file holds one array, but the model has " + std::to_string(outputs.size()) +
            " outputs; name an .npz file");
   }
-  write_whole(path, [&](const fs::path& file) {
-    return single ? write_npy_file(file, outputs[0].tensor) : write_npz(file, outputs);
-  });
+  write_whole(path,
+              [&](const ByteSink& sink) { single ? write_npy(sink, outputs[0].tensor) : write_npz(sink, outputs); });
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
-  write_whole(path, [&](const fs::path& target) {
-    std::ofstream file(target, std::ios::binary);
-    file << bytes;
-    file.close();
-    return !file.fail();
-  });
+  write_whole(path, [&](const ByteSink& sink) { sink(bytes); });
+}
+
+void make_output_folder(const fs::path& path) {
+  fs::path folder;
+  for (const fs::path& part : path) {
+    folder /= part;
+    if (std::error_code missing; !fs::is_directory(folder, missing)) {
+      if (mkdir(folder.c_str(), ACCESSPERMS) != 0) {
+        throw_file_error(folder, "make the folder");
+      }
+      stage(folder, folder, StagedPath::kNewFolder);
+    }
+  }
 }
 
 }  // namespace tercel::cli

@@ -1,8 +1,10 @@
 #include "commands.h"
 #include "input_files.h"
 #include "output_file.h"
+#include "photos/photo_list.h"
 #include "photos/run_photos.h"
 #include "summary.h"
+#include "text.h"
 
 namespace tercel::cli {
 
@@ -12,7 +14,12 @@ ExitStatus run(const Arguments& arguments) {
   if (names_photos(arguments.inputs)) {
     return run_photos(arguments, model, session);
   }
-  const TensorMap outputs = session.run(read_inputs(model, arguments.inputs));
+  const TensorMap inputs = read_inputs(model, arguments.inputs);
+  if (const PhotoArguments& photo = arguments.photo;
+      !photo.draw.empty() || !photo.mean.empty() || !photo.deviation.empty() || photo.imagenet || photo.bgr) {
+    refuse("--draw, --mean, --std, --imagenet and --bgr apply to photos, but no --input is one; leave them out");
+  }
+  const TensorMap outputs = session.run(inputs);
   if (!arguments.output.empty()) {
     write_outputs(arguments.output, outputs);
     return kSuccess;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -21,6 +22,23 @@ void throw_file_error(const std::filesystem::path& path, std::string_view action
 
 std::string quote(std::string_view name) {
   return "'" + printable(name) + "'";
+}
+
+std::string describe_start(std::string_view start) {
+  constexpr size_t kLongestQuote = 32;
+  if (start.empty()) {
+    return "it is empty";
+  }
+  if (start.starts_with("version https://git-lfs")) {
+    return "it is a Git LFS pointer, which `git lfs pull` replaces";
+  }
+  return "it begins with " + quote(start.substr(0, std::min(start.find('\n', 1), kLongestQuote)));
+}
+
+std::string extension_of(const std::filesystem::path& path) {
+  std::string name = path.filename().string();
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return name.substr(std::min(name.rfind('.'), name.size()));
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {

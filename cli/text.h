@@ -28,6 +28,12 @@ auto at_place(const std::string& place, Action action) {
 
 std::string quote(std::string_view name);
 
+/// As in "it is empty" or "it begins with '<html>'", of a file that is not of the kind expected.
+std::string describe_start(std::string_view start);
+
+/// From the last dot of the file's name, in lower case.
+std::string extension_of(const std::filesystem::path& path);
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
 /// As in "6.3 MiB".

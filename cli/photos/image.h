@@ -22,15 +22,10 @@ struct Image {
 /// A small file can declare any size, so this comes before any pixels are made. A negative side is one not yet known.
 void check_image_size(const std::string& what, int64_t width, int64_t height);
 
-/// Whether the file starts as a JPEG, PNG, BMP, GIF or PNM does.
-bool is_image(const std::string& path);
-
-/// Turned upright as its EXIF data says. Transparency is dropped.
-Image read_image(const std::string& path);
+/// For a decoder to fill. Throws unless the size that its file declares is positive, and within the limits.
+Image blank_photo(int64_t width, int64_t height);
 
 /// With a filter as wide as the reduction, so that fine detail does not alias.
 Image resized(const Image& image, int width, int height);
-
-void write_png(const std::string& path, const Image& image);
 
 }  // namespace tercel::cli

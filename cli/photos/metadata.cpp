@@ -1,12 +1,9 @@
 #include "photos/metadata.h"
 
-#include <array>
-#include <memory>
-
-#include <minizip/unzip.h>
-
+#include "input_files.h"
 #include "metadata_generated.h"
 #include "text.h"
+#include "zip_archive.h"
 
 namespace tercel::cli {
 namespace {
@@ -21,20 +18,25 @@ auto items_of(const flatbuffers::Vector<T>* list) {
   return list != nullptr ? Items(list->begin(), list->end()) : Items();
 }
 
-/// Empty if it is not there, whole.
-std::string archived_file(const std::string& path, const char* name) {
-  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
-  if (!archive || unzLocateFile(archive.get(), name, 1) != UNZ_OK || unzOpenCurrentFile(archive.get()) != UNZ_OK) {
+/// The model's file ends with a zip archive of the files that its metadata names. Empty, with a note, if it is not
+/// there.
+std::string packed_labels(const std::string& path, const std::string& name) {
+  std::string labels;
+  try {
+    const std::string wanted = name_as_read(name);
+    read_zip(read_whole(path, "the model"), [&](const std::string& member, const ByteSource& contents) {
+      if (member == wanted) {
+        labels = read_up_to(contents, kLongestLabelFile + 1);
+      }
+    });
+    if (labels.empty() || labels.size() > kLongestLabelFile) {
+      refuse("it is missing, empty, or over " + format_bytes(kLongestLabelFile));
+    }
+  } catch (const Error& error) {
+    tell("note: the model's label file " + quote(name) + " is not used: " + error.what());
     return {};
   }
-  std::string contents;
-  std::array<char, 4096> piece{};
-  int count = 0;
-  while (contents.size() < kLongestLabelFile &&
-         (count = unzReadCurrentFile(archive.get(), piece.data(), piece.size())) > 0) {
-    contents.append(piece.data(), count);
-  }
-  return count == 0 && unzCloseCurrentFile(archive.get()) == UNZ_OK ? contents : "";
+  return labels;
 }
 
 }  // namespace
@@ -66,7 +68,7 @@ ImageMetadata read_metadata(const Model& model, const std::string& path) {
     for (const auto* file : items_of(output->associated_files())) {
       if ((file->type() == kAxisLabels || file->type() == kValueLabels) && file->name() != nullptr &&
           found.labels.empty()) {
-        found.labels = archived_file(path, file->name()->c_str());
+        found.labels = packed_labels(path, file->name()->c_str());
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <map>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,7 +11,9 @@
 #include "input_files.h"
 #include "output_file.h"
 #include "photos/drawing.h"
+#include "photos/formats/photo_file.h"
 #include "photos/image_input.h"
+#include "photos/photo_list.h"
 #include "summary.h"
 #include "text.h"
 
@@ -19,39 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Those that cannot be read count too, so that they are reported and not passed over.
-bool has_image_extension(const fs::path& path) {
-  constexpr std::array kExtensions{".jpg", ".jpeg", ".png",  ".bmp",  ".gif", ".ppm",
-                                   ".pgm", ".webp", ".heic", ".avif", ".tif", ".tiff"};
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::count(kExtensions, extension) > 0;
-}
-
-bool is_folder(const std::string& path) {
-  std::error_code missing;
-  return fs::is_directory(path, missing);
-}
-
-std::vector<std::string> photos_in(const std::vector<std::string>& inputs) {
-  std::vector<std::string> photos;
-  for (const std::string& input : inputs) {
-    if (!is_folder(input)) {
-      photos.push_back(input);
-      continue;
-    }
-    const ptrdiff_t first = std::ssize(photos);
-    for (const fs::directory_entry& entry : fs::directory_iterator(input)) {
-      if (has_image_extension(entry.path()) && !entry.path().filename().string().starts_with('.')) {
-        photos.push_back(entry.path().string());
-      }
-    }
-    if (std::ssize(photos) == first) {
-      refuse(input + ": there are no images in this folder");
-    }
-    std::sort(photos.begin() + first, photos.end());
-  }
-  return photos;
+Image read_photo(const std::string& path) {
+  return at_place(path, [&] { return decode_photo(read_whole(path, "the image")); });
 }
 
 /// As float32, and as the reals that quantized ones stand for.
@@ -128,7 +100,7 @@ class PhotoRunner {
           "--draw needs a model that gives classes, boxes or a mask, and this one's outputs have none of their shapes");
     }
     draw_findings(photo, answer.findings, labels_);
-    write_png(path, photo);
+    write_file(path, encode_png(photo));
   }
 
   Json json_of(const std::string& path, const Answer& answer) const {
@@ -196,14 +168,19 @@ class ProgressBar {
   bool is_shown_ = isatty(STDERR_FILENO) != 0;
 };
 
-ExitStatus run_many(PhotoRunner& runner, const std::vector<std::string>& photos, const Arguments& arguments) {
+ExitStatus run_many(PhotoRunner& runner, const PhotoList& list, const Arguments& arguments) {
   if (!arguments.output.empty()) {
     refuse("--output holds the results of one photo; for several, take the JSON lines");
   }
   const fs::path pictures = arguments.photo.draw;
   if (!pictures.empty()) {
-    fs::create_directories(pictures);
+    make_output_folder(pictures);
   }
+  std::map<std::string, int> namesakes;
+  for (const std::string& path : list.left_out) {
+    tell("note: " + path + (is_folder(path) ? " is a folder" : " is not a photo") + ", and is left out");
+  }
+  const std::vector<std::string>& photos = list.photos;
   size_t failures = 0;
   for (const std::string& path : photos) {
     Json line;
@@ -211,7 +188,7 @@ ExitStatus run_many(PhotoRunner& runner, const std::vector<std::string>& photos,
       const ProgressBar progress(&path - photos.data(), photos.size());
       std::optional<Image> photo;
       try {
-        photo = read_image(path);
+        photo = read_photo(path);
       } catch (const Error& error) {
         line = {{"image", path}, {"error", error.what()}};
       }
@@ -219,7 +196,10 @@ ExitStatus run_many(PhotoRunner& runner, const std::vector<std::string>& photos,
         const Answer answer = runner.run(*photo);
         line = runner.json_of(path, answer);
         if (!pictures.empty()) {
-          runner.draw(std::move(*photo), answer, (pictures / fs::path(path).filename()).string() + ".png");
+          const std::string name = fs::path(path).filename();
+          const int count = ++namesakes[name];  // Photos from different folders may share a name.
+          runner.draw(std::move(*photo), answer,
+                      pictures / (count == 1 ? name + ".png" : fmt::format("{}.{}.png", name, count)));
         }
       }
     }
@@ -234,20 +214,17 @@ ExitStatus run_many(PhotoRunner& runner, const std::vector<std::string>& photos,
 
 }  // namespace
 
-bool names_photos(const std::vector<std::string>& inputs) {
-  return !inputs.empty() && std::ranges::all_of(inputs, [](const std::string& path) {
-    return is_folder(path) || has_image_extension(path) || is_image(path);
-  });
-}
-
 ExitStatus run_photos(const Arguments& arguments, const Model& model, const Session& session) {
-  const std::vector<std::string> photos = photos_in(arguments.inputs);
+  const PhotoList list = list_photos(arguments.inputs);
   PhotoRunner runner(arguments, model, session);
   const std::string& path = arguments.inputs.front();
   if (arguments.inputs.size() > 1 || is_folder(path)) {
-    return run_many(runner, photos, arguments);
+    return run_many(runner, list, arguments);
   }
-  const Image photo = read_image(path);
+  if (const std::string kind = extension_of(arguments.photo.draw); kind != ".png" && is_photo_extension(kind)) {
+    refuse(arguments.photo.draw + ": --draw writes a PNG image; name a .png file");
+  }
+  const Image photo = read_photo(path);
   const Answer answer = runner.run(photo);
   if (!arguments.photo.draw.empty()) {
     runner.draw(photo, answer, arguments.photo.draw);

@@ -1,44 +1,29 @@
-// The reader of .npz files. After a mutation, each member gets the size and the checksum of what it now holds.
+// The reader of .npz files. Some mutations change a member and write the archive again, so that its checksums are
+// right.
 
-#include <cstring>
-
-#include <zlib.h>
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "mutation.h"
 #include "npz.h"
 #include "run_model.h"
-#include "zip_reader.h"
+#include "zip_archive.h"
 
 namespace tercel::fuzz {
 namespace {
 
-std::string inflated(std::string_view deflated) {
-  std::string contents(1 << 16, '\0');
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(deflated.data()),
-                  .avail_in = static_cast<uInt>(deflated.size()),
-                  .next_out = reinterpret_cast<Bytef*>(contents.data()),
-                  .avail_out = static_cast<uInt>(contents.size())};
-  inflateInit2(&stream, -MAX_WBITS);
-  inflate(&stream, Z_FINISH);
-  contents.resize(stream.total_out);
-  inflateEnd(&stream);
-  return contents;
-}
-
-void mend_members(std::span<char> archive) {
-  // Before the name, in an entry of the central directory.
-  constexpr size_t kToChecksum = 30;
-  constexpr size_t kToSize = 22;
-  for (const cli::ZipMember& member : cli::list_members({archive.data(), archive.size()})) {
-    const std::string contents = member.method == Z_DEFLATED ? inflated(member.stored) : std::string(member.stored);
-    const uint32_t checksum = crc32_z(0, reinterpret_cast<const Bytef*>(contents.data()), contents.size());
-    const uint32_t size = contents.size();
-    const size_t name = member.name.data() - archive.data();
-    std::memcpy(&archive[name - kToChecksum], &checksum, sizeof checksum);
-    if (size != member.size) {
-      std::memcpy(&archive[name - kToSize], &size, sizeof size);
-    }
-  }
+std::string with_mutated_members(std::string_view archive, Dice& dice) {
+  std::vector<cli::ZipMember> members;
+  cli::read_zip(archive, [&](const std::string& name, const cli::ByteSource& source) {
+    const std::string contents = cli::read_up_to(source, SIZE_MAX);
+    members.push_back(
+        {dice.one_in(8) ? printable(mutated_bytes(name)) : name,
+         [bytes = dice.one_in(2) ? mutated_bytes(contents) : contents](const cli::ByteSink& sink) { sink(bytes); }});
+  });
+  std::string written;
+  cli::write_zip([&](std::string_view bytes) { written += bytes; }, members);
+  return written;
 }
 
 }  // namespace
@@ -52,14 +37,16 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
   Dice dice(seed);
-  char* bytes = reinterpret_cast<char*>(data);
+  std::string rewritten;
+  if (dice.one_in(2)) {
+    reads_or_refuses([&] { rewritten = with_mutated_members(as_text(data, size), dice); });
+  }
+  if (!rewritten.empty()) {
+    return hand_back(rewritten, data, capacity);
+  }
   if (const size_t width = size_t{2} << dice.below(3); size > width && dice.one_in(3)) {
-    dice.alter_integer({bytes + dice.below(size - width), width});
-  } else {
-    size = LLVMFuzzerMutate(data, size, capacity);
+    dice.alter_integer({reinterpret_cast<char*>(data) + dice.below(size - width), width});
+    return size;
   }
-  if (!dice.one_in(4)) {
-    reads_or_refuses([&] { mend_members({bytes, size}); });
-  }
-  return size;
+  return LLVMFuzzerMutate(data, size, capacity);
 }

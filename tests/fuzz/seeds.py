@@ -97,10 +97,19 @@ def save_arrays():
     save("npz", file.getvalue())
 
 
+def save_photos():
+    sys.path.append(str(ROOT / "tests/python"))
+    from photo_writer import PHOTOS, turned_photos
+
+    for contents in (*PHOTOS.values(), *turned_photos(6).values()):
+        save("photo", contents)
+
+
 if __name__ == "__main__":
-    for name in ("cache", "npy", "npz", "onnx", "tflite"):
+    for name in ("cache", "npy", "npz", "onnx", "photo", "tflite"):
         (FOLDER / name).mkdir(parents=True, exist_ok=True)
     save_arrays()
+    save_photos()
     save_models()
     for name in ("onnx", "tflite"):
         if not any((FOLDER / name).iterdir()):

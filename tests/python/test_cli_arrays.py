@@ -50,6 +50,22 @@ def test_an_archive_with_zip64_sizes_and_offsets_is_read(cli, monkeypatch, save)
     assert np.load("out.npz")["z"].item() == 9
 
 
+def test_equal_outputs_give_equal_archives_in_any_time_zone(cli):
+    Path("model.onnx").write_bytes(identity())
+    np.save("in.npy", sample("float32"))
+    for name, zone in (("west.npz", "WEST+11"), ("east.npz", "EAST-13")):
+        cli.start("run", "model.onnx", "--input", "in.npy", "--output", name, env=os.environ | {"TZ": zone})
+    assert Path("west.npz").read_bytes() == Path("east.npz").read_bytes()
+    assert zipfile.ZipFile("east.npz").getinfo("y.npy").date_time == (1980, 1, 1, 0, 0, 0)
+
+
+def test_an_archive_that_the_command_wrote_is_read(cli):
+    np.save("in.npy", sample("float32"))
+    Path("first.onnx").write_bytes(identity(result="x", source="w"))
+    cli("run", "first.onnx", "--input", "in.npy", "--output", "in.npz")
+    assert_same(echo(cli, "in.npz"), sample("float32"))
+
+
 def test_an_archive_can_come_from_a_pipe(cli):
     reader, writer = os.pipe()
     with os.fdopen(writer, "wb") as pipe:
@@ -71,7 +87,7 @@ def test_integers_that_fit_are_converted(cli):
     assert_same(echo(cli, "in.npy", "uint8"), np.array([0, 255], "uint8"))
 
 
-@pytest.mark.parametrize("name", ["scope/input:0", "/a=b", "图像 é", "x.npy", "a,b", "[x]"])
+@pytest.mark.parametrize("name", ["scope/input:0", "/a=b", "图像 é", "e\u0301", "a\\b", "x.npy", "a,b", "[x]"])
 @pytest.mark.parametrize("form", ["npz", "npy"])
 def test_names_may_hold_any_character(cli, name, form):
     Path("模型 é.onnx").write_bytes(identity(source=name, result=name + "/out"))

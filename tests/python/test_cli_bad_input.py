@@ -140,6 +140,12 @@ def test_an_archive_of_other_files_is_refused(cli):
     cli.refuses(*RUN, "--input", "in.npz", saying=["in.npz", "'notes.txt'", "not a NumPy array"])
 
 
+def test_an_archive_that_is_compressed_in_another_way_is_refused(cli):
+    with zipfile.ZipFile("in.npz", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("image.npy", b"")
+    cli.refuses(*RUN, "--input", "in.npz", saying=["in.npz", "'image.npy'", "bzip", "numpy.savez_compressed"])
+
+
 @pytest.mark.parametrize("name", ["in.npy", "in.npz"])
 def test_an_input_file_cut_anywhere_is_refused(cli, name):
     np.save("in.npy", np.ones((1, 3, 8, 8), "float32"))

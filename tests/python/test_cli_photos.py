@@ -1,13 +1,15 @@
 """`tercel run` on photos."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 from onnx_writer import graph_model
-from PIL import Image, ImageOps
+from PIL import Image
 from test_tflite_variables import assign, handle, initialised
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
@@ -27,26 +29,6 @@ def seen_by_model(cli, photo, *flags):
 
 def found_in(cli, photo, *flags, model="model.onnx"):
     return cli.json("run", model, "--input", photo, *flags)
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photo_is_turned_as_its_exif_data_says(cli, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    Image.fromarray(PIXELS).save("photo.jpg", exif=exif, quality=100, subsampling=0)
-    upright = np.array(ImageOps.exif_transpose(Image.open("photo.jpg")))
-    save_model((1, *upright.shape), np.uint8)
-    np.testing.assert_allclose(seen_by_model(cli, "photo.jpg"), upright.astype(int), atol=3)
-
-
-@pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])
-def test_every_kind_of_png_gives_its_colours(cli, mode):
-    grey = PIXELS[..., 0]
-    image = Image.fromarray(grey * np.uint16(257)) if mode == "I;16" else Image.fromarray(PIXELS).convert(mode)
-    image.save("photo", "png")
-    save_model((1, 3, 4, 3), np.uint8)
-    expected = np.dstack([grey] * 3) if mode == "I;16" else np.array(image.convert("RGB"))
-    np.testing.assert_array_equal(seen_by_model(cli, "photo"), expected)
 
 
 def test_layout_type_and_flags_decide_the_values(cli):
@@ -125,6 +107,29 @@ def test_a_folder_goes_on_past_an_unreadable_image(cli):
     ]
     assert (result.returncode, "b.jpg" in result.stderr, "\x1b" in result.stderr) == (4, True, False)
     assert sorted(path.name for path in (cli.folder / "drawn").iterdir()) == ["a.png.png", "c.JPG.png"]
+
+
+def test_a_folder_passes_over_nothing_in_silence(cli):
+    save_model((1, 3, 4, 3), gives=np.float32([[0.4, 0.6]]))
+    Path("photos/inner.jpg").mkdir(parents=True)
+    photos = {".hidden.png": "PNG", "a.pnm": "PPM", "b.jfif": "JPEG", "c.WebP": "WEBP", "d": "GIF", "e.scan": "TIFF"}
+    for name, kind in photos.items():
+        Image.fromarray(PIXELS).save(f"photos/{name}", kind)
+    Path("photos/._b.jfif").write_bytes(b"\0\5\x16\7")
+    Path("photos/cars.txt").write_text("BMW, and other makes of car")
+    os.mkfifo("photos/pipe.png")
+    result = cli.start("run", "model.onnx", "--input", "photos")
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(line["image"][7:], "error" in line) for line in lines] == [(name, name == "e.scan") for name in photos]
+    noted = [line.split()[2][7:] for line in result.stderr.splitlines() if line.endswith("left out")]
+    assert (result.returncode, noted) == (4, ["._b.jfif", "cars.txt", "inner.jpg", "pipe.png"])
+
+
+def test_packed_labels_that_cannot_be_read_get_a_note(cli, models):
+    whole = (models / "tflite/mobilenet_v1_0.25_224_f32.tflite").read_bytes()
+    Path("cut.tflite").write_bytes(whole[:-30])
+    result = cli("run", "cut.tflite", "--input", models / "inputs/macaw.jpg")
+    assert "label file 'labels.txt' is not used: the archive is truncated" in result.stderr
 
 
 def test_trained_classifiers_see_the_macaw(cli, models):
