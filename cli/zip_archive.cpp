@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <clocale>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -12,8 +11,18 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/format.h>
+#include <langinfo.h>
 
 #include "text.h"
+
+// libarchive converts names to and from the locale's encoding, and a small board may have no UTF-8 locale to load. So
+// the linker sends its question here (--wrap).
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" const char* __real_nl_langinfo(nl_item item);
+extern "C" const char* __wrap_nl_langinfo(nl_item item) {
+  return item == CODESET ? "UTF-8" : __real_nl_langinfo(item);
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace tercel::cli {
 namespace {
@@ -25,23 +34,6 @@ constexpr size_t kLongestMemberName = UINT16_MAX;
 constexpr size_t kMostMembers = size_t{1} << 14;
 
 using Archive = std::unique_ptr<archive, int (*)(archive*)>;
-
-/// libarchive converts names to and from the encoding of the thread's locale.
-class Utf8Locale {
- public:
-  Utf8Locale() = default;
-  Utf8Locale(const Utf8Locale&) = delete;
-  Utf8Locale& operator=(const Utf8Locale&) = delete;
-  ~Utf8Locale() { uselocale(previous_); }
-
- private:
-  static locale_t utf8() {
-    static locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    return locale;
-  }
-
-  locale_t previous_ = uselocale(utf8());
-};
 
 Archive own_archive(archive* made) {
   if (made == nullptr) {
@@ -99,7 +91,6 @@ void read_zip(std::string_view bytes,
     return;
   }
   check_member_count(declared.value_or(0));
-  const Utf8Locale locale;
   const Archive zip = own_archive(archive_read_new());
   if (archive_read_support_format_zip_seekable(zip.get()) != ARCHIVE_OK ||
       archive_read_open_memory(zip.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) {
@@ -137,7 +128,6 @@ void read_zip(std::string_view bytes,
 }
 
 void write_zip(const ByteSink& sink, const std::vector<ZipMember>& members) {
-  const Utf8Locale locale;
   const Archive zip = own_archive(archive_write_new());
   const auto require = [&](bool succeeded) {
     if (!succeeded) {
