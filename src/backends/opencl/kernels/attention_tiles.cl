@@ -148,7 +148,7 @@ GROUP_KERNEL(kTileItems) void attend_in_tiles(ATTENTION_ARGUMENTS, Divisor tiles
       atomic_max(&wanted_key, key);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const bool is_wanted = head.mask == 0 || wanted_key == key;
+    const bool is_wanted = head.mask == 0 || READ_NOW(int, &wanted_key) == key;
 
     Raw4 values[STAGES * LANES] = {0};  // Asked for now, so that they come while the scores are worked out.
     if (is_wanted) {

@@ -25,6 +25,10 @@ typedef struct Fault Fault;
 #define INLINE static inline __attribute__((always_inline))
 #define GROUP_KERNEL(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
 
+// For a value in local memory that is still used after a later barrier, when its place may hold another. PoCL 7 does
+// not keep such a value but loads it again at each use ("rematerialisation"), unless the load is volatile.
+#define READ_NOW(type, pointer) (*(volatile local const type*)(pointer))
+
 // An array stays in registers only if every loop over it is unrolled. Some compilers do that before they inline, so a
 // count that comes from an argument needs a constant bound too.
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)

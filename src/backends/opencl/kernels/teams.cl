@@ -42,7 +42,7 @@ INLINE Total merge_team(local Total* shared, Teams teams, Team team, int operati
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  const Total result = shared[id - team.seat * teams.spacing];
+  const Total result = READ_NOW(Total, &shared[id - team.seat * teams.spacing]);
   barrier(CLK_LOCAL_MEM_FENCE);
   return result;
 }
