@@ -10,14 +10,6 @@
 namespace tercel {
 namespace {
 
-/// The output's length before it was rounded to a whole number of pixels.
-double unrounded_size(const ResizeAxis& axis, int64_t extent) {
-  constexpr double kScalePrecision = 1e-6;  // Scales are float32 in a file.
-  const double length = axis.scale * static_cast<double>(extent);
-  const auto size = static_cast<double>(axis.size);
-  return std::abs(length - size) <= kScalePrecision * size ? size : length;
-}
-
 /// Where `output` lies in the input, worked out in the precision of `Real`.
 template <typename Real>
 Real input_position(CoordinateMode mode, const ResizeAxis& axis, int64_t extent, int64_t output) {
@@ -25,17 +17,19 @@ Real input_position(CoordinateMode mode, const ResizeAxis& axis, int64_t extent,
   const auto x = static_cast<Real>(output);
   const auto scale = static_cast<Real>(axis.scale);
   const auto size = static_cast<Real>(axis.size);
-  const auto length = static_cast<Real>(unrounded_size(axis, extent));
+  const auto length = static_cast<Real>(extent);
   const auto last = static_cast<Real>(extent - 1);
   switch (mode) {
     case CoordinateMode::HalfPixel:
       return (x + kHalf) / scale - kHalf;
-    case CoordinateMode::HalfPixelSymmetric:
-      return static_cast<Real>(extent) / 2 * (1 - size / length) + (x + kHalf) / scale - kHalf;
+    case CoordinateMode::HalfPixelSymmetric: {
+      const double offset = length / 2 * (1 - size / (scale * length));
+      return static_cast<Real>(offset + (double{x} + 0.5) / axis.scale - 0.5);
+    }
     case CoordinateMode::PytorchHalfPixel:
       return axis.size > 1 ? (x + kHalf) / scale - kHalf : 0;
     case CoordinateMode::AlignCorners:
-      return axis.size > 1 ? x * last / (length - 1) : 0;
+      return axis.size > 1 ? x * last / (size - 1) : 0;
     case CoordinateMode::Asymmetric:
       return x / scale;
     case CoordinateMode::TfHalfPixelForNearest:
@@ -46,6 +40,35 @@ Real input_position(CoordinateMode mode, const ResizeAxis& axis, int64_t extent,
   const Real start = axis.roi_start;
   const Real end = axis.roi_end;
   return axis.size > 1 ? start * last + x * (end - start) * last / (size - 1) : kHalf * (start + end) * last;
+}
+
+/// Whether the positions follow from a file's float32 numbers, and not from ratios of whole sizes alone.
+bool depends_on_float32(CoordinateMode mode, const ResizeAxis& axis, int64_t extent) {
+  if (mode == CoordinateMode::TfCropAndResize) {
+    return axis.roi_start != 0 || axis.roi_end != 1;
+  }
+  const bool is_ratio = axis.scale == static_cast<double>(axis.size) / static_cast<double>(extent);
+  return mode != CoordinateMode::AlignCorners && !is_ratio && axis.scale == static_cast<float>(axis.scale);
+}
+
+/// The position by which a pixel is picked. Where it lies on a pixel or midway between two, the least error picks the
+/// wrong one: resizing 14 to 9 puts output 4 at 4.5 / (9 / 14) - 0.5, which must be exactly 6.5.
+double deciding_position(const ResizeDescriptor& resize, const ResizeAxis& axis, int64_t extent, int64_t output) {
+  // A few roundings of a double. A fraction that is no tie misses one by at least 1 / (2 size), which is far more.
+  const double rounding_error = std::ldexp(static_cast<double>(extent), -48);
+  const auto position = input_position<double>(resize.coordinates, axis, extent, output);
+  if (const double tie = std::round(2 * position) / 2; std::abs(position - tie) <= rounding_error) {
+    return tie;
+  }
+  if (!depends_on_float32(resize.coordinates, axis, extent)) {
+    return position;
+  }
+  // A float32 scale is mostly a fraction that was rounded: in double, 1 / float(1 / 3) falls short of pixel 3. Models
+  // are tested on ONNX Runtime, which hides that by working in float32, and by allowing this much around a half.
+  constexpr double kNearlyHalf = 1e-6;
+  const double rounded = input_position<float>(resize.coordinates, axis, extent, output);
+  const double half = std::floor(rounded) + 0.5;
+  return std::abs(rounded - half) <= kNearlyHalf ? half : rounded;
 }
 
 /// Keeps a position near enough to the input to be converted to an integer, whatever the scale and the region.
@@ -127,10 +150,8 @@ ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t exte
   result.indices.reserve(checked_mul(along.size, result.taps));
   result.weights.reserve(result.indices.capacity());
   for (int64_t output = 0; output < along.size; ++output) {
-    // Where a position decides between two pixels it is float32, as in the engines that models are tested on. In
-    // double, 1 / float(1 / 3) falls short of pixel 3.
-    const auto deciding = input_position<float>(resize.coordinates, along, extent, output);
-    const bool inside = deciding >= 0 && deciding <= static_cast<float>(extent - 1);
+    const double deciding = deciding_position(resize, along, extent, output);
+    const bool inside = deciding >= 0 && deciding <= static_cast<double>(extent - 1);
     result.outside.push_back(resize.coordinates == CoordinateMode::TfCropAndResize && !inside);
     if (nearest) {
       const auto pixel = static_cast<int64_t>(round_to_pixel(bounded(deciding, extent), resize.rounding));

@@ -4,6 +4,7 @@ The operators are those that Tercel says it supports. The backends' columns come
 """
 
 import contextlib
+import copy
 import logging
 import re
 import textwrap
@@ -66,10 +67,20 @@ This page is generated, by `PYTHONPATH=build/release/python python tests/python/
 """
 
 ONNX_NOTES = """
-- In two cases the standard's own tests and ONNX Runtime disagree, and Tercel follows the tests. MaxUnpool counts its
-  indices in the shape that its attributes give, and pads that to `output_shape`. From opset 19, a Resize with
-  `align_corners` that shrinks to a fractional length puts that length on the corner, and not the last pixel.
-- float16 is computed in float32, so a CastLike to the type of a computed float16 tensor does not round.
+- What Tercel does not understand, it refuses by name, in any branch or function: an unknown attribute, or one of the
+  wrong type or given twice; an unknown mode; a surplus input; a surplus output that is read; an opset after 29, one of
+  com.microsoft after 1, and an IR version after 14.
+- A few attributes cannot change a result, and are accepted but not read, such as `stash_type`.
+  [`signature.cpp`](../src/formats/onnx/signature.cpp) lists them.
+- An attribute or an input of another opset than the model's has the meaning that it has there, or is refused.
+- float16 and bfloat16 are computed in float32. Cast, CastLike and BitCast round to them, and so do a model's outputs.
+- A nearest Resize to given `sizes` breaks ties exactly. With `scales`, it picks the pixels that float32 arithmetic
+  does, as in ONNX Runtime.
+"""
+
+MICROSOFT_NOTES = """
+- GroupQueryAttention refuses a quantized or window-sized cache, norms of its queries and keys, and `query_seqlens`.
+- The attention operators refuse a past that shares its buffer with the present, and do not give their scores.
 """
 
 TFLITE_NOTES = """
@@ -110,11 +121,10 @@ def custom_tflite_operators():
 def onnx_models():
     """Each has one node, whose inputs after the first are constants."""
     for case in conformance.SUPPORTED:
-        model = onnx.load(case / "model.onnx")
-        if len(model.graph.node) == 1 and "expanded" not in case.name:
-            for index, value in list(enumerate(model.graph.input))[1:]:
-                model.graph.initializer.append(onnx.load_tensor(case / f"test_data_set_0/input_{index}.pb"))
-                model.graph.initializer[-1].name = value.name
+        if len(case.model.graph.node) == 1 and "expanded" not in case.name:
+            model = copy.deepcopy(case.model)
+            stored = list(case.inputs.items())[1:]
+            model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in stored)
             yield model
     listed = [
         *transformers.ATTENTION,
@@ -176,9 +186,11 @@ def page():
     supported, taken = onnx_operators(), offers(onnx_samples())
     contributed = {name for name in supported if name.startswith(MICROSOFT)}
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain and not schema.deprecated}
-    text = INTRODUCTION + section("ONNX, from opset 7", supported - contributed, taken) + lacking(standard - supported)
+    text = (
+        INTRODUCTION + section("ONNX, opsets 7 to 29", supported - contributed, taken) + lacking(standard - supported)
+    )
     text += ONNX_NOTES
-    text += section(f"ONNX, in the domain {MICROSOFT}", contributed, taken, f"{MICROSOFT}.")
+    text += section(f"ONNX, in the domain {MICROSOFT}", contributed, taken, f"{MICROSOFT}.") + MICROSOFT_NOTES
 
     supported, taken = builtins.supported_builtins(), offers(tflite_samples())
     text += section("TFLite builtins", supported, taken) + lacking(builtins.BUILTINS - supported) + TFLITE_NOTES

@@ -240,6 +240,42 @@ def test_an_explicit_cast_to_half_precision_still_rounds(to, expected, options):
     assert_same(run(model, {"x": floats(2049, 257)}, **options), [expected], rtol=0, atol=0)
 
 
+ROUNDS_LIKE = {
+    "computed": "h = Abs(x)",
+    "chosen": "a = Abs(x) h = Where(c, a, a)",
+    "in a function": "h = local.F(x)",
+    "in a branch": "a = Abs(x) h = If(c) <then_branch = t () => (p) { p = Neg(a) }, "
+    "else_branch = e () => (q) { q = Abs(a) }>",
+    "in a sequence": "s = SequenceConstruct(x, x) h = SequenceAt(s, one)",
+    "carried": "h = Loop(one, c, x) <body = b (i, go, v) => (on, w) { on = Identity(go) w = Abs(v) }>",
+    "scanned": "h = Scan(x) <num_scan_inputs = 1, body = b (v) => (float16 w) { w = Abs(v) }>",
+    "dequantized": "q = Cast<to = 3>(x) s = ReduceMax<keepdims = 0>(x) h = DequantizeLinear(q, s)",
+}
+STAYS_FLOAT32 = {
+    "cast": "h = Cast<to = 1>(x)",
+    "statistics": "n, h = LayerNormalization(x, x)",
+    "power": "a = Abs(x) h = Pow(wide, a)",
+}
+
+
+@pytest.mark.parametrize("source", [*ROUNDS_LIKE, *STAYS_FLOAT32])
+def test_cast_like_takes_the_type_that_a_tensor_has_in_the_model(source):
+    model = parse(f"""g (float16[2] x, bool c, float[2] wide) => (float[2] y) <int64 one = {{1}}> {{
+            {(ROUNDS_LIKE | STAYS_FLOAT32)[source]}
+            narrow = CastLike(wide, h)
+            y = Cast<to = 1>(narrow)
+        }}
+        <domain: "local", opset_import: ["" : 21]> F (x) => (y) {{ y = Neg(x) }}""")
+    feeds = {"x": np.float16([1, 2]), "c": np.array(True), "wide": floats(2049, 1e5)}
+    assert run(model, feeds)[0].tolist() == ([2048, np.inf] if source in ROUNDS_LIKE else [2049, 1e5])
+
+
+def test_the_bits_of_a_computed_float16_tensor_can_be_read():
+    model = parse("g (float16[2] x) => (uint16[2] y) { t = Add(x, x) y = BitCast<to = 4>(t) }", opset=26)
+    x = np.float16([0.1, -3])
+    assert_same(run(model, {"x": x}), [(x + x).view(np.uint16)])
+
+
 def test_a_model_describes_itself():
     model = parse("g (float[batch,3,?] x, int64 n) => (float[batch,3,?] y) { t = Neg(x) y = Neg(t) }", opset=17)
     model.producer_name, model.producer_version, model.doc_string, model.model_version = "maker", "2.1", "Négates", 5
@@ -275,11 +311,6 @@ def test_an_opset_below_7_is_refused_with_the_way_to_upgrade():
     with pytest.raises(tercel.Error, match=r"opset 6.*version_converter") as refusal:
         session_of(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
     assert refusal.value.kind == "unsupported"
-
-
-def test_a_future_opset_has_the_newest_known_meaning():
-    model = parse("g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }", opset=99)
-    assert_same(run(model, {"x": np.zeros((1, 2, 2), np.float32)}), [np.full((1, 2, 2), 0.5, np.float32)])
 
 
 def test_a_branch_of_an_old_model_may_list_its_initializers_as_inputs():

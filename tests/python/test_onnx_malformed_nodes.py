@@ -3,11 +3,10 @@
 import copy
 
 import numpy as np
-import onnx
 import pytest
 from onnx import AttributeProto, numpy_helper
+from onnx_node_cases import BY_NAME
 from onnx_writer import session_of
-from test_onnx_conformance import SUPPORTED, as_numpy_type, tensors
 from test_onnx_microsoft import DECODERS
 from test_onnx_recurrent import CASES as RECURRENT
 from test_onnx_transformers import ATTENTION, FEW_BITS, LAYERS
@@ -18,16 +17,14 @@ NAMES = ("attention_4d_with_past_and_present", "attention_3d_gqa_causal", "atten
 NAMES += ("rotary_embedding_3d_input", "tensorscatter_circular", "det_nd", "unique_sorted_with_axis_3d", "dft_axis")
 NAMES += ("stft_with_window", "melweightmatrix", "hannwindow", "nllloss_NCd1_weight_ii", "sce_mean_weight_log_prob")
 NAMES += ("scan_sum", "scan9_sum", "tfidfvectorizer_tf_batch_uniandbigrams_skip5")
+NAMES += ("causal_conv_with_state_basic", "logcumsumexp_axis_-1", "maxunpool_export_with_output_shape")
+NAMES += ("constant_pad_negative_pads", "attention_local_window_gqa_rank4_mask")
 
-
-def standard_case(case):
-    model = onnx.load(case / "model.onnx")
-    return model, {v.name: as_numpy_type(x) for v, x in zip(model.graph.input, tensors(case, "input"), strict=True)}
-
-
-MODELS = [standard_case(case) for case in SUPPORTED if case.name.removeprefix("test_") in NAMES]
+MODELS = [BY_NAME[name].model_and_feeds() for name in NAMES]
 MODELS += [case.model_and_feeds(None) for case in (*RECURRENT[5::6], *ATTENTION[1::3], *LAYERS[7::2], FEW_BITS[3])]
-MODELS += [case.model_and_feeds(None) for case in (*DECODERS[2:4], DECODERS[5], DECODERS[9], RECURRENT[-4])]
+MODELS += [
+    case.model_and_feeds(None) for case in (*DECODERS[2:4], DECODERS[5], DECODERS[9], DECODERS[15], RECURRENT[-4])
+]
 
 
 def spoiled_arrays(x):

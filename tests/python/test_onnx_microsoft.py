@@ -41,6 +41,14 @@ DECODERS = [
     gather_blocks(4),
     gather_blocks(4, integers(np.uint8, 256, 7, 2)),
     gather_blocks(8, integers(np.uint8, 256, 7, 4)),
+    group_query(5, 0, [4, 4], causal=0),
+    group_query(3, 4, [6], causal=0, softcap=1.5),
+    group_query(1, 9, [5, 3], causal=0),
+    group_query(3, 4, [6], smooth_softmax=1),
+    group_query(3, 4, [6], None, None, None, None, noise(HEADS), local_window_size=3),
+    group_query(3, 4, [6], None, None, None, 3 * noise(1, HEADS, 3, 7), softcap=1.5),
+    group_query(3, 0, [2, 2], *TABLES, ints([2, 7, 1], [5, 3, 4]), do_rotary=1),
+    microsoft("RotaryEmbedding", noise(2, HEADS, 3, SIZE), ints(4), *TABLES, scale=3.0),
 ]
 
 CONV = [noise(1, 3, 5, 5), noise(4, 3, 3, 3), noise(4)]
@@ -51,6 +59,7 @@ FUSED = [
     microsoft("FusedConv", *CONV, activation="HardSigmoid", activation_params=[0.1, 0.4]),
     microsoft("FusedGemm", *GEMM, transB=1, alpha=0.5, activation="LeakyRelu", activation_alpha=0.2),
     microsoft("FusedGemm", *GEMM, transB=1, activation="Selu", activation_alpha=1.2, activation_gamma=0.7),
+    microsoft("FusedGemm", *GEMM, transB=1, activation="HardSigmoid", activation_alpha=0.3, activation_beta=0.1),
 ]
 
 
@@ -95,11 +104,11 @@ def test_the_gelus_that_onnx_runtime_has_only_for_gpus_follow_their_definitions(
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (group_query(1, 4, [4], smooth_softmax=1), "smooth_softmax.* not supported"),
+        (group_query(1, 4, [4], sliding_window_cache=1), "'sliding_window_cache'.* is 1, but must be 0"),
         (group_query(1, 20, [15], *TABLES, do_rotary=1), "index 15 is out of range"),
         (microsoft("FusedConv", *CONV, activation="Loop"), "'Loop', but must be one of 'Relu'"),
     ],
-    ids=["smooth", "past the tables", "activation"],
+    ids=["windowed cache", "past the tables", "activation"],
 )
 def test_a_form_that_cannot_run_is_explained(case, message):
     with pytest.raises(tercel.Error, match=message):

@@ -174,6 +174,46 @@ def test_variance_is_right_far_from_zero(options):
     assert_same([y], [floats(-1.342, -0.447, 0.447, 1.342)], atol=1e-3)
 
 
+def test_unpooling_counts_its_indices_in_the_output_shape(options):
+    case = OneNode("MaxUnpool", 22, floats([[[7]]]), ints([[[8]]]), ints(1, 1, 3, 3), kernel_shape=[2, 2])
+    assert_same([case.run(**options).ravel()], [floats(*[0] * 8, 7)])
+
+
+def test_a_tensor_of_zeros_is_quantized_with_a_scale_of_one(options):
+    outputs = run(*OneNode("DynamicQuantizeLinear", 11, floats(0, 0), outputs=3).model_and_feeds(), **options)
+    assert [output.tolist() for output in outputs] == [[0, 0], 1, 0]
+
+
+def test_an_old_batch_normalization_with_outputs_for_statistics_uses_those_of_the_batch(options):
+    case = OneNode("BatchNormalization", 9, noise(2, 3, 4), ones(3), noise(3), 0 * ones(3), ones(3), outputs=5)
+    model, feeds = case.model_and_feeds()
+    for read in (3, 1):
+        del model.graph.output[read:]
+        assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
+
+
+def test_mean_variance_normalization_adds_its_epsilon_after_the_root(options):
+    y = OneNode("MeanVarianceNormalization", 13, floats(-1e-9, 1e-9), axes=[0]).run(**options)
+    assert_same([y], [floats(-0.5, 0.5)])
+
+
+def test_a_zero_remainder_has_the_sign_of_the_divisor(options):
+    y = OneNode("Mod", 28, floats(4, -4, 0), floats(-2, 2, -1)).run(**options)
+    assert np.signbit(y).tolist() == [True, False, True]
+
+
+def test_a_scattered_mean_of_integers_rounds_down_and_does_not_overflow(options):
+    top = 2**63 - 1
+    case = OneNode("ScatterElements", 29, ints(top, -2, 5), ints(0, 0, 1), ints(top, top - 1, -1), reduction="mean")
+    assert_same([case.run(**options)], [ints(top - 1, -2, 5)])
+
+
+@pytest.mark.parametrize(("op_type", "function"), [("Log1p", np.log1p), ("Expm1", np.expm1)])
+def test_a_small_argument_is_not_lost_beside_one(op_type, function, options):
+    x = np.float32(np.outer([1, -1], np.geomspace(1e-12, 0.99, 200)))
+    assert_same([OneNode(op_type, 29, x).run(**options)], [function(x)], rtol=1e-5, atol=0)
+
+
 # The same kinds of fault, in other operators.
 
 WIDE = 2**53 + 1  # The first integer that a double lacks.

@@ -104,7 +104,7 @@ def test_a_layer_is_one_product_and_one_recurrence_on_the_cpu(op_type, operation
         (layer("GRU", lengths=np.int32([1, 6, 1])), "sequence 1 has the length 6, but the input allows 0 to 5"),
         (layer("GRU", operands("RNN")), r"'x2' \[1,6,6\] must be \[1,18,6\]"),
         (layer("LSTM", activations=["Sigmoid"]), "'activations' is too short"),
-        (layer("RNN", activations=["Softmax"]), "activation is 'Softmax', but must be Sigmoid"),
+        (layer("RNN", activations=["Softmax"]), "is 'Softmax', but must be one of 'Sigmoid'"),
         (layer("RNN", activations=["Softsign"], lengths=np.int32([1, 6, 1])), "index 6 is out of range"),
     ],
     ids=lambda value: str(value) if isinstance(value, OneNode) else "",

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnx_writer import (
     OneNode,
     assert_same,
@@ -85,12 +86,21 @@ LAYERS = [
     microsoft("FusedMatMul", X, noise(LENGTH, 3), transA=1),
     microsoft("FusedMatMul", noise(4, 2, 3, 5), noise(6, 2, 3, 5), transBatchA=1, transBatchB=1, transB=1),
     microsoft("FusedMatMul", noise(5, 2, 4), noise(2, 5, 3), transBatchA=1, transA=1),
+    microsoft("SkipLayerNormalization", X, X[::-1], SCALE, SHIFT, epsilon=0.1, outputs=4),
+    microsoft("SkipSimplifiedLayerNormalization", X, X[::-1], SCALE, epsilon=0.1, outputs=4),
 ]
 
 
-def few_bits(bits, zero_points=None, bias=None):
+def few_bits(bits, zero_points=None, bias=None, blocks=None):
     """The depth of 40 ends in the middle of the third block."""
-    operands = [noise(2, 3, 40), integers(np.uint8, 256, 6, 3, 2 * bits), noise(18) / 2**bits, zero_points, None, bias]
+    operands = [
+        noise(2, 3, 40),
+        integers(np.uint8, 256, 6, 3, 2 * bits),
+        noise(18) / 2**bits,
+        zero_points,
+        blocks,
+        bias,
+    ]
     return microsoft("MatMulNBits", *operands, K=40, N=6, bits=bits, block_size=16)
 
 
@@ -137,6 +147,50 @@ def test_attention_is_one_workload_on_the_cpu_and_stays_on_a_device_without_it(c
     assert_same(run(model, feeds, strict=True), run(model, feeds, backend="opencl", strict=True))
 
 
+QUERIES = noise(BATCH, HEADS, LENGTH, 4)
+SOME_ROWS_HIDDEN = (noise(BATCH, 1, LENGTH, LENGTH) > 0) & (np.arange(LENGTH)[:, None] != 2)
+
+
+def standard(*rest, **attributes):
+    return OneNode("Attention", 25, QUERIES, -QUERIES[::-1], 2 * QUERIES, *rest, **attributes)
+
+
+def merged(mask):
+    return OneNode("Attention", 25, X, -X, 2 * X, mask, q_num_heads=HEADS, kv_num_heads=HEADS)
+
+
+@pytest.mark.parametrize("fed", [3, 7], ids=["stored", "fed"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        standard(),
+        standard(is_causal=1),
+        standard(SOME_ROWS_HIDDEN),
+        standard(left_window_size=1, right_window_size=2**63 - 1),
+        standard(None, None, None, np.int64([2, 4]), is_causal=1, left_window_size=1),
+        merged(SOME_ROWS_HIDDEN),
+        merged(SOME_ROWS_HIDDEN[:, 0]),
+    ],
+    ids=str,
+)
+def test_the_standards_attention_is_fused_under_any_mask_and_gives_zeros_where_it_sees_nothing(case, fed):
+    model, feeds = case.model_and_feeds(fed)
+    assert planned_operations(model).count("Attention") == 1
+    assert_same(run(model, feeds), ReferenceEvaluator(model).run(None, feeds))
+
+
+@pytest.mark.parametrize("case", [standard(is_causal=1), standard(np.tri(LENGTH, dtype=bool))], ids=str)
+def test_a_stored_mask_that_hides_no_whole_row_adds_no_step(case):
+    assert planned_operations(case.model_and_feeds(3)[0]) == ["Attention"]
+
+
+def test_a_nan_in_a_query_is_not_taken_for_a_hidden_row():
+    model, feeds = standard(SOME_ROWS_HIDDEN | np.eye(LENGTH, k=-3, dtype=bool)).model_and_feeds(None)
+    [y] = run(model, feeds | {"x0": np.full_like(QUERIES, np.nan)})
+    assert (y[:, :, 2] == 0).all()
+    assert np.isnan(y[:, :, 3]).all()
+
+
 def test_the_sum_before_a_normalisation_is_an_output():
     model, feeds = microsoft("SkipLayerNormalization", X, 2 * X, SCALE, SHIFT, SHIFT, outputs=4).model_and_feeds()
     del model.graph.output[1:3]
@@ -152,12 +206,13 @@ def test_a_cap_on_the_scores_leaves_the_future_hidden():
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (attention(do_rotary=1), "do_rotary is not supported"),
+        (attention(do_rotary=1), "'do_rotary'.*an operator of its own"),
         (attention(past_present_share_buffer=1), "export a cache that grows"),
         (attention(np.ones((BATCH, 4), np.int32)), "cannot be broadcast|do not broadcast|does not fit"),
         (microsoft("Attention", X, WEIGHTS, BIAS, num_heads=3), "divides into 3 heads"),
         (multi_head(), "packed queries"),
-        (few_bits(3), "only 2, 4 and 8"),
+        (few_bits(4, blocks=integers(np.int32, 3, 48)), "g_idx input 4.*without reordering"),
+        (few_bits(3), "'bits'.* is 3, but must be one of 2, 4, 8"),
     ],
     ids=lambda value: str(value) if isinstance(value, OneNode) else "",
 )

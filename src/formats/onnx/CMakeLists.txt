@@ -3,13 +3,16 @@ target_include_directories(tercel_objects SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR
 
 target_sources(tercel_objects PRIVATE
   custom_operators.cpp
+  declared_types.cpp
   element_codes.cpp
   external_data.cpp
   import_block.cpp
   link.cpp
   messages.cpp
   node.cpp
+  node_review.cpp
   onnx_model.cpp
+  operator_tally.cpp
   operators.cpp
   operators/attention.cpp
   operators/attention_heads.cpp
@@ -44,5 +47,6 @@ target_sources(tercel_objects PRIVATE
   quantized_specs.cpp
   schedule.cpp
   sequence.cpp
+  signature.cpp
   stored_tensor.cpp
 )

@@ -7,7 +7,7 @@
 namespace tercel::onnx {
 namespace {
 
-/// Graphs, and tensors of types that Tercel lacks, are left out.
+/// Nothing for graphs, and for tensors of types that Tercel lacks. The linker has refused those that matter.
 struct ToCustomAttribute {
   using Result = std::optional<CustomNode::Attribute>;
 

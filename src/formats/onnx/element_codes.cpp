@@ -43,6 +43,8 @@ constexpr ElementCode kElementCodes[] = {
     {"float8e8m0"},
     {"uint2", {}, PackedType{DataType::UInt8, 2}},
     {"int2", {}, PackedType{DataType::Int8, 2}},
+    {"float6e2m3"},
+    {"float6e3m2"},
 };
 
 bool is_known(int64_t code) {

@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "formats/onnx/custom_operators.h"
+#include "formats/onnx/declared_types.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/operators.h"
 
@@ -55,16 +56,25 @@ void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots
   if (step.custom != nullptr) {
     Operands results = import_custom(b, step, node);
     store_outputs(step, results, slots);
-  } else if (step.op == nullptr) {
+    return;
+  }
+  if (step.op == nullptr) {
     unsupported("this operator is not supported");
-  } else if (step.op->import_one != nullptr) {
+  }
+  // The results of a branch, a body or a function have their types from there.
+  const std::optional<DataType> type = step.blocks.empty() ? float_result_type(node) : std::nullopt;
+  if (step.op->import_one != nullptr) {
     Operand result = step.op->import_one(b, node);
     if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(step.op->name)) {
       result.packed_bits = inputs[0].packed_bits;
     }
+    declare_type(result, type);
     store_outputs(step, {&result, 1}, slots);
   } else {
     Operands results = step.op->import_many(b, node);
+    for (Operand& result : results) {
+      declare_type(result, type);
+    }
     store_outputs(step, results, slots);
   }
 }

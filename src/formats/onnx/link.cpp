@@ -9,6 +9,8 @@
 #include "formats/model_limits.h"
 #include "formats/onnx/custom_operators.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/node_review.h"
+#include "formats/onnx/operator_tally.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/program.h"
 #include "graph/located_error.h"
@@ -59,17 +61,35 @@ class Scope {
   std::unordered_map<std::string_view, Slot> slots_;
 };
 
+/// The attributes of one call to a function.
+struct Arguments {
+  std::map<std::string_view, const AttributeProto*> by_name;
+  std::set<std::string_view> referenced;
+};
+
 /// What a graph and its branches share.
 struct Context {
   int64_t opset = 0;
-  const std::map<std::string_view, const AttributeProto*>* arguments = nullptr;  ///< Null outside functions.
+  int64_t microsoft_opset = 0;
+  Arguments* arguments = nullptr;  ///< Null outside functions.
   size_t depth = 0;
+
+  /// With the versions that a model or a function imports.
+  Context importing(const Opsets& opsets) const {
+    const auto version = [&](std::string_view domain, int64_t fallback) {
+      const auto found = opsets.find(domain);
+      return found == opsets.end() ? fallback : found->second;
+    };
+    return {version("", opset), version("com.microsoft", microsoft_opset), arguments, depth};
+  }
 };
 
-int64_t standard_opset(const Opsets& opsets, int64_t fallback) {
-  const auto found = opsets.find("");
-  return found == opsets.end() ? fallback : found->second;
-}
+// The value counts, whichever of these names it has.
+constexpr Signature kConstantSignature{
+    .inputs = 0,
+    .attributes =
+        "value:any sparse_value:any value_int:any value_ints:any value_float:any value_floats:any "
+        "value_string:any value_strings:any"};
 
 void check_opset(int64_t opset) {
   if (opset <= 0) {
@@ -88,8 +108,9 @@ std::vector<Attribute> bind_attributes(const NodeProto& node, const Context& con
   for (const AttributeProto& attribute : node.attributes) {
     if (attribute.reference.empty()) {
       attributes.push_back({attribute.name, &attribute});
-    } else if (context.arguments != nullptr && context.arguments->contains(attribute.reference)) {
-      attributes.push_back({attribute.name, context.arguments->at(attribute.reference)});
+    } else if (context.arguments != nullptr && context.arguments->by_name.contains(attribute.reference)) {
+      attributes.push_back({attribute.name, context.arguments->by_name.at(attribute.reference)});
+      context.arguments->referenced.insert(attribute.reference);
     }
   }
   return attributes;
@@ -108,10 +129,15 @@ std::optional<StoredTensor> numbers_as_tensor(const AttributeProto& attribute) {
 
 StoredTensor value_of_constant_node(const Step& step) {
   constexpr int64_t kStringCode = 8;
-  if (step.attributes.size() != 1 || step.outputs.size() != 1) {
-    invalid("it has {} attributes and {} outputs, but needs one of each", step.attributes.size(), step.outputs.size());
+  std::vector<Attribute> values = step.attributes;
+  std::erase_if(values, [&](const Attribute& each) {
+    return fault_in(each, "Constant", kConstantSignature) || cannot_change_result("Constant", each.name);
+  });
+  if (values.size() != 1 || step.outputs.size() != 1) {
+    invalid("it has {} values and {} outputs, but needs one of each; its attributes are {}", values.size(),
+            step.outputs.size(), join(step.attributes, [](const Attribute& each) { return quote_briefly(each.name); }));
   }
-  const AttributeProto& attribute = *step.attributes[0].proto;
+  const AttributeProto& attribute = *values[0].proto;
   if (const auto* tensor = std::get_if<StoredTensor>(&attribute.value)) {
     return *tensor;
   }
@@ -153,13 +179,13 @@ class Linker {
   Program link() {
     Program program;
     Scope scope(program.main);
-    link_graph(model_.graph, scope, {.opset = standard_opset(model_.opsets, model_.ir_version < 3 ? 1 : 0)});
+    link_graph(model_.graph, scope, Context{.opset = model_.ir_version < 3 ? 1 : 0}.importing(model_.opsets));
     count_foreign_types(model_.graph.inputs, "inputs");
     count_foreign_types(model_.graph.outputs, "outputs");
-    for (auto& [name, use] : uses_) {
-      use.name = name;
-      program.operators.push_back(use);
+    if (model_.ir_version > kNewestIrVersion) {
+      tally_.refuse(text("IR version {}", model_.ir_version), {}, text("the newest supported is {}", kNewestIrVersion));
     }
+    program.operators = tally_.uses();
     return program;
   }
 
@@ -168,16 +194,10 @@ class Linker {
   void link_node(Step& step, Scope& scope, const Context& context);
   void link_call(Step& step, const FunctionProto& function, const Context& caller);
 
-  void count(const std::string& name, bool supported) {
-    OperatorUse& use = uses_[name];
-    ++use.count;
-    use.supported = supported;
-  }
-
   void count_foreign_types(const std::vector<ValueInfoProto>& values, std::string_view role) {
     for (const ValueInfoProto& value : values) {
       if (!value.foreign_type.empty()) {
-        count(text("{} {}", value.foreign_type, role), false);
+        tally_.count(text("{} {}", value.foreign_type, role), false);
       }
     }
   }
@@ -188,7 +208,7 @@ class Linker {
   const ModelProto& model_;
   std::span<const CustomOperator> custom_operators_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
-  std::map<std::string, OperatorUse> uses_;
+  OperatorTally tally_;
   size_t model_size_ = 0;
 };
 
@@ -237,9 +257,15 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   }
 
   schedule(block);
+  for (const Step& step : block.steps) {
+    if (step.op != nullptr) {
+      const bool is_call = step.op == &function_call_operator();
+      NodeReview(step, tally_).check_outputs(is_call ? step.blocks[0].outputs.size() : step.op->signature.outputs);
+    }
+  }
   for (const Block::Initializer& initializer : block.initializers) {
     if (!initializer.tensor.constant) {
-      count(type_name(initializer.tensor.element_code) + " tensors", false);
+      tally_.count(type_name(initializer.tensor.element_code) + " tensors", false);
     }
   }
 }
@@ -247,11 +273,14 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
 void Linker::link_node(Step& step, Scope& scope, const Context& context) {
   const NodeProto& node = *step.proto;
   const bool is_standard = node.domain.empty();
+  const NodeReview review(step, tally_);
+  review.check_attribute_list(context.arguments != nullptr);
   if (is_standard && node.op_type == "Constant") {
+    review.check_against(kConstantSignature, context.opset);
     StoredTensor tensor = value_of_constant_node(step);
     scope.block().initializers.push_back({std::move(tensor), step.outputs[0]});
     step.outputs.clear();  // The step is now dead.
-    count("Constant", true);
+    tally_.count("Constant", true);
     return;
   }
 
@@ -259,7 +288,7 @@ void Linker::link_node(Step& step, Scope& scope, const Context& context) {
     step.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
   }
   step.custom = find_custom_operator(custom_operators_, node);
-  step.op = step.custom == nullptr ? find_operator(node.domain, node.op_type) : nullptr;
+  step.op = step.custom == nullptr ? find_operator(node.domain, node.op_type, context.opset) : nullptr;
   const bool is_known = step.op != nullptr || step.custom != nullptr;
   const auto function = functions_.find({node.domain, node.op_type, node.overload});
   if (!is_known && function != functions_.end()) {
@@ -267,7 +296,12 @@ void Linker::link_node(Step& step, Scope& scope, const Context& context) {
     return;
   }
 
-  count(is_standard ? std::string(node.op_type) : text("{}.{}", node.domain, node.op_type), is_known);
+  tally_.count(full_name(node), is_known);
+  if (step.custom != nullptr) {
+    review.check_custom();
+  } else if (step.op != nullptr) {
+    review.check_against(step.op->signature, is_standard ? context.opset : context.microsoft_opset);
+  }
   for (const Attribute& attribute : step.attributes) {
     if (const auto* graph = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.proto->value)) {
       Block& block = step.blocks.emplace_back();
@@ -279,18 +313,20 @@ void Linker::link_node(Step& step, Scope& scope, const Context& context) {
 }
 
 void Linker::link_call(Step& step, const FunctionProto& function, const Context& caller) {
-  std::map<std::string_view, const AttributeProto*> arguments;
+  Arguments arguments;
   for (const Attribute& attribute : step.attributes) {
-    arguments.emplace(attribute.name, attribute.proto);
+    arguments.by_name.emplace(attribute.name, attribute.proto);
   }
   for (const AttributeProto& fallback : function.defaults) {
-    arguments.emplace(fallback.name, &fallback);
+    arguments.by_name.emplace(fallback.name, &fallback);
   }
-  const Context context{standard_opset(function.opsets, caller.opset), &arguments, caller.depth};
-  charge(arguments.size());
+  Context context = caller.importing(function.opsets);
+  context.arguments = &arguments;
+  charge(arguments.by_name.size());
   step.op = &function_call_operator();
   Scope scope(step.blocks.emplace_back());
   link_graph(function.body, scope, context);
+  NodeReview(step, tally_).check_call(function, arguments.referenced);
 }
 
 }  // namespace

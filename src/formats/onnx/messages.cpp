@@ -318,6 +318,9 @@ FunctionProto ModelReader::function(Reader reader) {
       case bytes_field(5):
         result.body.outputs.emplace_back().name = read_bytes(reader);
         break;
+      case bytes_field(6):
+        result.attribute_names.insert(read_bytes(reader));
+        break;
       case bytes_field(7):
         result.body.nodes.push_back(node(reader.get_message()));
         break;
@@ -328,7 +331,7 @@ FunctionProto ModelReader::function(Reader reader) {
         result.domain = read_domain(reader);
         break;
       case bytes_field(11):
-        result.defaults.push_back(attribute(reader.get_message()));
+        result.attribute_names.insert(result.defaults.emplace_back(attribute(reader.get_message())).name);
         break;
       case bytes_field(13):
         result.overload = read_bytes(reader);

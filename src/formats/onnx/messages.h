@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,6 +66,7 @@ struct FunctionProto {
   std::string_view overload;
   GraphProto body;  ///< Has the function's name.
   std::vector<AttributeProto> defaults;
+  std::set<std::string_view> attribute_names;  ///< With and without a default.
   Opsets opsets;
 };
 

@@ -44,6 +44,11 @@ const Value& OnnxNode::stored_input(size_t index) const {
   return inputs_[index].tensor;
 }
 
+Value OnnxNode::declared_input(size_t index) const {
+  const Value& x = stored_input(index);
+  return builder_.cast(x, operand(index).declared_type.value_or(x.type()));
+}
+
 const Sequence& OnnxNode::sequence_input(size_t index) const {
   if (!operand(index).sequence) {
     invalid("{} is a tensor, but must be a sequence", describe_input(index));
@@ -167,8 +172,16 @@ void OnnxNode::refuse_choice(std::string_view name, std::span<const std::string_
   invalid("attribute '{}' is {}, but must be one of {}", name, quote(string(name)), join(words, quote));
 }
 
+bool OnnxNode::has_input_in_place_of(std::string_view name, size_t index) const {
+  if (has_input(index) && has(name)) {
+    invalid("attribute '{}' and input {} give the same parameter, so it must have only one of them", name,
+            quote(input_name(index)));
+  }
+  return has_input(index);
+}
+
 std::vector<int64_t> OnnxNode::integers_or_input(std::string_view name, size_t index) const {
-  if (has_input(index)) {
+  if (has_input_in_place_of(name, index)) {
     return builder_.resolve_integers(input(index));
   }
   const std::span<const int64_t> list = integers(name);
@@ -195,11 +208,7 @@ Operands OnnxNode::import_body(std::string_view name, const Operands& arguments)
 }
 
 Operands OnnxNode::import_function() const {
-  const Block& body = step_.blocks.front();
-  if (input_count() > body.inputs.size()) {
-    invalid("it has {} inputs, but the function takes {}", input_count(), body.inputs.size());
-  }
-  return import_block(builder_, body, std::move(inputs_));
+  return import_block(builder_, step_.blocks.front(), std::move(inputs_));
 }
 
 Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs) const {
@@ -211,7 +220,7 @@ Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::ve
   }
   Step step;
   step.proto = &proto;
-  step.op = find_operator("", op_type);
+  step.op = find_operator("", op_type, opset);
   step.opset = opset;
   step.attributes = step_.attributes;
   const OnnxNode node(builder_, step, operands);

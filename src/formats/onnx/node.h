@@ -27,9 +27,20 @@ struct Operand {
   Operand(Value value = {}) : tensor(std::move(value)) {}
   explicit Operand(Sequence items) : sequence(std::make_shared<Sequence>(std::move(items))) {}
 
+  /// A result that is float32 in the model too, even if the node's inputs are of half precision.
+  static Operand in_float32(const Value& value) {
+    Operand result = value;
+    result.declared_type = DataType::Float32;
+    return result;
+  }
+
+  /// The type in the model, or that of a sequence's items. Nothing if that is not known.
+  std::optional<DataType> type() const { return declared_type || !tensor ? declared_type : tensor.type(); }
+
   Value tensor;
   std::shared_ptr<const Sequence> sequence;
   int packed_bits = 0;  ///< 4 or 2 for a stored tensor of such integers, which `tensor` holds in 8 bits.
+  std::optional<DataType> declared_type;  ///< The type in the model, where float32 may stand in for it.
 };
 
 using Operands = std::vector<Operand>;
@@ -58,6 +69,10 @@ class OnnxNode {
 
   /// An input in the type that it has, without widening.
   const Value& stored_input(size_t index) const;
+
+  /// An input in the type that the model gives it. Half-precision values that were computed in float32 are rounded.
+  Value declared_input(size_t index) const;
+
   const Operand& operand(size_t index) const;
   const Sequence& sequence_input(size_t index) const;
 
@@ -106,6 +121,9 @@ class OnnxNode {
     }
     refuse_choice(name, words);
   }
+
+  /// For what older opsets give as an attribute and newer ones as an input: whether it is the input. Throws if both.
+  bool has_input_in_place_of(std::string_view name, size_t index) const;
 
   /// A list that older opsets give as an attribute and newer ones as an input, which is resolved. Empty if absent.
   std::vector<int64_t> integers_or_input(std::string_view name, size_t index) const;

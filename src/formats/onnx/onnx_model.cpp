@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kOnText =
     "Strings are not supported: turn text into integers before the model, with its tokenizer, and feed it those";
 constexpr Advice kAdvice[] = {
-    {"string", kOnText},
+    {"string ", kOnText},
     {"String", kOnText},
     {"RegexFullMatch", kOnText},
     {"Tokenizer", kOnText},
@@ -24,6 +24,13 @@ constexpr Advice kAdvice[] = {
     {"training", "Tercel does not train: export the model in evaluation mode, without its gradients and optimizer"},
     {"ImageDecoder", "Decode images before the model, and feed it their pixels"},
     {"float8", "Quantize to 8-bit integers in place of 8-bit floats"},
+    {"opset ", "Export for an opset that is supported, or convert the model with onnx.version_converter"},
+    {"IR version", "If the model uses nothing that a newer IR version added, lower its ir_version"},
+    {"past_present_share_buffer",
+     "In place of a past that shares its buffer with the present, export a cache that grows"},
+    {"do_rotary", "Export the rotary embedding as an operator of its own"},
+    {"g_idx", "Quantize the model without reordering its weights"},
+    {"is_packed_batching", "Export the model with padded batches"},
     {"ai.onnx.ml", "Classical models must be converted to tensor operators, as Hummingbird does"},
 };
 

@@ -5,13 +5,13 @@
 
 namespace tercel::onnx {
 
-const Operator* find_operator(std::string_view domain, std::string_view name) {
+const Operator* find_operator(std::string_view domain, std::string_view name, int64_t opset) {
   static const auto kByName = [] {
-    std::map<std::pair<std::string_view, std::string_view>, const Operator*> by_name;
+    std::multimap<std::pair<std::string_view, std::string_view>, const Operator*> by_name;
     const auto add = [&](std::string_view in_domain, std::initializer_list<std::span<const Operator>> families) {
       for (const std::span<const Operator> family : families) {
         for (const Operator& op : family) {
-          by_name[{in_domain, op.name}] = &op;
+          by_name.emplace(std::pair(in_domain, op.name), &op);
         }
       }
     };
@@ -25,8 +25,13 @@ const Operator* find_operator(std::string_view domain, std::string_view name) {
                           microsoft_quantized_operators(), microsoft_recurrent_operators()});
     return by_name;
   }();
-  const auto found = kByName.find({domain, name});
-  return found == kByName.end() ? nullptr : found->second;
+  const Operator* newest = nullptr;
+  for (auto [entry, end] = kByName.equal_range({domain, name}); entry != end; ++entry) {
+    if (entry->second->signature.since <= opset) {  // A family lists an operator's importers from the oldest on.
+      newest = entry->second;
+    }
+  }
+  return newest;
 }
 
 }  // namespace tercel::onnx

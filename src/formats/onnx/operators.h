@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "formats/onnx/node.h"
+#include "formats/onnx/signature.h"
 
 namespace tercel::onnx {
 
@@ -22,23 +24,26 @@ struct QuantizedLayout {
   }
 };
 
-/// An operator's name and its importer, which covers every version from opset 7 on.
+/// An operator's name, its importer, and what that understands.
 struct Operator {
   using ImportOne = Value (*)(Builder& b, const OnnxNode& node);
   using ImportMany = Operands (*)(Builder& b, const OnnxNode& node);
 
-  constexpr Operator(std::string_view op_type, ImportOne importer, QuantizedLayout layout = {})
-      : name(op_type), import_one(importer), quantized(layout) {}
-  constexpr Operator(std::string_view op_type, ImportMany importer) : name(op_type), import_many(importer) {}
+  constexpr Operator(std::string_view op_type, ImportOne importer, Signature understood = {},
+                     QuantizedLayout layout = {})
+      : name(op_type), import_one(importer), signature(understood), quantized(layout) {}
+  constexpr Operator(std::string_view op_type, ImportMany importer, Signature understood = {})
+      : name(op_type), import_many(importer), signature(understood) {}
 
   std::string_view name;
   ImportOne import_one = nullptr;
   ImportMany import_many = nullptr;
+  Signature signature;
   QuantizedLayout quantized;
 };
 
 /// Null if there is none. The standard domain is the empty one.
-const Operator* find_operator(std::string_view domain, std::string_view name);
+const Operator* find_operator(std::string_view domain, std::string_view name, int64_t opset);
 
 /// Stands for a call to any of the model's own functions.
 const Operator& function_call_operator();

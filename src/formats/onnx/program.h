@@ -70,7 +70,7 @@ struct Block {
 /// Points into the ModelProto that it was linked from.
 struct Program {
   Block main;
-  std::vector<OperatorUse> operators;  ///< Types that Tercel lacks are listed too, as in "string tensors".
+  std::vector<OperatorUse> operators;  ///< With all else that Tercel lacks: "string tensors", "Relu input 1".
 };
 
 /// Resolves names, operators and function calls.

@@ -13,6 +13,24 @@ namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
+/// -1 if that side of the window is open.
+int64_t window_size(const OnnxNode& node, std::string_view name) {
+  const int64_t size = node.integer(name, -1);
+  if (size < -1) {
+    invalid("attribute '{}' is {}, but must be a count of positions, or -1 for no bound", name, size);
+  }
+  return size;
+}
+
+/// How many keys come before the first query: those of the past, or those that a static cache held before this step.
+Value keys_before_queries(Builder& b, const OnnxNode& node, const Value& scores) {
+  if (node.has_input(4) || !node.has_input(6)) {
+    return b.integers(Shape{node.has_input(4) ? node.stored_input(4).extent(2) : 0});
+  }
+  const Value lengths = b.reshape(b.cast(node.input(6), DataType::Int64), {scores.extent(0), 1, 1, 1});
+  return b.sub(lengths, b.integers(Shape{scores.extent(2)}));
+}
+
 /// The sum of the node's masks, if it has any.
 Value attention_bias(Builder& b, const OnnxNode& node, const Value& scores) {
   Value bias;
@@ -26,9 +44,11 @@ Value attention_bias(Builder& b, const OnnxNode& node, const Value& scores) {
     pad.after.back() = node.opset() < 24 ? 0 : std::max<int64_t>(scores.extent(3) - mask.extent(-1), 0);
     add(b.pad(mask, pad, b.scalar_like(scores, kHidden)));
   }
-  if (node.flag("is_causal")) {
-    const int64_t past = node.has_input(4) ? node.stored_input(4).extent(2) : 0;
-    add(mask_bias(b, scores, is_not_ahead(b, scores, past), kHidden));
+  const int64_t left = window_size(node, "left_window_size");
+  const int64_t asked_right = window_size(node, "right_window_size");
+  if (const int64_t right = node.flag("is_causal") ? 0 : asked_right; left >= 0 || right >= 0) {
+    const Value positions = query_positions(b, scores, keys_before_queries(b, node, scores));
+    add(mask_bias(b, scores, is_in_window(b, scores, positions, left, right), kHidden));
   }
   if (node.has_input(6)) {
     add(mask_bias(b, scores, is_before(b, scores, node.input(6)), kHidden));
@@ -36,11 +56,19 @@ Value attention_bias(Builder& b, const OnnxNode& node, const Value& scores) {
   return bias;
 }
 
-/// The definition caps the scores after it masks them, which taken literally would show the hidden keys again.
-Value soft_capped(Builder& b, const Value& scores, float cap) {
-  const Value bound = b.scalar_like(scores, cap);
-  const Value is_hidden = b.compare(ComparisonOperation::Equal, scores, b.scalar_like(scores, kHidden));
-  return b.select(is_hidden, scores, b.mul(b.unary(UnaryOperation::Tanh, b.div(scores, bound)), bound));
+/// [batch, heads, queries, 1], or 1 in place of any: whether the bias hides every key from a query. Empty where that is
+/// known not to happen.
+Value fully_masked_rows(Builder& b, const OnnxNode& node, const Value& bias) {
+  const bool sees_first_key = !node.has_input(3) && !node.has_input(6) && window_size(node, "left_window_size") < 0;
+  if (sees_first_key || bias.elements() == 0) {
+    return {};
+  }
+  const Value largest = b.reduce(ReduceOperation::Max, b.with_rank(bias, 4), axis_range(3, 4), true);
+  Value is_masked = b.compare(ComparisonOperation::Equal, largest, b.scalar_like(largest, kHidden));
+  if (is_masked.is_constant() && std::ranges::count(b.resolve_integers(b.cast(is_masked, DataType::Int64)), 1) == 0) {
+    return {};
+  }
+  return is_masked;
 }
 
 Operands import_attention(Builder& b, const OnnxNode& node) {
@@ -51,20 +79,32 @@ Operands import_attention(Builder& b, const OnnxNode& node) {
   const Value keys = after_past(b, node.optional_input(4), heads_of(1, "kv_num_heads"));
   const Value values = after_past(b, node.optional_input(5), heads_of(2, "kv_num_heads"));
 
-  const Value scores = attention_scores(b, heads_of(0, "q_num_heads"), keys, node.real("scale", 0.0F));
+  const std::optional<float> scale = node.has("scale") ? std::optional(node.real("scale")) : std::nullopt;
+  const Value scores = attention_scores(b, heads_of(0, "q_num_heads"), keys, scale);
+  const Value capped = soft_capped(b, node, scores);
   const Value bias = attention_bias(b, node, scores);
-  const Value masked = bias ? add_to_scores(b, scores, bias) : scores;
-  const float cap = node.real("softcap", 0.0F);
-  const Value capped = cap > 0 ? soft_capped(b, masked, cap) : masked;
-  const Value weights = b.softmax(capped, -1);
-  const Value y = b.cast(weigh_values(b, b.cast(weights, values.type()), values), scores.type());
+  const Value masked = bias ? add_to_scores(b, capped, bias) : capped;
+  const Value weights = b.softmax(masked, -1);
+  const Value heads = b.cast(weigh_values(b, b.cast(weights, values.type()), values), scores.type());
 
-  const std::vector<Value> stages{scores, masked, capped, weights};
-  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) {
-    invalid("attribute 'qk_matmul_output_mode' is {}, but must be from 0 to 3", stage);
+  // A query that sees no key has NaN for weights, and must give zeros. Those are put in as late as can be, so that all
+  // before can be fused into one operation: after the heads are merged, if they share their mask.
+  const Value is_masked = fully_masked_rows(b, node, bias);
+  const auto zeroed = [&](const Value& x) {
+    if (!is_masked) {
+      return x;
+    }
+    return b.select(x.rank() == 3 ? b.squeeze(is_masked, Shape{1}) : is_masked, b.scalar_like(x, 0), x);
+  };
+  const bool masks_heads_alike = !is_masked || is_masked.extent(1) == 1;
+  const Value y = !is_merged          ? zeroed(heads)
+                  : masks_heads_alike ? zeroed(merge_heads(b, heads))
+                                      : merge_heads(b, zeroed(heads));
+  if (!node.wants_output(3)) {
+    return {y, keys, values};
   }
-  return {is_merged ? merge_heads(b, y) : y, keys, values, stages[stage]};
+  const std::vector<Value> stages{scores, capped, masked, zeroed(weights)};
+  return {y, keys, values, stages.at(node.integer("qk_matmul_output_mode", 0))};
 }
 
 Value import_rotary_embedding(Builder& b, const OnnxNode& node) {
@@ -125,9 +165,16 @@ Value import_tensor_scatter(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kAttentionOperators[] = {
-    {"Attention", import_attention},
-    {"RotaryEmbedding", import_rotary_embedding},
-    {"TensorScatter", import_tensor_scatter},
+    {"Attention",
+     import_attention,
+     {.inputs = 7,
+      .outputs = 4,
+      .attributes = "is_causal:flag kv_num_heads:int left_window_size:int q_num_heads:int "
+                    "qk_matmul_output_mode:int=0|1|2|3 right_window_size:int scale:float softcap:float"}},
+    {"RotaryEmbedding",
+     import_rotary_embedding,
+     {.inputs = 4, .attributes = "interleaved:flag num_heads:int rotary_embedding_dim:int"}},
+    {"TensorScatter", import_tensor_scatter, {.inputs = 3, .attributes = "axis:int mode:string=linear|circular"}},
 };
 
 }  // namespace

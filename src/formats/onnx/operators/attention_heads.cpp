@@ -1,5 +1,6 @@
 #include "formats/onnx/operators/attention_heads.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/errors.h"
@@ -39,8 +40,8 @@ Value after_past(Builder& b, const Value& past, const Value& heads) {
   return past ? b.concat({past, heads}, 2) : heads;
 }
 
-Value attention_scores(Builder& b, const Value& queries, const Value& keys, float scale) {
-  const double factor = scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(queries.extent(-1)));
+Value attention_scores(Builder& b, const Value& queries, const Value& keys, std::optional<float> scale) {
+  const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(queries.extent(-1)));
   return grouped_product(b, b.mul(queries, b.scalar_like(queries, factor)), keys, true);
 }
 
@@ -48,9 +49,37 @@ Value weigh_values(Builder& b, const Value& weights, const Value& values) {
   return grouped_product(b, weights, values, false);
 }
 
-Value is_not_ahead(Builder& b, const Value& scores, int64_t past) {
-  const Value last_visible = b.add(b.iota(scores.extent(2)), b.integers(Shape{past}));
-  return b.compare(ComparisonOperation::LessOrEqual, b.iota(scores.extent(3)), b.unsqueeze(last_visible, Shape{1}));
+std::optional<float> nonzero_scale(const OnnxNode& node) {
+  const float scale = node.real("scale", 0.0F);
+  return scale != 0 ? std::optional(scale) : std::nullopt;
+}
+
+Value soft_capped(Builder& b, const OnnxNode& node, const Value& scores) {
+  const float cap = node.real("softcap", 0.0F);
+  if (!(cap > 0)) {
+    return scores;
+  }
+  const Value bound = b.scalar_like(scores, cap);
+  return b.mul(b.unary(UnaryOperation::Tanh, b.div(scores, bound)), bound);
+}
+
+Value is_in_window(Builder& b, const Value& scores, const Value& positions, int64_t left, int64_t right) {
+  // Wider than any sequence, and too narrow to overflow.
+  constexpr int64_t kWidest = int64_t{1} << 60;
+  const auto keys_compared = [&](ComparisonOperation comparison, int64_t offset) {
+    const Value edges = b.add(positions, b.integers(Shape{std::clamp(offset, -kWidest, kWidest)}));
+    return b.compare(comparison, b.iota(scores.extent(3)), edges);
+  };
+  const Value is_late_enough = left < 0 ? Value() : keys_compared(ComparisonOperation::GreaterOrEqual, -left);
+  const Value is_early_enough = right < 0 ? Value() : keys_compared(ComparisonOperation::LessOrEqual, right);
+  if (is_late_enough && is_early_enough) {
+    return b.binary(BinaryOperation::And, is_late_enough, is_early_enough);
+  }
+  return is_late_enough ? is_late_enough : is_early_enough;
+}
+
+Value query_positions(Builder& b, const Value& scores, const Value& first) {
+  return b.add(b.unsqueeze(b.iota(scores.extent(2)), Shape{1}), first);
 }
 
 Value is_before(Builder& b, const Value& scores, const Value& ends) {

@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "core/limits.h"
+#include "formats/onnx/declared_types.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 
@@ -114,6 +115,7 @@ Value import_concat_from_sequence(Builder& b, const OnnxNode& node) {
 Operands import_sequence_map(Builder& b, const OnnxNode& node) {
   const int64_t length = node.sequence_input(0).size();
   std::vector<std::vector<Value>> sequences(node.output_count());
+  std::vector<std::optional<DataType>> types(node.output_count());
   for (int64_t item = 0; item < length; ++item) {
     Operands arguments;
     for (size_t index = 0; index < node.input_count(); ++index) {
@@ -124,6 +126,7 @@ Operands import_sequence_map(Builder& b, const OnnxNode& node) {
       arguments.push_back(given.sequence
                               ? Operand(given.sequence->at(b, b.scalar(DataType::Int64, static_cast<double>(item))))
                               : given);
+      declare_type(arguments.back(), given.declared_type);
     }
     const Operands results = node.import_body("body", arguments);
     for (size_t index = 0; index < sequences.size(); ++index) {
@@ -131,30 +134,31 @@ Operands import_sequence_map(Builder& b, const OnnxNode& node) {
         invalid("its body must give a tensor for each of the {} outputs", sequences.size());
       }
       sequences[index].push_back(results[index].tensor);
+      types[index] = results[index].type();
     }
   }
   Operands outputs;
-  for (std::vector<Value>& items : sequences) {
-    outputs.emplace_back(Sequence(std::move(items)));
+  for (size_t index = 0; index < sequences.size(); ++index) {
+    declare_type(outputs.emplace_back(Sequence(std::move(sequences[index]))), types[index]);
   }
   return outputs;
 }
 
 constexpr Operator kControlOperators[] = {
-    {"ConcatFromSequence", import_concat_from_sequence},
+    {"ConcatFromSequence", import_concat_from_sequence, {.attributes = "axis:int new_axis:flag"}},
     {"Identity", import_identity},
-    {"If", import_if},
+    {"If", import_if, {.outputs = kAnyNumber, .attributes = "else_branch:graph then_branch:graph"}},
     {"Optional", import_optional},
     {"OptionalGetElement", import_optional_get_element},
     {"OptionalHasElement", import_optional_has_element},
-    {"SequenceAt", import_sequence_at},
-    {"SequenceConstruct", import_sequence_construct},
-    {"SequenceEmpty", import_sequence_empty},
-    {"SequenceErase", import_sequence_erase},
-    {"SequenceInsert", import_sequence_insert},
+    {"SequenceAt", import_sequence_at, {.inputs = 2}},
+    {"SequenceConstruct", import_sequence_construct, {.inputs = kAnyNumber}},
+    {"SequenceEmpty", import_sequence_empty, {.inputs = 0, .attributes = "dtype:type"}},
+    {"SequenceErase", import_sequence_erase, {.inputs = 2}},
+    {"SequenceInsert", import_sequence_insert, {.inputs = 3}},
     {"SequenceLength", import_sequence_length},
-    {"SequenceMap", import_sequence_map},
-    {"SplitToSequence", import_split_to_sequence},
+    {"SequenceMap", import_sequence_map, {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph"}},
+    {"SplitToSequence", import_split_to_sequence, {.inputs = 2, .attributes = "axis:int keepdims:flag"}},
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "formats/onnx/operators/axis_lists.h"
 #include "formats/onnx/operators/sliding_window.h"
 #include "graph/axes.h"
+#include "graph/window.h"
 
 namespace tercel::onnx {
 namespace {
@@ -62,6 +63,31 @@ Value import_conv(Builder& b, const OnnxNode& node) {
   const ConvolutionDescriptor convolution = convolution_of(node);
   return b.channels_first(
       b.apply(convolution, {b.channels_last(node.input(0)), b.channels_last(node.input(1)), node.optional_input(2)}));
+}
+
+/// A depthwise convolution along time, whose padding at the start is the end of the last call's input.
+Operands import_causal_conv_with_state(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  if (x.rank() != 3 || weights.rank() != 3 || weights.extent(0) != x.extent(1) || weights.extent(1) != 1) {
+    invalid("{} must be [batch, channels, length], and {} [channels, 1, taps]", node.describe_input(0),
+            node.describe_input(1));
+  }
+  const WindowAxis taps{.kernel = weights.extent(2), .dilation = node.integer("dilation", 1)};
+  check_window_axis(taps);
+  const Shape history{x.extent(0), x.extent(1), taps.span() - 1};
+  if (node.has_input(3) && node.stored_input(3).shape() != history) {
+    invalid("{} is the state, so it must be {}", node.describe_input(3), to_string(history));
+  }
+  const Value samples = b.concat({node.has_input(3) ? node.input(3) : b.full(x.type(), history, 0), x}, 2);
+  const Value state = b.slice(samples, 2, x.extent(2), history[2]);
+  if (x.elements() == 0) {
+    return {x, state};
+  }
+  const Value y =
+      b.channels_first(b.apply(ConvolutionDescriptor{.window = {taps}, .groups = x.extent(1)},
+                               {b.channels_last(samples), b.channels_last(weights), node.optional_input(2)}));
+  return {node.string("activation", "none") == "none" ? y : b.unary(UnaryOperation::Silu, y), state};
 }
 
 /// The window of a transposed convolution, with every way to set the output's size turned into pads.
@@ -205,10 +231,19 @@ Value import_col2im(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kConvolutionOperators[] = {
-    {"Col2Im", import_col2im},
-    {"Conv", import_conv},
-    {"ConvTranspose", import_conv_transpose},
-    {"DeformConv", import_deform_conv},
+    {"CausalConvWithState",
+     import_causal_conv_with_state,
+     {.inputs = 4, .outputs = 2, .attributes = "activation:string=none|silu|swish dilation:int"}},
+    {"Col2Im", import_col2im, {.inputs = 3, .attributes = "dilations:ints pads:ints strides:ints"}},
+    {"Conv", import_conv, {.inputs = 3, .attributes = "group:int", .shared_attributes = kWindowAttributes}},
+    {"ConvTranspose",
+     import_conv_transpose,
+     {.inputs = 3,
+      .attributes = "group:int output_padding:ints output_shape:ints",
+      .shared_attributes = kWindowAttributes}},
+    {"DeformConv",
+     import_deform_conv,
+     {.inputs = 5, .attributes = "dilations:ints group:int kernel_shape:ints offset_group:int pads:ints strides:ints"}},
 };
 
 }  // namespace

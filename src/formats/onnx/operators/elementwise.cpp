@@ -45,7 +45,15 @@ Value import_mean(Builder& b, const OnnxNode& node) {
 }
 
 Value import_mod(Builder& b, const OnnxNode& node) {
-  return b.binary(node.flag("fmod") ? Binary::Mod : Binary::FloorMod, node.input(0), node.input(1));
+  const Value divisor = node.input(1);
+  Value remainder = b.binary(node.flag("fmod") ? Binary::Mod : Binary::FloorMod, node.input(0), divisor);
+  if (node.flag("fmod") || !is_float(divisor.type())) {
+    return remainder;
+  }
+  // A zero has the divisor's sign too.
+  const Value zero = b.scalar_like(divisor, 0);
+  const Value signed_zero = b.select(b.compare(Comparison::Less, divisor, zero), b.scalar_like(divisor, -0.0), zero);
+  return b.select(b.compare(Comparison::Equal, remainder, zero), signed_zero, remainder);
 }
 
 Value import_pow(Builder& b, const OnnxNode& node) {
@@ -55,8 +63,30 @@ Value import_pow(Builder& b, const OnnxNode& node) {
   return b.cast(b.pow(b.cast(x, type), b.cast(exponent, type)), x.type());
 }
 
+// log(1 + x) and exp(x) - 1 lose a small x in the rounding of a number near 1. These two cancel that error, by dividing
+// by what the rounded number stands for (Goldberg, "What every computer scientist should know about floating-point
+// arithmetic", theorem 4).
+
+Value import_log1p(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value one = b.scalar_like(x, 1);
+  const Value sum = b.add(x, one);
+  const Value kept = b.sub(sum, one);
+  const Value correction = b.select(b.compare(Comparison::Equal, kept, x), one, b.div(x, kept));
+  return b.select(b.compare(Comparison::Equal, sum, one), x, b.mul(b.log(sum), correction));
+}
+
+Value import_expm1(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value one = b.scalar_like(x, 1);
+  const Value power = b.exp(x);
+  const Value plain = b.sub(power, one);
+  const Value corrected = b.select(b.compare(Comparison::Equal, power, one), x, b.mul(plain, b.div(x, b.log(power))));
+  return b.select(b.compare(Comparison::Less, b.abs(x), one), corrected, plain);
+}
+
 Value import_bit_shift(Builder& b, const OnnxNode& node) {
-  const auto shift = node.choice<Binary>("direction", {{"LEFT", Binary::ShiftLeft}, {"RIGHT", Binary::ShiftRight}});
+  const Binary shift = node.string("direction") == "LEFT" ? Binary::ShiftLeft : Binary::ShiftRight;
   return b.binary(shift, node.input(0), node.input(1));
 }
 
@@ -93,24 +123,22 @@ Value import_cast_like(Builder& b, const OnnxNode& node) {
   if (const int bits = node.operand(1).packed_bits; bits != 0) {
     unsupported("casting to {}-bit integers is not supported; QuantizeLinear can make them", bits);
   }
-  return b.cast(node.stored_input(0), node.stored_input(1).type());
+  return b.cast(node.stored_input(0), node.operand(1).declared_type.value_or(node.stored_input(1).type()));
 }
 
 Value import_bit_cast(Builder& b, const OnnxNode& node) {
-  const Value& x = node.stored_input(0);
+  const Value x = node.declared_input(0);
   const DataType type = to_data_type(node.integer("to"));
-  if (x.type() == DataType::Float32 && size_of(type) == 2) {
-    unsupported("{} is computed in float32; put a Cast to its 16-bit type before it", node.describe_input(0));
-  }
   const BitCastDescriptor cast{.type = type == DataType::Bool ? DataType::UInt8 : type, .shape = x.shape()};
   return b.cast(b.apply(cast, {x}), type);
 }
 
+Value import_clip_with_attributes(Builder& b, const OnnxNode& node) {
+  return b.clamp(node.input(0), node.real("min", -kInfinity), node.real("max", kInfinity));
+}
+
 Value import_clip(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
-  if (node.opset() < 11) {
-    return b.clamp(x, node.real("min", -kInfinity), node.real("max", kInfinity));
-  }
   const Value low = node.has_input(1) ? node.scalar_input(1) : Value();
   const Value high = node.has_input(2) ? node.scalar_input(2) : Value();
   // Clamp's bounds are floats, which cannot hold every bound of a wider type.
@@ -165,6 +193,15 @@ Value import_swish(Builder& b, const OnnxNode& node) {
   return alpha == 1 ? b.unary(Unary::Silu, x) : b.mul(x, b.unary(Unary::Sigmoid, b.mul(x, b.scalar_like(x, alpha))));
 }
 
+/// An activation of the first input, times the second.
+template <Value (*Gate)(Builder&, const OnnxNode&)>
+Value import_gated_unit(Builder& b, const OnnxNode& node) {
+  if (node.stored_input(0).shape() != node.stored_input(1).shape()) {
+    invalid("{} and {} must have the same shape", node.describe_input(0), node.describe_input(1));
+  }
+  return b.mul(Gate(b, node), node.input(1));
+}
+
 Value import_softsign(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
   return b.div(x, b.add(b.abs(x), b.scalar_like(x, 1)));
@@ -192,59 +229,63 @@ constexpr Operator kElementwiseOperators[] = {
     {"Abs", import_unary<Unary::Abs>},
     {"Acos", import_unary<Unary::Acos>},
     {"Acosh", import_unary<Unary::Acosh>},
-    {"Add", import_binary<Binary::Add>},
-    {"And", import_binary<Binary::And>},
+    {"Add", import_binary<Binary::Add>, {.inputs = 2}},
+    {"And", import_binary<Binary::And>, {.inputs = 2}},
     {"Asin", import_unary<Unary::Asin>},
     {"Asinh", import_unary<Unary::Asinh>},
     {"Atan", import_unary<Unary::Atan>},
     {"Atanh", import_unary<Unary::Atanh>},
-    {"BitCast", import_bit_cast},
-    {"BitShift", import_bit_shift},
-    {"BitwiseAnd", import_binary<Binary::And>},
+    {"BitCast", import_bit_cast, {.attributes = "to:type"}},
+    {"BitShift", import_bit_shift, {.inputs = 2, .attributes = "direction:string=LEFT|RIGHT"}},
+    {"BitwiseAnd", import_binary<Binary::And>, {.inputs = 2}},
     {"BitwiseNot", import_bitwise_not},
-    {"BitwiseOr", import_binary<Binary::Or>},
-    {"BitwiseXor", import_binary<Binary::Xor>},
-    {"Cast", import_cast},
-    {"CastLike", import_cast_like},
+    {"BitwiseOr", import_binary<Binary::Or>, {.inputs = 2}},
+    {"BitwiseXor", import_binary<Binary::Xor>, {.inputs = 2}},
+    {"Cast", import_cast, {.attributes = "to:type"}},
+    {"CastLike", import_cast_like, {.inputs = 2, .typed_like = 1}},
     {"Ceil", import_unary<Unary::Ceil>},
-    {"Celu", import_celu},
-    {"Clip", import_clip},
+    {"Celu", import_celu, {.attributes = "alpha:float"}},
+    {"Clip", import_clip_with_attributes, {.attributes = "min:float max:float"}},
+    {"Clip", import_clip, {.since = 11, .inputs = 3}},
     {"Cos", import_unary<Unary::Cos>},
     {"Cosh", import_unary<Unary::Cosh>},
-    {"Div", import_binary<Binary::Div>},
-    {"Dropout", import_dropout},
-    {"Elu", import_elu},
-    {"Equal", import_comparison<Comparison::Equal>},
+    {"Div", import_binary<Binary::Div>, {.inputs = 2}},
+    {"Dropout", import_dropout, {.inputs = 3, .outputs = 2}},
+    {"Elu", import_elu, {.attributes = "alpha:float"}},
+    {"Equal", import_comparison<Comparison::Equal>, {.inputs = 2}},
     {"Erf", import_unary<Unary::Erf>},
     {"Exp", import_unary<Unary::Exp>},
+    {"Expm1", import_expm1},
     {"Floor", import_unary<Unary::Floor>},
-    {"Gelu", import_gelu},
-    {"Greater", import_comparison<Comparison::Greater>},
-    {"GreaterOrEqual", import_comparison<Comparison::GreaterOrEqual>},
-    {"HardSigmoid", import_hard_sigmoid},
+    {"GeGLU", import_gated_unit<import_gelu>, {.inputs = 2, .attributes = "approximate:string=none|tanh"}},
+    {"Gelu", import_gelu, {.attributes = "approximate:string=none|tanh"}},
+    {"Greater", import_comparison<Comparison::Greater>, {.inputs = 2}},
+    {"GreaterOrEqual", import_comparison<Comparison::GreaterOrEqual>, {.inputs = 2}},
+    {"HardSigmoid", import_hard_sigmoid, {.attributes = "alpha:float beta:float"}},
     {"HardSwish", import_unary<Unary::HardSwish>},
-    {"IsInf", import_is_inf},
+    {"IsInf", import_is_inf, {.attributes = "detect_negative:flag detect_positive:flag"}},
     {"IsNaN", import_is_nan},
-    {"LeakyRelu", import_leaky_relu},
-    {"Less", import_comparison<Comparison::Less>},
-    {"LessOrEqual", import_comparison<Comparison::LessOrEqual>},
+    {"LeakyRelu", import_leaky_relu, {.attributes = "alpha:float"}},
+    {"Less", import_comparison<Comparison::Less>, {.inputs = 2}},
+    {"LessOrEqual", import_comparison<Comparison::LessOrEqual>, {.inputs = 2}},
     {"Log", import_unary<Unary::Log>},
-    {"Max", import_variadic<Binary::Max>},
-    {"Mean", import_mean},
-    {"Min", import_variadic<Binary::Min>},
+    {"Log1p", import_log1p},
+    {"Max", import_variadic<Binary::Max>, {.inputs = kAnyNumber}},
+    {"Mean", import_mean, {.inputs = kAnyNumber}},
+    {"Min", import_variadic<Binary::Min>, {.inputs = kAnyNumber}},
     {"Mish", import_unary<Unary::Mish>},
-    {"Mod", import_mod},
-    {"Mul", import_binary<Binary::Mul>},
+    {"Mod", import_mod, {.inputs = 2, .attributes = "fmod:flag"}},
+    {"Mul", import_binary<Binary::Mul>, {.inputs = 2}},
     {"Neg", import_unary<Unary::Neg>},
     {"Not", import_unary<Unary::LogicalNot>},
-    {"Or", import_binary<Binary::Or>},
-    {"PRelu", import_binary<Binary::PRelu>},
-    {"Pow", import_pow},
+    {"Or", import_binary<Binary::Or>, {.inputs = 2}},
+    {"PRelu", import_binary<Binary::PRelu>, {.inputs = 2}},
+    {"Pow", import_pow, {.inputs = 2}},
     {"Reciprocal", import_unary<Unary::Reciprocal>},
     {"Relu", import_relu},
     {"Round", import_unary<Unary::Round>},
-    {"Selu", import_selu},
-    {"Shrink", import_shrink},
+    {"Selu", import_selu, {.attributes = "alpha:float gamma:float"}},
+    {"Shrink", import_shrink, {.attributes = "bias:float lambd:float"}},
     {"Sigmoid", import_unary<Unary::Sigmoid>},
     {"Sign", import_unary<Unary::Sign>},
     {"Sin", import_unary<Unary::Sin>},
@@ -252,14 +293,15 @@ constexpr Operator kElementwiseOperators[] = {
     {"Softplus", import_unary<Unary::Softplus>},
     {"Softsign", import_softsign},
     {"Sqrt", import_unary<Unary::Sqrt>},
-    {"Sub", import_binary<Binary::Sub>},
-    {"Sum", import_variadic<Binary::Add>},
-    {"Swish", import_swish},
+    {"Sub", import_binary<Binary::Sub>, {.inputs = 2}},
+    {"Sum", import_variadic<Binary::Add>, {.inputs = kAnyNumber}},
+    {"SwiGLU", import_gated_unit<import_swish>, {.inputs = 2, .attributes = "alpha:float"}},
+    {"Swish", import_swish, {.attributes = "alpha:float"}},
     {"Tan", import_unary<Unary::Tan>},
     {"Tanh", import_unary<Unary::Tanh>},
-    {"ThresholdedRelu", import_thresholded_relu},
-    {"Where", import_where},
-    {"Xor", import_binary<Binary::Xor>},
+    {"ThresholdedRelu", import_thresholded_relu, {.attributes = "alpha:float"}},
+    {"Where", import_where, {.inputs = 3}},
+    {"Xor", import_binary<Binary::Xor>, {.inputs = 2}},
 };
 
 }  // namespace

@@ -103,14 +103,14 @@ Value import_hardmax(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kGeneratorsOperators[] = {
-    {"ConstantOfShape", import_constant_of_shape},
-    {"EyeLike", import_eye_like},
-    {"Hardmax", import_hardmax},
-    {"OneHot", import_one_hot},
-    {"Range", import_range},
-    {"Shape", import_shape},
+    {"ConstantOfShape", import_constant_of_shape, {.attributes = "value:tensor"}},
+    {"EyeLike", import_eye_like, {.attributes = "dtype:type k:int"}},
+    {"Hardmax", import_hardmax, {.attributes = "axis:int"}},
+    {"OneHot", import_one_hot, {.inputs = 3, .attributes = "axis:int", .typed_like = 2}},
+    {"Range", import_range, {.inputs = 3}},
+    {"Shape", import_shape, {.attributes = "end:int start:int"}},
     {"Size", import_size},
-    {"Trilu", import_trilu},
+    {"Trilu", import_trilu, {.inputs = 2, .attributes = "upper:flag"}},
 };
 
 }  // namespace

@@ -17,10 +17,40 @@ Value index_input(Builder& b, const OnnxNode& node, size_t index) {
   return b.cast(indices, DataType::Int64);
 }
 
-ScatterOperation scatter_operation(const OnnxNode& node) {
+/// The mean of each element and its updates. `add` scatters updates into a tensor, and `pick` gathers from their
+/// places.
+template <typename Add, typename Pick>
+Value scattered_mean(Builder& b, const Value& data, const Value& updates, Add add, Pick pick) {
+  const DataType type = is_float(data.type()) || data.type() == DataType::UInt64 ? data.type() : DataType::Int64;
+  const Value counts = add(b.full(type, data.shape(), 1), b.full(type, updates.shape(), 1));
+  if (is_float(type)) {
+    return b.div(add(data, updates), counts);
+  }
+  // A sum of integers may overflow where their mean does not, so the quotients and the remainders are summed apart.
+  const Value counts_of_updates = pick(counts);
+  const auto sum_of = [&](BinaryOperation part) {
+    return add(b.binary(part, b.cast(data, type), counts), b.binary(part, b.cast(updates, type), counts_of_updates));
+  };
+  const Value whole = sum_of(BinaryOperation::FloorDiv);
+  return b.cast(b.add(whole, b.div(sum_of(BinaryOperation::FloorMod), counts)), data.type());
+}
+
+/// `gather` is the operation that reads the places which `scatter` writes.
+template <typename Scatter, typename Gather>
+Value scatter_with_reduction(Builder& b, const OnnxNode& node, Scatter scatter, const Gather& gather) {
   using enum ScatterOperation;
-  return node.choice<ScatterOperation>("reduction",
-                                       {{"none", Replace}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}});
+  const Value indices = index_input(b, node, 1);
+  scatter.operation = node.choice<ScatterOperation>(
+      "reduction", {{"none", Replace}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}, {"mean", Add}});
+  const auto apply = [&](const Value& data, const Value& updates) {
+    return b.apply(scatter, {data, indices, updates});
+  };
+  if (node.string("reduction", "none") != "mean") {
+    return apply(node.input(0), node.input(2));
+  }
+  return scattered_mean(b, node.input(0), node.input(2), apply, [&](const Value& x) {
+    return b.apply(gather, {x, indices});
+  });
 }
 
 Value nonzero_positions(Builder& b, const Value& x) {
@@ -45,15 +75,13 @@ Value import_gather_nd(Builder& b, const OnnxNode& node) {
 }
 
 Value import_scatter_elements(Builder& b, const OnnxNode& node) {
-  const Value x = node.input(0);
-  const size_t axis = normalize_axis(node.integer("axis", 0), x.rank());
-  return b.apply(ScatterElementsDescriptor{.axis = axis, .operation = scatter_operation(node)},
-                 {x, index_input(b, node, 1), node.input(2)});
+  const size_t axis = normalize_axis(node.integer("axis", 0), node.stored_input(0).rank());
+  return scatter_with_reduction(b, node, ScatterElementsDescriptor{.axis = axis},
+                                GatherElementsDescriptor{.axis = axis});
 }
 
 Value import_scatter_nd(Builder& b, const OnnxNode& node) {
-  return b.apply(ScatterNdDescriptor{.operation = scatter_operation(node)},
-                 {node.input(0), index_input(b, node, 1), node.input(2)});
+  return scatter_with_reduction(b, node, ScatterNdDescriptor{}, GatherNdDescriptor{});
 }
 
 Value import_non_zero(Builder& b, const OnnxNode& node) {
@@ -83,6 +111,9 @@ Operands import_unique(Builder& b, const OnnxNode& node) {
 Value import_reverse_sequence(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 2);
   const size_t time = normalize_axis(node.integer("time_axis", 0), 2);
+  if (node.has("batch_axis") && normalize_axis(node.integer("batch_axis"), 2) == time) {
+    invalid("batch_axis and time_axis are both {}, but one must be 0 and the other 1", time);
+  }
   const auto along = [&](size_t axis, const Value& values) {
     Shape shape(x.rank(), 1);
     shape[axis] = x.shape()[axis];
@@ -108,17 +139,19 @@ Value import_non_max_suppression(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kIndexingOperators[] = {
-    {"Compress", import_compress},
-    {"Gather", import_gather},
-    {"GatherElements", import_gather_elements},
-    {"GatherND", import_gather_nd},
-    {"NonMaxSuppression", import_non_max_suppression},
+    {"Compress", import_compress, {.inputs = 2, .attributes = "axis:int"}},
+    {"Gather", import_gather, {.inputs = 2, .attributes = "axis:int"}},
+    {"GatherElements", import_gather_elements, {.inputs = 2, .attributes = "axis:int"}},
+    {"GatherND", import_gather_nd, {.inputs = 2, .attributes = "batch_dims:int"}},
+    {"NonMaxSuppression", import_non_max_suppression, {.inputs = 5, .attributes = "center_point_box:flag"}},
     {"NonZero", import_non_zero},
-    {"ReverseSequence", import_reverse_sequence},
-    {"Scatter", import_scatter_elements},
-    {"ScatterElements", import_scatter_elements},
-    {"ScatterND", import_scatter_nd},
-    {"Unique", import_unique},
+    {"ReverseSequence", import_reverse_sequence, {.inputs = 2, .attributes = "batch_axis:int time_axis:int"}},
+    {"Scatter", import_scatter_elements, {.inputs = 3, .attributes = "axis:int"}},
+    {"ScatterElements",
+     import_scatter_elements,
+     {.inputs = 3, .attributes = "axis:int reduction:string=none|add|mul|max|min|mean"}},
+    {"ScatterND", import_scatter_nd, {.inputs = 3, .attributes = "reduction:string=none|add|mul|max|min|mean"}},
+    {"Unique", import_unique, {.outputs = 4, .attributes = "axis:int sorted:flag"}},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/convolution.h"
 #include "formats/onnx/operators/scaling.h"
+#include "formats/onnx/operators/sliding_window.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
 #include "graph/located_error.h"
@@ -128,9 +129,9 @@ Operands import_dynamic_quantize_linear(Builder& b, const OnnxNode& node) {
   const Value zero = b.scalar_like(x, 0);
   const Value low = b.min(b.reduce(ReduceOperation::Min, x, axis_range(0, x.rank()), false), zero);
   const Value high = b.max(b.reduce(ReduceOperation::Max, x, axis_range(0, x.rank()), false), zero);
-  // Any scale suits a tensor of zeros, except the 0 that its range would give.
-  const Value range = b.select(b.compare(ComparisonOperation::Equal, high, low), b.scalar_like(x, 1), b.sub(high, low));
-  const Value scale = b.div(range, b.scalar_like(x, 255));
+  // The standard gives a tensor of zeros the scale 1, and not the 0 of its range.
+  const Value scale = b.select(b.compare(ComparisonOperation::Equal, high, low), b.scalar_like(x, 1),
+                               b.div(b.sub(high, low), b.scalar_like(x, 255)));
   const Value zero_point = b.quantize(b.neg(b.div(low, scale)), DataType::UInt8, {{1}, {0}});
   const Scaling scaling(b, node.input_name(0), {DataType::UInt8, x.shape()}, scale, zero_point, {});
   return {scaling.quantize(x), scale, zero_point};
@@ -167,14 +168,16 @@ Value import_dynamic_quantize_mat_mul(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kIntegerProductsOperators[] = {
-    {"ConvInteger", import_conv_integer},
-    {"DynamicQuantizeLinear", import_dynamic_quantize_linear},
-    {"MatMulInteger", import_mat_mul_integer},
+    {"ConvInteger",
+     import_conv_integer,
+     {.inputs = 4, .attributes = "group:int", .shared_attributes = kWindowAttributes}},
+    {"DynamicQuantizeLinear", import_dynamic_quantize_linear, {.outputs = 3}},
+    {"MatMulInteger", import_mat_mul_integer, {.inputs = 4}},
 };
 
 constexpr Operator kMicrosoftIntegerProductsOperators[] = {
-    {"DynamicQuantizeMatMul", import_dynamic_quantize_mat_mul},
-    {"MatMulIntegerToFloat", import_mat_mul_integer_to_float},
+    {"DynamicQuantizeMatMul", import_dynamic_quantize_mat_mul, {.inputs = 5}},
+    {"MatMulIntegerToFloat", import_mat_mul_integer_to_float, {.inputs = 7}},
 };
 
 }  // namespace

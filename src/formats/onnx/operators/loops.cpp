@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/errors.h"
+#include "formats/onnx/declared_types.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/axis_lists.h"
 #include "formats/onnx/passage.h"
@@ -15,7 +16,9 @@ namespace {
 
 /// A sequence in a form that a body can index by its counter.
 Operand indexable(Builder& b, const Operand& x) {
-  return x.sequence && x.sequence->can_stack() ? Operand(Sequence::of_stacks(b, {x.sequence->stack(b)})) : x;
+  Operand result = x.sequence && x.sequence->can_stack() ? Operand(Sequence::of_stacks(b, {x.sequence->stack(b)})) : x;
+  declare_type(result, x.declared_type);
+  return result;
 }
 
 /// A loop over operands: a counter, a condition, variables that pass from one iteration to the next, and scan outputs.
@@ -35,6 +38,7 @@ class Repetition {
     passages_.push_back(passage);
     kept_.push_back(passage == Passage::Keeps ? indexable(b_, start) : Operand());
     start_.push_back(start);
+    types_.push_back(start.type());
   }
 
   /// Runs while the counter is below `count` and the condition holds. Either may be empty.
@@ -115,6 +119,7 @@ class Repetition {
                            : form == kStack ? Operand(Sequence::of_stacks(b_, {*first}))
                                             : Operand(Sequence({first, carried}));
       }
+      declare_type(variables[index], types_[index]);
     }
     return variables;
   }
@@ -122,6 +127,7 @@ class Repetition {
   Builder& b_;
   size_t scan_count_;
   std::vector<Passage> passages_;
+  std::vector<std::optional<DataType>> types_;
   Operands kept_;
   Operands start_;
 };
@@ -177,11 +183,12 @@ class LoopBody {
   /// The variables, then the scan outputs. After no steps, only the body's declaration tells what those are like.
   Operands outputs(Repetition::Outcome end) const {
     for (const Value& scan : end.scans) {
-      const TensorSpec& declared = block_.proto->outputs[conditions_ + end.variables.size()].spec;
-      Shape nothing = declared.shape.value_or(Shape());
+      const ValueInfoProto& declared = block_.proto->outputs[conditions_ + end.variables.size()];
+      Shape nothing = declared.spec.shape.value_or(Shape());
       std::ranges::replace(nothing, kFreeAxis, 0);
       nothing.insert(0, 0);
-      end.variables.emplace_back(scan ? scan : b_.literal({declared.type, nothing}, nullptr));
+      declare_type(end.variables.emplace_back(scan ? scan : b_.literal({declared.spec.type, nothing}, nullptr)),
+                   declared);
     }
     return std::move(end.variables);
   }
@@ -223,13 +230,15 @@ struct ScanInputs {
   std::vector<Value> tensors;
   std::vector<int64_t> axes;
   std::vector<int64_t> backwards;
+  std::vector<std::optional<DataType>> types = {};
 };
 
 Operands scan(Builder& b, const LoopBody& body, Repetition repetition, const ScanInputs& inputs, const Value& count) {
   return body.outputs(repetition.run(count, {}, [&](const Value& counter, Operands arguments) {
     for (size_t index = 0; index < inputs.tensors.size(); ++index) {
       const Value step = inputs.backwards[index] != 0 ? b.sub(b.sub(count, b.scalar_like(count, 1)), counter) : counter;
-      arguments.emplace_back(b.gather(inputs.tensors[index], step, inputs.axes[index]));
+      declare_type(arguments.emplace_back(b.gather(inputs.tensors[index], step, inputs.axes[index])),
+                   inputs.types[index]);
     }
     return body.import(arguments);
   }));
@@ -246,7 +255,7 @@ Operands scan_each_of_batch(Builder& b, const OnnxNode& node, const LoopBody& bo
     for (size_t index = 0; index < variable_count; ++index) {
       variables.emplace_back(b.gather(node.input(1 + index), item, 0));
     }
-    ScanInputs own{{}, std::vector<int64_t>(inputs.axes.size()), inputs.backwards};
+    ScanInputs own{{}, std::vector<int64_t>(inputs.axes.size()), inputs.backwards, inputs.types};
     for (const Value& tensor : inputs.tensors) {
       own.tensors.push_back(b.gather(tensor, item, 0));
     }
@@ -287,6 +296,7 @@ Operands import_scan(Builder& b, const OnnxNode& node) {
       invalid("{} and {} must have the same number of steps", node.describe_input(first),
               node.describe_input(first + index));
     }
+    inputs.types.push_back(node.operand(first + index).type());
   }
   const size_t variable_count = given - scanned;
   const LoopBody body(b, node, given, 0, variable_count);
@@ -310,8 +320,17 @@ Operands import_scan(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kLoopOperators[] = {
-    {"Loop", import_loop},
-    {"Scan", import_scan},
+    {"Loop", import_loop, {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph"}},
+    {"Scan",
+     import_scan,
+     {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph directions:ints num_scan_inputs:int"}},
+    {"Scan",
+     import_scan,
+     {.since = 9,
+      .inputs = kAnyNumber,
+      .outputs = kAnyNumber,
+      .attributes = "body:graph num_scan_inputs:int scan_input_axes:ints scan_input_directions:ints "
+                    "scan_output_axes:ints scan_output_directions:ints"}},
 };
 
 }  // namespace

@@ -43,8 +43,12 @@ Operands import_softmax_cross_entropy_loss(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kLossOperators[] = {
-    {"NegativeLogLikelihoodLoss", import_negative_log_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", import_softmax_cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss",
+     import_negative_log_likelihood_loss,
+     {.inputs = 3, .attributes = "ignore_index:int reduction:string=mean|sum|none"}},
+    {"SoftmaxCrossEntropyLoss",
+     import_softmax_cross_entropy_loss,
+     {.inputs = 3, .outputs = 2, .attributes = "ignore_index:int reduction:string=mean|sum|none"}},
 };
 
 }  // namespace

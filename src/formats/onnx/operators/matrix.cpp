@@ -19,8 +19,11 @@ Value import_mat_mul(Builder& b, const OnnxNode& node) {
 Value import_gemm(Builder& b, const OnnxNode& node) {
   const Value left = node.input(0);
   const Value right = node.input(1);
-  if (left.rank() != 2 || right.rank() != 2) {
+  if (node.opset() < 29 && (left.rank() != 2 || right.rank() != 2)) {
     invalid("{} and {} must both be matrices", node.describe_input(0), node.describe_input(1));
+  }
+  if (left.rank() == 0 || right.rank() != 2) {
+    invalid("{} must have an axis, and {} must be a matrix", node.describe_input(0), node.describe_input(1));
   }
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
@@ -29,8 +32,9 @@ Value import_gemm(Builder& b, const OnnxNode& node) {
     const Value x = has_fractions ? b.cast(given, DataType::Float64) : given;
     return factor == 1 ? x : b.mul(x, b.scalar_like(x, factor));
   };
-  const Value rows = node.flag("transA") ? b.transpose(left, {1, 0}) : left;
-  const Value product = times(b.apply(MatMulDescriptor{.transpose_b = node.flag("transB")}, {rows, right}), alpha);
+  const Value rows = left.rank() == 1 ? b.with_rank(left, 2) : node.flag("transA") ? b.move_axis(left, -1, -2) : left;
+  const Value sums = b.apply(MatMulDescriptor{.transpose_b = node.flag("transB")}, {rows, right});
+  const Value product = times(left.rank() == 1 ? b.squeeze(sums, Shape{0}) : sums, alpha);
   return b.cast(node.has_input(2) && beta != 0 ? b.add(product, times(node.input(2), beta)) : product, left.type());
 }
 
@@ -249,9 +253,9 @@ Value import_einsum(Builder& b, const OnnxNode& node) {
 
 constexpr Operator kMatrixOperators[] = {
     {"Det", import_det},
-    {"Einsum", import_einsum},
-    {"Gemm", import_gemm},
-    {"MatMul", import_mat_mul},
+    {"Einsum", import_einsum, {.inputs = kAnyNumber, .attributes = "equation:string"}},
+    {"Gemm", import_gemm, {.inputs = 3, .attributes = "alpha:float beta:float transA:int transB:int"}},
+    {"MatMul", import_mat_mul, {.inputs = 2}},
 };
 
 }  // namespace

@@ -9,12 +9,6 @@
 namespace tercel::onnx {
 namespace {
 
-void refuse_shared_buffers(const OnnxNode& node, size_t past_length_input) {
-  if (node.flag("past_present_share_buffer") || node.has_input(past_length_input)) {
-    unsupported("a past that shares its buffer with the present is not supported; export a cache that grows");
-  }
-}
-
 /// A mask holds each sequence's end, its end and then its start, or a flag for each key or each query and key.
 Value visible_keys(Builder& b, const Value& scores, const Value& mask) {
   const int64_t batch = scores.extent(0);
@@ -44,7 +38,7 @@ struct AttentionOperands {
 };
 
 Value attend(Builder& b, const OnnxNode& node, const AttentionOperands& in) {
-  Value scores = attention_scores(b, in.queries, in.keys, node.real("scale", 0.0F));
+  Value scores = attention_scores(b, in.queries, in.keys, nonzero_scale(node));
   if (in.mask) {
     const float penalty = node.real("mask_filter_value", -10000);
     scores = add_to_scores(b, scores, mask_bias(b, scores, visible_keys(b, scores, in.mask), penalty));
@@ -53,7 +47,8 @@ Value attend(Builder& b, const OnnxNode& node, const AttentionOperands& in) {
     scores = add_to_scores(b, scores, in.bias);
   }
   if (node.flag("unidirectional") && scores.extent(2) > 1) {
-    const Value is_visible = is_not_ahead(b, scores, in.past_length);
+    const Value is_visible =
+        is_in_window(b, scores, query_positions(b, scores, b.integers(Shape{in.past_length})), -1, 0);
     scores = b.add(scores, mask_bias(b, scores, is_visible, std::numeric_limits<float>::lowest()));
   }
   return merge_heads(b, weigh_values(b, b.softmax(scores, -1), in.values));
@@ -62,9 +57,6 @@ Value attend(Builder& b, const OnnxNode& node, const AttentionOperands& in) {
 /// `projected` holds the queries, keys and values side by side, and `past` stacks the keys on the values.
 Operands attend_to_self(Builder& b, const OnnxNode& node, const Value& projected, const Value& mask, const Value& past,
                         const Value& bias) {
-  if (node.flag("do_rotary")) {
-    unsupported("do_rotary is not supported; export the rotary embedding as an operator of its own");
-  }
   const std::span<const int64_t> given = node.integers("qkv_hidden_sizes");
   if (!given.empty() && given.size() != 3) {
     invalid("attribute 'qkv_hidden_sizes' has {} entries, but needs 3", given.size());
@@ -85,14 +77,12 @@ Operands attend_to_self(Builder& b, const OnnxNode& node, const Value& projected
 }
 
 Operands import_microsoft_attention(Builder& b, const OnnxNode& node) {
-  refuse_shared_buffers(node, 6);
   const Value product = b.matmul(node.input(0), node.input(1));
   return attend_to_self(b, node, node.has_input(2) ? b.add(product, node.input(2)) : product, node.optional_input(3),
                         node.optional_input(4), node.optional_input(5));
 }
 
 Operands import_quantized_attention(Builder& b, const OnnxNode& node) {
-  refuse_shared_buffers(node, 9);
   const Value sums = node.import_as(
       "MatMulInteger", 10,
       {{0, node.input(0)}, {1, node.input(1)}, {6, node.optional_input(6)}, {7, node.optional_input(7)}});
@@ -101,12 +91,8 @@ Operands import_quantized_attention(Builder& b, const OnnxNode& node) {
 }
 
 Operands import_multi_head_attention(Builder& b, const OnnxNode& node) {
-  refuse_shared_buffers(node, 8);
   if (!node.has_input(1) || !node.has_input(2)) {
     unsupported("packed queries, keys and values are not supported; optimise the model for the CPU");
-  }
-  if (node.wants_output(3)) {
-    unsupported("the scores cannot be an output; export the model without them");
   }
   const int64_t heads = node.integer("num_heads");
   const int64_t width = node.stored_input(0).extent(-1);
@@ -126,10 +112,22 @@ Operands import_multi_head_attention(Builder& b, const OnnxNode& node) {
           keys, values};
 }
 
+constexpr std::string_view kMicrosoftAttentionAttributes =
+    "mask_filter_value:float num_heads:int past_present_share_buffer:int=0 scale:float unidirectional:flag";
+
 constexpr Operator kMicrosoftAttentionOperators[] = {
-    {"Attention", import_microsoft_attention},
-    {"MultiHeadAttention", import_multi_head_attention},
-    {"QAttention", import_quantized_attention},
+    {"Attention",
+     import_microsoft_attention,
+     {.inputs = 6,
+      .outputs = 2,
+      .attributes = "do_rotary:int=0 qkv_hidden_sizes:ints",
+      .shared_attributes = kMicrosoftAttentionAttributes}},
+    {"MultiHeadAttention",
+     import_multi_head_attention,
+     {.inputs = 8, .outputs = 3, .shared_attributes = kMicrosoftAttentionAttributes}},
+    {"QAttention",
+     import_quantized_attention,
+     {.inputs = 9, .outputs = 2, .attributes = "do_rotary:int=0", .shared_attributes = kMicrosoftAttentionAttributes}},
 };
 
 }  // namespace

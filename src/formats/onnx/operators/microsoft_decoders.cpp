@@ -20,8 +20,9 @@ Value rotated_heads(const OnnxNode& node, const Value& heads, const Value& posit
 }
 
 Value import_microsoft_rotary_embedding(Builder& b, const OnnxNode& node) {
-  if (node.flag("is_packed_batching")) {
-    unsupported("packed batches are not supported; export the model with padded ones");
+  const int64_t rotated = node.integer("rotary_embedding_dim", 0);
+  if (rotated != 0 && rotated != 2 * node.stored_input(2).extent(1)) {
+    invalid("rotary_embedding_dim is {}, so {} must have half as many columns", rotated, node.describe_input(2));
   }
   const Value x = node.input(0);
   const int64_t given = node.integer("num_heads", 0);
@@ -64,29 +65,45 @@ Value updated_cache(Builder& b, const Value& past, const Value& heads, const Val
   return b.apply(ScatterNdDescriptor{}, {cache, indices, heads});
 }
 
-/// What the queries at `positions` [batch, queries] see of `length` keys.
-Value causal_mask(Builder& b, const OnnxNode& node, const Value& positions, int64_t length, DataType type) {
-  const Value distances = b.sub(b.unsqueeze(positions, Shape{1, 3}), b.iota(length));
-  Value is_visible = b.compare(ComparisonOperation::GreaterOrEqual, distances, b.scalar_like(distances, 0));
-  if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
-    const Value is_near = b.compare(ComparisonOperation::Less, distances, b.integers(Shape{window}));
-    is_visible = b.binary(BinaryOperation::And, is_visible, is_near);
+/// What is added to the scores of the queries at `positions` [batch, queries].
+Value group_query_bias(Builder& b, const OnnxNode& node, const Value& scores, const Value& positions) {
+  const int64_t window = node.integer("local_window_size", -1);  // It counts the query's own position.
+  const bool is_causal = node.flag("causal", true);
+  if (window == 0 || (window > 0 && !is_causal)) {
+    invalid("local_window_size is {}, but must be -1, or positive where attention is causal", window);
   }
-  if (!node.has_input(10)) {
-    return is_visible;
+  const Value is_visible =
+      is_causal ? is_in_window(b, scores, b.unsqueeze(positions, Shape{1, 3}), window > 0 ? window - 1 : -1, 0)
+                : is_before(b, scores, b.add(node.input(5), b.scalar_like(node.input(5), 1)));
+  Value bias = b.scalar_like(scores, 0);
+  if (node.has_input(10)) {
+    const int64_t missing = scores.extent(3) - node.stored_input(10).extent(3);
+    bias = b.pad(node.input(10), {.before = {0, 0, 0, 0}, .after = {0, 0, 0, missing}});
   }
-  const Value bias =
-      b.pad(node.input(10), {.before = {0, 0, 0, 0}, .after = {0, 0, 0, length - node.stored_input(10).extent(3)}});
-  return b.select(is_visible, bias, b.scalar(type, -std::numeric_limits<double>::infinity()));
+  return b.select(is_visible, bias, b.scalar_like(scores, -std::numeric_limits<double>::infinity()));
+}
+
+/// An attention sink is one more score for each head, which takes its share of the softmax and has no value.
+/// "smooth_softmax" is a sink of 0.
+Value softmax_with_sinks(Builder& b, const OnnxNode& node, const Value& scores) {
+  if (!node.has_input(11) && node.integer("smooth_softmax", 0) != 1) {
+    return b.softmax(scores, -1);
+  }
+  const Value sinks =
+      node.has_input(11) ? b.reshape(node.input(11), {scores.extent(1), 1, 1}) : b.scalar_like(scores, 0);
+  const Value column = b.broadcast(sinks, {scores.extent(0), scores.extent(1), scores.extent(2), 1});
+  return b.slice(b.softmax(b.concat({scores, column}, 3), -1), 3, 0, scores.extent(3));
+}
+
+/// The positions by which queries and keys are rotated. Of those given for a first prompt, only the first counts.
+Value rotary_positions(Builder& b, const OnnxNode& node, const Value& positions, bool is_first_prompt) {
+  if (!node.has_input(9)) {
+    return positions;
+  }
+  return is_first_prompt ? b.add(positions, b.slice(b.reshape(node.input(9), {-1}), 0, 0, 1)) : node.input(9);
 }
 
 Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
-  const float cap = node.real("softcap", 0.0F);
-  if (node.integer("smooth_softmax", 0) == 1 || node.has_input(11) || node.wants_output(3) ||
-      (cap != 0 && node.has_input(10))) {
-    unsupported(
-        "smooth_softmax, head_sink, output_qk and a bias beside softcap are not supported; export plain operators");
-  }
   const int64_t total = b.resolve_integer(node.input(6));
   std::vector<Value> heads = grouped_heads(b, node);
   const int64_t batch = heads[0].extent(0);
@@ -99,21 +116,28 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
                                      : b.reshape(b.cast(node.input(5), DataType::Int64), {batch, 1});
   const Value positions = b.add(lasts, b.sub(b.iota(count), b.integers(Shape{count - 1})));
   for (size_t index = 0; index < 2 && node.flag("do_rotary"); ++index) {
-    heads[index] = rotated_heads(node, heads[index], node.has_input(9) ? node.input(9) : positions, 7,
+    heads[index] = rotated_heads(node, heads[index], rotary_positions(b, node, positions, total == count), 7,
                                  node.flag("rotary_interleaved"));
   }
   const int64_t length = std::max(total, node.has_input(3) ? node.stored_input(3).extent(2) : 0);
   const Value keys = updated_cache(b, node.optional_input(3), heads[1], positions, length);
   const Value values = updated_cache(b, node.optional_input(4), heads[2], positions, length);
-  const Value mask = causal_mask(b, node, positions, length, keys.type());
-  const Value y = node.import_as("Attention", 23, {{0, heads[0]}, {1, keys}, {2, values}, {10, mask}},
-                                 {{"scale", node.real("scale", 0.0F)}, {"softcap", cap}});
-  return {merge_heads(b, y), keys, values};
+  const Value scores = soft_capped(b, node, attention_scores(b, heads[0], keys, nonzero_scale(node)));
+  const Value masked = add_to_scores(b, scores, group_query_bias(b, node, scores, positions));
+  return {merge_heads(b, weigh_values(b, softmax_with_sinks(b, node, masked), values)), keys, values};
 }
 
 constexpr Operator kMicrosoftDecoderOperators[] = {
-    {"GroupQueryAttention", import_group_query_attention},
-    {"RotaryEmbedding", import_microsoft_rotary_embedding},
+    {"GroupQueryAttention",
+     import_group_query_attention,
+     {.inputs = 12,
+      .outputs = 3,
+      .attributes = "causal:flag do_rotary:flag k_quant_type:string=NONE kv_num_heads:int local_window_size:int "
+                    "num_heads:int rotary_interleaved:flag scale:float sliding_window_cache:int=0 "
+                    "smooth_softmax:int=-1|0|1 softcap:float v_quant_type:string=NONE"}},
+    {"RotaryEmbedding",
+     import_microsoft_rotary_embedding,
+     {.inputs = 4, .attributes = "interleaved:flag is_packed_batching:int=0 num_heads:int rotary_embedding_dim:int"}},
 };
 
 }  // namespace

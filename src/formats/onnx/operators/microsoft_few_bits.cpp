@@ -10,14 +10,6 @@
 namespace tercel::onnx {
 namespace {
 
-int64_t bits_per_weight(const OnnxNode& node) {
-  const int64_t bits = node.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) {
-    unsupported("the weights have {} bits, but only 2, 4 and 8 are supported", bits);
-  }
-  return bits;
-}
-
 /// The first `count` integers of each of `rows` rows of bytes, lowest bits first.
 Value unpack_bits(Builder& b, const Value& bytes, int64_t bits, int64_t rows, int64_t count) {
   const Value shifts = b.cast(b.mul(b.iota(8 / bits), b.integers(Shape{bits})), DataType::UInt8);
@@ -30,11 +22,8 @@ Value unpack_bits(Builder& b, const Value& bytes, int64_t bits, int64_t rows, in
 Value import_mat_mul_n_bits(Builder& b, const OnnxNode& node) {
   const int64_t depth = node.integer("K");
   const int64_t columns = node.integer("N");
-  const int64_t bits = bits_per_weight(node);
+  const int64_t bits = node.integer("bits", 4);
   const int64_t block = node.integer("block_size");
-  if (node.has_input(4)) {
-    unsupported("g_idx is not supported; quantize the model without reordering its weights");
-  }
   if (depth < 1 || columns < 1 || block < 1) {
     invalid("K is {}, N is {} and block_size is {}, but each must be positive", depth, columns, block);
   }
@@ -63,7 +52,7 @@ Value import_gather_block_quantized(Builder& b, const OnnxNode& node) {
   const auto along = static_cast<int64_t>(normalize_axis(node.integer("quantize_axis", 1), table.rank()));
   const int64_t block = node.integer("block_size", 128);
   const bool is_packed = node.operand(0).packed_bits == 0;  // In bytes, where the file has no type of so few bits.
-  const int64_t bits = is_packed ? bits_per_weight(node) : 8;
+  const int64_t bits = is_packed ? node.integer("bits", 4) : 8;
   if (axis == along || block < 1 || (is_packed && along + 1 != std::ssize(table.shape()))) {
     unsupported("{} must be quantized in blocks along another axis than is gathered, and bytes along their last",
                 node.describe_input(0));
@@ -89,8 +78,14 @@ Value import_gather_block_quantized(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kMicrosoftFewBitOperators[] = {
-    {"GatherBlockQuantized", import_gather_block_quantized},
-    {"MatMulNBits", import_mat_mul_n_bits},
+    {"GatherBlockQuantized",
+     import_gather_block_quantized,
+     {.inputs = 4, .attributes = "bits:int=2|4|8 block_size:int gather_axis:int quantize_axis:int"}},
+    {"MatMulNBits",
+     import_mat_mul_n_bits,
+     {.inputs = 6,
+      .attributes = "K:int N:int bits:int=2|4|8 block_size:int weight_prepacked:int=0",
+      .lacked_input = {{4, "g_idx"}}}},
 };
 
 }  // namespace

@@ -1,12 +1,12 @@
 // The fused layers that ONNX Runtime's optimiser and quantizer write. Each is taken apart, for Tercel's own mutators.
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <numeric>
 
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/operators/sliding_window.h"
 #include "graph/axes.h"
 
 namespace tercel::onnx {
@@ -36,12 +36,20 @@ Value normalize_rows(Builder& b, const OnnxNode& node, const Value& x, const Val
 /// The simplified form keeps the mean, and has no shift among its inputs.
 template <bool Simplified>
 Operands import_skip_layer_normalization(Builder& b, const OnnxNode& node) {
-  if (node.wants_output(1) || node.wants_output(2)) {
-    unsupported("the mean and the deviation are outputs only for training; export the model in evaluation mode");
-  }
   const Value sum = b.add(plus_optional(b, node.input(0), node.optional_input(Simplified ? 3 : 4)), node.input(1));
-  const Value shift = Simplified ? Value() : node.optional_input(3);
-  return {normalize_rows(b, node, sum, node.input(2), shift, !Simplified), Value(), Value(), sum};
+  const Value y =
+      normalize_rows(b, node, sum, node.input(2), Simplified ? Value() : node.optional_input(3), !Simplified);
+  if (!node.wants_output(1) && !node.wants_output(2)) {
+    return {y, Value(), Value(), sum};
+  }
+  const auto row_means = [&](const Value& x) {
+    return b.reduce(ReduceOperation::Mean, x, normalize_axes(Shape{-1}, x.rank()), true);
+  };
+  const Value mean = Simplified ? b.broadcast(b.scalar_like(sum, 0), row_means(sum).shape()) : row_means(sum);
+  const Value deviation = b.sub(sum, mean);
+  const Value variance =
+      b.add(row_means(b.mul(deviation, deviation)), b.scalar_like(sum, node.real("epsilon", 1e-12F)));
+  return {y, Operand::in_float32(mean), Operand::in_float32(b.unary(UnaryOperation::Rsqrt, variance)), sum};
 }
 
 /// Inputs 2 to 6 are the tables of words, positions and segments, the scale and the shift. `reals` converts a part of
@@ -103,45 +111,47 @@ Value import_fused_mat_mul(Builder& b, const OnnxNode& node) {
   return alpha == 1 ? product : b.mul(product, b.scalar_like(product, alpha));
 }
 
-/// `parameters` are the activation's own attributes, in the order of its definition.
-Value fused_activation(const OnnxNode& node, const Value& x, std::span<const float> parameters) {
-  using Names = std::array<std::string_view, 2>;
-  constexpr Names kGreek = {"alpha", "beta"};
-  if (!node.has("activation")) {
-    return x;
-  }
-  const auto names = node.choice<Names>("activation", {{"Relu", {}},
-                                                       {"Sigmoid", {}},
-                                                       {"Tanh", {}},
-                                                       {"Softplus", {}},
-                                                       {"Softsign", {}},
-                                                       {"LeakyRelu", kGreek},
-                                                       {"HardSigmoid", kGreek},
-                                                       {"Elu", kGreek},
-                                                       {"ThresholdedRelu", kGreek},
-                                                       {"Selu", {"alpha", "gamma"}},
-                                                       {"Clip", {"min", "max"}}});
+/// The attributes of the activation that a fused layer names, in the order of its definition.
+std::vector<std::string_view> activation_attributes(const OnnxNode& node) {
+  using Names = std::vector<std::string_view>;
+  return node.choice<Names>("activation", {{"Relu", {}},
+                                           {"Sigmoid", {}},
+                                           {"Tanh", {}},
+                                           {"Softplus", {}},
+                                           {"Softsign", {}},
+                                           {"HardSwish", {}},
+                                           {"LeakyRelu", {"alpha"}},
+                                           {"HardSigmoid", {"alpha", "beta"}},
+                                           {"Elu", {"alpha"}},
+                                           {"ThresholdedRelu", {"alpha"}},
+                                           {"Selu", {"alpha", "gamma"}},
+                                           {"Clip", {"min", "max"}}});
+}
+
+Value fused_activation(const OnnxNode& node, const Value& x, const std::vector<OnnxNode::Setting>& attributes) {
+  return node.has("activation") ? node.import_as(node.string("activation"), 10, {{0, x}}, attributes) : x;
+}
+
+Value import_fused_conv(Builder& b, const OnnxNode& node) {
+  const std::vector<std::string_view> names = activation_attributes(node);
+  const std::span<const float> parameters = node.reals("activation_params");
   std::vector<OnnxNode::Setting> attributes(std::min(names.size(), parameters.size()));
   for (size_t index = 0; index < attributes.size(); ++index) {
     attributes[index] = {names[index], parameters[index]};
   }
-  return node.import_as(node.string("activation"), 10, {{0, x}}, attributes);
-}
-
-Value import_fused_conv(Builder& b, const OnnxNode& node) {
   const Value y = node.import_as("Conv", 11, {{0, node.input(0)}, {1, node.input(1)}, {2, node.optional_input(2)}});
-  return fused_activation(node, plus_optional(b, y, node.optional_input(3)), node.reals("activation_params"));
+  return fused_activation(node, plus_optional(b, y, node.optional_input(3)), attributes);
 }
 
 Value import_fused_gemm(Builder& /*b*/, const OnnxNode& node) {
-  std::vector<float> parameters;
+  std::vector<OnnxNode::Setting> attributes;
   for (const std::string_view name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
     if (node.has(name)) {
-      parameters.push_back(node.real(name));
+      attributes.emplace_back(name.substr(name.find('_') + 1), node.real(name));
     }
   }
   const Value y = node.import_as("Gemm", 13, {{0, node.input(0)}, {1, node.input(1)}, {2, node.optional_input(2)}});
-  return fused_activation(node, y, parameters);
+  return fused_activation(node, y, attributes);
 }
 
 Value import_gemm_fast_gelu(Builder& b, const OnnxNode& node) {
@@ -156,19 +166,39 @@ Value import_bias_split_gelu(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kMicrosoftLayerOperators[] = {
-    {"BiasGelu", import_biased_gelu<UnaryOperation::Gelu>},
-    {"BiasSplitGelu", import_bias_split_gelu},
-    {"EmbedLayerNormalization", import_embed_layer_normalization},
-    {"FastGelu", import_biased_gelu<UnaryOperation::GeluTanh>},
-    {"FusedConv", import_fused_conv},
-    {"FusedGemm", import_fused_gemm},
-    {"FusedMatMul", import_fused_mat_mul},
+    {"BiasGelu", import_biased_gelu<UnaryOperation::Gelu>, {.inputs = 2}},
+    {"BiasSplitGelu", import_bias_split_gelu, {.inputs = 2}},
+    {"EmbedLayerNormalization",
+     import_embed_layer_normalization,
+     {.inputs = 9, .outputs = 3, .attributes = "epsilon:float"}},
+    {"FastGelu", import_biased_gelu<UnaryOperation::GeluTanh>, {.inputs = 2}},
+    {"FusedConv",
+     import_fused_conv,
+     {.inputs = 4,
+      .attributes = "activation:string=Relu|Sigmoid|Tanh|Softplus|Softsign|HardSwish|LeakyRelu|HardSigmoid|Elu|"
+                    "ThresholdedRelu|Selu|Clip activation_params:floats group:int",
+      .shared_attributes = kWindowAttributes}},
+    {"FusedGemm",
+     import_fused_gemm,
+     {.inputs = 3,
+      .attributes = "activation:string=Relu|Sigmoid|Tanh|Softplus|Softsign|HardSwish|LeakyRelu|HardSigmoid|Elu|"
+                    "ThresholdedRelu|Selu activation_alpha:float activation_beta:float activation_gamma:float "
+                    "alpha:float beta:float transA:int transB:int"}},
+    {"FusedMatMul",
+     import_fused_mat_mul,
+     {.inputs = 2, .attributes = "alpha:float transA:int transB:int transBatchA:int transBatchB:int"}},
     {"Gelu", import_biased_gelu<UnaryOperation::Gelu>},
-    {"GemmFastGelu", import_gemm_fast_gelu},
-    {"QEmbedLayerNormalization", import_quantized_embed_layer_normalization},
-    {"QuickGelu", import_quick_gelu},
-    {"SkipLayerNormalization", import_skip_layer_normalization<false>},
-    {"SkipSimplifiedLayerNormalization", import_skip_layer_normalization<true>},
+    {"GemmFastGelu", import_gemm_fast_gelu, {.inputs = 3}},
+    {"QEmbedLayerNormalization",
+     import_quantized_embed_layer_normalization,
+     {.inputs = 18, .outputs = 2, .attributes = "epsilon:float"}},
+    {"QuickGelu", import_quick_gelu, {.attributes = "alpha:float"}},
+    {"SkipLayerNormalization",
+     import_skip_layer_normalization<false>,
+     {.inputs = 5, .outputs = 4, .attributes = "epsilon:float"}},
+    {"SkipSimplifiedLayerNormalization",
+     import_skip_layer_normalization<true>,
+     {.inputs = 4, .outputs = 4, .attributes = "epsilon:float"}},
 };
 
 }  // namespace

@@ -74,13 +74,16 @@ Operands import_split(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   std::vector<int64_t> sizes = node.integers_or_input("split", 1);
+  const auto count = static_cast<int64_t>(node.output_count());
+  if (node.integer("num_outputs", count) != count) {
+    invalid("attribute 'num_outputs' is {}, but it has {} outputs", node.integer("num_outputs"), count);
+  }
   if (sizes.empty()) {
-    const auto parts = static_cast<int64_t>(node.output_count());
-    if (node.opset() < 18 && x.extent(axis) % parts != 0) {
-      invalid("axis {} of {} does not divide into {} equal parts", axis, node.describe_input(0), parts);
+    if (node.opset() < 18 && x.extent(axis) % count != 0) {
+      invalid("axis {} of {} does not divide into {} equal parts", axis, node.describe_input(0), count);
     }
-    const int64_t size = ceil_div(x.extent(axis), parts);
-    for (int64_t part = 0; part < parts; ++part) {
+    const int64_t size = ceil_div(x.extent(axis), count);
+    for (int64_t part = 0; part < count; ++part) {
       sizes.push_back(std::clamp<int64_t>(x.extent(axis) - part * size, 0, size));
     }
   }
@@ -166,7 +169,8 @@ Value slice_from_run_time_starts(Builder& b, const OnnxNode& node) {
 }
 
 Value import_slice(Builder& b, const OnnxNode& node) {
-  if (node.has_input(1) && !node.stored_input(1).is_constant() && node.stored_input(1).elements() > 0) {
+  if (node.has_input_in_place_of("starts", 1) && node.has_input_in_place_of("ends", 2) &&
+      !node.stored_input(1).is_constant() && node.stored_input(1).elements() > 0) {
     return slice_from_run_time_starts(b, node);
   }
   const Value x = node.input(0);
@@ -185,6 +189,14 @@ Value import_slice(Builder& b, const OnnxNode& node) {
   return b.slice(x, slice);
 }
 
+/// A crop of more than the whole axis goes on into the border that is added at the other end.
+void crop_into_border(int64_t& width, int64_t& opposite_width, int64_t extent) {
+  if (width < -extent && opposite_width > 0 && opposite_width + (width + extent) >= 0) {
+    opposite_width += width + extent;
+    width = -extent;
+  }
+}
+
 Value import_pad(Builder& b, const OnnxNode& node) {
   using enum PadMode;
   const Value x = node.input(0);
@@ -197,8 +209,12 @@ Value import_pad(Builder& b, const OnnxNode& node) {
   for (size_t i = 0; i < axes.size(); ++i) {
     pad.before[axes[i]] = pads[i];
     pad.after[axes[i]] = pads[axes.size() + i];
+    if (pad.mode == Constant) {
+      crop_into_border(pad.before[axes[i]], pad.after[axes[i]], x.shape()[axes[i]]);
+      crop_into_border(pad.after[axes[i]], pad.before[axes[i]], x.shape()[axes[i]]);
+    }
   }
-  const bool has_value = node.has_input(2) && node.stored_input(2).elements() > 0;
+  const bool has_value = node.has_input_in_place_of("value", 2) && node.stored_input(2).elements() > 0;
   return b.pad(x, pad, has_value ? node.scalar_input(2) : b.scalar_like(x, node.real("value", 0)));
 }
 
@@ -248,25 +264,28 @@ Value import_space_to_depth(Builder& b, const OnnxNode& node) {
   }
   const auto [batch, height, width, depth] =
       std::array{x.extent(0), x.extent(1) / block, x.extent(2) / block, x.extent(3)};
-  const Value blocks = b.transpose(b.reshape(x, {batch, height, block, width, block, depth}), {0, 1, 3, 2, 4, 5});
+  const Value split = b.reshape(x, {batch, height, block, width, block, depth});
+  const Value blocks = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+                           ? b.transpose(split, {0, 1, 3, 2, 4, 5})
+                           : b.transpose(split, {0, 1, 3, 5, 2, 4});
   return b.channels_first(b.reshape(blocks, {batch, height, width, extent_product(blocks.shape(), 3, 6)}));
 }
 
 constexpr Operator kMovementOperators[] = {
-    {"CenterCropPad", import_center_crop_pad},
-    {"Concat", import_concat},
-    {"DepthToSpace", import_depth_to_space},
-    {"Expand", import_expand},
-    {"Flatten", import_flatten},
-    {"Pad", import_pad},
-    {"Reshape", import_reshape},
-    {"Slice", import_slice},
-    {"SpaceToDepth", import_space_to_depth},
-    {"Split", import_split},
-    {"Squeeze", import_squeeze},
-    {"Tile", import_tile},
-    {"Transpose", import_transpose},
-    {"Unsqueeze", import_unsqueeze},
+    {"CenterCropPad", import_center_crop_pad, {.inputs = 2, .attributes = "axes:ints"}},
+    {"Concat", import_concat, {.inputs = kAnyNumber, .attributes = "axis:int"}},
+    {"DepthToSpace", import_depth_to_space, {.attributes = "blocksize:int mode:string=DCR|CRD"}},
+    {"Expand", import_expand, {.inputs = 2}},
+    {"Flatten", import_flatten, {.attributes = "axis:int"}},
+    {"Pad", import_pad, {.inputs = 4, .attributes = "mode:string=constant|reflect|edge|wrap pads:ints value:float"}},
+    {"Reshape", import_reshape, {.inputs = 2, .attributes = "allowzero:flag"}},
+    {"Slice", import_slice, {.inputs = 5, .attributes = "axes:ints ends:ints starts:ints"}},
+    {"SpaceToDepth", import_space_to_depth, {.attributes = "blocksize:int mode:string=DCR|CRD"}},
+    {"Split", import_split, {.inputs = 2, .outputs = kAnyNumber, .attributes = "axis:int num_outputs:int split:ints"}},
+    {"Squeeze", import_squeeze, {.inputs = 2, .attributes = "axes:ints"}},
+    {"Tile", import_tile, {.inputs = 2}},
+    {"Transpose", import_transpose, {.attributes = "perm:ints"}},
+    {"Unsqueeze", import_unsqueeze, {.inputs = 2, .attributes = "axes:ints"}},
 };
 
 }  // namespace

@@ -66,7 +66,10 @@ Value import_tf_idf_vectorizer(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kNgramOperators[] = {
-    {"TfIdfVectorizer", import_tf_idf_vectorizer},
+    {"TfIdfVectorizer",
+     import_tf_idf_vectorizer,
+     {.attributes = "max_gram_length:int max_skip_count:int min_gram_length:int mode:string=TF|IDF|TFIDF "
+                    "ngram_counts:ints ngram_indexes:ints pool_int64s:ints pool_strings:strings weights:floats"}},
 };
 
 }  // namespace

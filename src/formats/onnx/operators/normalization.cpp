@@ -52,12 +52,22 @@ Value standard_deviation(Builder& b, const OnnxNode& node, const Value& variance
   return b.sqrt(b.add(variance, b.scalar_like(variance, node.real("epsilon", kDefaultEpsilon))));
 }
 
+/// Before opset 14, a node asks for the batch's own statistics by having the outputs for them, read or not.
+bool is_training(const OnnxNode& node) {
+  bool names_statistics = false;
+  for (size_t index = 1; index < node.output_count(); ++index) {
+    names_statistics = names_statistics || !node.output_name(index).empty();
+  }
+  return node.flag("training_mode", node.opset() < 14 && names_statistics);
+}
+
 Operands import_batch_normalization(Builder& b, const OnnxNode& node) {
   const Value given = node.input_of_rank_at_least(0, 1);
   const Value x = given.rank() == 1 ? b.unsqueeze(given, Shape{1}) : given;
   const Moments running{per_channel_input(b, node, 3, x), per_channel_input(b, node, 4, x)};
-  const bool training = node.flag("training_mode");
-  const Moments used = training ? moments_of(b, x, axis_range(0, x.rank()).reset(1), false) : running;
+  const bool training = is_training(node);
+  const AxisSet averaged = axis_range(0, node.flag("spatial", true) ? x.rank() : 1).reset(1);
+  const Moments used = training ? moments_of(b, x, averaged, false) : running;
 
   const Value scale = b.div(per_channel_input(b, node, 1, x), standard_deviation(b, node, used.variance));
   const Value shift = b.sub(per_channel_input(b, node, 2, x), b.mul(used.mean, scale));
@@ -111,7 +121,8 @@ Operands import_layer_normalization(Builder& b, const OnnxNode& node) {
     return {y};
   }
   const Moments moments = moments_of(b, b.cast(x, DataType::Float32), axes, true);
-  return {y, moments.mean, b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, moments.variance))};
+  return {y, Operand::in_float32(moments.mean),
+          Operand::in_float32(b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, moments.variance)))};
 }
 
 Value import_rms_normalization(Builder& b, const OnnxNode& node) {
@@ -122,9 +133,11 @@ Value import_rms_normalization(Builder& b, const OnnxNode& node) {
 
 Value import_mean_variance_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
-  const AxisSet axes = normalize_axes(node.has("axes") ? Shape(node.integers("axes")) : Shape{0, 2, 3}, x.rank());
-  // The definition adds 1e-9 to the standard deviation.
-  return b.apply(NormalizeDescriptor{.axes = axes, .epsilon = 1e-18F}, {x});
+  const Shape listed = node.has("axes") ? Shape(node.integers("axes")) : Shape{0, 2, 3};
+  const Moments moments =
+      moments_of(b, x, listed.empty() ? axis_range(0, x.rank()) : normalize_axes(listed, x.rank()), true);
+  // Unlike other normalisations, it adds its epsilon after the square root.
+  return b.div(b.sub(x, moments.mean), b.add(b.sqrt(moments.variance), b.scalar_like(x, node.real("epsilon", 1e-9F))));
 }
 
 Value import_lp_normalization(Builder& b, const OnnxNode& node) {
@@ -167,17 +180,27 @@ Value import_softmax(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kNormalizationOperators[] = {
-    {"BatchNormalization", import_batch_normalization},
-    {"GroupNormalization", import_group_normalization},
-    {"InstanceNormalization", import_instance_normalization},
-    {"LRN", import_lrn},
-    {"LayerNormalization", import_layer_normalization},
-    {"LogSoftmax", import_softmax<true>},
-    {"LpNormalization", import_lp_normalization},
-    {"MeanVarianceNormalization", import_mean_variance_normalization},
-    {"RMSNormalization", import_rms_normalization},
-    {"SimplifiedLayerNormalization", import_rms_normalization},  // ONNX Runtime's, though in the standard domain.
-    {"Softmax", import_softmax<false>},
+    {"BatchNormalization",
+     import_batch_normalization,
+     {.inputs = 5, .outputs = 3, .attributes = "epsilon:float momentum:float spatial:flag training_mode:flag"}},
+    {"GroupNormalization", import_group_normalization, {.inputs = 3, .attributes = "epsilon:float num_groups:int"}},
+    {"InstanceNormalization", import_instance_normalization, {.inputs = 3, .attributes = "epsilon:float"}},
+    {"LRN", import_lrn, {.attributes = "alpha:float beta:float bias:float size:int"}},
+    {"LayerNormalization",
+     import_layer_normalization,
+     {.inputs = 3, .outputs = 3, .attributes = "axis:int epsilon:float"}},
+    {"LogSoftmax", import_softmax<true>, {.attributes = "axis:int"}},
+    {"LpNormalization", import_lp_normalization, {.attributes = "axis:int p:int=1|2"}},
+    {"MeanVarianceNormalization", import_mean_variance_normalization, {.attributes = "axes:ints epsilon:float"}},
+    {"RMSNormalization",
+     import_rms_normalization,
+     {.inputs = 2, .attributes = "axis:int epsilon:float", .typed_like = 1}},
+    {"SimplifiedLayerNormalization",
+     import_rms_normalization,
+     {.inputs = 2,
+      .attributes = "axis:int epsilon:float",
+      .typed_like = 1}},  // ONNX Runtime's, though in the standard domain.
+    {"Softmax", import_softmax<false>, {.attributes = "axis:int"}},
 };
 
 }  // namespace

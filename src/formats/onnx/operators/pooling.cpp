@@ -8,6 +8,7 @@
 #include "formats/onnx/operators/axis_lists.h"
 #include "formats/onnx/operators/sliding_window.h"
 #include "graph/axes.h"
+#include "graph/window.h"
 
 namespace tercel::onnx {
 namespace {
@@ -88,36 +89,56 @@ Value import_global_lp_pool(Builder& b, const OnnxNode& node) {
   });
 }
 
-Value import_max_unpool(Builder& b, const OnnxNode& node) {
-  const Value x = image_input(node);
-  const Window window = window_over(node, x, node.integers("kernel_shape"));
+/// The least shape that the node's window pools to that of `x`.
+Shape unpooled_shape(const OnnxNode& node, const Value& x) {
+  const size_t rank = x.rank() - 2;
+  const auto list = [&](std::string_view name, size_t length, int64_t fallback) {
+    const std::span<const int64_t> given = node.integers(name);
+    check_list_length(name, given.empty() && name != "kernel_shape" ? length : given.size(), length);
+    return given.empty() ? std::vector(length, fallback) : std::vector(given.begin(), given.end());
+  };
+  const std::vector<int64_t> kernel = list("kernel_shape", rank, 1);
+  const std::vector<int64_t> strides = list("strides", rank, 1);
+  const std::vector<int64_t> pads = list("pads", 2 * rank, 0);
   Shape shape = x.shape();
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    const WindowAxis& along = window[axis];
-    shape[2 + axis] = (shape[2 + axis] - 1) * along.stride + along.kernel - along.pad_before - along.pad_after;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const WindowAxis along{
+        .kernel = kernel[axis], .stride = strides[axis], .pad_before = pads[axis], .pad_after = pads[rank + axis]};
+    check_window_axis(along);
+    shape[2 + axis] =
+        checked_add(checked_mul(shape[2 + axis] - 1, along.stride), along.kernel - along.pad_before - along.pad_after);
   }
-  const Value scattered = b.apply(ScatterElementsDescriptor{}, {b.full(x.type(), {element_count(shape)}, 0),
-                                                                b.reshape(node.input(1), {-1}), b.reshape(x, {-1})});
-  // The indices refer to the shape that the window implies; `output_shape` then extends that at the far ends.
-  PadDescriptor pad{.before = Shape(x.rank(), 0), .after = Shape(x.rank(), 0)};
+  return shape;
+}
+
+/// The indices count the elements of the whole output.
+Value import_max_unpool(Builder& b, const OnnxNode& node) {
+  const Value x = node.input_of_rank_at_least(0, 3);
+  Shape shape = unpooled_shape(node, x);
   if (node.has_input(2)) {
-    const std::vector<int64_t> asked = b.resolve_integers(node.input(2));
-    check_list_length("output_shape", asked.size(), x.rank());
-    for (size_t axis = 0; axis < x.rank(); ++axis) {
-      pad.after[axis] = checked_add(asked[axis], -shape[axis]);
-    }
+    shape = Shape(b.resolve_integers(node.input(2)));
+    check_list_length("output_shape", shape.size(), x.rank());
   }
-  return b.pad(b.reshape(scattered, shape), pad);
+  if (node.stored_input(1).shape() != x.shape()) {
+    invalid("{} must have an index for each element of {}", node.describe_input(1), node.describe_input(0));
+  }
+  const Value zeros = b.reshape(b.full(x.type(), shape, 0), {-1});
+  return b.reshape(b.apply(ScatterElementsDescriptor{}, {zeros, b.reshape(node.input(1), {-1}), b.reshape(x, {-1})}),
+                   shape);
 }
 
 constexpr Operator kPoolingOperators[] = {
-    {"AveragePool", import_average_pool},
+    {"AveragePool",
+     import_average_pool,
+     {.attributes = "ceil_mode:flag count_include_pad:flag", .shared_attributes = kWindowAttributes}},
     {"GlobalAveragePool", import_global_pool<ReduceOperation::Mean>},
-    {"GlobalLpPool", import_global_lp_pool},
+    {"GlobalLpPool", import_global_lp_pool, {.attributes = "p:int"}},
     {"GlobalMaxPool", import_global_pool<ReduceOperation::Max>},
-    {"LpPool", import_lp_pool},
-    {"MaxPool", import_max_pool},
-    {"MaxUnpool", import_max_unpool},
+    {"LpPool", import_lp_pool, {.attributes = "ceil_mode:flag p:int", .shared_attributes = kWindowAttributes}},
+    {"MaxPool",
+     import_max_pool,
+     {.outputs = 2, .attributes = "ceil_mode:flag storage_order:flag", .shared_attributes = kWindowAttributes}},
+    {"MaxUnpool", import_max_unpool, {.inputs = 3, .attributes = "kernel_shape:ints pads:ints strides:ints"}},
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/scaling.h"
+#include "formats/onnx/operators/sliding_window.h"
 
 namespace tercel::onnx {
 namespace {
@@ -224,33 +225,60 @@ Value import_nhwc_max_pool(Builder& b, const OnnxNode& node) {
 constexpr QuantizedLayout kOneOperand{.count = 1, .output_scale = 3};
 constexpr QuantizedLayout kTwoOperands{.count = 2, .output_scale = 6};
 
-constexpr Operator kDequantizeLinear{"DequantizeLinear", import_dequantize_linear, {.count = 1}};
-constexpr Operator kQLinearConv{"QLinearConv", import_qlinear_conv<false>, kTwoOperands};
-constexpr Operator kQuantizeLinear{"QuantizeLinear", import_quantize_linear, {.output_scale = 1}};
+constexpr Operator kDequantizeLinear{"DequantizeLinear",
+                                     import_dequantize_linear,
+                                     {.inputs = 3, .attributes = "axis:int block_size:int output_dtype:type"},
+                                     {.count = 1}};
+constexpr Operator kQLinearConv{
+    "QLinearConv",
+    import_qlinear_conv<false>,
+    {.inputs = 9, .attributes = "channels_last:flag group:int", .shared_attributes = kWindowAttributes},
+    kTwoOperands};
+constexpr Operator kQuantizeLinear{
+    "QuantizeLinear",
+    import_quantize_linear,
+    {.inputs = 3, .attributes = "axis:int block_size:int output_dtype:type precision:int"},
+    {.output_scale = 1}};
 
 constexpr Operator kQuantizedOperators[] = {
     kDequantizeLinear,
     kQLinearConv,
-    {"QLinearMatMul", import_qlinear_mat_mul, kTwoOperands},
+    {"QLinearMatMul", import_qlinear_mat_mul, {.inputs = 8}, kTwoOperands},
     kQuantizeLinear,
 };
 
 constexpr Operator kMicrosoftQuantizedOperators[] = {
     kDequantizeLinear,
-    {"NhwcMaxPool", import_nhwc_max_pool},
-    {"QGemm", import_qgemm, {.count = 2, .output_scale = 7}},
-    {"QLinearAdd", import_qlinear, kTwoOperands},
-    {"QLinearAveragePool", import_qlinear, kOneOperand},
-    {"QLinearConcat", import_qlinear, {.first = 2, .count = QuantizedLayout::kAll, .output_scale = 0}},
+    {"NhwcMaxPool", import_nhwc_max_pool, {.attributes = "ceil_mode:flag", .shared_attributes = kWindowAttributes}},
+    {"QGemm",
+     import_qgemm,
+     {.inputs = 9, .attributes = "alpha:float transA:int transB:int"},
+     {.count = 2, .output_scale = 7}},
+    {"QLinearAdd", import_qlinear, {.inputs = 8}, kTwoOperands},
+    {"QLinearAveragePool",
+     import_qlinear,
+     {.inputs = 5,
+      .attributes = "ceil_mode:flag channels_last:flag count_include_pad:flag",
+      .shared_attributes = kWindowAttributes},
+     kOneOperand},
+    {"QLinearConcat",
+     import_qlinear,
+     {.inputs = kAnyNumber, .attributes = "axis:int"},
+     {.first = 2, .count = QuantizedLayout::kAll, .output_scale = 0}},
     kQLinearConv,
-    {"QLinearConvTranspose", import_qlinear_conv<true>, kTwoOperands},
-    {"QLinearGlobalAveragePool", import_qlinear, kOneOperand},
-    {"QLinearLeakyRelu", import_qlinear, kOneOperand},
-    {"QLinearMul", import_qlinear, kTwoOperands},
-    {"QLinearReduceMean", import_qlinear, kOneOperand},
-    {"QLinearSigmoid", import_qlinear, kOneOperand},
-    {"QLinearSoftmax", import_qlinear_softmax, kOneOperand},
-    {"QLinearWhere", import_qlinear_where, {.first = 1, .count = 2, .output_scale = 7}},
+    {"QLinearConvTranspose",
+     import_qlinear_conv<true>,
+     {.inputs = 9,
+      .attributes = "channels_last:flag group:int output_padding:ints output_shape:ints",
+      .shared_attributes = kWindowAttributes},
+     kTwoOperands},
+    {"QLinearGlobalAveragePool", import_qlinear, {.inputs = 5, .attributes = "channels_last:flag"}, kOneOperand},
+    {"QLinearLeakyRelu", import_qlinear, {.inputs = 5, .attributes = "alpha:float"}, kOneOperand},
+    {"QLinearMul", import_qlinear, {.inputs = 8}, kTwoOperands},
+    {"QLinearReduceMean", import_qlinear, {.inputs = 5, .attributes = "axes:ints keepdims:flag"}, kOneOperand},
+    {"QLinearSigmoid", import_qlinear, {.inputs = 5}, kOneOperand},
+    {"QLinearSoftmax", import_qlinear_softmax, {.inputs = 5, .attributes = "axis:int opset:int"}, kOneOperand},
+    {"QLinearWhere", import_qlinear_where, {.inputs = 9}, {.first = 1, .count = 2, .output_scale = 7}},
     kQuantizeLinear,
 };
 

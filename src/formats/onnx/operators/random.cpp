@@ -50,12 +50,20 @@ Value import_multinomial(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kRandomOperators[] = {
-    {"Bernoulli", import_bernoulli},
-    {"Multinomial", import_multinomial},
-    {"RandomNormal", import_random<Distribution::Normal, false>},
-    {"RandomNormalLike", import_random<Distribution::Normal, true>},
-    {"RandomUniform", import_random<Distribution::Uniform, false>},
-    {"RandomUniformLike", import_random<Distribution::Uniform, true>},
+    {"Bernoulli", import_bernoulli, {.attributes = "dtype:type seed:float"}},
+    {"Multinomial", import_multinomial, {.attributes = "dtype:type sample_size:int seed:float"}},
+    {"RandomNormal",
+     import_random<Distribution::Normal, false>,
+     {.inputs = 0, .attributes = "dtype:type mean:float scale:float seed:float shape:ints"}},
+    {"RandomNormalLike",
+     import_random<Distribution::Normal, true>,
+     {.attributes = "dtype:type mean:float scale:float seed:float"}},
+    {"RandomUniform",
+     import_random<Distribution::Uniform, false>,
+     {.inputs = 0, .attributes = "dtype:type high:float low:float seed:float shape:ints"}},
+    {"RandomUniformLike",
+     import_random<Distribution::Uniform, true>,
+     {.attributes = "dtype:type high:float low:float seed:float"}},
 };
 
 }  // namespace

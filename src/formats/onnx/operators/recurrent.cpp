@@ -229,14 +229,25 @@ Operands import_rnn(Builder& b, const OnnxNode& node) {
   return import_gru_form(b, node, GruForm::Ungated);
 }
 
+constexpr std::string_view kRecurrentAttributes =
+    "activation_alpha:floats activation_beta:floats clip:float direction:string=forward|reverse|bidirectional "
+    "hidden_size:int layout:flag activations:strings=Sigmoid|HardSigmoid|Tanh|ScaledTanh|Relu|LeakyRelu|"
+    "ThresholdedRelu|Elu|Softsign|Softplus|Affine";
+
 constexpr Operator kRecurrentOperators[] = {
-    {"GRU", import_gru},
-    {"LSTM", import_lstm},
-    {"RNN", import_rnn},
+    {"GRU",
+     import_gru,
+     {.inputs = 6, .outputs = 2, .attributes = "linear_before_reset:int", .shared_attributes = kRecurrentAttributes}},
+    {"LSTM",
+     import_lstm,
+     {.inputs = 8, .outputs = 3, .attributes = "input_forget:flag", .shared_attributes = kRecurrentAttributes}},
+    {"RNN", import_rnn, {.inputs = 6, .outputs = 2, .shared_attributes = kRecurrentAttributes}},
 };
 
 constexpr Operator kMicrosoftRecurrentOperators[] = {
-    {kQuantizedLstm, import_lstm},
+    {kQuantizedLstm,
+     import_lstm,
+     {.inputs = 12, .outputs = 3, .attributes = "input_forget:flag", .shared_attributes = kRecurrentAttributes}},
 };
 
 }  // namespace

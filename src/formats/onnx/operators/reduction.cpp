@@ -2,11 +2,14 @@
 
 #include <limits>
 
+#include "core/arithmetic.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 
 namespace tercel::onnx {
 namespace {
+
+constexpr Signature kReduceSignature{.inputs = 2, .attributes = "axes:ints keepdims:flag noop_with_empty_axes:flag"};
 
 /// A Reduce operator's axes, and what it does with them.
 class Reduction {
@@ -92,31 +95,51 @@ Value import_cumulative(Builder& b, const OnnxNode& node) {
                  {x});
 }
 
+/// A parallel prefix scan: each round doubles the stretch that an element covers. One shift for the whole axis, as
+/// ReduceLogSumExp takes, would let the prefixes before a large element underflow.
+Value import_log_cum_sum_exp(Builder& b, const OnnxNode& node) {
+  Value y = node.input(0);
+  const size_t axis = normalize_axis(node.integer("axis", 0), y.rank());
+  const Value zero = b.scalar_like(y, 0);
+  for (int64_t covered = 1; y.elements() != 0 && covered < y.shape()[axis]; covered = checked_mul(covered, 2)) {
+    PadDescriptor shift{.before = Shape(y.rank(), 0), .after = Shape(y.rank(), 0)};
+    shift.before[axis] = covered;
+    shift.after[axis] = -covered;
+    const Value earlier = b.pad(y, shift, b.scalar_like(y, -std::numeric_limits<double>::infinity()));
+    // Equal infinities have no difference.
+    const Value gap = b.select(b.compare(ComparisonOperation::Equal, y, earlier), zero, b.abs(b.sub(y, earlier)));
+    y = b.add(b.max(y, earlier), node.import_as("Log1p", 29, {{0, b.exp(b.neg(gap))}}, {}));
+  }
+  return y;
+}
+
 Operands import_top_k(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
-  const TopKDescriptor top{.axis = normalize_axis(node.integer("axis", -1), x.rank()),
-                           .k = node.opset() < 10 ? node.integer("k") : b.resolve_integer(node.input(1)),
-                           .largest = node.flag("largest", true)};
+  const TopKDescriptor top{
+      .axis = normalize_axis(node.integer("axis", -1), x.rank()),
+      .k = node.has_input_in_place_of("k", 1) ? b.resolve_integer(node.input(1)) : node.integer("k"),
+      .largest = node.flag("largest", true)};
   const std::vector<Value> results = b.apply_many(top, {x});
   return {results[0], results[1]};
 }
 
 constexpr Operator kReductionOperators[] = {
-    {"ArgMax", import_arg_reduce<true>},
-    {"ArgMin", import_arg_reduce<false>},
-    {"CumProd", import_cumulative<true>},
-    {"CumSum", import_cumulative<false>},
-    {"ReduceL1", import_reduce_l1},
-    {"ReduceL2", import_in_floats<l2_norm>},
-    {"ReduceLogSum", import_in_floats<log_sum>},
-    {"ReduceLogSumExp", import_in_floats<log_sum_exp>},
-    {"ReduceMax", import_reduce<ReduceOperation::Max>},
-    {"ReduceMean", import_reduce<ReduceOperation::Mean>},
-    {"ReduceMin", import_reduce<ReduceOperation::Min>},
-    {"ReduceProd", import_reduce<ReduceOperation::Product>},
-    {"ReduceSum", import_reduce<ReduceOperation::Sum>},
-    {"ReduceSumSquare", import_reduce_sum_square},
-    {"TopK", import_top_k},
+    {"ArgMax", import_arg_reduce<true>, {.attributes = "axis:int keepdims:flag select_last_index:flag"}},
+    {"ArgMin", import_arg_reduce<false>, {.attributes = "axis:int keepdims:flag select_last_index:flag"}},
+    {"CumProd", import_cumulative<true>, {.inputs = 2, .attributes = "exclusive:flag reverse:flag"}},
+    {"CumSum", import_cumulative<false>, {.inputs = 2, .attributes = "exclusive:flag reverse:flag"}},
+    {"LogCumSumExp", import_log_cum_sum_exp, {.attributes = "axis:int"}},
+    {"ReduceL1", import_reduce_l1, kReduceSignature},
+    {"ReduceL2", import_in_floats<l2_norm>, kReduceSignature},
+    {"ReduceLogSum", import_in_floats<log_sum>, kReduceSignature},
+    {"ReduceLogSumExp", import_in_floats<log_sum_exp>, kReduceSignature},
+    {"ReduceMax", import_reduce<ReduceOperation::Max>, kReduceSignature},
+    {"ReduceMean", import_reduce<ReduceOperation::Mean>, kReduceSignature},
+    {"ReduceMin", import_reduce<ReduceOperation::Min>, kReduceSignature},
+    {"ReduceProd", import_reduce<ReduceOperation::Product>, kReduceSignature},
+    {"ReduceSum", import_reduce<ReduceOperation::Sum>, kReduceSignature},
+    {"ReduceSumSquare", import_reduce_sum_square, kReduceSignature},
+    {"TopK", import_top_k, {.inputs = 2, .outputs = 2, .attributes = "axis:int k:int largest:flag"}},
 };
 
 }  // namespace

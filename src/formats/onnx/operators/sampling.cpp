@@ -70,17 +70,6 @@ void apply_sizes(const OnnxNode& node, ResizeDescriptor& resize, const PerAxis<s
   }
 }
 
-/// PyTorch and ONNX Runtime put the last pixel on the corner. The standard's own cases, which are of opset 19, put the
-/// unrounded length there, but only an axis that shrinks shows that.
-void align_with_whole_pixels(ResizeDescriptor& resize, const Shape& input, int64_t opset) {
-  for (size_t axis = 0; axis < input.size(); ++axis) {
-    ResizeAxis& along = resize.axes[axis];
-    if (along.size > 0 && input[axis] > 0 && (along.scale > 1 || opset < 19)) {
-      along.scale = static_cast<double>(along.size) / static_cast<double>(input[axis]);
-    }
-  }
-}
-
 Value resized(Builder& b, const ResizeDescriptor& resize, const Value& x) {
   if (resize.axes == unchanged_axes(x)) {
     return x;
@@ -96,8 +85,9 @@ Value resized(Builder& b, const ResizeDescriptor& resize, const Value& x) {
 Value import_upsample(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
   const std::span<const float> attribute = node.reals("scales");
-  const std::vector<double> scales =
-      node.has_input(1) ? b.resolve_floats(node.input(1)) : std::vector<double>(attribute.begin(), attribute.end());
+  const std::vector<double> scales = node.has_input_in_place_of("scales", 1)
+                                         ? b.resolve_floats(node.input(1))
+                                         : std::vector<double>(attribute.begin(), attribute.end());
   ResizeDescriptor resize{.axes = unchanged_axes(x),
                           .interpolation = interpolation_of(node, Interpolation::Nearest),
                           .coordinates = CoordinateMode::Asymmetric,
@@ -122,9 +112,6 @@ Value import_upsample(Builder& b, const OnnxNode& node) {
 Value import_resize(Builder& b, const OnnxNode& node) {
   using enum CoordinateMode;
   using enum NearestRounding;
-  if (node.opset() < 11) {
-    return import_upsample(b, node);
-  }
   const Value x = node.input(0);
   ResizeDescriptor resize{
       .axes = unchanged_axes(x),
@@ -153,9 +140,6 @@ Value import_resize(Builder& b, const OnnxNode& node) {
     apply_scales(resize, axes, b.resolve_floats(node.input(2)));
   } else {
     apply_sizes(node, resize, axes, b.resolve_integers(node.input(3)));
-  }
-  if (resize.coordinates == AlignCorners) {
-    align_with_whole_pixels(resize, x.shape(), node.opset());
   }
   if (resize.coordinates == TfCropAndResize && has_values(node, 1)) {
     const std::vector<double> roi = b.resolve_floats(node.input(1));
@@ -226,16 +210,42 @@ Value import_roi_align(Builder& b, const OnnxNode& node) {
       .width = node.integer("output_width", 1),
       .sampling_ratio = node.integer("sampling_ratio", 0),
       .spatial_scale = node.real("spatial_scale", 1),
-      .half_pixel = node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
-                                                            {{"half_pixel", true}, {"output_half_pixel", false}}),
+      .half_pixel = node.string("coordinate_transformation_mode",
+                                node.opset() < 16 ? "output_half_pixel" : "half_pixel") == "half_pixel",
       .take_max = node.choice<bool>("mode", {{"avg", false}, {"max", true}})};
   const Value x = b.channels_last(node.input_of_rank_at_least(0, 4));
   return b.channels_first(b.apply(align, {x, node.input(1), b.cast(node.input(2), DataType::Int64)}));
 }
 
+constexpr std::string_view kInterpolationMode = "mode:string=nearest|linear|cubic|bilinear|bicubic";
+
 constexpr Operator kSamplingOperators[] = {
-    {"AffineGrid", import_affine_grid}, {"GridSample", import_grid_sample}, {"MaxRoiPool", import_max_roi_pool},
-    {"Resize", import_resize},          {"RoiAlign", import_roi_align},     {"Upsample", import_upsample},
+    {"AffineGrid", import_affine_grid, {.inputs = 2, .attributes = "align_corners:flag"}},
+    {"GridSample",
+     import_grid_sample,
+     {.inputs = 2,
+      .attributes = "align_corners:flag padding_mode:string=zeros|border|reflection",
+      .shared_attributes = kInterpolationMode}},
+    {"MaxRoiPool", import_max_roi_pool, {.inputs = 2, .attributes = "pooled_shape:ints spatial_scale:float"}},
+    {"Resize", import_upsample, {.inputs = 2, .attributes = kInterpolationMode}},
+    {"Resize",
+     import_resize,
+     {.since = 11,
+      .inputs = 4,
+      .attributes = "antialias:flag axes:ints coordinate_transformation_mode:string=half_pixel|half_pixel_symmetric|"
+                    "pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "
+                    "cubic_coeff_a:float exclude_outside:flag extrapolation_value:float "
+                    "keep_aspect_ratio_policy:string=stretch|not_larger|not_smaller "
+                    "nearest_mode:string=round_prefer_floor|round_prefer_ceil|floor|ceil",
+      .shared_attributes = kInterpolationMode}},
+    {"RoiAlign",
+     import_roi_align,
+     {.inputs = 3,
+      .attributes = "coordinate_transformation_mode:string=half_pixel|output_half_pixel mode:string=avg|max "
+                    "output_height:int output_width:int sampling_ratio:int spatial_scale:float"}},
+    {"Upsample",
+     import_upsample,
+     {.inputs = 2, .attributes = "scales:floats", .shared_attributes = kInterpolationMode}},
 };
 
 }  // namespace

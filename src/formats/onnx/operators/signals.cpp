@@ -49,8 +49,8 @@ Value real_signal_of(Builder& b, const Value& x, size_t axis, int64_t length) {
 
 Value import_dft(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 2);
-  const int64_t given_axis =
-      node.has_input(2) ? b.resolve_integer(node.input(2)) : node.integer("axis", node.opset() < 20 ? 1 : -2);
+  const int64_t given_axis = node.has_input_in_place_of("axis", 2) ? b.resolve_integer(node.input(2))
+                                                                   : node.integer("axis", node.opset() < 20 ? 1 : -2);
   const size_t axis = normalize_axis(given_axis, x.rank());
   const bool inverse = node.flag("inverse");
   const bool one_sided = node.flag("onesided");
@@ -109,7 +109,10 @@ Value import_hann_window(Builder& b, const OnnxNode& node) {
 }
 
 Value import_hamming_window(Builder& b, const OnnxNode& node) {
-  return cosine_window(b, node, {25.0 / 46, -21.0 / 46});
+  if (node.opset() < 29 && !node.has("alpha") && !node.has("beta")) {
+    return cosine_window(b, node, {25.0 / 46, -21.0 / 46});
+  }
+  return cosine_window(b, node, {node.real("alpha", 0.54F), -node.real("beta", 0.46F)});
 }
 
 Value import_blackman_window(Builder& b, const OnnxNode& node) {
@@ -140,9 +143,14 @@ Value import_mel_weight_matrix(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kSignalOperators[] = {
-    {"BlackmanWindow", import_blackman_window},    {"DFT", import_dft},
-    {"HammingWindow", import_hamming_window},      {"HannWindow", import_hann_window},
-    {"MelWeightMatrix", import_mel_weight_matrix}, {"STFT", import_stft},
+    {"BlackmanWindow", import_blackman_window, {.attributes = "output_datatype:type periodic:flag"}},
+    {"DFT", import_dft, {.inputs = 3, .attributes = "axis:int inverse:flag onesided:flag"}},
+    {"HammingWindow",
+     import_hamming_window,
+     {.attributes = "alpha:float beta:float output_datatype:type periodic:flag"}},
+    {"HannWindow", import_hann_window, {.attributes = "output_datatype:type periodic:flag"}},
+    {"MelWeightMatrix", import_mel_weight_matrix, {.inputs = 5, .attributes = "output_datatype:type", .typed_like = 0}},
+    {"STFT", import_stft, {.inputs = 4, .attributes = "onesided:flag"}},
 };
 
 }  // namespace

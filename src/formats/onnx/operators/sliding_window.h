@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "formats/onnx/node.h"
 
 // The attributes that convolutions and pools share.
 
 namespace tercel::onnx {
+
+inline constexpr std::string_view kWindowAttributes =
+    "auto_pad:string=NOTSET||VALID|SAME_UPPER|SAME_LOWER dilations:ints kernel_shape:ints pads:ints strides:ints";
 
 enum class AutoPad : uint8_t { NotSet, Valid, SameUpper, SameLower };
 
