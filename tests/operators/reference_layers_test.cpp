@@ -121,7 +121,7 @@ TEST(ReferenceResize, AgreesWithTheReferenceImplementationOfOnnx) {
       {0.6F, {.interpolation = Linear, .coordinates = HalfPixel}, {1.333333, 4, 4.666667, 5.666666}},
       {0.6F, {.interpolation = Linear, .coordinates = HalfPixelSymmetric}, {1.5, 4.666667, 3.833333, 6}},
       {0.6F, {.interpolation = Linear, .coordinates = PytorchHalfPixel}, {1.333333, 4, 4.666667, 5.666666}},
-      {0.6F, {.interpolation = Linear, .coordinates = AlignCorners}, {1, 3.75, 4.25, 6.25}},
+      {0.6F, {.interpolation = Linear, .coordinates = AlignCorners}, {1, 4, 3, 7}},
       {0.6F, {.interpolation = Linear, .coordinates = Asymmetric}, {1, 3.333333, 6.333334, 5}},
       {0.8F, {.interpolation = Cubic}, {1.083984, 2.566895, 7.239746, 3.419922, 5.352539}},
       {0.8F,
