@@ -82,7 +82,8 @@ if(TERCEL_BUILD_CLI OR TERCEL_BUILD_FUZZERS)
   tercel_need_static(tercel_zip_libraries zlib1g-dev LIBRARIES z)
   # The zip writer shares a file with the table of all writers, which would otherwise bring in libxml2 and ICU.
   target_link_options(tercel_zip_libraries INTERFACE LINKER:--gc-sections)
-  target_link_options(tercel_zip_libraries INTERFACE LINKER:--wrap=nl_langinfo)  # See cli/zip_archive.cpp.
+  # See cli/zip_archive.cpp.
+  target_link_options(tercel_zip_libraries INTERFACE LINKER:--wrap=nl_langinfo,--wrap=arc4random_buf)
 
   add_library(tercel_photo_libraries INTERFACE IMPORTED)
   tercel_need_static(tercel_photo_libraries libjpeg-dev HEADERS jpeglib.h jconfig.h LIBRARIES jpeg)
