@@ -64,6 +64,11 @@ TEST_P(CustomOperatorIn, IsUnsupportedInAModelLoadedWithoutIt) {
   EXPECT_THAT([&] { Session{model}; }, ThrowsMessage<Error>(AllOf(HasSubstr("unsupported"), HasSubstr("Repeat"))));
 }
 
+TEST(CustomOperator, IsRefusedWithAnAttributeThatItCannotBeGiven) {
+  const Model model = load_with(onnx_with_repeat(/*has_type_attribute=*/true), prepare_repeat);
+  EXPECT_THAT([&] { Session{model}; }, ThrowsMessage<Error>(HasSubstr("com.example.Repeat attribute 'like'")));
+}
+
 TEST_P(CustomOperatorIn, SeesItsInputsAndAttributes) {
   const auto prepare = [&](const CustomNode& node) {
     EXPECT_THAT(node.inputs, ElementsAre(TensorInfo{DataType::Float32, {2}}, TensorInfo{DataType::Float32, {0}},

@@ -32,7 +32,7 @@ void add_attribute(pbf_writer& node, const char* name, int kind, Fill fill) {
   fill(attribute);
 }
 
-void add_repeat_node(pbf_writer& graph) {
+void add_repeat_node(pbf_writer& graph, bool has_type_attribute) {
   pbf_writer node(graph, 1);
   for (const char* input : {"x", "", "count"}) {
     node.add_string(1, input);
@@ -47,6 +47,9 @@ void add_repeat_node(pbf_writer& graph) {
     value.add_int64(8, 1);
     value.add_int64(8, 2);
   });
+  if (has_type_attribute) {
+    add_attribute(node, "like", 13, [](pbf_writer& value) { value.add_string(14, ""); });
+  }
   add_attribute(node, "table", 4, [](pbf_writer& value) {
     pbf_writer tensor(value, 5);
     tensor.add_int64(1, 2);
@@ -104,13 +107,13 @@ class TfliteFile {
 
 }  // namespace
 
-std::string onnx_with_repeat() {
+std::string onnx_with_repeat(bool has_type_attribute) {
   std::string file;
   pbf_writer model(file);
   model.add_int64(1, 8);
   {
     pbf_writer graph(model, 7);
-    add_repeat_node(graph);
+    add_repeat_node(graph, has_type_attribute);
     add_port(graph, 11, "x", kOnnxFloat);
     add_port(graph, 11, "count", kOnnxInt64);
     add_port(graph, 12, "y", kOnnxFloat);

@@ -13,6 +13,7 @@
 #include "formats/onnx/operator_tally.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/program.h"
+#include "formats/onnx/signature.h"
 #include "graph/located_error.h"
 
 namespace tercel::onnx {
