@@ -153,8 +153,8 @@ TensorInfo infer_quantized(const Descriptor& descriptor, const Operands& in) {
 
   std::visit([&](const auto& parameters) { check_operation(parameters, arithmetic, in, shape); }, descriptor);
   expect_within(arithmetic.input_zero_points[0], in[0].type, "zero point");
-  if (!std::ranges::all_of(arithmetic.multipliers, [](double value) { return value > 0 && std::isfinite(value); })) {
-    invalid("each multiplier must be positive and finite");
+  if (!std::ranges::all_of(arithmetic.multipliers, [](double value) { return value >= 0 && std::isfinite(value); })) {
+    invalid("each multiplier must be finite, and not negative");
   }
   if (!arithmetic.multipliers.empty()) {
     if (!is_quantized_type(arithmetic.output_type) || size_of(arithmetic.output_type) != size_of(in[0].type)) {

@@ -34,8 +34,8 @@ void check_quantization(const Quantization& quantization, const TensorInfo& inte
   }
   const IntegerRange range = range_of(integers.type);
   for (size_t index = 0; index < count; ++index) {
-    if (const float scale = quantization.scales[index]; !(scale > 0) || !std::isfinite(scale)) {
-      invalid("the scale is {}, but must be positive and finite", scale);
+    if (const float scale = quantization.scales[index]; !std::isfinite(scale)) {
+      invalid("the scale is {}, but must be finite", scale);
     }
     if (const int32_t zero_point = quantization.zero_points[index]; zero_point < range.min || zero_point > range.max) {
       invalid("the zero point is {}, but {} holds {} to {}", zero_point, to_string(integers.type), range.min,

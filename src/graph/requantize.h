@@ -25,8 +25,8 @@ constexpr bool is_quantized_type(DataType type) {
   return type >= DataType::Int8 && type <= DataType::UInt16;
 }
 
-/// Throws unless the scales are positive and finite, the zero points fit the type, and there is one of each for the
-/// tensor or for each position along the axis.
+/// Throws unless the scales are finite, the zero points fit the type, and there is one of each for the tensor or for
+/// each position along the axis. A scale may be negative or zero.
 void check_quantization(const Quantization& quantization, const TensorInfo& integers);
 
 /// The entry for a channel, in a list that has one for each or one for all.

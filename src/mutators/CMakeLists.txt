@@ -10,6 +10,7 @@ target_sources(tercel_objects PRIVATE
   in_place_operation.cpp
   integer_arithmetic.cpp
   integer_layers.cpp
+  integer_wide_outputs.cpp
   memory_sharing.cpp
   mutators.cpp
   node_execution_method.cpp

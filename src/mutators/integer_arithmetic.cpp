@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "graph/quantized_shape_rules.h"
 #include "graph/requantize.h"
 #include "mutators/integer_layers.h"
+#include "mutators/integer_wide_outputs.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
 
@@ -53,7 +55,7 @@ class Lowering {
     const Node node = *graph_.producer(real);
     if (const auto* dequantize = node.as<DequantizeDescriptor>()) {
       if (dequantize->quantization == Quantization{{target.scale}, {target.zero_point}} &&
-          graph_.info(node.inputs[0]).type == target.type && target.has_full_range()) {
+          graph_.info(node.inputs[0]).type == target.type && target.has_full_range() && target.scale != 0) {
         return node.inputs[0];
       }
     }
@@ -123,12 +125,14 @@ class Lowering {
     }
     const std::optional<Integers> a = operands_.activations_for(node.inputs[0], target);
     const std::optional<Integers> b = operands_.activations_for(node.inputs[1], target);
-    if (!a || !b || graph_.info(a->value).type != graph_.info(b->value).type) {
+    const bool multiplies = is(&node, BinaryOperation::Mul);
+    // On a scale of 0, a sum's two multipliers would both saturate, and lose their ratio.
+    if (!a || !b || graph_.info(a->value).type != graph_.info(b->value).type || (target.scale == 0 && !multiplies)) {
       return std::nullopt;
     }
-    IntegerArithmetic arithmetic = target.arithmetic(
-        *a, is(&node, BinaryOperation::Mul) ? std::vector{a->scale() * b->scale() / target.scale}
-                                            : std::vector{a->scale() / target.scale, b->scale() / target.scale});
+    IntegerArithmetic arithmetic =
+        target.arithmetic(*a, multiplies ? std::vector{target.multiplier(a->scale() * b->scale())}
+                                         : std::vector{target.multiplier(a->scale()), target.multiplier(b->scale())});
     arithmetic.input_zero_points[1] = b->zero_point();
     return add_quantized(node, std::move(arithmetic), {a->value, b->value});
   }
@@ -143,7 +147,7 @@ class Lowering {
       return std::nullopt;
     }
     const std::vector<double> multipliers =
-        is_softmax ? std::vector{x->scale() * beta, 1.0 / target.scale} : std::vector{x->scale() / target.scale};
+        is_softmax ? std::vector{x->scale() * beta, target.multiplier(1)} : std::vector{target.multiplier(x->scale())};
     return add_quantized(node, target.arithmetic(*x, multipliers), {x->value});
   }
 
@@ -204,6 +208,27 @@ class Lowering {
   QuantizedOperands& operands_;
 };
 
+/// For a Quantize to 8 or 16 bits. A negative scale gives the mirror image of what the positive one does.
+std::optional<ValueId> lower_quantize(Graph& graph, QuantizedOperands& operands, const Node& node) {
+  const DataType type = node.as<QuantizeDescriptor>()->type;
+  const Quantization& quantization = node.as<QuantizeDescriptor>()->quantization;
+  if (!quantization.is_per_tensor()) {
+    return std::nullopt;
+  }
+  const float scale = quantization.scales[0];
+  const int32_t zero_point = quantization.zero_points[0];
+  const bool mirrors = std::signbit(scale);
+  const IntegerTarget target{type, std::abs(scale), mirrors ? mirrored(zero_point, type) : zero_point,
+                             static_cast<int32_t>(range_of(type).min), static_cast<int32_t>(range_of(type).max)};
+  const std::optional<ValueId> integers = Lowering(graph, operands).lower(node.inputs[0], target);
+  if (!integers || !mirrors) {
+    return integers;
+  }
+  const ValueId all_bits =
+      add_channel_list(graph, type, {static_cast<double>(mirrored(0, type))}, 0, graph.info(*integers).rank());
+  return graph.add(ElementwiseBinaryDescriptor{.operation = BinaryOperation::Xor}, {*integers, all_bits}, node.origin);
+}
+
 }  // namespace
 
 bool reads_dequantized(const Graph& graph, const Node& node) {
@@ -225,13 +250,10 @@ std::vector<Change> IntegerArithmeticMutator::mutate(Graph& graph) const {
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
     operands.fold_if_constant(node);
     const auto* quantize = node.as<QuantizeDescriptor>();
-    if (quantize == nullptr || !quantize->quantization.is_per_tensor() || !is_quantized_type(quantize->type)) {
-      return {};
-    }
-    const IntegerRange range = range_of(quantize->type);
-    const IntegerTarget target{quantize->type, quantize->quantization.scales[0], quantize->quantization.zero_points[0],
-                               static_cast<int32_t>(range.min), static_cast<int32_t>(range.max)};
-    const std::optional<ValueId> integers = Lowering(graph, operands).lower(node.inputs[0], target);
+    const std::optional<ValueId> integers = quantize == nullptr ? std::nullopt
+                                            : is_quantized_type(quantize->type)
+                                                ? lower_quantize(graph, operands, node)
+                                                : add_wide_output(graph, operands, node);
     if (!integers) {
       return {};
     }

@@ -11,8 +11,8 @@
 namespace tercel {
 namespace {
 
-// A file's bias scale is the float32 nearest to the product of two others, give or take a rounding.
-constexpr double kSameScaleTolerance = 0x1p-22;
+// A channel with a scale of 0 gives only its bias, which is counted in this part of the output's step.
+constexpr double kLoneBiasSteps = 0x1p-12;
 
 // A bias may be cut to fit the sum, if that moves the output by less than this part of a step.
 constexpr double kNegligibleSteps = 0.25;
@@ -29,13 +29,18 @@ class LayerWriter {
         x_(std::move(x)),
         weights_(std::move(weights)),
         around_(around_axis(graph.info(weights_.value).shape, channel_axis)),
-        target_(target) {}
+        channel_axis_(channel_axis),
+        target_(target) {
+    silence_channels_of_scale_zero();
+  }
+
+  ValueId weights() const { return weights_.value; }
 
   IntegerArithmetic arithmetic() const {
     std::vector<double> multipliers;
     multipliers.reserve(weights_.quantization.scales.size());
     for (int64_t channel = 0; channel < std::ssize(weights_.quantization.scales); ++channel) {
-      multipliers.push_back(sum_scale(channel) / target_.scale);
+      multipliers.push_back(target_.multiplier(sum_scale(channel)));
     }
     IntegerArithmetic result = target_.arithmetic(x_, std::move(multipliers));
     result.weight_zero_points = weights_.quantization.zero_points;
@@ -58,7 +63,7 @@ class LayerWriter {
                  : number / sum_scale(channel);
       const double room = room_for_bias(channel, std::abs(exact));
       const double kept = std::clamp(exact, -room, room);
-      if (!(std::abs(exact - kept) * sum_scale(channel) / target_.scale < kNegligibleSteps)) {
+      if (!(std::abs(exact - kept) * target_.multiplier(sum_scale(channel)) < kNegligibleSteps)) {
         return std::nullopt;
       }
       sums.push_back(std::llrint(kept));
@@ -69,11 +74,35 @@ class LayerWriter {
  private:
   bool is_wide() const { return size_of(target_.type) > 1; }
 
-  double sum_scale(int64_t channel) const { return x_.scale() * for_channel(weights_.quantization.scales, channel); }
+  double product_scale(int64_t channel) const {
+    return x_.scale() * for_channel(weights_.quantization.scales, channel);
+  }
+
+  /// Positive. Where the products' is 0 they have been made 0 themselves, so any will do that suits the bias.
+  double sum_scale(int64_t channel) const {
+    return product_scale(channel) != 0 ? product_scale(channel)
+                                       : kLoneBiasSteps * (target_.scale != 0 ? target_.scale : 1);
+  }
+
+  /// Puts the zero point in place of each weight whose products stand for 0.
+  void silence_channels_of_scale_zero() {
+    std::vector<double> is_silent(weights_.quantization.scales.size());
+    for (int64_t channel = 0; channel < std::ssize(is_silent); ++channel) {
+      is_silent[channel] = product_scale(channel) == 0 ? 1 : 0;
+    }
+    if (std::ranges::count(is_silent, 1) == 0) {
+      return;
+    }
+    const TensorInfo info = graph_.info(weights_.value);
+    const std::vector<int32_t>& zero_points = weights_.quantization.zero_points;
+    const ValueId where = add_channel_list(graph_, DataType::Bool, is_silent, channel_axis_, info.rank());
+    const ValueId zeros =
+        add_channel_list(graph_, info.type, {zero_points.begin(), zero_points.end()}, channel_axis_, info.rank());
+    weights_.value = graph_.add(SelectDescriptor{}, {where, zeros, weights_.value});
+  }
 
   double rescaling(const Integers& bias, int64_t channel) const {
-    const double ratio = for_channel(bias.quantization.scales, channel) / sum_scale(channel);
-    return std::abs(ratio - 1) < kSameScaleTolerance ? 1 : ratio;
+    return snapped_scale(for_channel(bias.quantization.scales, channel), sum_scale(channel)) / sum_scale(channel);
   }
 
   ValueId as_bias(ValueId integers) {
@@ -116,6 +145,7 @@ class LayerWriter {
   Integers x_;
   Integers weights_;
   AroundAxis around_;  // The weights, around their output channels.
+  size_t channel_axis_;
   const IntegerTarget& target_;
   std::vector<double> weight_values_;
 };
@@ -142,14 +172,14 @@ std::optional<ValueId> add_integer_layer(Graph& graph, QuantizedOperands& operan
       (!weights->quantization.is_per_tensor() && weights->quantization.axis != channel_axis)) {
     return std::nullopt;
   }
-  LayerWriter writer(graph, operands, *x, *weights, channel_axis, target);
+  LayerWriter writer(graph, operands, *x, without_negative_scales(graph, *weights, layer.origin), channel_axis, target);
   const ValueId real_bias = own_bias != kNoValue ? own_bias : added_bias;
   const std::optional<ValueId> bias = real_bias == kNoValue ? kNoValue : writer.bias(real_bias);
   if (!bias) {
     return std::nullopt;
   }
   set_integer_arithmetic(descriptor, writer.arithmetic());
-  return graph.add(std::move(descriptor), {x->value, weights->value, *bias}, layer.origin);
+  return graph.add(std::move(descriptor), {x->value, writer.weights(), *bias}, layer.origin);
 }
 
 }  // namespace tercel

@@ -24,13 +24,56 @@ std::optional<size_t> axis_after_reshape(const Shape& before, size_t axis, const
 
 }  // namespace
 
+ValueId add_channel_list(Graph& graph, DataType type, const std::vector<double>& numbers, size_t axis, size_t rank) {
+  Shape shape(rank, 1);
+  if (numbers.size() != 1) {
+    shape[axis] = std::ssize(numbers);
+  }
+  const ValueId list = graph.add_literal({DataType::Float64, shape}, numbers.data());
+  return type == DataType::Float64 ? list : graph.add(CastDescriptor{.type = type}, {list});
+}
+
+double snapped_scale(double from, double to) {
+  constexpr double kSameScaleTolerance = 0x1p-22;  // The product of two scales is rounded once or twice.
+  return std::abs(to - from) < kSameScaleTolerance * std::abs(from) ? to : from;
+}
+
+int32_t mirrored(int32_t integer, DataType type) {
+  return static_cast<int32_t>(range_of(type).min + range_of(type).max) - integer;
+}
+
+Integers without_negative_scales(Graph& graph, Integers integers, const Origin& origin) {
+  Quantization& quantization = integers.quantization;
+  if (std::ranges::none_of(quantization.scales, [](float scale) { return scale < 0; })) {
+    return integers;
+  }
+  const TensorInfo info = graph.info(integers.value);
+  std::vector<double> flipped_bits(quantization.scales.size());
+  for (size_t channel = 0; channel < flipped_bits.size(); ++channel) {
+    if (quantization.scales[channel] < 0) {
+      quantization.scales[channel] *= -1;
+      quantization.zero_points[channel] = mirrored(quantization.zero_points[channel], info.type);
+      flipped_bits[channel] = mirrored(0, info.type);
+    }
+  }
+  const ValueId mask = add_channel_list(graph, info.type, flipped_bits, quantization.axis, info.rank());
+  integers.value =
+      graph.add(ElementwiseBinaryDescriptor{.operation = BinaryOperation::Xor}, {integers.value, mask}, origin);
+  return integers;
+}
+
+double IntegerTarget::multiplier(double sum_scale) const {
+  constexpr double kSaturating = 0x1p60;
+  return sum_scale == 0 ? 0 : scale == 0 ? kSaturating : sum_scale / scale;
+}
+
 bool IntegerTarget::has_full_range() const {
   return min == range_of(type).min && max == range_of(type).max;
 }
 
 IntegerTarget IntegerTarget::after_clamp(float low, float high) const {
   const auto quantize = [&](float real) {
-    const float steps = std::nearbyint(real / scale) + static_cast<float>(zero_point);
+    const float steps = (real == 0 ? 0 : std::nearbyint(real / scale)) + static_cast<float>(zero_point);
     return static_cast<int32_t>(std::clamp(steps, static_cast<float>(min), static_cast<float>(max)));
   };
   const int32_t new_max = std::isnan(high) ? max : quantize(high);
@@ -96,7 +139,11 @@ std::optional<Integers> QuantizedOperands::activations_for(ValueId value, const 
   const std::optional<Integers> integers = integers_for(value);
   const bool suits = integers && integers->quantization.is_per_tensor() &&
                      size_of(graph_.info(integers->value).type) == size_of(target.type);
-  return suits ? integers : std::nullopt;
+  if (!suits) {
+    return std::nullopt;
+  }
+  const Origin origin = graph_.producer(value)->origin;
+  return without_negative_scales(graph_, *integers, origin);
 }
 
 }  // namespace tercel

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -17,7 +19,19 @@ struct Integers {
   int32_t zero_point() const { return quantization.zero_points[0]; }
 };
 
-/// What a Quantize makes of reals, narrowed by the clamps that come before it.
+/// One number for each position along an axis of a tensor of this rank, or one for all, as a constant that broadcasts.
+ValueId add_channel_list(Graph& graph, DataType type, const std::vector<double>& numbers, size_t axis, size_t rank);
+
+/// `to` if it is `from` but for float32's rounding, as a file's scale of a layer's sums is; otherwise `from`.
+double snapped_scale(double from, double to);
+
+/// The mirror image of an 8- or 16-bit integer in its type's range, which is its bitwise complement.
+int32_t mirrored(int32_t integer, DataType type);
+
+/// The same reals in 8- or 16-bit integers with no negative scale: s (q - z) = -s (mirrored(q) - mirrored(z)).
+Integers without_negative_scales(Graph& graph, Integers integers, const Origin& origin = {});
+
+/// What a Quantize makes of reals, narrowed by the clamps that come before it. Its scale is not negative.
 struct IntegerTarget {
   DataType type;
   float scale;
@@ -26,6 +40,9 @@ struct IntegerTarget {
   int32_t max;
 
   bool has_full_range() const;
+
+  /// From sums on this scale to the target's. On a scale of 0, all but 0 saturates.
+  double multiplier(double sum_scale) const;
 
   /// The target that has the effect of clamping the reals first.
   IntegerTarget after_clamp(float low, float high) const;
@@ -49,7 +66,7 @@ class QuantizedOperands {
   /// If `value` is dequantized, and perhaps transposed or reshaped since.
   std::optional<Integers> integers_for(ValueId value, int depth = 0);
 
-  /// The same, if they have one scale and are as wide as the target's.
+  /// The same, if they have one scale and are as wide as the target's. A negative scale is made positive.
   std::optional<Integers> activations_for(ValueId value, const IntegerTarget& target);
 
  private:

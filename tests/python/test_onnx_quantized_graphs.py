@@ -80,13 +80,13 @@ def refusal_of(model, feeds, kind="invalid_model"):
 
 @both_forms
 @pytest.mark.parametrize("tensor", ["x0", "x1", "y"])
-@pytest.mark.parametrize("scale", [0, -0.5, np.inf, np.nan])
+@pytest.mark.parametrize("scale", [np.inf, -np.inf, np.nan])
 def test_a_bad_scale_is_refused_with_the_tensors_name(scale, tensor, form):
     node = convolution()
     node.constants[f"{tensor}_scale"].flat[-1] = scale
     message = refusal_of(form(node), node.feeds)
     assert f"tensor '{tensor}'" in message
-    assert "positive and finite" in message
+    assert "must be finite" in message
 
 
 @pytest.mark.parametrize("scale", [0, -0.5])

@@ -217,15 +217,14 @@ def test_port_with_no_usable_scale_has_no_quantization(scale):
 
 
 def bad_models():
-    for scale in (0, -0.5, np.nan, np.inf):
+    for scale in (np.nan, np.inf, -np.inf):
         yield "x", "scale is", layer(x=replace(X, scale=scale))
         yield "weights", "scale is", layer(weights=replace(WEIGHTS, scale=[1, scale, 1]))
         yield "y", "scale is", layer(scale=scale)
         yield "x", "scale is", one_operator("DEQUANTIZE", [replace(X, scale=scale)])
         yield "y", "scale is", one_operator("QUANTIZE", [fed(floats(2))], None, np.int8, scale)
         yield "y", "scale is", one_operator("LOGISTIC", [X], None, np.int8, scale)
-        if scale != 0:
-            yield "bias", "scale is", layer(bias=replace(BIAS, scale=scale))
+        yield "bias", "scale is", layer(bias=replace(BIAS, scale=scale))
     for zero_point in (128, -129, 2**32):
         yield "x", f"zero point is {zero_point}", layer(x=replace(X, zero_point=zero_point))
         yield "y", f"zero point is {zero_point}", layer(zero_point=zero_point)

@@ -1,7 +1,6 @@
 #include "formats/onnx/operators/scaling.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -41,15 +40,13 @@ Quantization listed_quantization(const ConstTensorHandle& scales, const ConstTen
   return quantization;
 }
 
-void check_scales(Builder& b, const Value& scale, bool is_signed) {
+void check_scales(Builder& b, const Value& scale) {
   if (!scale.is_constant() || scale.elements() == 0) {
     return;
   }
   for (const ReduceOperation extreme : {ReduceOperation::Min, ReduceOperation::Max}) {
     const double value = b.resolve_float(b.reduce(extreme, widen(b, scale), axis_range(0, scale.rank()), true));
-    if (!is_signed || !std::isfinite(value)) {
-      check_quantization({{static_cast<float>(value)}, {0}}, {DataType::Int8, {}});
-    }
+    check_quantization({{static_cast<float>(value)}, {0}}, {DataType::Int8, {}});
   }
 }
 
@@ -76,8 +73,7 @@ Scaling::Scaling(Builder& b, std::string_view tensor, const TensorInfo& integers
     if (is_list(scale_, granularity_) && is_list(zero_point_, granularity_)) {
       list_parameters();
     } else {
-      // Symmetric quantizers give a block the sign of its largest weight.
-      check_scales(b, scale_, granularity_.block_size > 0);
+      check_scales(b, scale_);
     }
     if (zero_point_.type() != integers_.type) {
       invalid("its zero point is {}, but must have its own type, {}", to_string(zero_point_.type()),
@@ -114,12 +110,6 @@ void Scaling::list_parameters() {
   if (!listed_.is_per_tensor()) {
     listed_.axis = normalize_axis(granularity_.axis, integers_.rank());
   }
-  // A bias's scale is the product of two others, and so may underflow. Its value there is 0, on any scale.
-  if (integers_.type == DataType::Int32 && std::ranges::count(listed_.scales, 0.0F) != 0) {
-    const Value scale = builder_.cast(scale_, DataType::Float64);
-    vanished_ = spread(builder_.compare(ComparisonOperation::Equal, scale, builder_.scalar_like(scale, 0)));
-    std::ranges::replace(listed_.scales, 0.0F, 1.0F);
-  }
   check_quantization(listed_, integers_);
 }
 
@@ -145,7 +135,7 @@ Value Scaling::zero_point() const {
 Value Scaling::dequantize(const Value& integers) const {
   Builder& b = builder_;
   if (is_listed()) {
-    return b.dequantize(vanished_ ? b.select(vanished_, zero_point(), integers) : integers, listed_);
+    return b.dequantize(integers, listed_);
   }
   const auto real = [&](const Value& x) { return b.cast(x, DataType::Float32); };
   return b.mul(b.sub(real(integers), real(zero_point())), spread(real(scale_)));
@@ -153,11 +143,15 @@ Value Scaling::dequantize(const Value& integers) const {
 
 Value Scaling::quantize(const Value& reals, DataType precision) const {
   Builder& b = builder_;
-  if (is_listed() && precision == DataType::Float32 && !vanished_) {
+  if (is_listed() && precision == DataType::Float32) {
     return b.quantize(b.cast(reals, precision), integers_.type, listed_);
   }
   const auto rounded = [&](const Value& x) { return widen(b, b.cast(x, precision)); };
-  const Value steps = b.unary(UnaryOperation::Round, rounded(b.div(rounded(reals), spread(rounded(scale_)))));
+  // 0 / 0 would be NaN, and not the zero point. The smallest scale gives that, and still saturates the rest.
+  const Value scale = rounded(scale_);
+  const Value is_zero = b.compare(ComparisonOperation::Equal, scale, b.scalar_like(scale, 0));
+  const Value divisor = b.select(is_zero, b.scalar_like(scale, std::numeric_limits<float>::min()), scale);
+  const Value steps = b.unary(UnaryOperation::Round, rounded(b.div(rounded(reals), spread(divisor))));
   const Value shifted = b.add(b.cast(steps, DataType::Float32), b.cast(zero_point(), DataType::Float32));
   return b.quantize(shifted, integers_.type, {{1}, {0}});  // This only saturates.
 }

@@ -51,10 +51,9 @@ class Scaling {
   Value zero_point_;
   Granularity granularity_;
   Quantization listed_;
-  Value vanished_;  // Where a bias's scale is 0, if it is anywhere.
 };
 
-/// Throws if a constant scale is anywhere not finite, or not positive where it must be.
-void check_scales(Builder& b, const Value& scale, bool is_signed = false);
+/// Throws if a constant scale is anywhere not finite.
+void check_scales(Builder& b, const Value& scale);
 
 }  // namespace tercel::onnx
