@@ -93,7 +93,21 @@ class Builder {
   /// all outside as it was, and no Value that it makes or is given may outlast it, except in its result. What is
   /// carried is never a constant in the body, so leave out weights and all else that the body only passes on.
   LoopState loop(LoopState state, const std::function<LoopState(LoopState)>& body);
-  bool is_in_loop() const { return open_loops_ != 0; }
+
+  /// While one lives, what is built is the repetition that an int64 scalar numbers: a run, or a step of a loop.
+  class Repeat {
+   public:
+    Repeat(Builder& builder, Value number) : numbers_(builder.repeats_) { numbers_.push_back(std::move(number)); }
+    Repeat(const Repeat&) = delete;
+    Repeat& operator=(const Repeat&) = delete;
+    ~Repeat() { numbers_.pop_back(); }
+
+   private:
+    std::vector<Value>& numbers_;
+  };
+
+  /// Their numbers, outermost first. With them, one seed gives other random numbers in each repetition.
+  const std::vector<Value>& repeats() const { return repeats_; }
 
   // Elementwise.
 
@@ -192,6 +206,7 @@ class Builder {
   std::deque<Value::Record> records_;
   std::vector<Value::Record*> in_piece_;
   std::vector<Value::Record*> dequantized_;
+  std::vector<Value> repeats_;
   uint32_t slot_count_ = 0;
   size_t open_loops_ = 0;
 };

@@ -23,6 +23,7 @@ struct ModelDescription {
   std::vector<std::string> advice = {};  ///< Sentences on what to do about the unsupported operators.
   size_t state_count = 0;                ///< The tensors that a session keeps from one run to the next.
   std::vector<std::string> signatures = {};
+  bool counts_runs = false;  ///< It needs each run's number. Unlike state, that lets runs overlap.
 };
 
 /// A file, parsed once, from which a graph is built for each set of input shapes.
@@ -34,6 +35,8 @@ class IModelSource {
 
   /// Builds the model and returns its outputs, in their declared types. `inputs` holds the inputs and then the
   /// optional inputs, in their declared types, with an empty Value for an optional one that is not fed.
+  ///
+  /// With `counts_runs`, an int64 scalar comes next: how many runs have started since the session was made or reset.
   ///
   /// The state follows in both lists: as the last run left it, or as empty Values before the first run and after a
   /// reset. A tensor of the state may change its type and shape from run to run.

@@ -92,7 +92,7 @@ bool allows(const TensorSpec& spec, const Shape& shape) {
 
 Arguments::Arguments(const ModelDescription& model)
     : model_(model),
-      input_infos_(named_inputs() + model.state_count),
+      input_infos_(named_inputs() + (model.counts_runs ? 1 : 0) + model.state_count),
       inputs_(input_infos_.size()),
       outputs_(model.outputs.size() + model.state_count),
       output_devices_(outputs_.size()),
@@ -219,6 +219,9 @@ void Arguments::set_input_shapes(const ShapeMap& shapes) {
     }
     set_input_shape(index, *spec.shape);
   }
+  if (counts_runs()) {
+    set_run_number(0);
+  }
 }
 
 void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
@@ -240,10 +243,17 @@ void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
   }
 }
 
+void Arguments::set_run_number(int64_t number) {
+  run_number_ = number;
+  input_infos_[named_inputs()] = TensorInfo{DataType::Int64, {}};
+  inputs_[named_inputs()] = Memory{.host = &run_number_};
+}
+
 void Arguments::set_state_inputs(std::span<const Tensor> state) {
+  const size_t first = inputs_.size() - state.size();
   for (size_t index = 0; index < state.size(); ++index) {
-    input_infos_[named_inputs() + index] = {state[index].type(), state[index].shape()};
-    inputs_[named_inputs() + index] = memory_of(state[index]);
+    input_infos_[first + index] = {state[index].type(), state[index].shape()};
+    inputs_[first + index] = memory_of(state[index]);
   }
 }
 

@@ -32,6 +32,9 @@ class Arguments {
   /// Finds memory for each output of the last piece: the caller's, or spare memory for one that it does not want.
   void set_outputs(const TensorMap& outputs, const Plan& plan);
 
+  bool counts_runs() const { return model_.counts_runs; }
+  void set_run_number(int64_t number);
+
   // The model's state, which is absent after `set_inputs` and `set_input_shapes`.
 
   void set_state_inputs(std::span<const Tensor> state);
@@ -41,7 +44,7 @@ class Arguments {
   /// Lets go of the copies of inputs, and keeps the room for the next run.
   void clear() { owned_.clear(); }
 
-  /// The inputs, the optional inputs and the state; those not fed have no info.
+  /// The inputs, the optional inputs, any run number and the state; those not fed have no info.
   std::span<const std::optional<TensorInfo>> input_infos() const { return input_infos_; }
   std::span<const Memory> inputs() const { return inputs_; }
   std::span<const Memory> outputs() const { return outputs_; }
@@ -70,6 +73,7 @@ class Arguments {
   std::vector<const IDevice*> output_devices_;
   std::vector<Tensor> spare_outputs_;
   std::vector<Tensor> owned_;
+  int64_t run_number_ = 0;
 };
 
 }  // namespace tercel

@@ -26,6 +26,9 @@ KeptState::Turn::~Turn() {
 }
 
 void KeptState::Turn::set_inputs(Arguments& arguments) const {
+  if (arguments.counts_runs()) {
+    arguments.set_run_number(state_.runs_started_++);
+  }
   if (state_.has_run_) {
     arguments.set_state_inputs(state_.current_);
   }
@@ -63,6 +66,7 @@ void KeptState::Turn::commit() {
 }
 
 void KeptState::reset() {
+  runs_started_ = 0;
   if (is_needed_) {
     const Turn turn(*this, {});
     has_run_ = false;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <vector>
 
@@ -27,7 +29,7 @@ class KeptState {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    /// Puts the state after the model's inputs.
+    /// Puts the run's number and the state after the model's inputs.
     void set_inputs(Arguments& arguments) const;
 
     /// Puts memory for the new state after the model's outputs, if the budget allows. `plan` is the last piece.
@@ -48,6 +50,7 @@ class KeptState {
   std::vector<Tensor> current_;
   std::vector<Tensor> next_;
   bool has_run_ = false;
+  std::atomic<int64_t> runs_started_ = 0;
 
   std::mutex mutex_;
   std::condition_variable turn_ended_;

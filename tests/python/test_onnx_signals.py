@@ -75,4 +75,4 @@ def test_numbers_repeat_only_with_a_seed(options):
     session = session_of(model, **options)
     first, second = session.run({}), session.run({})
     assert len({first["a"].tobytes(), first["b"].tobytes(), second["a"].tobytes()}) == 3
-    assert_same([first["seeded"]], [second["seeded"]], rtol=0, atol=0)
+    assert_same([first["seeded"]], [session_of(model, **options).run({})["seeded"]], rtol=0, atol=0)

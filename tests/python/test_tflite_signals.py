@@ -97,6 +97,27 @@ def test_seed_gives_one_series_which_a_reset_starts_again():
         assert series(session) == expected
 
 
+@pytest.mark.parametrize("is_unrolled", [False, True])
+def test_seed_gives_new_numbers_in_each_step_of_a_loop(is_unrolled):
+    graph = Graph()
+    condition, body = Graph(graph.model), Graph(graph.model)
+    counter, _ = condition.input(i32(0)), condition.input(floats(0))
+    condition.returns(condition.add("LESS", [counter, i32(3)], out=np.bool_))
+    counter, drawn = body.input(i32(0)), body.input(floats(0))
+    more = body.add("RANDOM_UNIFORM", [i32([4])], table("RandomOptions", seed=7))
+    joined = body.add("CONCATENATION", [drawn, more], table("ConcatenationOptions"))
+    body.returns(body.add("ADD", [counter, i32(1)], out=np.int32), joined)
+    options = table("WhileOptions", cond_subgraph_index=condition.index, body_subgraph_index=body.index)
+    start = i32(0) if is_unrolled else graph.input(i32(0))
+    graph.returns(graph.add("WHILE", [start, floats(1)], options, [np.int32, np.float32])[1])
+    first, *others = (
+        [x for _ in range(2) for x in tuple(*session.run(graph.feeds).values())[1:]]
+        for session in sessions(graph.to_bytes())
+    )
+    assert len(set(first)) == 2 * 3 * 4
+    assert others == [first] * len(others)
+
+
 def test_without_a_seed_no_run_repeats_another():
     drawn = [numbers for session in sessions(draws("RANDOM_UNIFORM", [4])) for numbers in series(session)]
     assert len(set(drawn)) == len(drawn)

@@ -1,5 +1,6 @@
 #include "formats/onnx/onnx_model.h"
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "formats/advice.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/import_block.h"
+#include "formats/onnx/operators/random.h"
 #include "formats/onnx/quantized_specs.h"
 
 namespace tercel::onnx {
@@ -82,6 +84,7 @@ class OnnxModel final : public IModelSource {
     description_.properties = properties_of(model_);
     description_.operators = std::move(program.operators);
     description_.advice = advice_on(description_.operators, kAdvice);
+    description_.counts_runs = draws_with_seed(main_);
     describe_inputs();
     for (const ValueInfoProto& output : model_.graph.outputs) {
       description_.outputs.push_back(output.spec);
@@ -95,6 +98,10 @@ class OnnxModel final : public IModelSource {
     Operands arguments(input_positions_.size());
     for (size_t index = 0; index < arguments.size(); ++index) {
       arguments[input_positions_[index]] = std::move(inputs.at(index));
+    }
+    std::optional<Builder::Repeat> run;
+    if (description_.counts_runs) {
+      run.emplace(builder, inputs.back());
     }
     const Operands results = import_block(builder, main_, std::move(arguments));
     std::vector<Value> outputs;

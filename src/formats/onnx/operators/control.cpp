@@ -117,15 +117,15 @@ Operands import_sequence_map(Builder& b, const OnnxNode& node) {
   std::vector<std::vector<Value>> sequences(node.output_count());
   std::vector<std::optional<DataType>> types(node.output_count());
   for (int64_t item = 0; item < length; ++item) {
+    const Value position = b.scalar(DataType::Int64, static_cast<double>(item));
+    const Builder::Repeat step(b, position);
     Operands arguments;
     for (size_t index = 0; index < node.input_count(); ++index) {
       const Operand& given = node.operand(index);
       if (given.sequence && given.sequence->size() != length) {
         invalid("its sequences have {} and {} tensors, but must be of one length", length, given.sequence->size());
       }
-      arguments.push_back(given.sequence
-                              ? Operand(given.sequence->at(b, b.scalar(DataType::Int64, static_cast<double>(item))))
-                              : given);
+      arguments.push_back(given.sequence ? Operand(given.sequence->at(b, position)) : given);
       declare_type(arguments.back(), given.declared_type);
     }
     const Operands results = node.import_body("body", arguments);

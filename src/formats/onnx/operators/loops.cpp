@@ -47,6 +47,7 @@ class Repetition {
                            {std::exchange(start_, {}), std::vector<Value>(scan_count_), goes_on});
     const LoopState end = b_.loop(std::move(start), [&](LoopState state) {
       const Value counter = state.carried[0];
+      const Builder::Repeat step(b_, counter);
       Operands variables = unpack(std::exchange(state, {}));
       const Outcome outcome = body(counter, std::move(variables));
       return pack(b_.add(counter, b_.scalar_like(counter, 1)), count, outcome);

@@ -1,7 +1,11 @@
-// Operators that draw random numbers. One with a seed gives the same numbers in every run, except in a loop, whose
-// iterations must differ.
+// Operators that draw random numbers. Each run, and each step of a loop, draws new ones. With a seed they depend only
+// on that and on the numbers of the run and the steps, so every session gives the same series.
 
+#include "formats/onnx/operators/random.h"
+
+#include <algorithm>
 #include <bit>
+#include <cstdint>
 
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
@@ -11,9 +15,16 @@ namespace tercel::onnx {
 namespace {
 
 Value draw(Builder& b, const OnnxNode& node, Distribution distribution, const Shape& shape) {
-  const Value seed = b.scalar(DataType::Int64, std::bit_cast<uint32_t>(node.real("seed", 0.0F)));
-  const bool repeatable = node.has("seed") && !b.is_in_loop();
-  return b.apply(RandomDescriptor{.shape = shape, .distribution = distribution, .repeatable = repeatable}, {seed});
+  const RandomDescriptor random{.shape = shape, .distribution = distribution, .repeatable = node.has("seed")};
+  Value seed = b.scalar(DataType::Int64, std::bit_cast<uint32_t>(node.real("seed", 0.0F)));
+  if (random.repeatable) {
+    // Large and odd, so that the series of neighbouring seeds do not run into each other. The product wraps.
+    constexpr uint64_t kSeedFactor = 0xD1342543DE82EF95;
+    for (const Value& number : b.repeats()) {
+      seed = b.add(b.mul(seed, b.literal({DataType::Int64, {}}, &kSeedFactor)), number);
+    }
+  }
+  return b.apply(random, {seed});
 }
 
 Value in_dtype(Builder& b, const OnnxNode& node, const Value& x, DataType fallback) {
@@ -67,6 +78,14 @@ constexpr Operator kRandomOperators[] = {
 };
 
 }  // namespace
+
+bool draws_with_seed(const Block& block) {
+  return std::ranges::any_of(block.steps, [](const Step& step) {
+    const bool draws = std::ranges::any_of(kRandomOperators, [&](const Operator& op) { return &op == step.op; });
+    return (draws && std::ranges::count(step.attributes, "seed", &Attribute::name) != 0) ||
+           std::ranges::any_of(step.blocks, draws_with_seed);
+  });
+}
 
 std::span<const Operator> random_operators() {
   return kRandomOperators;
