@@ -93,16 +93,18 @@ ExitStatus execute_network(const Arguments& arguments) {
     outputs = session.run(inputs);
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
+  // By the model's list, which may name an output twice.
   for (size_t index = 0; index < arguments.text_outputs.size(); ++index) {
-    write_file(arguments.text_outputs[index],
-               printable(outputs[index].name) + ": " + numbers_text(outputs[index].tensor) + "\n");
+    const std::string& name = model.outputs()[index].name;
+    write_file(arguments.text_outputs[index], printable(name) + ": " + numbers_text(outputs.at(name)) + "\n");
   }
   if (arguments.json) {
     print_json({{"outputs", json_outputs(outputs)}, {"inference_ms", times}});
     return kSuccess;
   }
-  for (size_t index = arguments.text_outputs.size(); index < outputs.size(); ++index) {
-    print_line(outputs[index].name + ": " + numbers_text(outputs[index].tensor));
+  for (size_t index = arguments.text_outputs.size(); index < model.outputs().size(); ++index) {
+    const std::string& name = model.outputs()[index].name;
+    print_line(name + ": " + numbers_text(outputs.at(name)));
   }
   for (const double time : times) {
     print_line(fmt::format("Inference time: {:.2f} ms", time));

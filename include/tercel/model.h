@@ -71,6 +71,9 @@ class TERCEL_API Model {
 
   const std::vector<TensorSpec>& outputs() const;
 
+  /// Whether a session keeps tensors from one run to the next, as it does a TFLite model's variables.
+  bool has_state() const;
+
   /// The file's own key-value pairs. TFLite's values may be binary.
   const std::map<std::string, std::string>& metadata() const;
 

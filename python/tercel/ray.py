@@ -45,7 +45,7 @@ class Predictor:
     """A callable class for `Dataset.map_batches`, which makes one in each actor.
 
     It replaces the columns that are named for the model's inputs with columns named for its outputs, and keeps the
-    others. The first axis of each input and output is the rows.
+    others. The first axis of each input and output is the rows. A model with state starts afresh for each row.
     """
 
     def __init__(self, model: "ray.ObjectRef[NDArray[np.uint8]]", **options: Any) -> None:
@@ -57,11 +57,16 @@ class Predictor:
         self.session = tercel.Session(ray.get(model), **options)
         inputs = self.session.model.inputs
         self._names = [spec.name for spec in inputs]
+        self._new_columns = [spec.name for spec in self.session.model.outputs if spec.name not in self._names]
         self._fixed_rows = next((spec.shape[0] for spec in inputs if spec.shape and spec.shape[0]), None)
 
     def __call__(self, batch: Mapping[str, NDArray[Any]]) -> Batch:
         if missing := [name for name in self._names if name not in batch]:
             raise tercel.InvalidArgumentError(f"the model takes the columns {missing}, but the batch has {list(batch)}")
+        if taken := [name for name in batch if name in self._new_columns]:
+            raise tercel.InvalidArgumentError(
+                f"the model's outputs would overwrite the columns {taken}; rename or drop those first"
+            )
         inputs = {name: batch[name] for name in self._names}
         rows = len(next(iter(batch.values())))
         if rows == 0:
@@ -81,6 +86,8 @@ class Predictor:
         inputs = {name: np.stack(list(part)) if part.dtype == object else part for name, part in inputs.items()}
         if size != rows:
             inputs = {name: part.take(range(size), axis=0, mode="clip") for name, part in inputs.items()}
+        if self.session.model.has_state:  # Ray gives an actor any rows, in any order.
+            self.session.reset_state()
         outputs = self.session.run(inputs)
         for name, output in outputs.items():
             if output.shape[:1] != (size,):

@@ -86,6 +86,10 @@ const std::vector<TensorSpec>& Model::outputs() const {
   return state_->description().outputs;
 }
 
+bool Model::has_state() const {
+  return state_->description().state_count != 0;
+}
+
 const std::map<std::string, std::string>& Model::metadata() const {
   return state_->description().metadata;
 }

@@ -104,8 +104,7 @@ class Subgraph:
         """The last run's, or before that, arrays of the shapes that it will give."""
         if self._outputs is None and not self._file_has_output_shapes():
             with contextlib.suppress(tercel.Error):  # These inputs may be zeros, which the model need not allow.
-                has_state = self._is_recurrent or self._has_resource_variables
-                self._run(self._spare_session() if has_state else self._session)
+                self._run(self._spare_session() if self._session.model.has_state else self._session)
         if self._outputs is None:
             stored = {index: self._tensors[index] for index in self.output_indices}
             self._outputs = {index: np.zeros(shape, element_type(spec)) for index, (spec, shape) in stored.items()}

@@ -47,6 +47,7 @@ class InferenceSession:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options must be a SessionOptions, not {type(sess_options).__name__}")
         self._model = tercel.Model(path_or_bytes)
+        self._output_names = [spec.name for spec in self._model.outputs]
         self._options = sess_options or SessionOptions()
         self._keywords = session_keywords(self._options)
         self._start(opencl_keywords(providers, provider_options))
@@ -69,10 +70,8 @@ class InferenceSession:
             if isinstance(value, list):
                 input_feed = self._without_lists(input_feed)
                 break
-        if not output_names:
-            return list(self._session.run(input_feed).values())
-        outputs = self._session.run(input_feed, output_names)
-        return [outputs[name] for name in output_names]
+        outputs = self._session.run(input_feed, output_names) if output_names else self._session.run(input_feed)
+        return [outputs[name] for name in output_names or self._output_names]  # A name may be listed twice.
 
     def _without_lists(self, input_feed: Mapping[str, Any]) -> dict[str, Any]:
         """ONNX Runtime reads a list as an array of the input's type."""
