@@ -58,6 +58,11 @@ void add_lstm_cases(CaseList& list, const RecurrentSize& size, bool coupled) {
   const LstmDescriptor full{
       .recurrence = kUnusual, .coupled = coupled, .cell_clip = 0.8F, .projection_clip = 0.7F, .epsilon = 1e-3F};
   list.add(text("{} gates and every option", gates), full, inputs, kAfterSomeSteps);
+  LstmDescriptor saturating = full;
+  saturating.saturation = {.sums = {{{-0.5F, 0.6F}, {-0.7F, 0.4F}, {-0.9F, 0.8F}, {-0.3F, 1}}},
+                           .unprojected = {-0.1F, 0.2F},
+                           .projected = {-0.4F, 0.3F}};
+  list.add(text("{} gates that saturate", gates), saturating, inputs, kAfterSomeSteps);
 }
 
 }  // namespace

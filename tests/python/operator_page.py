@@ -85,8 +85,12 @@ MICROSOFT_NOTES = """
 
 TFLITE_NOTES = """
 - LiteRT has no kernel for those either, except LSH_PROJECTION and the ones on strings.
-- Recurrent layers compute in float, on dequantized weights. An integer LSTM or SVDF is within one step of LiteRT's in
-  the tests. An LSTM with 8-bit gates is refused, and so is a FULLY_CONNECTED with shuffled weights.
+- Tercel knows the format, and each operator's versions, as far as LiteRT 2.4. A field, enum value, custom option,
+  operand or version that it does not read is refused by name, unless it holds its default or is on
+  [the list of those that cannot change a result](../src/formats/tflite/unread_fields.cpp).
+- Recurrent layers compute in float, on dequantized weights, and so does
+  [the integer LSTM](quantization.md#the-integer-lstm). An LSTM with 8-bit gates is refused, and so is a FULLY_CONNECTED
+  with shuffled weights or a `quant_spec`.
 - complex64 tensors can be moved, and lead from RFFT2D to REAL, IMAG or COMPLEX_ABS, but cannot be inputs or outputs.
 - An index out of range is an error, and so is a negative one.
 """

@@ -41,8 +41,8 @@ def uses_in(graph):
     return tercel.Model(graph.to_bytes()).operators
 
 
-def supported_builtins():
-    graph = Graph()
+def add_bare(graph, names):
+    """Adds operators with no operands, and only the options without which the file would be invalid."""
     callee = Graph(graph.model).index
     options = {
         "IF": table("IfOptions", then_subgraph_index=callee, else_subgraph_index=callee),
@@ -50,8 +50,13 @@ def supported_builtins():
         "CALL_ONCE": table("CallOnceOptions", init_subgraph_index=callee),
         "STABLEHLO_COMPOSITE": table("StableHLOCompositeOptions", decomposition_subgraph_index=callee),
     }
-    for name in BUILTINS:
-        graph.add(name, [], options.get(name))
+    for name in names:
+        graph.add(name, [], options.get(name), out=[])
+    return graph
+
+
+def supported_builtins():
+    graph = add_bare(Graph(), BUILTINS)
     assert {use.name for use in uses_in(graph)} == BUILTINS
     return {use.name for use in uses_in(graph) if use.supported}
 

@@ -235,7 +235,7 @@ class IntegerLayer(Layer):
         y = super().add(name, operands, options, self.tensor(np.int8, quantization=parameters(*self.HIDDEN)))
         sums = [self.tensor(np.int16, [0], quantization=parameters(2**-12)) for _ in range(4)]
         unprojected = self.tensor(np.int8, [0], quantization=parameters(*self.HIDDEN))
-        self.table.operators[-1].intermediates = [*sums, unprojected]
+        self.table.operators[-1].intermediates = [*sums, unprojected] if "LSTM" in name else []
         return y
 
 
@@ -250,14 +250,40 @@ def assert_within_a_step(graph, runs, expected=None):
             np.testing.assert_allclose(actual.astype(int), wanted.astype(int), rtol=0, atol=1)
 
 
+INTEGER_VARIANTS = [
+    "",
+    "coupled peepholes",
+    "peepholes clip",
+    "projection bias",
+    "norm peepholes",
+    "norm coupled projection bias",
+]
+
+
 @pytest.mark.parametrize("make", [lstm, sequence_lstm])
-@pytest.mark.parametrize(
-    "variant",
-    ["", "coupled peepholes", "peepholes clip", "projection bias", "norm peepholes", "norm coupled projection bias"],
-)
+@pytest.mark.parametrize("variant", INTEGER_VARIANTS)
 def test_integer_lstm_stays_within_a_step_of_litert(make, variant):
     graph = make(IntegerLayer(), variant.split())
     assert_within_a_step(graph, shuffled_runs(graph, 6))
+
+
+@pytest.mark.parametrize("make", [lstm, sequence_lstm])
+@pytest.mark.parametrize("variant", INTEGER_VARIANTS)
+@pytest.mark.parametrize("hidden", [IntegerLayer.HIDDEN, (2**-9, -30)], ids=["wide", "saturating"])
+@pytest.mark.parametrize("input_scale", [2**-6, 2**-3, 2**-1])
+def test_integer_lstm_does_not_drift_from_litert_on_loud_input(make, variant, hidden, input_scale):
+    """docs/quantization.md gives these distances. On the larger input scales, most gates' sums saturate."""
+    layer = IntegerLayer()
+    layer.INPUT, layer.HIDDEN = (input_scale, 5), hidden
+    model = make(layer, variant.split()).to_bytes()
+    rng = np.random.default_rng(0)
+    runs = [{name: rng.integers(-128, 128, x.shape, np.int8) for name, x in layer.feeds.items()} for _ in range(100)]
+    expected = np.array(stream_litert(model, runs), int)
+    for backend in ("cpu", "reference"):
+        session = tercel.Session(model, backend=backend)
+        distances = np.abs(np.array([list(session.run(feeds).values()) for feeds in runs], int) - expected)
+        assert distances.max() <= 2
+        assert distances.mean() < 1 / 3
 
 
 def test_integer_lstm_with_peepholes_and_a_projection_stays_within_a_step_of_the_float_one():

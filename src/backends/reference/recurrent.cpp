@@ -40,6 +40,10 @@ double clipped(double x, double bound) {
   return std::clamp(x, -bound, bound);
 }
 
+double saturated(double x, const LstmSaturation::Range& range) {
+  return std::min<double>(std::max<double>(x, range.low), range.high);
+}
+
 /// Calls `advance(sequence, x, hidden)` for each step of each sequence, and stores the hidden states.
 template <typename Advance>
 void run_recurrence(const Recurrence& recurrence, const QueueDescriptor& queue, Advance&& advance) {
@@ -67,6 +71,7 @@ class LstmCell {
  public:
   explicit LstmCell(const LstmQueueDescriptor& queue)
       : lstm_(queue.parameters),
+        saturation_(lstm_.saturation.value_or(LstmSaturation())),
         weights_(reals_of(queue, Recurrence::kWeightsInput)),
         peepholes_(reals_of(queue, LstmDescriptor::kPeepholesInput)),
         scale_(reals_of(queue, LstmDescriptor::kScaleInput)),
@@ -85,12 +90,14 @@ class LstmCell {
     }
     Reals output = gate(candidate_index + 1, x, hidden, cell);
     for (size_t unit = 0; unit < cell.size(); ++unit) {
-      output[unit] *= apply_unary(lstm_.cell_activation, cell[unit]);
+      output[unit] = saturated(output[unit] * apply_unary(lstm_.cell_activation, cell[unit]), saturation_.unprojected);
     }
     for (size_t unit = 0; unit < hidden.size(); ++unit) {
       const double bias = projection_bias_.empty() ? 0 : projection_bias_[unit];
-      hidden[unit] = projection_.empty() ? output[unit]
-                                         : clipped(row_times(projection_, unit, output) + bias, lstm_.projection_clip);
+      hidden[unit] = projection_.empty()
+                         ? output[unit]
+                         : saturated(clipped(row_times(projection_, unit, output) + bias, lstm_.projection_clip),
+                                     saturation_.projected);
     }
   }
 
@@ -98,11 +105,14 @@ class LstmCell {
   Reals gate(size_t index, const double* x, std::span<const double> hidden, std::span<const double> cell) const {
     const size_t units = cell.size();
     const size_t candidate_index = lstm_.gates() - 2;
+    const LstmSaturation::Range& range = saturation_.sums[index];
     Reals sums(units);
     for (size_t unit = 0; unit < units; ++unit) {
-      sums[unit] = x[index * units + unit] + row_times(weights_, index * units + unit, hidden);
+      const size_t row = index * units + unit;
+      sums[unit] = saturated(saturated(x[row], range) + row_times(weights_, row, hidden), range);
       if (!peepholes_.empty() && index != candidate_index) {
-        sums[unit] += peepholes_[std::min(index, candidate_index) * units + unit] * cell[unit];
+        sums[unit] =
+            saturated(sums[unit] + peepholes_[std::min(index, candidate_index) * units + unit] * cell[unit], range);
       }
     }
     if (!scale_.empty()) {
@@ -129,6 +139,7 @@ class LstmCell {
   }
 
   const LstmDescriptor& lstm_;
+  LstmSaturation saturation_;
   Reals weights_;
   Reals peepholes_;
   Reals scale_;

@@ -4,17 +4,18 @@ find_path(TERCEL_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_program(TERCEL_FLATC flatc DOC "The FlatBuffers compiler, for the machine that builds" REQUIRED)
 
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(schema_header ${generated_dir}/tflite/schema_generated.h)
+set(schema_headers ${generated_dir}/tflite/schema_generated.h ${generated_dir}/tflite/schema_bfbs_generated.h)
 add_custom_command(
-  OUTPUT ${schema_header}
-  COMMAND ${TERCEL_FLATC} --cpp --scoped-enums --no-warnings -o ${generated_dir}/tflite
+  OUTPUT ${schema_headers}
+  COMMAND ${TERCEL_FLATC} --cpp --bfbs-gen-embed --scoped-enums --no-warnings -o ${generated_dir}/tflite
           ${CMAKE_CURRENT_SOURCE_DIR}/schema.fbs
   DEPENDS schema.fbs
   VERBATIM)
-add_custom_target(tercel_tflite_schema DEPENDS ${schema_header})
+add_custom_target(tercel_tflite_schema DEPENDS ${schema_headers})
 add_dependencies(tercel_objects tercel_tflite_schema)
 
 target_sources(tercel_objects PRIVATE
+  block_quantization.cpp
   control_flow.cpp
   convolution.cpp
   custom_operators.cpp
@@ -25,6 +26,7 @@ target_sources(tercel_objects PRIVATE
   indexing.cpp
   movement.cpp
   operands.cpp
+  operator_versions.cpp
   operators.cpp
   program.cpp
   quantized_step.cpp
@@ -43,6 +45,7 @@ target_sources(tercel_objects PRIVATE
   tensors.cpp
   tflite_model.cpp
   tflite_node.cpp
+  unread_fields.cpp
   windows.cpp)
 # It configures FlatBuffers for itself, before anything else includes that.
 set_source_files_properties(flex_options.cpp TARGET_DIRECTORY tercel_objects PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -141,10 +141,11 @@ std::vector<Value> import_while(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kControlFlowImporters[] = {
-    {Code::WHILE, import_while, Scales::Ignored},
-    {Code::IF, import_if, Scales::Ignored},
-    {Code::STABLEHLO_CASE, import_case, Scales::Ignored},
-    {Code::STABLEHLO_COMPOSITE, import_composite, Scales::Ignored},
+    {Code::WHILE, import_while, reads<schema::WhileOptions>(Reads::kAny, Reads::kAny), Scales::Ignored},
+    {Code::IF, import_if, reads<schema::IfOptions>(Reads::kAny, Reads::kAny), Scales::Ignored},
+    {Code::STABLEHLO_CASE, import_case, reads<schema::StablehloCaseOptions>(Reads::kAny, Reads::kAny), Scales::Ignored},
+    {Code::STABLEHLO_COMPOSITE, import_composite, reads<schema::StableHLOCompositeOptions>(Reads::kAny, Reads::kAny),
+     Scales::Ignored},
 };
 
 }  // namespace

@@ -146,13 +146,15 @@ Value import_conv_3d_transpose(Builder& b, const TfliteNode& node) {
   return convolve_transposed(b, node, weights, window_3d(options), options.padding(), epilogue_of(options));
 }
 
+struct TransposeConvBiasOptions {
+  int32_t padding;
+  int32_t stride_width;
+  int32_t stride_height;
+};
+
 /// MediaPipe's transposed convolution, whose options are the bytes of a C struct.
 Value import_transpose_conv_bias(Builder& b, const TfliteNode& node) {
-  struct {
-    int32_t padding;
-    int32_t stride_width;
-    int32_t stride_height;
-  } options{};
+  TransposeConvBiasOptions options{};
   constexpr int32_t kSame = 1;
   constexpr int32_t kValid = 2;
   if (node.custom_options().size() < sizeof(options)) {
@@ -230,6 +232,8 @@ Value import_l2_pool(Builder& b, const TfliteNode& node) {
                   node.options<schema::Pool2DOptions>().fused_activation_function());
 }
 
+constexpr std::string_view kPool3dKeys[] = {"data_format", "ksize", "padding", "strides"};
+
 /// A custom operator with TensorFlow's attributes, whose lists cover all five axes.
 template <PoolingOperation Operation>
 Value import_pool_3d(Builder& b, const TfliteNode& node) {
@@ -255,29 +259,33 @@ Value import_pool_3d(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kConvolutionImporters[] = {
-    {Code::CONV_2D, import_conv_2d, Scales::Layer},
-    {Code::DEPTHWISE_CONV_2D, import_depthwise_conv_2d, Scales::Layer},
-    {Code::CONV_3D, import_conv_3d, Scales::Layer},
-    {Code::TRANSPOSE_CONV, import_transpose_conv, Scales::Layer},
-    {Code::CONV_3D_TRANSPOSE, import_conv_3d_transpose, Scales::Layer},
+    {Code::CONV_2D, import_conv_2d, reads<schema::Conv2DOptions>(3), Scales::Layer},
+    {Code::DEPTHWISE_CONV_2D, import_depthwise_conv_2d, reads<schema::DepthwiseConv2DOptions>(3), Scales::Layer},
+    {Code::CONV_3D, import_conv_3d, reads<schema::Conv3DOptions>(3), Scales::Layer},
+    {Code::TRANSPOSE_CONV, import_transpose_conv, reads<schema::TransposeConvOptions>(4), Scales::Layer},
+    {Code::CONV_3D_TRANSPOSE, import_conv_3d_transpose, reads<schema::Conv3DOptions>(4), Scales::Layer},
     {.code = Code::CUSTOM,
      .import = import_transpose_conv_bias,
+     .reads = {.inputs = 3, .custom_bytes = sizeof(TransposeConvBiasOptions)},
      .scales = Scales::Layer,
      .custom_code = "Convolution2DTransposeBias"},
     {.code = Code::FULLY_CONNECTED,
      .import = import_fully_connected,
+     .reads = reads<schema::FullyConnectedOptions>(3),
      .scales = Scales::Layer,
      .obstacle = shuffled_weights},
-    {Code::BATCH_MATMUL, import_batch_matmul, Scales::Layer},
-    {Code::AVERAGE_POOL_2D, import_pool<PoolingOperation::Average>, Scales::Shared},
-    {Code::MAX_POOL_2D, import_pool<PoolingOperation::Max>, Scales::Shared},
-    {Code::L2_POOL_2D, import_l2_pool},
+    {Code::BATCH_MATMUL, import_batch_matmul, reads<schema::BatchMatMulOptions>(2), Scales::Layer},
+    {Code::AVERAGE_POOL_2D, import_pool<PoolingOperation::Average>, reads<schema::Pool2DOptions>(1), Scales::Shared},
+    {Code::MAX_POOL_2D, import_pool<PoolingOperation::Max>, reads<schema::Pool2DOptions>(1), Scales::Shared},
+    {Code::L2_POOL_2D, import_l2_pool, reads<schema::Pool2DOptions>(1)},
     {.code = Code::CUSTOM,
      .import = import_pool_3d<PoolingOperation::Average>,
+     .reads = {.inputs = 1, .custom_keys = kPool3dKeys},
      .scales = Scales::Shared,
      .custom_code = "AveragePool3D"},
     {.code = Code::CUSTOM,
      .import = import_pool_3d<PoolingOperation::Max>,
+     .reads = {.inputs = 1, .custom_keys = kPool3dKeys},
      .scales = Scales::Shared,
      .custom_code = "MaxPool3D"},
 };

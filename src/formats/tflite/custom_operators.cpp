@@ -21,7 +21,11 @@ std::vector<Value> import_custom(Builder& b, const TfliteNode& node) {
 }  // namespace
 
 const OperatorImporter& custom_importer() {
-  static constexpr OperatorImporter kImporter{Code::CUSTOM, import_custom, Scales::WhereGiven};
+  static constexpr OperatorImporter kImporter{
+      Code::CUSTOM,
+      import_custom,
+      {.inputs = Reads::kAny, .outputs = Reads::kAny, .custom_bytes = Reads::kAny},
+      Scales::WhereGiven};
   return kImporter;
 }
 

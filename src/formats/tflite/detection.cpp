@@ -74,6 +74,7 @@ Value overlaps_with(Builder& b, const Value& boxes, const Value& index) {
 /// Takes the best box again and again, and each time lowers the scores of those that overlap it.
 std::vector<Value> suppress_softly(Builder& b, const TfliteNode& node, int64_t size, double sigma) {
   const Value& boxes = node.input(0, 2);
+  const Value& iou_limit = node.input(3);  // Here, since the loop's body may never be built.
   const auto real = [&](double value) { return b.scalar(DataType::Float32, value); };
   const Value dropped = real(-std::numeric_limits<double>::infinity());
   const auto state_of = [&](const Value& indices, const Value& kept, const Value& count, const Value& all_scores) {
@@ -94,7 +95,7 @@ std::vector<Value> suppress_softly(Builder& b, const TfliteNode& node, int64_t s
     };
     const Value overlaps = overlaps_with(b, boxes, best);
     const Value lowered = b.mul(scores, b.exp(b.mul(b.mul(overlaps, overlaps), real(-0.5 / sigma))));
-    const Value stays = b.compare(ComparisonOperation::Less, overlaps, node.input(3));
+    const Value stays = b.compare(ComparisonOperation::Less, overlaps, iou_limit);
     return state_of(put(state.carried[0], count, best), put(state.carried[1], count, b.gather(scores, best, 0)),
                     b.add(count, b.scalar_like(count, 1)), put(b.select(stays, lowered, dropped), best, dropped));
   };
@@ -178,6 +179,18 @@ Detections suppress_within_classes(Builder& b, const Candidates& all, int64_t ma
           .count = b.min(kept.count, b.scalar_like(kept.count, static_cast<double>(size)))};
 }
 
+constexpr std::string_view kDetectionKeys[] = {"detections_per_class",
+                                               "h_scale",
+                                               "max_classes_per_detection",
+                                               "max_detections",
+                                               "nms_iou_threshold",
+                                               "nms_score_threshold",
+                                               "num_classes",
+                                               "use_regular_nms",
+                                               "w_scale",
+                                               "x_scale",
+                                               "y_scale"};
+
 /// The end of an SSD: box offsets [1, M, 4 or more], scores [1, M, classes] and anchors [M, 4] give boxes, classes,
 /// scores and their number.
 std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& node) {
@@ -215,9 +228,12 @@ std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& n
 }
 
 constexpr OperatorImporter kDetectionImporters[] = {
-    {Code::NON_MAX_SUPPRESSION_V4, import_non_max_suppression<false>},
-    {Code::NON_MAX_SUPPRESSION_V5, import_non_max_suppression<true>},
-    {.code = Code::CUSTOM, .import = import_detection_post_process, .custom_code = "TFLite_Detection_PostProcess"},
+    {Code::NON_MAX_SUPPRESSION_V4, import_non_max_suppression<false>, reads(5, 2)},
+    {Code::NON_MAX_SUPPRESSION_V5, import_non_max_suppression<true>, reads(6, 3)},
+    {.code = Code::CUSTOM,
+     .import = import_detection_post_process,
+     .reads = {.inputs = 3, .outputs = 4, .custom_keys = kDetectionKeys},
+     .custom_code = "TFLite_Detection_PostProcess"},
 };
 
 }  // namespace

@@ -103,6 +103,18 @@ class AttributeReader {
 
 }  // namespace
 
+std::vector<std::string> read_keys(std::span<const std::byte> bytes) {
+  std::vector<std::string> names;
+  if (const std::vector<uint8_t> copy = verified_map(bytes); !copy.empty()) {
+    const flexbuffers::TypedVector keys = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap().Keys();
+    AttributeReader reader(bytes.size());
+    for (size_t index = 0; index < keys.size(); ++index) {
+      names.push_back(reader.string(keys[index]));
+    }
+  }
+  return names;
+}
+
 std::map<std::string, CustomNode::Attribute> read_attributes(std::span<const std::byte> bytes) {
   std::map<std::string, CustomNode::Attribute> attributes;
   if (const std::vector<uint8_t> copy = verified_map(bytes); !copy.empty()) {

@@ -35,6 +35,9 @@ class FlexOptions {
   size_t size_;
 };
 
+/// The keys of a FlexBuffer map. None, if the bytes are not one.
+std::vector<std::string> read_keys(std::span<const std::byte> bytes);
+
 /// The numbers, strings and lists of a FlexBuffer map. Nothing, if the bytes are not one.
 std::map<std::string, CustomNode::Attribute> read_attributes(std::span<const std::byte> bytes);
 

@@ -158,8 +158,8 @@ Value import_segment_sum(Builder& b, const TfliteNode& node) {
 Value import_dynamic_update_slice(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
   const Value& update = node.input(1, x.rank());
-  if (update.shape() == x.shape()) {
-    return update;
+  if (node.optional_input(2) && update.shape() == x.shape()) {
+    return update;  // Any start is moved back to 0.
   }
   const Value starts = as_indices(b, node.input(2, 1));
   Windows window{.count = 1, .extents = update.shape(), .starts = {}};
@@ -218,25 +218,26 @@ Value import_matrix_set_diag(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kIndexingImporters[] = {
-    {Code::GATHER, import_gather, Scales::Table, /*plain_input=*/1},
-    {Code::GATHER_ND, import_gather_nd, Scales::Ignored},
-    {Code::EMBEDDING_LOOKUP, import_embedding_lookup, Scales::Table, /*plain_input=*/0},
-    {Code::EMBEDDING_LOOKUP_SPARSE, import_embedding_lookup_sparse, Scales::Ignored},
-    {Code::HASHTABLE_LOOKUP, import_hashtable_lookup, Scales::Ignored},
-    {Code::SCATTER_ND, import_scatter_nd, Scales::Ignored},
-    {Code::SPARSE_TO_DENSE, import_sparse_to_dense, Scales::Ignored},
-    {Code::SEGMENT_SUM, import_segment_sum, Scales::Ignored},
-    {Code::UNSORTED_SEGMENT_SUM, import_unsorted_segments<ScatterOperation::Add>, Scales::Ignored},
-    {Code::UNSORTED_SEGMENT_PROD, import_unsorted_segments<ScatterOperation::Mul>, Scales::Ignored},
-    {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>, Scales::Ignored},
-    {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>, Scales::Ignored},
-    {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice, Scales::Ignored},
-    {Code::REVERSE_SEQUENCE, import_reverse_sequence, Scales::Ignored},
-    {Code::WHERE, import_where, Scales::Ignored},
-    {Code::UNIQUE, import_unique, Scales::Ignored},
-    {Code::ONE_HOT, import_one_hot, Scales::Ignored},
-    {Code::MATRIX_DIAG, import_matrix_diag, Scales::Ignored},
-    {Code::MATRIX_SET_DIAG, import_matrix_set_diag, Scales::Ignored},
+    {Code::GATHER, import_gather, reads<schema::GatherOptions>(2), Scales::Table, /*plain_input=*/1},
+    {Code::GATHER_ND, import_gather_nd, reads(2), Scales::Ignored},
+    {Code::EMBEDDING_LOOKUP, import_embedding_lookup, reads(2), Scales::Table, /*plain_input=*/0},
+    {Code::EMBEDDING_LOOKUP_SPARSE, import_embedding_lookup_sparse, reads<schema::EmbeddingLookupSparseOptions>(5),
+     Scales::Ignored},
+    {Code::HASHTABLE_LOOKUP, import_hashtable_lookup, reads(3, 2), Scales::Ignored},
+    {Code::SCATTER_ND, import_scatter_nd, reads(3), Scales::Ignored},
+    {Code::SPARSE_TO_DENSE, import_sparse_to_dense, reads(4), Scales::Ignored},
+    {Code::SEGMENT_SUM, import_segment_sum, reads(2), Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_SUM, import_unsorted_segments<ScatterOperation::Add>, reads(3), Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_PROD, import_unsorted_segments<ScatterOperation::Mul>, reads(3), Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>, reads(3), Scales::Ignored},
+    {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>, reads(3), Scales::Ignored},
+    {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice, reads(3), Scales::Ignored},
+    {Code::REVERSE_SEQUENCE, import_reverse_sequence, reads<schema::ReverseSequenceOptions>(2), Scales::Ignored},
+    {Code::WHERE, import_where, reads(1), Scales::Ignored},
+    {Code::UNIQUE, import_unique, reads(1, 2), Scales::Ignored},
+    {Code::ONE_HOT, import_one_hot, reads<schema::OneHotOptions>(4), Scales::Ignored},
+    {Code::MATRIX_DIAG, import_matrix_diag, reads(1), Scales::Ignored},
+    {Code::MATRIX_SET_DIAG, import_matrix_set_diag, reads(2), Scales::Ignored},
 };
 
 }  // namespace

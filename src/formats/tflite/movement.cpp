@@ -197,21 +197,21 @@ Value import_batch_to_space(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kMovementImporters[] = {
-    {Code::TRANSPOSE, import_transpose, Scales::Ignored},
-    {Code::TILE, import_tile, Scales::Ignored},
-    {Code::CONCATENATION, import_concatenation, Scales::Shared},
-    {Code::PACK, import_pack, Scales::Shared},
-    {Code::UNPACK, import_unpack, Scales::Ignored},
-    {Code::SPLIT, import_split, Scales::Ignored},
-    {Code::SPLIT_V, import_split_v, Scales::Ignored},
-    {Code::PAD, import_pad, Scales::Shared, /*plain_input=*/1},
-    {Code::PADV2, import_pad, Scales::Shared, /*plain_input=*/1},
-    {Code::MIRROR_PAD, import_mirror_pad, Scales::Ignored},
-    {Code::DILATE, import_dilate, Scales::Ignored},
-    {Code::SPACE_TO_DEPTH, import_space_to_depth, Scales::Ignored},
-    {Code::DEPTH_TO_SPACE, import_depth_to_space, Scales::Ignored},
-    {Code::SPACE_TO_BATCH_ND, import_space_to_batch, Scales::Shared},
-    {Code::BATCH_TO_SPACE_ND, import_batch_to_space, Scales::Ignored},
+    {Code::TRANSPOSE, import_transpose, reads(2), Scales::Ignored},
+    {Code::TILE, import_tile, reads(2), Scales::Ignored},
+    {Code::CONCATENATION, import_concatenation, reads<schema::ConcatenationOptions>(Reads::kAny), Scales::Shared},
+    {Code::PACK, import_pack, reads<schema::PackOptions>(Reads::kAny), Scales::Shared},
+    {Code::UNPACK, import_unpack, reads<schema::UnpackOptions>(1, Reads::kAny), Scales::Ignored},
+    {Code::SPLIT, import_split, reads(2, Reads::kAny), Scales::Ignored},
+    {Code::SPLIT_V, import_split_v, reads(3, Reads::kAny), Scales::Ignored},
+    {Code::PAD, import_pad, reads(3), Scales::Shared, /*plain_input=*/1},
+    {Code::PADV2, import_pad, reads(3), Scales::Shared, /*plain_input=*/1},
+    {Code::MIRROR_PAD, import_mirror_pad, reads<schema::MirrorPadOptions>(2), Scales::Ignored},
+    {Code::DILATE, import_dilate, reads(3), Scales::Ignored},
+    {Code::SPACE_TO_DEPTH, import_space_to_depth, reads<schema::SpaceToDepthOptions>(1), Scales::Ignored},
+    {Code::DEPTH_TO_SPACE, import_depth_to_space, reads<schema::DepthToSpaceOptions>(1), Scales::Ignored},
+    {Code::SPACE_TO_BATCH_ND, import_space_to_batch, reads(3), Scales::Shared},
+    {Code::BATCH_TO_SPACE_ND, import_batch_to_space, reads(3), Scales::Ignored},
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -16,9 +18,35 @@ using Code = schema::BuiltinOperator;
 using ImportOne = Value (*)(Builder& b, const TfliteNode& node);
 using ImportMany = std::vector<Value> (*)(Builder& b, const TfliteNode& node);
 
+/// The most that an importer reads or writes. An operator that has more is refused before any shape is known.
+struct Reads {
+  static constexpr size_t kAny = ~size_t{0};
+
+  size_t inputs = 0;
+  size_t outputs = 1;
+  schema::BuiltinOptions options = schema::BuiltinOptions::NONE;
+  schema::BuiltinOptions2 options_2 = schema::BuiltinOptions2::NONE;
+  size_t intermediates = 0;
+  std::span<const std::string_view> custom_keys = {};  ///< If the custom options are a FlexBuffer map.
+  size_t custom_bytes = 0;                             ///< If they are not.
+
+  constexpr Reads with_intermediates(size_t count) const {
+    Reads more = *this;
+    more.intermediates = count;
+    return more;
+  }
+};
+
+template <typename Options = void>
+constexpr Reads reads(size_t inputs, size_t outputs = 1) {
+  return {inputs, outputs, schema::BuiltinOptionsTraits<Options>::enum_value,
+          schema::BuiltinOptions2Traits<Options>::enum_value};
+}
+
 struct OperatorImporter {
   Code code;
   std::variant<ImportOne, ImportMany> import;
+  Reads reads;
   Scales scales = Scales::Applied;
   std::optional<size_t> plain_input = {};  ///< Indices or widths, which may have the type of quantized data.
   std::string_view custom_code = {};       ///< For Code::CUSTOM.
@@ -30,6 +58,9 @@ struct OperatorImporter {
 
 /// Null if there is none.
 const OperatorImporter* find_importer(Code code, std::string_view custom_code);
+
+/// The newest version of an operator whose meaning its importer is known to have.
+int32_t newest_version(Code code);
 
 /// Stands for any of the program's own operators.
 const OperatorImporter& custom_importer();

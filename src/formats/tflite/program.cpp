@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "formats/model_limits.h"
 #include "formats/tflite/operators.h"
+#include "formats/tflite/unread_fields.h"
 #include "graph/located_error.h"
 
 namespace tercel::tflite {
@@ -72,22 +73,25 @@ std::vector<size_t> find_callees(const schema::Operator& table, Code code, size_
   return {};
 }
 
-std::string find_obstacle(const Step& step, const Subgraph& subgraph) {
-  for (const bool is_input : {true, false}) {
-    for (const int32_t index : is_input ? step.inputs : step.outputs) {
+/// Adds what keeps the importer from the step's tensors, or from this variant of the operator.
+void find_obstacles(const Step& step, const Subgraph& subgraph, Causes& causes) {
+  for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
+    for (const int32_t index : indices) {
       if (index == kAbsent) {
         continue;
       }
       const TensorEntry& tensor = subgraph.tensors[index];
       if (!tensor.obstacle.empty()) {
-        return tensor.obstacle;
-      }
-      if (!tensor.opaque_type.empty() && !takes_opaque_type(step.importer->code, tensor.table->type())) {
-        return tensor.opaque_type;
+        causes.insert(tensor.obstacle);
+      } else if (!tensor.opaque_type.empty() && !takes_opaque_type(step.importer->code, tensor.table->type())) {
+        causes.insert(tensor.opaque_type);
       }
     }
   }
-  return std::string(step.importer->obstacle == nullptr ? "" : step.importer->obstacle(step, subgraph));
+  const std::string_view variant = step.importer->obstacle == nullptr ? "" : step.importer->obstacle(step, subgraph);
+  if (!variant.empty()) {
+    causes.emplace(variant);
+  }
 }
 
 /// Throws unless each tensor has a value by the time that it is read.
@@ -162,6 +166,7 @@ class SubgraphParser {
     model_size_ += 1 + tables(table.tensors()).size() + tables(table.operators()).size();
     check_model_size(model_size_);
     Subgraph subgraph;
+    subgraph.obstacle = to_phrase(unread_in(table, program_.file->bytes(), budget_));
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
       subgraph.tensors.push_back(
@@ -246,13 +251,22 @@ class SubgraphParser {
         step.origin.name = subgraph.tensors[step.outputs.front()].name;
       }
       step.inputs = tensor_indices(table.inputs(), subgraph, /*may_be_absent=*/true);
+      step.intermediates = tensor_indices(table.intermediates(), subgraph, /*may_be_absent=*/true);
       step.custom_options = stored_bytes(*program_.file, table.custom_options(), table.large_custom_options_offset(),
                                          table.large_custom_options_size());
       step.callees = find_callees(table, builtin_code(code), model_.subgraphs()->size());
       budget_.spend(step.callees.size());
       step.variable = find_variable(step, builtin_code(code));
       if (step.importer != nullptr) {
-        step.obstacle = find_obstacle(step, subgraph);
+        Causes causes =
+            unread_in(table, code, step.custom_options, step.importer->reads, program_.file->bytes(), budget_);
+        // The program's own operator answers for all its versions.
+        if (const int32_t newest = newest_version(builtin_code(code));
+            code.version() > newest && step.custom == nullptr) {
+          causes.insert(text("version {}, but the newest known is {}", code.version(), newest));
+        }
+        find_obstacles(step, subgraph, causes);
+        step.obstacle = to_phrase(causes);
       }
     });
     return step;
@@ -310,6 +324,8 @@ Program parse_program(std::shared_ptr<const MappedFile> file, std::vector<Custom
   for (const schema::OperatorCode* code : tables(model.operator_codes())) {
     program.operator_names.push_back(operator_name(*code));
   }
+  ReadBudget budget(*program.file);
+  program.obstacle = to_phrase(unread_in(model, program.file->bytes(), budget));
   SubgraphParser parser(program);
   for (const schema::SubGraph* subgraph : tables(model.subgraphs())) {
     program.subgraphs.push_back(parser.parse(*subgraph));

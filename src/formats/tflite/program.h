@@ -27,6 +27,7 @@ struct Step {
   Origin origin;
   std::span<const int32_t> inputs;
   std::span<const int32_t> outputs;
+  std::span<const int32_t> intermediates;  ///< Tensors with no values, which carry scales.
   std::span<const std::byte> custom_options;
   std::vector<size_t> callees;     ///< The subgraphs that it may run.
   std::optional<size_t> variable;  ///< The place in the model's state that it names, or keeps for itself.
@@ -49,6 +50,7 @@ struct Subgraph {
   std::span<const int32_t> outputs;
   std::vector<Step> steps;
   std::vector<int32_t> unread_inputs;
+  std::string obstacle;  ///< What the table itself says that Tercel does not read.
 };
 
 /// A verified file. The first subgraph is the model, and the others are signatures, branches and functions.
@@ -59,6 +61,7 @@ struct Program {
   std::vector<CustomOperator> custom_operators;
   std::vector<Subgraph> subgraphs;
   size_t variable_count = 0;
+  std::string obstacle = {};  ///< What the root table says that Tercel does not read.
 };
 
 inline bool has_seed(const schema::RandomOptions& options) {

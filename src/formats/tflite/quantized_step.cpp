@@ -1,10 +1,10 @@
 #include "formats/tflite/quantized_step.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "core/errors.h"
+#include "formats/tflite/block_quantization.h"
 #include "formats/tflite/operators.h"
 #include "graph/axes.h"
 #include "graph/located_error.h"
@@ -28,6 +28,10 @@ bool has_scale(const TensorEntry& tensor) {
 /// The file's parameters, unchecked. One zero point, or none, serves for all the scales.
 Quantization read_parameters(const TensorEntry& tensor, size_t rank) {
   const schema::QuantizationParameters& table = table_of(tensor);
+  if (table.details_as_BlockwiseQuantization() != nullptr) {
+    unsupported(
+        "it is quantized in blocks, which is supported for an operator's data and weights, but not its bias or result");
+  }
   const std::span<const float> scales = view(table.scale());
   Quantization quantization{.scales = {scales.begin(), scales.end()}, .zero_points = {}};
   const std::vector<int64_t> zero_points = copy_of(table.zero_point());
@@ -98,7 +102,11 @@ const TensorEntry* QuantizedStep::input(size_t position) const {
 }
 
 Quantization QuantizedStep::parameters(const TensorEntry& tensor, const Shape& shape) const {
-  const bool borrows = scales_ == Scales::Shared && view(table_of(tensor).scale()).empty();
+  // A scale of 0 is none, except in a part of a concatenation: that is rescaled, so it stands for zeros.
+  const auto is_this = [&](int32_t index) { return &subgraph_.tensors[index] == &tensor; };
+  const bool is_rescaled = step_.importer->code == Code::CONCATENATION && std::ranges::none_of(step_.outputs, is_this);
+  const bool has_own = has_scale(tensor) || (is_rescaled && !view(table_of(tensor).scale()).empty());
+  const bool borrows = scales_ == Scales::Shared && !has_own;
   const TensorEntry& source = borrows ? *first_scaled_ : tensor;
   return blame_tensor(source.name, [&] { return checked_parameters(source, shape); });
 }
@@ -117,8 +125,7 @@ Quantization QuantizedStep::sum_parameters(const TensorEntry& tensor, const Shap
     }
     for (size_t channel = 0; channel < own.scales.size(); ++channel) {
       if (own.scales[channel] == 0) {
-        const float product = input_scale * weight_scales[std::min(channel, weight_scales.size() - 1)];
-        own.scales[channel] = std::max(product, std::numeric_limits<float>::min());  // It may underflow.
+        own.scales[channel] = input_scale * weight_scales[std::min(channel, weight_scales.size() - 1)];
       }
     }
   }
@@ -136,28 +143,6 @@ bool QuantizedStep::holds_signed_bytes(size_t position, const Quantization& quan
          std::ranges::count(quantization.zero_points, 0) == std::ssize(quantization.zero_points);
 }
 
-/// Each run of elements along the last axis has its own scale and zero point, which are tensors.
-Value QuantizedStep::dequantize_blocks(Builder& b, const schema::BlockwiseQuantization& blocks,
-                                       const Value& stored) const {
-  const int64_t size = blocks.block_size();
-  if (size <= 0 || stored.extent(-1) % size != 0) {
-    invalid("blocks of {} do not divide the last axis of {}", size, to_string(stored.shape()));
-  }
-  const int64_t count = stored.elements() / size;
-  const auto per_block = [&](int32_t index) {
-    const TensorEntry& list = subgraph_.tensors[checked_index(index, subgraph_.tensors.size(), "tensor")];
-    if (!list.constant || list.constant->info().elements() != count) {
-      invalid("it has {} blocks, so {} must be a constant with as many elements", count, quote(list.name));
-    }
-    return b.reshape(b.cast(b.constant(list.constant), DataType::Float32), {count, 1});
-  };
-  Value steps = b.reshape(b.cast(stored, DataType::Float32), {count, size});
-  if (blocks.zero_points() > 0) {  // Writers say "none" with -1, or by leaving the field out.
-    steps = b.sub(steps, per_block(blocks.zero_points()));
-  }
-  return b.reshape(b.mul(steps, per_block(blocks.scales())), stored.shape());
-}
-
 Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) const {
   const TensorEntry& tensor = *input(position);
   if (is_plain(tensor) || position == step_.importer->plain_input) {
@@ -170,8 +155,8 @@ Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) c
     const Value bias = b.reshape(stored, {stored.elements()});
     return b.dequantize(bias, sum_parameters(tensor, bias.shape()));
   }
-  if (const auto* blocks = table_of(tensor).details_as_BlockwiseQuantization()) {
-    return blame_tensor(tensor.name, [&] { return dequantize_blocks(b, *blocks, stored); });
+  if (table_of(tensor).details_as_BlockwiseQuantization() != nullptr) {
+    return blame_tensor(tensor.name, [&] { return dequantize_blocks(b, subgraph_, tensor, stored); });
   }
   const Quantization quantization = parameters(tensor, stored.shape());
   return b.dequantize(holds_signed_bytes(position, quantization) ? b.cast(stored, DataType::Int8) : stored,

@@ -56,7 +56,6 @@ class QuantizedStep {
   Quantization parameters(const TensorEntry& tensor, const Shape& shape) const;
   Quantization sum_parameters(const TensorEntry& tensor, const Shape& shape) const;
   bool holds_signed_bytes(size_t position, const Quantization& quantization) const;
-  Value dequantize_blocks(Builder& b, const schema::BlockwiseQuantization& blocks, const Value& stored) const;
 
   const Subgraph& subgraph_;
   const Step& step_;

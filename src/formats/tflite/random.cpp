@@ -50,9 +50,10 @@ Value import_multinomial(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kRandomImporters[] = {
-    {Code::RANDOM_UNIFORM, import_random<Distribution::Uniform>, Scales::Ignored},
-    {Code::RANDOM_STANDARD_NORMAL, import_random<Distribution::Normal>, Scales::Ignored},
-    {Code::MULTINOMIAL, import_multinomial, Scales::Ignored},
+    {Code::RANDOM_UNIFORM, import_random<Distribution::Uniform>, reads<schema::RandomOptions>(1), Scales::Ignored},
+    {Code::RANDOM_STANDARD_NORMAL, import_random<Distribution::Normal>, reads<schema::RandomOptions>(1),
+     Scales::Ignored},
+    {Code::MULTINOMIAL, import_multinomial, reads<schema::RandomOptions>(2), Scales::Ignored},
 };
 
 }  // namespace

@@ -93,7 +93,8 @@ std::vector<Value> import_rng_bit_generator(Builder& b, const TfliteNode& node) 
 }
 
 constexpr OperatorImporter kRandomBitImporters[] = {
-    {Code::STABLEHLO_RNG_BIT_GENERATOR, import_rng_bit_generator, Scales::Ignored},
+    {Code::STABLEHLO_RNG_BIT_GENERATOR, import_rng_bit_generator, reads<schema::StablehloRngBitGeneratorOptions>(1, 2),
+     Scales::Ignored},
 };
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/errors.h"
 #include "formats/tflite/operators.h"
 #include "graph/axes.h"
+#include "graph/requantize.h"
 
 namespace tercel::tflite {
 namespace {
@@ -116,6 +119,13 @@ constexpr size_t kLstmGates = 4;
 constexpr size_t kLayerNormScales = 20;
 constexpr size_t kMaxOneWayInputs = kLayerNormScales + kLstmGates;
 
+// An integer layer has the scales of its four gates' sums, and of its hidden state before any projection.
+constexpr size_t kLstmIntermediates = kLstmGates + 1;
+constexpr size_t kIntermediatesOfByteGates = 12;
+
+// What an integer layer's activations are given has three integer bits.
+constexpr float kIntegerGateBound = 8;
+
 float clip_or_none(float clip) {
   return clip > 0 ? clip : Recurrence::kNoClip;
 }
@@ -130,6 +140,43 @@ Value recurrent_matrix(Builder& b, const Value& weights) {
   return b.select(on_diagonal, weights, b.scalar_like(weights, 0));
 }
 
+bool normalises_gates(const TfliteNode& node) {
+  return node.input_count() <= kMaxOneWayInputs && node.optional_input(kLayerNormScales + 1);
+}
+
+/// The reals that a type can hold with a tensor's first scale and zero point. All, if it is null or has no scale.
+LstmSaturation::Range reals_within(DataType type, const TensorEntry* tensor) {
+  const auto& parameters = or_defaults(tensor != nullptr ? tensor->table->quantization() : nullptr);
+  const std::span<const float> scales = view(parameters.scale());
+  if (scales.empty() || !std::isnormal(scales[0]) || !is_integer(type)) {
+    return {};
+  }
+  const std::vector<int64_t> zero_points = copy_of(parameters.zero_point());
+  const auto real = [&](int64_t integer) {
+    return (static_cast<float>(integer) - static_cast<float>(zero_points.empty() ? 0 : zero_points[0])) * scales[0];
+  };
+  const auto [low, high] = std::minmax({real(range_of(type).min), real(range_of(type).max)});
+  return {low, high};
+}
+
+/// An integer layer holds each gate's sum in int16, where only one that is to be normalised has a scale of its own.
+LstmSaturation integer_saturation(const TfliteNode& node, const Pass& pass, bool coupled) {
+  const TensorEntry& hidden = node.input_tensor(pass.state);
+  LstmSaturation saturation{.unprojected = reals_within(hidden.type, &hidden)};
+  if (node.optional_input(pass.weights + kProjection)) {
+    // Before a projection LiteRT subtracts the zero point, where it would otherwise add it, so the range is mirrored.
+    const auto [low, high] = reals_within(hidden.type, node.intermediate(kLstmGates));
+    saturation.projected = std::exchange(saturation.unprojected, {-high, -low});
+  }
+  const size_t first_gate = coupled ? 1 : 0;
+  for (size_t gate = first_gate; gate < kLstmGates; ++gate) {
+    saturation.sums[gate - first_gate] = normalises_gates(node)
+                                             ? reals_within(DataType::Int16, node.intermediate(gate))
+                                             : LstmSaturation::Range{-kIntegerGateBound, kIntegerGateBound};
+  }
+  return saturation;
+}
+
 template <typename Options>
 LstmDescriptor describe_lstm(const TfliteNode& node, const Pass& pass, const Options& options) {
   const ElementwiseUnaryDescriptor activation = fused_activation(options.fused_activation_function());
@@ -138,11 +185,13 @@ LstmDescriptor describe_lstm(const TfliteNode& node, const Pass& pass, const Opt
                       .coupled = !node.optional_input(pass.weights),
                       .cell_clip = clip_or_none(options.cell_clip()),
                       .projection_clip = clip_or_none(options.proj_clip())};
-  // An integer LSTM always uses tanh, and saturates: its gates' sums have three integer bits, and its cell is int16.
+  // An integer LSTM always uses tanh, and its gates and its int16 cell saturate.
   if (const TensorEntry& cell = node.input_tensor(pass.state + 1); is_integer(cell.type)) {
     lstm.recurrence.candidate_activation = lstm.cell_activation = {.operation = UnaryOperation::Tanh};
-    lstm.recurrence.clip = 8;
-    lstm.cell_clip = std::min(lstm.cell_clip, node.input_scale(pass.state + 1) * std::numeric_limits<int16_t>::max());
+    lstm.recurrence.clip = kIntegerGateBound;
+    lstm.saturation = integer_saturation(node, pass, lstm.coupled);
+    lstm.cell_clip =
+        std::min(lstm.cell_clip, std::abs(node.input_scale(pass.state + 1)) * std::numeric_limits<int16_t>::max());
   }
   return lstm;
 }
@@ -156,7 +205,7 @@ Value lstm_pass(Builder& b, const TfliteNode& node, const Pass& pass, const Opti
   };
   const Value biases = gates(pass.weights + kGateBiases, 1);
   const int64_t units = node.input(pass.weights + kGateBiases + 1).elements();
-  const bool normalises = node.input_count() <= kMaxOneWayInputs && node.optional_input(kLayerNormScales + 1);
+  const bool normalises = normalises_gates(node);
 
   Value sums = times_transposed(b, pass.x, gates(pass.weights, 2), normalises ? Value() : biases);
   if (pass.auxiliary) {
@@ -175,6 +224,9 @@ Value lstm_pass(Builder& b, const TfliteNode& node, const Pass& pass, const Opti
   if (node.optional_input(pass.weights + kPeepholes + 1)) {
     operands[LstmDescriptor::kPeepholesInput] =
         b.reshape(gates(pass.weights + kPeepholes, 1, kLstmGates - 1), {lstm.gates() - 1, units});
+  }
+  if (lstm.coupled) {
+    node.optional_input(pass.weights + kPeepholes);  // The format lets a layer with no input gate keep its peephole.
   }
   if (normalises) {
     operands[LstmDescriptor::kScaleInput] = b.reshape(gates(kLayerNormScales, 1), {lstm.gates(), units});
@@ -213,15 +265,22 @@ std::vector<Value> basic_lstm(Builder& b, const TfliteNode& node) {
 
 std::vector<Value> import_lstm(Builder& b, const TfliteNode& node) {
   const auto& options = node.options<schema::LSTMOptions>();
-  if (options.kernel_type() != 0) {
+  if (options.kernel_type() == schema::LSTMKernelType::BASIC) {
     return basic_lstm(b, node);
   }
   return {only_step(b, lstm_pass(b, node, {.x = as_one_step(b, node), .weights = 1, .state = 18}, options))};
 }
 
-std::string_view byte_gates(const Step& step, const Subgraph& /*subgraph*/) {
-  constexpr size_t kIntermediatesOfByteGates = 12;
-  return view(step.table->intermediates()).size() == kIntermediatesOfByteGates ? "8-bit gates" : "";
+std::string_view lstm_obstacle(const Step& step, const Subgraph& /*subgraph*/) {
+  using Activation = schema::ActivationFunctionType;
+  const auto& options = or_defaults(step.table->builtin_options_as_LSTMOptions());
+  const Activation activation = options.fused_activation_function();
+  if (options.kernel_type() == schema::LSTMKernelType::BASIC &&
+      (options.cell_clip() != 0 || options.proj_clip() != 0 ||
+       (activation != Activation::TANH && activation != Activation::NONE))) {
+    return "basic kernel with cell_clip, proj_clip or a fused_activation_function other than TANH";
+  }
+  return step.intermediates.size() > kLstmIntermediates ? "8-bit gates" : "";
 }
 
 Value import_sequence_lstm(Builder& b, const TfliteNode& node) {
@@ -262,13 +321,21 @@ Value import_svdf(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kRecurrentImporters[] = {
-    {Code::RNN, import_rnn, Scales::Recurrent},
-    {Code::UNIDIRECTIONAL_SEQUENCE_RNN, import_sequence_rnn, Scales::Recurrent},
-    {Code::BIDIRECTIONAL_SEQUENCE_RNN, import_bidirectional_rnn, Scales::Recurrent},
-    {.code = Code::LSTM, .import = import_lstm, .scales = Scales::Recurrent, .obstacle = byte_gates},
-    {Code::UNIDIRECTIONAL_SEQUENCE_LSTM, import_sequence_lstm, Scales::Recurrent},
-    {Code::BIDIRECTIONAL_SEQUENCE_LSTM, import_bidirectional_lstm, Scales::Recurrent},
-    {Code::SVDF, import_svdf, Scales::Recurrent},
+    {Code::RNN, import_rnn, reads<schema::RNNOptions>(5), Scales::Recurrent},
+    {Code::UNIDIRECTIONAL_SEQUENCE_RNN, import_sequence_rnn, reads<schema::SequenceRNNOptions>(5), Scales::Recurrent},
+    {Code::BIDIRECTIONAL_SEQUENCE_RNN, import_bidirectional_rnn, reads<schema::BidirectionalSequenceRNNOptions>(12, 2),
+     Scales::Recurrent},
+    {.code = Code::LSTM,
+     .import = import_lstm,
+     .reads = reads<schema::LSTMOptions>(kMaxOneWayInputs, 4).with_intermediates(kIntermediatesOfByteGates),
+     .scales = Scales::Recurrent,
+     .obstacle = lstm_obstacle},
+    {Code::UNIDIRECTIONAL_SEQUENCE_LSTM, import_sequence_lstm,
+     reads<schema::UnidirectionalSequenceLSTMOptions>(kMaxOneWayInputs).with_intermediates(kLstmIntermediates),
+     Scales::Recurrent},
+    {Code::BIDIRECTIONAL_SEQUENCE_LSTM, import_bidirectional_lstm,
+     reads<schema::BidirectionalSequenceLSTMOptions>(48, 2), Scales::Recurrent},
+    {Code::SVDF, import_svdf, reads<schema::SVDFOptions>(5), Scales::Recurrent},
 };
 
 }  // namespace

@@ -10,10 +10,11 @@ namespace {
 template <ReduceOperation Operation>
 Value import_reduce(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
+  const Value listed_axes = node.optional_input(1);
   if (x.rank() == 0) {
     return x;
   }
-  const AxisSet axes = normalize_axes(b.resolve_integers(node.input(1)), x.rank());
+  const AxisSet axes = normalize_axes(b.resolve_integers(listed_axes), x.rank());
   return b.reduce(Operation, x, axes, node.options<schema::ReducerOptions>().keep_dims());
 }
 
@@ -77,21 +78,22 @@ Value import_local_response_normalization(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kReductionImporters[] = {
-    {Code::SUM, import_reduce<ReduceOperation::Sum>},
-    {Code::MEAN, import_reduce<ReduceOperation::Mean>},
-    {Code::REDUCE_PROD, import_reduce<ReduceOperation::Product>},
-    {Code::REDUCE_MAX, import_reduce<ReduceOperation::Max>, Scales::Shared},
-    {Code::REDUCE_MIN, import_reduce<ReduceOperation::Min>, Scales::Shared},
-    {Code::REDUCE_ANY, import_reduce<ReduceOperation::Max>},
-    {Code::REDUCE_ALL, import_reduce<ReduceOperation::Min>},
-    {Code::ARG_MAX, import_arg_reduce<true>, Scales::Ignored},
-    {Code::ARG_MIN, import_arg_reduce<false>, Scales::Ignored},
-    {Code::CUMSUM, import_cumsum},
-    {Code::TOPK_V2, import_top_k, Scales::Ignored},
-    {Code::SOFTMAX, import_softmax},
-    {Code::LOG_SOFTMAX, import_log_softmax},
-    {Code::L2_NORMALIZATION, import_l2_normalization},
-    {Code::LOCAL_RESPONSE_NORMALIZATION, import_local_response_normalization},
+    {Code::SUM, import_reduce<ReduceOperation::Sum>, reads<schema::ReducerOptions>(2)},
+    {Code::MEAN, import_reduce<ReduceOperation::Mean>, reads<schema::ReducerOptions>(2)},
+    {Code::REDUCE_PROD, import_reduce<ReduceOperation::Product>, reads<schema::ReducerOptions>(2)},
+    {Code::REDUCE_MAX, import_reduce<ReduceOperation::Max>, reads<schema::ReducerOptions>(2), Scales::Shared},
+    {Code::REDUCE_MIN, import_reduce<ReduceOperation::Min>, reads<schema::ReducerOptions>(2), Scales::Shared},
+    {Code::REDUCE_ANY, import_reduce<ReduceOperation::Max>, reads<schema::ReducerOptions>(2)},
+    {Code::REDUCE_ALL, import_reduce<ReduceOperation::Min>, reads<schema::ReducerOptions>(2)},
+    {Code::ARG_MAX, import_arg_reduce<true>, reads(2), Scales::Ignored},
+    {Code::ARG_MIN, import_arg_reduce<false>, reads(2), Scales::Ignored},
+    {Code::CUMSUM, import_cumsum, reads<schema::CumsumOptions>(2)},
+    {Code::TOPK_V2, import_top_k, reads(2, 2), Scales::Ignored},
+    {Code::SOFTMAX, import_softmax, reads<schema::SoftmaxOptions>(1)},
+    {Code::LOG_SOFTMAX, import_log_softmax, reads(1)},
+    {Code::L2_NORMALIZATION, import_l2_normalization, reads<schema::L2NormOptions>(1)},
+    {Code::LOCAL_RESPONSE_NORMALIZATION, import_local_response_normalization,
+     reads<schema::LocalResponseNormalizationOptions>(1)},
 };
 
 }  // namespace

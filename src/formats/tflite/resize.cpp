@@ -80,8 +80,9 @@ Value import_resize_nearest(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kResizeImporters[] = {
-    {Code::RESIZE_BILINEAR, import_resize_bilinear, Scales::Shared},
-    {Code::RESIZE_NEAREST_NEIGHBOR, import_resize_nearest, Scales::Ignored},
+    {Code::RESIZE_BILINEAR, import_resize_bilinear, reads<schema::ResizeBilinearOptions>(2), Scales::Shared},
+    {Code::RESIZE_NEAREST_NEIGHBOR, import_resize_nearest, reads<schema::ResizeNearestNeighborOptions>(2),
+     Scales::Ignored},
 };
 
 }  // namespace

@@ -41,16 +41,18 @@ std::vector<Value> import_call_once(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kResourceImporters[] = {
-    {Code::VAR_HANDLE, import_var_handle, Scales::Ignored},
+    {Code::VAR_HANDLE, import_var_handle, reads<schema::VarHandleOptions>(0), Scales::Ignored},
     {.code = Code::READ_VARIABLE,
      .import = import_read_variable,
+     .reads = reads(1),
      .scales = Scales::Ignored,
      .obstacle = numbered_variable},
     {.code = Code::ASSIGN_VARIABLE,
      .import = import_assign_variable,
+     .reads = reads(2, 0),
      .scales = Scales::Ignored,
      .obstacle = numbered_variable},
-    {Code::CALL_ONCE, import_call_once, Scales::Ignored},
+    {Code::CALL_ONCE, import_call_once, reads<schema::CallOnceOptions>(0, 0), Scales::Ignored},
 };
 
 }  // namespace

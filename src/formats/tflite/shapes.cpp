@@ -91,16 +91,16 @@ Value import_range(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kShapesImporters[] = {
-    {Code::SHAPE, import_shape, Scales::Ignored},
-    {Code::RANK, import_rank, Scales::Ignored},
-    {Code::RESHAPE, import_reshape, Scales::Ignored},
-    {Code::SQUEEZE, import_squeeze, Scales::Ignored},
-    {Code::EXPAND_DIMS, import_expand_dims, Scales::Ignored},
-    {Code::BROADCAST_ARGS, import_broadcast_args, Scales::Ignored},
-    {Code::BROADCAST_TO, import_broadcast_to, Scales::Ignored},
-    {Code::FILL, import_fill, Scales::Ignored},
-    {Code::ZEROS_LIKE, import_zeros_like, Scales::Shared},
-    {Code::RANGE, import_range, Scales::Ignored},
+    {Code::SHAPE, import_shape, reads(1), Scales::Ignored},
+    {Code::RANK, import_rank, reads(1), Scales::Ignored},
+    {Code::RESHAPE, import_reshape, reads<schema::ReshapeOptions>(2), Scales::Ignored},
+    {Code::SQUEEZE, import_squeeze, reads<schema::SqueezeOptions>(1), Scales::Ignored},
+    {Code::EXPAND_DIMS, import_expand_dims, reads(2), Scales::Ignored},
+    {Code::BROADCAST_ARGS, import_broadcast_args, reads(2), Scales::Ignored},
+    {Code::BROADCAST_TO, import_broadcast_to, reads(2), Scales::Ignored},
+    {Code::FILL, import_fill, reads(2), Scales::Ignored},
+    {Code::ZEROS_LIKE, import_zeros_like, reads(1), Scales::Shared},
+    {Code::RANGE, import_range, reads(3), Scales::Ignored},
 };
 
 }  // namespace

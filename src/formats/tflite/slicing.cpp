@@ -76,7 +76,8 @@ Value import_strided_slice(Builder& b, const TfliteNode& node) {
   const bool begin_is_known = (ranges & ~options.begin_mask()) != 0 || node.input(1).is_constant();
   const bool end_matters = (ranges & ~options.end_mask()) != 0;
   const auto begin = begin_is_known ? b.resolve_integers(node.input(1)) : std::vector<int64_t>();
-  const auto end = end_matters ? resolve_exactly(b, node.input(2), count) : std::vector<int64_t>();
+  const Value& ends = node.input(2);
+  const auto end = end_matters ? resolve_exactly(b, ends, count) : std::vector<int64_t>();
   const auto strides = resolve_exactly(b, node.input(3), count);
 
   SliceDescriptor slice = whole_of(x);
@@ -128,9 +129,9 @@ Value import_reverse(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kSlicingImporters[] = {
-    {Code::SLICE, import_slice, Scales::Ignored},
-    {Code::STRIDED_SLICE, import_strided_slice, Scales::Ignored},
-    {Code::REVERSE_V2, import_reverse, Scales::Ignored},
+    {Code::SLICE, import_slice, reads(3), Scales::Ignored},
+    {Code::STRIDED_SLICE, import_strided_slice, reads<schema::StridedSliceOptions>(4), Scales::Ignored},
+    {Code::REVERSE_V2, import_reverse, reads(2), Scales::Ignored},
 };
 
 }  // namespace

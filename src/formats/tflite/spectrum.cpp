@@ -57,10 +57,10 @@ Value import_complex_abs(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kSpectrumImporters[] = {
-    {Code::RFFT2D, import_rfft_2d, Scales::Ignored},
-    {Code::REAL, import_complex_part<0>, Scales::Ignored},
-    {Code::IMAG, import_complex_part<1>, Scales::Ignored},
-    {Code::COMPLEX_ABS, import_complex_abs, Scales::Ignored},
+    {Code::RFFT2D, import_rfft_2d, reads(2), Scales::Ignored},
+    {Code::REAL, import_complex_part<0>, reads(1), Scales::Ignored},
+    {Code::IMAG, import_complex_part<1>, reads(1), Scales::Ignored},
+    {Code::COMPLEX_ABS, import_complex_abs, reads(1), Scales::Ignored},
 };
 
 }  // namespace

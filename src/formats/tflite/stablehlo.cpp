@@ -75,6 +75,14 @@ Value import_hlo_gather(Builder& b, const TfliteNode& node) {
   return b.transpose(parts, moving_last(offsets, shape.size()).inverse());
 }
 
+/// Whether its name says all that it does.
+bool is_bare(const Step& step) {
+  const auto& add = or_defaults(step.table->builtin_options_as_AddOptions());
+  const auto& mul = or_defaults(step.table->builtin_options_as_MulOptions());
+  return step.obstacle.empty() && add.fused_activation_function() == schema::ActivationFunctionType::NONE &&
+         mul.fused_activation_function() == schema::ActivationFunctionType::NONE;
+}
+
 /// What a subgraph of one operator does with two scalars. One of none gives the second.
 ScatterOperation combiner_in(const TfliteNode& node, int32_t index) {
   using enum ScatterOperation;
@@ -89,11 +97,12 @@ ScatterOperation combiner_in(const TfliteNode& node, int32_t index) {
   }
   for (const auto& [name, operation] : kCombiners) {
     const bool is_logical = name.ends_with("AND") || name.ends_with("OR");
-    if (steps.size() == 1 && steps[0].origin.op == name && (!is_logical || node.input(0).type() == DataType::Bool)) {
+    if (steps.size() == 1 && is_bare(steps[0]) && steps[0].origin.op == name &&
+        (!is_logical || node.input(0).type() == DataType::Bool)) {
       return operation;
     }
   }
-  unsupported("subgraph {} must be one sum, product, maximum, minimum, or logical AND or OR", index);
+  unsupported("subgraph {} must be one sum, product, maximum, minimum, or logical AND or OR, with no options", index);
 }
 
 Value import_hlo_scatter(Builder& b, const TfliteNode& node) {
@@ -186,11 +195,12 @@ Value import_reduce_window(Builder& b, const TfliteNode& node) {
 }
 
 constexpr OperatorImporter kStablehloImporters[] = {
-    {Code::STABLEHLO_GATHER, import_hlo_gather, Scales::Ignored},
-    {Code::STABLEHLO_SCATTER, import_hlo_scatter, Scales::Ignored},
-    {Code::STABLEHLO_PAD, import_hlo_pad, Scales::Ignored},
-    {Code::STABLEHLO_REDUCE_WINDOW, import_hlo_reduce_window, Scales::Ignored},
-    {Code::REDUCE_WINDOW, import_reduce_window, Scales::Ignored},
+    {Code::STABLEHLO_GATHER, import_hlo_gather, reads<schema::StablehloGatherOptions>(2), Scales::Ignored},
+    {Code::STABLEHLO_SCATTER, import_hlo_scatter, reads<schema::StablehloScatterOptions>(3), Scales::Ignored},
+    {Code::STABLEHLO_PAD, import_hlo_pad, reads<schema::StablehloPadOptions>(2), Scales::Ignored},
+    {Code::STABLEHLO_REDUCE_WINDOW, import_hlo_reduce_window, reads<schema::StablehloReduceWindowOptions>(2),
+     Scales::Ignored},
+    {Code::REDUCE_WINDOW, import_reduce_window, reads<schema::ReduceWindowOptions>(5), Scales::Ignored},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "formats/tflite/sparse_tensor.h"
+#include "formats/tflite/unread_fields.h"
 #include "graph/constant_store.h"
 
 namespace tercel::tflite {
@@ -47,9 +48,10 @@ std::string_view storage_obstacle(const schema::Tensor& table, bool has_values) 
     return "external weights";
   }
   const auto details = or_defaults(table.quantization()).details_type();
-  const bool known =
-      details == schema::QuantizationDetails::NONE || details == schema::QuantizationDetails::BlockwiseQuantization;
-  return known ? "" : "custom quantization";
+  if (details == schema::QuantizationDetails::MultiAxisQuantization) {
+    return "multi-axis quantization";
+  }
+  return details == schema::QuantizationDetails::CustomQuantization ? "custom quantization" : "";
 }
 
 /// Rows are not padded.
@@ -97,6 +99,11 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
     tensor.opaque_type = type_name(table.type());
   }
   tensor.obstacle = storage_obstacle(table, !bytes.empty());
+  if (tensor.obstacle.empty()) {
+    const auto& buffers = tables(model.buffers());
+    const schema::Buffer* buffer = table.buffer() < buffers.size() ? buffers[table.buffer()] : nullptr;
+    tensor.obstacle = to_phrase(unread_in(table, buffer, file->bytes(), budget));
+  }
   if (!tensor.obstacle.empty() || table.is_variable() || table.type() == TensorType::RESOURCE) {
     return tensor;
   }

@@ -53,7 +53,13 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
     ++use.count;
     use.supported = use.supported && supported;
   };
+  if (!program.obstacle.empty()) {
+    count(text("model ({})", program.obstacle), false);
+  }
   for (const Subgraph* subgraph : reachable_subgraphs(program, entry)) {
+    if (!subgraph->obstacle.empty()) {
+      count(text("subgraph ({})", subgraph->obstacle), false);
+    }
     for (const Step& step : subgraph->steps) {
       count(step.label(), step.supported());
     }
@@ -80,7 +86,12 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
 constexpr std::string_view kOnText =
     "Strings and hash tables are not supported: turn text into integers before the model, and feed it those";
 constexpr std::string_view kOnTraining = "Tercel does not train: pick or export a signature that only infers";
+constexpr std::string_view kOnNewerFiles =
+    "Tercel knows the format as far as LiteRT 2.4: convert the model with that release or an older one";
 constexpr Advice kAdvice[] = {
+    {"unknown field", kOnNewerFiles},
+    {"unknown value", kOnNewerFiles},
+    {"the newest known", kOnNewerFiles},
     {"Flex",
      "Flex operators need TensorFlow itself: convert without SELECT_TF_OPS, and rewrite the layers that the "
      "converter then rejects"},

@@ -65,6 +65,7 @@ class Frame {
     const auto* import_one = std::get_if<ImportOne>(&step.importer->import);
     std::vector<Value> results = import_one != nullptr ? std::vector{(*import_one)(b_, node)}
                                                        : std::get<ImportMany>(step.importer->import)(b_, node);
+    node.refuse_unread_inputs();
     for (size_t position = 0; position < std::min(results.size(), step.outputs.size()); ++position) {
       results[position] = quantized.result(b_, position, results[position]);
     }
@@ -88,7 +89,26 @@ const Value& TfliteNode::input(size_t index) const {
   if (index >= inputs_.size() || !inputs_[index]) {
     invalid("input {} is missing", index);
   }
+  is_read_[index] = true;
   return inputs_[index];
+}
+
+Value TfliteNode::optional_input(size_t index) const {
+  return index < inputs_.size() && inputs_[index] ? input(index) : Value();
+}
+
+void TfliteNode::refuse_unread_inputs() const {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (inputs_[index] && inputs_[index].elements() != 0 && !is_read_[index]) {
+      unsupported("input {} ({}) has no use in this form of the operator, so it must be left out", index,
+                  quote(subgraph_.tensors[step_.inputs[index]].name));
+    }
+  }
+}
+
+const TensorEntry* TfliteNode::intermediate(size_t index) const {
+  const bool is_present = index < step_.intermediates.size() && step_.intermediates[index] != kAbsent;
+  return is_present ? &subgraph_.tensors[step_.intermediates[index]] : nullptr;
 }
 
 const Value& TfliteNode::input(size_t index, size_t rank) const {

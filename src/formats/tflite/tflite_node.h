@@ -20,7 +20,8 @@ class TfliteNode {
         step_(step),
         quantized_(quantized),
         inputs_(inputs),
-        variables_(variables) {}
+        variables_(variables),
+        is_read_(inputs.size()) {}
 
   /// With those that are absent.
   size_t input_count() const { return inputs_.size(); }
@@ -30,7 +31,7 @@ class TfliteNode {
   const Value& input(size_t index, size_t rank) const;
 
   /// Empty if the input is absent.
-  Value optional_input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  Value optional_input(size_t index) const;
 
   /// The inputs from `first` on. Throws if one is absent.
   std::vector<Value> inputs(size_t first = 0) const;
@@ -38,6 +39,12 @@ class TfliteNode {
   /// These throw if the input is absent.
   const TensorEntry& input_tensor(size_t index) const;
   float input_scale(size_t index) const;
+
+  /// After the import: throws if an input has elements, and the importer never asked for it.
+  void refuse_unread_inputs() const;
+
+  /// Null if there is none.
+  const TensorEntry* intermediate(size_t index) const;
 
   /// At least one, unless the operator is run only for what it does to the state.
   size_t output_count() const { return step_.outputs.size(); }
@@ -84,6 +91,7 @@ class TfliteNode {
   const QuantizedStep& quantized_;
   std::span<const Value> inputs_;
   Variables& variables_;
+  mutable std::vector<bool> is_read_;
 };
 
 /// Adds a subgraph's operators to the builder, and returns its outputs with half precision still widened.

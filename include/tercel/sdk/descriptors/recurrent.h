@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <limits>
+#include <optional>
 
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/descriptors/elementwise.h"
@@ -24,6 +26,22 @@ struct Recurrence {
   bool reverse = false;  ///< From each sequence's last step to its first. An output stays at its input's step.
 
   bool operator==(const Recurrence&) const = default;
+};
+
+/// Where an LSTM that stands for an integer one saturates, since that holds its values in narrow types.
+struct LstmSaturation {
+  struct Range {
+    float low = -Recurrence::kNoClip;
+    float high = Recurrence::kNoClip;
+
+    bool operator==(const Range&) const = default;
+  };
+
+  std::array<Range, 4> sums = {};  ///< For each of the G gates: bounds x, and the sum again after each later term.
+  Range unprojected = {};          ///< Bounds output * cell_activation(cell).
+  Range projected = {};            ///< Bounds a projection's result.
+
+  bool operator==(const LstmSaturation&) const = default;
 };
 
 /// x, weights [G * H, P], hidden [N, P], [lengths], cell [N, H], [peepholes], [scale], [shift], [projection],
@@ -54,6 +72,7 @@ struct LstmDescriptor : BaseDescriptor {
   float cell_clip = Recurrence::kNoClip;        ///< Bounds the magnitude of the new cell.
   float projection_clip = Recurrence::kNoClip;  ///< Bounds the magnitude of a projection's result.
   float epsilon = 1e-8F;                        ///< Added to the variance of a normalised sum.
+  std::optional<LstmSaturation> saturation = {};
 
   int64_t gates() const { return coupled ? 3 : 4; }
 

@@ -88,6 +88,10 @@ struct RunArithmetic {
     }
   }
 
+  void saturate(const LstmSaturation::Range& range, const float* x, float* y) const {
+    unary(kernels.unary.clamp, x, y, range.low, range.high);
+  }
+
   void activate(const ElementwiseUnaryDescriptor& function, float bound, float* x) const {
     clip(x, bound);
     apply(function, x, x);
@@ -204,10 +208,19 @@ class LstmWorkload final : public BaseWorkload<LstmQueueDescriptor> {
     const int64_t candidate = lstm.gates() - 2;
     const int64_t first = index * math_.count;
     float* sums = step.sums + first;
-    math_.add(sums, step.x + first, sums);
+    const auto accumulate = [&](const float* term) {
+      math_.add(sums, term, sums);
+      if (lstm.saturation) {
+        math_.saturate(lstm.saturation->sums[index], sums, sums);
+      }
+    };
+    if (lstm.saturation) {
+      math_.saturate(lstm.saturation->sums[index], step.x + first, step.spare);
+    }
+    accumulate(lstm.saturation ? step.spare : step.x + first);
     if (const float* peepholes = operand(LstmDescriptor::kPeepholesInput); peepholes != nullptr && index != candidate) {
       math_.mul(peepholes + std::min(index, candidate) * math_.count, cell, step.spare);
-      math_.add(sums, step.spare, sums);
+      accumulate(step.spare);
     }
     if (const float* scale = operand(LstmDescriptor::kScaleInput)) {
       math_.normalize(sums, lstm.epsilon, scale + first, operand(LstmDescriptor::kShiftInput) + first);
@@ -234,6 +247,9 @@ class LstmWorkload final : public BaseWorkload<LstmQueueDescriptor> {
     const float* output = gate(step, lstm.gates() - 1, cell);
     math_.apply(lstm.cell_activation, cell, step.spare);
     math_.mul(step.spare, output, step.spare);
+    if (lstm.saturation) {
+      math_.saturate(lstm.saturation->unprojected, step.spare, step.spare);
+    }
   }
 
   void finish_projection(const RecurrentRun::Step& step, int64_t width) const {
@@ -243,6 +259,9 @@ class LstmWorkload final : public BaseWorkload<LstmQueueDescriptor> {
       math.add(projected, bias, projected);
     }
     math.clip(projected, data_.parameters.projection_clip);
+    if (data_.parameters.saturation) {
+      math.saturate(data_.parameters.saturation->projected, projected, projected);
+    }
     emit(step, projected, width);
   }
 
