@@ -67,14 +67,28 @@ class Flatbuffer {
 
   size_t follow(size_t offset) const { return offset + read<fb::uoffset_t>(offset); }
 
+  /// The verifier passes over deprecated fields.
+  bool is_within_file(const Place& place) const {
+    const auto holds = [&](size_t position, size_t size) { return position + size <= bytes_.size(); };
+    constexpr size_t kOffset = sizeof(fb::uoffset_t);
+    if (place.code.is_repeating == 0) {
+      return holds(place.position, place.width());
+    }
+    return holds(place.position, kOffset) && holds(follow(place.position), kOffset) &&
+           holds(follow(place.position) + kOffset, read<fb::uoffset_t>(follow(place.position)) * place.width());
+  }
+
   void list_table(size_t table, const fb::TypeTable& type) {
+    if (type.num_elems == 0) {
+      return;  // As is so for every table that only a deprecated field leads to.
+    }
     const size_t vtable = table - read<fb::soffset_t>(table);
     int64_t union_type = 0;
     for (size_t index = 0; index < type.num_elems; ++index) {
       const size_t entry = fb::FieldIndexToOffset(static_cast<fb::voffset_t>(index));
       const size_t offset = entry < read<fb::voffset_t>(vtable) ? read<fb::voffset_t>(vtable + entry) : 0;
       const Place place{type.type_codes[index], &type.type_codes[index], table + offset, vtable + entry};
-      if (offset == 0 || place.position >= bytes_.size()) {  // The verifier passes over deprecated fields.
+      if (offset == 0 || !is_within_file(place)) {
         union_type = 0;
         continue;
       }
