@@ -8,6 +8,7 @@
 #include "core/aligned_memory.h"
 #include "core/element_types.h"
 #include "core/errors.h"
+#include "core/float_mode.h"
 #include "tercel/sdk/tensor_handle.h"
 
 namespace tercel {
@@ -105,6 +106,7 @@ void* Tensor::mutable_data() const {
 }
 
 Tensor Tensor::cast(DataType type) const {
+  const FloatModeScope arithmetic(FloatMode::Ieee);
   Tensor result(type, shape_);
   convert_elements(type_, data(), type, result.mutable_data(), element_count(shape_));
   return result;

@@ -16,7 +16,6 @@
 #include "core/available_cpus.h"
 #include "core/errors.h"
 #include "core/fast_cores.h"
-#include "core/flush_denormals.h"
 
 namespace tercel {
 namespace {
@@ -78,10 +77,10 @@ struct Team::Worker {
   [[noreturn]] void serve(const std::vector<int>& cores) {
     stay_on(cores);
     pthread_setname_np(pthread_self(), "tercel");
-    const FlushDenormals flush;
     while (true) {
       wait_for_post();
       if (change(kPosted, kRunning)) {
+        set_float_mode(team->float_mode_);
         team->work(share, thread);
         state.store(kIdle);
       }
@@ -175,6 +174,7 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
   }
   closure_ = closure;
   function_ = function;
+  float_mode_ = current_float_mode();
   Share* share = &callers_share_;
   for (int64_t member = 0; member < size_; ++member, share = share->neighbour) {
     share->next.store(count * member / size_, std::memory_order_relaxed);

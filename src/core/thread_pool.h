@@ -7,6 +7,7 @@
 
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
+#include "core/float_mode.h"
 #include "tercel/sdk/scheduler.h"
 
 namespace tercel {
@@ -45,6 +46,7 @@ class Team final : public IScheduler {
   Cancellation cancellation_;
   const void* closure_ = nullptr;
   TaskFunction function_ = nullptr;
+  FloatMode float_mode_ = FloatMode::Ieee;  // The caller's, which workers take on with its tasks.
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

@@ -4,6 +4,7 @@
 
 #include "backends/reference/reference_backend.h"
 #include "core/errors.h"
+#include "core/float_mode.h"
 #include "model_builder/recorded_model.h"
 #include "runtime/arguments.h"
 #include "runtime/model_state.h"
@@ -119,6 +120,7 @@ struct ModelBuilder::State {
 
   std::vector<Operand> record(std::string_view op, const std::vector<Operand>& inputs, RecordedCall::Build build,
                               const Check& check = {}) {
+    const FloatModeScope arithmetic(FloatMode::Ieee);  // What the trial folds is kept.
     RecordedCall call{.name = text("{}_{}", op, recording.calls.size()), .op = op, .build = std::move(build)};
     const Values outputs = blame({call.name, op}, [&] {
       for (const Operand& input : inputs) {

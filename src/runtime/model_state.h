@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "core/float_mode.h"
 #include "graph/constant_store.h"
 #include "graph/model_source.h"
 #include "tercel/model.h"
@@ -28,9 +29,11 @@ struct Model::State {
   static Model wrap(std::shared_ptr<State> state) { return Model(std::move(state)); }
 };
 
-/// Calls `function`. An error that leaves it starts with the model's name.
+/// Calls `function` in IEEE arithmetic, whatever mode the host has set. An error that leaves it starts with the model's
+/// name.
 template <typename Function>
 decltype(auto) in_model(const std::string& name, Function&& function) {
+  const FloatModeScope arithmetic(FloatMode::Ieee);
   try {
     return function();
   } catch (const Error& error) {

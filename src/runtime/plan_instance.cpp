@@ -2,7 +2,6 @@
 
 #include <chrono>
 
-#include "core/flush_denormals.h"
 #include "core/raw_bytes.h"
 #include "runtime/reports.h"
 
@@ -182,7 +181,6 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
 }
 
 void PlanInstance::execute(Team& team) {
-  const FlushDenormals flush;
   for (size_t step = 0; step < workloads_.size();) {
     step = execute_stretch(step, team);
   }
@@ -190,7 +188,6 @@ void PlanInstance::execute(Team& team) {
 
 void PlanInstance::profile(Team& team, PlanReport& whole) {
   PlanReport piece = report(plan_);
-  const FlushDenormals flush;
   for (size_t step = 0; step < workloads_.size(); ++step) {
     const IDevice* device = plan_->steps[step].device;
     const auto execute = [&] { workloads_[step]->execute(team); };

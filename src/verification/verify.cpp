@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/float_mode.h"
 #include "mutators/mutators.h"
 #include "runtime/optimizer.h"
 #include "verification/comparison.h"
@@ -186,6 +187,7 @@ class Verifier {
 }  // namespace
 
 Verification verify(const Model& model, const SessionOptions& options, const TensorMap& inputs) {
+  const FloatModeScope arithmetic(FloatMode::Ieee);
   return Verifier(model, options, inputs).run();
 }
 

@@ -300,12 +300,5 @@ TEST(Session, StopsWhenAnotherThreadCancelsAndWorksAfterwards) {
   EXPECT_THAT(values_of(engine.run(zeros(2)).at("y0")), ElementsAre(2, 2));
 }
 
-TEST(Session, FlushesDenormalsOnlyDuringARun) {
-  BuiltModel model({floats({1})}, [](Builder& b, const Values& x) { return Values{b.mul(x[0], x[0])}; });
-  EXPECT_THAT(values_of(model.engine().run({{"x0", tensor_of<float>({1}, {1e-20F})}}).at("y0")), ElementsAre(0));
-  const volatile float tiny = 1e-20F;
-  EXPECT_GT(tiny * tiny, 0);
-}
-
 }  // namespace
 }  // namespace tercel::testing

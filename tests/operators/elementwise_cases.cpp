@@ -11,7 +11,7 @@ using enum DataType;
 
 constexpr double kFloatMax = std::numeric_limits<float>::max();
 
-// A few dozen units in the last place, and no promise for denormals, which a run flushes.
+// A few dozen units in the last place, and no promise for denormals, which a GPU may flush.
 constexpr Tolerance kRelative{.absolute = 2e-38, .relative = 3e-6};
 
 // For functions that pass through zero by cancellation, where only the error against 1 is small.

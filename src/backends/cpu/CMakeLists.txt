@@ -8,6 +8,7 @@ target_sources(tercel_objects PRIVATE
   workloads/bfloat16_layer.cpp
   workloads/convolution.cpp
   workloads/copies.cpp
+  workloads/denormals.cpp
   workloads/depthwise_convolution.cpp
   workloads/elementwise.cpp
   workloads/gather.cpp

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/workloads/bands.h"
 #include "backends/cpu/workloads/bfloat16_layer.h"
+#include "backends/cpu/workloads/denormals.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/errors.h"
 #include "graph/custom_workload.h"
@@ -44,7 +45,10 @@ Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view 
     return Refusal{text("its method for this node is {}, not {}", quote(made->method), quote(method))};
   }
   if (target_.allows_bfloat16 && method.empty() && std::holds_alternative<Offer>(answer)) {
-    return in_bfloat16(request, std::get<Offer>(std::move(answer)));
+    answer = in_bfloat16(request, std::get<Offer>(std::move(answer)));
+  }
+  if (Offer* made = std::get_if<Offer>(&answer); made != nullptr && sums_float_products(request)) {
+    flush_denormals_in(*made);
   }
   return answer;
 }

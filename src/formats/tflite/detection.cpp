@@ -22,7 +22,7 @@ int64_t checked_places(int64_t places) {
   return places;
 }
 
-/// The next float down, with which `x > limit` means `x >= threshold`. Denormals are passed over: runs flush them.
+/// The next float down, with which `x > limit` means `x >= threshold`. Denormals are passed over: GPUs may flush them.
 Value just_below(Builder& b, const Value& threshold) {
   constexpr double kOverHalfAnUlp = 6e-8;
   const Value step = b.mul(b.abs(threshold), b.scalar_like(threshold, kOverHalfAnUlp));

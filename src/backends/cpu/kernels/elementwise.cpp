@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
 #include "backends/cpu/kernels/vector_math.h"
+#include "core/float_mode.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
@@ -53,7 +54,7 @@ int64_t map_tiles(const UnaryArgs& args, int64_t first, Coefficients coefficient
 }
 
 template <auto Function>
-[[gnu::flatten]] void unary(const UnaryArgs& args) {
+[[gnu::flatten, gnu::noinline]] void unary(const UnaryArgs& args) {
   const Coefficients coefficients{splat(args.alpha), splat(args.beta)};
   // Tiles are as wide as they can be: rows that lie far apart may leave the cache before a second visit.
   int64_t done = map_tiles<Function, 1, kInterleaved>(args, 0, coefficients);
@@ -65,6 +66,14 @@ template <auto Function>
     map_tile<Function, 1, 1>({row_of(args.input, row) + done, 0}, {row_of(args.output, row) + done, 0}, coefficients,
                              rest);
   }
+}
+
+/// For a function that gives positive denormals for ordinary inputs. A logarithm often follows, so they must survive
+/// in the epilogue of a product too.
+template <auto Function>
+void unary_with_denormals(const UnaryArgs& args) {
+  const FloatModeScope unflushed(FloatMode::Ieee);
+  unary<Function>(args);
 }
 
 Vec identity(Vec x) {
@@ -112,7 +121,7 @@ Vec elu(Vec x, Coefficients scale) {
 }
 
 Vec sigmoid(Vec x) {
-  return 1.0F / one_plus_exp_of_minus(x);
+  return 0x1p-32F / one_plus_exp_of_minus<32>(x);
 }
 
 Vec hard_sigmoid(Vec x, Coefficients line) {
@@ -143,7 +152,7 @@ Vec gelu_tanh(Vec x) {
 }
 
 Vec softplus(Vec x) {
-  return max(Vec{}, x) + log1p(quick_exp(-abs(x)));
+  return max(Vec{}, x) + log1p(raised_exp(-abs(x)) * 0x1p-32F);
 }
 
 // With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2). From x = 20 on that is 1.
@@ -208,13 +217,13 @@ constinit const UnaryKernels kUnary{
     .tanh = unary<tanh>,
     .leaky_relu = unary<leaky_relu>,
     .elu = unary<elu>,
-    .sigmoid = unary<sigmoid>,
+    .sigmoid = unary_with_denormals<sigmoid>,
     .hard_sigmoid = unary<hard_sigmoid>,
     .silu = unary<silu>,
     .hard_swish = unary<hard_swish>,
     .gelu = unary<gelu>,
     .gelu_tanh = unary<gelu_tanh>,
-    .softplus = unary<softplus>,
+    .softplus = unary_with_denormals<softplus>,
     .mish = unary<mish>,
 };
 

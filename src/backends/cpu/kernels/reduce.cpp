@@ -116,13 +116,13 @@ template <bool Logarithm>
     float* output = row_of(args.output, row);
     const Vec largest = fold_row<Max>(input, args.columns);
     const Vec sum = fold<Sum>(args.columns, [&](int64_t at, auto lanes) {
-      const Vec power = quick_exp(load(input + at, lanes) - largest);
+      const Vec power = raised_exp(load(input + at, lanes) - largest);
       if constexpr (!Logarithm) {
         store(output + at, power, lanes);
       }
       return power;
     });
-    const Vec scale = Logarithm ? log(sum) : 1.0F / sum;
+    const Vec scale = Logarithm ? log(sum * 0x1p-32F) : 1.0F / sum;
     for_each_vector(args.columns, [&](int64_t at, auto lanes) {
       store(output + at, Logarithm ? (load(input + at, lanes) - largest) - scale : load(output + at, lanes) * scale,
             lanes);

@@ -82,13 +82,21 @@ inline Vec quick_exp(Vec x) {
   return exp_from(exp_parts(clamp(x, -88.0F, 89.0F)));
 }
 
-/// 1 + quick_exp(-x), in two steps fewer.
-inline Vec one_plus_exp_of_minus(Vec x) {
-  x = clamp(x, -89.0F, 88.0F);
-  const Vec biased = fma(x, splat(-kLog2E), splat(kExponentRounder));
-  const Vec exponent = biased - kExponentRounder;
+/// exp(x) * 2^32, for x up to 0. It stays normal where exp(x) is denormal, and is 0 from -110 down.
+inline Vec raised_exp(Vec x) {
+  return exp_from(exp_parts(max(splat(-110.2F), x), splat(-32)));
+}
+
+/// (1 + exp(-x)) / 2^Lowering, in two steps fewer than by `quick_exp`. The lowering puts off its overflow.
+template <int Lowering = 0>
+Vec one_plus_exp_of_minus(Vec x) {
+  constexpr float kRounder = kExponentRounder - Lowering;
+  x = clamp(x, -89.0F - Lowering / kLog2E, 88.0F - Lowering / kLog2E);
+  const Vec biased = fma(x, splat(-kLog2E), splat(kRounder));
+  const Vec exponent = biased - kRounder;
   const Vec rest = fma(exponent, splat(kLn2Low), fma(exponent, splat(kLn2High), x));
-  return fma(from_bits(to_bits(biased) << kFractionBits), exp_near_zero<-1>(rest), splat(1));
+  return fma(from_bits(to_bits(biased) << kFractionBits), exp_near_zero<-1>(rest),
+             splat(1.0F / (int64_t{1} << Lowering)));
 }
 
 /// For x from -127, which gives 0, to 127.

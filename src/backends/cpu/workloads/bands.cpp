@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "backends/cpu/workloads/convolution_methods.h"
+#include "backends/cpu/workloads/denormals.h"
 #include "backends/cpu/workloads/window_reader.h"
+#include "core/float_mode.h"
 #include "core/raw_bytes.h"
 #include "graph/chain.h"
 
@@ -26,6 +28,7 @@ class ChannelScaling final : public BaseWorkload<ElementwiseBinaryQueueDescripto
   }
 
   void execute_band(const Band& band) const override {
+    const FloatModeScope as_when_alone(FloatMode::Ieee);
     const Shape& shape = data_.outputs[0]->shape();
     const Rows<const float> scales = rows_from(read_rows(data_.inputs[1 - image_input_]), band.first_line / shape[1]);
     mul_({band.lines * shape[2],
@@ -182,7 +185,7 @@ std::optional<Link> link_of(const Request& request, bool is_first) {
       return Link{offer_indirect(request, *convolution, geometry), output, geometry.axes[1], geometry.input[1]};
     }
     if ((method == kDepthwise || method == kNarrowGroups) && !is_pointwise(geometry)) {
-      return Link{request.node.placement.offer, output, geometry.axes[1], geometry.input[1]};
+      return Link{offer_depthwise(request, *convolution, geometry), output, geometry.axes[1], geometry.input[1]};
     }
   }
   const auto* binary = request.node.as<ElementwiseBinaryDescriptor>();
@@ -277,6 +280,7 @@ std::optional<ChainOffer> offer_bands(const Graph& graph, std::span<const Node* 
   }
   offer.scratch_bytes = static_cast<size_t>(plan->scratch_bytes + checked_mul(plan->ring_floats * 4, target.threads));
   offer.make_workload = offer_of<BandedChain>({}, chain_of(nodes.first(plan->links.size())), plan).make_workload;
+  flush_denormals_in(offer);
   return ChainOffer{plan->links.size(), std::move(offer)};
 }
 
