@@ -5,7 +5,8 @@
 namespace tercel {
 namespace {
 
-// Adding a number this low swallows any score, so it is the same as putting that number in the score's place.
+// A select by a fill this low becomes part of the mask. Attention tells fills from added masks by their size alone,
+// which is safe because adding such a number would have swallowed the score too.
 constexpr float kLeastSwallowingFill = -1e15F;
 
 // More scales, masks and reshapes than any exporter puts between the products.
@@ -179,7 +180,7 @@ class AttentionWriter {
         add_input(last_.inputs[1], with_matrix(result, attention_.keys, attention_.value_size), attention_.keys,
                   last_.as<MatMulDescriptor>()->transpose_b) &&
         (scores_.masks.empty() || add_input(sum_of_masks(), scores_.shape, attention_.queries));
-    return fits ? graph_.add(attention_, inputs_, last_.origin) : kNoValue;
+    return fits && is_moderate(attention_.scale) ? graph_.add(attention_, inputs_, last_.origin) : kNoValue;
   }
 
  private:
@@ -205,6 +206,9 @@ class AttentionWriter {
             sum == kNoValue ? mask->value : graph_.add(ElementwiseBinaryDescriptor{}, {sum, mask->value}, last_.origin);
         continue;
       }
+      // Half of it, so that it is still known once a later mask has been added.
+      const float fill = scalar_of(graph_, mask->value).value_or(kLeastSwallowingFill) / 2;
+      attention_.greatest_fill = std::max(attention_.greatest_fill.value_or(fill), fill);
       const float zero = 0;
       const ValueId kept = sum != kNoValue ? sum : graph_.add_literal(TensorInfo(graph_.info(mask->value)), &zero);
       sum =

@@ -118,10 +118,18 @@ inline std::optional<WithScalar> with_scalar(const Graph& graph, const Node* nod
   return scalar && !std::isnan(*scalar) ? std::optional(WithScalar{operands->value, *scalar}) : std::nullopt;
 }
 
-/// x * factor, or x / (1 / factor).
+/// Whether a number is far enough from overflow and underflow that a rewrite may apply it earlier or later: a product
+/// of two such is still a normal float. Zero, infinity and NaN are not.
+inline bool is_moderate(double number) {
+  return std::abs(number) >= 0x1p-60 && std::abs(number) <= 0x1p60;
+}
+
+/// x * factor, or x / (1 / factor), for a moderate factor.
 inline std::optional<WithScalar> with_factor(const Graph& graph, const Node* node) {
   const auto quotient = with_scalar(graph, node, BinaryOperation::Div);
-  return quotient ? WithScalar{quotient->value, 1 / quotient->scalar} : with_scalar(graph, node, BinaryOperation::Mul);
+  const auto product =
+      quotient ? WithScalar{quotient->value, 1 / quotient->scalar} : with_scalar(graph, node, BinaryOperation::Mul);
+  return product && is_moderate(product->scalar) ? product : std::nullopt;
 }
 
 }  // namespace tercel

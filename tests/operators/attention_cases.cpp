@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "core/errors.h"
@@ -63,6 +64,40 @@ void add_mask_cases(CaseList& list, int64_t queries, int64_t keys) {
   }
 }
 
+/// Where a fast form would give another answer than the definition, but for its precautions.
+void add_extreme_cases(CaseList& list, int64_t queries) {
+  constexpr int64_t kKeys = 21;
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  const AttentionDescriptor attention{.queries = queries, .keys = kKeys, .key_size = 3, .value_size = 2};
+  const auto hiding = [](double fill, int64_t first, int64_t end) {
+    return generate(DataType::Float32, {1, 1, 1, kKeys},
+                    [=](int64_t key) { return key >= first && key < end ? fill : 0; });
+  };
+  for (const float fill : {-kInfinity, kLowest, -1e20F}) {
+    for (const float hidden : {kNan, kInfinity, 1e30F}) {
+      AttentionDescriptor filling = attention;
+      filling.greatest_fill = fill / 2;
+      const OperatorCase& test =
+          add_heads(list, text("a key of {} under a fill of {}", hidden, fill), filling, hiding(fill, 0, 2));
+      test.inputs[1]->mutable_values<float>()[0] = hidden;
+    }
+  }
+  const OperatorCase& revived = add_heads(list, "a score that outweighs its mask", attention, hiding(-1e30, 5, kKeys));
+  revived.inputs[1]->mutable_values<float>()[(kKeys - 1) * 3] = 1e35F;
+
+  const OperatorCase& sunk = add_heads(list, "scores of -infinity in sight", attention, hiding(kLowest, 1, kKeys));
+  std::ranges::fill(sunk.inputs[0]->mutable_values<float>(), 1);
+  sunk.inputs[1]->mutable_values<float>()[0] = -kInfinity;
+
+  std::ranges::fill(add_heads(list, "values near overflow", attention).inputs[2]->mutable_values<float>(), -3e38F);
+
+  const OperatorCase& scaled = add_heads(list, "a product that overflows unless it is scaled first", attention);
+  scaled.inputs[0]->mutable_values<float>()[0] = 3e38F;
+  scaled.inputs[1]->mutable_values<float>()[0] = 1.5F;
+
+  std::get<AttentionDescriptor>(add_heads(list, "a scale above 1", attention).descriptor).scale = 1.5F;
+}
+
 /// Four heads of queries, two of keys and two of values lie side by side in each row, as one projection leaves them.
 void add_projection_cases(CaseList& list, int64_t positions) {
   constexpr int64_t kSize = 6;
@@ -92,6 +127,8 @@ void add_attention_cases(CaseList& list) {
   add_mask_cases(list, 1, 7);
   add_mask_cases(list, 19, 21);
   add_mask_cases(list, 5, 101);
+  add_extreme_cases(list, 1);
+  add_extreme_cases(list, 19);
   add_heads(list, "many tasks", {.queries = 37, .keys = 200, .key_size = 16, .value_size = 16});
   add_heads(list, "wide heads", {.queries = 35, .keys = 70, .key_size = 72, .value_size = 80}).tolerance.absolute *= 4;
   add_projection_cases(list, 1);

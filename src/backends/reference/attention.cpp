@@ -28,7 +28,9 @@ std::vector<double> attention_weights(const AttentionDescriptor& attention, cons
     const double product =
         std::inner_product(row, row + attention.key_size, in.query, 0.0, std::plus(), std::multiplies<double>());
     // Rounded as separate operations would be, so that a huge mask swallows the score.
-    weights[key] = static_cast<T>(product * attention.scale) + (in.mask != nullptr ? in.mask[key] : T{0});
+    const T mask = in.mask != nullptr ? in.mask[key] : T{0};
+    const bool is_filled = attention.greatest_fill && mask <= *attention.greatest_fill;
+    weights[key] = is_filled ? mask : static_cast<T>(product * attention.scale) + mask;
   }
   const double peak = std::ranges::max(weights);
   double sum = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <limits>
+#include <optional>
 
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/permutation_vector.h"
@@ -29,14 +31,15 @@ struct HeadLayout {
 /// Q is [queries, key_size], K [keys, key_size], V [keys, value_size] and the mask [queries, keys]. The inputs may have
 /// any shape, and may be one tensor: `layouts` finds the matrices in them.
 ///
-/// A mask of -1e30 or less hides a key from a query that has a key above -1e20. A backend may leave hidden keys out, so
-/// causal and padded attention cost less, and a NaN among those keys or their values need not reach the output.
+/// A mask of the lowest float, or of -infinity, hides a key from a query that has a score above -1e20, since no finite
+/// score can make up for it. A backend may leave hidden keys out, so causal and padded attention cost less, and a NaN
+/// among those keys or their values need not reach the output.
 struct AttentionDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Attention";
   using Queue = struct AttentionQueueDescriptor;
 
   static constexpr size_t kMaskInput = 3;
-  static constexpr float kHidden = -1e30F;
+  static constexpr float kHidden = std::numeric_limits<float>::lowest();
   static constexpr float kVisible = -1e20F;
 
   int64_t batch = 1;
@@ -47,6 +50,9 @@ struct AttentionDescriptor : BaseDescriptor {
   int64_t value_size = 1;
   std::array<HeadLayout, 4> layouts = {};  ///< One for each input.
   float scale = 1;
+
+  /// A mask of this or less takes the score's place, as a select does, and is not added to it.
+  std::optional<float> greatest_fill = {};
 
   /// A query whose weights are NaN, as when its mask is all -infinity, gives zeros.
   bool zeroes_nan_weights = false;

@@ -1,5 +1,8 @@
-// Attention, transposed: each lane is a query. Keys and values are then read where they lie, one number at a time, and
-// the softmax needs no sum across lanes.
+// Flash attention with an online softmax, transposed: each lane is a query. Keys and values are then read where they
+// lie, one number at a time, and the softmax needs no sum across lanes.
+//
+// That form sums the values before it divides by the total weight, so it can overflow where the definition does not,
+// and it leaves out hidden keys. A query for which either may matter is done again in the definition's order.
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/product_tile.h"
@@ -15,9 +18,9 @@ struct StridedMatrix {
   int64_t column_stride;
 };
 
-/// output = left * right + kept * output, for some rows. Without `kept`, the output is only written.
-template <int Height, int Vectors>
-[[gnu::always_inline]] inline void multiply_tile(StridedMatrix left, int64_t depth, const Vec* right, const Vec* kept,
+/// output = join(left * right, output, vector), for some rows.
+template <int Height, int Vectors, typename Join>
+[[gnu::always_inline]] inline void multiply_tile(StridedMatrix left, int64_t depth, const Vec* right, const Join& join,
                                                  Vec* output) {
   Vec sums[Height][Vectors];
   for_each_sum(sums, [](Vec& sum, int, int) { sum = Vec{}; });
@@ -26,18 +29,17 @@ template <int Height, int Vectors>
       sum = add_product(sum, splat(left.data[row * left.row_stride]), right[vector]);
     });
   }
-  if (kept != nullptr) {
-    for_each_sum(sums,
-                 [&](Vec& sum, int row, int vector) { sum = fma(output[row * Vectors + vector], kept[vector], sum); });
-  }
-  for_each_sum(sums, [&](Vec& sum, int row, int vector) { output[row * Vectors + vector] = sum; });
+  for_each_sum(sums, [&](Vec& sum, int row, int vector) {
+    Vec& place = output[row * Vectors + vector];
+    place = join(sum, place, vector);
+  });
 }
 
-template <int Vectors>
+template <int Vectors, typename Join>
 [[gnu::flatten, gnu::noinline]] void multiply(int64_t rows, StridedMatrix left, int64_t depth, const Vec* right,
-                                              const Vec* kept, Vec* output) {
+                                              const Join& join, Vec* output) {
   const auto take = [&]<int Height>() __attribute__((always_inline)) {
-    multiply_tile<Height, Vectors>(left, depth, right, kept, output);
+    multiply_tile<Height, Vectors>(left, depth, right, join, output);
     left.data += Height * left.row_stride;
     output += Height * Vectors;
   };
@@ -55,6 +57,62 @@ template <int Vectors>
   }
 }
 
+constexpr auto kOverwrite = [](Vec product, const Vec& /*earlier*/, int /*vector*/) { return product; };
+
+Vec masked(Vec scores, Vec mask, float greatest_fill) {
+  return mask <= greatest_fill ? mask : scores + mask;
+}
+
+/// The scale's two factors, for before and after the product. Shrinking early and growing late overflows last.
+float early_scale(const AttentionArgs& args) {
+  return __builtin_fabsf(args.scale) <= 1 ? args.scale : 1;
+}
+
+float late_scale(const AttentionArgs& args) {
+  return __builtin_fabsf(args.scale) <= 1 ? 1 : args.scale;
+}
+
+/// Leaves the weights of the first `keys` in the scratch, and returns the highest score.
+float weigh_keys(const AttentionArgs& args, int64_t query, int64_t keys) {
+  float* weights = args.scratch;
+  float* scaled_query = weights + args.keys;
+  for_each_vector(args.key_size, [&](int64_t at, auto lanes) {
+    store(scaled_query + at, load(row_of(args.query_rows, query) + at, lanes) * early_scale(args), lanes);
+  });
+  dot_rows({args.key_size, keys, scaled_query, args.key_rows, weights});
+  for_each_vector(keys, [&](int64_t at, auto lanes) {
+    const Vec scores = load(weights + at, lanes) * late_scale(args);
+    store(weights + at,
+          args.mask.data != nullptr ? masked(scores, load(row_of(args.mask, query) + at, lanes), args.greatest_fill)
+                                    : scores,
+          lanes);
+  });
+  float peak = 0;
+  kReduce.max.floats({.rows = 1,
+                      .channels = 1,
+                      .input = {weights, 0},
+                      .extents = {1, 1, keys},
+                      .output = {&peak, 0},
+                      .initial = -kInfinity,
+                      .divisor = 1});
+  kReduce.softmax({1, keys, {weights, 0}, {weights, 0}});
+  return peak;
+}
+
+/// In the definition's order. Also for queries too few to fill a vector, as when a token is generated.
+void attend_alone(const AttentionArgs& args, int64_t query) {
+  int64_t keys = args.keys_in_sight;
+  if (weigh_keys(args, query, keys) <= args.least_visible && keys < args.keys) {
+    keys = args.keys;
+    weigh_keys(args, query, keys);
+  }
+  float* weights = args.scratch;
+  if (args.zeroes_nan_weights && __builtin_isnan(weights[0])) {
+    __builtin_memset(weights, 0, keys * sizeof(float));
+  }
+  weigh_rows({keys, args.value_size, weights, args.value_rows, row_of(args.output, query)});
+}
+
 /// Goes through the keys in passes. It keeps each query's highest score so far, and rescales the sums when that rises.
 template <int Vectors>
 class QueryPanel {
@@ -68,32 +126,30 @@ class QueryPanel {
   [[gnu::flatten, gnu::noinline]] void run() {
     transpose_into(queries_, args_.key_size, args_.query_rows);
     for (int64_t at = 0; at < args_.key_size * Vectors; ++at) {
-      queries_[at] *= args_.scale;
+      queries_[at] *= early_scale(args_);
     }
-    Vec ones[Vectors];
     for (int vector = 0; vector < Vectors; ++vector) {
-      ones[vector] = splat(1);
       peaks_[vector] = splat(-__FLT_MAX__);  // Finite, so that a pass of hidden keys gives zeros and not NaN.
       totals_[vector] = Vec{};
     }
-    const int64_t passes = (args_.keys + kKeysInPass - 1) / kKeysInPass;
+    const int64_t all_keys = args_.keys_in_sight;
+    const int64_t passes = (all_keys + kKeysInPass - 1) / kKeysInPass;
     const int64_t step =
-        ((args_.keys + passes - 1) / passes + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
+        ((all_keys + passes - 1) / passes + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
     static_assert(kKeysInPass % kTiles.gemm_rows == 0);
-    for (int64_t first = 0; first < args_.keys; first += step) {
-      const int64_t keys = smaller(args_.keys - first, step);
-      const bool is_masked = args_.mask.data != nullptr;
-      if (is_masked) {
-        start_from_mask(first, keys);
-      }
-      multiply<Vectors>(keys, {row_of(args_.key_rows, first), args_.key_rows.stride, 1}, args_.key_size, queries_,
-                        is_masked ? ones : nullptr, scores_);
+    for (int64_t first = 0; first < all_keys; first += step) {
+      const int64_t keys = smaller(all_keys - first, step);
+      score_keys(first, keys);
       Vec rescalings[Vectors];
       for (int vector = 0; vector < Vectors; ++vector) {
         rescalings[vector] = exponentiate(keys, vector);
       }
-      multiply<Vectors>(args_.value_size, {row_of(args_.value_rows, first), 1, args_.value_rows.stride}, keys, scores_,
-                        first != 0 ? rescalings : nullptr, sums_);
+      const StridedMatrix values{row_of(args_.value_rows, first), 1, args_.value_rows.stride};
+      const auto add_to_rescaled = [&](Vec product, Vec earlier, int vector) {
+        return fma(earlier, rescalings[vector], product);
+      };
+      first == 0 ? multiply<Vectors>(args_.value_size, values, keys, scores_, kOverwrite, sums_)
+                 : multiply<Vectors>(args_.value_size, values, keys, scores_, add_to_rescaled, sums_);
     }
     write_output();
   }
@@ -109,14 +165,26 @@ class QueryPanel {
     transpose(length, args_.queries, rows, {reinterpret_cast<float*>(panel), kWidth});
   }
 
+  void score_keys(int64_t first, int64_t keys) {
+    const StridedMatrix key_rows{row_of(args_.key_rows, first), args_.key_rows.stride, 1};
+    if (args_.mask.data == nullptr && late_scale(args_) == 1) {
+      return multiply<Vectors>(keys, key_rows, args_.key_size, queries_, kOverwrite, scores_);
+    }
+    start_from_mask(first, keys);
+    const auto scale_and_mask = [scale = late_scale(args_), fill = args_.greatest_fill](Vec product, Vec mask, int) {
+      return masked(product * scale, mask, fill);
+    };
+    multiply<Vectors>(keys, key_rows, args_.key_size, queries_, scale_and_mask, scores_);
+  }
+
   void start_from_mask(int64_t first, int64_t keys) {
-    if (args_.mask.stride != 0) {
+    if (args_.mask.data != nullptr && args_.mask.stride != 0) {
       return transpose_into(scores_, keys, from(args_.mask, 0, first));
     }
     for (int64_t key = 0; key < keys; ++key) {
       TERCEL_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        scores_[key * Vectors + vector] = splat(args_.mask.data[first + key]);
+        scores_[key * Vectors + vector] = splat(args_.mask.data != nullptr ? args_.mask.data[first + key] : 0);
       }
     }
   }
@@ -158,15 +226,26 @@ class QueryPanel {
   }
 
   void write_output() {
+    Ints is_settled[Vectors];
     for (int vector = 0; vector < Vectors; ++vector) {
       // A total of 0 or NaN gives NaN, as a softmax does.
       const Vec share = 1.0F / totals_[vector];
-      const Ints is_kept = args_.zeroes_nan_weights ? totals_[vector] > 0.0F : ~Ints{};
+      const Ints has_weights = totals_[vector] > 0.0F;
+      const Ints is_kept = args_.zeroes_nan_weights ? has_weights : ~Ints{};
+      Vec magnitude{};
       for (int64_t at = vector; at < args_.value_size * Vectors; at += Vectors) {
+        magnitude += abs(sums_[at]);
         sums_[at] = is_kept ? sums_[at] * share : Vec{};
       }
+      const Ints saw_all = args_.keys_in_sight == args_.keys ? ~Ints{} : ~(peaks_[vector] <= args_.least_visible);
+      is_settled[vector] = saw_all & (~has_weights | (magnitude < kInfinity));
     }
     transpose(args_.queries, args_.value_size, {reinterpret_cast<const float*>(sums_), kWidth}, args_.output);
+    for (int64_t query = 0; query < args_.queries; ++query) {
+      if (is_settled[query / kLanes][query % kLanes] == 0) {
+        attend_alone(args_, query);
+      }
+    }
   }
 
   const AttentionArgs& args_;
@@ -185,22 +264,6 @@ void attend_in_panel(const AttentionArgs& args) {
     }
   }
   QueryPanel<Vectors>(args).run();
-}
-
-/// For queries too few to fill a vector, as when a token is generated.
-void attend_alone(const AttentionArgs& args, int64_t query) {
-  float* weights = args.scratch;
-  dot_rows({args.key_size, args.keys, row_of(args.query_rows, query), args.key_rows, weights});
-  for_each_vector(args.keys, [&](int64_t at, auto lanes) {
-    const Vec scores = load(weights + at, lanes) * args.scale;
-    store(weights + at, args.mask.data != nullptr ? scores + load(row_of(args.mask, query) + at, lanes) : scores,
-          lanes);
-  });
-  kReduce.softmax({1, args.keys, {weights, 0}, {weights, 0}});
-  if (args.zeroes_nan_weights && __builtin_isnan(weights[0])) {
-    __builtin_memset(weights, 0, args.keys * sizeof(float));
-  }
-  weigh_rows({args.keys, args.value_size, weights, args.value_rows, row_of(args.output, query)});
 }
 
 }  // namespace

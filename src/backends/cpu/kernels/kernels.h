@@ -205,6 +205,7 @@ constexpr int64_t kKeysInPass = 96;
 struct AttentionArgs {
   int64_t queries;
   int64_t keys;
+  int64_t keys_in_sight;  ///< The mask hides the rest from all these queries.
   int64_t key_size;
   int64_t value_size;
   Rows<const float> query_rows;
@@ -213,9 +214,11 @@ struct AttentionArgs {
   Rows<const float> mask;
   Rows<float> output;
   float scale;
+  float least_visible;  ///< A query with no score above this sees the hidden keys after all.
+  float greatest_fill;  ///< NaN if there is none.
   bool zeroes_nan_weights;
 
-  /// The larger of `keys`, and `key_size + value_size + kKeysInPass` for each of the most queries.
+  /// The larger of `keys + key_size`, and `key_size + value_size + kKeysInPass` for each of the most queries.
   float* scratch;
 };
 

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "backends/cpu/workloads/offers.h"
 
 namespace tercel::cpu {
@@ -55,18 +57,22 @@ class AttentionWorkload final : public BaseWorkload<AttentionQueueDescriptor> {
     };
     const int64_t queries = std::min(attention.queries - first_query, queries_in_panel(kernels_));
     const Rows<const float> mask = input(AttentionDescriptor::kMaskInput, first_query);
-    kernels_.attend({.queries = queries,
-                     .keys = mask.data != nullptr ? keys_in_sight(mask, queries, attention.keys) : attention.keys,
-                     .key_size = attention.key_size,
-                     .value_size = attention.value_size,
-                     .query_rows = input(0, first_query),
-                     .key_rows = input(1, 0),
-                     .value_rows = input(2, 0),
-                     .mask = mask,
-                     .output = rows_in(write_rows(data_.outputs.front()).data, output_layout_, first_query),
-                     .scale = attention.scale,
-                     .zeroes_nan_weights = attention.zeroes_nan_weights,
-                     .scratch = scratch_.of<float>(data_, thread)});
+    kernels_.attend(
+        {.queries = queries,
+         .keys = attention.keys,
+         .keys_in_sight = mask.data != nullptr ? keys_in_sight(mask, queries, attention.keys) : attention.keys,
+         .key_size = attention.key_size,
+         .value_size = attention.value_size,
+         .query_rows = input(0, first_query),
+         .key_rows = input(1, 0),
+         .value_rows = input(2, 0),
+         .mask = mask,
+         .output = rows_in(write_rows(data_.outputs.front()).data, output_layout_, first_query),
+         .scale = attention.scale,
+         .least_visible = AttentionDescriptor::kVisible,
+         .greatest_fill = attention.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
+         .zeroes_nan_weights = attention.zeroes_nan_weights,
+         .scratch = scratch_.of<float>(data_, thread)});
   }
 
   const Kernels& kernels_;
@@ -80,8 +86,9 @@ Answer offer(const Request& request, const AttentionDescriptor& attention) {
   if (request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
-  const int64_t floats = std::max(
-      attention.keys, (attention.key_size + attention.value_size + kKeysInPass) * queries_in_panel(request.kernels()));
+  const int64_t floats =
+      std::max(attention.keys + attention.key_size,
+               (attention.key_size + attention.value_size + kKeysInPass) * queries_in_panel(request.kernels()));
   const ThreadScratch scratch(floats * int64_t{sizeof(float)});
   Offer offer = with_gaps(offer_of<AttentionWorkload>("fused", attention, &request.kernels(), scratch), {});
   offer.scratch_bytes = scratch.total_bytes(request.target);

@@ -53,6 +53,10 @@ INLINE float4 bias_of(const Attention* attention, const Head* head, int query, i
   return select((float4)-INFINITY, bias, (int4)(0, 1, 2, 3) < count);
 }
 
+INLINE float4 score_of(const Attention* attention, float4 product, float4 bias) {
+  return select(product * attention->score_scale + bias, bias, bias <= attention->greatest_fill);
+}
+
 /// Whether keys with this bias can be left out, for a query with this peak.
 INLINE bool are_hidden(const Attention* attention, float4 bias, float peak) {
   return peak > attention->visible && all(bias <= attention->hidden);
@@ -73,11 +77,11 @@ INLINE float origin_of(float peak) {
 
 /// Turns two quads of a query's scores into weights, and brings its peak and total up to date. `largest` is of the
 /// whole pass. Returns the factor by which its earlier sums shrink.
-INLINE float to_weights(float largest, float4 scores[2], float* peak, float* total) {
+INLINE float to_weights(const Attention* attention, float largest, float4 scores[2], float* peak, float* total) {
   const float earlier = *peak;
   *peak = fmax(earlier, largest);
   UNROLLED(quad, 2) {
-    scores[quad] = exp(scores[quad] - origin_of(*peak));
+    scores[quad] = exp(scores[quad] - origin_of(*peak)) * attention->headroom;
   }
   const float shrink = exp(earlier - origin_of(*peak));
   *total = fma(*total, shrink, sum_of(scores[0] + scores[1]));

@@ -17,7 +17,8 @@ INLINE void score_block(const Attention* attention, const Head* head, int query,
     float4 queries[kBlockQueries];
     UNROLLED(i, kBlockQueries) {
       queries[i] = load(head->q + min(query + i, attention->queries - 1) * attention->q.row_stride + depth, 1, count,
-                        (Coding){0});
+                        (Coding){0}) *
+                   attention->query_scale;
     }
     UNROLLED(quad, 2) {
       float4 keys[4];
@@ -79,9 +80,10 @@ kernel void attend_in_blocks(ATTENTION_ARGUMENTS, Divisor blocks_down, int items
     float shrinks[kBlockQueries];
     UNROLLED(i, kBlockQueries) {
       UNROLLED(quad, 2) {
-        scores[i][quad] = scores[i][quad] * attention.scale + bias_of(&attention, &head, query + i, key + 4 * quad);
+        scores[i][quad] = score_of(&attention, scores[i][quad], bias_of(&attention, &head, query + i, key + 4 * quad));
       }
-      shrinks[i] = to_weights(largest_of(fmax(scores[i][0], scores[i][1])), scores[i], &peaks[i], &totals[i]);
+      shrinks[i] =
+          to_weights(&attention, largest_of(fmax(scores[i][0], scores[i][1])), scores[i], &peaks[i], &totals[i]);
     }
     weigh_block(&attention, &head, query, key, shrinks, scores);
   }

@@ -48,6 +48,16 @@ INLINE void stage_queries_and_keys(const Attention* attention, const Head* head,
   }
 }
 
+/// Scales the queries that this work item staged, which it can see without a barrier.
+INLINE void scale_queries(const Attention* attention, local Chunk* stage) {
+#ifndef FLOAT16
+  local Chunk* own = chunk_at(stage, byte_of(TILE, (uint)get_local_id(0) / 8, (uint)get_local_id(0) % 8), 0);
+  UNROLLED(n, 8 * kTileQueries / kTileItems) {
+    own[n * kTileItems] = as_uint4(as_float4(own[n * kTileItems]) * attention->query_scale);
+  }
+#endif
+}
+
 /// A work item moves one quad of the values' columns, for one chunk of keys in each stage.
 INLINE int own_value_column(void) {
   return get_local_id(0) % (kTileValues / 4) * 4;
@@ -165,6 +175,10 @@ GROUP_KERNEL(kTileItems) void attend_in_tiles(ATTENTION_ARGUMENTS, Divisor tiles
       }
       close_batch_of_copies();
       wait_for_copies(0);
+#pragma unroll 1
+      for (int stage = 0; stage < STAGES && stage * STEP < depth_left; ++stage) {
+        scale_queries(&attention, stages + stage * STAGE_SIZE);
+      }
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_stages(stages, depth_left, products);
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -172,7 +186,7 @@ GROUP_KERNEL(kTileItems) void attend_in_tiles(ATTENTION_ARGUMENTS, Divisor tiles
 
     UNROLLED(i, 2) {
       UNROLLED(quad, 2) {
-        scores[i][quad] += quad_in_row(products, i, quad) * attention.scale;
+        scores[i][quad] = score_of(&attention, quad_in_row(products, i, quad), scores[i][quad]);
       }
       *seat_in(shared, row + 8 * i) = largest_of(fmax(scores[i][0], scores[i][1]));
     }
@@ -181,7 +195,7 @@ GROUP_KERNEL(kTileItems) void attend_in_tiles(ATTENTION_ARGUMENTS, Divisor tiles
     float shrinks[2];
     UNROLLED(i, 2) {
       local const float4* seats = shared + 2 * (row + 8 * i);
-      shrinks[i] = to_weights(largest_of(fmax(seats[0], seats[1])), scores[i], &peaks[i], &totals[i]);
+      shrinks[i] = to_weights(&attention, largest_of(fmax(seats[0], seats[1])), scores[i], &peaks[i], &totals[i]);
       stage_weights(row + 8 * i, scores[i], stages);
     }
     UNROLLED(j, 4) {

@@ -133,9 +133,12 @@ struct Attention {
   struct Heads v;
   struct Heads mask;
   struct Heads y;
-  float scale;
-  float hidden;  ///< These two as in AttentionDescriptor.
+  float query_scale;  ///< The scale's factor before the product. Shrinking early and growing late overflows last.
+  float score_scale;
+  float headroom;  ///< Multiplies the weights, so that their sum with any values stays in range.
+  float hidden;    ///< These three as in AttentionDescriptor.
   float visible;
+  float greatest_fill;  ///< NaN if there is none.
   int zeroes_nan_weights;
   struct Divisor slices;  ///< Of the keys.
   int slice_keys;

@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
 
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
@@ -58,6 +61,10 @@ void describe(Recipe& recipe, const AttentionDescriptor& attention) {
   const bool joins = !has_tiles || slices > 1;
   const Operand partials =
       joins ? recipe.scratch({DataType::Float32, {matrices, rows, slices, quads + 1, 4}}) : Operand();
+  // Sums of halves are far from the range of floats, and small halves would lose bits.
+  const bool can_overflow = y.info.type == DataType::Float32;
+  const bool scales_early = can_overflow && std::abs(attention.scale) <= 1;
+  const auto most_total = static_cast<float>(std::bit_ceil(static_cast<uint64_t>(attention.keys)));
   const Attention parameters{.heads = divisor(attention.heads),
                              .queries = narrow(attention.queries),
                              .keys = narrow(attention.keys),
@@ -68,9 +75,12 @@ void describe(Recipe& recipe, const AttentionDescriptor& attention) {
                              .v = heads_of(attention.layouts[2]),
                              .mask = heads_of(attention.layouts[AttentionDescriptor::kMaskInput]),
                              .y = heads_of(attention.output_layout(y.row_stride)),
-                             .scale = attention.scale,
+                             .query_scale = scales_early ? attention.scale : 1,
+                             .score_scale = scales_early ? 1 : attention.scale,
+                             .headroom = can_overflow ? 1 / most_total : 1,
                              .hidden = AttentionDescriptor::kHidden,
                              .visible = AttentionDescriptor::kVisible,
+                             .greatest_fill = attention.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
                              .zeroes_nan_weights = attention.zeroes_nan_weights ? 1 : 0,
                              .slices = divisor(slices),
                              .slice_keys = narrow(slice_keys),
