@@ -1,5 +1,8 @@
+#include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <random>
 
 #include "backends/reference/reference_backend.h"
@@ -16,15 +19,31 @@ namespace {
 
 constexpr size_t kOutputs = 3;
 
+/// Changes to a random graph's constants.
+struct Constants {
+  std::optional<float> special = {};  ///< Put into some of them.
+  uint32_t disturbance = 0;
+};
+
+/// With a `disturbance` other than 0, each value is changed by up to 1e-5 of itself.
+Tensor disturbed(const Tensor& tensor, uint32_t disturbance) {
+  const Tensor result = random_tensor(tensor.shape(), 1000 + disturbance);
+  const float share = disturbance != 0 ? 1e-5F : 0;
+  std::ranges::transform(tensor.values<float>(), result.values<float>(), result.mutable_values<float>().begin(),
+                         [&](float value, float noise) { return value * (1 + share * noise); });
+  return result;
+}
+
 /// Grows a graph of rank-4 tensors, each step reading any earlier values, so that there are branches, shared values,
 /// views of views and dead ends. The same seed always gives the same graph.
 class RandomGraph {
  public:
-  RandomGraph(Builder& builder, Values inputs, uint32_t seed)
-      : b_(builder), values_(std::move(inputs)), random_(seed) {}
+  RandomGraph(Builder& builder, Values inputs, uint32_t seed, const Constants& constants)
+      : b_(builder), values_(std::move(inputs)), random_(seed), constants_(constants) {}
 
   Values build() {
     for (int64_t steps = 3 + below(25); steps > 0; --steps) {
+      has_constant_operand_ = false;
       const Value value = step(pick());
       if (value.elements() <= 4096) {
         values_.push_back(value);
@@ -36,6 +55,17 @@ class RandomGraph {
  private:
   int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % static_cast<uint64_t>(limit)); }
   uint32_t seed() { return static_cast<uint32_t>(below(4)); }
+
+  Value constant(const Shape& shape, float magnitude = 1) {
+    const Tensor tensor = random_tensor(shape, seed());
+    const std::span<float> values = tensor.mutable_values<float>();
+    std::ranges::transform(values, values.begin(), [&](float value) { return value * magnitude; });
+    if (constants_.special && below(4) == 0) {
+      values[below(std::ssize(values))] = *constants_.special;
+    }
+    has_constant_operand_ = true;
+    return b_.literal(floats(shape), disturbed(tensor, constants_.disturbance).data());
+  }
 
   /// Half of the time the newest, so that chains form.
   Value pick() { return below(2) == 0 ? values_.back() : values_[below(std::ssize(values_))]; }
@@ -52,7 +82,7 @@ class RandomGraph {
         candidates.push_back(value);
       }
     }
-    return below(8) == 0 ? random_constant(b_, x.shape(), seed()) : candidates[below(std::ssize(candidates))];
+    return below(8) == 0 ? constant(x.shape()) : candidates[below(std::ssize(candidates))];
   }
 
   size_t pick_axis() { return below(3) != 0 ? 3 : below(4); }
@@ -66,7 +96,11 @@ class RandomGraph {
     const int64_t channels = x.extent(3);
     const int64_t groups = below(3) != 0 ? 1 : channels % 2 == 0 && below(2) == 0 ? 2 : channels;
     const int64_t outputs = groups > 1 || below(2) == 0 ? channels : below(8) == 0 ? 64 : 1 + below(10);
-    return conv(b_, x, outputs, {.kernel = 1 + 2 * below(2), .groups = groups, .seed = seed()});
+    const int64_t kernel = 1 + 2 * below(2);
+    const WindowAxis axis{.kernel = kernel, .pad_before = kernel / 2, .pad_after = kernel / 2};
+    const Shape shape{outputs, kernel, kernel, channels / groups};
+    const Value weights = constant(shape, 1.5F / std::sqrt(static_cast<float>(kernel * kernel * shape[3])));
+    return b_.apply(ConvolutionDescriptor{.window = {axis, axis}, .groups = groups}, {x, weights, constant({outputs})});
   }
 
   Value broadcast_operand(const Value& x) {
@@ -75,15 +109,15 @@ class RandomGraph {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       shape[axis] = axes[axis] ? 1 : shape[axis];
     }
-    return below(3) != 0 ? random_constant(b_, shape, seed())
-                         : b_.reduce(ReduceOperation::Mean, pick_like(x), axes, true);
+    return below(3) != 0 ? constant(shape) : b_.reduce(ReduceOperation::Mean, pick_like(x), axes, true);
   }
 
   Value arithmetic(const Value& x, const Value& y) {
     using enum BinaryOperation;
     const BinaryOperation operation = std::array{Add, Add, Sub, Mul, Max}[below(5)];
     const Value result = below(2) == 0 ? b_.binary(operation, x, y) : b_.binary(operation, y, x);
-    return operation == Mul && !y.is_constant() ? b_.clamp(result, -2, 2) : result;  // Bounds the rounding errors.
+    return operation == Mul && !has_constant_operand_ ? b_.clamp(result, -2, 2)
+                                                      : result;  // Bounds the rounding errors.
   }
 
   Value concatenation(const Value& x) {
@@ -122,12 +156,21 @@ class RandomGraph {
     return b_.reshape(x, choices[below(4)]);
   }
 
+  Value hide_first_key(const Value& scores) {
+    const Tensor kept(DataType::Bool, {1, 1, 1, scores.extent(3)});
+    std::ranges::fill(kept.mutable_values<bool>(), true);
+    kept.mutable_values<bool>()[0] = false;
+    const double fill = scores.extent(3) > 1 && below(2) == 0 ? -std::numeric_limits<double>::infinity() : -1e30;
+    return b_.select(b_.literal({DataType::Bool, kept.shape()}, kept.data()), scores, b_.scalar_like(scores, fill));
+  }
+
   /// Its operands come from any splits, transposes and reshapes before it, and may be broadcast.
   Value attention(const Value& x) {
     const Value whole = pick_like(x, 2);
     const Value keys = below(3) == 0 ? b_.slice(whole, below(2), 0, 1) : whole;
     const Value scores = b_.mul(b_.matmul(x, b_.transpose(keys, {0, 1, 3, 2})), b_.scalar_like(x, 0.02));
-    const Value weights = b_.softmax(below(2) == 0 ? scores : b_.add(scores, broadcast_operand(scores)), 3);
+    const Value biased = below(2) == 0 ? scores : b_.add(scores, broadcast_operand(scores));
+    const Value weights = b_.softmax(below(2) == 0 ? biased : hide_first_key(biased), 3);
     const Value y = b_.matmul(weights, pick_like(keys, 3));
     return below(2) == 0 ? y : b_.transpose(y, {0, 2, 1, 3});
   }
@@ -199,12 +242,15 @@ class RandomGraph {
   Values values_;
   Values list_;  // The inputs of the last concatenation, which the next may extend.
   std::mt19937 random_;
+  Constants constants_;
+  bool has_constant_operand_ = false;  // In this step. `is_constant` would depend on whether folding is on.
 };
 
-BuiltModel random_model(uint32_t seed) {
+BuiltModel random_model(uint32_t seed, const Constants& constants = {}) {
   const TensorInfo input = floats({1 + seed % 2, 3, 1 + seed % 4, seed % 7 == 0 ? 64 : 2 + seed % 9});
-  return {
-      {input, input}, [seed](Builder& b, Values x) { return RandomGraph(b, std::move(x), seed).build(); }, kOutputs};
+  return {{input, input},
+          [=](Builder& b, Values x) { return RandomGraph(b, std::move(x), seed, constants).build(); },
+          kOutputs};
 }
 
 TEST(RandomGraphs, AnyMixOfTwoDevicesAndTheHostEqualsTheReference) {
@@ -278,6 +324,57 @@ TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
   }
   for (const auto& [name, graphs] : fired) {
     EXPECT_GE(graphs, 3) << name << " was hardly tried";
+  }
+}
+
+/// Runs a random graph with a special number in its constants, for an even seed, or else in its first input.
+TensorMap run_with_special(uint32_t seed, float special, const SessionOptions& options, uint32_t disturbance = 0) {
+  BuiltModel model = random_model(seed, {seed % 2 == 0 ? std::optional(special) : std::nullopt, disturbance});
+  TensorMap inputs;
+  for (const auto& [name, tensor] : model.random_inputs(seed)) {
+    if (seed % 2 != 0 && name == "x0") {
+      tensor.mutable_values<float>()[seed / 2 % tensor.values<float>().size()] = special;
+    }
+    inputs.set(name, disturbed(tensor, disturbance * (name == "x0" ? 1 : 7)));
+  }
+  return model.engine(options).run(inputs);
+}
+
+/// Each output must be close to the plain definition's, unless that is not finite or is itself unstable, as when huge
+/// numbers cancel. Slightly different inputs and constants show how stable it is.
+::testing::AssertionResult agrees_with_special(uint32_t seed, float special, const SessionOptions& options) {
+  const SessionOptions plain{.backends = {"reference"}, .disabled_mutators = {"all"}};
+  const TensorMap found = run_with_special(seed, special, options);
+  const std::array nearby{run_with_special(seed, special, plain, 1), run_with_special(seed, special, plain, 2)};
+  for (const auto& [name, tensor] : run_with_special(seed, special, plain)) {
+    const std::vector<float> wanted = values_of(tensor);
+    const std::vector<float> got = values_of(found.at(name));
+    const std::array others{values_of(nearby[0].at(name)), values_of(nearby[1].at(name))};
+    for (size_t at = 0; at < wanted.size(); ++at) {
+      const double exact = wanted[at];
+      const double tolerance =
+          1e-4 * (1 + std::abs(exact)) + 10 * (std::abs(others[0][at] - exact) + std::abs(others[1][at] - exact));
+      if (std::isfinite(tolerance) && !(std::abs(got[at] - exact) <= tolerance)) {
+        return ::testing::AssertionFailure() << name << "[" << at << "] is " << got[at] << ", not " << exact;
+      }
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+TEST(RandomGraphs, SpecialValuesReachOnlyTheOutputsThatDependOnThem) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr std::array kSpecial{
+      std::numeric_limits<float>::quiet_NaN(), kInfinity, -kInfinity, 0.0F, 1e7F, -1e15F, 1e-40F};
+  const char* asked = std::getenv("TERCEL_RANDOM_GRAPHS");
+  const auto count = static_cast<uint32_t>(asked != nullptr ? std::stoi(asked) : 700);
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const float special = kSpecial[seed / 2 % kSpecial.size()];
+    SessionOptions options = kQuiet;
+    if (seed % 3 != 0) {  // These tensors are too small for it to be chosen.
+      options.methods = {{"Conv", seed % 3 == 1 ? "winograd2" : "winograd4"}};
+    }
+    EXPECT_TRUE(agrees_with_special(seed, special, options)) << "seed " << seed << ", " << special;
   }
 }
 

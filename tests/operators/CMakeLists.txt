@@ -17,6 +17,7 @@ target_sources(tercel_tests PRIVATE
   reference_sequences_test.cpp
   roi_pooling_cases.cpp
   small_integer_cases.cpp
+  special_values.cpp
   test_tensors.cpp
   workload_runner.cpp)
 target_link_libraries(tercel_tests PRIVATE tercel_emulated_kernels)

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/reference/reference_backend.h"
 #include "core/errors.h"
+#include "operators/special_values.h"
 #include "operators/workload_runner.h"
 
 #ifdef TERCEL_TEST_OPENCL
@@ -331,12 +333,48 @@ TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
       continue;  // The other methods would spend a whole tile on each channel.
     }
     for (const std::string_view method : backend.methods) {
-      if (!(solved.test.has_nan && method.starts_with("winograd"))) {
-        CaseCheck(backend, solved, method).run(backend.must_use(solved.test, method), chosen);
-      }
+      CaseCheck(backend, solved, method).run(backend.must_use(solved.test, method), chosen);
     }
     // Any offer here names another method than the one asked for, and is reported.
     CaseCheck(backend, solved, "no such method").run(false, chosen);
+  }
+}
+
+/// Worked out once for all backends. TERCEL_SPECIAL_VALUES asks for more of them for each case.
+const std::vector<PlantedCase>& planted_cases(const Family& family) {
+  static std::map<std::string, std::vector<PlantedCase>> planted;
+  const auto [entry, is_new] = planted.try_emplace(family.name);
+  const char* asked = std::getenv("TERCEL_SPECIAL_VALUES");
+  uint32_t seed = 0;
+  for (int round = 0; is_new && round < (asked != nullptr ? std::stoi(asked) : 2); ++round) {
+    for (const SolvedCase& solved : solved_cases(family)) {
+      if (std::optional<PlantedCase> made = PlantedCase::make(solved.test, solved.expected, ++seed)) {
+        entry->second.push_back(std::move(*made));
+      }
+    }
+  }
+  return entry->second;
+}
+
+TEST_P(OperatorCases, KeepASpecialValueToTheOutputsThatDependOnIt) {
+  const auto& [tested, family] = GetParam();
+  if (is_emulated_run() || tested.name == "reference") {
+    return;
+  }
+  const auto backend = tested.make(1);
+  for (const PlantedCase& planted : planted_cases(family)) {
+    const OperatorCase& test = planted.test();
+    const CaseGraph graph(test, /*constant_operands=*/true);
+    std::set<std::string> done;
+    for (const std::string_view method :
+         {std::string_view(), test.method, std::string_view("tiles"), std::string_view("winograd4")}) {
+      const Answer answer = graph.ask(*backend, method);
+      if (const auto* offer = std::get_if<Offer>(&answer); offer != nullptr && done.insert(offer->method).second) {
+        const std::string fault =
+            planted.fault_in(run_offer(*offer, test.inputs, graph.outputs(), {}, backend->device()));
+        EXPECT_EQ(fault, "") << describe_case(test) << "; " << offer->method;
+      }
+    }
   }
 }
 

@@ -58,21 +58,6 @@ TEST(CpuBackend, UsesWinogradWhereItPaysUnlessWeightsMustStayCompact) {
   EXPECT_EQ(std::get<Offer>(CaseGraph(large, /*constant_operands=*/true).ask(compact, {})).method, "indirect_gemm");
 }
 
-TEST(CpuBackend, WinogradKeepsANanWithinTheTilesThatReadIt) {
-  OperatorCase test = convolution(14, 1, 3, 1);
-  test.inputs[0]->mutable_values<float>()[7 * 14 + 7] = kNan;
-  const Tensor y =
-      run_offer(std::get<Offer>(ask(test, "winograd4")), test.inputs, {{DataType::Float32, {1, 12, 12, 1}}}, {})
-          .front();
-  for (int64_t pixel = 0; pixel < 144; ++pixel) {
-    const int64_t first = std::min(pixel / 12, pixel % 12);
-    const int64_t last = std::max(pixel / 12, pixel % 12);
-    const bool is_nan = std::isnan(y.values<float>()[pixel]);
-    EXPECT_TRUE(is_nan || first < 5 || last > 7) << pixel;
-    EXPECT_TRUE(!is_nan || (first >= 4 && last < 8)) << pixel;
-  }
-}
-
 // Too large to be a case for every backend and arrangement.
 TEST(CpuBackend, AveragesMoreBytesThanAnInt32CanSum) {
   Tensor x(DataType::UInt8, {9'000'000});

@@ -77,7 +77,6 @@ OperatorCase& add_convolution(CaseList& list, const Shape& input, int64_t output
 void poison_one_element(OperatorCase& test) {
   const std::span<float> x = test.inputs[0]->mutable_values<float>();
   x[x.size() / 2] = kNan;
-  test.has_nan = true;
 }
 
 ResizeDescriptor resize_by(const Shape& shape, const std::vector<float>& scales, ResizeDescriptor resize) {
@@ -168,6 +167,14 @@ void add_winograd_cases(CaseList& list) {
     const Ending silu{{{.operation = UnaryOperation::Silu}, residual_last}, true, true};
     add({1, 5, 6, 4}, 17, square(3, 1, 1), silu);
     add({1, 5, 6, 4}, 17, square(3, 1, 1), silu);
+  }
+  // Outputs beside an outlier's window stay ordinary, and those inside it have its sign.
+  for (const float outlier : {kNan, kInfinity, -kInfinity}) {
+    for (const std::string_view method : {"winograd2", "winograd4"}) {
+      OperatorCase& test = add_convolution(list, {1, 10, 9, 5}, 37, square(3, 1, 1), 1, kResidualRelu);
+      test.inputs[0]->mutable_values<float>()[(5 * 9 + 6) * 5 + 1] = outlier;
+      test.method = method;
+    }
   }
 }
 

@@ -20,7 +20,6 @@ struct OperatorCase {
   bool required = true;          ///< A fast backend may not refuse it.
   std::string_view method = {};  ///< Nor may it refuse this method.
   bool fails = false;            ///< The data is wrong, and running is an error.
-  bool has_nan = false;          ///< Winograd's methods spread it over a tile, which has a test of its own.
 };
 
 /// A family of cases, and the seeded source of their data.

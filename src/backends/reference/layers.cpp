@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "backends/reference/integer_arithmetic.h"
@@ -132,12 +135,32 @@ void convolve(const WindowGeometry& geometry, int64_t groups, FindTaps find_taps
   });
 }
 
+/// Padding is zeros, which add nothing to a sum, unless they meet an infinite or NaN weight.
+template <typename T>
+void multiply_padding(const WindowGeometry& geometry, int64_t group_inputs, const T* weights, T* y) {
+  for (int64_t run = 0; group_inputs != 0 && run < geometry.output_channels * geometry.taps(); ++run) {
+    if (std::all_of(weights + run * group_inputs, weights + (run + 1) * group_inputs,
+                    [](T w) { return std::isfinite(w); })) {
+      continue;
+    }
+    for_each_patch(geometry, find_sliding_taps, [&](int64_t, int64_t pixel, const Patch& patch) {
+      if (std::ranges::count(patch.taps, run % geometry.taps(), &Tap::kernel) == 0) {
+        y[pixel * geometry.output_channels + run / geometry.taps()] = std::numeric_limits<T>::quiet_NaN();
+      }
+    });
+  }
+}
+
 template <typename Queue>
 void run_convolution(const Queue& queue, FindTaps find_taps) {
   const WindowGeometry geometry(queue.parameters.window, queue.inputs[0]->shape(), queue.outputs[0]->shape());
-  run_layer(queue, geometry.taps() * queue.inputs[1]->shape().back(), [&](const auto* x, const auto* weights, auto* y) {
-    convolve(geometry, queue.parameters.groups, find_taps, x, weights, y);
-  });
+  run_layer(queue, geometry.taps() * queue.inputs[1]->shape().back(),
+            [&]<typename T>(const T* x, const T* weights, T* y) {
+              convolve(geometry, queue.parameters.groups, find_taps, x, weights, y);
+              if constexpr (std::is_floating_point_v<T> && std::is_same_v<Queue, ConvolutionQueueDescriptor>) {
+                multiply_padding(geometry, queue.inputs[1]->shape().back(), weights, y);
+              }
+            });
 }
 
 /// One row of a matrix product: a [depth] times b [depth, columns], or its transpose. Both orders read b in sequence.

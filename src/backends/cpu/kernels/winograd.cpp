@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
-#include "backends/cpu/kernels/selections.h"
+#include "backends/cpu/kernels/vector_math.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
@@ -135,6 +135,76 @@ template <int Size>
   }
 }
 
+/// The weights leave out the factor of the point 0, so that the planes at the corners are the corner taps themselves.
+template <int Count>
+auto from_float_points(Line<Vec, Count> line) {
+  constexpr float kNearTimesFar = kFloatPoints.near * kFloatPoints.far;
+  line.at[0] = Count == 4 ? -line.at[0] : line.at[0] * (1 / (kNearTimesFar * kNearTimesFar));
+  return from_points<kFloatPoints>(line);
+}
+
+/// One tile's outputs, before their ending.
+template <int Size>
+class TileSums {
+ public:
+  TileSums(const WinogradOutputArgs<float, Ending<float>>& args, int64_t tile)
+      : lines_(args.lines), width_(smaller(args.pixels - tile * Size, Size)), columns_(args.columns) {
+    const int64_t stride = args.planes.plane_stride;
+    Vec magnitudes[2] = {};  // Two, so that the additions do not wait for each other.
+    for (int64_t vector = 0; vector * kLanes < columns_; ++vector) {
+      const float* source = args.planes.data + tile * args.planes.tile_stride + vector * kLanes;
+      transform_square<Size + 2, Size>(
+          [&](int y, int x) {
+            const Vec point = load(source + (y * (Size + 2) + x) * stride);
+            magnitudes[y % 2] += abs(point);
+            return point;
+          },
+          [](const auto& line) { return from_float_points(line); },
+          [&](int y, int x, Vec sum) { sums_[y][x][vector] = sum; });
+    }
+    planes_magnitude_ = across_lanes(magnitudes[0] + magnitudes[1], [](Vec a, Vec b) { return a + b; })[0];
+  }
+
+  /// Whether every pixel has some channels that are not much smaller than the planes are on average.
+  bool is_accurate() const {
+    // Ordinary tiles are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
+    constexpr float kMostCancellation = 32;
+    constexpr float kLargestSafeMagnitude = 1e37F;  // The transform multiplies by 11.4 at most.
+    const int64_t vectors = (columns_ + kLanes - 1) / kLanes;
+    const float lanes = static_cast<float>(columns_) / static_cast<float>(vectors);
+    const float least = planes_magnitude_ / ((Size + 2) * (Size + 2) * kMostCancellation * lanes);
+    Ints large_pixels{};  // A bit for each.
+    int pixels = 0;
+    for_each_pixel([&](int64_t, int64_t, const Vec* sums) {
+      Vec magnitude = abs(sums[0]);
+      for (int64_t vector = 1; vector < vectors; ++vector) {
+        magnitude += abs(sums[vector]);
+      }
+      large_pixels = (large_pixels << 1) - (magnitude >= least);
+      ++pixels;
+    });
+    return planes_magnitude_ < kLargestSafeMagnitude &&
+           across_lanes(large_pixels, [](Ints a, Ints b) { return a | b; })[0] == (1 << pixels) - 1;
+  }
+
+  /// Calls `visit(y, x, sums)` for the pixels that exist.
+  template <typename Visit>
+  void for_each_pixel(Visit visit) const {
+    for (int64_t y = 0; y < lines_; ++y) {
+      for (int64_t x = 0; x < width_; ++x) {
+        visit(y, x, sums_[y][x]);
+      }
+    }
+  }
+
+ private:
+  Vec sums_[Size][Size][kMostWinogradColumns / kLanes];
+  int64_t lines_;
+  int64_t width_;
+  int64_t columns_;
+  float planes_magnitude_;
+};
+
 template <int Size>
 [[gnu::flatten]] void output(const WinogradOutputArgs<float, Ending<float>>& __restrict args) {
   const Ending<float>& ending = args.ending;
@@ -143,15 +213,19 @@ template <int Size>
   const Vec low = splat(ends_in_registers ? ending.activation.alpha : -kInfinity);
   const Vec high = splat(ends_in_registers ? ending.activation.beta : kInfinity);
   for (int64_t tile = 0; tile * Size < args.pixels; ++tile) {
+    const TileSums<Size> tile_sums(args, tile);
+    args.is_inexact[tile] = !tile_sums.is_accurate();
+    if (args.is_inexact[tile]) {
+      continue;
+    }
     for_each_vector(args.columns, [&](int64_t column, auto lanes) {
       const Vec bias = ending.bias != nullptr ? load(ending.bias + column, lanes) : Vec{};
-      output_tile<Size, Vec>(
-          args, tile, column, [](const auto& line) { return from_points<kFloatPoints>(line); },
-          [&](int64_t pixel, Vec sum) {
-            sum += bias;
-            sum = residual.data != nullptr ? sum + load(row_of(residual, pixel) + column, lanes) : sum;
-            store(row_of(ending.output, pixel) + column, clamp(sum, low, high), lanes);
-          });
+      tile_sums.for_each_pixel([&](int64_t y, int64_t x, const Vec* sums) {
+        const int64_t pixel = y * args.line_pixels + tile * Size + x;
+        Vec sum = sums[column / kLanes] + bias;
+        sum = residual.data != nullptr ? sum + load(row_of(residual, pixel) + column, lanes) : sum;
+        store(row_of(ending.output, pixel) + column, clamp(sum, low, high), lanes);
+      });
     });
   }
   for (int64_t line = 0; !ends_in_registers && line < args.lines; ++line) {

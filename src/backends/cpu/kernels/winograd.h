@@ -4,6 +4,10 @@
 //
 // A tile of `size` x `size` outputs takes (size + 2)^2 products for each pair of channels, in place of 9 size^2. Each
 // of those positions is a plane: a matrix with a row for each tile, which is multiplied by weights of its own.
+//
+// Its rounding errors are in proportion to the whole tile, and not to each output's window. One NaN, infinity or huge
+// value would so spoil outputs that do not depend on it. The float output transform therefore compares each pixel with
+// the planes that it came from, and leaves a tile to the direct method where too many bits have cancelled.
 
 #include "backends/cpu/kernels/integer_layers.h"
 
@@ -52,7 +56,11 @@ struct WinogradOutputArgs {
   Planes<Word> planes;
   int64_t line_pixels;  ///< From one line of the ending to the next.
   End ending;
+  bool* is_inexact;  ///< For floats: set for each tile, to whether it was left unwritten.
 };
+
+/// The most columns of one output transform.
+constexpr int kMostWinogradColumns = 64;
 
 /// For one size of tile.
 struct WinogradKernels {

@@ -48,6 +48,34 @@ class FloatWinograd {
                                 .ending = {nullptr, {}, product.sums, no_activation(*plan_.kernels)}});
   }
 
+  /// Convolves one tile tap by tap. `window` points at its input pixels, and `tile` says where its outputs go.
+  void convolve_directly(Rows<const float* const> window, int64_t column,
+                         const WinogradOutputArgs<float, Ending<float>>& tile) const {
+    std::array<float, size_t{16} * kMostWinogradColumns> storage;
+    const Rows<float> sums{storage.data(), kMostWinogradColumns};
+    std::array<const float*, 16> pointers;
+    const int64_t count = tile.lines * tile.pixels;
+    const int64_t only_part = 0;
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      for (int64_t pixel = 0; pixel < count; ++pixel) {
+        pointers[pixel] = *rows_from(window, pixel / tile.pixels + tap / 3, pixel % tile.pixels + tap % 3).data;
+      }
+      const Rows<const float> earlier{tap == 0 ? nullptr : sums.data, sums.stride};
+      plan_.kernels->floats.gemm(
+          {.rows = count,
+           .columns = tile.columns,
+           .depth = plan_.depth,
+           .input = {1, {pointers.data(), 0}, &only_part},
+           .weights = packed_weights<float>(queue_) + plan_.tap_offset(column, tap),
+           .panel_depth = plan_.depth,
+           .ending = {tap == 0 ? tile.ending.bias : nullptr, earlier, sums, no_activation(*plan_.kernels)}});
+    }
+    for (int64_t line = 0; line < tile.lines; ++line) {
+      plan_.kernels->floats.finish(tile.pixels, tile.columns, rows_from(sums, line * tile.pixels),
+                                   ending_from(tile.ending, line * tile.line_pixels));
+    }
+  }
+
  private:
   const ConvolutionQueueDescriptor& queue_;
   const WinogradPlan& plan_;
@@ -143,7 +171,7 @@ class WinogradConvolution final : public BaseWorkload<ConvolutionQueueDescriptor
                               weights + plan_.weights_offset(column, plane),
                               {sums.data + plane * sums.plane_stride, sums.tile_stride}});
       }
-      transform_sums(sums, first, count, column, ending);
+      transform_sums(reader, sums, first, count, column, ending);
     });
   }
 
@@ -161,32 +189,56 @@ class WinogradConvolution final : public BaseWorkload<ConvolutionQueueDescriptor
     return planes;
   }
 
+  /// Fills the table with the input pixels of some tiles of one line.
+  Rows<const Element* const> point_at_tiles(const WindowReader<Element>& reader, const PixelRun& run,
+                                            const Element** table) const {
+    const int64_t length = run.count * plan_.size + 2;
+    reader.for_each_kernel_line(run.line, [&](int64_t index, const Element* line) {
+      reader.point(table + index * length, length, line, reader.input_x(run.x), 1);
+    });
+    return {table, length};
+  }
+
   void transform_inputs(const WindowReader<Element>& reader, int64_t first, int64_t count, Planes<Word> planes) const {
     std::array<const Element*, 6 * (4 * kMaxGemmRows + 2)> table;
     for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
-      const int64_t length = run.count * plan_.size + 2;
-      reader.for_each_kernel_line(run.line, [&](int64_t index, const Element* line) {
-        reader.point(&table[index * length], length, line, reader.input_x(run.x), 1);
-      });
-      (kernels_.*Arithmetic::kInput)({run.count,
-                                      plan_.geometry.input_channels,
-                                      {table.data(), length},
-                                      from_tile(planes, run.position),
+      (kernels_.*Arithmetic::kInput)({run.count, plan_.geometry.input_channels,
+                                      point_at_tiles(reader, run, table.data()), from_tile(planes, run.position),
                                       arithmetic_.flip()});
     });
   }
 
   template <typename End>
-  void transform_sums(Planes<Word> sums, int64_t first, int64_t count, int64_t column, const End& ending) const {
+  void transform_sums(const WindowReader<Element>& reader, Planes<Word> sums, int64_t first, int64_t count,
+                      int64_t column, const End& ending) const {
     const int64_t height = plan_.geometry.output[1];
     const int64_t width = plan_.geometry.output[2];
     for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
       const int64_t y = run.line % plan_.tile_lines * plan_.size;
       const int64_t x = run.x * plan_.size;
       const int64_t pixel = (run.line / plan_.tile_lines * height + y) * width + x;
-      (kernels_.*Arithmetic::kOutput)({std::min(plan_.size, height - y), std::min(run.count * plan_.size, width - x),
-                                       std::min(plan_.range_columns, plan_.geometry.output_channels - column),
-                                       from_tile(sums, run.position), width, ending_from(ending, pixel, column)});
+      std::array<bool, kMaxGemmRows> is_inexact;
+      const WinogradOutputArgs<Word, End> outputs{
+          std::min(plan_.size, height - y),
+          std::min(run.count * plan_.size, width - x),
+          std::min(plan_.range_columns, plan_.geometry.output_channels - column),
+          from_tile(sums, run.position),
+          width,
+          ending_from(ending, pixel, column),
+          is_inexact.data()};
+      (kernels_.*Arithmetic::kOutput)(outputs);
+      if constexpr (std::is_same_v<Word, float>) {
+        for (int64_t tile = 0; tile < run.count; ++tile) {
+          if (is_inexact[tile]) {
+            WinogradOutputArgs<Word, End> own = outputs;
+            own.pixels = std::min(plan_.size, outputs.pixels - tile * plan_.size);
+            own.ending = ending_from(outputs.ending, tile * plan_.size);
+            std::array<const float*, 36> table;
+            arithmetic_.convolve_directly(point_at_tiles(reader, {run.line, run.x + tile, 1}, table.data()), column,
+                                          own);
+          }
+        }
+      }
     });
   }
 

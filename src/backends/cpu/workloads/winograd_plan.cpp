@@ -16,11 +16,13 @@ namespace {
 constexpr int64_t kLeastBlockTiles = 24;
 
 constexpr int64_t kTaps = 9;
+constexpr int64_t kTapsOffCorners = 5;
 constexpr int64_t kMostPlanes = 36;
 constexpr int64_t kWidestPanel = 64;
-constexpr int64_t kPieceChannels = 16;  // Weights are transformed in pieces, which stay in the first-level cache.
+constexpr int64_t kChannelsPerBlend = 16;  // Weights are transformed in pieces, which stay in the first-level cache.
 
-/// What each tap along one axis adds to each point. Integer weights leave out the points' factors.
+/// What each tap along one axis adds to each point. Integer weights leave out the points' factors, and
+/// floats that of the point 0.
 std::vector<std::array<double, 3>> taps_at_points(int64_t size, bool integers) {
   const double near = size == 2 || integers ? kIntegerPoints.near : kFloatPoints.near;
   const double far = integers ? kIntegerPoints.far : kFloatPoints.far;
@@ -30,7 +32,7 @@ std::vector<std::array<double, 3>> taps_at_points(int64_t size, bool integers) {
   for (const double point : points) {
     double factor = 1;
     for (const double other : points) {
-      factor /= other == point || integers ? 1 : point - other;
+      factor /= other == point || point == 0 || integers ? 1 : point - other;
     }
     rows.push_back({factor, factor * point, factor * point * point});
   }
@@ -46,7 +48,7 @@ class WeightTransform {
       const int64_t plane = index / kTaps;
       const int64_t tap = index % kTaps;
       factors_[index] = static_cast<float>(rows[plane / rows.size()][tap / 3] * rows[plane % rows.size()][tap % 3]);
-      tap_offsets_[index] = tap * kPieceChannels * kWidestPanel;
+      tap_offsets_[index] = tap * kChannelsPerBlend * kWidestPanel;
     }
   }
 
@@ -59,10 +61,11 @@ class WeightTransform {
     int64_t channels;
     int64_t offset;  ///< Of the panel in the first plane.
     int64_t plane_stride;
+    int64_t range;  ///< The first column of the panel's range.
   };
 
-  /// For each piece, `read(piece, tap, rows)` fills [channels, columns] floats, and `write(piece, blend)` stores the
-  /// planes that `blend(first plane, count, rows)` gives.
+  /// For each piece, `read(piece, tap, rows)` fills [channels, columns] floats, and `write(piece, blend, taps)` stores
+  /// the planes that `blend(first plane, count, rows)` gives.
   template <typename Read, typename Write>
   void run(IScheduler& scheduler, const Read& read, const Write& write) const {
     const Tiles& tiles = plan_.kernels->tiles;
@@ -72,22 +75,26 @@ class WeightTransform {
       const int64_t column = panel * panel_width;
       const int64_t range = column / plan_.range_columns * plan_.range_columns;
       const int64_t columns = std::min(panel_width, geometry.output_channels - column);
-      std::array<float, kTaps * kPieceChannels * kWidestPanel> taps{};
-      for (int64_t channel = 0; channel < geometry.input_channels; channel += kPieceChannels) {
+      std::array<float, kTaps * kChannelsPerBlend * kWidestPanel> taps{};
+      for (int64_t channel = 0; channel < geometry.input_channels; channel += kChannelsPerBlend) {
         const Piece piece{.column = column,
                           .columns = columns,
                           .width = round_up(columns, tiles.lanes),
                           .channel = channel,
-                          .channels = std::min(kPieceChannels, geometry.input_channels - channel),
+                          .channels = std::min(kChannelsPerBlend, geometry.input_channels - channel),
                           .offset = plan_.weights_offset(range, 0) + (column - range) * plan_.depth,
-                          .plane_stride = plan_.padded_columns(range) * plan_.depth};
+                          .plane_stride = plan_.padded_columns(range) * plan_.depth,
+                          .range = range};
         for (int64_t tap = 0; tap < kTaps; ++tap) {
           read(piece, tap, Rows<float>{&taps[tap_offsets_[tap]], piece.width});
         }
-        write(piece, [&](int64_t plane, int64_t count, Rows<float> output) {
-          plan_.kernels->blend({count, piece.channels * piece.width, kTaps, taps.data(), tap_offsets_.data(),
-                                &factors_[plane * kTaps], output});
-        });
+        write(
+            piece,
+            [&](int64_t plane, int64_t count, Rows<float> output) {
+              plan_.kernels->blend({count, piece.channels * piece.width, kTaps, taps.data(), tap_offsets_.data(),
+                                    &factors_[plane * kTaps], output});
+            },
+            taps.data());
       }
     });
   }
@@ -99,8 +106,14 @@ class WeightTransform {
           piece.channels, piece.columns,
           rows_from<const float>({weights, kTaps * channels}, piece.column, tap * channels + piece.channel), rows);
     };
-    run(scheduler, read, [&](const Piece& piece, const auto& blend) {
+    run(scheduler, read, [&](const Piece& piece, const auto& blend, const float* taps) {
       blend(0, plan_.planes(), {packed + piece.offset + piece.channel * piece.width, piece.plane_stride});
+      // The corners too, since a blend takes 0 times an infinite tap beside them.
+      const int64_t within_range = (piece.column - piece.range) * plan_.depth + piece.channel * piece.width;
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        std::copy_n(taps + tap_offsets_[tap], piece.channels * piece.width,
+                    packed + plan_.tap_offset(piece.range, tap) + within_range);
+      }
     });
   }
 
@@ -123,8 +136,8 @@ class WeightTransform {
         sums[piece.column + column] += sum;
       }
     };
-    run(scheduler, read, [&](const Piece& piece, const auto& blend) {
-      std::array<float, kPieceChannels * kWidestPanel> values{};  // An odd last channel is paired with zeros.
+    run(scheduler, read, [&](const Piece& piece, const auto& blend, const float* /*taps*/) {
+      std::array<float, kChannelsPerBlend * kWidestPanel> values{};  // An odd last channel is paired with zeros.
       for (int64_t plane = 0; plane < plan_.planes(); ++plane) {
         blend(plane, 1, {values.data(), 0});
         auto* target = reinterpret_cast<int16_t*>(packed + piece.offset + plane * piece.plane_stride) +
@@ -173,10 +186,22 @@ WinogradPlan::WinogradPlan(const Request& request, const ConvolutionDescriptor& 
   block_tiles = std::min({round_up(ceil_div(tiles(), blocks), kernels->tiles.gemm_rows), kMaxGemmRows, tiles()});
 }
 
+int64_t WinogradPlan::tap_offset(int64_t column, int64_t tap) const {
+  const int64_t y = tap / 3;
+  const int64_t x = tap % 3;
+  if (y != 1 && x != 1) {
+    return weights_offset(column, (y / 2 * (size + 2) + x / 2) * (size + 1));
+  }
+  const int64_t all_planes = round_up(geometry.output_channels, kernels->tiles.lanes) * planes();
+  const int64_t index = y == 1 ? 1 + x : 2 * y;  // Counts the taps 1, 3, 4, 5 and 7.
+  return (all_planes + column * kTapsOffCorners + index * padded_columns(column)) * depth;
+}
+
 Packing WinogradPlan::packing(const Request& request, const ConvolutionDescriptor& convolution) const {
   const DataType type = request.input(kWeightsInput).type;
   const auto zero_points = convolution.quantized ? convolution.quantized->weight_zero_points : std::vector<int32_t>();
-  const int64_t words = sums_words + round_up(geometry.output_channels, kernels->tiles.lanes) * planes() * depth;
+  const int64_t matrices = planes() + (convolution.quantized ? 0 : kTapsOffCorners);
+  const int64_t words = sums_words + round_up(geometry.output_channels, kernels->tiles.lanes) * matrices * depth;
   return {.input = kWeightsInput,
           .layout = text("cpu winograd {} {} {} {}x{}, zero points{}", kernels->name, size, to_string(type),
                          geometry.input_channels, geometry.output_channels, numbers_text(zero_points)),

@@ -10,6 +10,8 @@ namespace tercel::cpu {
 ///
 /// A task takes a block of tiles and a range of output channels. The weights lie in the order that tasks read them: by
 /// range, then by plane, then as the panels of a matrix product. Integer ones follow the int64 sums of their columns.
+/// Float ones keep the nine taps too, for tiles that need the direct method: the four at the corners are planes
+/// already, and the other five follow all the planes.
 struct WinogradPlan {
   WinogradPlan(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& layer,
                int64_t tile_size);
@@ -27,6 +29,9 @@ struct WinogradPlan {
   int64_t weights_offset(int64_t column, int64_t plane) const {
     return sums_words + (column * planes() + plane * padded_columns(column)) * depth;
   }
+
+  /// Words before the panels of a tap itself, of 0 to 8, in the range that starts at `column`.
+  int64_t tap_offset(int64_t column, int64_t tap) const;
 
   /// Of a block's transformed inputs or sums. An odd number of cache lines keeps planes out of each other's cache sets.
   int64_t plane_stride(int64_t row_words) const { return round_up(block_tiles * row_words, 16) | 16; }

@@ -1,5 +1,9 @@
 // The transforms of Winograd's F(4 x 4, 3 x 3), on float32. Each of the 36 points has a plane of inputs [tiles,
 // channels], and one of weights, whose product is an ordinary matrix product.
+//
+// Rounding errors are in proportion to the whole tile, so one NaN, infinity or huge value would spoil outputs that do
+// not depend on it. Where too many bits of a pixel have cancelled, it is convolved directly, by the nine planes of
+// untransformed taps that follow the weights' 36.
 
 #include "layer.cl"
 
@@ -74,6 +78,7 @@ kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int 
         output < outputs && input < inputs
             ? ((global const float*)DATA(weights))[(9 * output + tap) * weight_stride + input]
             : 0;
+    ((global float*)DATA(y))[(36 + tap) * items + item] = square[tap / 3 * 6 + tap % 3];
   }
   SPREAD(weights_to_points, square, 3, (global float*)DATA(y) + item, items)
 }
@@ -99,15 +104,73 @@ kernel void transform_inputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Di
   SPREAD(inputs_to_points, square, 6, (global float*)DATA(planes) + item, items)
 }
 
+INLINE float sum_of_magnitudes(float4 x) {
+  return dot(fabs(x), (float4)1);
+}
+
+/// Transforms four channels of one line of a tile. Returns the sum of the magnitudes of the 30 quads that it read.
+INLINE float transform_line(global const float4* sums, int plane_size, int line, float4 pixels[4]) {
+  float4 points[6];
+  float4 magnitudes = 0;
+  UNROLLED(point, 6) {
+    float4 middle[4];
+    UNROLLED(i, 4) {
+      middle[i] = sums[(6 * (i + 1) + point) * plane_size];
+      magnitudes += fabs(middle[i]);
+    }
+    const float4 end = sums[((line == 0 ? 0 : 30) + point) * plane_size];
+    magnitudes += fabs(end);
+    points[point] = from_points(line, middle, end);
+  }
+  UNROLLED(pixel, 4) {
+    pixels[pixel] = from_points(pixel, points + 1, pixel == 0 ? points[0] : points[5]);
+  }
+  return sum_of_magnitudes(magnitudes);
+}
+
+INLINE float4 pixel_magnitudes(const float4 pixels[4]) {
+  return (float4)(sum_of_magnitudes(pixels[0]), sum_of_magnitudes(pixels[1]), sum_of_magnitudes(pixels[2]),
+                  sum_of_magnitudes(pixels[3]));
+}
+
+// Ordinary pixels are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
+#define MOST_CANCELLATION 32
+#define LARGEST_SAFE_MAGNITUDE 1e37f  // The transform multiplies by 11.4 at most.
+
+// A few channels are often all small by chance, so up to this many quads are consulted.
+#define MOST_QUADS_JUDGED 8
+
+INLINE int4 are_accurate(float4 pixels, float planes) {
+  return planes < LARGEST_SAFE_MAGNITUDE ? pixels * (30 * MOST_CANCELLATION) >= planes : 0;
+}
+
+/// Four channels of one pixel. `steps` are those of the taps from one input channel, output channel and tap to the
+/// next.
+INLINE float4 convolve_directly(const Layer* layer, const Sliding* window, global const float* x,
+                                global const float* taps, int3 steps, int pixel) {
+  const Corner corner = corner_of(window, pixel);
+  float4 sums = 0;
+#pragma unroll 1
+  for (int tap = 0; tap < 9; ++tap) {
+    const int source = tap_pixel(window, corner, tap);
+    for (int channel = 0; channel < layer->channels.value; ++channel) {
+      global const float* w = taps + tap * steps.z + channel * steps.x;
+      sums = fma((float4)(source >= 0 ? x[source * layer->x_stride + channel] : 0),
+                 (float4)(w[0], w[steps.y], w[2 * steps.y], w[3 * steps.y]), sums);
+    }
+  }
+  return sums;
+}
+
 /// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
 kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor quads, Divisor tiles_across,
-                              Divisor tiles_down, int items) {
+                              Divisor tiles_down, int is_by_channel, int items) {
   THIS_ITEM(item);
   const int line = item % 4;
   const int plane_size = items / 4;
   int image = item / 4;
-  global const float4* sums = (global const float4*)DATA(planes) + image;
-  const int column = 4 * take_digit(&image, quads);
+  const int quad = take_digit(&image, quads);
+  global const float4* tile_sums = (global const float4*)DATA(planes) + image * quads.value;
   const int left = 4 * take_digit(&image, tiles_across);
   const int top = 4 * take_digit(&image, tiles_down) + line;
   const int height = window.axes[1].output.value;
@@ -115,18 +178,32 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
   if (top >= height) {
     return;
   }
-  float4 points[6];
-  UNROLLED(point, 6) {
-    float4 middle[4];
-    UNROLLED(i, 4) {
-      middle[i] = sums[(6 * (i + 1) + point) * plane_size];
-    }
-    points[point] = from_points(line, middle, sums[((line == 0 ? 0 : 30) + point) * plane_size]);
-  }
-  MATRICES(matrices, 0);
+  float4 pixels[4];
+  float planes_magnitude = transform_line(tile_sums + quad, plane_size, line, pixels);
+  float4 magnitudes = select((float4)INFINITY, pixel_magnitudes(pixels), left + (int4)(0, 1, 2, 3) < width);
+  const bool is_in_range = planes_magnitude < LARGEST_SAFE_MAGNITUDE;
 #pragma unroll 1
-  for (int pixel = 0; pixel < min(4, width - left); ++pixel) {
-    finish(&layer, &matrices, from_points(pixel, points + 1, pixel == 0 ? points[0] : points[5]),
-           (image * height + top) * width + left + pixel, column);
+  for (int judged = 1;
+       is_in_range && judged < min(quads.value, MOST_QUADS_JUDGED) && !all(are_accurate(magnitudes, planes_magnitude));
+       ++judged) {
+    float4 others[4];
+    planes_magnitude += transform_line(tile_sums + (quad + judged) % quads.value, plane_size, line, others);
+    magnitudes += pixel_magnitudes(others);
+  }
+
+  MATRICES(matrices, 0);
+  const int inputs = (layer.channels.value + 3) / 4 * 4;
+  const int outputs = 4 * quads.value;
+  const int3 steps = (int3)(is_by_channel ? 1 : outputs, is_by_channel ? inputs : 1, inputs * outputs);
+  int4 is_accurate = are_accurate(magnitudes, planes_magnitude);
+#pragma unroll 1
+  for (int pixel = 0; pixel < min(4, width - left); ++pixel, is_accurate = is_accurate.yzwx) {
+    const int row = (image * height + top) * width + left + pixel;
+    const float4 sums = !is_accurate.x
+                            ? convolve_directly(&layer, &window, matrices.x,
+                                                matrices.weights + 36 * steps.z + 4 * quad * steps.y, steps, row)
+                        : pixel < 2 ? (pixel == 0 ? pixels[0] : pixels[1])
+                                    : (pixel == 2 ? pixels[2] : pixels[3]);
+    finish(&layer, &matrices, sums, row, 4 * quad);
   }
 }

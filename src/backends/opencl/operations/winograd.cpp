@@ -11,6 +11,7 @@ namespace tercel::opencl {
 namespace {
 
 constexpr int64_t kPoints = 36;
+constexpr int64_t kWeightPlanes = kPoints + 9;  // The taps themselves follow.
 
 // Costs are in multiply-adds of the direct method, fitted to an H100.
 constexpr double kPlaneElement = 52;  // To transform, write and read it.
@@ -79,8 +80,8 @@ void convolve_by_winograd(Recipe& recipe, const ConvolutionDescriptor& convoluti
   const ProgramName program = layer.program("winograd.cl");
 
   const bool has_tiles = prefers_tiles(recipe.device);
-  const TensorInfo packed{DataType::Float32, has_tiles ? Shape{kPoints, planes.outputs, planes.inputs}
-                                                       : Shape{kPoints, planes.inputs, planes.outputs}};
+  const TensorInfo packed{DataType::Float32, has_tiles ? Shape{kWeightPlanes, planes.outputs, planes.inputs}
+                                                       : Shape{kWeightPlanes, planes.inputs, planes.outputs}};
   const std::string layout =
       text("{} for Winograd by {}", to_string(inputs.weights.shape()), has_tiles ? "channel" : "depth");
   layer.weights = recipe.pack_weights(inputs.weights, layout, packed, [&](const Operand& points) {
@@ -106,7 +107,7 @@ void convolve_by_winograd(Recipe& recipe, const ConvolutionDescriptor& convoluti
                divisor(planes.across), divisor(planes.down));
   has_tiles ? multiply_by_tiles(product) : multiply_by_blocks(product);
   layer.launch(program, "transform_outputs", {planes.tiles * planes.outputs}, sums, divisor(planes.outputs / 4),
-               divisor(planes.across), divisor(planes.down));
+               divisor(planes.across), divisor(planes.down), has_tiles);
   recipe.programs_for_other_shapes = {{"movement.cl"}};  // Which packs the direct method's weights.
   recipe.method = kWinogradMethod;
 }

@@ -1,0 +1,110 @@
+#include "operators/special_values.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "core/errors.h"
+
+namespace tercel::operator_tests {
+namespace {
+
+constexpr std::array kSpecialValues{kNan, kInfinity, -kInfinity, 0.0F, 1e7F, -1e30F, -3.4e38F, 1e-40F};
+
+// From here on, the order of a float32 sum decides whether it overflows.
+constexpr float kNearOverflow = 3e37F;
+
+/// Whether the operand holds numbers to compute with, and not places or scales.
+bool takes_any_number(const Descriptor& descriptor, size_t input) {
+  const std::string_view name = operation_name(descriptor);
+  return input == 0 || std::holds_alternative<ElementwiseBinaryDescriptor>(descriptor) || name == "Conv" ||
+         name == "MatMul" || name == "Attention" || name == "Normalize" || name == "Lstm" || name == "Gru";
+}
+
+/// Whether the definition's own partial results can be larger than its operands and its result, and so overflow.
+bool overshoots(const Descriptor& descriptor) {
+  const auto* reduce = std::get_if<ReduceDescriptor>(&descriptor);
+  const auto* resize = std::get_if<ResizeDescriptor>(&descriptor);
+  const auto* grid = std::get_if<GridSampleDescriptor>(&descriptor);
+  return (reduce != nullptr && reduce->operation == ReduceOperation::Product) ||
+         (resize != nullptr && resize->interpolation == Interpolation::Cubic) ||
+         (grid != nullptr && grid->interpolation == Interpolation::Cubic);
+}
+
+}  // namespace
+
+std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std::vector<Tensor>& before,
+                                             uint32_t seed) {
+  std::vector<size_t> candidates;
+  for (size_t index = 0; index < test.inputs.size(); ++index) {
+    const std::optional<Tensor>& input = test.inputs[index];
+    if (input && input->type() == DataType::Float32 && input->byte_size() != 0 &&
+        takes_any_number(test.descriptor, index)) {
+      candidates.push_back(index);
+    }
+  }
+  if (test.fails || candidates.empty()) {
+    return std::nullopt;
+  }
+  std::mt19937 random(seed);
+  const size_t index = candidates[random() % candidates.size()];
+  PlantedCase planted;
+  planted.test_ = test;
+  planted.before_ = before;
+  planted.value_ = kSpecialValues[random() % kSpecialValues.size()];
+  if (overshoots(test.descriptor) && std::isfinite(planted.value_)) {
+    planted.value_ = std::clamp(planted.value_, -1e20F, 1e20F);
+  }
+  const Tensor input(DataType::Float32, test.inputs[index]->shape());
+  const std::span<float> values = input.mutable_values<float>();
+  std::ranges::copy(test.inputs[index]->values<float>(), values.begin());
+  const size_t element = random() % values.size();
+  values[element] = planted.value_;
+  planted.test_.inputs[index] = input;
+  planted.test_.label += text(", with {} at element {} of input {}", planted.value_, element, index);
+  planted.expected_ = reference_outputs(test.descriptor, planted.test_.inputs);
+  // Padding and hidden keys need not be multiplied at all.
+  planted.may_skip_nan_ = (std::holds_alternative<ConvolutionDescriptor>(test.descriptor) && index == 1) ||
+                          (std::holds_alternative<AttentionDescriptor>(test.descriptor) && test.inputs.size() > 3);
+  return planted;
+}
+
+bool PlantedCase::is_right(float actual, float expected, float before) const {
+  const auto* attention = std::get_if<AttentionDescriptor>(&test_.descriptor);
+  if (may_skip_nan_ && attention != nullptr && attention->zeroes_nan_weights && expected == 0) {
+    return actual == 0 || std::abs(actual - before) <= 1e-5F;
+  }
+  if (std::isnan(expected)) {
+    return std::isnan(actual) || may_skip_nan_;
+  }
+  if (std::abs(expected) >= kNearOverflow) {
+    return expected > 0 ? actual >= kNearOverflow / 2 : actual <= -kNearOverflow / 2;
+  }
+  const bool is_touched = expected != before && std::isfinite(value_);
+  const double slack = is_touched ? 1e-5 * std::max({1.0F, std::abs(value_), std::abs(expected)}) : 0;
+  return std::abs(double{actual} - expected) <=
+         slack + test_.tolerance.absolute + test_.tolerance.relative * std::abs(expected);
+}
+
+std::string PlantedCase::fault_in(const std::vector<Tensor>& outputs) const {
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    if (outputs[output].type() != DataType::Float32) {
+      if (std::string fault = difference(outputs[output], expected_[output], test_.tolerance); !fault.empty()) {
+        return fault;
+      }
+      continue;
+    }
+    const std::span<const float> actual = outputs[output].values<float>();
+    const std::span<const float> expected = expected_[output].values<float>();
+    const std::span<const float> before = before_[output].values<float>();
+    for (size_t at = 0; at < actual.size(); ++at) {
+      if (!is_right(actual[at], expected[at], before[at])) {
+        return text("element {} of output {} is {}, but should be {}", at, output, actual[at], expected[at]);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace tercel::operator_tests
