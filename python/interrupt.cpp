@@ -15,6 +15,10 @@ void on_interrupt(int /*signal*/) {
   interrupt_source.load()->request_stop();
 }
 
+// `signal.getsignal` wraps this in enum look-ups that would double the cost of a small run.
+nb::handle get_signal_handler;
+nb::handle default_interrupt_handler;
+
 bool is_main_thread() {
   thread_local const bool is_main = [] {
     const nb::module_ threading = nb::module_::import_("threading");
@@ -24,15 +28,16 @@ bool is_main_thread() {
 }
 
 bool has_default_handler() {
-  // `signal.getsignal` wraps this in enum look-ups that would double the cost of a small run. Only the main thread
-  // comes here, so the GIL and these statics' guards cannot deadlock.
-  static const nb::handle signals = nb::module_::import_("_signal").release();
-  static const nb::handle get_handler = nb::getattr(signals, "getsignal").release();
-  static const nb::handle default_handler = nb::getattr(signals, "default_int_handler").release();
-  return get_handler(SIGINT).is(default_handler);
+  return get_signal_handler(SIGINT).is(default_interrupt_handler);
 }
 
 }  // namespace
+
+void prepare_interrupt_watch() {
+  const nb::module_ signals = nb::module_::import_("_signal");
+  get_signal_handler = nb::getattr(signals, "getsignal").release();
+  default_interrupt_handler = nb::getattr(signals, "default_int_handler").release();
+}
 
 InterruptWatch::InterruptWatch() {
   if (!is_main_thread() || !has_default_handler()) {

@@ -12,6 +12,9 @@ namespace tercel::python {
 
 namespace nb = nanobind;
 
+/// Call it once, as the module is imported.
+void prepare_interrupt_watch();
+
 /// While this lives, Ctrl-C requests a stop as well as telling Python, which could act only after the run. That is so
 /// only where a KeyboardInterrupt is sure to follow: on the main thread, with Python's default handler. Make it with
 /// the GIL held.

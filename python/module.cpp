@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "gil.h"
+#include "interrupt.h"
 #include "options.h"
 #include "tercel/tercel.h"
 
@@ -70,6 +71,10 @@ void bind_all(nb::module_& module) {
   // A session that a daemon thread or a global still holds at exit is not a fault to report.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error, nb::module_::import_("tercel._errors").release().ptr());
+  // Runs need these. A child that was forked while another thread imported one would wait for that thread for ever.
+  nb::module_::import_("logging");
+  nb::module_::import_("threading");
+  prepare_interrupt_watch();
   module.attr("__version__") = to_python(version());
   bind_model(module);
   bind_session(module);

@@ -42,9 +42,9 @@ struct CustomOperator;
 /// A parsed `.onnx` or `.tflite` file. Immutable and cheap to copy; its sessions share weights.
 class TERCEL_API Model {
  public:
-  /// Maps the file, whose format is told from its content. A model with unsupported operators loads, so that it
-  /// can be inspected; a Session refuses it. While the model lives, replace the file by renaming another over it,
-  /// and do not write to it.
+  /// Reads the file, whose format is told from its content. A model with unsupported operators loads, so that it
+  /// can be inspected; a Session refuses it. Weights are read when they are first needed: if the file has been
+  /// overwritten by then, that call throws, and shapes that have run go on working.
   static Model load(const std::filesystem::path& path);
 
   /// Copies `bytes`. Such a model cannot have external data.

@@ -31,7 +31,8 @@ struct SessionOptions {
   /// The most threads that one run uses. 0 takes what the CPU affinity and the cgroup quota allow.
   int threads = 0;
 
-  /// The most bytes for the session's weights, arenas and state together. 0 is no limit.
+  /// The most bytes for the session's weights, arenas and state together. With its plans, and the copies made in
+  /// passing, the process grows by at most 1.25 times this plus 16 MiB, beside the caller's tensors. 0 is no limit.
   size_t memory_limit = 0;
 
   /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut; a run with

@@ -4,12 +4,16 @@ target_sources(tercel_objects PRIVATE
   cancellation.cpp
   device.cpp
   fast_cores.cpp
+  fork.cpp
   large_pages.cpp
-  mapped_file.cpp
+  memory_meter.cpp
+  model_file.cpp
+  pages.cpp
   printable.cpp
   shape.cpp
   strided_copy.cpp
   tensor.cpp
   tensor_handle.cpp
   thread_pool.cpp
+  thread_traits.cpp
 )

@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/fast_cores.h"
 #include "core/path_in.h"
+#include "core/thread_traits.h"
 
 namespace tercel {
 namespace {
@@ -56,7 +57,7 @@ int available_cpus(const std::vector<int>& cores, const std::filesystem::path& r
 }
 
 int available_cpus() {
-  return available_cpus(allowed_cores(), "/");
+  return available_cpus(CoreSet::of_this_thread().numbers(), "/");
 }
 
 }  // namespace tercel

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <stop_token>
 
 namespace tercel {
@@ -36,5 +37,31 @@ class CancellationScope {
 /// For work that has no scheduler to stop it, and whose time is not bounded by its memory: importing, folding, and
 /// the reference's nested loops.
 void throw_if_cancelled();
+
+/// For loops whose turns are too short to look at the clock in each, such as the comparisons of a sort.
+class CancellationPoll {
+ public:
+  /// Counts `steps` of a few nanoseconds each, and calls `throw_if_cancelled` when many have passed.
+  void advance(int64_t steps = 1) {
+    if ((steps_left_ -= steps) < 0) {
+      steps_left_ = kStepsPerPoll;
+      throw_if_cancelled();
+    }
+  }
+
+  /// A comparison that does as `compare` does, and advances this. Both must outlive it.
+  template <typename Compare>
+  auto counting(const Compare& compare) {
+    return [this, &compare](const auto& a, const auto& b) {
+      advance();
+      return compare(a, b);
+    };
+  }
+
+ private:
+  static constexpr int64_t kStepsPerPoll = 1 << 14;
+
+  int64_t steps_left_ = kStepsPerPoll;
+};
 
 }  // namespace tercel

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace tercel {
 
@@ -37,6 +38,20 @@ BFloat16 to_bfloat16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   const uint32_t rounded = std::isnan(value) ? bits | 0x400000U : bits + 0x7FFF + (bits >> 16 & 1);
   return {static_cast<uint16_t>(rounded >> 16)};
+}
+
+bool are_canonical_bools(const void* bytes, size_t count) {
+  const auto* first = static_cast<const std::byte*>(bytes);
+  uint64_t bits = 0;
+  size_t done = 0;
+  for (uint64_t word = 0; done + sizeof word <= count; done += sizeof word) {
+    std::memcpy(&word, first + done, sizeof word);
+    bits |= word;
+  }
+  for (; done < count; ++done) {
+    bits |= std::to_integer<uint64_t>(first[done]);
+  }
+  return (bits & ~uint64_t{0x0101'0101'0101'0101}) == 0;
 }
 
 void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count) {

@@ -86,6 +86,9 @@ decltype(auto) visit_type(DataType type, Function&& function) {
 /// The Cast operation, on `count` contiguous elements.
 void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count);
 
+/// Whether each byte is 0 or 1. Programs write any other byte for true as well, which C++ may not read as a bool.
+bool are_canonical_bools(const void* bytes, size_t count);
+
 /// A dense tensor's elements, cast.
 template <typename T>
 std::vector<T> elements_as(const ConstTensorHandle& values) {

@@ -1,51 +1,36 @@
 #include "core/large_pages.h"
 
 #include <algorithm>
-#include <new>
 #include <span>
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/aligned_memory.h"
+#include "core/pages.h"
 #include "core/raw_bytes.h"
 
 namespace tercel {
 namespace {
 
-constexpr size_t kLargePage = size_t{2} << 20;
 constexpr size_t kRegionBytes = size_t{64} << 20;
 
 // A region starts with this much on small pages, so that a small model does not pay for a large one.
 constexpr size_t kSmallPagesBytes = size_t{1} << 20;
 
-// The sanitizer can watch only the heap.
-#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
-constexpr size_t kLeastRegionPart = SIZE_MAX;
-#else
 constexpr size_t kLeastRegionPart = size_t{16} << 10;
-#endif
-
-size_t bytes_to_boundary(const std::byte* address, size_t boundary) {
-  return -reinterpret_cast<uintptr_t>(address) % boundary;
-}
 
 /// Addresses that are given out once each. They take memory only while they are in use.
 class Region {
  public:
-  explicit Region(size_t bytes) : mapped_bytes_(bytes + kSmallPagesBytes + kLargePage) {
-    void* mapping = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) {
-      throw std::bad_alloc();
-    }
-    mapping_ = static_cast<std::byte*>(mapping);
+  explicit Region(size_t bytes)
+      : mapped_bytes_(bytes + kSmallPagesBytes + kLargePage), mapping_(map_pages(mapped_bytes_)) {
     const std::span all(mapping_, mapped_bytes_);
     free_ = all.subspan(bytes_to_boundary(mapping_ + kSmallPagesBytes, kLargePage));
     madvise(free_.data() + kSmallPagesBytes, free_.size() - kSmallPagesBytes, MADV_HUGEPAGE);  // Only a wish.
   }
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
-  ~Region() { munmap(mapping_, mapped_bytes_); }
+  ~Region() { unmap_pages(mapping_, mapped_bytes_); }
 
   bool has_room(size_t bytes) const { return bytes + kCacheLine <= free_.size(); }
 
@@ -69,11 +54,7 @@ class RegionPart final : public TensorHandle {
   RegionPart& operator=(const RegionPart&) = delete;
 
   /// Gives back the pages that it shares with no other part.
-  ~RegionPart() override {
-    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    const std::span pages = part_.subspan(std::min(bytes_to_boundary(part_.data(), page), part_.size()));
-    madvise(pages.data(), pages.size() / page * page, MADV_DONTNEED);
-  }
+  ~RegionPart() override { discard_pages(part_); }
 
  private:
   std::shared_ptr<Region> region_;
@@ -83,7 +64,8 @@ class RegionPart final : public TensorHandle {
 }  // namespace
 
 std::unique_ptr<ITensorHandle> allocate_on_large_pages(size_t bytes) {
-  if (bytes < kLeastRegionPart) {
+  // The system may fill the gaps between a region's parts with large pages, which no meter would see.
+  if (kUsesOnlyTheHeap || bytes < kLeastRegionPart || current_meter()) {
     return std::make_unique<ScopedTensorHandle>(raw_bytes(bytes));
   }
   thread_local std::weak_ptr<Region> latest;

@@ -48,7 +48,7 @@ inline constexpr int64_t kMaxBinSamples = int64_t{1} << 14;
 /// The rows of a matrix whose determinant is taken. Each adds some twenty operations.
 inline constexpr int64_t kMaxDeterminantOrder = 1024;
 
-// Folding is slow, and a session's memory limit does not see its passing copies. An operation that passes one of these
+// Folding is slow, and holds whole tensors where a plan would reuse its arena. An operation that passes one of these
 // is not refused, but left to the backends.
 
 /// The elements that a fold gives.

@@ -27,7 +27,7 @@ size_t byte_size_of(DataType type, const Shape& shape) {
 /// Outputs that grow a little in each run, as a key-value cache does, should fit where the last ones were freed. So
 /// large sizes are rounded up, and aligned by hand: glibc's aligned allocation needs a larger hole than it leaves.
 std::shared_ptr<std::byte> allocate_reusable(size_t bytes) {
-  if (bytes < (size_t{64} << 10)) {
+  if (bytes < (size_t{64} << 10) || current_meter()) {
     return allocate_aligned(bytes);
   }
   const size_t step = std::bit_floor(bytes) / 4;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <linux/futex.h>
@@ -16,6 +18,8 @@
 #include "core/available_cpus.h"
 #include "core/errors.h"
 #include "core/fast_cores.h"
+#include "core/fork.h"
+#include "core/thread_traits.h"
 
 namespace tercel {
 namespace {
@@ -74,13 +78,13 @@ struct Team::Worker {
     }
   }
 
-  [[noreturn]] void serve(const std::vector<int>& cores) {
-    stay_on(cores);
+  [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "tercel");
     while (true) {
       wait_for_post();
       if (change(kPosted, kRunning)) {
         set_float_mode(team->float_mode_);
+        const CancellationScope scope(team->cancellation_);
         team->work(share, thread);
         state.store(kIdle);
       }
@@ -91,18 +95,31 @@ struct Team::Worker {
   std::atomic<State> state = kIdle;
   Team* team = nullptr;
   int thread = 0;
+  pthread_t handle{};
 };
 
+/// A new thread inherits its creator's affinity, signal mask and priority, which must not pass from the first caller to
+/// all later ones. So workers may run wherever any caller may, and take no signals. A priority, once lowered, cannot be
+/// raised again without privilege, so callers of each priority have a pool of their own.
 class Team::Pool {
  public:
-  /// Never destroyed, since its threads run until the process ends.
-  static Pool& shared() {
-    static Pool& pool = *new Pool;
-    return pool;
+  /// A forked child has none of its parent's threads, and so starts pools of its own.
+  static Pool& of_this_thread() {
+    const std::pair key(fork_generation(), scheduling_priority());
+    const ForkGuard guard;
+    static Mutex mutex;
+    // Never destroyed, since their threads run until the process ends.
+    static auto& pools = *new std::map<std::pair<uint32_t, SchedulingPriority>, Pool>;
+    const std::lock_guard lock(mutex);
+    return pools[key];
   }
 
   void lend(Team& team) {
+    const CoreSet callers_cores = CoreSet::of_this_thread();
     const std::lock_guard lock(mutex_);
+    if (cpus_ == 0 || !cores_.includes(callers_cores)) {
+      spread_over(cores_ | callers_cores | CoreSet::of_main_thread());
+    }
     while (team.size_ < team.wanted_ && (!idle_.empty() || start_worker(team.wanted_))) {
       Worker* worker = idle_.back();
       idle_.pop_back();
@@ -121,13 +138,20 @@ class Team::Pool {
   }
 
  private:
-  Pool() {
-    pthread_atfork([] { shared().mutex_.lock(); }, [] { shared().mutex_.unlock(); },
-                   [] {  // A forked child has none of the threads.
-                     shared().idle_.clear();
-                     shared().workers_.clear();
-                     shared().mutex_.unlock();
-                   });
+  void spread_over(const CoreSet& cores) {
+    fast_cores_ = fast_cores(cores.numbers());
+    cpus_ = available_cpus(cores.numbers(), "/");
+    cores_ = cores;
+    for (size_t index = 0; index < workers_.size(); ++index) {
+      place_worker(index);
+    }
+  }
+
+  /// Teams take the earliest workers first, and one fast core is left for the caller.
+  void place_worker(size_t index) const {
+    if (generation_ == fork_generation()) {
+      (index + 1 < fast_cores_.size() ? CoreSet(fast_cores_) : cores_).confine(workers_[index]->handle);
+    }
   }
 
   bool start_worker(int team_size) {
@@ -137,27 +161,31 @@ class Team::Pool {
     idle_.reserve(workers_.size() + 1);
     workers_.reserve(workers_.size() + 1);
     auto worker = std::make_unique<Worker>();
-    // Teams take the earliest workers first, and one fast core is left for the caller.
-    const bool is_fast = workers_.size() + 1 < fast_cores_.size();
     try {
-      std::thread(&Worker::serve, worker.get(), is_fast ? fast_cores_ : std::vector<int>()).detach();
+      const BlockedSignals blocked;
+      std::thread thread(&Worker::serve, worker.get());
+      worker->handle = thread.native_handle();
+      thread.detach();
     } catch (const std::system_error&) {
       return false;  // The process is at its limit on threads. Fewer give the same results.
     }
     idle_.push_back(workers_.emplace_back(std::move(worker)).get());
+    place_worker(workers_.size() - 1);
     return true;
   }
 
-  const int cpus_ = available_cpus();
-  const std::vector<int> fast_cores_ = fast_cores(allowed_cores());
-  std::mutex mutex_;
+  const uint32_t generation_ = fork_generation();
+  Mutex mutex_;
+  CoreSet cores_;
+  int cpus_ = 0;
+  std::vector<int> fast_cores_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Worker*> idle_;
 };
 
 Team::~Team() {
   if (size_ > 1) {
-    Pool::shared().take_back(*this);
+    pool_->take_back(*this);
   }
 }
 
@@ -170,7 +198,8 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
     return;
   }
   if (size_ < wanted_) {
-    Pool::shared().lend(*this);
+    pool_ = pool_ != nullptr ? pool_ : &Pool::of_this_thread();
+    pool_->lend(*this);
   }
   closure_ = closure;
   function_ = function;

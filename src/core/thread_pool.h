@@ -12,7 +12,7 @@
 
 namespace tercel {
 
-/// The calling thread, and workers that it borrows from the process's one pool until it is destroyed. Where other
+/// The calling thread, and workers that it borrows from the process's pool until it is destroyed. Where other
 /// teams hold the workers, it makes do with fewer. Once the workers exist, nothing here allocates.
 class Team final : public IScheduler {
  public:
@@ -41,6 +41,7 @@ class Team final : public IScheduler {
   void work(Share& own, int thread) noexcept;
 
   Share callers_share_;
+  Pool* pool_ = nullptr;
   int wanted_;
   int size_ = 1;
   Cancellation cancellation_;

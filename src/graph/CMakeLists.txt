@@ -4,6 +4,7 @@ target_sources(tercel_objects PRIVATE
   builder_loops.cpp
   builder_operations.cpp
   constant.cpp
+  constant_sources.cpp
   constant_store.cpp
   custom_node.cpp
   custom_workload.cpp

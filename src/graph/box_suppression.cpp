@@ -11,9 +11,6 @@
 namespace tercel {
 namespace {
 
-// Each candidate is compared with all that are kept.
-constexpr int64_t kManyKeptBoxes = 256;
-
 struct Box {
   Box(const float* values, bool centred) {
     for (size_t axis = 0; axis < 2; ++axis) {
@@ -62,11 +59,13 @@ void suppress_boxes(const NonMaxSuppressionQueueDescriptor& queue, void* scratch
   std::fill_n(rows, 3 * capacity, 0);
 
   int64_t found = 0;
+  CancellationPoll poll;
   auto* candidates = static_cast<int64_t*>(scratch);
   auto* kept = reinterpret_cast<Box*>(candidates + box_count);
   for (int64_t list = 0; list < shape[0] * classes && capacity > 0; ++list) {
     const float* boxes = queue.inputs[0]->data<float>() + list / classes * box_count * 4;
     const float* scores = queue.inputs[1]->data<float>() + list * box_count;
+    poll.advance(box_count);
     int64_t* end = candidates;
     for (int64_t box = 0; box < box_count; ++box) {
       if (score_threshold == nullptr || scores[box] > *score_threshold) {
@@ -78,12 +77,10 @@ void suppress_boxes(const NonMaxSuppressionQueueDescriptor& queue, void* scratch
     const auto comes_later = [&](int64_t i, int64_t j) {
       return i > j ? !is_above(scores[i], scores[j]) : is_above(scores[j], scores[i]);
     };
-    std::make_heap(candidates, end, comes_later);
+    std::make_heap(candidates, end, poll.counting(comes_later));
     for (int64_t count = 0; end != candidates && count < queue.parameters.max_per_class;) {
-      if (count >= kManyKeptBoxes) {
-        throw_if_cancelled();
-      }
-      std::pop_heap(candidates, end--, comes_later);
+      poll.advance(count);
+      std::pop_heap(candidates, end--, poll.counting(comes_later));
       const Box box(boxes + 4 * *end, queue.parameters.centre_boxes);
       const auto suppresses = [&](const Box& other) { return intersection_over_union(box, other) > iou_threshold; };
       if (std::none_of(kept, kept + count, suppresses)) {

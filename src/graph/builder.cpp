@@ -53,6 +53,7 @@ Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId i
   if (records_.size() >= kMaxPlannedValues) {
     unsupported("the model expands to more than {} tensors, which is the limit", kMaxPlannedValues);
   }
+  records_memory_.add(sizeof(Value::Record));
   Value::Record& record = records_.emplace_back(Value::Record{info, std::move(constant), id});
   if (id != kNoValue) {
     in_piece_.push_back(&record);
@@ -105,6 +106,7 @@ std::vector<ValueId> Builder::add_node(Descriptor&& descriptor, const std::vecto
   std::vector<ValueId> ids(inputs.size());
   std::ranges::transform(inputs, ids.begin(),
                          [&](const Value& input) { return input ? id_of(input.record()) : kNoValue; });
+  piece_.graph_memory.add(2 * sizeof(Node));  // A rewrite holds the old nodes and the new.
   return piece_.graph.add_node(std::move(descriptor), std::move(ids), origin_);
 }
 
@@ -251,7 +253,7 @@ Value Builder::iota(int64_t count) {
   if (count < 0 || count > kMaxRangeLength) {
     unsupported("a range of {} numbers is needed, but the limit is {}", count, kMaxRangeLength);
   }
-  // A literal takes its memory at once, and outside the session's limit. A fold waits until it is read.
+  // A literal takes its memory at once, and keeps it. A fold waits until it is read.
   constexpr int64_t kLongestLiteral = int64_t{1} << 16;
   if (count > kLongestLiteral) {
     return apply(CumulativeDescriptor{.exclusive = true}, {full(DataType::Int64, {count}, 1)});

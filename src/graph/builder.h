@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/memory_meter.h"
 #include "graph/constant_store.h"
 #include "graph/located_error.h"
 #include "graph/loop_edge.h"
@@ -28,6 +29,7 @@ struct Piece {
   Origin cut_at = {};
   std::vector<Change> folds = {};
   std::optional<LoopEdge> loop_edge = {};
+  MemoryCharge graph_memory = {};
 };
 
 /// What passes into a loop, from one iteration to the next, and out of it.
@@ -204,6 +206,7 @@ class Builder {
   Piece piece_;
   Origin origin_;
   std::deque<Value::Record> records_;
+  MemoryCharge records_memory_;
   std::vector<Value::Record*> in_piece_;
   std::vector<Value::Record*> dequantized_;
   std::vector<Value> repeats_;

@@ -1,43 +1,36 @@
 #include "tercel/sdk/constant.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
 
 #include "core/errors.h"
+#include "core/fork.h"
+#include "core/memory_meter.h"
 #include "core/raw_bytes.h"
-#include "graph/constant_store.h"
 
 namespace tercel {
 namespace {
 
-// Shapes, axes and the like are read for every plan, so a copy of each is kept.
-constexpr size_t kKeptBytes = 256;
+// Enough for the scales of a layer with a channel for each word of a vocabulary.
+constexpr size_t kKeptForPlanning = size_t{256} << 10;
 
-// Using a tensor in place keeps 64 KiB or more of the file resident, which for a smaller one is a loss.
-constexpr size_t kInPlaceBytes = size_t{64} << 10;
+// A tensor that has been fetched this often, as when each of many slices is folded from it, is cheaper to keep.
+constexpr int kMostFetches = 8;
 
-/// Lets go of the file's pages on the way, so that a large tensor is not resident twice.
-std::shared_ptr<const ConstTensorHandle> copied_out(const TensorInfo& info, const MappedFile& file,
-                                                    std::span<const std::byte> bytes) {
-  constexpr size_t kStep = size_t{4} << 20;
-  auto copy = std::make_shared<ScopedTensorHandle>(info);
-  for (size_t done = 0; done < bytes.size(); done += kStep) {
-    const std::span<const std::byte> part = bytes.subspan(done, std::min(kStep, bytes.size() - done));
-    std::memcpy(static_cast<std::byte*>(copy->map_for_writing()) + done, part.data(), part.size());
-    file.release(part);
-  }
-  return copy;
-}
+using Held = std::shared_ptr<const ITensorHandle>;
 
-std::shared_ptr<const ITensorHandle> uploaded(const ITensorHandle& values, const IDevice& device) {
+Held uploaded(const ITensorHandle& values, const IDevice& device) {
   std::shared_ptr<ITensorHandle> copy = device.allocate(values.info());
   device.upload(values.map(), *copy);
   device.wait();
   return copy;
 }
 
-std::shared_ptr<const ITensorHandle> packed(const ITensorHandle& values, const Packing& packing,
-                                            IScheduler& scheduler) {
+Held packed(const ITensorHandle& values, const Packing& packing, IScheduler& scheduler) {
   const IDevice* device = values.device();
   std::shared_ptr<ITensorHandle> bytes = allocate_bytes(packing.bytes, device);
   packing.pack(values, *bytes, scheduler);
@@ -49,72 +42,97 @@ std::shared_ptr<const ITensorHandle> packed(const ITensorHandle& values, const P
 
 }  // namespace
 
-Constant::Values Constant::read() const {
-  const std::lock_guard lock(mutex_);
-  Values values = values_.lock();
-  if (!values) {
-    values_ = values = compute_();
+/// A forked child may take the mutex over at any moment, so the rest changes only under a ForkGuard.
+struct Constant::Cache {
+  template <typename Make>
+  Held find_or_make(const IDevice* device, const std::string& layout, Make make) {
+    const std::pair key(device, layout);
+    const auto known = held.find(key);
+    Held result = known != held.end() ? known->second.lock() : nullptr;
+    if (!result) {
+      result = make();
+      const ForkGuard guard;
+      held[key] = result;
+    }
+    return result;
   }
-  return values;
+
+  LongMutex mutex;
+  std::weak_ptr<const ConstTensorHandle> values;
+  Values kept;
+  int fetches = 0;
+  std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held;
+};
+
+Constant::Constant(const TensorInfo& info, Recipe recipe)
+    : info_(info), recipe_(std::move(recipe)), cache_(std::make_unique<Cache>()) {}
+
+Constant::Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count)
+    : Constant(info, Recipe{.compute = [compute = std::move(compute)](std::span<const Values>) { return compute(); },
+                            .fold_count = fold_count}) {}
+
+Constant::Constant(Values values)
+    : info_(values->info()), literal_(std::move(values)), cache_(std::make_unique<Cache>()) {}
+
+Constant::~Constant() = default;
+
+Constant::Values Constant::read() const {
+  return values(kKeptForPlanning);
 }
 
-std::shared_ptr<const ITensorHandle> Constant::hold(const Packing* packing, const IDevice* device,
-                                                    IScheduler& scheduler) const {
-  const std::lock_guard lock(mutex_);
-  std::weak_ptr<const ITensorHandle>& known = held_[{device, packing != nullptr ? packing->layout : ""}];
-  std::shared_ptr<const ITensorHandle> held = known.lock();
-  if (!held) {
-    const Values values = read();
-    held = packing != nullptr  ? packed(*hold(nullptr, device, scheduler), *packing, scheduler)
-           : device != nullptr ? uploaded(*values, *device)
-                               : values;
-    known = held;
+Constant::Values Constant::values(size_t kept_bytes) const {
+  if (literal_) {
+    return literal_;
   }
-  if (packing != nullptr && held->info().bytes() != packing->bytes) {
+  const std::lock_guard lock(cache_->mutex);
+  return values_while_locked(kept_bytes);
+}
+
+Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
+  Values result = literal_ ? literal_ : cache_->values.lock();
+  if (!result) {
+    std::vector<Values> operands(recipe_.inputs.size());
+    std::ranges::transform(recipe_.inputs, operands.begin(),
+                           [&](const ConstantPtr& input) { return input ? input->values(kept_bytes) : nullptr; });
+    result = recipe_.compute(operands);
+    cache_->fetches += recipe_.reads_file && !current_meter() ? 1 : 0;
+  }
+  const ForkGuard guard;
+  cache_->values = result;
+  if (recipe_.reads_file && (info_.bytes() <= kept_bytes || cache_->fetches >= kMostFetches)) {
+    cache_->kept = result;
+  }
+  return result;
+}
+
+void Constant::keep_sources() const {
+  if (recipe_.reads_file) {
+    values(SIZE_MAX);
+  }
+  for (const ConstantPtr& input : recipe_.inputs) {
+    if (input) {
+      input->keep_sources();
+    }
+  }
+}
+
+Held Constant::hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const {
+  const std::lock_guard lock(cache_->mutex);
+  const auto plain = [&]() -> Held {
+    if (device == nullptr) {
+      return values_while_locked(0);
+    }
+    return cache_->find_or_make(device, "", [&] { return uploaded(*values_while_locked(0), *device); });
+  };
+  if (packing == nullptr) {
+    return plain();
+  }
+  Held held = cache_->find_or_make(device, packing->layout, [&] { return packed(*plain(), *packing, scheduler); });
+  if (held->info().bytes() != packing->bytes) {
     fail(ErrorKind::Internal, "the layout {} names packings of both {} and {} bytes", quote(packing->layout),
          held->info().bytes(), packing->bytes);
   }
   return held;
-}
-
-ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const MappedFile> file,
-                            std::span<const std::byte> bytes) {
-  if (bytes.size() != info.bytes()) {
-    invalid("a {} tensor needs {} bytes, but the file gives it {}", to_string(info), info.bytes(), bytes.size());
-  }
-  if (bytes.size() <= kKeptBytes) {
-    auto copy = std::make_shared<ScopedTensorHandle>(info);
-    std::ranges::copy(bytes, static_cast<std::byte*>(copy->map_for_writing()));
-    return std::make_shared<Constant>(info, [kept = Constant::Values(copy)] { return kept; });
-  }
-  return std::make_shared<Constant>(info, [info, file = std::move(file), bytes]() -> Constant::Values {
-    file->check_unchanged();
-    if (bytes.size() < kInPlaceBytes || reinterpret_cast<uintptr_t>(bytes.data()) % size_of(info.type) != 0) {
-      return copied_out(info, *file, bytes);
-    }
-    return {new ConstTensorHandle(info, bytes.data()), [file, bytes](const ConstTensorHandle* handle) {
-              delete handle;
-              file->release(bytes);
-            }};
-  });
-}
-
-void unpack_fields(const std::byte* packed, int bits, const TensorInfo& info, std::byte* values) {
-  const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
-  for (int64_t index = 0, count = info.elements(); index < count; ++index) {
-    const int field = std::to_integer<int>(packed[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
-    values[index] = static_cast<std::byte>((field ^ sign) - sign);
-  }
-}
-
-ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode) {
-  element_count(info.shape);
-  return std::make_shared<Constant>(info, [info, decode = std::move(decode)] {
-    auto values = std::make_shared<ScopedTensorHandle>(info);
-    std::memset(values->map_for_writing(), 0, info.bytes());
-    decode(static_cast<std::byte*>(values->map_for_writing()));
-    return values;
-  });
 }
 
 }  // namespace tercel

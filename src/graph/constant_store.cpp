@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <string_view>
 
 #include "core/cancellation.h"
+#include "core/element_types.h"
 #include "core/limits.h"
 #include "graph/axes.h"
 #include "graph/descriptor_hash.h"
@@ -66,11 +68,10 @@ struct ConstantStore::Fold {
                                 : std::holds_alternative<ReshapeDescriptor>(descriptor);
   }
 
-  std::vector<Constant::Values> evaluate() const {
-    std::vector<Constant::Values> operands;
+  std::vector<Constant::Values> evaluate(std::span<const Constant::Values> operands) const {
     QueueDescriptor handles;
-    for (const ConstantPtr& input : inputs) {
-      handles.inputs.push_back(operands.emplace_back(input ? input->read() : nullptr).get());
+    for (const Constant::Values& operand : operands) {
+      handles.inputs.push_back(operand.get());
     }
     if (only_reshapes()) {
       return {{new ConstTensorHandle(outputs[0], operands[0]->map()),
@@ -92,6 +93,9 @@ struct ConstantStore::Fold {
 };
 
 ConstantPtr ConstantStore::literal(const TensorInfo& info, const void* data) {
+  if (info.type == DataType::Bool && !are_canonical_bools(data, info.bytes())) {
+    return literal(info, Tensor::borrow(info.type, info.shape, data).cast(info.type).data());
+  }
   const std::string_view bytes = bytes_of(info, data);
   const size_t hash = mix(hash_of(info), std::hash<std::string_view>()(bytes));
   const std::lock_guard lock(mutex_);
@@ -103,7 +107,7 @@ ConstantPtr ConstantStore::literal(const TensorInfo& info, const void* data) {
   }
   auto values = std::make_shared<ScopedTensorHandle>(info);
   bytes.copy(static_cast<char*>(values->map_for_writing()), bytes.size());
-  return remember(hash, std::make_shared<Constant>(info, [values] { return values; }), {});
+  return remember(hash, std::make_shared<Constant>(values), {});
 }
 
 std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::span<const ConstantPtr> inputs) {
@@ -144,7 +148,10 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
   const auto fold =
       std::make_shared<const Fold>(Fold{evaluator_, descriptor, {inputs.begin(), inputs.end()}, std::move(outputs)});
   if (small || fold_count > kMaxFoldCount) {
-    std::ranges::transform(fold->evaluate(), results.begin(),
+    std::vector<Constant::Values> operands(inputs.size());
+    std::ranges::transform(inputs, operands.begin(),
+                           [](const ConstantPtr& input) { return input ? input->read() : nullptr; });
+    std::ranges::transform(fold->evaluate(operands), results.begin(),
                            [&](const Constant::Values& values) { return literal(values->info(), values->map()); });
     const std::lock_guard lock(mutex_);
     for (size_t output = 0; output < results.size() && small; ++output) {
@@ -161,10 +168,12 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
   find_all();  // Another thread may have made some by now.
   for (size_t output = 0; output < results.size(); ++output) {
     if (!results[output]) {
-      const auto compute = [fold, output] { return fold->evaluate()[output]; };
-      results[output] =
-          remember(mix(hash, output), std::make_shared<Constant>(fold->outputs[output], compute, fold_count),
-                   {.fold = fold, .output = output});
+      const auto compute = [fold, output](std::span<const Constant::Values> operands) {
+        return fold->evaluate(operands)[output];
+      };
+      const Constant::Recipe recipe{fold->inputs, compute, fold_count};
+      results[output] = remember(mix(hash, output), std::make_shared<Constant>(fold->outputs[output], recipe),
+                                 {.fold = fold, .output = output});
     }
   }
   return results;

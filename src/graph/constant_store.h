@@ -4,27 +4,33 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "core/mapped_file.h"
+#include "core/fork.h"
+#include "core/model_file.h"
 #include "tercel/sdk/constant.h"
 #include "tercel/sdk/descriptors.h"
 
 namespace tercel {
 
-/// A constant whose values lie in `file`, at any alignment. Throws unless `bytes` is the size that `info` needs.
-ConstantPtr mapped_constant(const TensorInfo& info, std::shared_ptr<const MappedFile> file,
-                            std::span<const std::byte> bytes);
+/// A constant whose values lie in `file`, at any alignment. Throws unless `range` is the size that `info` needs.
+ConstantPtr file_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange range);
 
-/// A constant that the file holds in another form, such as sparse. When it is read, `decode` fills zeroed memory.
+/// A range of the file, as a vector of bytes.
+ConstantPtr file_bytes(const std::shared_ptr<const ModelFile>& file, FileRange range);
+
+/// A constant that is stored in another form, such as sparse. When it is read, `decode` fills zeroed memory.
+ConstantPtr decoded_constant(const TensorInfo& info, ConstantPtr stored,
+                             std::function<void(std::span<const std::byte> stored, std::byte* values)> decode);
+
+/// The same, where `decode` itself holds all that it needs.
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode);
 
 /// Gives each field of `bits` a byte, with its sign if `info` is int8. The first is in a byte's lowest bits.
-void unpack_fields(const std::byte* packed, int bits, const TensorInfo& info, std::byte* values);
+ConstantPtr unpacked_constant(const TensorInfo& info, int bits, ConstantPtr packed);
 
 /// Whether the operation, given constants, may be replaced by constants.
 bool is_foldable(const Descriptor& descriptor);
@@ -60,7 +66,7 @@ class ConstantStore {
   ConstantPtr remember(size_t hash, ConstantPtr constant, Entry entry);
 
   Evaluator evaluator_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_multimap<size_t, Entry> entries_;
   size_t sweep_at_ = 1024;
 

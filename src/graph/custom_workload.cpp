@@ -1,5 +1,6 @@
 #include "graph/custom_workload.h"
 
+#include "core/element_types.h"
 #include "tercel/custom_operator.h"
 
 namespace tercel {
@@ -17,6 +18,12 @@ void CustomWorkload::execute(IScheduler& /*scheduler*/) {
     outputs_[index] = Tensor::borrow(output.info().type, output.shape(), output.map_for_writing());
   }
   data_.parameters.kernel->compute(inputs_, outputs_);
+  for (const Tensor& output : outputs_) {
+    if (output.type() == DataType::Bool) {  // The program's code may have written any byte for true.
+      convert_elements(output.type(), output.data(), output.type(), output.mutable_data(),
+                       element_count(output.shape()));
+    }
+  }
 }
 
 }  // namespace tercel

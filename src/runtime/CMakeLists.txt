@@ -19,6 +19,7 @@ target_sources(tercel_objects PRIVATE
   planner.cpp
   plugins.cpp
   reports.cpp
+  reused_buffer.cpp
   session.cpp
   tflite.cpp
   transfers.cpp

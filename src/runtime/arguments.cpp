@@ -5,9 +5,12 @@
 
 #include "core/element_types.h"
 #include "core/errors.h"
+#include "core/memory_meter.h"
 
 namespace tercel {
 namespace {
+
+constexpr size_t kSmallBoolBytes = size_t{1} << 20;
 
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... arguments) {
@@ -96,7 +99,8 @@ Arguments::Arguments(const ModelDescription& model)
       inputs_(input_infos_.size()),
       outputs_(model.outputs.size() + model.state_count),
       output_devices_(outputs_.size()),
-      spare_outputs_(model.outputs.size()) {
+      spare_outputs_(model.outputs.size()),
+      canonical_bools_(named_inputs()) {
   for (size_t index = 0; index < named_inputs(); ++index) {
     input_indices_.emplace(input_spec(index).name, index);
   }
@@ -162,6 +166,32 @@ const NamedTensor* Arguments::output_over(const Tensor& tensor, const TensorMap&
   return after != host_outputs_.begin() && is_over(*after[-1]) ? after[-1] : nullptr;
 }
 
+Memory Arguments::canonical_bools(size_t index, const Tensor& input) {
+  const bool is_canonical = are_canonical_bools(input.data(), input.byte_size());
+  ReusedBuffer& copy = canonical_bools_[index];
+  // The room is there before it is needed, so that what a run allocates does not depend on its values. But a memory
+  // limit is not spent on a large copy that may never be made.
+  if (!is_canonical || input.byte_size() <= kSmallBoolBytes || !current_meter()) {
+    copy.reserve(input.byte_size(), nullptr);
+  }
+  if (is_canonical) {
+    return memory_of(input);
+  }
+  convert_elements(DataType::Bool, input.data(), DataType::Bool, copy.memory().host, element_count(input.shape()));
+  return copy.memory();
+}
+
+void Arguments::trim() {
+  std::ranges::for_each(spare_outputs_, &ReusedBuffer::trim);
+  std::ranges::for_each(canonical_bools_, &ReusedBuffer::trim);
+}
+
+void Arguments::free_spare_outputs() {
+  for (ReusedBuffer& spare : spare_outputs_) {
+    spare = {};
+  }
+}
+
 void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
   check_outputs(outputs);
   std::ranges::fill(input_infos_, std::nullopt);
@@ -188,7 +218,8 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
     if (tensor->type() != input_spec(index).type) {
       tensor = &owned_.emplace_back(converted(*tensor, input_spec(index)));
     }
-    inputs_[index] = memory_of(*tensor);
+    const bool has_host_bools = tensor->type() == DataType::Bool && tensor->device_handle() == nullptr;
+    inputs_[index] = has_host_bools ? canonical_bools(index, *tensor) : memory_of(*tensor);
   }
   std::vector<TensorSpec> missing;
   for (size_t index = 0; index < model_.inputs.size(); ++index) {
@@ -229,12 +260,11 @@ void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
     const std::string& name = model_.outputs[port.slot].name;
     const Tensor* tensor = outputs.find(name);
     if (tensor == nullptr) {
-      Tensor& spare = spare_outputs_[port.slot];
-      if (TensorInfo{spare.type(), spare.shape()} != port.info) {
-        spare = Tensor(port.info.type, port.info.shape);
-      }
-      tensor = &spare;
-    } else if (const TensorInfo given{tensor->type(), tensor->shape()}; given != port.info) {
+      spare_outputs_[port.slot].reserve(port.info.bytes(), nullptr);
+      outputs_[port.slot] = spare_outputs_[port.slot].memory();
+      continue;
+    }
+    if (const TensorInfo given{tensor->type(), tensor->shape()}; given != port.info) {
       refuse("the tensor for output {} is {}, but this run gives {}", quote(name), to_string(given),
              to_string(port.info));
     }

@@ -10,6 +10,7 @@
 #include "graph/model_source.h"
 #include "runtime/memory.h"
 #include "runtime/plan.h"
+#include "runtime/reused_buffer.h"
 #include "tercel/session.h"
 
 namespace tercel {
@@ -22,8 +23,8 @@ class Arguments {
  public:
   explicit Arguments(const ModelDescription& model);
 
-  /// An input is copied if it has another type that converts, is misaligned, or shares memory with an output. One
-  /// on a device must be right as it is.
+  /// An input is copied if it has another type that converts, is misaligned, shares memory with an output, or holds
+  /// bools with bytes other than 0 and 1. One on a device must have the right type and memory of its own.
   void set_inputs(const TensorMap& inputs, const TensorMap& outputs);
 
   /// In place of `set_inputs`, for planning alone.
@@ -44,6 +45,11 @@ class Arguments {
   /// Lets go of the copies of inputs, and keeps the room for the next run.
   void clear() { owned_.clear(); }
 
+  /// Between runs, as `ReusedBuffer::trim`.
+  void trim();
+
+  void free_spare_outputs();
+
   /// The inputs, the optional inputs, any run number and the state; those not fed have no info.
   std::span<const std::optional<TensorInfo>> input_infos() const { return input_infos_; }
   std::span<const Memory> inputs() const { return inputs_; }
@@ -57,6 +63,7 @@ class Arguments {
   const TensorSpec& input_spec(size_t index) const;
   size_t find_input(const std::string& name) const;
   void set_input_shape(size_t index, const Shape& shape);
+  Memory canonical_bools(size_t index, const Tensor& input);
   void check_outputs(const TensorMap& outputs);
 
   /// An output that shares memory with `tensor`, or null. One that is `except` does not count.
@@ -71,7 +78,8 @@ class Arguments {
   std::vector<Memory> inputs_;
   std::vector<Memory> outputs_;
   std::vector<const IDevice*> output_devices_;
-  std::vector<Tensor> spare_outputs_;
+  std::vector<ReusedBuffer> spare_outputs_;
+  std::vector<ReusedBuffer> canonical_bools_;  // By input.
   std::vector<Tensor> owned_;
   int64_t run_number_ = 0;
 };

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
+#include <set>
 
-#include "core/raw_bytes.h"
+#include "core/errors.h"
 
 namespace tercel {
 namespace {
@@ -13,21 +15,6 @@ std::span<const Plan::Port> carried_outputs(const Plan& plan) {
 }
 
 }  // namespace
-
-bool Context::Buffer::holds(size_t needed, const IDevice* device) const {
-  return handle && needed <= bytes && handle->device() == device;
-}
-
-void Context::Buffer::reserve(size_t needed, const IDevice* device) {
-  if (!holds(needed, device)) {
-    *this = {};  // Frees first, so that the old and the new memory are never held together.
-    *this = {allocate_bytes(needed, device), needed};
-  }
-}
-
-Memory Context::Buffer::memory() const {
-  return handle->device() != nullptr ? Memory{.on_device = handle.get()} : Memory{.host = handle->map_for_writing()};
-}
 
 void Context::start_run(std::span<const Memory> inputs) {
   pieces_run_ = 0;
@@ -51,13 +38,14 @@ std::byte* Context::grow_slot(size_t index, size_t bytes) {
     if (budget_.has_limit()) {
       claim_memory(instances_.front().plan(), room);
     }
-    Buffer larger;
+    ReusedBuffer larger;
     larger.reserve(room, nullptr);
-    if (const Buffer& old = carried_[index]; old.holds(0, nullptr)) {
-      std::memcpy(larger.memory().host, old.memory().host, old.bytes);
+    if (const ReusedBuffer& old = carried_[index]; old.holds(0, nullptr)) {
+      std::memcpy(larger.memory().host, old.memory().host, old.bytes());
     }
     carried_[index] = std::move(larger);
   }
+  carried_[index].reserve(bytes, nullptr);
   slots_[index] = carried_[index].memory();
   return static_cast<std::byte*>(slots_[index].host);
 }
@@ -70,9 +58,47 @@ void Context::lend_slot(size_t index, const Memory& memory) {
 void Context::clear() {
   instances_by_plan_.clear();
   instances_.clear();
+  parked_.clear();
   arenas_.clear();
   carried_.clear();
   budget_.release(this);
+}
+
+void Context::make_room() {
+  drop_instances_except(nullptr);
+  arenas_.clear();
+  carried_.clear();
+  budget_.release(this);
+}
+
+void Context::trim() {
+  for (auto& [device, arena] : arenas_) {
+    if (arena.trim()) {
+      free_arena(device);
+    }
+  }
+  std::ranges::for_each(carried_, &ReusedBuffer::trim);
+}
+
+void Context::drop_instances_except(const Plan* kept) {
+  std::set<const ITensorHandle*> seen;
+  for (const PlanInstance& instance : instances_) {
+    for (size_t index = 0; index < instance.weights().size(); ++index) {
+      if (seen.insert(instance.weights()[index].get()).second) {
+        parked_.push_back({instance.plan()->weights[index], instance.weights()[index]});
+      }
+    }
+  }
+  std::erase_if(instances_by_plan_, [&](const auto& entry) { return entry.first != kept; });
+  std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan().get() != kept; });
+}
+
+void Context::free_parked_weights_unused_by(const Plan& plan) {
+  if (!parked_.empty()) {
+    std::set<Plan::Weight::Key> used;
+    std::ranges::transform(plan.weights, std::inserter(used, used.end()), &Plan::Weight::key);
+    std::erase_if(parked_, [&](const LooseWeight& parked) { return !used.contains(parked.weight.key()); });
+  }
 }
 
 void Context::free_arena(const IDevice* device) {
@@ -84,18 +110,20 @@ void Context::free_arena(const IDevice* device) {
 
 void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
   const auto is_live = [&](size_t slot) { return slots_[slot] != Memory(); };
-  const auto growth = [](size_t needed, const Buffer& buffer) { return needed - std::min(needed, buffer.bytes); };
+  const auto growth = [](size_t needed, const ReusedBuffer& buffer) {
+    return needed - std::min(needed, buffer.bytes());
+  };
   MemoryBudget::Claim least{plan->arena_bytes + more_bytes, {plan}};
   MemoryBudget::Claim all{more_bytes, {plan}};
   for (const Plan::Arena& arena : plan->arenas) {
     all.bytes += growth(arena.bytes, arenas_[arena.device]);
   }
   for (const auto& [device, arena] : arenas_) {
-    all.bytes += arena.bytes;
+    all.bytes += arena.bytes();
   }
   for (size_t slot = 0; slot < carried_.size(); ++slot) {
-    least.bytes += is_live(slot) ? carried_[slot].bytes : 0;
-    all.bytes += carried_[slot].bytes;
+    least.bytes += is_live(slot) ? carried_[slot].bytes() : 0;
+    all.bytes += carried_[slot].bytes();
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
     least.bytes += port.info.bytes();
@@ -108,14 +136,37 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
     return;
   }
   budget_.claim(this, least);
-  std::erase_if(instances_by_plan_, [&](const auto& entry) { return entry.first != plan.get(); });
-  std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan() != plan; });
+  drop_instances_except(plan.get());
+  free_parked_weights_unused_by(*plan);
   for (const auto& [device, arena] : arenas_) {
     free_arena(device);
   }
   for (size_t slot = 0; slot < carried_.size(); ++slot) {
     if (!is_live(slot)) {
       carried_[slot] = {};
+    }
+  }
+}
+
+// The plan's shapes may come again after the model's file has been overwritten. What its weights are made from is kept,
+// and not the weights themselves, of which each shape may have its own.
+void Context::keep_weights_within_reach(const PlanInstance& instance) {
+  std::map<const ITensorHandle*, long> own_uses;
+  for (const auto& memory : instance.weights()) {
+    ++own_uses[memory.get()];
+  }
+  for (size_t index = 0; index < instance.weights().size(); ++index) {
+    const auto& memory = instance.weights()[index];
+    const Plan::Weight& weight = instance.plan()->weights[index];
+    try {
+      if (memory.use_count() == own_uses[memory.get()]) {
+        weight.constant->keep_sources();
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::File) {
+        throw;
+      }
+      irreplaceable_.push_back({weight, memory});
     }
   }
 }
@@ -127,6 +178,9 @@ void Context::drop_an_instance() {
   const bool loops_have_most = in_loops > std::max(capacity_ / 2, pieces_run_ + 1);
   const auto oldest =
       loops_have_most ? std::find_if(instances_.rbegin(), instances_.rend(), is_in_loop) : instances_.rbegin();
+  if (!budget_.has_limit()) {
+    keep_weights_within_reach(*oldest);
+  }
   instances_by_plan_.erase(oldest->plan().get());
   instances_.erase(std::prev(oldest.base()));
 }
@@ -147,6 +201,7 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
   }
 
   if (is_new) {
+    free_parked_weights_unused_by(*plan);
     // The oldest goes only afterwards, so that the weights that it shares with this plan stay packed.
     std::list<PlanInstance> made;
     made.emplace_back(plan, scheduler);
@@ -158,11 +213,12 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
   } else {
     instances_.splice(instances_.begin(), instances_, known->second);
   }
+  parked_.clear();
   for (const Plan::Arena& arena : plan->arenas) {
     if (is_short(arena)) {
       free_arena(arena.device);
-      arenas_[arena.device].reserve(arena.bytes, arena.device);
     }
+    arenas_[arena.device].reserve(arena.bytes, arena.device);
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
     carried_[port.slot].reserve(port.info.bytes(), port.device);

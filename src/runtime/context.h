@@ -10,6 +10,7 @@
 
 #include "runtime/memory_budget.h"
 #include "runtime/plan_instance.h"
+#include "runtime/reused_buffer.h"
 
 namespace tercel {
 
@@ -54,20 +55,25 @@ class Context {
   /// Frees all that it holds, between runs.
   void clear();
 
- private:
-  /// Grows, and forgets its content when it does.
-  struct Buffer {
-    bool holds(size_t needed, const IDevice* device) const;
-    void reserve(size_t needed, const IDevice* device);
-    Memory memory() const;
+  /// The same, but the weights go only when the next plan is known, and only those that it does not use.
+  void make_room();
 
-    std::unique_ptr<ITensorHandle> handle;
-    size_t bytes = 0;
+  /// Between runs, as `ReusedBuffer::trim`.
+  void trim();
+
+ private:
+  /// A weight that outlasts the workloads that used it.
+  struct LooseWeight {
+    Plan::Weight weight;
+    std::shared_ptr<const ITensorHandle> memory;
   };
 
   void claim_memory(const PlanPtr& plan, size_t more_bytes = 0);
   void add_slots_up_to(size_t index);
   void drop_an_instance();
+  void keep_weights_within_reach(const PlanInstance& instance);
+  void drop_instances_except(const Plan* kept);
+  void free_parked_weights_unused_by(const Plan& plan);
   void free_arena(const IDevice* device);
 
   MemoryBudget& budget_;
@@ -75,8 +81,10 @@ class Context {
   size_t pieces_run_ = 0;
   std::list<PlanInstance> instances_;  // The most recently used first.
   std::unordered_map<const Plan*, std::list<PlanInstance>::iterator> instances_by_plan_;
-  std::map<const IDevice*, Buffer> arenas_;
-  std::vector<Buffer> carried_;  // By slot.
+  std::vector<LooseWeight> parked_;         // Until the next plan is prepared.
+  std::vector<LooseWeight> irreplaceable_;  // Their file has been overwritten.
+  std::map<const IDevice*, ReusedBuffer> arenas_;
+  std::vector<ReusedBuffer> carried_;  // By slot.
   std::vector<Memory> slots_;
   std::vector<Memory> regions_;  // The arenas and then the ports of the plan being run.
 };

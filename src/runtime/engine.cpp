@@ -1,9 +1,12 @@
 #include "runtime/engine.h"
 
 #include <cstdio>
+#include <mutex>
 
 #include "core/available_cpus.h"
 #include "core/errors.h"
+#include "core/memory_meter.h"
+#include "core/pages.h"
 #include "runtime/float_io_source.h"
 #include "runtime/reports.h"
 
@@ -11,6 +14,10 @@ namespace tercel {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+
+// Memory that none of this many calls has needed is given back. Taking it again costs about one pass over it, so shapes
+// that alternate, at whatever period, lose little.
+constexpr size_t kCallsPerTrim = 16;
 
 int thread_count(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -69,6 +76,12 @@ class Engine::Loan {
     workspace().arguments.clear();
     const std::lock_guard lock(engine_.mutex_);
     engine_.idle_.splice(engine_.idle_.begin(), held_);
+    if (++engine_.calls_ % kCallsPerTrim == 0) {
+      for (Workspace& idle : engine_.idle_) {
+        idle.arguments.trim();
+        idle.context.trim();
+      }
+    }
   }
 
   Workspace& workspace() { return held_.front(); }
@@ -148,16 +161,24 @@ void Engine::leave_route(size_t route, Workspace& workspace, const Error& reason
 
 template <typename Action>
 void Engine::on_working_route(Workspace& workspace, Action action) {
+  const MeterPtr meter = current_meter();
+  const size_t refusals = meter ? meter->refusals() : 0;
+  bool has_made_room = false;
   workspace.key.start(workspace.arguments);
-  for (size_t route = routes_.size() == 1 ? 0 : first_route(workspace.key);; ++route) {
+  for (size_t route = routes_.size() == 1 ? 0 : first_route(workspace.key);;) {
     try {
       workspace.context.start_run(workspace.arguments.inputs());
       return action(routes_[route].planner);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Device || route + 1 == routes_.size()) {
+      if (error.kind() == ErrorKind::Device && route + 1 != routes_.size()) {
+        leave_route(route++, workspace, error);
+      } else if (meter && meter->refusals() != refusals && error.kind() == ErrorKind::MemoryLimit &&
+                 !std::exchange(has_made_room, true)) {
+        make_room(workspace);
+        workspace.key.start(workspace.arguments);
+      } else {
         throw;
       }
-      leave_route(route, workspace, error);
     }
   }
 }
@@ -183,7 +204,8 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
                      PlanReport* profile) {
   const Cancellation cancellation(stop, time_limit_ms_);
   const CancellationScope scope(cancellation);
-  KeptState::Turn turn(state_, cancellation);
+  const MeterScope metered(budget_.meter());
+  KeptState::Turn turn(state_);
   Loan loan(*this);
   Arguments& arguments = loan.workspace().arguments;
   Context& context = loan.workspace().context;
@@ -198,6 +220,7 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     if (plan->is_last()) {
       for (size_t index = 0; index < model_.outputs.size() && results != nullptr; ++index) {
         const TensorInfo& info = plan->outputs()[index].info;
+        const MeterScope callers_memory(nullptr);
         results->set(model_.outputs[index].name, Tensor(info.type, info.shape));
       }
       arguments.set_outputs(outputs, *plan);
@@ -211,7 +234,36 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     return !plan->is_last();
   };
   on_working_route(loan.workspace(), [&](Planner& planner) { planner.for_each_piece(key, run_piece); });
+  if (key.pieces() != 0) {
+    read_ahead();
+  }
+  cancellation.throw_if_due();  // The last step may have run past the time limit.
   turn.commit();
+}
+
+// Where a plan is cut, other values of the same shapes may take a branch whose weights no run has read yet.
+void Engine::read_ahead() {
+  if (budget_.has_limit() || has_read_ahead_) {
+    return;
+  }
+  try {
+    source_.read_ahead();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::File) {  // That is for a run that needs those weights to report.
+      throw;
+    }
+  }
+  has_read_ahead_ = true;
+}
+
+void Engine::make_room(Workspace& workspace) {
+  drop_idle_workspaces();
+  workspace.arguments.free_spare_outputs();
+  workspace.context.make_room();
+  for (Route& route : routes_) {
+    route.planner.forget_plans();
+  }
+  discard_free_heap_pages();
 }
 
 void Engine::prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler) {
@@ -226,17 +278,22 @@ void Engine::prepare(Context& context, const PlanPtr& plan, IScheduler& schedule
 }
 
 bool Engine::drop_idle_workspaces() {
-  const std::lock_guard lock(mutex_);
-  for (const Workspace& workspace : idle_) {
+  std::list<Workspace> dropped;
+  {
+    const std::lock_guard lock(mutex_);
+    dropped.swap(idle_);
+  }
+  for (const Workspace& workspace : dropped) {
     budget_.release(&workspace.context);
   }
-  return !std::exchange(idle_, {}).empty();
+  return !dropped.empty();
 }
 
 template <typename Use>
 void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
   const Cancellation cancellation({}, time_limit_ms_);
   const CancellationScope scope(cancellation);
+  const MeterScope metered(budget_.meter());
   PlanPtr plan;
   const auto use_first_plan = [&](Planner& planner) {
     plan = first_plan(planner, workspace.key);
@@ -248,6 +305,7 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
     workspace.arguments.set_state_shapes(*plan);
     on_working_route(workspace, use_first_plan);
   }
+  cancellation.throw_if_due();
 }
 
 PlanReport Engine::plan(const ShapeMap& shapes) {
@@ -263,7 +321,7 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
 void Engine::prepare(const ShapeMap& shapes) {
   Loan loan(*this);
   Workspace& workspace = loan.workspace();
-  Team team(threads_);
+  Team team(threads_, Cancellation({}, time_limit_ms_));
   plan_ahead(workspace, shapes, [&](const PlanPtr& plan) {
     prepare(workspace.context, plan, team);
     workspace.context.bind(workspace.arguments.outputs());

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <list>
 #include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
+#include "core/fork.h"
 #include "runtime/arguments.h"
 #include "runtime/context.h"
 #include "runtime/kept_state.h"
@@ -63,7 +64,8 @@ class Engine {
   class Loan;
 
   /// Starts the key and the context from the workspace's arguments, and calls `action(planner)`. If a device fails,
-  /// does so again on the next route, which runs with these arguments then start from.
+  /// does so again on the next route, which runs with these arguments then start from. If the meter refuses an
+  /// allocation, makes room and tries once more.
   template <typename Action>
   void on_working_route(Workspace& workspace, Action action);
   size_t first_route(const PlanKey& key);
@@ -80,6 +82,8 @@ class Engine {
   /// Where the memory limit is in the way, the contexts of earlier concurrent runs go first.
   void prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler);
   bool drop_idle_workspaces();
+  void make_room(Workspace& workspace);
+  void read_ahead();
 
   std::unique_ptr<IModelSource> float_io_;
   const IModelSource& source_;
@@ -92,10 +96,12 @@ class Engine {
   std::shared_ptr<Shared> shared_;
   MemoryBudget& budget_ = shared_->budget;
   KeptState& state_ = shared_->state;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Workspace> idle_;                   // The most recently used first, since its caches are warm.
   std::map<std::string, size_t> later_routes_;  // By the start of the key.
   std::string last_failure_;
+  size_t calls_ = 0;
+  std::atomic<bool> has_read_ahead_ = false;
 };
 
 }  // namespace tercel

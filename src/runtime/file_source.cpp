@@ -6,6 +6,8 @@
 
 #include "core/errors.h"
 #include "formats/onnx/onnx_model.h"
+#include "formats/onnx/outline.h"
+#include "formats/tflite/outline.h"
 #include "formats/tflite/tflite_model.h"
 
 namespace tercel {
@@ -29,16 +31,17 @@ constexpr std::array kImpostors{
     Impostor{"\x93NUMPY", "a NumPy array; an .onnx or .tflite file is needed"},
 };
 
-std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<const MappedFile>& file,
+std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<ModelFile>& file,
                                                const std::vector<CustomOperator>& operators) {
-  const std::span<const std::byte> bytes = file->bytes();
+  const std::span<const std::byte> bytes = file->peek({0, 256});
   if (bytes.empty()) {
     invalid("the file is empty; an .onnx or .tflite model is needed");
   }
   if (tflite::looks_like_model(bytes)) {
+    file->complete_outline(tflite::find_weights(*file));
     return tflite::parse_model(file, operators);
   }
-  const std::string_view head(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 256));
+  const std::string_view head(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   // A FlatBuffers file has its identifier after the four bytes of its root's offset.
   if (head.size() >= 8 && head.substr(4, 4) == "ORTM") {
     invalid("this is an .ort file, ONNX Runtime's own format; use the .onnx file that it was converted from");
@@ -51,7 +54,8 @@ std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<const Mappe
       invalid("this is {}", impostor.explanation);
     }
   }
-  if (onnx::looks_like_model(bytes)) {
+  if (std::vector<FileRange> weights = onnx::find_weights(*file); onnx::looks_like_model(file->outline())) {
+    file->complete_outline(std::move(weights));
     return onnx::parse_model(file, operators);
   }
   invalid("this is neither an ONNX nor a TFLite model: it starts with {}", quote(head.substr(0, 16)));
@@ -59,29 +63,20 @@ std::unique_ptr<IModelSource> parse_any_format(const std::shared_ptr<const Mappe
 
 }  // namespace
 
-std::unique_ptr<FileSource> FileSource::parse(const std::shared_ptr<const MappedFile>& file,
+std::unique_ptr<FileSource> FileSource::parse(const std::shared_ptr<ModelFile>& file,
                                               const std::vector<CustomOperator>& operators) {
   return std::make_unique<FileSource>(file, parse_any_format(file, operators));
 }
 
-FileSource::FileSource(std::shared_ptr<const MappedFile> file, std::unique_ptr<IModelSource> parsed)
-    : file_(std::move(file)), parsed_(std::move(parsed)) {
-  file_->release(file_->bytes());
-}
+FileSource::FileSource(std::shared_ptr<const ModelFile> file, std::unique_ptr<IModelSource> parsed)
+    : file_(std::move(file)), parsed_(std::move(parsed)) {}
 
 std::vector<Value> FileSource::import(Builder& builder, std::vector<Value> inputs) const {
-  file_->check_unchanged();
   return parsed_->import(builder, std::move(inputs));
 }
 
 std::unique_ptr<IModelSource> FileSource::signature(size_t index) const {
-  file_->check_unchanged();
   return std::make_unique<FileSource>(file_, parsed_->signature(index));
-}
-
-const std::shared_ptr<const MappedFile>& FileSource::file() const {
-  file_->check_unchanged();
-  return file_;
 }
 
 }  // namespace tercel

@@ -11,6 +11,7 @@ class FloatIoSource final : public IModelSource {
 
   const ModelDescription& description() const override { return description_; }
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override;
+  void read_ahead() const override { inner_.read_ahead(); }
 
  private:
   const IModelSource& inner_;

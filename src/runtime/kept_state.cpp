@@ -1,27 +1,18 @@
 #include "runtime/kept_state.h"
 
 #include <algorithm>
-#include <chrono>
 
 namespace tercel {
 
-KeptState::Turn::Turn(KeptState& state, const Cancellation& cancellation) : state_(state) {
-  if (!state_.is_needed_) {
-    return;
+KeptState::Turn::Turn(KeptState& state) : state_(state) {
+  if (state_.is_needed_) {
+    state_.mutex_.lock();
   }
-  std::unique_lock lock(state_.mutex_);
-  // A stop may be requested from a signal handler, where a callback that woke this thread could deadlock.
-  while (!state_.turn_ended_.wait_for(lock, std::chrono::milliseconds(5), [&] { return !state_.in_use_; })) {
-    cancellation.throw_if_due();
-  }
-  state_.in_use_ = true;
 }
 
 KeptState::Turn::~Turn() {
   if (state_.is_needed_) {
-    const std::lock_guard lock(state_.mutex_);
-    state_.in_use_ = false;
-    state_.turn_ended_.notify_all();
+    state_.mutex_.unlock();
   }
 }
 
@@ -50,6 +41,7 @@ void KeptState::Turn::set_outputs(Arguments& arguments, const Plan& plan) {
     }
     for (size_t index = 0; index < ports.size(); ++index) {
       if (Tensor& tensor = state_.next_[index]; !fits(tensor, ports[index])) {
+        const ForkGuard guard;
         tensor = {};  // Frees first, to stay within the claim.
         tensor = Tensor(ports[index].info.type, ports[index].info.shape);
       }
@@ -60,6 +52,7 @@ void KeptState::Turn::set_outputs(Arguments& arguments, const Plan& plan) {
 
 void KeptState::Turn::commit() {
   if (state_.is_needed_) {
+    const ForkGuard guard;
     std::swap(state_.current_, state_.next_);
     state_.has_run_ = true;
   }
@@ -68,7 +61,7 @@ void KeptState::Turn::commit() {
 void KeptState::reset() {
   runs_started_ = 0;
   if (is_needed_) {
-    const Turn turn(*this, {});
+    const Turn turn(*this);
     has_run_ = false;
   }
 }

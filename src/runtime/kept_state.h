@@ -1,13 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
-#include "core/cancellation.h"
+#include "core/fork.h"
 #include "runtime/arguments.h"
 #include "runtime/memory_budget.h"
 
@@ -24,7 +22,7 @@ class KeptState {
   class Turn {
    public:
     /// Throws if the call is cancelled while it waits.
-    Turn(KeptState& state, const Cancellation& cancellation);
+    explicit Turn(KeptState& state);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
@@ -51,10 +49,7 @@ class KeptState {
   std::vector<Tensor> next_;
   bool has_run_ = false;
   std::atomic<int64_t> runs_started_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable turn_ended_;
-  bool in_use_ = false;
+  LongMutex mutex_;
 };
 
 }  // namespace tercel

@@ -1,5 +1,7 @@
 #include "runtime/memory_budget.h"
 
+#include <mutex>
+
 #include "core/errors.h"
 
 namespace tercel {
@@ -13,6 +15,20 @@ MemoryBudget::Total MemoryBudget::total_with(const void* owner, const Claim& cla
     }
   }
   return {weight_bytes(all.plans), all.bytes};
+}
+
+MeterPtr MemoryBudget::meter() {
+  if (!has_limit()) {
+    return nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  // A forked child starts its own count, since the runs on its parent's other threads will never give theirs back.
+  if (!meter_ || generation_ != fork_generation()) {
+    meter_ = std::make_shared<MemoryMeter>(limit_);
+    claims_.clear();
+    generation_ = fork_generation();
+  }
+  return meter_;
 }
 
 bool MemoryBudget::try_claim(const void* owner, const Claim& claim) {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "core/fork.h"
+#include "core/memory_meter.h"
 #include "runtime/plan.h"
 
 namespace tercel {
@@ -22,6 +24,9 @@ class MemoryBudget {
   explicit MemoryBudget(size_t limit) : limit_(limit) {}
 
   bool has_limit() const { return limit_ != 0; }
+
+  /// For a call to count its allocations on. Null if there is no limit.
+  MeterPtr meter();
 
   /// Puts `claim` in place of the owner's last one, if the total then fits.
   bool try_claim(const void* owner, const Claim& claim);
@@ -44,8 +49,10 @@ class MemoryBudget {
   void check(const Total& total) const;
 
   size_t limit_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<const void*, Claim> claims_;
+  MeterPtr meter_;
+  uint32_t generation_ = fork_generation();
 };
 
 }  // namespace tercel

@@ -11,7 +11,7 @@
 namespace tercel {
 namespace {
 
-std::shared_ptr<Model::State> make_state(const std::string& name, const std::shared_ptr<const MappedFile>& file,
+std::shared_ptr<Model::State> make_state(const std::string& name, const std::shared_ptr<ModelFile>& file,
                                          const std::vector<CustomOperator>& operators) {
   for (const CustomOperator& op : operators) {
     if (op.name.empty() || !op.prepare) {
@@ -42,7 +42,7 @@ Model Model::load(const std::filesystem::path& path) {
 
 Model Model::load(const std::filesystem::path& path, const std::vector<CustomOperator>& operators) {
   const std::string name = printable(path.string());
-  return Model(in_model(name, [&] { return make_state(name, MappedFile::open(path), operators); }));
+  return Model(in_model(name, [&] { return make_state(name, std::make_shared<ModelFile>(path), operators); }));
 }
 
 Model Model::from_bytes(std::span<const std::byte> bytes) {
@@ -51,7 +51,7 @@ Model Model::from_bytes(std::span<const std::byte> bytes) {
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const std::vector<CustomOperator>& operators) {
   const std::string name = "the model in memory";
-  return Model(in_model(name, [&] { return make_state(name, MappedFile::copy_of(bytes), operators); }));
+  return Model(in_model(name, [&] { return make_state(name, std::make_shared<ModelFile>(bytes), operators); }));
 }
 
 const std::vector<std::string>& Model::signatures() const {

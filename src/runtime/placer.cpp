@@ -1,6 +1,7 @@
 #include "runtime/placer.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "core/errors.h"
 #include "graph/located_error.h"

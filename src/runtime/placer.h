@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 #include <string_view>
 
+#include "core/fork.h"
 #include "mutators/mutators.h"
 #include "runtime/backends.h"
 
@@ -25,7 +25,7 @@ class Placer {
  private:
   Backends backends_;
   Log log_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::set<std::pair<std::string_view, const IBackend*>> logged_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 
 #include "core/raw_bytes.h"
 #include "graph/memory_places.h"
@@ -270,16 +269,16 @@ PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer) {
     }
   }
   writer.lay_out();
+  plan->own_memory.add(plan->bookkeeping_bytes());
   return plan;
 }
 
 size_t weight_bytes(std::span<const PlanPtr> plans) {
-  std::set<std::tuple<const Constant*, const IDevice*, std::string_view>> counted;
+  std::set<Plan::Weight::Key> counted;
   size_t bytes = 0;
   for (const PlanPtr& plan : plans) {
     for (const Plan::Weight& weight : plan->weights) {
-      const std::string_view layout = weight.packing ? std::string_view(weight.packing->layout) : "";
-      bytes += counted.emplace(weight.constant.get(), weight.device, layout).second ? weight.bytes() : 0;
+      bytes += counted.insert(weight.key()).second ? weight.bytes() : 0;
     }
   }
   return bytes;

@@ -7,8 +7,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
+#include "core/memory_meter.h"
 #include "graph/builder.h"
 #include "runtime/optimizer.h"
 
@@ -43,6 +45,10 @@ struct Plan {
     Origin origin;  ///< The first node that reads it.
     const IDevice* device;
 
+    /// Weights with one key are the same memory.
+    using Key = std::tuple<const Constant*, const IDevice*, std::string_view>;
+
+    Key key() const { return {constant.get(), device, packing ? std::string_view(packing->layout) : ""}; }
     size_t bytes() const { return packing ? packing->bytes : constant->info().bytes(); }
   };
 
@@ -84,6 +90,11 @@ struct Plan {
     int64_t multiply_adds = 0;
   };
 
+  /// About what the plan's own lists take, and as much again for each context's handles and workloads.
+  size_t bookkeeping_bytes() const {
+    return steps.size() * (sizeof(Step) + sizeof(Descriptor)) + tensors.size() * sizeof(Tensor);
+  }
+
   bool is_last() const { return !key_slot; }
   std::span<const Port> inputs() const { return std::span(ports).first(input_count); }
   std::span<const Port> outputs() const { return std::span(ports).subspan(input_count); }
@@ -103,6 +114,7 @@ struct Plan {
   std::optional<LoopEdge> loop_edge;
   bool is_in_loop = false;
   std::vector<Pass> passes;
+  MemoryCharge own_memory;
 };
 
 using PlanPtr = std::shared_ptr<const Plan>;

@@ -1,6 +1,10 @@
 #include "runtime/plan_instance.h"
 
+#include <algorithm>
 #include <chrono>
+#include <functional>
+#include <numeric>
+#include <tuple>
 
 #include "core/raw_bytes.h"
 #include "runtime/reports.h"
@@ -29,16 +33,19 @@ PlanInstance::PlanInstance(PlanPtr plan, IScheduler& scheduler) : plan_(std::mov
   for (const Plan::Loan& loan : plan_->loans) {
     borrowers_.push_back(loan.device->make_borrower(plan_->tensors[loan.tensor].info, loan.is_written));
   }
-  // Packing holds a tensor twice for a moment, which costs least before the other weights are in memory.
-  weights_.resize(plan_->weights.size());
-  for (const bool packed : {true, false}) {
-    for (size_t index = 0; index < weights_.size(); ++index) {
-      if (const Plan::Weight& weight = plan_->weights[index]; weight.packing.has_value() == packed) {
-        const Packing* packing = packed ? &*weight.packing : nullptr;
-        weights_[index] =
-            blame(weight.origin, [&] { return weight.constant->hold(packing, weight.device, scheduler); });
-      }
-    }
+  // Packing holds a tensor twice for a moment, which costs least before the other weights are in memory. So the packed
+  // ones come first, from the largest down.
+  const std::vector<Plan::Weight>& weights = plan_->weights;
+  std::vector<size_t> order(weights.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](size_t index) {
+    return std::tuple(weights[index].packing.has_value(), weights[index].bytes(), weights.size() - index);
+  });
+  weights_.resize(weights.size());
+  for (const size_t index : order) {
+    const Plan::Weight& weight = weights[index];
+    const Packing* packing = weight.packing ? &*weight.packing : nullptr;
+    weights_[index] = blame(weight.origin, [&] { return weight.constant->hold(packing, weight.device, scheduler); });
   }
 }
 

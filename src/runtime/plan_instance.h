@@ -19,6 +19,9 @@ class PlanInstance {
 
   const PlanPtr& plan() const { return plan_; }
 
+  /// One for each of the plan's.
+  std::span<const std::shared_ptr<const ITensorHandle>> weights() const { return weights_; }
+
   /// Makes the workloads, or points them at this memory: one for each of the plan's arenas and ports. A device's arena
   /// must stay the same until `unbind`.
   void bind(std::span<const Memory> arenas, std::span<const Memory> ports);
@@ -64,6 +67,7 @@ class PlanInstance {
   size_t execute_stretch(size_t first, Team& team);
 
   PlanPtr plan_;
+  MemoryCharge own_memory_{plan_->bookkeeping_bytes()};
   std::vector<std::shared_ptr<const ITensorHandle>> weights_;
   std::vector<Region> arenas_;
   std::vector<Region> ports_;

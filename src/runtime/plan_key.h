@@ -31,6 +31,8 @@ class PlanKey {
   const std::string& bytes() const { return bytes_; }
   const std::vector<std::optional<TensorInfo>>& inputs() const { return inputs_; }
 
+  bool is_on_device(size_t input) const { return slot_devices_[input] != nullptr; }
+
   /// Where the cuts' values start in `bytes`.
   size_t cuts_offset() const { return cuts_offset_; }
 

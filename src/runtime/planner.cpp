@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
 namespace tercel {
 namespace {
@@ -33,6 +34,11 @@ PlanPtr Planner::find_or_make(const PlanKey& key, Piece piece) {
     cache_.erase(std::ranges::min_element(cache_, {}, [](const auto& entry) { return entry.second.last_used; }));
   }
   return plan;
+}
+
+void Planner::forget_plans() {
+  const std::lock_guard lock(mutex_);
+  cache_.clear();
 }
 
 // An importer cannot start in the middle of a model, so it goes over the pieces that have run already, and is given
@@ -69,6 +75,13 @@ void Planner::import_from(const PlanKey& key, const std::function<bool(const Pla
   for (const std::optional<TensorInfo>& input : key.inputs()) {
     const Value value = builder.input(input.value_or(TensorInfo{}));  // One that is not fed still has its slot.
     inputs.push_back(input ? value : Value());
+  }
+  // A caller may write any byte for true. The host's bools have been put right, and a cast does that for a device's.
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (Value& input = inputs[index]; input && input.type() == DataType::Bool && key.is_on_device(index)) {
+      input = builder.within({"input", "Cast"},
+                             [&] { return builder.apply(CastDescriptor{.type = DataType::Bool}, {input}); });
+    }
   }
   try {
     Piece last = builder.finish(source_.import(builder, std::move(inputs)));

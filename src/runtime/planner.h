@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 
+#include "core/fork.h"
 #include "graph/model_source.h"
 #include "runtime/plan_key.h"
 
@@ -29,6 +29,8 @@ class Planner {
     import_from(key, use);
   }
 
+  void forget_plans();
+
  private:
   struct Entry {
     PlanPtr plan;
@@ -44,7 +46,7 @@ class Planner {
   ConstantStore& constants_;
   const Optimizer& optimizer_;
   size_t capacity_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<std::string, Entry> cache_;
   uint64_t clock_ = 0;
 };

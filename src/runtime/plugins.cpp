@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include "core/errors.h"
+#include "core/fork.h"
 #include "core/path_in.h"
 
 namespace tercel {
@@ -45,6 +46,7 @@ std::vector<std::filesystem::path> plugin_folders() {
 
 const BackendPlugin& open_plugin(const std::filesystem::path& path) {
   const std::string name = quote(path.string());
+  const ForkGuard guard;  // A child must not find the library half loaded.
   // Lazily, so that a plugin of another version gets as far as saying which.
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {

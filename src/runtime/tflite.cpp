@@ -27,6 +27,8 @@ class ResizableSource final : public IModelSource {
     return original_->import(builder, std::move(inputs));
   }
 
+  void read_ahead() const override { original_->read_ahead(); }
+
   std::unique_ptr<IModelSource> signature(size_t index) const override {
     return std::make_unique<ResizableSource>(original_->signature(index));
   }

@@ -9,6 +9,7 @@ target_sources(tercel_tests PRIVATE
   endurance_test.cpp
   fast_cores_test.cpp
   float_mode_test.cpp
+  host_process_test.cpp
   ir_mutators_test.cpp
   loop_test.cpp
   memory_test.cpp

@@ -158,6 +158,16 @@ TEST_F(OnADevice, ATensorThereMustBeRightAsItIs) {
   EXPECT_TRUE(fails_with([&] { borrowed.values<float>(); }, ErrorKind::InvalidArgument, {"on a device"}));
 }
 
+TEST_F(OnADevice, AnyByteButZeroIsTrueInACallersTensor) {
+  BuiltModel model({{DataType::Bool, {3}}}, [](Builder& b, const Values& x) {
+    return Values{b.compare(ComparisonOperation::Equal, x[0], b.scalar_like(x[0], 1))};
+  });
+  const std::vector<uint8_t> bytes{0, 1, 255};
+  const auto handle = on_device(Tensor::borrow(DataType::Bool, {3}, bytes.data()));
+  EXPECT_THAT(values_of<bool>(model.engine(options()).run({{"x0", Tensor::borrow(*handle)}}).at("y0")),
+              ElementsAre(false, true, true));
+}
+
 TEST_F(OnADevice, TooLittleMemorySendsOnlyThoseShapesToTheNextBackend) {
   fake->largest_allocation = 4096;
   BuiltModel model({floats({kFreeAxis})}, [](Builder& b, const Values& x) { return Values{b.neg(x[0])}; });

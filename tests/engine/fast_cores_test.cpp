@@ -9,6 +9,7 @@
 #include <gmock/gmock.h>
 
 #include "core/available_cpus.h"
+#include "core/thread_traits.h"
 
 namespace tercel::testing {
 namespace {
@@ -87,11 +88,11 @@ TEST(FastCores, AreLimitedByTheQuota) {
 
 TEST(FastCores, HoldAThreadThatStaysOnThem) {
   std::jthread([] {
-    const std::vector<int> all = allowed_cores();
-    stay_on({});
-    EXPECT_EQ(allowed_cores(), all);
-    stay_on({all.back()});
-    EXPECT_EQ(allowed_cores(), std::vector{all.back()});
+    const std::vector<int> all = CoreSet::of_this_thread().numbers();
+    CoreSet().confine(pthread_self());
+    EXPECT_EQ(CoreSet::of_this_thread().numbers(), all);
+    CoreSet({all.back()}).confine(pthread_self());
+    EXPECT_EQ(CoreSet::of_this_thread().numbers(), std::vector{all.back()});
   });
 }
 

@@ -83,5 +83,23 @@ TEST(WarmRun, AllocatesNothingOnAnyThreadEvenAcrossACut) {
   }
 }
 
+TEST(WarmRun, AllocatesNothingAsAHugeArenaIsGivenBackAndTakenAgain) {
+  BuiltModel model({floats({kFreeAxis, 4})}, [](Builder& b, const Values& x) {
+    return Values{b.reduce(ReduceOperation::Max, b.matmul(x[0], b.transpose(x[0], {1, 0})), 0b11, false)};
+  });
+  Engine engine = model.engine({.threads = 1});
+  const TensorMap huge{{"x0", tensor_of({1200, 4}, std::vector<float>(4800, 1))}};
+  const TensorMap small = rows(2);
+  const TensorMap outputs = engine.run(huge);
+  engine.run(small);
+  const AllocationCounter counter;
+  for (int run = 0; run < 50; ++run) {
+    engine.run_into(small, outputs);
+  }
+  engine.run_into(huge, outputs);
+  EXPECT_EQ(counter.calls(), 0U);
+  EXPECT_EQ(values_of(outputs.at("y0"))[0], 4);
+}
+
 }  // namespace
 }  // namespace tercel::testing

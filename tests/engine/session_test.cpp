@@ -1,11 +1,15 @@
 #include <array>
+#include <chrono>
+#include <deque>
 #include <future>
 #include <numeric>
 #include <random>
 #include <thread>
 
+#include "core/raw_bytes.h"
 #include "engine/built_model.h"
 #include "engine/probe_backend.h"
+#include "runtime/backends.h"
 
 namespace tercel::testing {
 namespace {
@@ -93,6 +97,47 @@ TEST(Session, KeepsAllThePiecesOfARunThatHasMoreThanTheCacheHolds) {
   EXPECT_THAT(values_of(engine.run(zeros(1)).at("y0")), ElementsAre(15));
   EXPECT_EQ(model.import_count(), 1);
   EXPECT_EQ(probe->pack_count(), 5);
+}
+
+TEST(TimeLimit, IsNotClaimedByARunWhoseLastStepOutlastsIt) {
+  const auto probe =
+      std::make_shared<ProbeBackend>([](const auto&) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
+  BuiltModel model({kAnyVector}, add_one);
+  SessionOptions options = kOnProbe;
+  options.time_limit_ms = 100;
+  EXPECT_TRUE(fails_with([&] { model.engine(options, {probe}).run(zeros(1)); }, ErrorKind::Cancelled, {"time limit"}));
+}
+
+TEST(Cancellation, StopsASortInItsMiddleOnEveryHostBackend) {
+  constexpr int64_t kCount = 50'000;
+  const Tensor values = random_tensor({kCount, 1}, 1);
+  for (const Descriptor& sort : {Descriptor(TopKDescriptor{.k = kCount}), Descriptor(UniqueDescriptor{})}) {
+    for (const std::string backend : {"cpu", "reference"}) {
+      ConstantStore constants(nullptr);
+      Graph graph(constants);
+      graph.add_node(sort, {graph.add_input(floats({kCount, 1}))}, {});
+      const Node& node = graph.nodes().front();
+      const Backends backends = make_backends({.backends = {backend}}, 1, kQuiet.log);
+      Answer answer = backends.front()->offer(graph, node, {});
+      answer = std::holds_alternative<Offer>(answer) ? answer : backends.back()->offer(graph, node, {});
+      const Offer& offer = std::get<Offer>(answer);
+
+      const ConstTensorHandle input(floats({kCount, 1}), values.data());
+      ScopedTensorHandle scratch(raw_bytes(offer.scratch_bytes));
+      std::deque<ScopedTensorHandle> outputs;
+      QueueDescriptor handles{.inputs = {&input}, .scratch = &scratch};
+      for (const ValueId output : node.outputs) {
+        handles.outputs.push_back(&outputs.emplace_back(graph.info(output)));
+      }
+      std::stop_source stop;
+      stop.request_stop();
+      const Cancellation cancellation(stop.get_token());
+      const CancellationScope scope(cancellation);
+      SerialScheduler never_checks;
+      EXPECT_TRUE(fails_with([&] { offer.make_workload(handles)->execute(never_checks); }, ErrorKind::Cancelled))
+          << operation_name(sort) << " on " << backend;
+    }
+  }
 }
 
 TEST(MemoryLimit, IsNotUsedUpByTheIdleContextsOfEarlierRuns) {

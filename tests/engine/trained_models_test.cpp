@@ -8,7 +8,7 @@
 #include "backends/reference/reference_backend.h"
 #include "engine/allocation_counter.h"
 #include "engine/built_model.h"
-#include "formats/tflite/tflite_model.h"
+#include "runtime/file_source.h"
 #include "tercel/custom_operator.h"
 
 namespace tercel::testing {
@@ -49,7 +49,7 @@ TEST_F(TrainedModels, OfIntegersGiveTheReferencesBytesOnEmulatedKernels) {
     names.insert(names.end(), {"mobilenet_v2_1.0_224_int8", "mobilenet_v2_1.0_224_uint8"});
   }
   for (const std::string& name : names) {
-    const auto source = tflite::parse_model(MappedFile::open(folder / "tflite" / (name + ".tflite")), {});
+    const auto source = FileSource::parse(std::make_shared<ModelFile>(folder / "tflite" / (name + ".tflite")), {});
     const TensorSpec& spec = source->description().inputs.at(0);
     Shape shape = spec.shape.value();
     std::ranges::replace(shape, kFreeAxis, 1);

@@ -127,6 +127,19 @@ def test_the_time_limit_stops_one_operation_that_would_take_hours(node, fed):
         run(*node.model_and_feeds(fed), backend="reference", time_limit_ms=20)
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        OneNode("MaxPool", 12, noise(1, 1, 2**20), kernel_shape=[2**19]),
+        OneNode("MaxRoiPool", 11, noise(1, 1, 1024, 1024), floats([0, 0, 0, 0, 1023]), pooled_shape=[1, 2**20]),
+    ],
+    ids=str,
+)
+def test_the_time_limit_stops_one_long_task_of_the_cpu_backend(node):
+    with pytest.raises(tercel.TimeLimitError):
+        node.run(time_limit_ms=300, threads=2)
+
+
 def test_the_command_has_a_time_limit(cli):
     onnx.save(ENDLESS, "model.onnx")
     np.save("in.npy", True)

@@ -2,11 +2,9 @@
 
 #include <cstddef>
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <string>
-#include <utility>
+#include <span>
+#include <vector>
 
 #include "tercel/sdk/backend.h"
 #include "tercel/sdk/tensor_handle.h"
@@ -21,28 +19,47 @@ class TERCEL_API Constant {
  public:
   using Values = std::shared_ptr<const ConstTensorHandle>;
 
-  Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count = 0)
-      : info_(info), compute_(std::move(compute)), fold_count_(fold_count) {}
+  struct Recipe {
+    std::vector<std::shared_ptr<const Constant>> inputs = {};  ///< Null where one is absent.
+    std::function<Values(std::span<const Values> inputs)> compute = {};
+    size_t fold_count = 0;
+    bool reads_file = false;  ///< Then `compute` may fail one day, since the file can be overwritten.
+  };
+
+  Constant(const TensorInfo& info, Recipe recipe);
+  Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count = 0);
+  explicit Constant(Values values);
+  Constant(const Constant&) = delete;
+  Constant& operator=(const Constant&) = delete;
+  ~Constant();
 
   const TensorInfo& info() const { return info_; }
 
   /// The most operations that one read computes.
-  size_t fold_count() const { return fold_count_; }
+  size_t fold_count() const { return recipe_.fold_count; }
 
-  /// The values, dense and aligned for their type.
+  /// The values, dense and aligned for their type. What is read for one plan will be read for the next, so the small
+  /// tensors of the file that they come from stay in memory from now on.
   Values read() const;
 
   /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
   /// layout in the same place share them.
   std::shared_ptr<const ITensorHandle> hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const;
 
+  /// Keeps in memory all the tensors of the file that it comes from, so that it never needs the file again.
+  void keep_sources() const;
+
  private:
+  struct Cache;
+
+  /// These two keep each tensor of the file that they read, if it has at most `kept_bytes`.
+  Values values(size_t kept_bytes) const;
+  Values values_while_locked(size_t kept_bytes) const;
+
   TensorInfo info_;
-  std::function<Values()> compute_;
-  size_t fold_count_;
-  mutable std::recursive_mutex mutex_;
-  mutable std::weak_ptr<const ConstTensorHandle> values_;
-  mutable std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held_;
+  Recipe recipe_;
+  Values literal_;  // In place of a recipe.
+  std::unique_ptr<Cache> cache_;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/processor_features.h"
 #include "core/errors.h"
+#include "core/fork.h"
 
 namespace tercel::cpu {
 
@@ -96,6 +97,7 @@ const MatrixKernels* usable_matrices(const Kernels& kernels) {
 }
 
 std::vector<const Kernels*> available_kernels() {
+  const ForkGuard guard;
   // Never destroyed, since another thread may be in a run when the process ends.
   static const auto& compiled = *new std::vector(compiled_sets());
   const std::vector<std::string_view> features = processor_features();

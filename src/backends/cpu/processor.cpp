@@ -8,12 +8,13 @@
 #include "core/available_cpus.h"
 #include "core/errors.h"
 #include "core/fast_cores.h"
+#include "core/thread_traits.h"
 
 namespace tercel::cpu {
 
 DeviceInfo describe_processor() {
   const Kernels& kernels = select_kernels();
-  const std::vector<int> cores = allowed_cores();
+  const std::vector<int> cores = CoreSet::of_this_thread().numbers();
   const std::vector<int> fast = fast_cores(cores);
   return {.backend = "cpu",
           .id = "0",

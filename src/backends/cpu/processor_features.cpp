@@ -9,6 +9,8 @@
 #include <unistd.h>
 #else
 #include <sys/auxv.h>
+
+#include "core/fork.h"
 #endif
 
 namespace tercel::cpu {
@@ -68,6 +70,7 @@ std::vector<std::string_view> processor_features() {
 
 bool are_matrix_registers_withheld() {
 #ifdef __x86_64__
+  const ForkGuard guard;
   static const bool withheld = has_matrix_registers() && syscall(SYS_arch_prctl, kRequestState, kMatrixState) != 0;
   return withheld;
 #else
@@ -84,6 +87,7 @@ int multiplier_lanes() {
 }
 
 int64_t second_level_cache_bytes() {
+  const ForkGuard guard;
   static const int64_t bytes = [] {
     int64_t kibibytes = 512;
     std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;

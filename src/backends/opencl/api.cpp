@@ -1,10 +1,13 @@
 #include "backends/opencl/api.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
+#include <new>
 
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "core/errors.h"
 
@@ -13,13 +16,24 @@ namespace {
 
 constexpr const char* kIcdLoader = "libOpenCL.so.1";
 
+std::atomic<bool> watches_for_forks = false;
+std::atomic<bool> driver_is_lost = false;
+
+/// Two threads may both add the handler, which does no harm. A lock here could itself be held across a fork.
+void watch_for_forks() {
+  if (!watches_for_forks && pthread_atfork(nullptr, nullptr, [] { driver_is_lost = true; }) != 0) {
+    throw std::bad_alloc();
+  }
+  watches_for_forks = true;
+}
+
 /// A driver that was made for the ICD loader exports one function, which leads to a table of all the others.
 Api api_behind_icd(void* library, const std::string& name) {
   const auto find = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
   Api api;
   api.clGetPlatformIDs =
-      reinterpret_cast<decltype(api.clGetPlatformIDs)>(find != nullptr ? find("clIcdGetPlatformIDsKHR") : nullptr);
-  if (api.clGetPlatformIDs == nullptr) {
+      reinterpret_cast<decltype(&::clGetPlatformIDs)>(find != nullptr ? find("clIcdGetPlatformIDsKHR") : nullptr);
+  if (!api.clGetPlatformIDs) {
     fail(ErrorKind::Device, "{} is not an OpenCL library: it has no clGetPlatformIDs", quote(name));
   }
   cl_platform_id platform = nullptr;
@@ -27,7 +41,7 @@ Api api_behind_icd(void* library, const std::string& name) {
     fail(ErrorKind::Device, "the OpenCL library {} finds no device of its own", quote(name));
   }
   const cl_icd_dispatch& table = **reinterpret_cast<cl_icd_dispatch**>(platform);
-#define TERCEL_TAKE(call) api.call = api.call != nullptr ? api.call : table.call;
+#define TERCEL_TAKE(call) api.call = api.call ? api.call : table.call;
   TERCEL_OPENCL_CALLS(TERCEL_TAKE)
 #undef TERCEL_TAKE
   return api;
@@ -45,9 +59,9 @@ Api open_api(const std::string& named) {
   }
   Api api;
   bool is_whole = true;
-#define TERCEL_FIND(call)                                                 \
-  api.call = reinterpret_cast<decltype(api.call)>(dlsym(library, #call)); \
-  is_whole = is_whole && api.call != nullptr;
+#define TERCEL_FIND(call)                                                \
+  api.call = reinterpret_cast<decltype(&::call)>(dlsym(library, #call)); \
+  is_whole = is_whole && api.call;
   TERCEL_OPENCL_CALLS(TERCEL_FIND)
 #undef TERCEL_FIND
   return is_whole ? api : api_behind_icd(library, name);
@@ -55,7 +69,21 @@ Api open_api(const std::string& named) {
 
 }  // namespace
 
+bool is_driver_lost() {
+  return driver_is_lost;
+}
+
+void check_driver() {
+  if (is_driver_lost()) {
+    fail(ErrorKind::Device,
+         "this process was forked from one that had used OpenCL, which does not survive a fork; fork before its first "
+         "use, or start the process afresh, as multiprocessing's 'spawn' does");
+  }
+}
+
 const Api& load_api(const std::string& library) {
+  watch_for_forks();
+  check_driver();
   static std::mutex mutex;
   static auto& loaded = *new std::map<std::string, Api>;  // Never destroyed: a runtime may outlive this file's statics.
   const std::lock_guard lock(mutex);
@@ -64,6 +92,7 @@ const Api& load_api(const std::string& library) {
 }
 
 void check(cl_int status, std::string_view action) {
+  check_driver();
   switch (status) {
     case CL_SUCCESS:
       return;

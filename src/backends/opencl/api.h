@@ -26,10 +26,43 @@ namespace tercel::opencl {
   each(clFinish)
 // clang-format on
 
+/// Whether this process was forked from one that had used OpenCL. A driver does not survive that: its threads are gone,
+/// and a call may wait for them for ever. So a child makes no call at all, and takes none of this backend's locks.
+bool is_driver_lost();
+
+/// Throws an `Error` of kind `Device` if so.
+void check_driver();
+
+/// An entry point. Once the driver is lost, it fails without being called.
+template <typename Function>
+class EntryPoint;
+
+template <typename Result, typename... Arguments>
+class EntryPoint<Result (*)(Arguments...)> {
+ public:
+  using Function = Result (*)(Arguments...);
+
+  EntryPoint(Function function = nullptr) : function_(function) {}
+
+  explicit operator bool() const { return function_ != nullptr; }
+
+  Result operator()(Arguments... arguments) const {
+    if constexpr (std::is_same_v<Result, cl_int>) {  // Destructors call these, so they must not throw.
+      return is_driver_lost() ? CL_INVALID_OPERATION : function_(arguments...);
+    } else {
+      check_driver();
+      return function_(arguments...);
+    }
+  }
+
+ private:
+  Function function_;
+};
+
 /// The entry points of one OpenCL library. They are looked up, and not linked, so that Tercel starts without OpenCL and
 /// the user can name a vendor's library.
 struct Api {
-#define TERCEL_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define TERCEL_DECLARE(name) EntryPoint<decltype(&::name)> name;  // NOLINT(bugprone-macro-parentheses)
   TERCEL_OPENCL_CALLS(TERCEL_DECLARE)
 #undef TERCEL_DECLARE
 };
@@ -42,11 +75,12 @@ void check(cl_int status, std::string_view action);
 
 /// One reference to an OpenCL object.
 template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, EntryPoint<cl_int (*)(Handle)>>;
 
 /// Calls `create(arguments..., &status)`.
 template <typename Handle, typename Create, typename... Arguments>
-Owned<Handle> create(std::string_view action, cl_int (*release)(Handle), Create create, Arguments... arguments) {
+Owned<Handle> create(std::string_view action, EntryPoint<cl_int (*)(Handle)> release, Create create,
+                     Arguments... arguments) {
   cl_int status = CL_SUCCESS;
   Owned<Handle> made(create(arguments..., &status), release);
   check(status, action);

@@ -30,6 +30,7 @@ void append_source(std::string_view file, std::set<std::string_view>& included, 
 }  // namespace
 
 cl_program Programs::get(const ProgramName& name) {
+  check_driver();
   std::unique_lock all(mutex_);
   Entry& entry = entries_[name];
   all.unlock();
@@ -48,6 +49,7 @@ cl_program Programs::get(const ProgramName& name) {
 }
 
 void Programs::start(const ProgramName& name) {
+  check_driver();
   // NVIDIA's two compilers can each work on a program. Some drivers are not safe from several threads.
   const std::lock_guard lock(mutex_);
   if (device_.takes_ptx && entries_.try_emplace(name).second) {

@@ -48,6 +48,7 @@ void Queue::wait() const {
 }
 
 double Queue::time(const std::function<void()>& add_commands) const {
+  check_driver();
   std::call_once(has_timed_queue_, [&] {
     timed_queue_ =
         create("making a queue", api_.clReleaseCommandQueue, api_.clCreateCommandQueue,

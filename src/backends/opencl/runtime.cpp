@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <tuple>
 
 #include "backends/opencl/borrower.h"
 #include "backends/opencl/opencl_backend.h"
@@ -33,10 +34,15 @@ ByteRange bytes_of(const opencl::Api& api, const CLTensor& tensor) {
 CLRuntime::CLRuntime(std::unique_ptr<opencl::Driver> driver) : driver_(std::move(driver)) {}
 
 CLRuntime::~CLRuntime() {
+  if (opencl::is_driver_lost()) {
+    std::ignore = driver_.release();  // Destroying it would wait for builds on threads that are gone.
+    return;
+  }
   driver_->api.clFinish(queue());  // Drivers do not expect a process to end with work in the queue.
 }
 
 std::shared_ptr<CLRuntime> CLRuntime::open(const DeviceOptions& options) {
+  const opencl::Api& api = opencl::load_api(options.library);
   static std::mutex mutex;
   static std::vector<std::pair<DeviceOptions, std::weak_ptr<CLRuntime>>> opened;
   const std::lock_guard lock(mutex);
@@ -46,7 +52,6 @@ std::shared_ptr<CLRuntime> CLRuntime::open(const DeviceOptions& options) {
       return runtime;
     }
   }
-  const opencl::Api& api = opencl::load_api(options.library);
   cl_device_id device = opencl::choose_device(api, options.name);
   auto* platform = opencl::query<cl_platform_id>(api.clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
   const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM, reinterpret_cast<intptr_t>(platform)};

@@ -37,6 +37,7 @@ std::byte* Transfers::reserve(size_t bytes) {
 }
 
 void Transfers::upload(const void* source, cl_mem target, size_t offset, size_t bytes) {
+  check_driver();
   const std::lock_guard lock(mutex_);
   copied_bytes_ += bytes;
   std::byte* pinned = reserve(bytes);
@@ -45,6 +46,7 @@ void Transfers::upload(const void* source, cl_mem target, size_t offset, size_t 
 }
 
 void Transfers::download(cl_mem source, size_t offset, size_t bytes, void* target) {
+  check_driver();
   const std::lock_guard lock(mutex_);
   copied_bytes_ += bytes;
   std::byte* pinned = reserve(bytes);
@@ -58,6 +60,7 @@ void Transfers::download(cl_mem source, size_t offset, size_t bytes, void* targe
 void Transfers::wait() {
   // The long wait is outside the lock, so that other threads can queue their runs meanwhile.
   cl_int status = api_.clFinish(queue_.get());
+  check_driver();
   const std::lock_guard lock(mutex_);
   if (std::exchange(used_, 0) != 0 && status == CL_SUCCESS) {
     status = api_.clFinish(queue_.get());

@@ -26,12 +26,14 @@ void Tuner::add_stored_choices() {
 }
 
 std::optional<size_t> Tuner::find(uint64_t launch) {
+  check_driver();
   const std::lock_guard lock(mutex_);
   const auto known = choices_.find(launch);
   return known != choices_.end() ? std::optional(known->second) : std::nullopt;
 }
 
 size_t Tuner::tune(uint64_t launch, std::span<const size_t> choices, const std::function<double(size_t)>& seconds_of) {
+  check_driver();
   const std::lock_guard lock(mutex_);  // Also keeps two threads from timing each other.
   std::pair best(std::numeric_limits<double>::infinity(), choices.front());
   for (const size_t choice : choices) {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 #include <optional>
-#include <vector>
 
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
@@ -22,13 +21,13 @@ using Sample = std::array<Share, 2>;
 /// The samples of one bin of a region, along one axis.
 struct Bin {
   int64_t count = 0;
-  std::vector<Sample> inside = {};  ///< The others lie off the map, and read zero.
+  MeteredVector<Sample> inside = {};  ///< The others lie off the map, and read zero.
 };
 
 template <typename T>
-std::vector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
+MeteredVector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
   const RegionAxis<T> axis(roi, from, to, bin_count, extent);
-  std::vector<Bin> bins(bin_count, {.count = axis.samples()});
+  MeteredVector<Bin> bins(bin_count, {.count = axis.samples()});
   for (int64_t bin = 0; bin < bin_count; ++bin) {
     throw_if_cancelled();
     for (int64_t i = 0; i < axis.samples(); ++i) {
@@ -115,7 +114,7 @@ void compute(const RoiAlignQueueDescriptor& queue) {
     for (int64_t region = 0; region < queue.inputs[1]->shape()[0]; ++region) {
       const int64_t image = checked_image(images[region], region, shape[0]);
       const T* box = boxes.data() + 4 * region;
-      const std::vector<Bin> column_bins = divide_into_bins(roi, box[0], box[2], roi.width, width);
+      const MeteredVector<Bin> column_bins = divide_into_bins(roi, box[0], box[2], roi.width, width);
       for (const Bin& rows : divide_into_bins(roi, box[1], box[3], roi.height, height)) {
         for (const Bin& columns : column_bins) {
           for (int64_t channel = 0; channel < channels; ++channel) {
@@ -130,7 +129,7 @@ void compute(const RoiAlignQueueDescriptor& queue) {
 }
 
 void compute(const NonMaxSuppressionQueueDescriptor& queue) {
-  std::vector<int64_t> scratch(suppression_scratch_bytes(queue.inputs[1]->shape().back()) / sizeof(int64_t));
+  MeteredVector<int64_t> scratch(suppression_scratch_bytes(queue.inputs[1]->shape().back()) / sizeof(int64_t));
   suppress_boxes(queue, scratch.data());
 }
 

@@ -283,8 +283,8 @@ void binary(BinaryOperation operation, const ITensorHandle& left, const ITensorH
 
 void quantized_binary(BinaryOperation operation, const IntegerArithmetic& arithmetic, const QueueDescriptor& queue) {
   const auto walk = broadcast_walk(queue.outputs[0]->shape(), queue.inputs[0]->shape(), queue.inputs[1]->shape());
-  const std::vector<int64_t> a = centred_input(queue, arithmetic, 0);
-  const std::vector<int64_t> b = centred_input(queue, arithmetic, 1);
+  const MeteredVector<int64_t> a = centred_input(queue, arithmetic, 0);
+  const MeteredVector<int64_t> b = centred_input(queue, arithmetic, 1);
   Output<int64_t> y(*queue.outputs[0]);
   if (operation == BinaryOperation::Mul) {
     const Requantizer requantize(arithmetic.multipliers[0], queue.inputs[0]->info().type);

@@ -1,6 +1,5 @@
 #include <complex>
 #include <numbers>
-#include <vector>
 
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
@@ -12,15 +11,13 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// The time grows with the square of a prime factor of the length.
-constexpr int64_t kLargeFactor = 256;
-
 /// Cooley and Tukey's transform, split by the smallest factor of the length at each level.
 class FourierTransform {
  public:
   FourierTransform(int64_t length, bool inverse) : roots_(length), column_(length) {
     const double step = (inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length);
     for (int64_t k = 0; k < length; ++k) {
+      poll_.advance();
       roots_[k] = std::polar(1.0, step * static_cast<double>(k));
     }
   }
@@ -45,9 +42,7 @@ class FourierTransform {
         column_[part] = y[first + part * part_length];
       }
       for (int64_t k = first; k < length; k += part_length) {
-        if (parts > kLargeFactor) {
-          throw_if_cancelled();
-        }
+        poll_.advance(parts);
         y[k] = column_[0];
         for (int64_t part = 1; part < parts; ++part) {
           y[k] += column_[part] * roots_[part * k % length * stride];
@@ -57,8 +52,9 @@ class FourierTransform {
   }
 
  private:
-  std::vector<Complex> roots_;
-  std::vector<Complex> column_;
+  MeteredVector<Complex> roots_;
+  MeteredVector<Complex> column_;
+  CancellationPoll poll_;
 };
 
 }  // namespace
@@ -69,8 +65,8 @@ void compute(const FftQueueDescriptor& queue) {
   const Input<double> x(*queue.inputs[0]);
   Output<double> y(*queue.outputs[0]);
   FourierTransform transform(around.extent, queue.parameters.inverse);
-  std::vector<Complex> signal(around.extent);
-  std::vector<Complex> spectrum(around.extent);
+  MeteredVector<Complex> signal(around.extent);
+  MeteredVector<Complex> spectrum(around.extent);
   for (int64_t outer = 0; outer < around.outer; ++outer) {
     for (int64_t inner = 0; inner < around.inner; inner += 2) {
       const auto offset = [&](int64_t k) { return (outer * around.extent + k) * around.inner + inner; };

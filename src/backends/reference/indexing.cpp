@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <set>
-#include <vector>
+#include <functional>
+#include <numeric>
 
 #include "backends/reference/operations.h"
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/walk.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 #include "core/errors.h"
 #include "graph/axes.h"
 #include "graph/indices.h"
@@ -81,7 +82,9 @@ void gather(const Picker& picker, const QueueDescriptor& queue) {
   const std::byte* x = bytes_of(input);
   std::byte* y = writable_bytes_of(*queue.outputs[0]);
   const int64_t size = element_size(input);
+  CancellationPoll poll;
   picker.for_each(input.shape(), *queue.inputs[1], [&](int64_t from, int64_t to, int64_t count) {
+    poll.advance(count);
     std::copy_n(x + from * size, count * size, y + to * size);
   });
 }
@@ -110,7 +113,9 @@ void scatter(const Picker& picker, ScatterOperation operation, const QueueDescri
     const Input<T> updates(*queue.inputs[2]);
     Output<T> y(*queue.outputs[0]);
     convert_elements(info.type, queue.inputs[0]->map(), kDataTypeOf<T>, y.data(), info.elements());
+    CancellationPoll poll;
     picker.for_each(info.shape, *queue.inputs[1], [&](int64_t to, int64_t from, int64_t count) {
+      poll.advance(count);
       for (int64_t i = 0; i < count; ++i) {
         y[to + i] = updated(operation, y[to + i], updates[from + i]);
       }
@@ -118,27 +123,30 @@ void scatter(const Picker& picker, ScatterOperation operation, const QueueDescri
   });
 }
 
-struct DistinctRows {
-  std::vector<int64_t> first_equal;  // For each row.
-  std::vector<int64_t> ascending;    // The rows that are their own first equal.
-};
-
+/// Writes for each row the first that equals it. Returns the rows that are their own first, in ascending order.
 template <typename T>
-DistinctRows distinct_rows(const ITensorHandle& input) {
+MeteredVector<int64_t> distinct_rows(const ITensorHandle& input, int64_t* first_equal, CancellationPoll& poll) {
   const Input<T> x(input);
   const int64_t columns = input.shape()[1];
   const auto precedes = [&](int64_t a, int64_t b) {
+    poll.advance(1 + columns);
     const T* left = x.data() + a * columns;
     const T* right = x.data() + b * columns;
     return std::lexicographical_compare(left, left + columns, right, right + columns,
                                         [](T p, T q) { return is_above(q, p); });
   };
-  std::set<int64_t, decltype(precedes)> seen(precedes);
-  DistinctRows rows;
-  for (int64_t row = 0; row < input.shape()[0]; ++row) {
-    rows.first_equal.push_back(*seen.insert(row).first);
+  MeteredVector<int64_t> rows(input.shape()[0]);
+  std::iota(rows.begin(), rows.end(), 0);
+  // Equal rows stay in their order. std::stable_sort would take memory that no limit sees.
+  std::ranges::sort(rows, [&](int64_t a, int64_t b) { return a < b ? !precedes(b, a) : precedes(a, b); });
+  size_t count = 0;
+  for (const int64_t row : rows) {
+    if (count == 0 || precedes(rows[count - 1], row)) {
+      rows[count++] = row;
+    }
+    first_equal[row] = rows[count - 1];
   }
-  rows.ascending.assign(seen.begin(), seen.end());
+  rows.resize(count);
   return rows;
 }
 
@@ -186,13 +194,15 @@ void compute(const NonZeroQueueDescriptor& queue) {
 }
 
 void compute(const UniqueQueueDescriptor& queue) {
-  DistinctRows rows;
-  visit_working_type(queue.inputs[0]->info().type, [&]<typename T>(T) { rows = distinct_rows<T>(*queue.inputs[0]); });
-  std::vector<int64_t>& listed = rows.ascending;
+  const int64_t count = queue.inputs[0]->shape()[0];
+  MeteredVector<int64_t> first_equal(count);
+  MeteredVector<int64_t> listed;
+  CancellationPoll poll;
+  visit_working_type(queue.inputs[0]->info().type,
+                     [&]<typename T>(T) { listed = distinct_rows<T>(*queue.inputs[0], first_equal.data(), poll); });
   if (!queue.parameters.sorted) {
-    std::ranges::sort(listed);
+    std::sort(listed.begin(), listed.end(), poll.counting(std::less<int64_t>()));
   }
-  const int64_t count = std::ssize(rows.first_equal);
   auto* firsts = queue.outputs[0]->mutable_data<int64_t>();
   auto* occurrences = queue.outputs[1]->mutable_data<int64_t>();
   auto* which = queue.outputs[2]->mutable_data<int64_t>();
@@ -202,7 +212,7 @@ void compute(const UniqueQueueDescriptor& queue) {
     which[listed[index]] = index;
   }
   for (int64_t row = 0; row < count; ++row) {
-    which[row] = which[rows.first_equal[row]];
+    which[row] = which[first_equal[row]];
     ++occurrences[which[row]];
   }
   *queue.outputs[3]->mutable_data<int64_t>() = std::ssize(listed);

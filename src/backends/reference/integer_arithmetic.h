@@ -4,18 +4,18 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
+#include "core/aligned_memory.h"
 #include "graph/requantize.h"
 #include "tercel/sdk/queue_descriptors.h"
 
 namespace tercel::reference {
 
 /// A tensor's integers less their zero points. Each zero point in turn covers `run` elements, over and over.
-std::vector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run);
+MeteredVector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run);
 
-inline std::vector<int64_t> centred_input(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic,
-                                          size_t index = 0) {
+inline MeteredVector<int64_t> centred_input(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic,
+                                            size_t index = 0) {
   return centred(*queue.inputs[index], {&arithmetic.input_zero_points[index], 1}, 1);
 }
 

@@ -42,9 +42,9 @@ struct Tap {
 };
 
 /// Lists the taps of one output along one axis, leaving out those that miss the input.
-using FindTaps = void (*)(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps);
+using FindTaps = void (*)(const WindowAxis& axis, int64_t extent, int64_t output, MeteredVector<Tap>& taps);
 
-void find_sliding_taps(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps) {
+void find_sliding_taps(const WindowAxis& axis, int64_t extent, int64_t output, MeteredVector<Tap>& taps) {
   const int64_t start = output * axis.stride - axis.pad_before;
   const int64_t first = start < 0 ? ceil_div(-start, axis.dilation) : 0;
   for (int64_t k = first; k < axis.kernel && start + k * axis.dilation < extent; ++k) {
@@ -52,7 +52,7 @@ void find_sliding_taps(const WindowAxis& axis, int64_t extent, int64_t output, s
   }
 }
 
-void find_transposed_taps(const WindowAxis& axis, int64_t extent, int64_t output, std::vector<Tap>& taps) {
+void find_transposed_taps(const WindowAxis& axis, int64_t extent, int64_t output, MeteredVector<Tap>& taps) {
   for (int64_t k = 0; k < axis.kernel; ++k) {
     const int64_t spread = output + axis.pad_before - k * axis.dilation;
     if (spread >= 0 && spread % axis.stride == 0 && spread / axis.stride < extent) {
@@ -64,7 +64,7 @@ void find_transposed_taps(const WindowAxis& axis, int64_t extent, int64_t output
 /// The inputs of one output pixel.
 struct Patch {
   std::array<int64_t, 3> position{};  ///< Of the output.
-  std::vector<Tap> taps = {};         ///< In row-major order.
+  MeteredVector<Tap> taps = {};       ///< In row-major order.
 };
 
 /// Calls `visit(image, output pixel, patch)` for each output pixel of each image. Pixels count on across the images.
@@ -72,7 +72,7 @@ template <typename Visit>
 void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& visit) {
   const int64_t height = geometry.output[1];
   const int64_t width = geometry.output[2];
-  std::array<std::vector<Tap>, 3> along;
+  std::array<MeteredVector<Tap>, 3> along;
   Patch patch;
   for (int64_t pixel = 0; pixel < geometry.output_pixels(); ++pixel) {
     throw_if_cancelled();
@@ -100,7 +100,7 @@ void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& 
 template <typename Queue, typename Sum>
 void run_layer(const Queue& queue, int64_t weight_run, Sum&& sum) {
   if (const auto& arithmetic = queue.parameters.quantized) {
-    std::vector<int64_t> sums(queue.outputs[0]->info().elements());
+    MeteredVector<int64_t> sums(queue.outputs[0]->info().elements());
     sum(centred_input(queue, *arithmetic).data(),
         centred(*queue.inputs[1], arithmetic->weight_zero_points, weight_run).data(), sums.data());
     finish_layer(sums, *arithmetic, queue);
@@ -256,7 +256,7 @@ void compute(const MatMulQueueDescriptor& queue) {
   const int64_t depth = left.shape().back();
   const auto matrices = broadcast_walk(batch_of_matrices(output), batch_of_matrices(left), batch_of_matrices(right));
   run_layer(queue, queue.parameters.transpose_b ? depth : 1, [&]<typename T>(const T* a, const T* b, T* y) {
-    std::vector<Accumulator<T>> sums(columns);
+    MeteredVector<Accumulator<T>> sums(columns);
     matrices.for_each([&](int64_t matrix, const auto& at) {
       for (int64_t row = 0; row < rows; ++row) {
         throw_if_cancelled();

@@ -36,8 +36,8 @@ void visit_integer_type(DataType type, Function&& function) {
 
 }  // namespace
 
-std::vector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run) {
-  std::vector<int64_t> values(integers.info().elements());
+MeteredVector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run) {
+  MeteredVector<int64_t> values(integers.info().elements());
   convert_elements(integers.info().type, integers.map(), DataType::Int64, values.data(), std::ssize(values));
   for (auto value = values.begin(); value != values.end();) {
     for (const int32_t zero_point : zero_points) {

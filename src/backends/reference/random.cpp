@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/reference/operations.h"
+#include "core/cancellation.h"
 
 namespace tercel::reference {
 namespace {
@@ -30,7 +31,9 @@ void compute(const RandomQueueDescriptor& queue) {
   }
   std::mt19937_64 engine(seed);
   const bool normal = queue.parameters.distribution == Distribution::Normal;
+  CancellationPoll poll;
   std::generate_n(queue.outputs[0]->mutable_data<float>(), queue.outputs[0]->info().elements(), [&] {
+    poll.advance();
     return static_cast<float>(normal ? draw_normal(engine) : draw_fraction(engine, std::numeric_limits<float>::digits));
   });
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/reference/operations.h"
+#include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "core/element_types.h"
 #include "graph/sequence_steps.h"
@@ -13,7 +14,7 @@ namespace tercel::reference {
 namespace {
 
 // Every float type is worked in double, so a state is rounded only on its way out.
-using Reals = std::vector<double>;
+using Reals = MeteredVector<double>;
 
 /// Empty if the input is absent.
 Reals reals_of(const QueueDescriptor& queue, size_t input) {

@@ -9,6 +9,7 @@
 #include "backends/reference/scalar_math.h"
 #include "backends/reference/walk.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 #include "graph/axes.h"
 
 namespace tercel::reference {
@@ -100,7 +101,7 @@ T reduce_group(ReduceOperation operation, DataType type, const Input<T>& x, cons
 void sum_integers(const ReduceQueueDescriptor& queue, const Groups& groups, const IntegerArithmetic& arithmetic) {
   const int64_t divisor = queue.parameters.operation == ReduceOperation::Mean ? groups.group_size() : 1;
   const Requantizer requantize(arithmetic.multipliers[0] / static_cast<double>(divisor), queue.inputs[0]->info().type);
-  const std::vector<int64_t> x = centred_input(queue, arithmetic);
+  const MeteredVector<int64_t> x = centred_input(queue, arithmetic);
   Output<int64_t> y(*queue.outputs[0]);
   groups.for_each_group([&](int64_t group, int64_t start) {
     y[group] =
@@ -187,7 +188,8 @@ void compute(const TopKQueueDescriptor& queue) {
   const AroundAxis lines = around_axis(queue.inputs[0]->shape(), top.axis);
   const AroundAxis kept = around_axis(queue.outputs[0]->shape(), top.axis);
   auto* positions = queue.outputs[1]->mutable_data<int64_t>();
-  std::vector<int64_t> order(lines.extent);
+  MeteredVector<int64_t> order(lines.extent);
+  CancellationPoll poll;
   visit_working_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
     const Input<T> x(*queue.inputs[0]);
     Output<T> values(*queue.outputs[0]);
@@ -196,6 +198,7 @@ void compute(const TopKQueueDescriptor& queue) {
       const T* first = x.data() + offset_in_line(lines, line, 0);
       std::iota(order.begin(), order.end(), 0);
       std::partial_sort(order.begin(), order.begin() + top.k, order.end(), [&](int64_t i, int64_t j) {
+        poll.advance();
         const T a = first[i * lines.inner];
         const T b = first[j * lines.inner];
         return i < j ? !beats(b, a) : beats(a, b);

@@ -5,6 +5,7 @@
 #include "backends/reference/integer_arithmetic.h"
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
+#include "core/cancellation.h"
 #include "graph/axes.h"
 #include "graph/resize_taps.h"
 #include "graph/sample_places.h"
@@ -43,8 +44,10 @@ Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x,
 
   const int64_t slice = from.inner * static_cast<int64_t>(size_of(x.type()));
   auto* target = static_cast<std::byte*>(y.mutable_data());
+  CancellationPoll poll;
   for (int64_t outer = 0; outer < from.outer; ++outer) {
     for (int64_t position = 0; position < size; ++position, target += slice) {
+      poll.advance(taps.taps * from.inner);
       for (int64_t tap = position * taps.taps; tap < (position + 1) * taps.taps; ++tap) {
         const auto* source =
             static_cast<const std::byte*>(x.data()) + (outer * from.extent + taps.indices[tap]) * slice;
@@ -65,7 +68,7 @@ void resize_integers(const ResizeQueueDescriptor& queue, const PerAxis<size_t>& 
                      const IntegerArithmetic& arithmetic) {
   const TensorInfo& info = queue.inputs[0]->info();
   const int bits = resize_weight_bits(info.type);
-  const std::vector<int64_t> x = centred_input(queue, arithmetic);
+  const MeteredVector<int64_t> x = centred_input(queue, arithmetic);
   Tensor sums = Tensor::borrow(DataType::Int64, info.shape, x.data());
   double multiplier = arithmetic.multipliers[0];
   for (const size_t axis : axes) {
@@ -128,6 +131,7 @@ void compute(const GridSampleQueueDescriptor& queue) {
   const int64_t channels = shape.back();
   std::vector<Share> shares;
   std::vector<Share> outer_shares;
+  CancellationPoll poll;
   visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
     const Input<T> x(*queue.inputs[0]);
     const Input<T> grid(*queue.inputs[1]);
@@ -145,6 +149,7 @@ void compute(const GridSampleQueueDescriptor& queue) {
         }
       }
       for (int64_t channel = 0; channel < channels; ++channel) {
+        poll.advance(std::ssize(shares));
         double sum = 0;
         for (const Share& share : shares) {
           sum += share.weight * x[share.pixel * channels + channel];

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/cancellation.h"
 #include "tercel/sdk/tensor_info.h"
 
 namespace tercel::reference {
@@ -45,9 +46,11 @@ class Walk {
     const Axis row = axes_[outer_rank];
     std::array<int64_t, kMaxRank> position{};
     Offsets row_start{};
+    CancellationPoll poll;
     for (int64_t first = 0; first < count_; first += row.extent) {
       Offsets offsets = row_start;
       for (int64_t index = first; index < first + row.extent; ++index) {
+        poll.advance();
         visit(index, offsets);
         row.move(offsets, 1);
       }

@@ -5,8 +5,8 @@
 #include <limits>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
+#include "core/aligned_memory.h"
 #include "core/element_types.h"
 #include "tercel/sdk/tensor_handle.h"
 
@@ -68,7 +68,7 @@ class Input {
 
  private:
   const T* data_;
-  std::vector<T> widened_;
+  MeteredVector<T> widened_;
 };
 
 /// Room for a tensor's elements in the working type. If the tensor has another type, they reach it on destruction.
@@ -94,7 +94,7 @@ class Output {
  private:
   DataType type_;
   void* target_;
-  std::vector<T> widened_;
+  MeteredVector<T> widened_;
   T* data_;
 };
 

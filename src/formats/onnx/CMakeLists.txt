@@ -43,6 +43,7 @@ target_sources(tercel_objects PRIVATE
   operators/scaling.cpp
   operators/signals.cpp
   operators/sliding_window.cpp
+  outline.cpp
   passage.cpp
   quantized_specs.cpp
   schedule.cpp

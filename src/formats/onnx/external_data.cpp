@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "core/errors.h"
 
@@ -40,21 +41,16 @@ FilePart ExternalData::find(const ExternalReference& reference, size_t size) {
   if (length != 0 && length != size) {
     invalid("its length in {} is {} bytes, but its type and shape need {}", quote(location), length, size);
   }
-  const std::shared_ptr<const MappedFile> file = open(location);
-  const std::span<const std::byte> bytes = file->bytes();
-  if (std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with(kLfsPointerStart)) {
-    invalid("its values are in {}, which is a Git LFS pointer, not the data itself; fetch it with 'git lfs pull'",
-            quote(location));
-  }
-  if (offset > bytes.size() || size > bytes.size() - offset) {
+  const std::shared_ptr<const ModelFile> file = open(location);
+  if (offset > file->size() || size > file->size() - offset) {
     invalid("it needs {} bytes at offset {} of {}, which has only {}; that file is truncated or is another model's",
-            size, offset, quote(location), bytes.size());
+            size, offset, quote(location), file->size());
   }
-  return {file, bytes.subspan(offset, size)};
+  return {file, {offset, size}};
 }
 
 fs::path ExternalData::real_path(std::string_view location) const {
-  if (model_path_.empty()) {
+  if (model_.path().empty()) {
     invalid("its values are in the file {}, which a model given as bytes cannot reach; load the model by its path",
             quote(location));
   }
@@ -62,10 +58,10 @@ fs::path ExternalData::real_path(std::string_view location) const {
     invalid("its values are said to be in {}, but that must be a path relative to the model's folder", quote(location));
   }
   try {
-    const fs::path folder = fs::canonical(fs::absolute(model_path_).parent_path());
+    const fs::path folder = fs::canonical(fs::absolute(model_.path()).parent_path());
     fs::path path = fs::canonical(folder / location);
     // In Hugging Face's cache, the model and its data are both links into one other folder.
-    if (!lies_under(path, folder) && !lies_under(path, fs::canonical(model_path_).parent_path())) {
+    if (!lies_under(path, folder) && !lies_under(path, fs::canonical(model_.path()).parent_path())) {
       invalid("its values are in {}, which leads outside the model's folder; keep the data beside the model",
               quote(location));
     }
@@ -75,14 +71,20 @@ fs::path ExternalData::real_path(std::string_view location) const {
   }
 }
 
-std::shared_ptr<const MappedFile> ExternalData::open(std::string_view location) {
-  std::shared_ptr<const MappedFile>& file = files_[location];
+std::shared_ptr<const ModelFile> ExternalData::open(std::string_view location) {
+  std::shared_ptr<const ModelFile>& file = files_[location];
   if (!file) {
     const fs::path path = real_path(location);
+    std::shared_ptr<const ModelFile>& known = files_by_real_path_[path];
     try {
-      file = MappedFile::open(path);
+      file = known = known ? known : model_.open_companion(path);
     } catch (const Error& error) {
       refuse_unreadable(error.kind(), location, error.what());
+    }
+    if (file->size() >= kLfsPointerStart.size() && std::memcmp(file->read({0, kLfsPointerStart.size()}).get(),
+                                                               kLfsPointerStart.data(), kLfsPointerStart.size()) == 0) {
+      invalid("its values are in {}, which is a Git LFS pointer, not the data itself; fetch it with 'git lfs pull'",
+              quote(location));
     }
   }
   return file;

@@ -5,17 +5,15 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
-#include <utility>
 
-#include "core/mapped_file.h"
+#include "core/model_file.h"
 
 namespace tercel::onnx {
 
 struct FilePart {
-  std::shared_ptr<const MappedFile> file;
-  std::span<const std::byte> bytes;
+  std::shared_ptr<const ModelFile> file;
+  FileRange range;
 };
 
 /// Where a tensor says that its values are, in the file's own words.
@@ -25,21 +23,21 @@ struct ExternalReference {
   std::optional<std::string_view> length;
 };
 
-/// Maps the data files that lie beside a model, each once, and no file that lies elsewhere.
+/// Opens the data files that lie beside a model, each once, and no file that lies elsewhere.
 class ExternalData {
  public:
-  /// The path is empty for a model that came from memory.
-  explicit ExternalData(std::filesystem::path model_path) : model_path_(std::move(model_path)) {}
+  explicit ExternalData(const ModelFile& model) : model_(model) {}
 
   /// The `size` bytes of a tensor.
   FilePart find(const ExternalReference& reference, size_t size);
 
  private:
   std::filesystem::path real_path(std::string_view location) const;
-  std::shared_ptr<const MappedFile> open(std::string_view location);
+  std::shared_ptr<const ModelFile> open(std::string_view location);
 
-  std::filesystem::path model_path_;
-  std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
+  const ModelFile& model_;
+  std::map<std::string_view, std::shared_ptr<const ModelFile>> files_;
+  std::map<std::filesystem::path, std::shared_ptr<const ModelFile>> files_by_real_path_;
 };
 
 }  // namespace tercel::onnx

@@ -86,7 +86,7 @@ void read_tensor_type(Reader reader, ValueInfoProto& info) {
 }
 
 void read_type(Reader reader, ValueInfoProto& info) {
-  static const std::map<uint32_t, std::string_view> kContainers = {
+  static constexpr std::pair<uint32_t, std::string_view> kContainers[] = {
       {4, "sequence"}, {5, "map"}, {7, "opaque"}, {8, "sparse"}, {9, "optional"}};
   while (reader.next()) {
     if (reader.tag_and_type() == bytes_field(1)) {
@@ -99,7 +99,9 @@ void read_type(Reader reader, ValueInfoProto& info) {
       }
       continue;
     }
-    if (const auto container = kContainers.find(reader.tag()); container != kContainers.end()) {
+    if (const auto* container =
+            std::ranges::find(kContainers, reader.tag(), &std::pair<uint32_t, std::string_view>::first);
+        container != std::end(kContainers)) {
       info.has_type = true;
       info.foreign_type = container->second;
     }
@@ -160,7 +162,7 @@ std::vector<T>& list_in(AttributeProto& attribute) {
 /// Reads the messages that can hold tensors or graphs.
 class ModelReader {
  public:
-  explicit ModelReader(const std::shared_ptr<const MappedFile>& file) : tensors_(file) {}
+  explicit ModelReader(const std::shared_ptr<const ModelFile>& file) : tensors_(file) {}
 
   ModelProto model(Reader reader);
 
@@ -409,12 +411,12 @@ bool looks_like_model(std::span<const std::byte> bytes) {
   return fields > 0;
 }
 
-ModelProto read_model(const std::shared_ptr<const MappedFile>& file) {
+ModelProto read_model(const std::shared_ptr<const ModelFile>& file) {
   try {
-    return ModelReader(file).model(reader_of(file->bytes()));
+    return ModelReader(file).model(reader_of(file->outline()));
   } catch (const protozero::end_of_buffer_exception&) {
     invalid("the ONNX file is truncated or damaged: a field runs past the end of its {} bytes; copy or export it again",
-            file->bytes().size());
+            file->size());
   } catch (const protozero::exception&) {
     invalid("the ONNX file is damaged: it is not valid protobuf; copy or export it again");
   }

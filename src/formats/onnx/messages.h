@@ -15,7 +15,7 @@
 #include "formats/onnx/stored_tensor.h"
 #include "tercel/model.h"
 
-// The parts of onnx.proto that Tercel reads, under the same names. Their text lies in the mapped file.
+// The parts of onnx.proto that Tercel reads, under the same names. Their text lies in the file's outline.
 
 namespace tercel::onnx {
 
@@ -83,6 +83,6 @@ struct ModelProto {
   std::map<std::string, std::string> metadata;
 };
 
-ModelProto read_model(const std::shared_ptr<const MappedFile>& file);
+ModelProto read_model(const std::shared_ptr<const ModelFile>& file);
 
 }  // namespace tercel::onnx

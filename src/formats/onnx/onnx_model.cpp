@@ -72,7 +72,7 @@ Value as_declared(Builder& b, const Operand& result, const ValueInfoProto& outpu
 
 class OnnxModel final : public IModelSource {
  public:
-  OnnxModel(std::shared_ptr<const MappedFile> file, std::vector<CustomOperator> operators)
+  OnnxModel(std::shared_ptr<const ModelFile> file, std::vector<CustomOperator> operators)
       : file_(std::move(file)), custom_operators_(std::move(operators)), model_(read_model(file_)) {
     if (model_.graph.outputs.empty()) {
       invalid("the ONNX file has no graph with outputs, so it is truncated or is not a model");
@@ -147,7 +147,7 @@ class OnnxModel final : public IModelSource {
     }
   }
 
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const ModelFile> file_;
   std::vector<CustomOperator> custom_operators_;
   ModelProto model_;
   Block main_;
@@ -157,7 +157,7 @@ class OnnxModel final : public IModelSource {
 
 }  // namespace
 
-std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const MappedFile> file,
+std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const ModelFile> file,
                                           const std::vector<CustomOperator>& operators) {
   return std::make_unique<OnnxModel>(std::move(file), operators);
 }

@@ -3,9 +3,12 @@
 #include <map>
 #include <utility>
 
+#include "core/fork.h"
+
 namespace tercel::onnx {
 
 const Operator* find_operator(std::string_view domain, std::string_view name, int64_t opset) {
+  const ForkGuard guard;
   static const auto kByName = [] {
     std::multimap<std::pair<std::string_view, std::string_view>, const Operator*> by_name;
     const auto add = [&](std::string_view in_domain, std::initializer_list<std::span<const Operator>> families) {

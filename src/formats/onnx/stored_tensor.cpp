@@ -63,24 +63,21 @@ std::optional<std::string_view> packed_floats(std::string_view message, DataType
 }
 
 ConstantPtr raw_constant(const TensorInfo& info, const FilePart& part) {
-  if (part.bytes.size() != info.bytes()) {
-    invalid("it has {} bytes of values, but {} needs {}", part.bytes.size(), to_string(info), info.bytes());
+  if (part.range.size != info.bytes()) {
+    invalid("it has {} bytes of values, but {} needs {}", part.range.size, to_string(info), info.bytes());
   }
-  if (info.type != DataType::Bool) {
-    return mapped_constant(info, part.file, part.bytes);
-  }
-  return decoded_constant(info, [part](std::byte* values) {
-    std::transform(part.bytes.begin(), part.bytes.end(), values,
-                   [](std::byte stored) { return std::min(stored, std::byte{1}); });
-  });
+  return file_constant(info, part.file, part.range);
 }
 
-ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
-                           std::string_view message) {
+std::string_view as_message(const void* bytes, size_t size) {
+  return {static_cast<const char*>(bytes), size};
+}
+
+ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange message) {
   int64_t count = 0;
   const bool is_narrow = is_quantized_type(info.type);
   const IntegerRange range = range_of(is_narrow ? info.type : DataType::Int32);
-  read_typed_values(message, info.type, [&](uint64_t bits) {
+  read_typed_values(as_message(file->read(message).get(), message.size), info.type, [&](uint64_t bits) {
     ++count;
     if (const auto value = static_cast<int32_t>(bits); is_narrow && (value < range.min || value > range.max)) {
       invalid("it has the value {}, but {} holds {} to {}", value, to_string(info.type), range.min, range.max);
@@ -89,21 +86,15 @@ ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const M
   if (count != info.elements()) {
     invalid("it has {} values, but {} needs {}", count, to_string(info), info.elements());
   }
-  // Holding the file keeps `message` valid.
-  return decoded_constant(info, [file, message, type = info.type](std::byte* values) {
-    const size_t size = size_of(type);
-    read_typed_values(message, type, [&](uint64_t bits) {
-      bits = type == DataType::Bool ? std::min<uint64_t>(bits, 1) : bits;
-      std::memcpy(values, &bits, size);
-      values += size;
-    });
-  });
-}
-
-ConstantPtr unpacked_constant(const TensorInfo& info, int bits, const ConstantPtr& packed) {
-  return decoded_constant(info, [info, bits, packed](std::byte* values) {
-    unpack_fields(static_cast<const std::byte*>(packed->read()->map()), bits, info, values);
-  });
+  return decoded_constant(info, file_bytes(file, message),
+                          [type = info.type](std::span<const std::byte> stored, std::byte* values) {
+                            const size_t size = size_of(type);
+                            read_typed_values(as_message(stored.data(), stored.size()), type, [&](uint64_t bits) {
+                              bits = type == DataType::Bool ? std::min<uint64_t>(bits, 1) : bits;
+                              std::memcpy(values, &bits, size);
+                              values += size;
+                            });
+                          });
 }
 
 /// The row-major positions of `count` values, from either positions or rows of coordinates.
@@ -194,9 +185,9 @@ ConstantPtr TensorReader::to_constant(const Fields& fields, std::string_view mes
     return raw_constant(info, external_.find(fields.external, info.bytes()));
   }
   if (const auto raw = fields.raw_data ? fields.raw_data : packed_floats(message, info.type)) {
-    return raw_constant(info, {file_, std::as_bytes(std::span(*raw))});
+    return raw_constant(info, {file_, file_->range_of(std::as_bytes(std::span(*raw)))});
   }
-  return typed_constant(info, file_, message);
+  return typed_constant(info, file_, file_->range_of(std::as_bytes(std::span(message))));
 }
 
 StoredTensor TensorReader::sparse(std::string_view message) {
@@ -231,13 +222,13 @@ StoredTensor TensorReader::sparse(std::string_view message) {
       invalid("its {} sparse values do not each have a place in {}", count, to_string(info));
     }
     std::vector<int64_t> positions = count > 0 ? sparse_positions(*indices, count, info.shape) : std::vector<int64_t>();
-    return decoded_constant(info, [listed, positions = std::move(positions)](std::byte* values) {
-      const size_t size = size_of(listed->info().type);
-      const Constant::Values source = listed->read();
-      for (size_t i = 0; i < positions.size(); ++i) {
-        std::memcpy(values + positions[i] * size, static_cast<const std::byte*>(source->map()) + i * size, size);
-      }
-    });
+    return decoded_constant(info, listed,
+                            [size = size_of(info.type), positions = std::move(positions)](
+                                std::span<const std::byte> stored, std::byte* values) {
+                              for (size_t i = 0; i < positions.size(); ++i) {
+                                std::memcpy(values + positions[i] * size, stored.data() + i * size, size);
+                              }
+                            });
   });
   return tensor;
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "core/errors.h"
-#include "core/mapped_file.h"
+#include "core/model_file.h"
 #include "formats/onnx/external_data.h"
 #include "tercel/sdk/constant.h"
 
@@ -21,7 +21,7 @@ struct StoredTensor {
 /// Turns a model's tensor messages into constants. Sizes are checked at once, but values stay in the file until read.
 class TensorReader {
  public:
-  explicit TensorReader(const std::shared_ptr<const MappedFile>& file) : file_(file), external_(file->path()) {}
+  explicit TensorReader(const std::shared_ptr<const ModelFile>& file) : file_(file), external_(*file) {}
 
   StoredTensor dense(std::string_view message);
   StoredTensor sparse(std::string_view message);
@@ -31,7 +31,7 @@ class TensorReader {
 
   ConstantPtr to_constant(const Fields& fields, std::string_view message);
 
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const ModelFile> file_;
   ExternalData external_;
 };
 

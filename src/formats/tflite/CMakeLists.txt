@@ -28,6 +28,7 @@ target_sources(tercel_objects PRIVATE
   operands.cpp
   operator_versions.cpp
   operators.cpp
+  outline.cpp
   program.cpp
   quantized_step.cpp
   random.cpp

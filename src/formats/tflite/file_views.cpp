@@ -26,26 +26,25 @@ size_t checked_index(int64_t index, size_t count, std::string_view thing) {
   return static_cast<size_t>(index);
 }
 
-std::span<const std::byte> stored_bytes(const MappedFile& file, const flatbuffers::Vector<uint8_t>* within,
-                                        uint64_t offset, uint64_t size) {
+FileRange stored_range(const ModelFile& file, const flatbuffers::Vector<uint8_t>* within, uint64_t offset,
+                       uint64_t size) {
   // Writers reserve the field with an offset of 1, and leave it so where there is nothing to store.
   if (offset <= 1) {
-    return std::as_bytes(view(within));
+    return file.range_of(std::as_bytes(view(within)));
   }
-  const std::span<const std::byte> bytes = file.bytes();
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    invalid("the file is truncated: it has {} bytes, but should hold {} at offset {}", bytes.size(), size, offset);
+  if (offset > file.size() || size > file.size() - offset) {
+    invalid("the file is truncated: it has {} bytes, but should hold {} at offset {}", file.size(), size, offset);
   }
-  return bytes.subspan(offset, size);
+  return {offset, size};
 }
 
-std::span<const std::byte> buffer_bytes(const MappedFile& file, const schema::Model& model, uint32_t index) {
+FileRange buffer_range(const ModelFile& file, const schema::Model& model, uint32_t index) {
   const auto& buffers = tables(model.buffers());
   if (index == 0 && buffers.size() == 0) {
     return {};
   }
   const schema::Buffer& buffer = *buffers[checked_index(index, buffers.size(), "buffer")];
-  return stored_bytes(file, buffer.data(), buffer.offset(), buffer.size());
+  return stored_range(file, buffer.data(), buffer.offset(), buffer.size());
 }
 
 }  // namespace tercel::tflite

@@ -9,7 +9,7 @@
 
 #include <tflite/schema_generated.h>
 
-#include "core/mapped_file.h"
+#include "core/model_file.h"
 
 namespace tercel::tflite {
 
@@ -47,7 +47,7 @@ const Table& or_defaults(const Table* table) {
 /// Tables can share their lists and strings, so a small file could take quadratic time and memory to read.
 class ReadBudget {
  public:
-  explicit ReadBudget(const MappedFile& file) : left_(4 * file.bytes().size()) {}
+  explicit ReadBudget(const ModelFile& file) : left_(4 * file.size()) {}
 
   /// Throws once the elements read far outnumber the file's bytes.
   void spend(size_t elements);
@@ -65,9 +65,9 @@ class ReadBudget {
 size_t checked_index(int64_t index, size_t count, std::string_view thing);
 
 /// Bytes that lie within the flatbuffer or, as in models of over 2 GB, at `offset` in the file.
-std::span<const std::byte> stored_bytes(const MappedFile& file, const flatbuffers::Vector<uint8_t>* within,
-                                        uint64_t offset, uint64_t size);
+FileRange stored_range(const ModelFile& file, const flatbuffers::Vector<uint8_t>* within, uint64_t offset,
+                       uint64_t size);
 
-std::span<const std::byte> buffer_bytes(const MappedFile& file, const schema::Model& model, uint32_t index);
+FileRange buffer_range(const ModelFile& file, const schema::Model& model, uint32_t index);
 
 }  // namespace tercel::tflite

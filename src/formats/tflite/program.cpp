@@ -166,7 +166,7 @@ class SubgraphParser {
     model_size_ += 1 + tables(table.tensors()).size() + tables(table.operators()).size();
     check_model_size(model_size_);
     Subgraph subgraph;
-    subgraph.obstacle = to_phrase(unread_in(table, program_.file->bytes(), budget_));
+    subgraph.obstacle = to_phrase(unread_in(table, program_.file->outline(), budget_));
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
       subgraph.tensors.push_back(
@@ -252,14 +252,17 @@ class SubgraphParser {
       }
       step.inputs = tensor_indices(table.inputs(), subgraph, /*may_be_absent=*/true);
       step.intermediates = tensor_indices(table.intermediates(), subgraph, /*may_be_absent=*/true);
-      step.custom_options = stored_bytes(*program_.file, table.custom_options(), table.large_custom_options_offset(),
-                                         table.large_custom_options_size());
+      const FileRange options = stored_range(*program_.file, table.custom_options(),
+                                             table.large_custom_options_offset(), table.large_custom_options_size());
+      budget_.spend(program_.file->is_in_outline(options) ? 0 : options.size);
+      step.custom_options_owner = program_.file->read(options);
+      step.custom_options = {step.custom_options_owner.get(), options.size};
       step.callees = find_callees(table, builtin_code(code), model_.subgraphs()->size());
       budget_.spend(step.callees.size());
       step.variable = find_variable(step, builtin_code(code));
       if (step.importer != nullptr) {
         Causes causes =
-            unread_in(table, code, step.custom_options, step.importer->reads, program_.file->bytes(), budget_);
+            unread_in(table, code, step.custom_options, step.importer->reads, program_.file->outline(), budget_);
         // The program's own operator answers for all its versions.
         if (const int32_t newest = newest_version(builtin_code(code));
             code.version() > newest && step.custom == nullptr) {
@@ -318,14 +321,14 @@ std::string Step::label() const {
   return obstacle.empty() ? std::string(origin.op) : text("{} ({})", origin.op, obstacle);
 }
 
-Program parse_program(std::shared_ptr<const MappedFile> file, std::vector<CustomOperator> custom_operators) {
-  const schema::Model& model = verify(file->bytes());
+Program parse_program(std::shared_ptr<const ModelFile> file, std::vector<CustomOperator> custom_operators) {
+  const schema::Model& model = verify(file->outline());
   Program program{.file = std::move(file), .model = &model, .custom_operators = std::move(custom_operators)};
   for (const schema::OperatorCode* code : tables(model.operator_codes())) {
     program.operator_names.push_back(operator_name(*code));
   }
   ReadBudget budget(*program.file);
-  program.obstacle = to_phrase(unread_in(model, program.file->bytes(), budget));
+  program.obstacle = to_phrase(unread_in(model, program.file->outline(), budget));
   SubgraphParser parser(program);
   for (const schema::SubGraph* subgraph : tables(model.subgraphs())) {
     program.subgraphs.push_back(parser.parse(*subgraph));

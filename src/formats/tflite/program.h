@@ -29,6 +29,7 @@ struct Step {
   std::span<const int32_t> outputs;
   std::span<const int32_t> intermediates;  ///< Tensors with no values, which carry scales.
   std::span<const std::byte> custom_options;
+  ModelFile::Bytes custom_options_owner;
   std::vector<size_t> callees;     ///< The subgraphs that it may run.
   std::optional<size_t> variable;  ///< The place in the model's state that it names, or keeps for itself.
 
@@ -55,7 +56,7 @@ struct Subgraph {
 
 /// A verified file. The first subgraph is the model, and the others are signatures, branches and functions.
 struct Program {
-  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const ModelFile> file;
   const schema::Model* model = nullptr;
   std::vector<std::string> operator_names;  ///< By operator code. The steps' origins point into these.
   std::vector<CustomOperator> custom_operators;
@@ -68,7 +69,7 @@ inline bool has_seed(const schema::RandomOptions& options) {
   return options.seed() != 0 || options.seed2() != 0;
 }
 
-Program parse_program(std::shared_ptr<const MappedFile> file, std::vector<CustomOperator> custom_operators = {});
+Program parse_program(std::shared_ptr<const ModelFile> file, std::vector<CustomOperator> custom_operators = {});
 
 /// A subgraph, and all that it may run.
 std::vector<const Subgraph*> reachable_subgraphs(const Program& program, size_t first);

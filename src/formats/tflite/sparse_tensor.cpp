@@ -134,8 +134,7 @@ void place_values(std::span<const Level> levels, int64_t node, const std::byte* 
 }  // namespace
 
 ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
-                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values,
-                            ReadBudget& budget) {
+                            const std::shared_ptr<const ModelFile>& file, FileRange values, ReadBudget& budget) {
   if (info.type == DataType::Bool || info.bytes() == 0) {
     invalid("a sparse tensor must hold numbers, but this is {}", to_string(info));
   }
@@ -147,12 +146,16 @@ ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParame
     leaves = count_nodes(level, leaves);
   }
   const size_t element_size = size_of(info.type);
-  if (checked_mul(leaves, static_cast<int64_t>(element_size)) > std::ssize(values)) {
-    invalid("its buffer has {} bytes, but its sparse layout has {} {} values", values.size(), leaves,
+  if (checked_mul(leaves, static_cast<int64_t>(element_size)) > static_cast<int64_t>(values.size)) {
+    invalid("its buffer has {} bytes, but its sparse layout has {} {} values", values.size, leaves,
             to_string(info.type));
   }
-  return decoded_constant(info, [file = std::move(file), levels = std::move(levels), values, element_size](
-                                    std::byte* dense) { place_values(levels, 0, values.data(), dense, element_size); });
+  // The levels point into the file's outline.
+  return decoded_constant(
+      info, file_bytes(file, values),
+      [file, levels = std::move(levels), element_size](std::span<const std::byte> stored, std::byte* dense) {
+        place_values(levels, 0, stored.data(), dense, element_size);
+      });
 }
 
 }  // namespace tercel::tflite

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <span>
 
 #include "formats/tflite/file_views.h"
 #include "tercel/sdk/constant.h"
@@ -11,7 +9,6 @@ namespace tercel::tflite {
 
 /// The dense form of a tensor whose stored values are `values`. The layout is checked now, and decoded when read.
 ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParameters& sparsity,
-                            std::shared_ptr<const MappedFile> file, std::span<const std::byte> values,
-                            ReadBudget& budget);
+                            const std::shared_ptr<const ModelFile>& file, FileRange values, ReadBudget& budget);
 
 }  // namespace tercel::tflite

@@ -38,7 +38,7 @@ TfliteSignature read_signature(const schema::SignatureDef& table, const Program&
 
 }  // namespace
 
-TfliteTables read_tables(std::shared_ptr<const MappedFile> file) {
+TfliteTables read_tables(std::shared_ptr<const ModelFile> file) {
   const Program program = parse_program(std::move(file));
   ReadBudget budget(*program.file);
   TfliteTables result;

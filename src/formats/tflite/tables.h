@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "core/mapped_file.h"
+#include "core/model_file.h"
 #include "tercel/tflite.h"
 
 namespace tercel::tflite {
 
-TfliteTables read_tables(std::shared_ptr<const MappedFile> file);
+TfliteTables read_tables(std::shared_ptr<const ModelFile> file);
 
 }  // namespace tercel::tflite

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -55,42 +56,33 @@ std::string_view storage_obstacle(const schema::Tensor& table, bool has_values) 
 }
 
 /// Rows are not padded.
-ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_ptr<const MappedFile>& file,
-                            std::span<const std::byte> bytes) {
+ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_ptr<const ModelFile>& file,
+                            FileRange bytes) {
   const int per_byte = 8 / bits;
   const int64_t count = info.elements();
-  if (std::ssize(bytes) < ceil_div(count, per_byte)) {
-    invalid("its buffer has {} bytes, but {} elements of {} bits need {}", bytes.size(), count, bits,
+  if (std::cmp_less(bytes.size, ceil_div(count, per_byte))) {
+    invalid("its buffer has {} bytes, but {} elements of {} bits need {}", bytes.size, count, bits,
             ceil_div(count, per_byte));
   }
-  return decoded_constant(
-      info, [file, bytes, bits, info](std::byte* values) { unpack_fields(bytes.data(), bits, info, values); });
+  return unpacked_constant(info, bits, file_bytes(file, bytes));
 }
 
-ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const MappedFile>& file,
-                           std::span<const std::byte> bytes) {
-  if (bytes.size() < info.bytes()) {
-    invalid("its buffer has {} bytes, but {} needs {}", bytes.size(), to_string(info), info.bytes());
+ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange bytes) {
+  if (bytes.size < info.bytes()) {
+    invalid("its buffer has {} bytes, but {} needs {}", bytes.size, to_string(info), info.bytes());
   }
-  bytes = bytes.first(info.bytes());  // A writer may pad its buffers.
-  if (info.type != DataType::Bool) {
-    return mapped_constant(info, file, bytes);
-  }
-  // The file may write any byte for true, which C++ may not read as a bool.
-  return decoded_constant(info, [file, bytes](std::byte* values) {
-    std::ranges::transform(bytes, values, [](std::byte value) { return std::byte{value != std::byte{0}}; });
-  });
+  return file_constant(info, file, {bytes.offset, info.bytes()});  // A writer may pad its buffers.
 }
 
 }  // namespace
 
-TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const schema::Model& model,
+TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const schema::Model& model,
                          const schema::Tensor& table, ReadBudget& budget) {
   TensorEntry tensor{.table = &table, .name = view(table.name())};
-  const std::span<const std::byte> bytes = buffer_bytes(*file, model, table.buffer());
+  const FileRange bytes = buffer_range(*file, model, table.buffer());
   const auto* type = std::ranges::find(kTypes, table.type(), &std::pair<TensorType, DataType>::first);
   const int bits = packed_bits(table.type());
-  if (type == std::end(kTypes) || (bits != 0 && (bytes.empty() || table.sparsity() != nullptr))) {
+  if (type == std::end(kTypes) || (bits != 0 && (bytes.size == 0 || table.sparsity() != nullptr))) {
     tensor.obstacle = type_name(table.type());
     return tensor;
   }
@@ -98,11 +90,11 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
   if (table.type() == TensorType::RESOURCE || table.type() == TensorType::COMPLEX64) {
     tensor.opaque_type = type_name(table.type());
   }
-  tensor.obstacle = storage_obstacle(table, !bytes.empty());
+  tensor.obstacle = storage_obstacle(table, bytes.size != 0);
   if (tensor.obstacle.empty()) {
     const auto& buffers = tables(model.buffers());
     const schema::Buffer* buffer = table.buffer() < buffers.size() ? buffers[table.buffer()] : nullptr;
-    tensor.obstacle = to_phrase(unread_in(table, buffer, file->bytes(), budget));
+    tensor.obstacle = to_phrase(unread_in(table, buffer, file->outline(), budget));
   }
   if (!tensor.obstacle.empty() || table.is_variable() || table.type() == TensorType::RESOURCE) {
     return tensor;
@@ -113,7 +105,7 @@ TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const sc
     tensor.constant = packed_constant(info, bits, file, bytes);
   } else if (table.sparsity() != nullptr) {
     tensor.constant = sparse_constant(info, *table.sparsity(), file, bytes, budget);
-  } else if (!bytes.empty() || std::ranges::count(info.shape, 0) > 0) {
+  } else if (bytes.size != 0 || std::ranges::count(info.shape, 0) > 0) {
     tensor.constant = dense_constant(info, file, bytes);
   }
   return tensor;

@@ -29,7 +29,7 @@ struct TensorEntry {
   std::string obstacle;
 };
 
-TensorEntry parse_tensor(const std::shared_ptr<const MappedFile>& file, const schema::Model& model,
+TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const schema::Model& model,
                          const schema::Tensor& table, ReadBudget& budget);
 
 /// The file's default, which has no free axis.

@@ -122,9 +122,9 @@ ModelDescription describe(const Program& program, const schema::SignatureDef& si
     description.signatures.push_back(budget.copy(view(other->signature_key())));
   }
   for (const schema::Metadata* item : tables(model.metadata())) {
-    const std::span<const std::byte> bytes = buffer_bytes(*program.file, model, item->buffer());
+    const FileRange range = buffer_range(*program.file, model, item->buffer());
     description.metadata[budget.copy(view(item->name()))] =
-        budget.copy({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+        budget.copy({reinterpret_cast<const char*>(program.file->read(range).get()), range.size});
   }
   return description;
 }
@@ -167,7 +167,7 @@ bool looks_like_model(std::span<const std::byte> bytes) {
          schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const MappedFile> file,
+std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const ModelFile> file,
                                           const std::vector<CustomOperator>& operators) {
   return std::make_unique<TfliteModel>(std::make_shared<Program>(parse_program(std::move(file), operators)), nullptr);
 }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "core/mapped_file.h"
+#include "core/model_file.h"
 #include "graph/model_source.h"
 
 namespace tercel::tflite {
@@ -12,7 +12,7 @@ namespace tercel::tflite {
 /// Whether the bytes carry the TFLite file identifier.
 bool looks_like_model(std::span<const std::byte> bytes);
 
-std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const MappedFile> file,
+std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const ModelFile> file,
                                           const std::vector<CustomOperator>& operators);
 
 }  // namespace tercel::tflite

@@ -12,6 +12,7 @@
 #include <tflite/schema_bfbs_generated.h>
 
 #include "core/errors.h"
+#include "core/fork.h"
 #include "formats/tflite/flex_options.h"
 #include "formats/tflite/operators.h"
 
@@ -49,6 +50,7 @@ bool cannot_change_a_result(std::string_view table, std::string_view field) {
 /// schema.fbs, as data.
 const reflection::Schema& reflected_schema() {
   using Embedded = schema::ModelBinarySchema;
+  const ForkGuard guard;
   static const std::vector<uint8_t> kAligned(Embedded::data(), Embedded::data() + Embedded::size());
   return *reflection::GetSchema(kAligned.data());
 }
@@ -243,6 +245,7 @@ Causes unread_in(const schema::SubGraph& subgraph, std::span<const std::byte> fi
 
 Causes unread_in(const schema::Tensor& tensor, const schema::Buffer* buffer, std::span<const std::byte> file,
                  ReadBudget& budget) {
+  const ForkGuard guard;
   static const reflection::Object& tensor_type = table_type("Tensor");
   static const reflection::Object& buffer_type = table_type("Buffer");
   FieldWalker walker(file, budget);
@@ -256,6 +259,7 @@ Causes unread_in(const schema::Tensor& tensor, const schema::Buffer* buffer, std
 Causes unread_in(const schema::Operator& op, const schema::OperatorCode& code,
                  std::span<const std::byte> custom_options, const Reads& reads, std::span<const std::byte> file,
                  ReadBudget& budget) {
+  const ForkGuard guard;
   static const reflection::Object& operator_type = table_type("Operator");
   static const reflection::Object& code_type = table_type("OperatorCode");
   FieldWalker walker(file, budget, reads);

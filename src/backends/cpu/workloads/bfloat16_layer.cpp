@@ -8,6 +8,7 @@
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/workloads/convolution_methods.h"
 #include "backends/cpu/workloads/weighted_layer.h"
+#include "core/aligned_memory.h"
 #include "graph/constant_store.h"
 
 namespace tercel::cpu {
@@ -74,7 +75,7 @@ Packing rounding_first(Packing packing, const PairedLayer& layer, int64_t step) 
   packing.layout += " in bfloat16";
   packing.pack = [pack = std::move(packing.pack), info = layer.weights, kernels = layer.kernels, step](
                      const ITensorHandle& weights, ITensorHandle& packed, IScheduler& scheduler) {
-    std::vector<uint16_t> rounded(weights.info().elements());
+    MeteredVector<uint16_t> rounded(weights.info().elements());
     kernels->round(1, std::ssize(rounded), read_rows(&weights), {rounded.data(), 0});
     ScopedTensorHandle pairs(info);
     auto* next = static_cast<uint16_t*>(pairs.map_for_writing());

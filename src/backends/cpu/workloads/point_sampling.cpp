@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/cpu/workloads/offers.h"
+#include "core/cancellation.h"
 #include "graph/axes.h"
 #include "graph/sample_places.h"
 
@@ -112,7 +113,9 @@ class RegionAveraging final : public BaseWorkload<RoiAlignQueueDescriptor> {
       auto* offsets = reinterpret_cast<int64_t*>(shares + lists_.rows + lists_.columns);
 
       const std::span<const Share> rows = average(down, task % roi.height, shares);
+      CancellationPoll poll;
       for (int64_t bin = 0; bin < roi.width; ++bin) {
+        poll.advance(across.samples() * (1 + std::ssize(rows) * shape[3]));
         Mixture mixture{offsets, reinterpret_cast<float*>(offsets + lists_.rows * lists_.columns)};
         for (const Share& column : average(across, bin, shares + lists_.rows)) {
           for (const Share& row : rows) {

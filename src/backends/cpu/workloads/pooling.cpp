@@ -5,12 +5,18 @@
 
 #include "backends/cpu/workloads/integer_kernels.h"
 #include "backends/cpu/workloads/reduction.h"
+#include "core/aligned_memory.h"
+#include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "graph/axes.h"
 #include "graph/requantize.h"
 #include "graph/window.h"
 
 namespace tercel::cpu {
 namespace {
+
+// In one call of a kernel, which cannot be cancelled. A long line with a wide window could take hours.
+constexpr int64_t kMostPooledReads = int64_t{1} << 24;
 
 /// The part of one output's window that is inside the input, along one axis.
 struct Reach {
@@ -20,8 +26,8 @@ struct Reach {
   int64_t alike;    ///< How many outputs from this one on have such windows, one stride apart.
 };
 
-std::vector<Reach> reaches_along(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
-  std::vector<Reach> reaches(outputs);
+MeteredVector<Reach> reaches_along(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
+  MeteredVector<Reach> reaches(outputs);
   for (int64_t output = outputs; output-- > 0;) {
     const int64_t start = output * axis.stride - axis.pad_before;
     const auto taps_before = [&](int64_t limit) {
@@ -79,14 +85,18 @@ class Pooling final : public BaseWorkload<PoolingQueueDescriptor> {
     const Reach& height = reaches_[1][line % geometry_.output[1]];
     const int64_t input_line = (plane / geometry_.output[0] * extents[0] + depth.first) * extents[1] + height.first;
 
-    for (int64_t x = 0; x < geometry_.output[2]; x += reaches_[2][x].alike) {
+    CancellationPoll poll;
+    for (int64_t x = 0, count = 0; x < geometry_.output[2]; x += count) {
       const Reach& width = reaches_[2][x];
+      const int64_t reads = std::max<int64_t>(depth.taps * height.taps * width.taps * geometry_.input_channels, 1);
+      count = std::min(width.alike, ceil_div(kMostPooledReads, reads));
+      poll.advance(count * reads);
       const int64_t pixel = input_line * extents[2] + width.first;
       const double counted =
           static_cast<double>(depth.counted) * static_cast<double>(height.counted) * static_cast<double>(width.counted);
       function_(
           {
-              .rows = width.alike,
+              .rows = count,
               .channels = geometry_.input_channels,
               .input = {input.data + pixel * input.stride * element_size_, axes[2].stride * input.stride},
               .extents = {depth.taps, height.taps, width.taps},
@@ -101,7 +111,7 @@ class Pooling final : public BaseWorkload<PoolingQueueDescriptor> {
   WindowGeometry geometry_;
   WindowFunction function_;
   int64_t element_size_;
-  std::array<std::vector<Reach>, 3> reaches_;
+  std::array<MeteredVector<Reach>, 3> reaches_;
 };
 
 WindowFunction on_floats(const Fold& fold) {

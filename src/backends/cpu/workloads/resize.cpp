@@ -8,6 +8,7 @@
 #include "backends/cpu/workloads/integer_kernels.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/element_types.h"
+#include "core/memory_meter.h"
 #include "graph/axes.h"
 #include "graph/requantize.h"
 #include "graph/resize_taps.h"
@@ -19,11 +20,16 @@ namespace {
 /// after it.
 using AxisTaps = std::vector<ResizeTaps>;
 
-AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
+size_t listed_axes(const ResizeDescriptor& resize, const Shape& shape) {
   size_t rank = shape.size();
   while (rank > 1 && !is_resized(resize, rank - 1, shape[rank - 1])) {
     --rank;
   }
+  return rank;
+}
+
+AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
+  const size_t rank = listed_axes(resize, shape);
   AxisTaps axes(rank);
   for (size_t axis = 0; axis < rank; ++axis) {
     const int64_t extent = shape[axis];
@@ -36,6 +42,23 @@ AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
   }
   return axes;
 }
+
+/// About what the taps take, as they are listed and again as a workload holds them.
+size_t table_bytes(const ResizeDescriptor& resize, const Shape& shape) {
+  constexpr int64_t kBytesPerTap = 32;
+  const int64_t reach = resize.interpolation == Interpolation::Nearest ? 1 : 2 * filter_radius(resize.interpolation);
+  int64_t positions = 0;
+  for (size_t axis = 0; axis < listed_axes(resize, shape); ++axis) {
+    positions += std::max(resize.axes[axis].size, resize.antialias ? shape[axis] : 0);
+  }
+  return static_cast<size_t>(positions * reach * kBytesPerTap);
+}
+
+/// The taps, which count towards the memory limit for as long as a plan holds them.
+struct MeteredTaps {
+  MemoryCharge memory;
+  AxisTaps axes;
+};
 
 /// What a quantized Resize has in place of the float kernel.
 struct IntegerBlend {
@@ -255,7 +278,9 @@ Answer offer_lines(const Request& request, const ResizeDescriptor& resize) {
   if (input.rank() == 0) {
     return Refusal{"the input has no axes"};
   }
-  const auto axes = std::make_shared<AxisTaps>(taps_of(resize, input.shape));
+  const auto taps = std::make_shared<MeteredTaps>(
+      MeteredTaps{MemoryCharge(table_bytes(resize, input.shape)), taps_of(resize, input.shape)});
+  const std::shared_ptr<AxisTaps> axes(taps, &taps->axes);
   const auto integers = resize.quantized ? std::optional(make_integer_blend(request, *axes)) : std::nullopt;
   const ThreadScratch scratch = Resize::scratch_for(*axes, input.shape, integers.has_value());
   Offer offer = offer_of<Resize>("lines", resize, &request.kernels(), axes, scratch, integers);

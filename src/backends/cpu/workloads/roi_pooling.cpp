@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/workloads/offers.h"
+#include "core/cancellation.h"
 #include "core/element_types.h"
 #include "graph/requantize.h"
 #include "graph/roi_bins.h"
@@ -24,9 +25,11 @@ class RoiPoolingWorkload final : public BaseWorkload<RoiPoolingQueueDescriptor> 
                        5);
       const int64_t image = roi_image(box[0], region, shape[0]);
       const PixelRange rows = roi_bin(roi, box[2], box[4], task % roi.height, roi.height, shape[1]);
+      CancellationPoll poll;
       for (int64_t bin = 0; bin < roi.width; ++bin) {
         const PixelRange columns = roi_bin(roi, box[1], box[3], bin, roi.width, shape[2]);
         const std::span largest(scratch_.of<float>(data_, thread), static_cast<size_t>(shape[3]));
+        poll.advance((rows.end - rows.first) * (columns.end - columns.first) * shape[3]);
         find_maxima(image, rows, columns, largest);
         write(largest, task * roi.width + bin);
       }

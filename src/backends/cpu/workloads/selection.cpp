@@ -1,11 +1,14 @@
 // TopK, NonZero and NonMaxSuppression, with which detectors pick their results.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "backends/cpu/workloads/copy_bytes.h"
 #include "backends/cpu/workloads/offers.h"
+#include "core/cancellation.h"
 #include "core/element_types.h"
 #include "graph/axes.h"
 #include "graph/box_suppression.h"
@@ -23,6 +26,8 @@ struct Candidate {
   }
 };
 
+constexpr std::less<Candidate> kBestFirst;
+
 /// An integer with the value's place in the order. NaN is largest, and the two zeros are equal.
 template <typename T>
 int64_t key_of(T value) {
@@ -37,7 +42,8 @@ int64_t key_of(T value) {
 /// Lists the `k` best of a line, and perhaps others, in room for 2k. Whenever that fills up, the worse half goes, and
 /// sets a bar that most later elements fail. Returns the list's end.
 template <typename T>
-Candidate* shortlist(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list) {
+Candidate* shortlist(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
+                     CancellationPoll& poll) {
   const int64_t flip = top.largest ? 0 : -1;
   Candidate* end = list;
   bool has_bar = false;
@@ -48,7 +54,7 @@ Candidate* shortlist(const std::byte* line, const AroundAxis& shape, const TopKD
     }
     *end++ = {key, position};
     if (end == list + 2 * top.k) {
-      std::nth_element(list, list + top.k - 1, end);
+      std::nth_element(list, list + top.k - 1, end, poll.counting(kBestFirst));
       end = list + top.k;
       has_bar = true;
     }
@@ -71,21 +77,23 @@ class TopK final : public BaseWorkload<TopKQueueDescriptor> {
     const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
     auto* values = static_cast<std::byte*>(data_.outputs[0]->map_for_writing());
     auto* positions = data_.outputs[1]->mutable_data<int64_t>();
-    for_each_range(scheduler, k > 0 ? shape.outer * shape.inner : 0, shape.extent,
-                   [&](int64_t first, int64_t end, int thread) {
-                     auto* list = scratch_.of<Candidate>(data_, thread);
-                     for (int64_t line = first; line < end; ++line) {
-                       const int64_t outer = line / shape.inner;
-                       const int64_t inner = line % shape.inner;
-                       const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
-                       std::sort(list, shortlist_(source, shape, data_.parameters, list));
-                       for (int64_t rank = 0; rank < k; ++rank) {
-                         const int64_t target = (outer * k + rank) * shape.inner + inner;
-                         positions[target] = list[rank].position;
-                         copy_bytes(values + target * size, source + list[rank].position * shape.inner * size, size);
-                       }
-                     }
-                   });
+    for_each_range(
+        scheduler, k > 0 ? shape.outer * shape.inner : 0, shape.extent, [&](int64_t first, int64_t end, int thread) {
+          auto* list = scratch_.of<Candidate>(data_, thread);
+          CancellationPoll poll;
+          for (int64_t line = first; line < end; ++line) {
+            const int64_t outer = line / shape.inner;
+            const int64_t inner = line % shape.inner;
+            const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
+            std::sort(list, shortlist_(source, shape, data_.parameters, list, poll), poll.counting(kBestFirst));
+            for (int64_t rank = 0; rank < k; ++rank) {
+              poll.advance();
+              const int64_t target = (outer * k + rank) * shape.inner + inner;
+              positions[target] = list[rank].position;
+              copy_bytes(values + target * size, source + list[rank].position * shape.inner * size, size);
+            }
+          }
+        });
   }
 
  private:

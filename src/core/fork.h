@@ -1,0 +1,62 @@
+#pragma once
+
+// A forked child has a copy of all memory, but only the thread that forked. A lock that another thread held stays
+// held for ever, and what that thread was changing stays half changed. So every lock here is one of two kinds. A short
+// section makes fork() wait for its end. A long one, such as packing weights, is not waited for: the child takes the
+// lock over and does the work again, so the result must be published in a short section.
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+namespace tercel {
+
+/// The number of forks between the process that loaded the library and this one.
+uint32_t fork_generation();
+
+/// While one lasts, fork() on another thread waits. They may nest. Hold one across the initialisation of a
+/// function's static variable too, since the compiler guards that with a lock of its own. Never wait for a
+/// `LongMutex` meanwhile, or call the program's code, which may be waiting for the thread that forks.
+class ForkGuard {
+ public:
+  ForkGuard() { enter(); }
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+  ~ForkGuard() { leave(); }
+
+  static void enter();
+  static void leave();
+};
+
+/// For short sections. It is a `ForkGuard` while it is held, so no child inherits it locked.
+class Mutex {
+ public:
+  void lock() {
+    ForkGuard::enter();
+    mutex_.lock();
+  }
+
+  void unlock() {
+    mutex_.unlock();
+    ForkGuard::leave();
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
+/// For long sections. In a child it is free, whoever held it in the parent.
+class LongMutex {
+ public:
+  /// Throws if this thread's call is cancelled while it waits.
+  void lock();
+  void unlock();
+
+ private:
+  static constexpr uint32_t kFree = ~uint32_t{0};
+
+  std::atomic<uint32_t> holders_generation_ = kFree;
+  std::atomic<uint32_t> waiters_ = 0;
+};
+
+}  // namespace tercel

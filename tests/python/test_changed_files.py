@@ -1,0 +1,178 @@
+"""A model's file, or its external data, may be overwritten under an open session, as `cp new old` does."""
+
+import os
+import resource
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from onnx_writer import noise, parse
+from tflite_writer import Graph, table
+
+import tercel
+
+TABLE, WEIGHTS, POSITIONS = noise(2000, 64), noise(64, 96), noise(1200, 64)
+CHANGED = "written to after it was loaded"
+
+
+def embedding_model():
+    """Its table is used as it is, its weights are packed, and its positions are folded anew for each length."""
+    model = parse("""g (int64[N] ids) => (float[N,96] y) <int64[1] zero = {0}> {
+        rows = Gather(table, ids)
+        length = Shape(ids)
+        places = Slice(positions, zero, length)
+        placed = Add(rows, places)
+        y = MatMul(placed, weights)
+    }""")
+    arrays = {"table": TABLE, "weights": WEIGHTS, "positions": POSITIONS}
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in arrays.items())
+    return model
+
+
+def save_onnx(folder):
+    onnx.save(embedding_model(), folder / "model")
+    return folder / "model"
+
+
+def save_with_external_data(folder):
+    onnx.save(embedding_model(), folder / "model", save_as_external_data=True, location="data")
+    return folder / "data"
+
+
+def save_tflite(folder):
+    graph = Graph()
+    ids = graph.input(np.zeros(1, np.int64), name="ids", shape_signature=[-1])
+    length = graph.add("SHAPE", [ids], table("ShapeOptions", out_type=2), out=np.int32)
+    places = graph.add("STRIDED_SLICE", [POSITIONS, np.int32([0]), length, np.int32([1])], table("StridedSliceOptions"))
+    placed = graph.add("ADD", [graph.add("GATHER", [TABLE, ids], table("GatherOptions")), places])
+    y = graph.add("FULLY_CONNECTED", [placed, WEIGHTS.T.copy()], table("FullyConnectedOptions"))
+    (folder / "model").write_bytes(graph.returns(y).to_bytes())
+    return folder / "model"
+
+
+def invert(path):
+    """Keeps the size and the times, as `cp -p` may."""
+    before = path.stat()
+    path.write_bytes((~np.fromfile(path, np.uint8)).tobytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def truncate(path):
+    path.write_bytes(b"")
+
+
+def check(session, length):
+    ids = np.arange(length) * 37 % len(TABLE)
+    [y] = session.run({"ids": ids}).values()
+    np.testing.assert_allclose(y, (TABLE[ids] + POSITIONS[:length]) @ WEIGHTS, atol=1e-4)
+
+
+every_format = pytest.mark.parametrize("save", [save_onnx, save_with_external_data, save_tflite])
+every_overwrite = pytest.mark.parametrize("overwrite", [invert, truncate])
+
+
+@every_format
+@every_overwrite
+def test_a_shape_that_has_run_keeps_its_answers_on_every_thread_and_a_new_one_is_refused(save, overwrite, tmp_path):
+    path = save(tmp_path)
+    session = tercel.Session(tmp_path / "model", threads=1)
+    check(session, 500)
+    overwrite(path)
+    with pytest.raises(tercel.FileError, match=CHANGED):
+        check(session, 7)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(check, [session] * 40, [500] * 40))
+
+
+@every_format
+@every_overwrite
+def test_a_shape_keeps_its_answers_after_its_plan_has_left_the_cache(save, overwrite, tmp_path):
+    path = save(tmp_path)
+    session = tercel.Session(tmp_path / "model", plan_cache_size=1)
+    for length in (5, 60):
+        check(session, length)
+    overwrite(path)
+    for length in (5, 60, 5):
+        check(session, length)
+
+
+@every_format
+@every_overwrite
+def test_a_change_before_the_first_run_is_refused(save, overwrite, tmp_path):
+    path = save(tmp_path)
+    model = tercel.Model(tmp_path / "model")
+    overwrite(path)
+    assert [spec.name for spec in model.inputs] == ["ids"]
+    with pytest.raises(tercel.FileError, match=CHANGED):
+        check(tercel.Session(model), 5)
+
+
+def rename_another_over(path):
+    path.with_name("new").write_bytes(b"another model")
+    path.with_name("new").replace(path)
+
+
+@every_format
+@pytest.mark.parametrize(
+    "change",
+    [lambda path: os.utime(path, (1, 1)), lambda path: path.write_bytes(path.read_bytes()), rename_another_over],
+    ids=["touch", "same bytes", "rename"],
+)
+def test_a_change_that_leaves_the_bytes_is_harmless(save, change, tmp_path):
+    path = save(tmp_path)
+    session = tercel.Session(tmp_path / "model")
+    for length in (5, 60):
+        change(path)
+        check(session, length)
+
+
+def test_one_changed_byte_of_the_weights_is_noticed_wherever_it_is(tmp_path):
+    path = save_with_external_data(tmp_path)
+    original = path.read_bytes()
+    for position in (0, 4095, 4096, TABLE.nbytes - 1, TABLE.nbytes, len(original) - 1):
+        path.write_bytes(original)
+        session = tercel.Session(tmp_path / "model")
+        path.write_bytes(original[:position] + bytes([original[position] ^ 1]) + original[position + 1 :])
+        with pytest.raises(tercel.FileError, match=CHANGED):
+            check(session, 5)
+
+
+def test_a_branch_that_was_not_yet_taken_keeps_its_weights(tmp_path):
+    model = parse("""g (bool first, float[1,2000] x) => (float[1,64] y) {
+        y = If(first) <then_branch = t () => (float[1,64] a) { a = MatMul(x, one) },
+                       else_branch = e () => (float[1,64] b) { b = MatMul(x, other) }>
+    }""")
+    model.graph.initializer.extend([numpy_helper.from_array(TABLE, "one"), numpy_helper.from_array(-TABLE, "other")])
+    onnx.save(model, tmp_path / "model")
+    session, x = tercel.Session(tmp_path / "model"), noise(1, 2000)
+    session.run({"first": np.array(True), "x": x})
+    truncate(tmp_path / "model")
+    np.testing.assert_allclose(session.run({"first": np.array(False), "x": x})["y"], x @ -TABLE, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int8, np.int64, np.uint32, np.bool_])
+def test_long_lists_of_numbers_are_read_from_a_file_as_raw_data_is(dtype, tmp_path):
+    values = (np.arange(30_000) % 101).astype(dtype)
+    tensor = helper.make_tensor("w", helper.np_dtype_to_tensor_dtype(values.dtype), values.shape, values)
+    nodes = [helper.make_node("Constant", [], ["y"], value=tensor)]
+    graph = helper.make_graph(nodes, "g", [], [helper.make_empty_tensor_value_info("y")])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), tmp_path / "model")
+    np.testing.assert_array_equal(tercel.Session(tmp_path / "model").run({})["y"], values)
+
+
+def test_a_model_may_have_more_data_files_than_the_process_may_open(tmp_path):
+    names = [f"w{index}" for index in range(300)]
+    weights = [numpy_helper.from_array(np.full(100, index, "f"), name) for index, name in enumerate(names)]
+    outputs = [helper.make_empty_tensor_value_info("y")]
+    graph = helper.make_graph([helper.make_node("Sum", names, ["y"])], "g", [], outputs, weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+    onnx.save(model, tmp_path / "model", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        y = tercel.Session(tmp_path / "model").run({})["y"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(y, np.full(100, sum(range(300))))
