@@ -72,7 +72,7 @@ class TfliteFile {
   void add_subgraph(BuiltinOperator code, std::vector<int32_t> operands, const std::vector<uint8_t>& options = {}) {
     const auto step =
         CreateOperator(file_, codes_.size(), list(operands), list({0}), BuiltinOptions::NONE, 0, list(options));
-    codes_.push_back(CreateOperatorCode(file_, 0, file_.CreateString("Repeat"), code));
+    codes_.push_back(CreateOperatorCode(file_, 0, file_.CreateString("Repeat"), /*version=*/1, code));
     std::erase(operands, -1);
     subgraphs_.push_back(CreateSubGraph(file_, list(tensors_), list(operands), list({0}), list<>(std::vector{step})));
     tensors_.clear();
