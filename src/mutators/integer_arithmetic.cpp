@@ -43,13 +43,26 @@ std::optional<InputSet> data_inputs(const Descriptor& descriptor) {
       descriptor);
 }
 
+/// Whether the operation picks by comparing, and so gives NaN if any candidate is NaN.
+bool compares(const Node& node) {
+  return node.as<ElementwiseBinaryDescriptor>() || node.as<PoolingDescriptor>() || node.as<ReduceDescriptor>();
+}
+
+/// What lies between a value and the Quantize that is being lowered.
+struct Path {
+  int depth = 0;
+  bool has_comparison = false;
+
+  Path through(const Node& node) const { return {depth + 1, has_comparison || compares(node)}; }
+};
+
 /// Works back from a Quantize, and builds the integers that it would give from those that were dequantized.
 class Lowering {
  public:
   Lowering(Graph& graph, QuantizedOperands& operands) : graph_(graph), operands_(operands) {}
 
-  std::optional<ValueId> lower(ValueId real, const IntegerTarget& target, int depth = 0) {
-    if (graph_.producer(real) == nullptr || operands_.constant_for(real) != kNoValue || depth > kMaxDepth) {
+  std::optional<ValueId> lower(ValueId real, const IntegerTarget& target, Path path = {}) {
+    if (graph_.producer(real) == nullptr || operands_.constant_for(real) != kNoValue || path.depth > kMaxDepth) {
       return std::nullopt;
     }
     const Node node = *graph_.producer(real);
@@ -61,23 +74,33 @@ class Lowering {
     }
     std::optional<ValueId> integers;
     if (const std::optional<InputSet> inputs = data_inputs(node.descriptor)) {
-      integers = lower_movement(node, *inputs, real, target, depth);
+      integers = lower_movement(node, *inputs, real, target, path.through(node));
     } else if (is(&node, UnaryOperation::Clamp)) {
       const auto& clamp = *node.as<ElementwiseUnaryDescriptor>();
-      integers = lower(node.inputs[0], target.after_clamp(clamp.alpha, clamp.beta), depth + 1);
+      integers = lower(node.inputs[0], target.after_clamp(clamp.alpha, clamp.beta), path.through(node));
     } else if (epilogue_of(node.descriptor) != nullptr) {
       integers = add_integer_layer(graph_, operands_, node, kNoValue, target);
     } else if (has_integer_form(node.descriptor, graph_.info(node.inputs[0]).shape)) {
       integers = node.as<ElementwiseBinaryDescriptor>() ? lower_binary(node, target) : lower_one_input(node, target);
     }
-    return integers ? integers : lower_to_lookup(node, target);
+    return integers ? integers : lower_to_lookup(node, target, path);
   }
 
  private:
-  ValueId quantize(ValueId real, const IntegerTarget& target, const Origin& origin) {
+  /// NaN must come out as the zero point. Quantized early, it would be compared or clamped like any other number, so
+  /// there nothing that may be NaN is quantized.
+  std::optional<ValueId> quantize(ValueId real, const IntegerTarget& target, Path path, const Origin& origin) {
     const ValueId constant = operands_.constant_for(real);
+    const bool keeps_nan = !path.has_comparison && target.min <= target.zero_point && target.zero_point <= target.max;
+    if (!keeps_nan && !operands_.integers_for(real) && (constant == kNoValue || has_nan(constant))) {
+      return std::nullopt;
+    }
     const QuantizeDescriptor plain{.type = target.type, .quantization = {{target.scale}, {target.zero_point}}};
     return narrow(graph_.add(plain, {constant != kNoValue ? constant : real}, origin), target, origin);
+  }
+
+  bool has_nan(ValueId constant) const {
+    return std::ranges::any_of(read_constant<float>(graph_, constant), [](float value) { return std::isnan(value); });
   }
 
   ValueId narrow(ValueId integers, const IntegerTarget& target, const Origin& origin) {
@@ -88,15 +111,19 @@ class Lowering {
   }
 
   std::optional<ValueId> lower_movement(const Node& node, const InputSet& data, ValueId real,
-                                        const IntegerTarget& target, int depth) {
+                                        const IntegerTarget& target, Path path) {
     std::vector<ValueId> inputs = node.inputs;
     bool gains = false;
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (data.contains(index)) {
-        const std::optional<ValueId> integers = lower(inputs[index], target, depth + 1);
+        std::optional<ValueId> integers = lower(inputs[index], target, path);
         // A gather from a constant table then keeps the table in integers.
         gains = gains || integers || operands_.integers_for(inputs[index]);
-        inputs[index] = integers ? *integers : quantize(inputs[index], target, node.origin);
+        integers = integers ? integers : quantize(inputs[index], target, path, node.origin);
+        if (!integers) {
+          return std::nullopt;
+        }
+        inputs[index] = *integers;
       }
     }
     const auto output = static_cast<size_t>(std::ranges::find(node.outputs, real) - node.outputs.begin());
@@ -151,13 +178,14 @@ class Lowering {
     return add_quantized(node, target.arithmetic(*x, multipliers), {x->value});
   }
 
-  std::optional<ValueId> lower_to_lookup(const Node& node, const IntegerTarget& target) {
+  std::optional<ValueId> lower_to_lookup(const Node& node, const IntegerTarget& target, Path path) {
     ValueId source = kNoValue;
     const std::optional<ValueId> table = tabulate(node.outputs[0], source, 0);
     if (!table || source == kNoValue || graph_.info(source).shape != graph_.info(node.outputs[0]).shape) {
       return std::nullopt;
     }
-    return graph_.add(LookupDescriptor{}, {source, quantize(*table, target, node.origin)}, node.origin);
+    const std::optional<ValueId> entries = quantize(*table, target, path, node.origin);
+    return entries ? std::optional(graph_.add(LookupDescriptor{}, {source, *entries}, node.origin)) : std::nullopt;
   }
 
   /// If `value` is an elementwise function of one tensor of integers, which becomes `source`, the constant that lists

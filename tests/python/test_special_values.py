@@ -1,0 +1,168 @@
+"""A rewrite or a fast method changes a result only by rounding, whatever the inputs and the constants hold."""
+
+import ctypes
+import platform
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from onnx import helper
+from onnx_writer import every_configuration, floats, graph_model, noise, run, session_of
+
+node = helper.make_node
+F = np.float32
+NO_DATA = F(-3.4e38)  # What maps mark a missing pixel with.
+
+
+def convolve(x, weights):
+    """In float64, with each product on its own, so that an outlier reaches only its own windows."""
+    windows = sliding_window_view(x[0].astype(np.float64), (3, 3), axis=(1, 2))
+    with np.errstate(invalid="ignore"):
+        return np.einsum("chwij,ocij->ohw", windows, weights.astype(np.float64))[None]
+
+
+def winograd_session(weights, x, backend):
+    model = graph_model([node("Conv", ["x", "w"], ["y"])], {"x": x}, constants={"w": weights})
+    session = session_of(model, backend=backend, strict=True, methods={"Conv": "winograd4"})
+    assert "winograd4" in [workload["method"] for workload in session.plan()["workloads"]]
+    return session
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+@pytest.mark.parametrize("background", [1, 0], ids=["noise", "zeros"])
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, NO_DATA, 1e7, -99999])
+def test_winograd_keeps_an_outlier_within_its_windows(outlier, background, backend):
+    x, weights = noise(1, 24, 19, 18) * F(background), noise(40, 24, 3, 3) / 24
+    x[0, 3, 4:9, 7] = x[0, 5, 18, 17] = outlier
+    found = winograd_session(weights, x, backend).run({"x": x})["y"]
+    expected = convolve(x, weights)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(found[~is_finite], expected[~is_finite])
+    rounding = 1e-5 * convolve(np.abs(x), np.abs(weights))
+    assert (np.abs(found[is_finite] - expected[is_finite]) <= rounding[is_finite]).all()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+@pytest.mark.parametrize("weight", [np.inf, 3e38])
+def test_winograd_takes_an_outlier_among_the_weights(weight, backend):
+    x, weights = noise(1, 8, 11, 10) / 8, noise(12, 8, 3, 3)
+    weights[2, 3, 0, 1] = weight
+    found = winograd_session(weights, x, backend).run({"x": x})["y"]
+    np.testing.assert_allclose(found, convolve(x, weights), rtol=1e-4, atol=1e-4)
+
+
+@every_configuration
+@pytest.mark.parametrize("queries", [1, 8])
+@pytest.mark.parametrize("hidden", [np.nan, np.inf, 3e38])
+@pytest.mark.parametrize("fill", [-np.inf, np.finfo(F).min, -1e30])
+def test_a_key_that_where_hides_may_hold_anything(fill, hidden, queries, options):
+    feed = {"q": noise(1, 2, queries, 16), "k": noise(1, 2, 16, 8), "v": noise(1, 2, 8, 4), "mask": np.arange(8) > 0}
+    weights = np.exp(feed["q"].astype(np.float64) @ feed["k"][..., 1:])
+    expected = weights / weights.sum(-1, keepdims=True) @ feed["v"][:, :, 1:]
+    feed["k"][..., 0] = hidden
+    nodes = [
+        node("MatMul", ["q", "k"], ["scores"]),
+        node("Where", ["mask", "scores", "fill"], ["masked"]),
+        node("Softmax", ["masked"], ["weights"]),
+        node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    [found] = run(graph_model(nodes, feed, constants={"fill": np.array(fill, F)}), feed, **options)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+TINY = np.array(1e-38, F)
+
+# Each is added to a product of zeros.
+SMALL_TERMS = {
+    "number": ("Add", TINY),
+    "bias": ("Add", np.full(8, TINY)),
+    "residual": ("Add", np.full((3, 8), TINY)),
+    "floor": ("Max", TINY),
+}
+
+
+@every_configuration
+@pytest.mark.parametrize("term", SMALL_TERMS)
+def test_a_denormal_after_a_product_keeps_its_logarithm_finite(term, options):
+    op_type, tiny = SMALL_TERMS[term]
+    nodes = [node("MatMul", ["x", "w"], ["p"]), node(op_type, ["p", "tiny"], ["q"]), node("Log", ["q"], ["y"])]
+    feed = {"x": np.zeros((3, 8), F)}
+    [found] = run(graph_model(nodes, feed, constants={"w": noise(8, 8), "tiny": tiny}), feed, **options)
+    np.testing.assert_allclose(found, np.full((3, 8), np.log(1e-38)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("op_type", ["Sigmoid", "Softplus", "Softmax"])
+def test_a_denormal_probability_has_a_logarithm(op_type):
+    nodes = [node("MatMul", ["x", "w"], ["logits"]), node(op_type, ["logits"], ["p"]), node("Log", ["p"], ["y"])]
+    feed = {"x": floats(0, -88, -90, -95)[None]}
+    [found] = run(graph_model(nodes, feed, constants={"w": np.eye(4, dtype=F)}), feed)
+    np.testing.assert_allclose(found[0, 1:], [-88, -90, -95], rtol=1e-5)
+
+
+@every_configuration
+@pytest.mark.parametrize(
+    ("op_type", "weight", "factor"),
+    [("Mul", 3e38, 4), ("Mul", 4, 3e38), ("Mul", 4, np.inf), ("Mul", 1e-10, 1e-30), ("Div", 4, 0), ("Div", 4, 1e-38)],
+)
+def test_a_scale_joins_the_weights_only_where_they_can_hold_it(op_type, weight, factor, options):
+    x = floats(2**-10, 0, 0, 0) * F(1e30 if weight < 1 else 1)
+    weights, factors = np.full((4, 2), weight, F), floats(factor, 1)
+    nodes = [node("MatMul", ["x", "w"], ["p"]), node(op_type, ["p", "s"], ["y"])]
+    feed = {"x": x[None]}
+    [found] = run(graph_model(nodes, feed, constants={"w": weights, "s": factors}), feed, **options)
+    with np.errstate(divide="ignore"):
+        expected = (np.multiply if op_type == "Mul" else np.divide)(x @ weights, factors)
+    np.testing.assert_allclose(found[0], expected, rtol=1e-6)
+
+
+@every_configuration
+def test_an_infinite_weight_of_a_transposed_convolution_reaches_only_its_outputs(options):
+    feed = {"x": floats(1, 2).reshape(1, 1, 2)}
+    constants = {"w": floats(1, 1, np.inf).reshape(1, 1, 3)}
+    model = graph_model([node("ConvTranspose", ["x", "w"], ["y"])], feed, constants=constants)
+    np.testing.assert_array_equal(run(model, feed, **options)[0].ravel(), [1, 3, np.inf, np.inf])
+
+
+@every_configuration
+def test_nan_is_quantized_to_the_zero_point_after_a_comparison(options):
+    nodes = [
+        node("DequantizeLinear", ["q", "scale", "zero"], ["real"]),
+        node("Max", ["real", "x"], ["larger"]),
+        node("QuantizeLinear", ["larger", "scale", "zero"], ["y"]),
+        node("Sqrt", ["real"], ["root"]),
+        node("Clip", ["root", "scale"], ["clipped"]),
+        node("QuantizeLinear", ["clipped", "scale", "zero"], ["z"]),
+    ]
+    feed = {"q": np.array([9, 9, -4], np.int8), "x": floats(np.nan, 20, 1)}
+    constants = {"scale": np.array(1, F), "zero": np.array(0, np.int8)}
+    y, z = run(graph_model(nodes, feed, ["y", "z"], constants), feed, **options)
+    assert (y.tolist(), z.tolist()) == ([0, 20, 1], [3, 3, 0])
+
+
+@every_configuration
+def test_a_denormal_scale_quantizes_alike_everywhere(options):
+    feed = {"x": floats(0, 3, -7, 200) * F(2**-140)}
+    constants = {"scale": np.array(2**-140, F), "zero": np.array(0, np.int8)}
+    model = graph_model([node("QuantizeLinear", ["x", "scale", "zero"], ["y"])], feed, constants=constants)
+    assert run(model, feed, **options)[0].tolist() == [0, 3, -7, 127]
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_the_hosts_rounding_direction_changes_nothing_and_is_kept(threads):
+    upward = {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]
+    libm = ctypes.CDLL("libm.so.6")
+    feed = {"x": noise(1 << 20) * 30}
+    constants = {"a": np.array(0.1, F), "b": np.array(3, F), "zero": np.array(0, np.int8)}
+    nodes = [node("Mul", ["a", "b"], ["scale"]), node("QuantizeLinear", ["x", "scale", "zero"], ["y"])]
+    model = graph_model(nodes, feed, constants=constants)
+    expected = np.clip(np.rint(feed["x"] / (F(0.1) * F(3))), -128, 127)
+    assert libm.fesetround(upward) == 0
+    try:
+        session = session_of(model, threads=threads)
+        first = session.run(feed)["y"]
+        one, tiny = F(1), F(1e-10)
+        assert one + tiny > one
+    finally:
+        libm.fesetround(0)
+    np.testing.assert_array_equal(first, expected)
+    np.testing.assert_array_equal(session.run(feed)["y"], expected)
