@@ -1,12 +1,16 @@
 #include "tercel/sdk/constant.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "core/element_types.h"
 #include "core/errors.h"
 #include "core/fork.h"
 #include "core/memory_meter.h"
@@ -40,6 +44,22 @@ Held packed(const ITensorHandle& values, const Packing& packing, IScheduler& sch
   return bytes;
 }
 
+/// Floats with no sign are ordered as their bits are, and as integers they compare with no branch for NaN.
+Magnitudes magnitudes_of(std::span<const float> values) {
+  constexpr auto kInfinityBits = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
+  uint32_t least = kInfinityBits;
+  uint32_t below_least_nonzero = kInfinityBits - 1;
+  uint32_t greatest = 0;
+  for (const float value : values) {
+    const uint32_t bits = std::bit_cast<uint32_t>(value) & 0x7fffffff;
+    least = std::min(least, bits);
+    below_least_nonzero = std::min(below_least_nonzero, bits - 1);  // Zero wraps around.
+    greatest = std::max(greatest, bits);
+  }
+  return {std::bit_cast<float>(below_least_nonzero + 1), std::bit_cast<float>(std::min(greatest, kInfinityBits)),
+          least == 0};
+}
+
 }  // namespace
 
 /// A forked child may take the mutex over at any moment, so the rest changes only under a ForkGuard.
@@ -61,6 +81,7 @@ struct Constant::Cache {
   std::weak_ptr<const ConstTensorHandle> values;
   Values kept;
   int fetches = 0;
+  std::optional<Magnitudes> magnitudes;
   std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held;
 };
 
@@ -103,6 +124,23 @@ Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
     cache_->kept = result;
   }
   return result;
+}
+
+Magnitudes Constant::magnitudes() const {
+  if (recipe_.only_reorders) {
+    return recipe_.inputs.front()->magnitudes();
+  }
+  const std::lock_guard lock(cache_->mutex);
+  if (!cache_->magnitudes) {
+    const Values held = values_while_locked(0);
+    const Magnitudes found = info_.type == DataType::Float32
+                                 ? magnitudes_of({held->data<float>(), static_cast<size_t>(info_.elements())})
+                                 : magnitudes_of(elements_as<float>(*held));
+    const ForkGuard guard;
+    cache_->magnitudes = found;
+    return found;
+  }
+  return *cache_->magnitudes;
 }
 
 void Constant::keep_sources() const {

@@ -171,7 +171,11 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
       const auto compute = [fold, output](std::span<const Constant::Values> operands) {
         return fold->evaluate(operands)[output];
       };
-      const Constant::Recipe recipe{fold->inputs, compute, fold_count};
+      const Constant::Recipe recipe{.inputs = fold->inputs,
+                                    .compute = compute,
+                                    .fold_count = fold_count,
+                                    .only_reorders = std::holds_alternative<TransposeDescriptor>(descriptor) ||
+                                                     std::holds_alternative<ReshapeDescriptor>(descriptor)};
       results[output] = remember(mix(hash, output), std::make_shared<Constant>(fold->outputs[output], recipe),
                                  {.fold = fold, .output = output});
     }

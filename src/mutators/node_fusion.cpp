@@ -20,6 +20,11 @@ bool is_activation(UnaryOperation operation) {
   return std::ranges::count(kActivations, operation) != 0;
 }
 
+/// A layer may flush denormals, so one that is added after it, as in log(x * w + 1e-38), must stay outside.
+bool is_denormal(float number) {
+  return std::fpclassify(number) == FP_SUBNORMAL;
+}
+
 /// A copy of the node that takes in its neighbours, which is most often a convolution or a matrix product.
 struct Layer {
   Epilogue& epilogue() { return *epilogue_of(descriptor); }
@@ -87,6 +92,19 @@ class Fuser {
     const auto match = with_constant(graph_, node, operation);
     return match && graph_.info(match->constant).elements() == graph_.info(match->constant).channels() ? match
                                                                                                        : std::nullopt;
+  }
+
+  Magnitudes magnitudes(ValueId constant) const { return graph_.constant(constant)->magnitudes(); }
+
+  bool is_far_from_overflow(ValueId constant) const {
+    return is_moderate(std::max(magnitudes(constant).greatest, 1.0F));
+  }
+
+  /// Whether weights * factors, or weights / factors, can neither overflow nor vanish where the outputs would not.
+  bool can_scale_weights(ValueId weights, BinaryOperation operation, ValueId factors) const {
+    const Magnitudes range = magnitudes(factors);
+    return is_far_from_overflow(factors) && is_moderate(std::min(range.least, 1.0F)) &&
+           !(range.has_zero && operation == BinaryOperation::Div) && is_far_from_overflow(weights);
   }
 
   ValueId reshape(ValueId value, const Shape& shape) { return graph_.add(ReshapeDescriptor{.shape = shape}, {value}); }
@@ -206,13 +224,11 @@ class Fuser {
     if (!layer || !layer->is_linear() || layer->residual() != kNoValue || !graph_.constant(layer->weights())) {
       return std::nullopt;
     }
-    // A single number may come from a shape, and a product's weights must not be packed again for each shape. It may
-    // also be a mask's huge value, which would make the weights infinite.
-    if (const std::optional<float> single = scalar_of(graph_, match->constant)) {
-      if (std::holds_alternative<MatMulDescriptor>(layer->descriptor) ||
-          !(std::abs(std::log2(std::abs(*single))) < 40)) {
-        return std::nullopt;
-      }
+    // A single number may come from a shape, and a product's weights must not be packed again for each shape.
+    const bool is_single = graph_.info(match->constant).elements() == 1;
+    if ((is_single && std::holds_alternative<MatMulDescriptor>(layer->descriptor)) ||
+        !can_scale_weights(layer->weights(), operation, match->constant)) {
+      return std::nullopt;
     }
     Shape along_outputs(graph_.info(layer->weights()).rank(), 1);
     along_outputs[output_axis_of_weights(layer->descriptor, along_outputs.size())] =
@@ -228,7 +244,8 @@ class Fuser {
     const BinaryOperation operation = is(&node, BinaryOperation::Sub) ? BinaryOperation::Sub : BinaryOperation::Add;
     const auto match = per_channel(&node, operation);
     auto layer = match ? layer_before(match->value) : std::nullopt;
-    if (!layer || !layer->is_linear()) {
+    if (!layer || !layer->is_linear() || is_denormal(magnitudes(match->constant).least) ||
+        !is_far_from_overflow(match->constant)) {
       return std::nullopt;
     }
     const ValueId bias = channel_vector(*match);
@@ -284,8 +301,9 @@ class Fuser {
     const size_t later = std::less<>()(graph_.producer(node.inputs[0]), graph_.producer(node.inputs[1])) ? 1 : 0;
     for (const size_t side : {later, 1 - later}) {
       auto layer = layer_before(node.inputs[side]);
-      if (layer && layer->residual() == kNoValue) {
-        layer->residual() = node.inputs[1 - side];
+      const ValueId other = node.inputs[1 - side];
+      if (layer && layer->residual() == kNoValue && !(graph_.constant(other) && is_denormal(magnitudes(other).least))) {
+        layer->residual() = other;
         layer->epilogue().residual_last = !layer->is_linear();
         return layer;
       }
@@ -297,7 +315,7 @@ class Fuser {
   std::optional<Layer> fuse_activation(const Node& node) {
     const auto* unary = node.as<ElementwiseUnaryDescriptor>();
     auto layer = unary != nullptr && is_activation(unary->operation) ? layer_before(node.inputs[0]) : std::nullopt;
-    if (!layer || !layer->is_linear()) {
+    if (!layer || !layer->is_linear() || is_denormal(unary->alpha) || is_denormal(unary->beta)) {
       return std::nullopt;
     }
     layer->epilogue() = {.activation = *unary};

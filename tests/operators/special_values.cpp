@@ -19,7 +19,8 @@ constexpr float kNearOverflow = 3e37F;
 bool takes_any_number(const Descriptor& descriptor, size_t input) {
   const std::string_view name = operation_name(descriptor);
   return input == 0 || std::holds_alternative<ElementwiseBinaryDescriptor>(descriptor) || name == "Conv" ||
-         name == "MatMul" || name == "Attention" || name == "Normalize" || name == "Lstm" || name == "Gru";
+         name == "ConvTranspose" || name == "MatMul" || name == "Attention" || name == "Normalize" || name == "Lstm" ||
+         name == "Gru";
 }
 
 /// Whether the definition's own partial results can be larger than its operands and its result, and so overflow.

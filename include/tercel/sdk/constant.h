@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,6 +11,13 @@
 #include "tercel/sdk/tensor_handle.h"
 
 namespace tercel {
+
+/// The range of the absolute values in a tensor. NaN counts as infinity.
+struct Magnitudes {
+  float least = std::numeric_limits<float>::infinity();  ///< Of those that are not zero.
+  float greatest = 0;
+  bool has_zero = false;
+};
 
 /// A tensor that is the same in every run. Its values are computed when they are read, and last only while someone
 /// holds them, so weights that have been packed take no other memory.
@@ -23,7 +31,8 @@ class TERCEL_API Constant {
     std::vector<std::shared_ptr<const Constant>> inputs = {};  ///< Null where one is absent.
     std::function<Values(std::span<const Values> inputs)> compute = {};
     size_t fold_count = 0;
-    bool reads_file = false;  ///< Then `compute` may fail one day, since the file can be overwritten.
+    bool reads_file = false;     ///< Then `compute` may fail one day, since the file can be overwritten.
+    bool only_reorders = false;  ///< It has the elements of its first input.
   };
 
   Constant(const TensorInfo& info, Recipe recipe);
@@ -41,6 +50,9 @@ class TERCEL_API Constant {
   /// The values, dense and aligned for their type. What is read for one plan will be read for the next, so the small
   /// tensors of the file that they come from stay in memory from now on.
   Values read() const;
+
+  /// For a rewrite or a method that is exact only on ordinary numbers. The values are read once, and not kept.
+  Magnitudes magnitudes() const;
 
   /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
   /// layout in the same place share them.

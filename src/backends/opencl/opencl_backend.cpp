@@ -4,6 +4,7 @@
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
+#include "graph/absent_taps.h"
 #include "tercel/cl/workloads.h"
 #include "tercel/sdk/graph.h"
 
@@ -82,6 +83,9 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
 }  // namespace
 
 Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
+  if (const std::optional<Refusal> refusal = refuse_if_absent_taps_matter(graph, node)) {
+    return *refusal;
+  }
   const auto* convolution = node.as<ConvolutionDescriptor>();
   if (method.empty() && convolution != nullptr && !compact_weights_ && graph.constant(node.inputs[1]) &&
       is_winograd_faster(Driver::of(*runtime_).device, *convolution, graph.info(node.inputs[0]),
