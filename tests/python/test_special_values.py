@@ -115,12 +115,20 @@ def test_a_scale_joins_the_weights_only_where_they_can_hold_it(op_type, weight, 
     np.testing.assert_allclose(found[0], expected, rtol=1e-6)
 
 
-@every_configuration
-def test_an_infinite_weight_of_a_transposed_convolution_reaches_only_its_outputs(options):
+@pytest.mark.parametrize("backend", ["reference", "cpu", "opencl"])
+def test_an_infinite_weight_of_a_transposed_convolution_reaches_only_its_outputs(backend):
     feed = {"x": floats(1, 2).reshape(1, 1, 2)}
     constants = {"w": floats(1, 1, np.inf).reshape(1, 1, 3)}
     model = graph_model([node("ConvTranspose", ["x", "w"], ["y"])], feed, constants=constants)
-    np.testing.assert_array_equal(run(model, feed, **options)[0].ravel(), [1, 3, np.inf, np.inf])
+    np.testing.assert_array_equal(run(model, feed, backend=backend)[0].ravel(), [1, 3, np.inf, np.inf])
+
+
+@every_configuration
+def test_col2im_adds_a_nan_to_its_own_pixel_alone(options):
+    feed = {"x": floats(1, 2, 3, np.nan, 5, 6).reshape(1, 2, 3)}
+    constants = {"image": np.array([4]), "block": np.array([2])}
+    model = graph_model([node("Col2Im", ["x", "image", "block"], ["y"])], feed, constants=constants)
+    np.testing.assert_array_equal(run(model, feed, **options)[0].ravel(), [1, np.nan, 8, 6])
 
 
 @every_configuration

@@ -7,7 +7,6 @@
 #include "backends/cpu/workloads/denormals.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/errors.h"
-#include "graph/absent_taps.h"
 #include "graph/custom_workload.h"
 
 namespace tercel::cpu {
@@ -40,9 +39,6 @@ Refusal Request::refuse_type() const {
 }
 
 Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
-  if (const std::optional<Refusal> refusal = refuse_if_absent_taps_matter(graph, node)) {
-    return *refusal;
-  }
   const Request request{graph, node, method, target_};
   Answer answer = std::visit([&](const auto& descriptor) { return offer_any(request, descriptor); }, node.descriptor);
   if (const Offer* made = std::get_if<Offer>(&answer); made != nullptr && !method.empty() && made->method != method) {

@@ -1,10 +1,11 @@
 #include "backends/opencl/opencl_backend.h"
 
+#include <cmath>
+
 #include "backends/opencl/commands.h"
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
-#include "graph/absent_taps.h"
 #include "tercel/cl/workloads.h"
 #include "tercel/sdk/graph.h"
 
@@ -83,8 +84,11 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
 }  // namespace
 
 Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
-  if (const std::optional<Refusal> refusal = refuse_if_absent_taps_matter(graph, node)) {
-    return *refusal;
+  // The kernels multiply zeros where a tap has no input, which would spoil outputs that the weight does not reach.
+  if (const auto* transposed = node.as<TransposeConvolutionDescriptor>();
+      transposed != nullptr && !transposed->quantized && graph.constant(node.inputs[1]) &&
+      !std::isfinite(graph.constant(node.inputs[1])->magnitudes().greatest)) {
+    return Refusal{"its transposed convolution needs finite weights"};
   }
   const auto* convolution = node.as<ConvolutionDescriptor>();
   if (method.empty() && convolution != nullptr && !compact_weights_ && graph.constant(node.inputs[1]) &&

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -86,10 +88,11 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
         zeros_(geometry.input_channels),
         phases_(geometry) {}
 
-  /// For a task's sums, its table of pointers and its list of taps.
+  /// For a task's sums; its table of pointers and its list of taps; and another table and list, for one row.
   static ThreadScratch scratch_for(const WindowGeometry& geometry, const GemmPlan& plan) {
+    const int64_t pointers = entries(plan, plan.block_rows()) + entries(plan, 1);
     return ThreadScratch(plan.block_rows() * plan.block_columns() * sizeof(T) +
-                         geometry.taps() * (entries(plan, plan.block_rows()) * sizeof(T*) + sizeof(int64_t)));
+                         geometry.taps() * (pointers * sizeof(T*) + 2 * sizeof(int64_t)));
   }
 
   void execute(IScheduler& scheduler) override {
@@ -129,6 +132,12 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
     WindowReader(phase.geometry, input, zeros_.data()).point_at_taps(table, task.first_row, task.rows);
 
     const Segments<T> pixels{segments, {table.data, table.stride}, taps};
+    multiply(task, pixels, bias, sums);
+    redo_spoilt_borders(task, pixels, bias, sums, taps + segments);
+    return sums;
+  }
+
+  void multiply(const GemmTask& task, const Segments<T>& pixels, const T* bias, Rows<T> sums) const {
     const Ending<T> unfinished{bias, {}, sums, no_activation(plan_.kernels())};
     const T* weights = packed_weights<T>(data_);
     if (depthwise_ != nullptr) {
@@ -137,7 +146,33 @@ class TransposedConvolution final : public BaseWorkload<TransposeConvolutionQueu
     } else {
       plan_.run(task, pixels, geometry_.input_channels / data_.parameters.groups, weights, unfinished);
     }
-    return sums;
+  }
+
+  /// A tap that has no input meets zeros, which makes NaN of an infinite weight that does not reach this output. So a
+  /// row that has such a tap and a NaN is summed again, over its other taps alone.
+  void redo_spoilt_borders(const GemmTask& task, const Segments<T>& pixels, const T* bias, Rows<T> sums,
+                           int64_t* scratch) const {
+    const Rows<const T*> table{reinterpret_cast<const T**>(scratch + pixels.count), entries(plan_, 1)};
+    const auto is_nan = [](T sum) { return std::isnan(static_cast<float>(sum)); };
+    for (int64_t row = 0; row < task.rows && pixels.count != 0; ++row) {
+      const auto pixel = [&](int64_t segment) { return *rows_from(pixels.pixels, segment, row).data; };
+      const T* own_sums = rows_from(sums, row).data;
+      // The first and the last tap are the outermost along every axis.
+      const bool is_inside = pixel(0) != zeros_.data() && pixel(pixels.count - 1) != zeros_.data();
+      if (is_inside || std::none_of(own_sums, own_sums + task.columns, is_nan)) {
+        continue;
+      }
+      int64_t present = 0;
+      for (int64_t segment = 0; segment < pixels.count; ++segment) {
+        if (pixel(segment) != zeros_.data()) {
+          std::fill_n(rows_from(table, present).data, table.stride, pixel(segment));
+          scratch[present++] = pixels.parts[segment];
+        }
+      }
+      GemmTask alone = task;
+      alone.rows = 1;
+      multiply(alone, {present, {table.data, table.stride}, scratch}, bias, rows_from(sums, row));
+    }
   }
 
   /// The positions of the phase's taps in the whole kernel.

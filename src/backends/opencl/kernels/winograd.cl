@@ -2,8 +2,8 @@
 // channels], and one of weights, whose product is an ordinary matrix product.
 //
 // Rounding errors are in proportion to the whole tile, so one NaN, infinity or huge value would spoil outputs that do
-// not depend on it. Where too many bits of a pixel have cancelled, it is convolved directly, by the nine planes of
-// untransformed taps that follow the weights' 36.
+// not depend on it. Where too many bits of a pixel have cancelled, its line is convolved directly, by the nine planes
+// of untransformed taps that follow the weights' 36.
 
 #include "layer.cl"
 
@@ -140,8 +140,8 @@ INLINE float4 pixel_magnitudes(const float4 pixels[4]) {
 // A few channels are often all small by chance, so up to this many quads are consulted.
 #define MOST_QUADS_JUDGED 8
 
-INLINE int4 are_accurate(float4 pixels, float planes) {
-  return planes < LARGEST_SAFE_MAGNITUDE ? pixels * (30 * MOST_CANCELLATION) >= planes : 0;
+INLINE bool are_accurate(float4 pixels, float planes) {
+  return planes < LARGEST_SAFE_MAGNITUDE && all(pixels * (30 * MOST_CANCELLATION) >= planes);
 }
 
 /// Four channels of one pixel. `steps` are those of the taps from one input channel, output channel and tap to the
@@ -184,7 +184,7 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
   const bool is_in_range = planes_magnitude < LARGEST_SAFE_MAGNITUDE;
 #pragma unroll 1
   for (int judged = 1;
-       is_in_range && judged < min(quads.value, MOST_QUADS_JUDGED) && !all(are_accurate(magnitudes, planes_magnitude));
+       is_in_range && judged < min(quads.value, MOST_QUADS_JUDGED) && !are_accurate(magnitudes, planes_magnitude);
        ++judged) {
     float4 others[4];
     planes_magnitude += transform_line(tile_sums + (quad + judged) % quads.value, plane_size, line, others);
@@ -195,11 +195,11 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
   const int inputs = (layer.channels.value + 3) / 4 * 4;
   const int outputs = 4 * quads.value;
   const int3 steps = (int3)(is_by_channel ? 1 : outputs, is_by_channel ? inputs : 1, inputs * outputs);
-  int4 is_accurate = are_accurate(magnitudes, planes_magnitude);
+  const bool is_accurate = are_accurate(magnitudes, planes_magnitude);
 #pragma unroll 1
-  for (int pixel = 0; pixel < min(4, width - left); ++pixel, is_accurate = is_accurate.yzwx) {
+  for (int pixel = 0; pixel < min(4, width - left); ++pixel) {
     const int row = (image * height + top) * width + left + pixel;
-    const float4 sums = !is_accurate.x
+    const float4 sums = !is_accurate
                             ? convolve_directly(&layer, &window, matrices.x,
                                                 matrices.weights + 36 * steps.z + 4 * quad * steps.y, steps, row)
                         : pixel < 2 ? (pixel == 0 ? pixels[0] : pixels[1])

@@ -201,33 +201,45 @@ Value import_deform_conv(Builder& b, const OnnxNode& node) {
   return b.channels_first(b.apply(pointwise, {columns, filters, node.optional_input(3)}));
 }
 
-/// A transposed convolution in which each channel of the blocks feeds one tap.
+/// Adds each element of each block to its pixel of the padded image.
 Value import_col2im(Builder& b, const OnnxNode& node) {
-  const DataType type = node.input(0).type();
-  const Value x = b.cast(node.input(0), is_float(type) ? type : DataType::Float64);
+  const Value x = node.input(0);
   const Shape image(b.resolve_integers(node.input(1)));
   const Shape block(b.resolve_integers(node.input(2)));
   check_list_length("block_shape", block.size(), image.size());
-  Window window = explicit_window(node, block);
+  const Window window = explicit_window(node, block);
   const Shape blocks = convolved_extents(image, window, node);
   const int64_t taps = element_count(block);
   if (x.rank() != 3 || x.extent(1) % taps != 0 || x.extent(2) != element_count(blocks)) {
     invalid("{} must be [N, C * {}, {}] for this image and block", node.describe_input(0), taps, element_count(blocks));
   }
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    WindowAxis& along = window[axis];
-    along.pad_after = (blocks[axis] - 1) * along.stride + along.span() - along.pad_before - image[axis];
-  }
   const int64_t channels = x.extent(1) / taps;
-  if (channels == 0) {
-    return b.full(type, joined({x.extent(0), 0}, image), 0);
+  if (x.elements() == 0) {
+    return b.full(x.type(), joined({x.extent(0), channels}, image), 0);
   }
-  const Value tap = b.iota(taps);
-  const Value identity = b.compare(ComparisonOperation::Equal, b.reshape(tap, joined({}, block, {1})), tap);
-  const Value filters = b.broadcast(b.cast(identity, x.type()), joined({channels}, block, {taps}));
-  const Value columns = b.channels_last(b.reshape(x, joined({x.extent(0), x.extent(1)}, blocks)));
-  const TransposeConvolutionDescriptor spreading{.window = window, .groups = channels};
-  return b.cast(b.channels_first(b.apply(spreading, {columns, filters})), type);
+  Shape padded;
+  Value pixels = b.integers(Shape{0});  // Becomes [block..., blocks...]: where each goes, in row-major order.
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    const auto along = [&](size_t position, int64_t count, int64_t step) {
+      Shape shape(2 * window.size(), 1);
+      shape[position] = count;
+      return b.reshape(b.mul(b.iota(count), b.integers(Shape{step})), shape);
+    };
+    padded.push_back(window[axis].pad_before + image[axis] + window[axis].pad_after);
+    pixels = b.add(b.mul(pixels, b.integers(Shape{padded.back()})),
+                   b.add(along(axis, block[axis], window[axis].dilation),
+                         along(window.size() + axis, blocks[axis], window[axis].stride)));
+  }
+  const int64_t planes = x.extent(0) * channels;
+  const Value updates = b.transpose(b.reshape(x, {planes, pixels.elements()}), {1, 0});
+  const Value sums = b.apply(
+      ScatterNdDescriptor{.operation = ScatterOperation::Add},
+      {b.full(x.type(), {element_count(padded), planes}, 0), b.reshape(pixels, {pixels.elements(), 1}), updates});
+  Value y = b.reshape(b.transpose(sums, {1, 0}), joined({x.extent(0), channels}, padded));
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    y = b.slice(y, static_cast<int64_t>(2 + axis), window[axis].pad_before, image[axis]);
+  }
+  return y;
 }
 
 constexpr Operator kConvolutionOperators[] = {
