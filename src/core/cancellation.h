@@ -43,7 +43,8 @@ class CancellationPoll {
  public:
   /// Counts `steps` of a few nanoseconds each, and calls `throw_if_cancelled` when many have passed.
   void advance(int64_t steps = 1) {
-    if ((steps_left_ -= steps) < 0) {
+    steps_left_ -= steps;
+    if (steps_left_ < 0) {
       steps_left_ = kStepsPerPoll;
       throw_if_cancelled();
     }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <optional>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -42,7 +43,8 @@ size_t hash_of_page(std::span<const std::byte> pages, size_t index) {
   return std::hash<std::string_view>()(all.substr(index * kHashedPage, kHashedPage));
 }
 
-/// Some models have a file for each of thousands of tensors, and must leave the process most of its descriptors.
+/// Some models have a file for each of thousands of tensors, and must leave the process most of its descriptors. A file
+/// that may not stay open is kept in memory.
 bool may_hold_a_descriptor() {
   rlimit limit{};
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 && held_descriptors <= limit.rlim_cur / 4;
@@ -50,7 +52,8 @@ bool may_hold_a_descriptor() {
 
 }  // namespace
 
-/// It goes on reading the same file when that is deleted, or another is renamed over it.
+/// It goes on reading the same file when that is deleted, or another is renamed over it. A daemon may close all its
+/// descriptors, and then give this number to a file of its own, so the number is trusted only while the inode is ours.
 class ModelFile::Descriptor {
  public:
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -59,15 +62,20 @@ class ModelFile::Descriptor {
     if (number_ < 0) {
       fail_with_errno();
     }
+    identity_ = identity();
     ++held_descriptors;
   }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
 
   ~Descriptor() {
-    close(number_);
+    if (is_still_open()) {
+      close(number_);
+    }
     --held_descriptors;
   }
+
+  bool is_still_open() const { return identity() == identity_; }
 
   size_t size_of_regular_file() const {
     struct stat status {};
@@ -98,7 +106,15 @@ class ModelFile::Descriptor {
   }
 
  private:
+  using Identity = std::optional<std::pair<dev_t, ino_t>>;
+
+  Identity identity() const {
+    struct stat status {};
+    return fstat(number_, &status) == 0 ? Identity({status.st_dev, status.st_ino}) : std::nullopt;
+  }
+
   int number_;
+  Identity identity_;
 };
 
 ModelFile::ModelFile(const std::filesystem::path& path)
@@ -119,6 +135,7 @@ ModelFile::ModelFile(const std::filesystem::path& path)
     }
   }
   if (!may_hold_a_descriptor()) {
+    peek({0, size_});
     descriptor_.reset();
   }
 }
@@ -132,7 +149,8 @@ ModelFile::~ModelFile() = default;
 
 /// `target` holds whole pages, or ends where the file does.
 void ModelFile::read_pages(size_t first_page, std::span<std::byte> target) const {
-  const std::unique_ptr<const Descriptor> reopened = descriptor_ ? nullptr : std::make_unique<Descriptor>(path_);
+  const std::unique_ptr<const Descriptor> reopened =
+      descriptor_ && descriptor_->is_still_open() ? nullptr : std::make_unique<Descriptor>(path_);
   for (size_t done = 0; done < target.size(); done += kReadStep, first_page += kReadStep / kHashedPage) {
     throw_if_cancelled();
     const std::span pages = target.subspan(done, std::min(kReadStep, target.size() - done));

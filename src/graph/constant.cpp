@@ -22,7 +22,7 @@ namespace {
 // Enough for the scales of a layer with a channel for each word of a vocabulary.
 constexpr size_t kKeptForPlanning = size_t{256} << 10;
 
-// A tensor that has been fetched this often, as when each of many slices is folded from it, is cheaper to keep.
+// A tensor that has been fetched for this many different folds, as when each takes a slice, is cheaper to keep.
 constexpr int kMostFetches = 8;
 
 using Held = std::shared_ptr<const ITensorHandle>;
@@ -80,7 +80,8 @@ struct Constant::Cache {
   LongMutex mutex;
   std::weak_ptr<const ConstTensorHandle> values;
   Values kept;
-  int fetches = 0;
+  int fetches_for_folds = 0;
+  bool was_computed = false;
   std::optional<Magnitudes> magnitudes;
   std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held;
 };
@@ -112,15 +113,21 @@ Constant::Values Constant::values(size_t kept_bytes) const {
 Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
   Values result = literal_ ? literal_ : cache_->values.lock();
   if (!result) {
+    // Packing the same weights again, for another session, is no reason to keep them.
+    const bool is_new_fold = !std::exchange(cache_->was_computed, true) && !current_meter();
     std::vector<Values> operands(recipe_.inputs.size());
-    std::ranges::transform(recipe_.inputs, operands.begin(),
-                           [&](const ConstantPtr& input) { return input ? input->values(kept_bytes) : nullptr; });
+    std::ranges::transform(recipe_.inputs, operands.begin(), [&](const ConstantPtr& input) -> Values {
+      if (input && is_new_fold && input->recipe_.reads_file) {
+        const std::lock_guard lock(input->cache_->mutex);
+        input->cache_->fetches_for_folds += input->cache_->values.expired() ? 1 : 0;
+      }
+      return input ? input->values(kept_bytes) : nullptr;
+    });
     result = recipe_.compute(operands);
-    cache_->fetches += recipe_.reads_file && !current_meter() ? 1 : 0;
   }
   const ForkGuard guard;
   cache_->values = result;
-  if (recipe_.reads_file && (info_.bytes() <= kept_bytes || cache_->fetches >= kMostFetches)) {
+  if (recipe_.reads_file && (info_.bytes() <= kept_bytes || cache_->fetches_for_folds >= kMostFetches)) {
     cache_->kept = result;
   }
   return result;

@@ -138,6 +138,13 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
   return along.size != extent || along.scale != 1 || cropped;
 }
 
+size_t resize_taps_bytes(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
+  constexpr int64_t kBytesPerTap = 32;  // An index and a weight, and a backend's own forms of them.
+  const int64_t taps = resize.interpolation == Interpolation::Nearest ? 1 : 2 * filter_radius(resize.interpolation);
+  const int64_t positions = std::max(resize.axes[axis].size, resize.antialias ? extent : 0);
+  return static_cast<size_t>(checked_mul(positions, taps * kBytesPerTap));
+}
+
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
   const ResizeAxis& along = resize.axes[axis];
   const bool nearest = resize.interpolation == Interpolation::Nearest;

@@ -22,6 +22,9 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
+/// At least the memory that `resize_taps` takes, which its caller must count before it asks.
+size_t resize_taps_bytes(const ResizeDescriptor& resize, size_t axis, int64_t extent);
+
 /// The weights of a Linear resize's taps as integers, of which each pair adds up to 2^bits.
 std::vector<int32_t> integer_weights(const ResizeTaps& taps, int bits);
 

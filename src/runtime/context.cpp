@@ -151,15 +151,21 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
 // The plan's shapes may come again after the model's file has been overwritten. What its weights are made from is kept,
 // and not the weights themselves, of which each shape may have its own.
 void Context::keep_weights_within_reach(const PlanInstance& instance) {
-  std::map<const ITensorHandle*, long> own_uses;
+  // Another session's hold on a weight does not count, since that may be closed.
+  std::set<const ITensorHandle*> doomed;
   for (const auto& memory : instance.weights()) {
-    ++own_uses[memory.get()];
+    doomed.insert(memory.get());
+  }
+  for (auto other = instances_.begin(); other != instances_.end() && !doomed.empty(); ++other) {
+    for (size_t index = 0; &*other != &instance && index < other->weights().size(); ++index) {
+      doomed.erase(other->weights()[index].get());
+    }
   }
   for (size_t index = 0; index < instance.weights().size(); ++index) {
     const auto& memory = instance.weights()[index];
     const Plan::Weight& weight = instance.plan()->weights[index];
     try {
-      if (memory.use_count() == own_uses[memory.get()]) {
+      if (doomed.contains(memory.get())) {
         weight.constant->keep_sources();
       }
     } catch (const Error& error) {

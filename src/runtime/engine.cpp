@@ -234,10 +234,10 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     return !plan->is_last();
   };
   on_working_route(loan.workspace(), [&](Planner& planner) { planner.for_each_piece(key, run_piece); });
+  cancellation.throw_if_due();  // The last step may have run past the time limit.
   if (key.pieces() != 0) {
     read_ahead();
   }
-  cancellation.throw_if_due();  // The last step may have run past the time limit.
   turn.commit();
 }
 
@@ -246,6 +246,9 @@ void Engine::read_ahead() {
   if (budget_.has_limit() || has_read_ahead_) {
     return;
   }
+  // Like loading, it has no time limit: one that is shorter than the reading would otherwise fail every run.
+  const Cancellation never;
+  const CancellationScope scope(never);
   try {
     source_.read_ahead();
   } catch (const Error& error) {

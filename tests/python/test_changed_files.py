@@ -176,3 +176,46 @@ def test_a_model_may_have_more_data_files_than_the_process_may_open(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     np.testing.assert_array_equal(y, np.full(100, sum(range(300))))
+
+
+def run_embedding(session, length=3):
+    return next(iter(session.run({"ids": np.arange(length)}).values()))
+
+
+def test_a_shape_outlives_another_session_that_shared_its_weights(tmp_path):
+    path = save_onnx(tmp_path)
+    model = tercel.Model(path)
+    first, second = tercel.Session(model, plan_cache_size=1), tercel.Session(model)
+    before = run_embedding(first)
+    run_embedding(second)
+    run_embedding(first, 4)
+    del second
+    invert(path)
+    np.testing.assert_array_equal(run_embedding(first), before)
+
+
+def test_a_host_that_closes_the_models_descriptor_keeps_the_model_and_its_own_file(tmp_path):
+    path = save_onnx(tmp_path)
+    session = tercel.Session(path)
+    [number] = [
+        int(name) for name in os.listdir("/proc/self/fd") if os.path.realpath(f"/proc/self/fd/{name}") == str(path)
+    ]
+    with (tmp_path / "log").open("wb") as log:
+        os.dup2(log.fileno(), number)
+    np.testing.assert_allclose(run_embedding(session), (TABLE[:3] + POSITIONS[:3]) @ WEIGHTS, atol=1e-4)
+    del session
+    assert os.write(number, b"open") == 4
+    os.close(number)
+
+
+def test_more_models_than_descriptors_may_lose_their_files(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    path = save_onnx(tmp_path)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        models = [tercel.Model(path) for _ in range(70)]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    path.unlink()
+    found = run_embedding(tercel.Session(models[-1]))
+    np.testing.assert_allclose(found, (TABLE[:3] + POSITIONS[:3]) @ WEIGHTS, atol=1e-4)

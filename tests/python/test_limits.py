@@ -1,5 +1,6 @@
 """What a small file may ask for, and what stops one that asks for too much."""
 
+import contextlib
 import struct
 import zipfile
 from pathlib import Path
@@ -176,3 +177,19 @@ def test_an_archive_whose_members_share_their_bytes_is_refused(cli):
     ending = struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 2, 2, 2 * (end - start), start, 0)
     Path("in.npz").write_bytes(whole[:end] + whole[start:end] + ending)
     cli.refuses("run", "model.onnx", "--input", "in.npz", saying=["damaged"])
+
+
+def test_reading_a_branch_that_was_not_taken_is_outside_the_time_limit(tmp_path):
+    model = parse("""g (bool wide, float[1,4096] x) => (float[1,N] y) {
+        y = If(wide) <
+            then_branch = yes () => (float[1,N] a) { a = MatMul(x, weights) },
+            else_branch = no () => (float[1,N] b) { b = Relu(x) }>
+    }""")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((4096, 8192), np.float32), "weights"))
+    (tmp_path / "model").write_bytes(model.SerializeToString())
+    session = tercel.Session(tmp_path / "model", time_limit_ms=15, threads=1)
+    for _ in range(50):  # A busy machine may make any one run late.
+        with contextlib.suppress(tercel.TimeLimitError):
+            assert session.run({"wide": np.array(False), "x": np.ones((1, 4096), np.float32)})["y"].all()
+            return
+    pytest.fail("every run passed its time limit")

@@ -99,3 +99,13 @@ def test_without_a_limit_the_arena_of_one_huge_input_goes_back_to_the_system(mea
     assert outcome == "ran"
     assert peak > 60 * MIB
     assert end < 16 * MIB
+
+
+def test_the_taps_of_a_folded_resize_count(measure):
+    text = """g (float[N] x) => (float[N] y) <float[2] ends = {0, 1}, int64[1] size = {2000000}> {
+        line = Resize<mode = "cubic">(ends, , , size)
+        total = ReduceSum(line)
+        y = Add(x, total)
+    }"""
+    _, peak, _ = measure(text, "[run(1)]")
+    assert peak <= MOST_GROWTH

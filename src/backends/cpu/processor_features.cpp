@@ -9,9 +9,9 @@
 #include <unistd.h>
 #else
 #include <sys/auxv.h>
+#endif
 
 #include "core/fork.h"
-#endif
 
 namespace tercel::cpu {
 

@@ -6,6 +6,7 @@
 #include "backends/reference/operations.h"
 #include "backends/reference/working_type.h"
 #include "core/cancellation.h"
+#include "core/memory_meter.h"
 #include "graph/axes.h"
 #include "graph/resize_taps.h"
 #include "graph/sample_places.h"
@@ -34,6 +35,7 @@ void add_weighted(T weight, const std::byte* source, std::byte* target, int64_t 
 /// Nearest keeps the type of `x`. The other interpolations take float64, or int64 if their weights have `weight_bits`.
 Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x, int weight_bits = 0) {
   const AroundAxis from = around_axis(x.shape(), axis);
+  const MemoryCharge table(resize_taps_bytes(resize, axis, from.extent));
   const ResizeTaps taps = resize_taps(resize, axis, from.extent);
   const std::vector<int32_t> whole_weights =
       resize.quantized ? integer_weights(taps, weight_bits) : std::vector<int32_t>();
@@ -84,6 +86,7 @@ void resize_integers(const ResizeQueueDescriptor& queue, const PerAxis<size_t>& 
 
 /// Overwrites the slices of `output` whose place along `axis` lies outside the input.
 void extrapolate(const ResizeDescriptor& resize, size_t axis, int64_t extent, ITensorHandle& output) {
+  const MemoryCharge table(resize_taps_bytes(resize, axis, extent));
   const std::vector<bool> outside = resize_taps(resize, axis, extent).outside;
   const AroundAxis to = around_axis(output.shape(), axis);
   const int64_t size = element_size(output);

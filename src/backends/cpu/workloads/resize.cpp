@@ -45,13 +45,11 @@ AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
 
 /// About what the taps take, as they are listed and again as a workload holds them.
 size_t table_bytes(const ResizeDescriptor& resize, const Shape& shape) {
-  constexpr int64_t kBytesPerTap = 32;
-  const int64_t reach = resize.interpolation == Interpolation::Nearest ? 1 : 2 * filter_radius(resize.interpolation);
-  int64_t positions = 0;
+  size_t bytes = 0;
   for (size_t axis = 0; axis < listed_axes(resize, shape); ++axis) {
-    positions += std::max(resize.axes[axis].size, resize.antialias ? shape[axis] : 0);
+    bytes += resize_taps_bytes(resize, axis, shape[axis]);
   }
-  return static_cast<size_t>(positions * reach * kBytesPerTap);
+  return bytes;
 }
 
 /// The taps, which count towards the memory limit for as long as a plan holds them.
