@@ -13,6 +13,9 @@ namespace {
 // A scale and bias on fewer channels than this would fill too little of a depthwise kernel's vectors.
 constexpr int64_t kLeastAffineChannels = 8;
 
+// A sum starts from its bias, so a huge one would round each product. Some models add and subtract one to round a sum.
+constexpr float kLargestFusedBias = 0x1p20F;
+
 bool is_activation(UnaryOperation operation) {
   using enum UnaryOperation;
   constexpr std::array kActivations{Clamp,     LeakyRelu, Elu,      Sigmoid, HardSigmoid, Silu,
@@ -104,7 +107,7 @@ class Fuser {
   bool can_scale_weights(ValueId weights, BinaryOperation operation, ValueId factors) const {
     const Magnitudes range = magnitudes(factors);
     return is_far_from_overflow(factors) && is_moderate(std::min(range.least, 1.0F)) &&
-           !(range.has_zero && operation == BinaryOperation::Div) && is_far_from_overflow(weights);
+           !(range.has_zero && operation == BinaryOperation::Div) && is_moderate(magnitudes(weights).greatest);
   }
 
   ValueId reshape(ValueId value, const Shape& shape) { return graph_.add(ReshapeDescriptor{.shape = shape}, {value}); }
@@ -245,7 +248,7 @@ class Fuser {
     const auto match = per_channel(&node, operation);
     auto layer = match ? layer_before(match->value) : std::nullopt;
     if (!layer || !layer->is_linear() || is_denormal(magnitudes(match->constant).least) ||
-        !is_far_from_overflow(match->constant)) {
+        magnitudes(match->constant).greatest > kLargestFusedBias) {
       return std::nullopt;
     }
     const ValueId bias = channel_vector(*match);

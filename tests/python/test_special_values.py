@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
-from onnx_writer import every_configuration, floats, graph_model, noise, run, session_of
+from onnx_writer import every_configuration, floats, graph_model, noise, run, run_onnxruntime, session_of
 
 node = helper.make_node
 F = np.float32
@@ -49,6 +49,43 @@ def test_winograd_takes_an_outlier_among_the_weights(weight, backend):
     weights[2, 3, 0, 1] = weight
     found = winograd_session(weights, x, backend).run({"x": x})["y"]
     np.testing.assert_allclose(found, convolve(x, weights), rtol=1e-4, atol=1e-4)
+
+
+def test_winograd_keeps_an_outlier_from_outputs_whose_taps_over_it_are_pruned():
+    x, weights = noise(1, 32, 18, 18), noise(32, 32, 3, 3) * (noise(32, 32, 9).reshape(32, 32, 3, 3) > 0)
+    x[0, 3, 6:8, 6:8] = 1e7  # In the middle of a tile, so that every window has some of it.
+    found = winograd_session(weights, x, "cpu").run({"x": x})["y"]
+    assert (np.abs(found - convolve(x, weights)) <= 1e-4 * convolve(np.abs(x), np.abs(weights))).all()
+
+
+@pytest.mark.parametrize("value", [0.7, 1000.1, NO_DATA, np.finfo(F).max])
+def test_a_constant_row_is_normalised_to_zeros(value):
+    feed = {"x": np.full((2, 768), value, F)}
+    nodes = [node("LayerNormalization", ["x", "scale"], ["y"], epsilon=1e-12)]
+    assert not run(graph_model(nodes, feed, constants={"scale": np.ones(768, F)}), feed)[0].any()
+
+
+@every_configuration
+def test_adding_and_subtracting_a_huge_number_still_rounds_a_product(options):
+    nodes = [node("MatMul", ["x", "w"], ["p"]), node("Add", ["p", "huge"], ["q"]), node("Sub", ["q", "huge"], ["y"])]
+    feed = {"x": floats(0.4, 0.4, 0.4, 0.4)[None]}
+    constants = {"w": np.ones((4, 1), F), "huge": floats(1.5 * 2**23)}
+    assert run(graph_model(nodes, feed, constants=constants), feed, **options)[0].item() == 2
+
+
+@every_configuration
+@pytest.mark.parametrize("lasts", [[5], [5, 2]], ids=["one", "ragged"])
+def test_group_query_attention_reads_no_cache_past_each_sequence(lasts, options):
+    batch = len(lasts)
+    feed = {name: noise(batch, 1, 16) + shift for shift, name in enumerate("qkv")}
+    feed |= {"old_k": noise(batch, 2, 16, 8), "old_v": noise(batch, 2, 16, 8) * 2}
+    feed |= {"lasts": np.array(lasts, np.int32), "total": np.array(6, np.int32)}
+    attributes = {"domain": "com.microsoft", "num_heads": 2, "kv_num_heads": 2, "softcap": 30.0}
+    model = graph_model([node("GroupQueryAttention", [*feed], ["y", "new_k", "new_v"], **attributes)], feed)
+    expected = run_onnxruntime(model, feed)[0]
+    for sequence, last in enumerate(lasts):
+        feed["old_k"][sequence, :, last:] = feed["old_v"][sequence, :, last:] = np.nan
+    np.testing.assert_allclose(run(model, feed, **options)[0], expected, atol=1e-5)
 
 
 @every_configuration

@@ -168,6 +168,7 @@ def elementwise_cases():
     for low, bits in [(-1.3, 8), (0.4, 4)]:
         yield case("FAKE_QUANT", BLOCK, options=table("FakeQuantOptions", min=low, max=1.7, num_bits=bits))
     yield case("BUCKETIZE", f32(whole), options=table("BucketizeOptions", boundaries=[-3, 0, 4.5]), out=np.int32)
+    yield case("BUCKETIZE", f32([np.nan, 1]), options=table("BucketizeOptions", boundaries=[0, 2]), out=np.int32)
 
 
 def shape_cases():

@@ -134,7 +134,9 @@ Value import_bucketize(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0);
   const DataType type = x.type() == DataType::Float64 ? x.type() : DataType::Float32;
   const Value boundaries = b.cast(b.literal({DataType::Float32, {std::ssize(limits)}}, limits.data()), type);
-  const Value passed = b.compare(Comparison::GreaterOrEqual, b.reshape(b.cast(x, type), {x.elements(), 1}), boundaries);
+  // NaN is below no boundary, and so goes into the last bucket, as in LiteRT.
+  const Value is_below = b.compare(Comparison::Less, b.reshape(b.cast(x, type), {x.elements(), 1}), boundaries);
+  const Value passed = b.unary(Unary::LogicalNot, is_below);
   return b.reshape(b.reduce(ReduceOperation::Sum, b.cast(passed, DataType::Int32), axis_range(1, 2), true), x.shape());
 }
 

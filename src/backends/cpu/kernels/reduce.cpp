@@ -130,6 +130,15 @@ template <bool Logarithm>
   }
 }
 
+/// A second pass corrects the first one's rounding, which a row of equal values would otherwise be left with, to be
+/// magnified by its variance of 0. The terms are divided first, so that the sum cannot overflow.
+Vec mean_of(const float* row, int64_t count) {
+  const float share = 1 / static_cast<float>(count);
+  const Vec rough = fold<Sum>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) * share; });
+  const Vec finite = clamp(rough, -__FLT_MAX__, __FLT_MAX__);
+  return finite + fold<Sum>(count, [&](int64_t at, auto lanes) { return (load(row + at, lanes) - finite) * share; });
+}
+
 // The variance takes a pass of its own, since mean(x^2) - mean(x)^2 cancels when the mean is large.
 template <bool SubtractMean>
 [[gnu::flatten]] void normalize(const UnaryArgs& args, const float* scale, const float* shift) {
@@ -137,7 +146,7 @@ template <bool SubtractMean>
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* input = row_of(args.input, row);
     float* output = row_of(args.output, row);
-    const Vec mean = SubtractMean ? fold_row<Sum>(input, args.columns) / count : Vec{};
+    const Vec mean = SubtractMean ? mean_of(input, args.columns) : Vec{};
     const auto centred = [&](int64_t at, auto lanes) { return load(input + at, lanes) - mean; };
     const Vec narrowing = 1.0F / sqrt(fold<SumOfSquares>(args.columns, centred) / count + args.alpha);
     for_each_vector(args.columns, [&](int64_t at, auto lanes) {

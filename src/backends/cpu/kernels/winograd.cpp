@@ -150,8 +150,9 @@ class TileSums {
   TileSums(const WinogradOutputArgs<float, Ending<float>>& args, int64_t tile)
       : lines_(args.lines), width_(smaller(args.pixels - tile * Size, Size)), columns_(args.columns) {
     const int64_t stride = args.planes.plane_stride;
-    Vec magnitudes[2] = {};  // Two, so that the additions do not wait for each other.
+    Vec total{};
     for (int64_t vector = 0; vector * kLanes < columns_; ++vector) {
+      Vec magnitudes[2] = {};  // Two, so that the additions do not wait for each other.
       const float* source = args.planes.data + tile * args.planes.tile_stride + vector * kLanes;
       transform_square<Size + 2, Size>(
           [&](int y, int x) {
@@ -161,11 +162,14 @@ class TileSums {
           },
           [](const auto& line) { return from_float_points(line); },
           [&](int y, int x, Vec sum) { sums_[y][x][vector] = sum; });
+      total += magnitudes[0] + magnitudes[1];
+      noise_[vector] = (magnitudes[0] + magnitudes[1]) * (kNoiseShare / ((Size + 2) * (Size + 2)));
     }
-    planes_magnitude_ = across_lanes(magnitudes[0] + magnitudes[1], [](Vec a, Vec b) { return a + b; })[0];
+    planes_magnitude_ = across_lanes(total, [](Vec a, Vec b) { return a + b; })[0];
   }
 
-  /// Whether every pixel has some channels that are not much smaller than the planes are on average.
+  /// Whether every pixel has some channels that are not much smaller than the planes are on average, and no
+  /// single output is lost in the rounding of its own channel, as one is whose taps of 0 pass over an outlier.
   bool is_accurate() const {
     // Ordinary tiles are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
     constexpr float kMostCancellation = 32;
@@ -174,17 +178,19 @@ class TileSums {
     const float lanes = static_cast<float>(columns_) / static_cast<float>(vectors);
     const float least = planes_magnitude_ / ((Size + 2) * (Size + 2) * kMostCancellation * lanes);
     Ints large_pixels{};  // A bit for each.
+    Ints is_lost{};
     int pixels = 0;
     for_each_pixel([&](int64_t, int64_t, const Vec* sums) {
-      Vec magnitude = abs(sums[0]);
-      for (int64_t vector = 1; vector < vectors; ++vector) {
+      Vec magnitude{};
+      for (int64_t vector = 0; vector < vectors; ++vector) {
         magnitude += abs(sums[vector]);
+        is_lost |= abs(sums[vector]) < noise_[vector];
       }
       large_pixels = (large_pixels << 1) - (magnitude >= least);
       ++pixels;
     });
     return planes_magnitude_ < kLargestSafeMagnitude &&
-           across_lanes(large_pixels, [](Ints a, Ints b) { return a | b; })[0] == (1 << pixels) - 1;
+           across_lanes(large_pixels | is_lost, [](Ints a, Ints b) { return a | b; })[0] == (1 << pixels) - 1;
   }
 
   /// Calls `visit(y, x, sums)` for the pixels that exist.
@@ -198,6 +204,10 @@ class TileSums {
   }
 
  private:
+  // Rounding stays below this share of a channel's planes. One ordinary tile in some hundreds has an output as small.
+  static constexpr float kNoiseShare = 0x1p-18F;
+
+  Vec noise_[kMostWinogradColumns / kLanes];
   Vec sums_[Size][Size][kMostWinogradColumns / kLanes];
   int64_t lines_;
   int64_t width_;

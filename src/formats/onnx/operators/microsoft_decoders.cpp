@@ -77,8 +77,9 @@ Value group_query_bias(Builder& b, const OnnxNode& node, const Value& scores, co
                 : is_before(b, scores, b.add(node.input(5), b.scalar_like(node.input(5), 1)));
   Value bias = b.scalar_like(scores, 0);
   if (node.has_input(10)) {
-    const int64_t missing = scores.extent(3) - node.stored_input(10).extent(3);
-    bias = b.pad(node.input(10), {.before = {0, 0, 0, 0}, .after = {0, 0, 0, missing}});
+    const int64_t given = std::min(node.stored_input(10).extent(3), scores.extent(3));
+    bias = b.pad(b.slice(node.input(10), 3, 0, given),
+                 {.before = {0, 0, 0, 0}, .after = {0, 0, 0, scores.extent(3) - given}});
   }
   return b.select(is_visible, bias, b.scalar_like(scores, -std::numeric_limits<double>::infinity()));
 }
@@ -122,9 +123,19 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
   const int64_t length = std::max(total, node.has_input(3) ? node.stored_input(3).extent(2) : 0);
   const Value keys = updated_cache(b, node.optional_input(3), heads[1], positions, length);
   const Value values = updated_cache(b, node.optional_input(4), heads[2], positions, length);
-  const Value scores = soft_capped(b, node, attention_scores(b, heads[0], keys, nonzero_scale(node)));
+  // Past a sequence's end the cache may hold anything, and a weight of 0 would not hide a NaN there.
+  const auto filled = [&](const Value& cache) {
+    const Value longest = b.slice(cache, 2, 0, total);
+    if (batch == 1 || total == count) {
+      return longest;
+    }
+    const Value is_filled = b.compare(ComparisonOperation::LessOrEqual, b.reshape(b.iota(total), {total, 1}),
+                                      b.reshape(lasts, {batch, 1, 1, 1}));
+    return b.select(is_filled, longest, b.scalar_like(longest, 0));
+  };
+  const Value scores = soft_capped(b, node, attention_scores(b, heads[0], filled(keys), nonzero_scale(node)));
   const Value masked = add_to_scores(b, scores, group_query_bias(b, node, scores, positions));
-  return {merge_heads(b, weigh_values(b, softmax_with_sinks(b, node, masked), values)), keys, values};
+  return {merge_heads(b, weigh_values(b, softmax_with_sinks(b, node, masked), filled(values))), keys, values};
 }
 
 constexpr Operator kMicrosoftDecoderOperators[] = {
