@@ -31,7 +31,7 @@ TEST(FloatMode, DenormalsAreFlushedInsideProductsOnEveryThread) {
 
 TEST(FloatMode, WorkersTakeTheModeOfWhoeverGivesThemTasks) {
   const auto modes_of_two_threads = [] {
-    std::array<FloatMode, 2> modes{};
+    std::array modes{FloatMode::FlushDenormals, FloatMode::FlushDenormals};
     std::atomic<int> arrived = 0;
     Team(2).parallel_for(2, [&](int64_t, int thread) {
       modes[thread] = current_float_mode();

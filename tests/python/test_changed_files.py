@@ -3,6 +3,7 @@
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -197,9 +198,7 @@ def test_a_shape_outlives_another_session_that_shared_its_weights(tmp_path):
 def test_a_host_that_closes_the_models_descriptor_keeps_the_model_and_its_own_file(tmp_path):
     path = save_onnx(tmp_path)
     session = tercel.Session(path)
-    [number] = [
-        int(name) for name in os.listdir("/proc/self/fd") if os.path.realpath(f"/proc/self/fd/{name}") == str(path)
-    ]
+    [number] = [int(link.name) for link in Path("/proc/self/fd").iterdir() if link.resolve() == path]
     with (tmp_path / "log").open("wb") as log:
         os.dup2(log.fileno(), number)
     np.testing.assert_allclose(run_embedding(session), (TABLE[:3] + POSITIONS[:3]) @ WEIGHTS, atol=1e-4)

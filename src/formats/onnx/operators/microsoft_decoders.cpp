@@ -125,7 +125,7 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
   const Value values = updated_cache(b, node.optional_input(4), heads[2], positions, length);
   // Past a sequence's end the cache may hold anything, and a weight of 0 would not hide a NaN there.
   const auto filled = [&](const Value& cache) {
-    const Value longest = b.slice(cache, 2, 0, total);
+    Value longest = b.slice(cache, 2, 0, total);
     if (batch == 1 || total == count) {
       return longest;
     }
