@@ -15,7 +15,7 @@ option(TERCEL_COVERAGE "Count how often each line of src runs" OFF)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Compiler.cmake)
-include(cmake/Unity.cmake)
+include(cmake/Sources.cmake)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

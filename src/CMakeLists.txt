@@ -11,10 +11,10 @@ add_library(tercel_common OBJECT
   core/element_types.cpp
   core/errors.cpp
   graph/axes.cpp
-  graph/pad_border.cpp
-  graph/requantize.cpp
-  graph/resize_taps.cpp
-  graph/window.cpp
+  graph/definitions/pad_border.cpp
+  graph/definitions/requantize.cpp
+  graph/definitions/resize_taps.cpp
+  graph/definitions/window.cpp
 )
 target_include_directories(tercel_common PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tercel_common PUBLIC fmt::fmt-header-only)

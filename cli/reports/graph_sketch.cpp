@@ -57,7 +57,7 @@ class Sketcher final : public IGraphMutator {
       SketchedNode sketched{
           .op = std::string(placement.transfer == Transfer::Upload     ? "Upload"
                             : placement.transfer == Transfer::Download ? "Download"
-                                                                       : operation_name(node.descriptor)),
+                                                                       : node.descriptor.name()),
           .name = std::string(node.origin.name),
           .place = node.is_view ? "view"
                    : placement.backend == nullptr

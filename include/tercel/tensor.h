@@ -11,69 +11,18 @@
 #include <string_view>
 #include <vector>
 
+#include "tercel/data_type.h"
 #include "tercel/error.h"
 #include "tercel/shape.h"
 
 namespace tercel {
 
-enum class DataType : uint8_t {
-  Float32,
-  Float16,
-  BFloat16,
-  Float64,
-  Int8,
-  UInt8,
-  Int16,
-  UInt16,
-  Int32,
-  UInt32,
-  Int64,
-  UInt64,
-  Bool,
-};
-
-/// The bits of an IEEE half-precision number.
-struct Float16 {
-  uint16_t bits;
-};
-
-/// The upper half of a float's bits.
-struct BFloat16 {
-  uint16_t bits;
-};
-
-TERCEL_API size_t size_of(DataType type);
-
-/// NumPy's name for the type, such as "float32".
-TERCEL_API std::string_view to_string(DataType type);
-
-constexpr bool is_float(DataType type) {
-  return type <= DataType::Float64;
-}
-
-constexpr bool is_integer(DataType type) {
-  return type >= DataType::Int8 && type <= DataType::UInt64;
-}
-
 namespace detail {
-
-template <typename T, typename... Candidates>
-constexpr DataType position_among() {
-  static_assert((std::is_same_v<T, Candidates> || ...), "not the element type of any DataType");
-  uint8_t position = 0;
-  static_cast<void>(((std::is_same_v<T, Candidates> || (++position, false)) || ...));
-  return DataType{position};
-}
 
 /// Throws unless the types are the same.
 TERCEL_API void check_element_type(DataType held, DataType asked);
 
 }  // namespace detail
-
-template <typename T>
-inline constexpr DataType kDataTypeOf =
-    detail::position_among<std::remove_const_t<T>, float, Float16, BFloat16, double, int8_t, uint8_t, int16_t, uint16_t,
-                           int32_t, uint32_t, int64_t, uint64_t, bool>();
 
 class ITensorHandle;
 

@@ -1,7 +1,1 @@
-target_sources(tercel_objects PRIVATE
-  boundary.cpp
-  model.cpp
-  options.cpp
-  session.cpp
-  tensors.cpp
-)
+add_folder_sources(tercel_objects)

@@ -39,9 +39,9 @@ struct Setting {
   }
 
   void store(DataType& field) const {
-    for (TercelType type = TERCEL_FLOAT32; type <= TERCEL_BOOL; ++type) {
-      if (to_string(static_cast<DataType>(type)) == value) {
-        field = static_cast<DataType>(type);
+    for (const DataTypeTraits& traits : kDataTypes) {
+      if (traits.name == value) {
+        field = traits.type;
         return;
       }
     }

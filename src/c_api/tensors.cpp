@@ -7,7 +7,7 @@ namespace tercel::c_api {
 namespace {
 
 DataType checked_type(TercelType type) {
-  if (type < TERCEL_FLOAT32 || type > TERCEL_BOOL) {
+  if (static_cast<size_t>(type) >= kDataTypes.size()) {
     refuse("the argument 'type' is {}, which is not a TercelType", type);
   }
   return static_cast<DataType>(type);

@@ -47,40 +47,25 @@ To convert(From value) {
   }
 }
 
+namespace detail {
+
+template <typename Result, typename Element, typename Function>
+Result call_with_element(Function& function) {
+  return function(Element{});
+}
+
+}  // namespace detail
+
 /// Calls `function(T{})` with the element type of `type`.
 template <typename Function>
 decltype(auto) visit_type(DataType type, Function&& function) {
-  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their argument's type.
-  switch (type) {
-    case DataType::Float32:
-      return function(float{});
-    case DataType::Float16:
-      return function(Float16{});
-    case DataType::BFloat16:
-      return function(BFloat16{});
-    case DataType::Float64:
-      return function(double{});
-    case DataType::Int8:
-      return function(int8_t{});
-    case DataType::UInt8:
-      return function(uint8_t{});
-    case DataType::Int16:
-      return function(int16_t{});
-    case DataType::UInt16:
-      return function(uint16_t{});
-    case DataType::Int32:
-      return function(int32_t{});
-    case DataType::UInt32:
-      return function(uint32_t{});
-    case DataType::Int64:
-      return function(int64_t{});
-    case DataType::UInt64:
-      return function(uint64_t{});
-    case DataType::Bool:
-      break;
-  }
-  // NOLINTEND(bugprone-branch-clone)
-  return function(bool{});
+  using Result = decltype(function(float{}));
+  static constexpr auto kCalls = detail::with_data_type_rows([]<typename... T>(detail::DataTypeRow<T>... rows) {
+    std::array<Result (*)(Function&), sizeof...(T)> calls{};
+    ((calls[static_cast<size_t>(rows.type)] = detail::call_with_element<Result, T, Function>), ...);
+    return calls;
+  });
+  return kCalls.at(static_cast<size_t>(type))(function);
 }
 
 /// The Cast operation, on `count` contiguous elements.

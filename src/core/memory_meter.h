@@ -1,9 +1,9 @@
 #pragma once
 
-// A session's budget (runtime/memory_budget.h) admits a plan by the weights and arena that it states. But memory is
-// also taken in passing: to fold and pack weights, to convert inputs, in the reference backend, and by the plans
-// themselves. So under a memory limit, each large allocation of a call is also counted on a meter, which refuses the
-// one that would pass a ceiling a little above the limit.
+// A session's budget (runtime/execution/memory_budget.h) admits a plan by the weights and arena that it states. But
+// memory is also taken in passing: to fold and pack weights, to convert inputs, in the reference backend, and by the
+// plans themselves. So under a memory limit, each large allocation of a call is also counted on a meter, which refuses
+// the one that would pass a ceiling a little above the limit.
 
 #include <atomic>
 #include <cstddef>

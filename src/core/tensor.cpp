@@ -37,17 +37,6 @@ std::shared_ptr<std::byte> allocate_reusable(size_t bytes) {
 
 }  // namespace
 
-size_t size_of(DataType type) {
-  return visit_type(type, [](auto element) { return sizeof(element); });
-}
-
-std::string_view to_string(DataType type) {
-  static constexpr std::array<std::string_view, 13> kNames{"float32", "float16", "bfloat16", "float64", "int8",
-                                                           "uint8",   "int16",   "uint16",   "int32",   "uint32",
-                                                           "int64",   "uint64",  "bool"};
-  return kNames.at(static_cast<size_t>(type));
-}
-
 void detail::check_element_type(DataType held, DataType asked) {
   if (held != asked) {
     fail(ErrorKind::InvalidArgument, "a {} tensor was accessed as {}", to_string(held), to_string(asked));

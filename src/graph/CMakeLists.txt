@@ -1,22 +1,2 @@
-target_sources(tercel_objects PRIVATE
-  box_suppression.cpp
-  builder.cpp
-  builder_loops.cpp
-  builder_operations.cpp
-  constant.cpp
-  constant_sources.cpp
-  constant_store.cpp
-  custom_node.cpp
-  custom_workload.cpp
-  graph.cpp
-  layer_shape_rules.cpp
-  loop_edge.cpp
-  memory_places.cpp
-  multiply_adds.cpp
-  quantized_shape_rules.cpp
-  recurrent_shape_rules.cpp
-  roi_bins.cpp
-  sample_places.cpp
-  shape_rules.cpp
-  workload.cpp
-)
+# The exceptions are in tercel_common.
+add_folder_sources(tercel_objects EXCEPT "(axes|pad_border|requantize|resize_taps|window)\\.cpp")

@@ -9,7 +9,7 @@
 #include "core/limits.h"
 #include "core/memory_meter.h"
 #include "graph/axes.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel {
 namespace {

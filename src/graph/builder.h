@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/memory_meter.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 #include "graph/located_error.h"
 #include "graph/loop_edge.h"
 #include "graph/value.h"

@@ -5,7 +5,7 @@
 
 namespace tercel {
 
-CustomWorkload::CustomWorkload(CustomQueueDescriptor queue)
+CustomWorkload::CustomWorkload(QueueOf<CustomDescriptor> queue)
     : BaseWorkload(std::move(queue)), inputs_(data_.parameters.inputs.size()), outputs_(data_.outputs.size()) {}
 
 void CustomWorkload::execute(IScheduler& /*scheduler*/) {

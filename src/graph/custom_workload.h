@@ -7,9 +7,9 @@
 namespace tercel {
 
 /// Calls a custom operator's kernel, for any backend that works on the host's memory.
-class CustomWorkload final : public BaseWorkload<CustomQueueDescriptor> {
+class CustomWorkload final : public BaseWorkload<QueueOf<CustomDescriptor>> {
  public:
-  explicit CustomWorkload(CustomQueueDescriptor queue);
+  explicit CustomWorkload(QueueOf<CustomDescriptor> queue);
 
   void execute(IScheduler& scheduler) override;
 

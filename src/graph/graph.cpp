@@ -5,7 +5,7 @@
 
 #include "core/cancellation.h"
 #include "core/errors.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 
 namespace tercel {
 

@@ -14,7 +14,7 @@ inline int64_t used_step(const SliceDescriptor& slice, size_t axis) {
 }
 
 /// The offset in the input, whose starts may be known only now. Throws if the slice leaves it.
-inline int64_t first_sliced_element(const SliceQueueDescriptor& queue) {
+inline int64_t first_sliced_element(const QueueOf<SliceDescriptor>& queue) {
   const SliceDescriptor& slice = queue.parameters;
   const ITensorHandle* given = queue.optional_input(1);
   const int64_t* starts = given != nullptr ? given->data<int64_t>() : slice.starts.data();

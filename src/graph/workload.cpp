@@ -12,14 +12,13 @@ void QueueDescriptor::validate(const Descriptor& descriptor) const {
   }
   const std::vector<TensorInfo> expected = infer_outputs(descriptor, input_infos);
   if (outputs.size() != expected.size()) {
-    fail(ErrorKind::InvalidArgument, "{} gives {} outputs, but was handed {}", operation_name(descriptor),
-         expected.size(), outputs.size());
+    fail(ErrorKind::InvalidArgument, "{} gives {} outputs, but was handed {}", descriptor.name(), expected.size(),
+         outputs.size());
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (outputs[index] == nullptr || outputs[index]->info() != expected[index]) {
-      fail(ErrorKind::InvalidArgument, "output {} of {} must be {}, but was handed {}", index,
-           operation_name(descriptor), to_string(expected[index]),
-           outputs[index] == nullptr ? "nothing" : to_string(outputs[index]->info()));
+      fail(ErrorKind::InvalidArgument, "output {} of {} must be {}, but was handed {}", index, descriptor.name(),
+           to_string(expected[index]), outputs[index] == nullptr ? "nothing" : to_string(outputs[index]->info()));
     }
   }
 }

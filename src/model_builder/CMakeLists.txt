@@ -1,4 +1,1 @@
-target_sources(tercel_objects PRIVATE
-  model_builder.cpp
-  recorded_model.cpp
-)
+add_folder_sources(tercel_objects)

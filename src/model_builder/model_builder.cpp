@@ -6,7 +6,7 @@
 #include "core/errors.h"
 #include "core/float_mode.h"
 #include "model_builder/recorded_model.h"
-#include "runtime/arguments.h"
+#include "runtime/execution/arguments.h"
 #include "runtime/model_state.h"
 #include "tercel/builder.h"
 
@@ -71,10 +71,10 @@ void refuse_surplus_input(const Descriptor& descriptor, Values inputs) {
 /// Through Builder's own forms of these two, the operation between them can be given integer arithmetic.
 Values apply_descriptor(Builder& builder, const Descriptor& descriptor, const Values& inputs) {
   const Value first = inputs.empty() ? Value() : inputs[0];
-  if (const auto* quantize = std::get_if<QuantizeDescriptor>(&descriptor)) {
+  if (const auto* quantize = descriptor.as<QuantizeDescriptor>()) {
     return {builder.quantize(first, quantize->type, quantize->quantization)};
   }
-  if (const auto* dequantize = std::get_if<DequantizeDescriptor>(&descriptor)) {
+  if (const auto* dequantize = descriptor.as<DequantizeDescriptor>()) {
     return {builder.dequantize(first, dequantize->quantization)};
   }
   return builder.apply_many(descriptor, inputs);
@@ -153,7 +153,7 @@ struct ModelBuilder::State {
   std::vector<Operand> record_descriptor(const Descriptor& descriptor, const std::vector<Operand>& inputs,
                                          bool one_output) {
     const auto build = [descriptor](Builder& b, const Values& in) { return apply_descriptor(b, descriptor, in); };
-    return record(operation_name(descriptor), inputs, build, [&](const Values& in, const Values& outputs) {
+    return record(descriptor.name(), inputs, build, [&](const Values& in, const Values& outputs) {
       refuse_surplus_input(descriptor, in);
       if (one_output && outputs.size() != 1) {
         fail(ErrorKind::InvalidArgument, "the operation has {} outputs; call apply_many", outputs.size());

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/descriptor_hash.h"
+#include "graph/hashing.h"
 #include "mutators/mutators.h"
 
 namespace tercel {
@@ -15,10 +15,10 @@ std::vector<Change> DuplicateNodeMutator::mutate(Graph& graph) const {
   std::vector<Change> changes;
   std::unordered_multimap<size_t, ValueId> first_outputs;
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
-    if (const auto* random = node.as<RandomDescriptor>(); random != nullptr && !random->repeatable) {
+    if (!node.descriptor.properties().deterministic) {
       return {};
     }
-    size_t hash = hash_of(node.descriptor);
+    size_t hash = node.descriptor.hash();
     for (const ValueId input : node.inputs) {
       hash = mix(hash, identity(input));
     }

@@ -3,16 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <type_traits>
-#include <variant>
 
 #include "core/element_types.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel {
-
-template <typename D, typename... Candidates>
-constexpr bool kIsOneOf = (std::is_same_v<D, Candidates> || ...);
 
 /// Lets a mutator spare a rewrite of a graph that has nothing for it.
 template <typename D>
@@ -26,23 +21,9 @@ const D* parameters_of(const Node* node) {
   return node == nullptr ? nullptr : node->as<D>();
 }
 
-/// Null unless the operation is a convolution or a matrix product.
-template <typename MaybeConstDescriptor>
-auto* epilogue_of(MaybeConstDescriptor& descriptor) {
-  using Pointer = decltype(&std::get<MatMulDescriptor>(descriptor).epilogue);
-  return std::visit(
-      [](auto& parameters) -> Pointer {
-        if constexpr (requires { parameters.epilogue; }) {
-          return &parameters.epilogue;
-        }
-        return nullptr;
-      },
-      descriptor);
-}
-
 /// The axis of a layer's weights that runs along its output channels.
 inline size_t output_axis_of_weights(const Descriptor& layer, size_t weights_rank) {
-  const auto* product = std::get_if<MatMulDescriptor>(&layer);
+  const auto* product = layer.as<MatMulDescriptor>();
   return product == nullptr ? 0 : weights_rank - (product->transpose_b ? 2 : 1);
 }
 

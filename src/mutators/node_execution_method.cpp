@@ -9,7 +9,7 @@ std::vector<Change> NodeExecutionMethodMutator::mutate(Graph& graph) const {
     auto request = methods_.find(node.origin.name);
     // The transposes and the like that an importer puts around a node bear its name too, but have only one method.
     if (request == methods_.end() || node.as<TransposeDescriptor>() || node.as<ReshapeDescriptor>()) {
-      request = methods_.find(operation_name(node.descriptor));
+      request = methods_.find(node.descriptor.name());
     }
     Placement& placement = node.placement;
     if (request == methods_.end() || placement.backend == nullptr || request->second == placement.offer.method) {

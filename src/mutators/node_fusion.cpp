@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "graph/axes.h"
-#include "graph/quantized_shape_rules.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
 
@@ -16,13 +15,6 @@ constexpr int64_t kLeastAffineChannels = 8;
 // A sum starts from its bias, so a huge one would round each product. Some models add and subtract one to round a sum.
 constexpr float kLargestFusedBias = 0x1p20F;
 
-bool is_activation(UnaryOperation operation) {
-  using enum UnaryOperation;
-  constexpr std::array kActivations{Clamp,     LeakyRelu, Elu,      Sigmoid, HardSigmoid, Silu,
-                                    HardSwish, Gelu,      GeluTanh, Tanh,    Mish,        Softplus};
-  return std::ranges::count(kActivations, operation) != 0;
-}
-
 /// A layer may flush denormals, so one that is added after it, as in log(x * w + 1e-38), must stay outside.
 bool is_denormal(float number) {
   return std::fpclassify(number) == FP_SUBNORMAL;
@@ -30,7 +22,7 @@ bool is_denormal(float number) {
 
 /// A copy of the node that takes in its neighbours, which is most often a convolution or a matrix product.
 struct Layer {
-  Epilogue& epilogue() { return *epilogue_of(descriptor); }
+  Epilogue& epilogue() { return *descriptor.epilogue(); }
   ValueId& weights() { return inputs[1]; }
   ValueId& bias() { return inputs[Epilogue::kBiasInput]; }
   ValueId& residual() { return inputs[Epilogue::kResidualInput]; }
@@ -82,7 +74,7 @@ class Fuser {
  private:
   std::optional<Layer> layer_before(ValueId value) const {
     const Node* node = private_producer(graph_, value);
-    if (node == nullptr || epilogue_of(node->descriptor) == nullptr) {
+    if (node == nullptr || node->descriptor.epilogue() == nullptr) {
       return std::nullopt;
     }
     Layer layer{node->descriptor, node->inputs, node->origin};
@@ -125,7 +117,7 @@ class Fuser {
 
   /// Whether a one-element value stands for 0 as the layer's input.
   bool is_real_zero(ValueId value, const Node& layer) const {
-    const IntegerArithmetic* arithmetic = integer_arithmetic(layer.descriptor);
+    const IntegerArithmetic* arithmetic = layer.descriptor.integer_arithmetic();
     return graph_.constant(value) &&
            read_constant<double>(graph_, value)[0] == (arithmetic != nullptr ? arithmetic->input_zero_points[0] : 0);
   }
@@ -229,7 +221,7 @@ class Fuser {
     }
     // A single number may come from a shape, and a product's weights must not be packed again for each shape.
     const bool is_single = graph_.info(match->constant).elements() == 1;
-    if ((is_single && std::holds_alternative<MatMulDescriptor>(layer->descriptor)) ||
+    if ((is_single && layer->descriptor.is<MatMulDescriptor>()) ||
         !can_scale_weights(layer->weights(), operation, match->constant)) {
       return std::nullopt;
     }
@@ -317,7 +309,7 @@ class Fuser {
   /// activation(layer(x))
   std::optional<Layer> fuse_activation(const Node& node) {
     const auto* unary = node.as<ElementwiseUnaryDescriptor>();
-    auto layer = unary != nullptr && is_activation(unary->operation) ? layer_before(node.inputs[0]) : std::nullopt;
+    auto layer = unary != nullptr && unary->is_activation() ? layer_before(node.inputs[0]) : std::nullopt;
     if (!layer || !layer->is_linear() || is_denormal(unary->alpha) || is_denormal(unary->beta)) {
       return std::nullopt;
     }
@@ -339,7 +331,7 @@ class Fuser {
   /// lookup(quantized operation, table), where the table only clamps, as that of a ReLU that keeps its scale does.
   std::optional<Layer> fuse_clamping_lookup(const Node& node) {
     const Node* before = node.as<LookupDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
-    const IntegerArithmetic* arithmetic = before == nullptr ? nullptr : integer_arithmetic(before->descriptor);
+    const IntegerArithmetic* arithmetic = before == nullptr ? nullptr : before->descriptor.integer_arithmetic();
     if (arithmetic == nullptr || arithmetic->output_type != graph_.info(node.outputs[0]).type ||
         !graph_.constant(node.inputs[1])) {
       return std::nullopt;
@@ -355,7 +347,7 @@ class Fuser {
       clamps = look_up(value) == std::clamp(value, narrowed.output_min, narrowed.output_max);
     }
     Layer layer{before->descriptor, before->inputs, before->origin};
-    set_integer_arithmetic(layer.descriptor, std::move(narrowed));
+    layer.descriptor.set_integer_arithmetic(std::move(narrowed));
     return clamps ? std::optional(layer) : std::nullopt;
   }
 

@@ -12,8 +12,7 @@ bool only_picks_elements(const Graph& graph, const Node& node) {
   if (const auto* gather = node.as<GatherDescriptor>()) {
     return gather->batch_dims == 0 && graph.constant(node.inputs[1]) && graph.info(node.inputs[1]).elements() == 1;
   }
-  return node.as<ReshapeDescriptor>() || node.as<TransposeDescriptor>() || node.as<BroadcastDescriptor>() ||
-         node.as<SplitDescriptor>() || (node.as<SliceDescriptor>() && node.inputs.size() == 1);
+  return node.descriptor.properties().strided_view && node.inputs.size() == 1;
 }
 
 }  // namespace

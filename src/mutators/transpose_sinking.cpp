@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "graph/axes.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
@@ -7,50 +5,6 @@
 
 namespace tercel {
 namespace {
-
-AxisSet map_axes(const AxisSet& axes, const PermutationVector& p) {
-  AxisSet mapped;
-  for (size_t axis = 0; axis < p.size(); ++axis) {
-    mapped[p[axis]] = axes[axis];
-  }
-  return mapped;
-}
-
-bool are_neighbours(const AxisSet& axes) {
-  const auto bits = axes.to_ulong();
-  return bits == 0 || std::has_single_bit((bits >> std::countr_zero(bits)) + 1);
-}
-
-/// Turns f into the g for which f(transpose(x, p)) = transpose(g(x), p). False if there is none.
-template <typename D>
-bool remap_axes(D& parameters, const PermutationVector& p) {
-  const PermutationVector back = p.inverse();
-  if constexpr (kIsOneOf<D, ConcatDescriptor, SplitDescriptor, ArgReduceDescriptor, CumulativeDescriptor,
-                         TopKDescriptor, SoftmaxDescriptor>) {
-    parameters.axis = p[parameters.axis];
-  } else if constexpr (kIsOneOf<D, ReduceDescriptor, NormalizeDescriptor>) {
-    parameters.axes = map_axes(parameters.axes, p);
-    return std::is_same_v<D, ReduceDescriptor> || are_neighbours(parameters.axes);  // What fast kernels take.
-  } else if constexpr (kIsOneOf<D, QuantizeDescriptor, DequantizeDescriptor>) {
-    Quantization& quantization = parameters.quantization;
-    quantization.axis = quantization.is_per_tensor() ? 0 : p[quantization.axis];
-  } else if constexpr (std::is_same_v<D, ResizeDescriptor>) {
-    parameters.axes = back.apply(parameters.axes);
-  } else if constexpr (std::is_same_v<D, BroadcastDescriptor>) {
-    parameters.shape = back.apply(parameters.shape);
-  } else if constexpr (std::is_same_v<D, PadDescriptor>) {
-    parameters.before = back.apply(parameters.before);
-    parameters.after = back.apply(parameters.after);
-  } else if constexpr (std::is_same_v<D, SliceDescriptor>) {
-    parameters.starts = back.apply(parameters.starts);
-    parameters.steps = back.apply(parameters.steps);
-    parameters.shape = back.apply(parameters.shape);
-  } else {
-    return kIsOneOf<D, ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor, SelectDescriptor,
-                    CastDescriptor, LookupDescriptor>;
-  }
-  return true;
-}
 
 class Sinker {
  public:
@@ -143,7 +97,11 @@ class Sinker {
     if (node.as<SliceDescriptor>() && node.inputs.size() > 1) {
       return {};  // Its run-time starts are in the old order.
     }
-    const size_t operand_count = node.as<PadDescriptor>() || node.as<LookupDescriptor>() ? 1 : node.inputs.size();
+    const InputSet permuted = node.descriptor.properties().permuted_inputs;
+    size_t operand_count = 0;
+    while (operand_count < node.inputs.size() && permuted.contains(operand_count)) {
+      ++operand_count;
+    }
     const std::span<const ValueId> operands(node.inputs.data(), operand_count);
     const auto has_output_rank = [&](ValueId operand) {
       return operand != kNoValue && graph_.info(operand).rank() == graph_.info(node.outputs[0]).rank();
@@ -153,7 +111,7 @@ class Sinker {
       return {};
     }
     Descriptor descriptor = node.descriptor;
-    if (!std::visit([&](auto& parameters) { return remap_axes(parameters, *layout); }, descriptor)) {
+    if (!descriptor.permute_axes(*layout)) {
       return {};
     }
     std::vector<ValueId> inputs = node.inputs;

@@ -38,7 +38,7 @@ std::optional<RowRange> picked_rows(const Graph& graph, const Node& node) {
 /// If the node can compute some rows of its output alone: the inputs of which it then needs the same rows.
 std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, size_t axis) {
   const Shape& output = graph.info(node.outputs[0]).shape;
-  if (node.as<ElementwiseUnaryDescriptor>() || node.as<ElementwiseBinaryDescriptor>()) {
+  if (node.descriptor.properties().elementwise) {
     InputSet inputs;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       if (graph.info(node.inputs[index]).shape[axis] != 1) {
@@ -100,9 +100,9 @@ std::map<ValueId, RowRange> wanted_rows(const Graph& graph) {
 }
 
 Descriptor for_rows(Descriptor descriptor, const RowRange& rows) {
-  if (auto* reshape = std::get_if<ReshapeDescriptor>(&descriptor)) {
+  if (auto* reshape = descriptor.as<ReshapeDescriptor>()) {
     reshape->shape[rows.axis] = rows.count;
-  } else if (auto* attention = std::get_if<AttentionDescriptor>(&descriptor)) {
+  } else if (auto* attention = descriptor.as<AttentionDescriptor>()) {
     attention->queries = rows.count;
     for (const size_t input : {size_t{0}, AttentionDescriptor::kMaskInput}) {
       attention->layouts[input].offset += rows.start * attention->layouts[input].row_stride;

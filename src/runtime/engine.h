@@ -8,11 +8,11 @@
 #include <string>
 
 #include "core/fork.h"
-#include "runtime/arguments.h"
-#include "runtime/context.h"
-#include "runtime/kept_state.h"
-#include "runtime/loop_lists.h"
-#include "runtime/planner.h"
+#include "runtime/execution/arguments.h"
+#include "runtime/execution/context.h"
+#include "runtime/execution/kept_state.h"
+#include "runtime/execution/loop_lists.h"
+#include "runtime/planning/planner.h"
 
 namespace tercel {
 

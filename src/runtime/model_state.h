@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/float_mode.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 #include "graph/model_source.h"
 #include "tercel/model.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 #include "tercel/plan_report.h"
 
 namespace tercel {

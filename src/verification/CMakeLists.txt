@@ -1,5 +1,1 @@
-target_sources(tercel_objects PRIVATE
-  comparison.cpp
-  verify.cpp
-  watch.cpp
-)
+add_folder_sources(tercel_objects)

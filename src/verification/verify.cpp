@@ -5,7 +5,7 @@
 #include "core/errors.h"
 #include "core/float_mode.h"
 #include "mutators/mutators.h"
-#include "runtime/optimizer.h"
+#include "runtime/planning/optimizer.h"
 #include "verification/comparison.h"
 #include "verification/watch.h"
 

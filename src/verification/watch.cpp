@@ -125,7 +125,7 @@ class WatchingMutator final : public IGraphMutator {
   void watch(const Graph& graph, Node& node) const {
     Offer& offer = node.placement.offer;
     WatchedNode watched{.place = {.node = std::string(node.origin.name),
-                                  .op = std::string(operation_name(node.descriptor)),
+                                  .op = std::string(node.descriptor.name()),
                                   .backend = std::string(node.placement.backend->name()),
                                   .method = offer.method},
                         .descriptor = node.descriptor,

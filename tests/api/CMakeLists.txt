@@ -12,7 +12,7 @@ target_compile_options(tercel_api_tests PRIVATE -O0)
 target_compile_definitions(tercel_api_tests PRIVATE TERCEL_DIGITS="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 add_test(NAME api COMMAND tercel_api_tests --gtest_brief=1)
 
-# tests/python/test_out_of_memory.py gives it models.
+# tests/python/robustness/test_out_of_memory.py gives it models.
 add_executable(tercel_out_of_memory out_of_memory.cpp ../engine/allocation_counter.cpp)
 target_include_directories(tercel_out_of_memory PRIVATE ..)
 target_link_libraries(tercel_out_of_memory PRIVATE Tercel::tercel)

@@ -9,7 +9,7 @@
 #include "core/strided_copy.h"
 #include "engine/built_model.h"
 #include "mutators/mutators.h"
-#include "runtime/arena_layout.h"
+#include "runtime/planning/arena_layout.h"
 
 namespace tercel::testing {
 namespace {

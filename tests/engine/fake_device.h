@@ -28,8 +28,8 @@ class FakeDevice final : public IBackend, public IDevice {
   const IDevice* device() const override { return this; }
 
   Answer offer(const Graph& graph, const Node& node, std::string_view method) const override {
-    Answer answer = declined.contains(operation_name(node.descriptor)) ? Refusal{"it is declined"}
-                                                                       : cpu_.offer(graph, node, method);
+    Answer answer =
+        declined.contains(node.descriptor.name()) ? Refusal{"it is declined"} : cpu_.offer(graph, node, method);
     if (auto* offer = std::get_if<Offer>(&answer)) {
       for (Packing& packing : offer->packings) {
         packing.layout += " on the fake device";

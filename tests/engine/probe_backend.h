@@ -13,7 +13,7 @@ namespace tercel::testing {
 /// so count packings, and step into the middle of a run.
 class ProbeBackend final : public IBackend {
  public:
-  using Hook = std::function<void(const ElementwiseBinaryQueueDescriptor&)>;
+  using Hook = std::function<void(const QueueOf<ElementwiseBinaryDescriptor>&)>;
 
   explicit ProbeBackend(Hook during_run = [](const auto&) {}) : during_run_(std::move(during_run)) {}
 
@@ -39,7 +39,7 @@ class ProbeBackend final : public IBackend {
   }
 
  private:
-  class Workload final : public BaseWorkload<ElementwiseBinaryQueueDescriptor> {
+  class Workload final : public BaseWorkload<QueueOf<ElementwiseBinaryDescriptor>> {
    public:
     Workload(Queue queue, const Hook& hook) : BaseWorkload(std::move(queue)), hook_(hook) {}
 

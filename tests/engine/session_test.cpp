@@ -135,7 +135,7 @@ TEST(Cancellation, StopsASortInItsMiddleOnEveryHostBackend) {
       const CancellationScope scope(cancellation);
       SerialScheduler never_checks;
       EXPECT_TRUE(fails_with([&] { offer.make_workload(handles)->execute(never_checks); }, ErrorKind::Cancelled))
-          << operation_name(sort) << " on " << backend;
+          << sort.name() << " on " << backend;
     }
   }
 }

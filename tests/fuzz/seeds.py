@@ -72,7 +72,7 @@ class BuilderOfEveryField(flatbuffers.Builder):
 def save_models():
     tercel.Session = RecordingSession
     flatbuffers.Builder = BuilderOfEveryField
-    tests = sorted(str(path) for kind in ("onnx", "tflite") for path in ROOT.glob(f"tests/python/test_{kind}_*.py"))
+    tests = sorted(str(path) for kind in ("onnx", "tflite") for path in ROOT.glob(f"tests/python/{kind}/test_*.py"))
     # Tests that expect a refusal or a plan fail here, and that does no harm.
     options = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts=", "--assert=plain"]
     pytest.main([*options, "-k", "not reference and not opencl and not unoptimised", *tests])
@@ -98,7 +98,7 @@ def save_arrays():
 
 
 def save_photos():
-    sys.path.append(str(ROOT / "tests/python"))
+    sys.path.append(str(ROOT / "tests/python/support"))
     from photo_writer import PHOTOS, turned_photos
 
     for contents in (*PHOTOS.values(), *turned_photos(6).values()):

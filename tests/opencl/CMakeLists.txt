@@ -1,4 +1,4 @@
-target_sources(tercel_tests PRIVATE cache_test.cpp function_test.cpp session_test.cpp shared_memory_test.cpp)
+add_folder_sources(tercel_tests)
 target_link_libraries(tercel_tests PRIVATE tercel_opencl_objects)
 target_compile_definitions(tercel_tests PRIVATE TERCEL_TEST_OPENCL)
 

@@ -95,7 +95,7 @@ void add_extreme_cases(CaseList& list, int64_t queries) {
   scaled.inputs[0]->mutable_values<float>()[0] = 3e38F;
   scaled.inputs[1]->mutable_values<float>()[0] = 1.5F;
 
-  std::get<AttentionDescriptor>(add_heads(list, "a scale above 1", attention).descriptor).scale = 1.5F;
+  add_heads(list, "a scale above 1", attention).descriptor.as<AttentionDescriptor>()->scale = 1.5F;
 }
 
 /// Four heads of queries, two of keys and two of values lie side by side in each row, as one projection leaves them.

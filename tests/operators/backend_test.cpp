@@ -43,15 +43,13 @@ struct TestedBackend {
 bool opencl_must_take(const OperatorCase& test) {
   constexpr std::string_view kLeftToTheCpu[] = {
       "ScatterElements", "ScatterNd", "NonZero", "NonMaxSuppression", "TopK", "Lstm", "Gru"};
-  return (test.required || test.method == "fused") &&
-         std::ranges::count(kLeftToTheCpu, operation_name(test.descriptor)) == 0;
+  return (test.required || test.method == "fused") && std::ranges::count(kLeftToTheCpu, test.descriptor.name()) == 0;
 }
 #endif
 
 bool cpu_must_take(const OperatorCase& test) {
-  const auto* roi = std::get_if<RoiAlignDescriptor>(&test.descriptor);
-  const bool blends =
-      std::holds_alternative<GridSampleDescriptor>(test.descriptor) || (roi != nullptr && !roi->take_max);
+  const auto* roi = test.descriptor.as<RoiAlignDescriptor>();
+  const bool blends = test.descriptor.is<GridSampleDescriptor>() || (roi != nullptr && !roi->take_max);
   return test.required || (blends && test.inputs[0]->type() == DataType::Float32);
 }
 
@@ -135,7 +133,7 @@ constexpr Family kHalfFamilies[] = {{"layers", add_half_layer_cases}, {"elementw
 
 std::string describe_case(const OperatorCase& test) {
   const auto describe_input = [](const auto& input) { return input ? to_string(info_of(*input)) : "none"; };
-  return text("{} ({}) of {}", operation_name(test.descriptor), test.label, join(test.inputs, describe_input));
+  return text("{} ({}) of {}", test.descriptor.name(), test.label, join(test.inputs, describe_input));
 }
 
 /// Oclgrind interprets kernels, a thousand times slower than they run.
@@ -382,7 +380,7 @@ TEST_P(OperatorCases, KeepASpecialValueToTheOutputsThatDependOnIt) {
 /// The same case in float16, unless it is about values that float16 cannot tell apart.
 std::optional<SolvedCase> in_halves(OperatorCase test) {
   if (test.fails || !opencl_must_take(test) || test.inputs[0]->type() != DataType::Float32 ||
-      std::holds_alternative<QuantizeDescriptor>(test.descriptor)) {
+      test.descriptor.is<QuantizeDescriptor>()) {
     return std::nullopt;
   }
   for (std::optional<Tensor>& input : test.inputs) {

@@ -169,7 +169,7 @@ TEST(CpuBackend, TakesHalvesOnlyWhereItHasTheirArithmetic) {
     for (const OperatorCase& test : cases) {
       const Answer answer = CaseGraph(test, /*constant_operands=*/true).ask(cpu::CpuBackend(*kernels, 1), {});
       EXPECT_EQ(std::holds_alternative<Offer>(answer), kernels->halves != nullptr)
-          << operation_name(test.descriptor) << " on " << kernels->name;
+          << test.descriptor.name() << " on " << kernels->name;
     }
   }
 }

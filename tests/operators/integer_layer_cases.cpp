@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 #include "operators/operator_cases.h"
 #include "operators/test_windows.h"
 

@@ -1,7 +1,7 @@
 // Operations on 8- and 16-bit integers, other than the layers. Every backend must give the reference's very bits.
 
 #include "core/errors.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 #include "operators/operator_cases.h"
 
 namespace tercel::operator_tests {

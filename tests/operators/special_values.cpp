@@ -17,17 +17,16 @@ constexpr float kNearOverflow = 3e37F;
 
 /// Whether the operand holds numbers to compute with, and not places or scales.
 bool takes_any_number(const Descriptor& descriptor, size_t input) {
-  const std::string_view name = operation_name(descriptor);
-  return input == 0 || std::holds_alternative<ElementwiseBinaryDescriptor>(descriptor) || name == "Conv" ||
-         name == "ConvTranspose" || name == "MatMul" || name == "Attention" || name == "Normalize" || name == "Lstm" ||
-         name == "Gru";
+  const std::string_view name = descriptor.name();
+  return input == 0 || descriptor.is<ElementwiseBinaryDescriptor>() || name == "Conv" || name == "ConvTranspose" ||
+         name == "MatMul" || name == "Attention" || name == "Normalize" || name == "Lstm" || name == "Gru";
 }
 
 /// Whether the definition's own partial results can be larger than its operands and its result, and so overflow.
 bool overshoots(const Descriptor& descriptor) {
-  const auto* reduce = std::get_if<ReduceDescriptor>(&descriptor);
-  const auto* resize = std::get_if<ResizeDescriptor>(&descriptor);
-  const auto* grid = std::get_if<GridSampleDescriptor>(&descriptor);
+  const auto* reduce = descriptor.as<ReduceDescriptor>();
+  const auto* resize = descriptor.as<ResizeDescriptor>();
+  const auto* grid = descriptor.as<GridSampleDescriptor>();
   return (reduce != nullptr && reduce->operation == ReduceOperation::Product) ||
          (resize != nullptr && resize->interpolation == Interpolation::Cubic) ||
          (grid != nullptr && grid->interpolation == Interpolation::Cubic);
@@ -66,13 +65,13 @@ std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std
   planted.test_.label += text(", with {} at element {} of input {}", planted.value_, element, index);
   planted.expected_ = reference_outputs(test.descriptor, planted.test_.inputs);
   // Padding and hidden keys need not be multiplied at all.
-  planted.may_skip_nan_ = (std::holds_alternative<ConvolutionDescriptor>(test.descriptor) && index == 1) ||
-                          (std::holds_alternative<AttentionDescriptor>(test.descriptor) && test.inputs.size() > 3);
+  planted.may_skip_nan_ = (test.descriptor.is<ConvolutionDescriptor>() && index == 1) ||
+                          (test.descriptor.is<AttentionDescriptor>() && test.inputs.size() > 3);
   return planted;
 }
 
 bool PlantedCase::is_right(float actual, float expected, float before) const {
-  const auto* attention = std::get_if<AttentionDescriptor>(&test_.descriptor);
+  const auto* attention = test_.descriptor.as<AttentionDescriptor>();
   if (may_skip_nan_ && attention != nullptr && attention->zeroes_nan_weights && expected == 0) {
     return actual == 0 || std::abs(actual - before) <= 1e-5F;
   }

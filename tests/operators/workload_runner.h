@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 #include "operators/operator_cases.h"
 #include "tercel/sdk/graph.h"
 

@@ -60,7 +60,7 @@ struct Node {
   /// Null if the node is another operation.
   template <typename D>
   const D* as() const {
-    return std::get_if<D>(&descriptor);
+    return descriptor.as<D>();
   }
 
   /// kNoValue if the input is absent.

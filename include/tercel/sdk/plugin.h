@@ -17,7 +17,7 @@ namespace tercel {
 struct BackendPlugin {
   /// A plugin is for one release alone. These two stay first in every release, so that any other can refuse it.
   const char* version = TERCEL_VERSION;
-  size_t layout = sizeof(Node) + 1000 * (sizeof(SessionOptions) + 1000 * std::variant_size_v<Descriptor>);
+  size_t layout = sizeof(Node) + 1000 * (sizeof(SessionOptions) + 1000 * Operations::kSize);
 
   /// Called for each session. Throws an `Error` of kind `Device` if the backend cannot run on this machine.
   std::shared_ptr<const IBackend> (*make_backend)(const SessionOptions& options) = nullptr;

@@ -32,57 +32,22 @@ struct QueueDescriptorWithParameters : QueueDescriptor {
   D parameters;
 };
 
+// Those that have a name of their own, as in Arm NN. Their descriptors give it as `Queue`.
 struct ElementwiseUnaryQueueDescriptor : QueueDescriptorWithParameters<ElementwiseUnaryDescriptor> {};
-struct ElementwiseBinaryQueueDescriptor : QueueDescriptorWithParameters<ElementwiseBinaryDescriptor> {};
-struct ComparisonQueueDescriptor : QueueDescriptorWithParameters<ComparisonDescriptor> {};
-struct SelectQueueDescriptor : QueueDescriptorWithParameters<SelectDescriptor> {};
-struct CastQueueDescriptor : QueueDescriptorWithParameters<CastDescriptor> {};
-struct CustomQueueDescriptor : QueueDescriptorWithParameters<CustomDescriptor> {};
-struct CopyQueueDescriptor : QueueDescriptorWithParameters<CopyDescriptor> {};
-struct ReshapeQueueDescriptor : QueueDescriptorWithParameters<ReshapeDescriptor> {};
-struct TransposeQueueDescriptor : QueueDescriptorWithParameters<TransposeDescriptor> {};
-struct SliceQueueDescriptor : QueueDescriptorWithParameters<SliceDescriptor> {};
-struct SplitQueueDescriptor : QueueDescriptorWithParameters<SplitDescriptor> {};
-struct ConcatQueueDescriptor : QueueDescriptorWithParameters<ConcatDescriptor> {};
-struct BroadcastQueueDescriptor : QueueDescriptorWithParameters<BroadcastDescriptor> {};
-struct PadQueueDescriptor : QueueDescriptorWithParameters<PadDescriptor> {};
-struct GatherQueueDescriptor : QueueDescriptorWithParameters<GatherDescriptor> {};
-struct GatherElementsQueueDescriptor : QueueDescriptorWithParameters<GatherElementsDescriptor> {};
-struct GatherNdQueueDescriptor : QueueDescriptorWithParameters<GatherNdDescriptor> {};
-struct ScatterElementsQueueDescriptor : QueueDescriptorWithParameters<ScatterElementsDescriptor> {};
-struct ScatterNdQueueDescriptor : QueueDescriptorWithParameters<ScatterNdDescriptor> {};
-struct NonZeroQueueDescriptor : QueueDescriptorWithParameters<NonZeroDescriptor> {};
-struct ChainQueueDescriptor : QueueDescriptorWithParameters<ChainDescriptor> {};
-struct ConvolutionQueueDescriptor : QueueDescriptorWithParameters<ConvolutionDescriptor> {};
-struct TransposeConvolutionQueueDescriptor : QueueDescriptorWithParameters<TransposeConvolutionDescriptor> {};
-struct MatMulQueueDescriptor : QueueDescriptorWithParameters<MatMulDescriptor> {};
-struct PoolingQueueDescriptor : QueueDescriptorWithParameters<PoolingDescriptor> {};
-struct ResizeQueueDescriptor : QueueDescriptorWithParameters<ResizeDescriptor> {};
-struct GridSampleQueueDescriptor : QueueDescriptorWithParameters<GridSampleDescriptor> {};
-struct RoiPoolingQueueDescriptor : QueueDescriptorWithParameters<RoiPoolingDescriptor> {};
-struct RoiAlignQueueDescriptor : QueueDescriptorWithParameters<RoiAlignDescriptor> {};
-struct NonMaxSuppressionQueueDescriptor : QueueDescriptorWithParameters<NonMaxSuppressionDescriptor> {};
-struct ReduceQueueDescriptor : QueueDescriptorWithParameters<ReduceDescriptor> {};
-struct ArgReduceQueueDescriptor : QueueDescriptorWithParameters<ArgReduceDescriptor> {};
-struct CumulativeQueueDescriptor : QueueDescriptorWithParameters<CumulativeDescriptor> {};
-struct TopKQueueDescriptor : QueueDescriptorWithParameters<TopKDescriptor> {};
 struct SoftmaxQueueDescriptor : QueueDescriptorWithParameters<SoftmaxDescriptor> {};
-struct NormalizeQueueDescriptor : QueueDescriptorWithParameters<NormalizeDescriptor> {};
-struct AttentionQueueDescriptor : QueueDescriptorWithParameters<AttentionDescriptor> {};
-struct QuantizeQueueDescriptor : QueueDescriptorWithParameters<QuantizeDescriptor> {};
-struct DequantizeQueueDescriptor : QueueDescriptorWithParameters<DequantizeDescriptor> {};
-struct LookupQueueDescriptor : QueueDescriptorWithParameters<LookupDescriptor> {};
-struct BitCastQueueDescriptor : QueueDescriptorWithParameters<BitCastDescriptor> {};
-struct UniqueQueueDescriptor : QueueDescriptorWithParameters<UniqueDescriptor> {};
-struct LstmQueueDescriptor : QueueDescriptorWithParameters<LstmDescriptor> {};
-struct GruQueueDescriptor : QueueDescriptorWithParameters<GruDescriptor> {};
-struct FftQueueDescriptor : QueueDescriptorWithParameters<FftDescriptor> {};
-struct RandomQueueDescriptor : QueueDescriptorWithParameters<RandomDescriptor> {};
+struct TransposeQueueDescriptor : QueueDescriptorWithParameters<TransposeDescriptor> {};
 
-/// The queue descriptor of the operation that `parameters` describes.
 template <typename D>
-typename D::Queue make_queue_descriptor(QueueDescriptor handles, const D& parameters) {
-  return {{std::move(handles), parameters}};
+auto make_queue_descriptor(QueueDescriptor handles, const D& parameters) {
+  if constexpr (requires { typename D::Queue; }) {
+    return typename D::Queue{{std::move(handles), parameters}};
+  } else {
+    return QueueDescriptorWithParameters<D>{std::move(handles), parameters};
+  }
 }
+
+/// The queue descriptor of the operation that `D` describes.
+template <typename D>
+using QueueOf = decltype(make_queue_descriptor({}, std::declval<const D&>()));
 
 }  // namespace tercel

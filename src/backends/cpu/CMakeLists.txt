@@ -1,82 +1,42 @@
-target_sources(tercel_objects PRIVATE
-  cpu_backend.cpp
-  kernel_sets.cpp
-  processor.cpp
-  processor_features.cpp
-  workloads/attention.cpp
-  workloads/bands.cpp
-  workloads/bfloat16_layer.cpp
-  workloads/convolution.cpp
-  workloads/copies.cpp
-  workloads/denormals.cpp
-  workloads/depthwise_convolution.cpp
-  workloads/elementwise.cpp
-  workloads/gather.cpp
-  workloads/gemm_plan.cpp
-  workloads/indirect_convolution.cpp
-  workloads/integer_depthwise.cpp
-  workloads/integer_kernels.cpp
-  workloads/integer_layer.cpp
-  workloads/integer_product.cpp
-  workloads/integer_weights.cpp
-  workloads/matrix_product.cpp
-  workloads/multiplied_depthwise.cpp
-  workloads/normalization.cpp
-  workloads/point_sampling.cpp
-  workloads/pooling.cpp
-  workloads/quantized_elementwise.cpp
-  workloads/quantized_reduction.cpp
-  workloads/recurrent.cpp
-  workloads/reduction.cpp
-  workloads/resize.cpp
-  workloads/roi_pooling.cpp
-  workloads/scalar_loops.cpp
-  workloads/selection.cpp
-  workloads/strided_loop.cpp
-  workloads/transposed_convolution.cpp
-  workloads/weighted_layer.cpp
-  workloads/window_reader.cpp
-  workloads/winograd_convolution.cpp
-  workloads/winograd_plan.cpp
-)
+add_folder_sources(tercel_objects EXCEPT "^(kernels/|emulated_kernels)")
 
 # These plain loops are much of a quantized model's start, and GCC does not vectorise them at -O2.
-set_source_files_properties(workloads/integer_weights.cpp
+set_source_files_properties(workloads/products/integer_weights.cpp
   TARGET_DIRECTORY tercel_objects PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 
 # GCC interleaves independent vectors' operations only when it is asked to schedule them.
-set_source_files_properties(kernels/binary.cpp kernels/elementwise.cpp kernels/reduce.cpp
+set_source_files_properties(kernels/elementwise/binary.cpp kernels/elementwise/elementwise.cpp kernels/reduction/reduce.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
 
 if(TERCEL_FOR_X86_64)
   # This tile has no register to spare with AVX2, and GCC's merging of variables costs it one.
-  set_source_files_properties(kernels/integer_gemm.cpp
+  set_source_files_properties(kernels/products/integer_gemm.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>")
 else()
   # These tiles fill NEON's registers. If GCC allots them loop by loop, the loop over a depth's remainder spills.
-  set_source_files_properties(kernels/byte_gemm.cpp kernels/gemm.cpp kernels/integer_gemm.cpp
+  set_source_files_properties(kernels/products/byte_gemm.cpp kernels/products/gemm.cpp kernels/products/integer_gemm.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one>")
 endif()
 
-set(real_kernels kernels/binary.cpp kernels/depthwise.cpp kernels/gemm.cpp)
-set(byte_kernels kernels/byte_depthwise.cpp kernels/byte_gemm.cpp)
-set(bfloat16_kernels kernels/bfloat16.cpp kernels/gemm.cpp)
-set(matrix_kernels kernels/bfloat16.cpp kernels/bfloat16_matrices.cpp kernels/byte_matrices.cpp)
+set(real_kernels kernels/elementwise/binary.cpp kernels/convolution/depthwise.cpp kernels/products/gemm.cpp)
+set(byte_kernels kernels/convolution/byte_depthwise.cpp kernels/products/byte_gemm.cpp)
+set(bfloat16_kernels kernels/products/bfloat16.cpp kernels/products/gemm.cpp)
+set(matrix_kernels kernels/products/bfloat16.cpp kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
 set(base_kernels
   ${real_kernels}
-  kernels/attention.cpp
-  kernels/blend.cpp
-  kernels/elementwise.cpp
-  kernels/int32_binary.cpp
-  kernels/integer_depthwise.cpp
-  kernels/integer_gemm.cpp
-  kernels/reduce.cpp
-  kernels/small_integers.cpp
+  kernels/reduction/attention.cpp
+  kernels/reduction/blend.cpp
+  kernels/elementwise/elementwise.cpp
+  kernels/elementwise/int32_binary.cpp
+  kernels/convolution/integer_depthwise.cpp
+  kernels/products/integer_gemm.cpp
+  kernels/reduction/reduce.cpp
+  kernels/quantized/small_integers.cpp
   kernels/table.cpp
-  kernels/transpose.cpp
-  kernels/transpose_bytes.cpp
-  kernels/vector_product.cpp
-  kernels/winograd.cpp
+  kernels/movement/transpose.cpp
+  kernels/movement/transpose_bytes.cpp
+  kernels/products/vector_product.cpp
+  kernels/convolution/winograd.cpp
 )
 
 # Compiles kernels into the namespace `name`, with the tiles and the layer given, and adds them to `library`.
@@ -106,7 +66,7 @@ if(TERCEL_FOR_X86_64)
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
 else()
   add_kernel_set(tercel_objects neon kNeonTiles neon SOURCES ${base_kernels})
-  add_kernel_set(tercel_objects neon_fp16 kNeonHalfTiles neon_fp16 SOURCES ${real_kernels} kernels/halves.cpp
+  add_kernel_set(tercel_objects neon_fp16 kNeonHalfTiles neon_fp16 SOURCES ${real_kernels} kernels/elementwise/halves.cpp
     OPTIONS -march=armv8.2-a+fp16 -DTERCEL_HALVES)
   add_kernel_set(tercel_objects neon_dot kNeonTiles neon SOURCES ${byte_kernels} OPTIONS -march=armv8.2-a+dotprod)
   add_kernel_set(tercel_objects neon_i8mm kNeonI8mmTiles neon SOURCES ${byte_kernels}

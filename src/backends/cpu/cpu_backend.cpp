@@ -2,29 +2,28 @@
 
 #include <variant>
 
-#include "backends/cpu/workloads/bands.h"
-#include "backends/cpu/workloads/bfloat16_layer.h"
+#include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/denormals.h"
 #include "backends/cpu/workloads/offers.h"
+#include "backends/cpu/workloads/products/bfloat16_layer.h"
 #include "core/errors.h"
 #include "graph/custom_workload.h"
 
 namespace tercel::cpu {
 namespace {
 
+/// These fall back to the reference. A chain is claimed by `offer_chain`.
+using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, CumulativeDescriptor, FftDescriptor, RandomDescriptor,
+                          UniqueDescriptor>;
+
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {
-  if (integer_arithmetic(request.node.descriptor) != nullptr) {
-    if constexpr (requires { offer_quantized(request, descriptor); }) {
-      return offer_quantized(request, descriptor);
-    } else {
-      return Refusal{text("it has no quantized {} kernel", D::kName)};
-    }
-  }
-  if constexpr (requires { offer(request, descriptor); }) {
-    return offer(request, descriptor);
-  } else {
+  if constexpr (NoKernel::kHas<D>) {
     return Refusal{text("it has no {} kernel", D::kName)};
+  } else if constexpr (requires { descriptor.quantized; }) {
+    return descriptor.quantized ? offer_quantized(request, descriptor) : offer(request, descriptor);
+  } else {
+    return offer(request, descriptor);
   }
 }
 
@@ -35,12 +34,12 @@ Answer offer_any(const Request& /*request*/, const CustomDescriptor& custom) {
 }  // namespace
 
 Refusal Request::refuse_type() const {
-  return {text("it has no kernel for this {} on {}", operation_name(node.descriptor), to_string(input().type))};
+  return {text("it has no kernel for this {} on {}", node.descriptor.name(), to_string(input().type))};
 }
 
 Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
   const Request request{graph, node, method, target_};
-  Answer answer = std::visit([&](const auto& descriptor) { return offer_any(request, descriptor); }, node.descriptor);
+  Answer answer = node.descriptor.visit([&](const auto& descriptor) { return offer_any(request, descriptor); });
   if (const Offer* made = std::get_if<Offer>(&answer); made != nullptr && !method.empty() && made->method != method) {
     return Refusal{text("its method for this node is {}, not {}", quote(made->method), quote(method))};
   }

@@ -6,40 +6,8 @@ add_custom_command(
   DEPENDS ${kernels} embed_kernels.cmake
   VERBATIM)
 
-add_library(tercel_opencl_objects OBJECT
-  api.cpp
-  borrower.cpp
-  buffer.cpp
-  commands.cpp
-  devices.cpp
-  disk_cache.cpp
-  function.cpp
-  opencl_backend.cpp
-  operations/arguments.cpp
-  operations/attention.cpp
-  operations/blocks.cpp
-  operations/chains.cpp
-  operations/depthwise.cpp
-  operations/elementwise.cpp
-  operations/indexing.cpp
-  operations/layer_launch.cpp
-  operations/layers.cpp
-  operations/movement.cpp
-  operations/pooling.cpp
-  operations/quantization.cpp
-  operations/reduction.cpp
-  operations/resize.cpp
-  operations/tiles.cpp
-  operations/winograd.cpp
-  plugin.cpp
-  programs.cpp
-  queue.cpp
-  recipe.cpp
-  runtime.cpp
-  tensor.cpp
-  transfers.cpp
-  tuner.cpp
-)
+add_library(tercel_opencl_objects OBJECT)
+add_folder_sources(tercel_opencl_objects)
 unite_by_folder(tercel_opencl_objects)
 target_sources(tercel_opencl_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp)
 target_include_directories(tercel_opencl_objects SYSTEM PUBLIC ${TERCEL_OPENCL_INCLUDE_DIR})

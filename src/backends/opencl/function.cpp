@@ -84,7 +84,7 @@ Status detail::validate_function(const CLRuntime& runtime, const Descriptor& des
       return given != nullptr && *given == info;
     };
     if (!std::ranges::equal(outputs, expected, matches)) {
-      return {text("the output of {} must be {}", operation_name(descriptor),
+      return {text("the output of {} must be {}", descriptor.name(),
                    join(expected, [](const TensorInfo& info) { return to_string(info); }))};
     }
     opencl::Recipe::on_dense(opencl::Driver::of(runtime).device, descriptor, inputs, outputs, {});
@@ -100,7 +100,7 @@ ICLSimpleFunction::~ICLSimpleFunction() = default;
 void ICLSimpleFunction::record(const Descriptor& descriptor, const QueueDescriptor& tensors, std::string_view method) {
   std::unique_ptr<Commands> commands = record_commands(descriptor, tensors, method);
   if (commands->kernel_count() > 1) {
-    fail(ErrorKind::Internal, "{} has several kernels, so it is no simple function", operation_name(descriptor));
+    fail(ErrorKind::Internal, "{} has several kernels, so it is no simple function", descriptor.name());
   }
   commands_ = std::move(commands);
 }

@@ -12,39 +12,18 @@
 namespace tercel::opencl {
 namespace {
 
-class CLChain final : public ICLCompositeFunction, public CLOperation<CLChain, ChainDescriptor> {};
-
-template <typename Function>
-IWorkload* new_workload(const Descriptor& descriptor, QueueDescriptor& handles, std::string_view method) {
-  const auto* parameters = std::get_if<typename Function::Parameters>(&descriptor);
-  if (parameters == nullptr) {
-    return nullptr;
-  }
-  auto queue = make_queue_descriptor(std::move(handles), *parameters);
-  if constexpr (std::is_same_v<Function, CLTranspose>) {
-    return new ClTransposeWorkload(std::move(queue), method);
-  } else {
-    return new ClBaseWorkload(std::move(queue), std::in_place_type<Function>, method);
-  }
+std::unique_ptr<IWorkload> make_workload(const Descriptor& descriptor, QueueDescriptor handles,
+                                         std::string_view method) {
+  return std::unique_ptr<IWorkload>(descriptor.visit([&]<typename D>(const D& parameters) -> IWorkload* {
+    auto queue = make_queue_descriptor(std::move(handles), parameters);
+    if constexpr (std::is_same_v<D, TransposeDescriptor>) {
+      return new ClTransposeWorkload(std::move(queue), method);
+    } else {
+      using Function = std::conditional_t<std::is_same_v<D, RoiPoolingDescriptor>, CLROIPoolingLayer, CLFunction<D>>;
+      return new ClBaseWorkload(std::move(queue), std::in_place_type<Function>, method);
+    }
+  }));
 }
-
-template <typename... Functions>
-std::unique_ptr<IWorkload> workload_among(const Descriptor& descriptor, QueueDescriptor handles,
-                                          std::string_view method) {
-  std::unique_ptr<IWorkload> workload;
-  if (((workload.reset(new_workload<Functions>(descriptor, handles, method)), !workload) && ...)) {
-    fail(ErrorKind::Internal, "{} has kernels, but no function", operation_name(descriptor));
-  }
-  return workload;
-}
-
-constexpr auto kMakeWorkload =
-    workload_among<CLElementwiseUnaryLayer, CLElementwiseBinaryLayer, CLComparison, CLSelect, CLCast,
-                   CLQuantizationLayer, CLDequantizationLayer, CLLookupLayer, CLCopy, CLReshapeLayer, CLTranspose,
-                   CLStridedSlice, CLBroadcast, CLPadLayer, CLGather, CLGatherElements, CLGatherNd, CLSplit,
-                   CLConcatenateLayer, CLConvolutionLayer, CLDeconvolutionLayer, CLMatMul, CLAttentionLayer,
-                   CLPoolingLayer, CLROIPoolingLayer, CLScale, CLReductionOperation, CLArgMinMaxLayer, CLCumulative,
-                   CLSoftmaxLayer, CLMeanStdDevNormalizationLayer, CLChain>;
 
 std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<ValueId>& values) {
   std::vector<const TensorInfo*> infos;
@@ -62,7 +41,7 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
               .strided_outputs = recipe.takes_gaps,
               .in_place_inputs = recipe.in_place_inputs,
               .make_workload = [descriptor = node.descriptor, method = recipe.method](QueueDescriptor handles) {
-                return kMakeWorkload(descriptor, std::move(handles), method);
+                return make_workload(descriptor, std::move(handles), method);
               }};
   if (recipe.packings.empty() || !std::ranges::all_of(recipe.packings, [&](const PackedInput& weights) {
         return graph.constant(node.inputs[weights.input]) != nullptr;

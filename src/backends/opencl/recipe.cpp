@@ -11,6 +11,12 @@
 namespace tercel::opencl {
 namespace {
 
+/// These fall back to the next backend.
+using NoKernel =
+    TypeList<BitCastDescriptor, CustomDescriptor, FftDescriptor, GridSampleDescriptor, GruDescriptor, LstmDescriptor,
+             NonMaxSuppressionDescriptor, NonZeroDescriptor, RandomDescriptor, RoiAlignDescriptor,
+             ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
+
 // Leaves room for a whole tile or work group past the end.
 constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max() - (1 << 20);
 
@@ -52,15 +58,13 @@ Recipe::Recipe(const Device& target, const Descriptor& descriptor, std::vector<O
   if (std::ranges::all_of(outputs, [](const Operand& operand) { return operand.info.elements() == 0; })) {
     return;
   }
-  std::visit(
-      [&]<typename D>(const D& parameters) {
-        if constexpr (requires { describe(*this, parameters); }) {
-          describe(*this, parameters);
-        } else {
-          unsupported("it has no {} kernel", D::kName);
-        }
-      },
-      descriptor);
+  descriptor.visit([&]<typename D>(const D& parameters) {
+    if constexpr (NoKernel::kHas<D>) {
+      unsupported("it has no {} kernel", D::kName);
+    } else {
+      describe(*this, parameters);
+    }
+  });
   if (!requested.empty() && method != requested) {
     unsupported("its method for this node is {}, not {}", quote(method), quote(requested));
   }

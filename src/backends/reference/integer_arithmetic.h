@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/aligned_memory.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 #include "tercel/sdk/queue_descriptors.h"
 
 namespace tercel::reference {

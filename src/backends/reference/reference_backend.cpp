@@ -20,7 +20,7 @@ bool writes_nothing(const QueueDescriptor& queue) {
   return std::ranges::all_of(queue.outputs, [](const ITensorHandle* output) { return output->info().elements() == 0; });
 }
 
-void compute(const ChainQueueDescriptor& queue) {
+void compute(const QueueOf<ChainDescriptor>& queue) {
   std::unique_ptr<ScopedTensorHandle> result;
   const auto run_link = [&](const Descriptor& link, const std::vector<const ITensorHandle*>& inputs) {
     std::vector<const TensorInfo*> infos;
@@ -37,7 +37,7 @@ void compute(const ChainQueueDescriptor& queue) {
   evaluate(CopyDescriptor{}, {{last}, queue.outputs});
 }
 
-void compute(const CustomQueueDescriptor& queue) {
+void compute(const QueueOf<CustomDescriptor>& queue) {
   SerialScheduler scheduler;
   CustomWorkload(queue).execute(scheduler);
 }
@@ -57,13 +57,11 @@ class ReferenceWorkload final : public BaseWorkload<QD> {
 };
 
 std::unique_ptr<IWorkload> make_workload(const Descriptor& descriptor, QueueDescriptor handles) {
-  return std::visit(
-      [&]<typename D>(const D& parameters) {
-        // make_unique would instantiate a unique_ptr for each operation, and double this file's compile time.
-        return std::unique_ptr<IWorkload>(
-            new ReferenceWorkload<typename D::Queue>(make_queue_descriptor(std::move(handles), parameters)));
-      },
-      descriptor);
+  return descriptor.visit([&]<typename D>(const D& parameters) {
+    // make_unique would instantiate a unique_ptr for each operation, and double this file's compile time.
+    return std::unique_ptr<IWorkload>(
+        new ReferenceWorkload<QueueOf<D>>(make_queue_descriptor(std::move(handles), parameters)));
+  });
 }
 
 }  // namespace

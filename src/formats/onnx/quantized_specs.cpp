@@ -5,7 +5,7 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/scaling.h"
 #include "graph/axes.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::onnx {
 namespace {

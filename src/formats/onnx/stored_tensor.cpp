@@ -11,9 +11,9 @@
 #include "formats/model_limits.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/wire.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
+#include "graph/definitions/requantize.h"
 #include "graph/located_error.h"
-#include "graph/requantize.h"
 
 namespace tercel::onnx {
 namespace {

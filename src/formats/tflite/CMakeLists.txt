@@ -14,40 +14,7 @@ add_custom_command(
 add_custom_target(tercel_tflite_schema DEPENDS ${schema_headers})
 add_dependencies(tercel_objects tercel_tflite_schema)
 
-target_sources(tercel_objects PRIVATE
-  block_quantization.cpp
-  control_flow.cpp
-  convolution.cpp
-  custom_operators.cpp
-  detection.cpp
-  elementwise.cpp
-  file_views.cpp
-  flex_options.cpp
-  indexing.cpp
-  movement.cpp
-  operands.cpp
-  operator_versions.cpp
-  operators.cpp
-  outline.cpp
-  program.cpp
-  quantized_step.cpp
-  random.cpp
-  random_bits.cpp
-  recurrent.cpp
-  reduction.cpp
-  resize.cpp
-  resource.cpp
-  shapes.cpp
-  slicing.cpp
-  sparse_tensor.cpp
-  spectrum.cpp
-  stablehlo.cpp
-  tables.cpp
-  tensors.cpp
-  tflite_model.cpp
-  tflite_node.cpp
-  unread_fields.cpp
-  windows.cpp)
+add_folder_sources(tercel_objects)
 # It configures FlatBuffers for itself, before anything else includes that.
 set_source_files_properties(flex_options.cpp TARGET_DIRECTORY tercel_objects PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tercel_objects SYSTEM PRIVATE ${generated_dir} ${TERCEL_FLATBUFFERS_INCLUDE_DIR})

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "formats/tflite/operands.h"
-#include "formats/tflite/quantized_step.h"
+#include "formats/tflite/operators/quantized_step.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {

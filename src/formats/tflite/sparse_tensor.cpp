@@ -9,7 +9,7 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "formats/model_limits.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 
 namespace tercel::tflite {
 namespace {

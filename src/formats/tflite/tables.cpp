@@ -1,7 +1,7 @@
 #include "formats/tflite/tables.h"
 
+#include "formats/tflite/operators/quantized_step.h"
 #include "formats/tflite/program.h"
-#include "formats/tflite/quantized_step.h"
 #include "graph/located_error.h"
 
 namespace tercel::tflite {

@@ -8,7 +8,7 @@
 #include "core/errors.h"
 #include "formats/tflite/sparse_tensor.h"
 #include "formats/tflite/unread_fields.h"
-#include "graph/constant_store.h"
+#include "graph/constants/constant_store.h"
 
 namespace tercel::tflite {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "formats/advice.h"
-#include "formats/tflite/quantized_step.h"
+#include "formats/tflite/operators/quantized_step.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {

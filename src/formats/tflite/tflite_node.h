@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "formats/tflite/operators/quantized_step.h"
 #include "formats/tflite/program.h"
-#include "formats/tflite/quantized_step.h"
 #include "formats/tflite/variables.h"
 
 namespace tercel::tflite {

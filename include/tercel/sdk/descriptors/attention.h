@@ -36,7 +36,6 @@ struct HeadLayout {
 /// among those keys or their values need not reach the output.
 struct AttentionDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Attention";
-  using Queue = struct AttentionQueueDescriptor;
 
   static constexpr size_t kMaskInput = 3;
   static constexpr float kHidden = std::numeric_limits<float>::lowest();
@@ -67,7 +66,17 @@ struct AttentionDescriptor : BaseDescriptor {
     return {0, strides[0], strides[1], strides[2]};
   }
 
+  auto fields() const {
+    return std::tie(batch, heads, queries, keys, key_size, value_size, layouts, scale, greatest_fill,
+                    zeroes_nan_weights, output_order);
+  }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  double multiply_adds(std::span<const TensorInfo* const> /*inputs*/, const TensorInfo& /*output*/) const {
+    return static_cast<double>(batch * heads * queries * keys) * static_cast<double>(key_size + value_size);
+  }
   bool operator==(const AttentionDescriptor&) const = default;
 };
+
+using AttentionOperations = TypeList<AttentionDescriptor>;
 
 }  // namespace tercel

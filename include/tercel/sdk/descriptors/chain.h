@@ -12,7 +12,6 @@ struct ChainLink;
 /// The chain's inputs are the first link's first input, and then the other inputs of each link in turn.
 struct ChainDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Chain";
-  using Queue = struct ChainQueueDescriptor;
 
   std::vector<ChainLink> links;
 

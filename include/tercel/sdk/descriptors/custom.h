@@ -13,11 +13,12 @@ struct CustomKernel;
 /// Exactly `inputs` -> the outputs of a kernel from <tercel/custom_operator.h>, on the host. It is never folded.
 struct CustomDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Custom";
-  using Queue = struct CustomQueueDescriptor;
 
   std::vector<TensorInfo> inputs = {};
   std::shared_ptr<const CustomKernel> kernel = {};
 
+  auto fields() const { return std::tie(inputs, kernel); }
+  OperationProperties properties() const { return {.foldable = false}; }
   bool operator==(const CustomDescriptor&) const = default;
 };
 

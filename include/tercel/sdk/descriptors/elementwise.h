@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/descriptors/quantization.h"
 
@@ -58,6 +60,17 @@ struct ElementwiseUnaryDescriptor : BaseDescriptor {
   float alpha = 0;
   float beta = 0;
 
+  auto fields() const { return std::tie(operation, alpha, beta); }
+  OperationProperties properties() const {
+    return {.elementwise = true, .float16_safe = operation != UnaryOperation::Exp};
+  }
+  /// Whether the operation may end a convolution or a matrix product.
+  bool is_activation() const {
+    using enum UnaryOperation;
+    constexpr UnaryOperation kActivations[]{Clamp,     LeakyRelu, Elu,      Sigmoid, HardSigmoid, Silu,
+                                            HardSwish, Gelu,      GeluTanh, Tanh,    Mish,        Softplus};
+    return std::count(std::begin(kActivations), std::end(kActivations), operation) != 0;
+  }
   bool operator==(const ElementwiseUnaryDescriptor&) const = default;
 };
 
@@ -91,11 +104,21 @@ enum class BinaryOperation : uint8_t {
 /// a, b -> f(a, b). The inputs have one type and one rank, and axes of extent 1 broadcast.
 struct ElementwiseBinaryDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Binary";
-  using Queue = struct ElementwiseBinaryQueueDescriptor;
 
   BinaryOperation operation = BinaryOperation::Add;
   std::optional<IntegerArithmetic> quantized = {};  ///< For Add, Sub and Mul.
 
+  auto fields() const { return std::tie(operation, quantized); }
+  OperationProperties properties() const {
+    const bool picks = operation == BinaryOperation::Max || operation == BinaryOperation::Min;
+    return {.elementwise = true,
+            .moved_inputs = picks ? InputSet{0, 1} : InputSet(),
+            .compares = picks,
+            .float16_safe = operation != BinaryOperation::Pow};
+  }
+  bool has_integer_form(const Shape& /*input*/) const {
+    return operation == BinaryOperation::Add || operation == BinaryOperation::Sub || operation == BinaryOperation::Mul;
+  }
   bool operator==(const ElementwiseBinaryDescriptor&) const = default;
 };
 
@@ -104,29 +127,34 @@ enum class ComparisonOperation : uint8_t { Equal, NotEqual, Less, LessOrEqual, G
 /// a, b -> bool, broadcasting as Binary does.
 struct ComparisonDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Compare";
-  using Queue = struct ComparisonQueueDescriptor;
 
   ComparisonOperation operation = ComparisonOperation::Equal;
 
+  auto fields() const { return std::tie(operation); }
+  OperationProperties properties() const { return {.elementwise = true, .float16_safe = true}; }
   bool operator==(const ComparisonDescriptor&) const = default;
 };
 
 /// condition, a, b -> a where the condition holds and b elsewhere, broadcasting as Binary does.
 struct SelectDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Select";
-  using Queue = struct SelectQueueDescriptor;
 
+  OperationProperties properties() const { return {.elementwise = true, .moved_inputs = {1, 2}, .float16_safe = true}; }
   bool operator==(const SelectDescriptor&) const = default;
 };
 
 /// x -> x in another type. Floats go to integers by truncation, saturating, with NaN giving 0; integers wrap.
 struct CastDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Cast";
-  using Queue = struct CastQueueDescriptor;
 
   DataType type = DataType::Float32;
 
+  auto fields() const { return std::tie(type); }
+  OperationProperties properties() const { return {.elementwise = true}; }
   bool operator==(const CastDescriptor&) const = default;
 };
+
+using ElementwiseOperations = TypeList<ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor,
+                                       SelectDescriptor, CastDescriptor>;
 
 }  // namespace tercel

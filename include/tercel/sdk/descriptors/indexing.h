@@ -10,31 +10,34 @@ namespace tercel {
 /// both inputs.
 struct GatherDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Gather";
-  using Queue = struct GatherQueueDescriptor;
 
   size_t axis = 0;
   size_t batch_dims = 0;
 
+  auto fields() const { return std::tie(axis, batch_dims); }
+  OperationProperties properties() const { return {.moved_inputs = {0}, .float16_safe = true}; }
   bool operator==(const GatherDescriptor&) const = default;
 };
 
 /// x, indices of the same rank -> the shape of indices; for axis 1, out[i][j] = x[i][indices[i][j]].
 struct GatherElementsDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "GatherElements";
-  using Queue = struct GatherElementsQueueDescriptor;
 
   size_t axis = 0;
 
+  auto fields() const { return std::tie(axis); }
+  OperationProperties properties() const { return {.moved_inputs = {0}, .float16_safe = true}; }
   bool operator==(const GatherElementsDescriptor&) const = default;
 };
 
 /// x, indices [..., k] -> indices[:-1] + x[batch_dims+k:], in shapes. Each row of indices picks a block of x.
 struct GatherNdDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "GatherNd";
-  using Queue = struct GatherNdQueueDescriptor;
 
   size_t batch_dims = 0;
 
+  auto fields() const { return std::tie(batch_dims); }
+  OperationProperties properties() const { return {.moved_inputs = {0}, .float16_safe = true}; }
   bool operator==(const GatherNdDescriptor&) const = default;
 };
 
@@ -43,21 +46,23 @@ enum class ScatterOperation : uint8_t { Replace, Add, Mul, Max, Min };
 /// x, indices, updates -> x with the elements that GatherElements would read updated, in order.
 struct ScatterElementsDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "ScatterElements";
-  using Queue = struct ScatterElementsQueueDescriptor;
 
   size_t axis = 0;
   ScatterOperation operation = ScatterOperation::Replace;
 
+  auto fields() const { return std::tie(axis, operation); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
   bool operator==(const ScatterElementsDescriptor&) const = default;
 };
 
 /// x, indices, updates -> x with the blocks that GatherNd would read updated, in order.
 struct ScatterNdDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "ScatterNd";
-  using Queue = struct ScatterNdQueueDescriptor;
 
   ScatterOperation operation = ScatterOperation::Replace;
 
+  auto fields() const { return std::tie(operation); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
   bool operator==(const ScatterNdDescriptor&) const = default;
 };
 
@@ -65,8 +70,8 @@ struct ScatterNdDescriptor : BaseDescriptor {
 /// row-major order, and the other rows are zero.
 struct NonZeroDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "NonZero";
-  using Queue = struct NonZeroQueueDescriptor;
 
+  OperationProperties properties() const { return {.float16_safe = true}; }
   bool operator==(const NonZeroDescriptor&) const = default;
 };
 
@@ -75,11 +80,16 @@ struct NonZeroDescriptor : BaseDescriptor {
 /// two are zero from n on. NaN equals NaN here, and is largest.
 struct UniqueDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Unique";
-  using Queue = struct UniqueQueueDescriptor;
 
   bool sorted = true;  ///< In ascending order, column by column. Otherwise in the order of their first positions.
 
+  auto fields() const { return std::tie(sorted); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
   bool operator==(const UniqueDescriptor&) const = default;
 };
+
+using IndexingOperations =
+    TypeList<GatherDescriptor, GatherElementsDescriptor, GatherNdDescriptor, ScatterElementsDescriptor,
+             ScatterNdDescriptor, NonZeroDescriptor, UniqueDescriptor>;
 
 }  // namespace tercel

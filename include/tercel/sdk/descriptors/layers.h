@@ -38,16 +38,27 @@ struct Epilogue {
   bool operator==(const Epilogue&) const = default;
 };
 
+/// The multiply-adds of a convolution, in which each pixel of `image` meets every weight.
+inline double pixels_times_weights(const TensorInfo& image, const TensorInfo& weights) {
+  const int64_t pixels = image.channels() == 0 ? 0 : image.elements() / image.channels();
+  return static_cast<double>(pixels) * static_cast<double>(weights.elements());
+}
+
 /// x [N, spatial..., C], weights [O, kernel..., C / groups], [bias], [residual] -> [N, spatial..., O], on floats.
 struct ConvolutionDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Conv";
-  using Queue = struct ConvolutionQueueDescriptor;
 
   Window window = {};
   int64_t groups = 1;
   Epilogue epilogue = {};
   std::optional<IntegerArithmetic> quantized = {};
 
+  auto fields() const { return std::tie(window, groups, epilogue, quantized); }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  double multiply_adds(std::span<const TensorInfo* const> inputs, const TensorInfo& output) const {
+    return pixels_times_weights(output, *inputs[1]);
+  }
+  bool has_integer_form(const Shape& /*input*/) const { return true; }
   bool operator==(const ConvolutionDescriptor&) const = default;
 };
 
@@ -56,13 +67,18 @@ struct ConvolutionDescriptor : BaseDescriptor {
 /// crop, and a negative one extends the output.
 struct TransposeConvolutionDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "ConvTranspose";
-  using Queue = struct TransposeConvolutionQueueDescriptor;
 
   Window window = {};
   int64_t groups = 1;
   Epilogue epilogue = {};
   std::optional<IntegerArithmetic> quantized = {};
 
+  auto fields() const { return std::tie(window, groups, epilogue, quantized); }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  double multiply_adds(std::span<const TensorInfo* const> inputs, const TensorInfo& /*output*/) const {
+    return pixels_times_weights(*inputs[0], *inputs[1]);
+  }
+  bool has_integer_form(const Shape& /*input*/) const { return true; }
   bool operator==(const TransposeConvolutionDescriptor&) const = default;
 };
 
@@ -70,12 +86,17 @@ struct TransposeConvolutionDescriptor : BaseDescriptor {
 /// the leading axes broadcast.
 struct MatMulDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "MatMul";
-  using Queue = struct MatMulQueueDescriptor;
 
   bool transpose_b = false;  ///< b is [..., N, K].
   Epilogue epilogue = {};
   std::optional<IntegerArithmetic> quantized = {};
 
+  auto fields() const { return std::tie(transpose_b, epilogue, quantized); }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  double multiply_adds(std::span<const TensorInfo* const> inputs, const TensorInfo& output) const {
+    return static_cast<double>(output.elements()) * static_cast<double>(inputs[0]->channels());
+  }
+  bool has_integer_form(const Shape& /*input*/) const { return true; }
   bool operator==(const MatMulDescriptor&) const = default;
 };
 
@@ -88,7 +109,6 @@ enum class PoolingOperation : uint8_t {
 /// x [N, spatial..., C] -> [N, spatial..., C].
 struct PoolingDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Pool";
-  using Queue = struct PoolingQueueDescriptor;
 
   PoolingOperation operation = PoolingOperation::Max;
   Window window = {};
@@ -96,7 +116,16 @@ struct PoolingDescriptor : BaseDescriptor {
   bool count_padding = false;  ///< Padding counts in the divisor. What overhangs the padding never does.
   std::optional<IntegerArithmetic> quantized = {};  ///< For Average.
 
+  auto fields() const { return std::tie(operation, window, ceil_mode, count_padding, quantized); }
+  OperationProperties properties() const {
+    const bool picks = operation == PoolingOperation::Max;
+    return {.moved_inputs = picks ? InputSet{0} : InputSet(), .compares = picks, .float16_safe = true};
+  }
+  bool has_integer_form(const Shape& /*input*/) const { return operation == PoolingOperation::Average; }
   bool operator==(const PoolingDescriptor&) const = default;
 };
+
+using LayerOperations =
+    TypeList<ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor, PoolingDescriptor>;
 
 }  // namespace tercel

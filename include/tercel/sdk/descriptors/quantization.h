@@ -35,30 +35,41 @@ struct IntegerArithmetic {
 /// float32, ties go to even, and NaN gives the zero point.
 struct QuantizeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Quantize";
-  using Queue = struct QuantizeQueueDescriptor;
 
   DataType type = DataType::Int8;
   Quantization quantization = {};
 
+  auto fields() const { return std::tie(type, quantization); }
+  bool permute_axes(const PermutationVector& order) {
+    quantization.axis = quantization.is_per_tensor() ? 0 : order[quantization.axis];
+    return true;
+  }
   bool operator==(const QuantizeDescriptor&) const = default;
 };
 
 /// integer x -> float32(x - zero_point) * scale. The subtraction is exact.
 struct DequantizeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Dequantize";
-  using Queue = struct DequantizeQueueDescriptor;
 
   Quantization quantization = {};
 
+  auto fields() const { return std::tie(quantization); }
+  bool permute_axes(const PermutationVector& order) {
+    quantization.axis = quantization.is_per_tensor() ? 0 : order[quantization.axis];
+    return true;
+  }
   bool operator==(const DequantizeDescriptor&) const = default;
 };
 
 /// 8- or 16-bit x, table of 256 or 65,536 8- or 16-bit integers -> the table's entry at x's bits, read as unsigned.
 struct LookupDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Lookup";
-  using Queue = struct LookupQueueDescriptor;
 
+  OperationProperties properties() const { return {.permuted_inputs = {0}}; }
+  bool permute_axes(const PermutationVector& /*order*/) { return true; }
   bool operator==(const LookupDescriptor&) const = default;
 };
+
+using QuantizationOperations = TypeList<QuantizeDescriptor, DequantizeDescriptor, LookupDescriptor>;
 
 }  // namespace tercel

@@ -57,7 +57,6 @@ struct LstmSaturation {
 /// and with a projection [P, H], hidden = projection hidden + projection bias [P]. Without one, P is H.
 struct LstmDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Lstm";
-  using Queue = struct LstmQueueDescriptor;
 
   static constexpr size_t kCellInput = 4;
   static constexpr size_t kPeepholesInput = 5;
@@ -76,6 +75,10 @@ struct LstmDescriptor : BaseDescriptor {
 
   int64_t gates() const { return coupled ? 3 : 4; }
 
+  auto fields() const {
+    return std::tie(recurrence, cell_activation, coupled, cell_clip, projection_clip, epsilon, saturation);
+  }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
   bool operator==(const LstmDescriptor&) const = default;
 };
 
@@ -92,7 +95,6 @@ enum class GruForm : uint8_t {
 /// and then hidden = update * hidden + (1 - update) * candidate.
 struct GruDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Gru";
-  using Queue = struct GruQueueDescriptor;
 
   static constexpr size_t kBiasInput = 4;
 
@@ -101,7 +103,11 @@ struct GruDescriptor : BaseDescriptor {
 
   int64_t gates() const { return form == GruForm::Ungated ? 1 : 3; }
 
+  auto fields() const { return std::tie(recurrence, form); }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
   bool operator==(const GruDescriptor&) const = default;
 };
+
+using RecurrentOperations = TypeList<LstmDescriptor, GruDescriptor>;
 
 }  // namespace tercel

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/descriptors/quantization.h"
 
@@ -12,49 +14,76 @@ enum class ReduceOperation : uint8_t { Sum, Mean, Product, Max, Min };
 /// x -> x with each of `axes` reduced to extent 1.
 struct ReduceDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Reduce";
-  using Queue = struct ReduceQueueDescriptor;
 
   ReduceOperation operation = ReduceOperation::Sum;
   AxisSet axes = {};
   std::optional<IntegerArithmetic> quantized = {};  ///< For Sum and Mean.
 
+  auto fields() const { return std::tie(operation, axes, quantized); }
+  OperationProperties properties() const {
+    const bool picks = operation == ReduceOperation::Max || operation == ReduceOperation::Min;
+    return {.moved_inputs = picks ? InputSet{0} : InputSet(),
+            .compares = picks,
+            .float16_safe = picks || operation == ReduceOperation::Mean};
+  }
+  bool permute_axes(const PermutationVector& order) {
+    axes = axes_before(order, axes);
+    return true;
+  }
+  bool has_integer_form(const Shape& input) const {
+    return (operation == ReduceOperation::Sum || operation == ReduceOperation::Mean) && element_count(input) != 0;
+  }
   bool operator==(const ReduceDescriptor&) const = default;
 };
 
 /// x -> the int64 position of the extreme along `axis`, which is kept with extent 1. NaN is the extreme of either kind.
 struct ArgReduceDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "ArgReduce";
-  using Queue = struct ArgReduceQueueDescriptor;
 
   size_t axis = 0;
   bool largest = true;
   bool last_of_equals = false;
 
+  auto fields() const { return std::tie(axis, largest, last_of_equals); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
+  bool permute_axes(const PermutationVector& order) {
+    axis = order[axis];
+    return true;
+  }
   bool operator==(const ArgReduceDescriptor&) const = default;
 };
 
 /// x -> running sums or products along `axis`.
 struct CumulativeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Cumulative";
-  using Queue = struct CumulativeQueueDescriptor;
 
   size_t axis = 0;
   bool product = false;
   bool exclusive = false;
   bool reverse = false;
 
+  auto fields() const { return std::tie(axis, product, exclusive, reverse); }
+  bool permute_axes(const PermutationVector& order) {
+    axis = order[axis];
+    return true;
+  }
   bool operator==(const CumulativeDescriptor&) const = default;
 };
 
 /// x -> the k extreme values along `axis`, sorted, and their int64 positions. Equals keep their order; NaN is largest.
 struct TopKDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "TopK";
-  using Queue = struct TopKQueueDescriptor;
 
   size_t axis = 0;
   int64_t k = 1;
   bool largest = true;
 
+  auto fields() const { return std::tie(axis, k, largest); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
+  bool permute_axes(const PermutationVector& order) {
+    axis = order[axis];
+    return true;
+  }
   bool operator==(const TopKDescriptor&) const = default;
 };
 
@@ -67,6 +96,13 @@ struct SoftmaxDescriptor : BaseDescriptor {
   bool logarithm = false;
   std::optional<IntegerArithmetic> quantized = {};  ///< Without the logarithm.
 
+  auto fields() const { return std::tie(axis, logarithm, quantized); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
+  bool permute_axes(const PermutationVector& order) {
+    axis = order[axis];
+    return true;
+  }
+  bool has_integer_form(const Shape& /*input*/) const { return !logarithm; }
   bool operator==(const SoftmaxDescriptor&) const = default;
 };
 
@@ -74,7 +110,6 @@ struct SoftmaxDescriptor : BaseDescriptor {
 /// the shift are [channels], and need `axes` to be the last axis alone.
 struct NormalizeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Normalize";
-  using Queue = struct NormalizeQueueDescriptor;
 
   static constexpr size_t kScaleInput = 1;
   static constexpr size_t kShiftInput = 2;
@@ -83,7 +118,18 @@ struct NormalizeDescriptor : BaseDescriptor {
   float epsilon = 1e-5F;
   bool subtract_mean = true;  ///< Otherwise x / sqrt(mean(x^2) + epsilon).
 
+  auto fields() const { return std::tie(axes, epsilon, subtract_mean); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
+  /// Only where the axes stay neighbours, which is what the fast kernels take.
+  bool permute_axes(const PermutationVector& order) {
+    axes = axes_before(order, axes);
+    const auto bits = axes.to_ulong();
+    return bits == 0 || std::has_single_bit((bits >> std::countr_zero(bits)) + 1);
+  }
   bool operator==(const NormalizeDescriptor&) const = default;
 };
+
+using ReductionOperations = TypeList<ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor, TopKDescriptor,
+                                     SoftmaxDescriptor, NormalizeDescriptor>;
 
 }  // namespace tercel

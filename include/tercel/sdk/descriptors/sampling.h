@@ -33,7 +33,6 @@ struct ResizeAxis {
 /// whole region, is left alone. Nearest takes any type, and the others floats.
 struct ResizeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Resize";
-  using Queue = struct ResizeQueueDescriptor;
 
   PerAxis<ResizeAxis> axes = {};  ///< One for each axis of x.
   Interpolation interpolation = Interpolation::Nearest;
@@ -45,6 +44,19 @@ struct ResizeDescriptor : BaseDescriptor {
   float extrapolation_value = 0;
   std::optional<IntegerArithmetic> quantized = {};  ///< For Linear along up to two axes, without antialias or crop.
 
+  auto fields() const {
+    return std::tie(axes, interpolation, coordinates, rounding, antialias, exclude_outside, cubic_coefficient,
+                    extrapolation_value, quantized);
+  }
+  OperationProperties properties() const {
+    const bool picks = interpolation == Interpolation::Nearest && coordinates != CoordinateMode::TfCropAndResize;
+    return {.moved_inputs = picks ? InputSet{0} : InputSet(), .float16_safe = true};
+  }
+  bool permute_axes(const PermutationVector& order) {
+    axes = order.inverse().apply(axes);
+    return true;
+  }
+  TERCEL_API bool has_integer_form(const Shape& input) const;
   bool operator==(const ResizeDescriptor&) const = default;
 };
 
@@ -54,12 +66,12 @@ enum class GridPadding : uint8_t { Zeros, Border, Reflection };
 /// from -1 to 1, innermost axis first.
 struct GridSampleDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "GridSample";
-  using Queue = struct GridSampleQueueDescriptor;
 
   Interpolation interpolation = Interpolation::Linear;
   GridPadding padding = GridPadding::Zeros;
   bool align_corners = false;
 
+  auto fields() const { return std::tie(interpolation, padding, align_corners); }
   bool operator==(const GridSampleDescriptor&) const = default;
 };
 
@@ -79,7 +91,6 @@ enum class RoiConvention : uint8_t {
 /// error.
 struct RoiPoolingDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "RoiPool";
-  using Queue = struct RoiPoolingQueueDescriptor;
 
   int64_t height = 1;
   int64_t width = 1;
@@ -87,13 +98,13 @@ struct RoiPoolingDescriptor : BaseDescriptor {
   RoiConvention convention = RoiConvention::Caffe;
   std::optional<IntegerArithmetic> quantized = {};  ///< Requantizes each maximum.
 
+  auto fields() const { return std::tie(height, width, spatial_scale, convention, quantized); }
   bool operator==(const RoiPoolingDescriptor&) const = default;
 };
 
 /// x [N, H, W, C], boxes [R, 4] as x1 y1 x2 y2, int64 images [R] -> [R, height, width, C], as ONNX's RoiAlign.
 struct RoiAlignDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "RoiAlign";
-  using Queue = struct RoiAlignQueueDescriptor;
 
   int64_t height = 1;
   int64_t width = 1;
@@ -102,6 +113,7 @@ struct RoiAlignDescriptor : BaseDescriptor {
   bool half_pixel = true;
   bool take_max = false;
 
+  auto fields() const { return std::tie(height, width, sampling_ratio, spatial_scale, half_pixel, take_max); }
   bool operator==(const RoiAlignDescriptor&) const = default;
 };
 
@@ -110,12 +122,15 @@ struct RoiAlignDescriptor : BaseDescriptor {
 /// rows are (batch, class, box), and the other rows are zero.
 struct NonMaxSuppressionDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "NonMaxSuppression";
-  using Queue = struct NonMaxSuppressionQueueDescriptor;
 
   int64_t max_per_class = 0;
   bool centre_boxes = false;  ///< x y width height, in place of two opposite corners.
 
+  auto fields() const { return std::tie(max_per_class, centre_boxes); }
   bool operator==(const NonMaxSuppressionDescriptor&) const = default;
 };
+
+using SamplingOperations = TypeList<ResizeDescriptor, GridSampleDescriptor, RoiPoolingDescriptor, RoiAlignDescriptor,
+                                    NonMaxSuppressionDescriptor>;
 
 }  // namespace tercel

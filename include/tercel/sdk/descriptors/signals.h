@@ -8,11 +8,12 @@ namespace tercel {
 /// and imaginary parts.
 struct FftDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Fft";
-  using Queue = struct FftQueueDescriptor;
 
   size_t axis = 0;
   bool inverse = false;  ///< Includes the division by n.
 
+  auto fields() const { return std::tie(axis, inverse); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
   bool operator==(const FftDescriptor&) const = default;
 };
 
@@ -24,7 +25,6 @@ enum class Distribution : uint8_t {
 /// An int64 scalar seed -> pseudo-random float32 numbers, which are not fit for cryptography.
 struct RandomDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Random";
-  using Queue = struct RandomQueueDescriptor;
 
   Shape shape = {};
   Distribution distribution = Distribution::Uniform;
@@ -33,7 +33,11 @@ struct RandomDescriptor : BaseDescriptor {
   /// nor merged with its like.
   bool repeatable = true;
 
+  auto fields() const { return std::tie(shape, distribution, repeatable); }
+  OperationProperties properties() const { return {.deterministic = repeatable}; }
   bool operator==(const RandomDescriptor&) const = default;
 };
+
+using SignalOperations = TypeList<FftDescriptor, RandomDescriptor>;
 
 }  // namespace tercel

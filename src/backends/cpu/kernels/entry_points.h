@@ -2,9 +2,9 @@
 
 // What each file of kernels gives to its set's table, and to the other files.
 
-#include "backends/cpu/kernels/integer_layers.h"
+#include "backends/cpu/kernels/convolution/winograd.h"
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/kernels/products/integer_layers.h"
 #include "backends/cpu/simd/simd.h"
 
 namespace tercel::cpu::TERCEL_SET {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps of quantized arithmetic, on vectors. They give the bits that graph/requantize.h defines.
+// The steps of quantized arithmetic, on vectors. They give the bits that graph/definitions/requantize.h defines.
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/simd.h"

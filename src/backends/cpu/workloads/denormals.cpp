@@ -1,6 +1,6 @@
 #include "backends/cpu/workloads/denormals.h"
 
-#include "backends/cpu/workloads/weighted_layer.h"
+#include "backends/cpu/workloads/products/weighted_layer.h"
 #include "core/float_mode.h"
 
 namespace tercel::cpu {
@@ -33,9 +33,7 @@ bool sums_float_products(const Request& request) {
                              convolution->window == Window(convolution->window.size(), {});
     return !only_scales && is_float(request.input().type);
   }
-  return (node.as<TransposeConvolutionDescriptor>() || node.as<MatMulDescriptor>() || node.as<AttentionDescriptor>() ||
-          node.as<LstmDescriptor>() || node.as<GruDescriptor>()) &&
-         is_float(request.input().type);
+  return node.descriptor.properties().sums_products && is_float(request.input().type);
 }
 
 void flush_denormals_in(Offer& offer) {

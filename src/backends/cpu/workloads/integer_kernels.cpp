@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "core/element_types.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::cpu {
 namespace {

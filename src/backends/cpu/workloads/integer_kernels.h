@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include "backends/cpu/kernels/small_integers.h"
-#include "graph/requantize.h"
+#include "backends/cpu/kernels/quantized/small_integers.h"
+#include "graph/definitions/requantize.h"
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel::cpu {

@@ -12,7 +12,7 @@ StridedLoop loop_over(const QueueDescriptor& queue);
 StridedLoop loop_over(const TransposeQueueDescriptor& queue);
 
 /// Leaves out the table, whose origin each block still has.
-StridedLoop loop_over(const LookupQueueDescriptor& queue);
+StridedLoop loop_over(const QueueOf<LookupDescriptor>& queue);
 
 PerOperand<const void*> origins_of(const QueueDescriptor& queue);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The offer of each operation that the backend runs, and what they are written with.
+// What the offers of the operations are written with.
 
 #include <algorithm>
 #include <memory>
@@ -38,56 +38,14 @@ struct Request {
   Refusal refuse_type() const;
 };
 
-Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary);
-Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary);
-Answer offer(const Request& request, const ComparisonDescriptor& comparison);
-Answer offer(const Request& request, const SelectDescriptor& select);
-Answer offer(const Request& request, const CastDescriptor& cast);
-Answer offer(const Request& request, const QuantizeDescriptor& quantize);
-Answer offer(const Request& request, const DequantizeDescriptor& dequantize);
-Answer offer(const Request& request, const LookupDescriptor& lookup);
-Answer offer(const Request& request, const CopyDescriptor& copy);
-Answer offer(const Request& request, const ReshapeDescriptor& reshape);
-Answer offer(const Request& request, const TransposeDescriptor& transpose);
-Answer offer(const Request& request, const SliceDescriptor& slice);
-Answer offer(const Request& request, const SplitDescriptor& split);
-Answer offer(const Request& request, const ConcatDescriptor& concat);
-Answer offer(const Request& request, const BroadcastDescriptor& broadcast);
-Answer offer(const Request& request, const PadDescriptor& pad);
-Answer offer(const Request& request, const GatherDescriptor& gather);
-Answer offer(const Request& request, const GatherElementsDescriptor& gather);
-Answer offer(const Request& request, const GatherNdDescriptor& gather);
-Answer offer(const Request& request, const ScatterElementsDescriptor& scatter);
-Answer offer(const Request& request, const ScatterNdDescriptor& scatter);
-Answer offer(const Request& request, const TopKDescriptor& top);
-Answer offer(const Request& request, const NonZeroDescriptor& non_zero);
-Answer offer(const Request& request, const NonMaxSuppressionDescriptor& suppression);
-Answer offer(const Request& request, const ConvolutionDescriptor& convolution);
-Answer offer(const Request& request, const TransposeConvolutionDescriptor& convolution);
-Answer offer(const Request& request, const MatMulDescriptor& product);
-Answer offer(const Request& request, const PoolingDescriptor& pooling);
-Answer offer(const Request& request, const ResizeDescriptor& resize);
-Answer offer(const Request& request, const GridSampleDescriptor& sample);
-Answer offer(const Request& request, const RoiPoolingDescriptor& pooling);
-Answer offer(const Request& request, const RoiAlignDescriptor& roi);
-Answer offer(const Request& request, const ReduceDescriptor& reduce);
-Answer offer(const Request& request, const ArgReduceDescriptor& reduce);
-Answer offer(const Request& request, const SoftmaxDescriptor& softmax);
-Answer offer(const Request& request, const NormalizeDescriptor& normalize);
-Answer offer(const Request& request, const AttentionDescriptor& attention);
-Answer offer(const Request& request, const LstmDescriptor& lstm);
-Answer offer(const Request& request, const GruDescriptor& gru);
+/// The backend's answer for one operation. Each operation specialises it in its workload's file. One that does not, and
+/// that cpu_backend.cpp does not list as having no kernel, fails to link.
+template <typename D>
+Answer offer(const Request& request, const D& descriptor);
 
-// For descriptors with integer arithmetic, which `offer` never sees.
-Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary);
-Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution);
-Answer offer_quantized(const Request& request, const TransposeConvolutionDescriptor& convolution);
-Answer offer_quantized(const Request& request, const MatMulDescriptor& product);
-Answer offer_quantized(const Request& request, const PoolingDescriptor& pooling);
-Answer offer_quantized(const Request& request, const ResizeDescriptor& resize);
-Answer offer_quantized(const Request& request, const RoiPoolingDescriptor& pooling);
-Answer offer_quantized(const Request& request, const ReduceDescriptor& reduce);
-Answer offer_quantized(const Request& request, const SoftmaxDescriptor& softmax);
+/// The same for a descriptor with integer arithmetic, which `offer` never sees.
+template <typename D>
+Answer offer_quantized(const Request& request, const D& descriptor);
 
 /// An offer to build `Workload(queue descriptor, arguments...)`. The arguments are copied.
 template <typename Workload, typename... Arguments>

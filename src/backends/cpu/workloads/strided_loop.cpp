@@ -156,7 +156,7 @@ StridedLoop loop_over(const TransposeQueueDescriptor& queue) {
   return {queue.outputs.front()->shape(), operands, StridedLoop::Order::Transposing};
 }
 
-StridedLoop loop_over(const LookupQueueDescriptor& queue) {
+StridedLoop loop_over(const QueueOf<LookupDescriptor>& queue) {
   return {queue.outputs.front()->shape(),
           std::array{queue.outputs.front()->strides(), queue.inputs.front()->strides()}};
 }

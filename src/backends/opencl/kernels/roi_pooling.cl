@@ -1,4 +1,4 @@
-// RoiPool, as graph/roi_bins.cpp defines its bins. A work item has four channels of one bin.
+// RoiPool, as graph/definitions/roi_bins.cpp defines its bins. A work item has four channels of one bin.
 
 #include "elements.cl"
 #include "numbers.cl"

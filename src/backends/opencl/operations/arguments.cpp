@@ -4,7 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::opencl {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "backends/opencl/recipe.h"
-#include "graph/window.h"
+#include "graph/definitions/window.h"
 
 namespace tercel::opencl {
 

@@ -39,6 +39,7 @@ int64_t keys_per_slice(const AttentionForm& form, const Device& device, int64_t 
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const AttentionDescriptor& attention) {
   const Device& device = recipe.device;
   const Operand& y = recipe.output();

@@ -23,8 +23,8 @@ bool has_usual_float_ending(const ConvolutionDescriptor& convolution) {
 }
 
 bool is_separable(const Descriptor& first, const Descriptor& second, const TensorInfo& x) {
-  const auto* depthwise = std::get_if<ConvolutionDescriptor>(&first);
-  const auto* pointwise = std::get_if<ConvolutionDescriptor>(&second);
+  const auto* depthwise = first.as<ConvolutionDescriptor>();
+  const auto* pointwise = second.as<ConvolutionDescriptor>();
   return depthwise != nullptr && pointwise != nullptr && has_usual_float_ending(*depthwise) &&
          has_usual_float_ending(*pointwise) && depthwise->groups == x.channels() &&
          x.channels() * size_of(x.type) % 16 == 0 && depthwise->window.size() == 2 &&
@@ -33,12 +33,12 @@ bool is_separable(const Descriptor& first, const Descriptor& second, const Tenso
 }
 
 bool is_transposed_cast(const Descriptor& first, const Descriptor& second) {
-  return std::holds_alternative<TransposeDescriptor>(first) && std::holds_alternative<CastDescriptor>(second);
+  return first.is<TransposeDescriptor>() && second.is<CastDescriptor>();
 }
 
 void convolve_separably(Recipe& recipe, const ChainLink& first, const ChainLink& second) {
-  const auto& depthwise = std::get<ConvolutionDescriptor>(first.descriptor);
-  const auto& pointwise = std::get<ConvolutionDescriptor>(second.descriptor);
+  const auto& depthwise = *first.descriptor.as<ConvolutionDescriptor>();
+  const auto& pointwise = *second.descriptor.as<ConvolutionDescriptor>();
   const LayerTensors inputs(recipe, 1, first.other_inputs);
   if (inputs.residual || inputs.weights.shape()[0] != depthwise.groups || !can_run_tiles(recipe.device)) {
     unsupported("it fuses a depthwise convolution only with no residual or multiplier, and in local memory");
@@ -69,11 +69,12 @@ bool is_worth_fusing(const Device& device, const Graph& graph, const Node& first
                  std::max<int64_t>(ceil_div(graph.info(second.outputs[0]).channels(), kFusedTileColumns), 1);
 }
 
+template <>
 void describe(Recipe& recipe, const ChainDescriptor& chain) {
   const std::vector<ChainLink>& links = chain.links;
   const Operand x = recipe.input();
   if (links.size() == 2 && is_transposed_cast(links[0].descriptor, links[1].descriptor)) {
-    const PermutationVector& order = std::get<TransposeDescriptor>(links[0].descriptor).dim_mappings;
+    const PermutationVector& order = links[0].descriptor.as<TransposeDescriptor>()->dim_mappings;
     add_cast(recipe, order.apply(x.strides()));
   } else if (links.size() == 2 && is_separable(links[0].descriptor, links[1].descriptor, x.info)) {
     convolve_separably(recipe, links[0], links[1]);

@@ -4,7 +4,7 @@
 #include "backends/opencl/operations/operations.h"
 #include "core/element_types.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::opencl {
 namespace {
@@ -29,6 +29,7 @@ int64_t integer_bound(float bound, DataType type) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const ElementwiseUnaryDescriptor& unary) {
   const DataType type = recipe.input().info.type;
   const Walk walk = elementwise_walk(recipe, is_float(type) ? 4 : 1);
@@ -41,6 +42,7 @@ void describe(Recipe& recipe, const ElementwiseUnaryDescriptor& unary) {
   }
 }
 
+template <>
 void describe(Recipe& recipe, const ElementwiseBinaryDescriptor& binary) {
   using enum BinaryOperation;
   const DataType type = recipe.input().info.type;
@@ -60,6 +62,7 @@ void describe(Recipe& recipe, const ElementwiseBinaryDescriptor& binary) {
                 multiplier_of(multipliers.front()), multiplier_of(multipliers.back()), output_range(binary.quantized));
 }
 
+template <>
 void describe(Recipe& recipe, const ComparisonDescriptor& comparison) {
   // From the lowest bit: less, equal, greater, unordered.
   constexpr std::array kOutcomes{0b0010, 0b1101, 0b0001, 0b0011, 0b0100, 0b0110};
@@ -68,6 +71,7 @@ void describe(Recipe& recipe, const ComparisonDescriptor& comparison) {
                 recipe.input().info.type, kOutcomes.at(static_cast<size_t>(comparison.operation)));
 }
 
+template <>
 void describe(Recipe& recipe, const SelectDescriptor& /*select*/) {
   const Walk walk = elementwise_walk(recipe);
   recipe.launch({"comparison.cl"}, "choose", items_of(walk), recipe.output(), recipe.input(0), recipe.input(1),
@@ -83,6 +87,7 @@ void add_cast(Recipe& recipe, const Strides& x_strides) {
   recipe.launch({"cast.cl"}, "cast", items_of(walk), y, x, walk, y.info.type, x.info.type, range.min, range.max);
 }
 
+template <>
 void describe(Recipe& recipe, const CastDescriptor& /*cast*/) {
   recipe.method = "elementwise";
   recipe.in_place_inputs = {0};

@@ -2,8 +2,8 @@
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "graph/indices.h"
-#include "graph/pad_border.h"
+#include "graph/definitions/indices.h"
+#include "graph/definitions/pad_border.h"
 
 namespace tercel::opencl {
 namespace {
@@ -89,6 +89,7 @@ void add_remap(Recipe& recipe, const std::vector<std::vector<int64_t>>& sources,
                 y.element_size());
 }
 
+template <>
 void describe(Recipe& recipe, const PadDescriptor& pad) {
   const Shape shape = recipe.input().shape();
   std::vector<std::vector<int64_t>> sources(shape.size());
@@ -102,16 +103,19 @@ void describe(Recipe& recipe, const PadDescriptor& pad) {
   add_remap(recipe, sources, recipe.input(1));
 }
 
+template <>
 void describe(Recipe& recipe, const GatherDescriptor& gather) {
   gather_blocks(recipe, gather.axis, 1, gather.batch_dims, recipe.input(kIndicesInput).info.rank());
 }
 
+template <>
 void describe(Recipe& recipe, const GatherElementsDescriptor& gather) {
   Strides x_strides = recipe.input().strides();
   x_strides[gather.axis] = 0;
   add_picks(recipe, x_strides, recipe.input(kIndicesInput).strides(), gather.axis, 1);
 }
 
+template <>
 void describe(Recipe& recipe, const GatherNdDescriptor& gather) {
   const TensorInfo indices = recipe.input(kIndicesInput).info;
   gather_blocks(recipe, gather.batch_dims, indices.channels(), gather.batch_dims, indices.rank() - 1);

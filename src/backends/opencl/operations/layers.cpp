@@ -94,15 +94,18 @@ void convolve(Recipe& recipe, const D& convolution, bool is_transposed) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const ConvolutionDescriptor& convolution) {
   recipe.requested_method == kWinogradMethod ? convolve_by_winograd(recipe, convolution)
                                              : convolve(recipe, convolution, false);
 }
 
+template <>
 void describe(Recipe& recipe, const TransposeConvolutionDescriptor& convolution) {
   convolve(recipe, convolution, true);
 }
 
+template <>
 void describe(Recipe& recipe, const MatMulDescriptor& matmul) {
   const Operand a = recipe.input();
   const Shape& shape = recipe.output().shape();

@@ -50,20 +50,24 @@ void add_copy(Recipe& recipe, const Shape& shape, const Operand& y, const Stride
                 narrow(columns.strides[0]));
 }
 
+template <>
 void describe(Recipe& recipe, const CopyDescriptor& /*copy*/) {
   copy_to_output(recipe, recipe.input(), recipe.input().strides());
 }
 
+template <>
 void describe(Recipe& recipe, const ReshapeDescriptor& /*reshape*/) {
   recipe.takes_gaps = false;
   add_copy(recipe, {recipe.output().info.elements()}, recipe.output(), {1}, recipe.input(), {1});
 }
 
+template <>
 void describe(Recipe& recipe, const TransposeDescriptor& transpose) {
   copy_to_output(recipe, recipe.input(), transpose.dim_mappings.apply(recipe.input().strides()));
   recipe.method = "tiled";
 }
 
+template <>
 void describe(Recipe& recipe, const SliceDescriptor& slice) {
   const Operand x = recipe.input();
   Strides steps = x.strides();
@@ -80,10 +84,12 @@ void describe(Recipe& recipe, const SliceDescriptor& slice) {
   }
 }
 
+template <>
 void describe(Recipe& recipe, const BroadcastDescriptor& /*broadcast*/) {
   copy_to_output(recipe, recipe.input(), broadcast_strides(recipe.input()));
 }
 
+template <>
 void describe(Recipe& recipe, const SplitDescriptor& split) {
   Operand x = recipe.input();
   for (const Operand& part : recipe.outputs) {
@@ -92,6 +98,7 @@ void describe(Recipe& recipe, const SplitDescriptor& split) {
   }
 }
 
+template <>
 void describe(Recipe& recipe, const ConcatDescriptor& concat) {
   Operand y = recipe.output();
   for (const Operand& part : recipe.inputs) {

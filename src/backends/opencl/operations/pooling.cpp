@@ -5,7 +5,7 @@
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::opencl {
 namespace {
@@ -21,6 +21,7 @@ float lowest_finite(DataType type) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const PoolingDescriptor& pooling) {
   const Operand x = recipe.input();
   const Operand& y = recipe.output();
@@ -44,6 +45,7 @@ void describe(Recipe& recipe, const PoolingDescriptor& pooling) {
                 lowest_finite(x.info.type), coding_of(x.info.type, pooling.quantized), output_range(pooling.quantized));
 }
 
+template <>
 void describe(Recipe& recipe, const RoiPoolingDescriptor& pooling) {
   const Operand x = recipe.input(0);
   const Operand boxes = recipe.input(1);

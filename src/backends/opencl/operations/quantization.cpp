@@ -1,7 +1,7 @@
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::opencl {
 namespace {
@@ -18,6 +18,7 @@ Walk walk_with_scales(Recipe& recipe, const Quantization& quantization) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const QuantizeDescriptor& quantize) {
   const Walk walk = walk_with_scales(recipe, quantize.quantization);
   const IntegerRange range = range_of(quantize.type);
@@ -26,6 +27,7 @@ void describe(Recipe& recipe, const QuantizeDescriptor& quantize) {
                 quantize.type, range.min, range.max);
 }
 
+template <>
 void describe(Recipe& recipe, const DequantizeDescriptor& dequantize) {
   if (recipe.input().element_size() > 4) {
     unsupported("it dequantizes no more than 32 bits");
@@ -36,6 +38,7 @@ void describe(Recipe& recipe, const DequantizeDescriptor& dequantize) {
                 recipe.input().info.type);
 }
 
+template <>
 void describe(Recipe& recipe, const LookupDescriptor& /*lookup*/) {
   const Operand x = recipe.input();
   const Operand& y = recipe.output();

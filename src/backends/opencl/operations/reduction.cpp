@@ -3,7 +3,7 @@
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
-#include "graph/requantize.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::opencl {
 namespace {
@@ -72,6 +72,7 @@ int64_t identity_of(ReduceOperation operation, DataType type) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const ReduceDescriptor& reduce) {
   const DataType type = recipe.input().info.type;
   const TeamLaunch teams(recipe, reduce.axes);
@@ -86,12 +87,14 @@ void describe(Recipe& recipe, const ReduceDescriptor& reduce) {
                output_range(reduce.quantized));
 }
 
+template <>
 void describe(Recipe& recipe, const ArgReduceDescriptor& reduce) {
   TeamLaunch(recipe, AxisSet().set(reduce.axis))
       .launch({"integer_reduction.cl"}, "find_extreme", recipe.input().info.type, reduce.largest,
               reduce.last_of_equals);
 }
 
+template <>
 void describe(Recipe& recipe, const CumulativeDescriptor& cumulative) {
   const Operand x = recipe.input();
   const Operand& y = recipe.output();
@@ -106,6 +109,7 @@ void describe(Recipe& recipe, const CumulativeDescriptor& cumulative) {
                 cumulative.exclusive, cumulative.reverse);
 }
 
+template <>
 void describe(Recipe& recipe, const SoftmaxDescriptor& softmax) {
   const DataType type = recipe.input().info.type;
   const TeamLaunch teams(recipe, AxisSet().set(softmax.axis));
@@ -119,6 +123,7 @@ void describe(Recipe& recipe, const SoftmaxDescriptor& softmax) {
   }
 }
 
+template <>
 void describe(Recipe& recipe, const NormalizeDescriptor& normalize) {
   recipe.in_place_inputs = {0};
   TeamLaunch(recipe, normalize.axes)

@@ -4,8 +4,8 @@
 #include "backends/opencl/operations/operations.h"
 #include "core/element_types.h"
 #include "core/errors.h"
-#include "graph/requantize.h"
-#include "graph/resize_taps.h"
+#include "graph/definitions/requantize.h"
+#include "graph/definitions/resize_taps.h"
 
 namespace tercel::opencl {
 namespace {
@@ -32,6 +32,7 @@ void resize_nearest(Recipe& recipe, const ResizeDescriptor& resize) {
 
 }  // namespace
 
+template <>
 void describe(Recipe& recipe, const ResizeDescriptor& resize) {
   if (resize.interpolation == Interpolation::Nearest) {
     resize_nearest(recipe, resize);

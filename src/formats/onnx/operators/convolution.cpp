@@ -11,7 +11,7 @@
 #include "formats/onnx/operators/axis_lists.h"
 #include "formats/onnx/operators/sliding_window.h"
 #include "graph/axes.h"
-#include "graph/window.h"
+#include "graph/definitions/window.h"
 
 namespace tercel::onnx {
 namespace {

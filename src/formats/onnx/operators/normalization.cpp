@@ -3,7 +3,7 @@
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
-#include "graph/window.h"
+#include "graph/definitions/window.h"
 
 namespace tercel::onnx {
 namespace {

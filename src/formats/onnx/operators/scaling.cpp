@@ -10,8 +10,8 @@
 #include "core/errors.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
+#include "graph/definitions/requantize.h"
 #include "graph/located_error.h"
-#include "graph/requantize.h"
 
 namespace tercel::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/errors.h"
 #include "formats/onnx/operators/axis_lists.h"
-#include "graph/window.h"
+#include "graph/definitions/window.h"
 
 namespace tercel::onnx {
 namespace {

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace tercel {
+
+/// The C API has the same numbers, so a new type goes last.
+enum class DataType : uint8_t {
+  Float32,
+  Float16,
+  BFloat16,
+  Float64,
+  Int8,
+  UInt8,
+  Int16,
+  UInt16,
+  Int32,
+  UInt32,
+  Int64,
+  UInt64,
+  Bool,
+};
+
+/// The bits of an IEEE half-precision number.
+struct Float16 {
+  uint16_t bits;
+};
+
+/// The upper half of a float's bits.
+struct BFloat16 {
+  uint16_t bits;
+};
+
+enum class NumberKind : uint8_t { Float, Signed, Unsigned, Bool };
+
+struct DataTypeTraits {
+  DataType type;
+  std::string_view name;  ///< NumPy's.
+  NumberKind kind;
+  size_t size;  ///< In bytes.
+};
+
+namespace detail {
+
+/// A row of the table, which also carries the C++ type of an element.
+template <typename Element>
+struct DataTypeRow : DataTypeTraits {
+  constexpr DataTypeRow(DataType data_type, std::string_view type_name, NumberKind number_kind)
+      : DataTypeTraits{data_type, type_name, number_kind, sizeof(Element)} {}
+};
+
+/// The table of element types. All else that is known of a type follows from its row.
+template <typename Function>
+constexpr decltype(auto) with_data_type_rows(const Function& function) {
+  using enum NumberKind;
+  return function(
+      DataTypeRow<float>(DataType::Float32, "float32", Float),
+      DataTypeRow<Float16>(DataType::Float16, "float16", Float),
+      DataTypeRow<BFloat16>(DataType::BFloat16, "bfloat16", Float),
+      DataTypeRow<double>(DataType::Float64, "float64", Float), DataTypeRow<int8_t>(DataType::Int8, "int8", Signed),
+      DataTypeRow<uint8_t>(DataType::UInt8, "uint8", Unsigned), DataTypeRow<int16_t>(DataType::Int16, "int16", Signed),
+      DataTypeRow<uint16_t>(DataType::UInt16, "uint16", Unsigned),
+      DataTypeRow<int32_t>(DataType::Int32, "int32", Signed),
+      DataTypeRow<uint32_t>(DataType::UInt32, "uint32", Unsigned),
+      DataTypeRow<int64_t>(DataType::Int64, "int64", Signed),
+      DataTypeRow<uint64_t>(DataType::UInt64, "uint64", Unsigned), DataTypeRow<bool>(DataType::Bool, "bool", Bool));
+}
+
+template <typename T>
+constexpr DataType data_type_of() {
+  return with_data_type_rows([]<typename... Elements>(DataTypeRow<Elements>... rows) {
+    static_assert((std::is_same_v<T, Elements> || ...), "not the element type of any DataType");
+    DataType found{};
+    ((found = std::is_same_v<T, Elements> ? rows.type : found), ...);
+    return found;
+  });
+}
+
+}  // namespace detail
+
+/// Every type's traits, at the position of its number.
+inline constexpr auto kDataTypes = detail::with_data_type_rows([](auto... rows) {
+  std::array<DataTypeTraits, sizeof...(rows)> table{};
+  ((table[static_cast<size_t>(rows.type)] = rows), ...);
+  return table;
+});
+
+constexpr const DataTypeTraits& traits_of(DataType type) {
+  return kDataTypes.at(static_cast<size_t>(type));
+}
+
+constexpr size_t size_of(DataType type) {
+  return traits_of(type).size;
+}
+
+/// NumPy's name for the type, such as "float32".
+constexpr std::string_view to_string(DataType type) {
+  return traits_of(type).name;
+}
+
+constexpr bool is_float(DataType type) {
+  return traits_of(type).kind == NumberKind::Float;
+}
+
+constexpr bool is_integer(DataType type) {
+  return traits_of(type).kind == NumberKind::Signed || traits_of(type).kind == NumberKind::Unsigned;
+}
+
+template <typename T>
+inline constexpr DataType kDataTypeOf = detail::data_type_of<std::remove_const_t<T>>();
+
+}  // namespace tercel

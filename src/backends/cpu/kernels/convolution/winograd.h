@@ -1,0 +1,73 @@
+#pragma once
+
+// What workloads see of Winograd's transforms for 3 x 3 kernels. The rules of kernels.h hold here too.
+//
+// A tile of `size` x `size` outputs takes (size + 2)^2 products for each pair of channels, in place of 9 size^2. Each
+// of those positions is a plane: a matrix with a row for each tile, which is multiplied by weights of its own.
+//
+// Its rounding errors are in proportion to the whole tile, and not to each output's window. One NaN, infinity or huge
+// value would so spoil outputs that do not depend on it. The float output transform therefore compares each pixel with
+// the planes that it came from, and leaves a tile to the direct method where too many bits have cancelled.
+
+#include "backends/cpu/kernels/products/integer_layers.h"
+
+namespace tercel::cpu {
+
+/// Tiles of 4 evaluate polynomials at 0, +-near, +-far and infinity; tiles of 2 at 0, +-1 and infinity.
+template <typename Number>
+struct WinogradPoints {
+  Number near;
+  Number far;
+};
+
+/// These lose a third as much to rounding as 1 and 2 do, and their squares are still exact.
+constexpr WinogradPoints<float> kFloatPoints{0.625F, 1.5F};
+
+/// Integer weights are not divided by their points' factors. The output transform makes up for that, and has 4 or 576
+/// times each sum in 32 bits, which wrap. So sums must stay within this, for tiles of 2 and of 4.
+constexpr WinogradPoints<int> kIntegerPoints{1, 2};
+constexpr int64_t kLargestWinogradSums[] = {int64_t{1} << 29, int64_t{1} << 25};
+
+/// Strides count floats, or words of two int16. Rows have room for whole vectors.
+template <typename Word>
+struct Planes {
+  Word* data;
+  int64_t plane_stride;
+  int64_t tile_stride;
+};
+
+/// A run of tiles along a line. Bytes are XORed with `flip`, and taken as int8.
+template <typename T, typename Word>
+struct WinogradInputArgs {
+  int64_t tiles;
+  int64_t channels;
+  Rows<const T* const> pixels;  ///< [size + 2, tiles * size + 2]
+  Planes<Word> planes;
+  uint8_t flip;
+};
+
+/// The last tile may reach past the pixels, and all past the lines. The output may be the residual only if the
+/// activation is a clamp that comes last. An integer ending must have multipliers.
+template <typename Word, typename End>
+struct WinogradOutputArgs {
+  int64_t lines;
+  int64_t pixels;
+  int64_t columns;
+  Planes<Word> planes;
+  int64_t line_pixels;  ///< From one line of the ending to the next.
+  End ending;
+  bool* is_inexact;  ///< For floats: set for each tile, to whether it was left unwritten.
+};
+
+/// The most columns of one output transform.
+constexpr int kMostWinogradColumns = 64;
+
+/// For one size of tile.
+struct WinogradKernels {
+  void (*input)(const WinogradInputArgs<float, float>&);
+  void (*output)(const WinogradOutputArgs<float, Ending<float>>&);
+  void (*integer_input)(const WinogradInputArgs<uint8_t, int32_t>&);
+  void (*integer_output)(const WinogradOutputArgs<int32_t, IntegerEnding>&);
+};
+
+}  // namespace tercel::cpu

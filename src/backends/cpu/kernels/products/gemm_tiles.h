@@ -1,0 +1,206 @@
+#pragma once
+
+// The tiles of the matrix product of reals.
+
+#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/products/product_tile.h"
+
+namespace tercel::cpu::TERCEL_SET::reals {
+
+constexpr int kCacheLineReals = 64 / sizeof(Real);
+
+// Two multipliers, which take four cycles each.
+constexpr int kSumsToFillPipes = 8;
+
+// Halves would lose small terms in a long sum, so each pass adds up its own from 0, and joins the others at the end.
+constexpr bool kPassesStartAfresh = sizeof(Real) < sizeof(float);
+
+struct RealProduct {
+  using Weights = Vec;
+
+  template <int Step, typename Run>
+  static Vec add(Vec sum, Run run, Vec weights) {
+#ifdef TERCEL_FLOAT_SET
+    return dot_bfloat16<Step>(sum, run, weights);
+#else
+    return fma<Step>(run, weights, sum);
+#endif
+  }
+};
+
+/// All the rows, times a part of one panel: output = clamp(initial + product + residual).
+struct Pass {
+  Segments<Real> input;
+  int64_t offset;
+  int64_t last_run;  // Where in a segment the last whole run may start.
+  int64_t end;
+  const Real* weights;
+  int64_t part_stride;
+  const Real* bias;
+  const Real* earlier;  // The sums of earlier passes, which take the place of the bias, or null.
+  Rows<const Real> residual;
+  Rows<Real> output;
+  int last_lanes;  // Of the last vector of the residual and the output.
+  bool has_low;
+  bool has_high;
+  float low;
+  float high;
+
+  // The tiles share the work of fetching the next pass's weights, which often come from main memory.
+  const Real* ahead;
+  int64_t ahead_step;
+};
+
+/// Calls `action(sum, its place in the rows, lanes)`. Only the last vector of a row can be a part.
+template <int Height, int Vectors, typename T, typename Lanes, typename Action>
+[[gnu::always_inline]] inline void for_each_place(Vec (&sums)[Height][Vectors], Rows<T> rows, int64_t first_row,
+                                                  Lanes last, Action action) {
+  T* places = row_of(rows, first_row);
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row, places += rows.stride) {
+    hide(places);
+    TERCEL_UNROLL
+    for (int vector = 0; vector < Vectors - 1; ++vector) {
+      action(sums[row][vector], places + vector * kLanes, Whole{});
+    }
+    action(sums[row][Vectors - 1], places + (Vectors - 1) * kLanes, last);
+  }
+}
+
+template <int Height, int Vectors, typename Action>
+[[gnu::always_inline]] inline void for_each_initial(Vec (&sums)[Height][Vectors], const Pass& pass, int64_t first_row,
+                                                    Action action) {
+  if (pass.earlier == nullptr) [[likely]] {
+    for_each_sum(sums,
+                 [bias = pass.bias, action](Vec& sum, int, int vector) { action(sum, load(bias + vector * kLanes)); });
+  } else {
+    const Real* earlier = pass.earlier + first_row * Vectors * kLanes;
+    for_each_sum(
+        sums, [&](Vec& sum, int row, int vector) { action(sum, load(earlier + (row * Vectors + vector) * kLanes)); });
+  }
+}
+
+template <int Height, int Vectors, typename Lanes>
+[[gnu::always_inline]] inline void end_tile(Vec (&sums)[Height][Vectors], const Pass& pass, int64_t first_row,
+                                            Lanes last) {
+  if (pass.residual.data != nullptr) [[unlikely]] {
+    for_each_place(sums, pass.residual, first_row, last,
+                   [](Vec& sum, const Real* term, auto lanes) { sum += load(term, lanes); });
+  }
+  // On some processors these compete with the next tile's multiplications.
+  if (pass.has_low) {
+    for_each_sum(sums, [low = splat(pass.low)](Vec& sum, int, int) { sum = max(low, sum); });
+  }
+  if (pass.has_high) {
+    for_each_sum(sums, [high = splat(pass.high)](Vec& sum, int, int) { sum = min(high, sum); });
+  }
+  for_each_place(sums, pass.output, first_row, last, [](Vec& sum, Real* to, auto lanes) { store(to, sum, lanes); });
+}
+
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void add_segment(Vec (&sums)[Height][Vectors], const Pass& pass,
+                                               const Real* const* pixels, const Real* weights, const Real*& ahead) {
+  const Real* rows[Height];
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    rows[row] = pixels[row];
+  }
+  int64_t k = pass.offset;
+  for (; k <= pass.last_run; k += kRunLength) {
+    TERCEL_UNROLL
+    for (int line = 0; line < Vectors * kLanes; line += kCacheLineReals) {
+      __builtin_prefetch(ahead + line, 0, 2);
+    }
+    ahead += pass.ahead_step;
+    multiply_rows<RealProduct, kRunLength>(sums, rows, k, weights);
+  }
+  for (; __builtin_expect(k < pass.end, false); ++k) {
+    multiply_rows<RealProduct, 1>(sums, rows, k, weights);
+  }
+}
+
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void tile(const Pass& pass, int64_t first_row, const Real*& ahead) {
+  Vec sums[Height][Vectors];
+  if (kPassesStartAfresh) {
+    for_each_sum(sums, [](Vec& sum, int, int) { sum = Vec{}; });
+  } else {
+    for_each_initial(sums, pass, first_row, [](Vec& sum, Vec initial) { sum = initial; });
+  }
+
+  // The tile's own lines arrive while it is multiplying.
+  const Real* target = row_of(pass.output, first_row);
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row, target += pass.output.stride) {
+    hide(target);
+    TERCEL_UNROLL
+    for (int line = 0; line < Vectors * kLanes; line += kCacheLineReals) {
+      __builtin_prefetch(target + line);
+    }
+  }
+
+  const Real* const* pixels = pass.input.pixels.data;
+  for (const int64_t* part = pass.input.parts; part != pass.input.parts + pass.input.count; ++part) {
+    add_segment(sums, pass, pixels + first_row, pass.weights + *part * pass.part_stride, ahead);
+    pixels += pass.input.pixels.stride;
+  }
+
+  if (kPassesStartAfresh) {
+    for_each_initial(sums, pass, first_row, [](Vec& sum, Vec initial) { sum += initial; });
+  }
+  if (pass.last_lanes == kLanes) [[likely]] {
+    end_tile(sums, pass, first_row, Whole{});
+  } else {
+    end_tile(sums, pass, first_row, Part{pass.last_lanes});
+  }
+}
+
+/// A shallow tile is over so soon that its bookkeeping shows. Most passes are plain, and are compiled without it.
+inline bool is_plain(const Pass& pass) {
+  return pass.input.count == 1 && pass.offset == 0 && pass.earlier == nullptr && pass.last_lanes == kLanes;
+}
+
+template <int Height, int Vectors, bool Plain>
+[[gnu::flatten, gnu::noinline]] void tiles(Pass& given, int64_t first_row, int64_t count) {
+  static constexpr int64_t kNoPart = 0;
+  Pass known = given;
+  Pass& pass = Plain ? known : given;
+  if constexpr (Plain) {
+    pass.weights += *pass.input.parts * pass.part_stride;
+    pass.input = {1, pass.input.pixels, &kNoPart};
+    pass.offset = 0;
+    pass.earlier = nullptr;
+    pass.last_lanes = kLanes;
+  }
+  const Real* ahead = pass.ahead;
+  for (const int64_t end = first_row + count * Height; first_row < end; first_row += Height) {
+    if constexpr (!Plain) {
+      hide(first_row);
+    }
+    tile<Height, Vectors>(pass, first_row, ahead);
+  }
+  given.ahead = ahead;
+}
+
+constexpr int tallest_tile(int64_t vectors) {
+  return vectors == 1 && kTiles.gemm_rows < kSumsToFillPipes ? kSumsToFillPipes : kTiles.gemm_rows;
+}
+
+/// Runs `count` tiles of a size that is known only now.
+template <int Vectors = kTiles.gemm_vectors, int Height = tallest_tile(Vectors)>
+void run_tiles(int64_t height, int64_t vectors, Pass& pass, int64_t first_row, int64_t count) {
+  if constexpr (Vectors > 1 && Height == tallest_tile(Vectors)) {
+    if (vectors < Vectors) {
+      return run_tiles<Vectors - 1>(height, vectors, pass, first_row, count);
+    }
+  }
+  if constexpr (Height > 1) {
+    if (height < Height) {
+      return run_tiles<Vectors, Height - 1>(height, vectors, pass, first_row, count);
+    }
+  }
+  constexpr bool kIsCommon = Height >= tallest_tile(Vectors) - 2;
+  (is_plain(pass) ? tiles<Height, Vectors, kIsCommon> : tiles<Height, Vectors, false>)(pass, first_row, count);
+}
+
+}  // namespace tercel::cpu::TERCEL_SET::reals

@@ -1,0 +1,220 @@
+#pragma once
+
+// The quantized matrix product, for any kind of word.
+
+#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/integer_math.h"
+#include "backends/cpu/kernels/products/product_tile.h"
+
+namespace tercel::cpu::TERCEL_SET::words {
+
+constexpr int kCacheLineWords = 16;
+
+template <typename To, int Count>
+void stage_piece(const uint8_t* from, uint8_t* to, uint16_t flip) {
+  using Bytes = VectorOf<uint8_t, Count>;
+  using Flips = VectorOf<uint16_t, Count / 2>;
+  using Staged = VectorOf<To, Count>;
+  Bytes bytes;
+  __builtin_memcpy(&bytes, from, sizeof(bytes));
+  const Staged staged = __builtin_convertvector(bytes ^ __builtin_bit_cast(Bytes, Flips{} + flip), Staged);
+  __builtin_memcpy(to, &staged, sizeof(staged));
+}
+
+/// Covers each row with the largest pieces that fit. The last overlaps the one before it.
+template <typename To, int Piece = sizeof(Vec) / sizeof(To)>
+void stage(const StageArgs& args) {
+  const auto [rows, bytes, input, output, flip] = args;
+  if (bytes >= Piece) {
+    const int64_t last = bytes - Piece;
+    for (int64_t row = 0; row < rows; ++row) {
+      const uint8_t* from = row_of(input, row);
+      uint8_t* to = row_of(output, row);
+      for (int64_t at = 0; at < last; at += Piece) {
+        stage_piece<To, Piece>(from + at, to + at * sizeof(To), flip);
+      }
+      stage_piece<To, Piece>(from + last, to + last * sizeof(To), flip);
+    }
+  } else if constexpr (Piece > 2) {
+    stage<To, Piece / 2>(args);
+  } else if (bytes == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const To staged = static_cast<uint8_t>(*row_of(input, row) ^ flip);
+      __builtin_memcpy(row_of(output, row), &staged, sizeof(staged));
+    }
+  }
+}
+
+/// All the rows, times one panel.
+struct Pass {
+  Rows<const int32_t> input;
+  int64_t depth;
+  const int32_t* weights;
+  const int32_t* row_sums;
+  const int32_t* row_factors;
+  const int32_t* offsets;
+  const float* multipliers;
+  OutputRounder round;
+  Rows<uint8_t> output;
+
+  // The tiles share the work of fetching the next panel, which often comes from main memory.
+  const int32_t* ahead;
+  int64_t ahead_step;
+};
+
+template <int Height>
+[[gnu::always_inline]] inline void point_at(const int32_t* (&rows)[Height], Rows<const int32_t> input) {
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    rows[row] = hidden(row_of(input, row));
+  }
+}
+
+/// Calls `multiply<Count>(k)` for runs of words that cover the depth. The shortest is `Least` words long.
+template <int Least, int Vectors, typename Multiply>
+[[gnu::always_inline]] inline void for_each_run(const Pass& pass, const int32_t*& ahead, Multiply multiply) {
+  int64_t k = 0;
+  for (; k <= pass.depth - kRunLength; k += kRunLength) {
+    TERCEL_UNROLL
+    for (int line = 0; line < Vectors * kLanes; line += kCacheLineWords) {
+      __builtin_prefetch(ahead + line, 0, 2);
+    }
+    ahead += pass.ahead_step;
+    multiply.template operator()<kRunLength>(k);
+  }
+  for (; __builtin_expect(k < pass.depth, false); k += Least) {
+    multiply.template operator()<Least>(k);
+  }
+}
+
+/// A product whose instructions keep one column's sum in each lane.
+template <typename Product>
+struct ByLanes {  // NOLINT(bugprone-crtp-constructor-accessibility): no product is ever constructed.
+  template <int Height, int Vectors>
+  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const Pass& pass,
+                                                Rows<const int32_t> input, const int32_t*& ahead) {
+    const int32_t* rows[Height];
+    point_at(rows, input);
+    const int32_t* weights = pass.weights;
+    for_each_run<1, Vectors>(
+        pass, ahead, [&]<int Count>(int64_t & k) __attribute__((always_inline)) {
+          multiply_rows<Product, Count, Count * Product::kStepsInWord>(sums, rows, k, weights);
+        });
+  }
+};
+
+/// The sum of the bytes of `count` words, by `dot(sum, bytes, weights)`. The last vector is read whole, but the words
+/// past the end meet zeros.
+template <typename Dot>
+int32_t sum_of_bytes(const int32_t* words, int64_t count, Dot dot) {
+  const Ints ones = Ints{} + 0x01010101;
+  Ints sums{};
+  int64_t at = 0;
+  for (; at + kLanes < count; at += kLanes) {
+    sums = dot(sums, load_ints(words + at), ones);
+  }
+  sums = dot(sums, load_ints(words + at), ones & (lane_numbers() < static_cast<int32_t>(count - at)));
+  return across_lanes(sums, wrapping_add)[0];
+}
+
+/// For the products of a processor that has `dot_quads`.
+struct OfQuads {
+  static constexpr bool kOfBytes = true;
+  static constexpr int kRows = kTiles.gemm_rows;
+  using Weights = Ints;
+
+  static int32_t sum_of_row(const int32_t* row, int64_t count) { return sum_of_bytes(row, count, dot_quads); }
+};
+
+template <typename Product, int Height, int Vectors>
+[[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
+  for_each_sum(sums, [&](Ints& sum, int, int vector) { sum = load_ints(pass.offsets + vector * kLanes); });
+  if (Product::kOfBytes && pass.row_factors != nullptr) {
+    for_each_sum(sums, [&](Ints& sum, int row, int vector) {
+      const Bits factors = __builtin_bit_cast(Bits, load_ints(pass.row_factors + vector * kLanes));
+      sum =
+          wrapping_add(sum, __builtin_bit_cast(Ints, factors * static_cast<uint32_t>(pass.row_sums[first_row + row])));
+    });
+  }
+}
+
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void end_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
+  const Rows<uint8_t> output{row_of(pass.output, first_row), pass.output.stride};
+  if (pass.multipliers == nullptr) {
+    for_each_sum(sums, [&](Ints& sum, int row, int vector) {
+      store_ints(reinterpret_cast<int32_t*>(row_of(output, row)) + vector * kLanes, sum);
+    });
+    return;
+  }
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    pass.round.store_bytes<Vectors>(row_of(output, row), [&](int vector) {
+      return to_floats(sums[row][vector]) * load(pass.multipliers + vector * kLanes);
+    });
+  }
+}
+
+/// Takes as many rows as it can in tiles of `Height`, and the rest in tiles of half that.
+template <typename Product, int Vectors, int Height = Product::kRows>
+[[gnu::flatten, gnu::noinline]] void tiles(const Pass& __restrict pass, int64_t row, int64_t rows) {
+  const int32_t* ahead = pass.ahead;
+  for (; row + Height <= rows; row += Height) {
+    hide(row);
+    Ints sums[Height][Vectors];
+    start_tile<Product>(sums, pass, row);
+    Product::accumulate(sums, pass, {row_of(pass.input, row), pass.input.stride}, ahead);
+    end_tile(sums, pass, row);
+  }
+  if constexpr (Height > 1) {
+    if (row < rows) {
+      tiles<Product, Vectors, Height / 2>(pass, row, rows);
+    }
+  }
+}
+
+/// Calls `run<Vectors>(pass)`.
+template <typename Product, typename Run>
+void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
+  int32_t row_sums[kMaxGemmRows];
+  if constexpr (Product::kOfBytes) {
+    for (int64_t row = 0; args.row_factors != nullptr && row < args.rows; ++row) {
+      row_sums[row] = Product::sum_of_row(row_of(args.input, row), args.depth);
+    }
+  }
+
+  // A panel that ends within a vector is written here first.
+  alignas(Vec) uint8_t strip[kMaxGemmRows * kPanelWidth * sizeof(int32_t)];
+  const IntegerEnding& ending = args.ending;
+  const int64_t element_size = ending.multipliers != nullptr ? 1 : sizeof(int32_t);
+  const int64_t row_tiles = (args.rows + Product::kRows - 1) / Product::kRows;
+  for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
+    const int64_t columns = smaller(args.columns - column, kPanelWidth);
+    const int64_t vectors = (columns + kLanes - 1) / kLanes;
+    const int64_t width = vectors * kLanes;
+    const Rows<uint8_t> output = from(ending.output, 0, column * element_size);
+    const int32_t* panel = args.weights + column * args.panel_depth;
+    const Pass pass{.input = args.input,
+                    .depth = args.depth,
+                    .weights = panel,
+                    .row_sums = row_sums,
+                    .row_factors = args.row_factors != nullptr ? args.row_factors + column : nullptr,
+                    .offsets = ending.offsets + column,
+                    .multipliers = ending.multipliers != nullptr ? ending.multipliers + column : nullptr,
+                    .round = OutputRounder(ending.range),
+                    .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
+                    .ahead = panel + args.panel_depth * width,
+                    .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
+    with_vectors(vectors, [&]<int Vectors> { run.template operator()<Vectors>(pass); });
+    if (columns < width) {
+      stage<uint8_t>({args.rows, columns * element_size, {strip, pass.output.stride}, output, 0});
+    }
+  }
+}
+
+template <typename Product>
+void gemm(const IntegerGemmArgs& args) {
+  for_each_panel<Product>(args, [&]<int Vectors>(const Pass& pass) { tiles<Product, Vectors>(pass, 0, args.rows); });
+}
+
+}  // namespace tercel::cpu::TERCEL_SET::words

@@ -1,0 +1,170 @@
+#include <vector>
+
+#include "backends/cpu/workloads/convolution/depthwise_plan.h"
+#include "backends/cpu/workloads/products/integer_layer.h"
+#include "backends/cpu/workloads/products/weighted_layer.h"
+#include "core/errors.h"
+#include "graph/definitions/requantize.h"
+
+namespace tercel::cpu {
+namespace {
+
+using IntegerDepthwisePlan = DepthwisePlan<IntegerDepthwiseKernel>;
+
+/// The weights as IntegerDepthwiseArgs describes them. Bytes come after an int64 sum for each channel.
+class DepthwiseWeights {
+ public:
+  /// `pieces` is 0 for floats.
+  DepthwiseWeights(const Request& request, const IntegerArithmetic& arithmetic, const IntegerDepthwisePlan& plan,
+                   int pieces)
+      : type_(request.input(kWeightsInput).type),
+        zero_points_(arithmetic.weight_zero_points),
+        channels_(plan.channels()),
+        lanes_(plan.kernels().tiles.lanes),
+        taps_(plan.taps()),
+        width_(plan.width()),
+        pieces_(pieces) {}
+
+  bool are_bytes() const { return pieces_ > 0; }
+  int64_t sums_bytes() const { return are_bytes() ? round_up(channels_ * 8, 64) : 0; }
+
+  Packing packing() const {
+    return {.input = kWeightsInput,
+            .layout = text("cpu depthwise {} {}x{} {} {} {}, zero points{}", to_string(type_), taps_, channels_, width_,
+                           lanes_, pieces_, numbers_text(zero_points_)),
+            .bytes = static_cast<size_t>(sums_bytes() + round_up(channels_, lanes_) * channel_words() * 4),
+            .pack = [*this](const ITensorHandle& weights, ITensorHandle& packed, IScheduler&) {
+              pack(static_cast<const uint8_t*>(weights.map()), static_cast<std::byte*>(packed.map_for_writing()));
+            }};
+  }
+
+ private:
+  int64_t channel_words() const {
+    return are_bytes() ? ceil_div(taps_ / width_, kSegmentsInWord) * width_ * pieces_ : taps_;
+  }
+
+  void pack(const uint8_t* source, std::byte* packed) const {
+    for (int64_t place = 0; place < round_up(channels_, lanes_); ++place) {
+      const int64_t panel = place / lanes_ * lanes_;
+      const int64_t channel = std::min(panel, channels_ - lanes_) + place % lanes_;
+      std::byte* lane = packed + sums_bytes() + (panel * channel_words() + place % lanes_) * 4;
+      const auto weight = [&, zero_point = for_channel(zero_points_, channel)](int64_t tap) {
+        const uint8_t byte = source[channel * taps_ + tap];
+        return (type_ == DataType::Int8 ? static_cast<int8_t>(byte) : byte) - zero_point;
+      };
+      if (are_bytes()) {
+        reinterpret_cast<int64_t*>(packed)[channel] = pack_bytes(weight, reinterpret_cast<int8_t*>(lane));
+      } else {
+        for (int64_t tap = 0; tap < taps_; ++tap) {
+          reinterpret_cast<float*>(lane)[tap * lanes_] = static_cast<float>(weight(tap));
+        }
+      }
+    }
+  }
+
+  /// Returns the channel's sum.
+  template <typename Weight>
+  int64_t pack_bytes(const Weight& weight, int8_t* lane) const {
+    for (int64_t word = 0; word < channel_words(); ++word) {
+      std::fill_n(lane + word * lanes_ * 4, 4, 0);
+    }
+    int64_t sum = 0;
+    for (int64_t line = 0; line * width_ < taps_; ++line) {
+      for (int64_t x = 0; x < width_; ++x) {
+        int rest = weight(line * width_ + x);
+        sum += rest;
+        for (int piece = 0; piece < pieces_; ++piece) {
+          const int64_t word = (line / kSegmentsInWord * width_ + x) * pieces_ + piece;
+          const int part = std::clamp(rest, INT8_MIN, INT8_MAX);
+          lane[word * lanes_ * 4 + line % kSegmentsInWord] = static_cast<int8_t>(part);
+          rest -= part;
+        }
+      }
+    }
+    return sum;
+  }
+
+  DataType type_;
+  std::vector<int32_t> zero_points_;
+  int64_t channels_;
+  int64_t lanes_;
+  int64_t taps_;
+  int64_t width_;
+  int pieces_;
+};
+
+class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>> {
+ public:
+  IntegerDepthwiseConvolution(Queue queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights)
+      : BaseWorkload(std::move(queue)),
+        plan_(plan),
+        sums_bytes_(weights.sums_bytes()),
+        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels(),
+                 weights.are_bytes() && plan.kernels().byte_product->signed_bytes),
+        lists_(*data_.parameters.quantized, plan.kernels().tiles, plan.channels()) {}
+
+  void execute(IScheduler& scheduler) override {
+    const std::byte* weights = packed_weights<std::byte>(data_) + sums_bytes_;
+    const IntegerEnding whole =
+        lists_.update(data_, sums_bytes_ > 0 ? packed_weights<int64_t>(data_) : nullptr, flipped_.zero_point);
+    plan_.for_each_piece(
+        scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
+        [&](const DepthwisePiece<uint8_t>& piece) {
+          IntegerEnding ending = whole;
+          ending.output = piece.own(whole.output);
+          plan_.kernel()({piece.count, plan_.channels(), piece.input, static_cast<uint8_t>(flipped_.flip),
+                          flipped_.zero_point, weights, plan_.taps(), ending, plan_.width()});
+        });
+  }
+
+ private:
+  IntegerDepthwisePlan plan_;
+  int64_t sums_bytes_;
+  FlippedInput flipped_;
+  EndingLists lists_;
+};
+
+/// How many int8 add up to any weight less its zero point.
+int pieces_of_weights(DataType type, const std::vector<int32_t>& zero_points) {
+  const auto [low, high] = range_of(type);
+  int64_t pieces = 1;
+  for (const int64_t zero_point : zero_points) {
+    pieces = std::max({pieces, ceil_div(high - zero_point, INT8_MAX), ceil_div(zero_point - low, -INT8_MIN)});
+  }
+  return static_cast<int>(pieces);
+}
+
+}  // namespace
+
+bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry) {
+  return size_of(request.input().type) == 1 && geometry.taps() <= kMaxIntegerDepthwiseTaps &&
+         geometry.input_channels >= request.kernels().tiles.lanes;
+}
+
+Offer offer_integer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
+                              const WindowGeometry& geometry) {
+  const Kernels& kernels = request.kernels();
+  const IntegerArithmetic& arithmetic = *convolution.quantized;
+  const auto offer_with = [&](const IntegerDepthwisePlan& plan, int pieces) {
+    const DepthwiseWeights weights(request, arithmetic, plan, pieces);
+    Offer offer = offer_of<IntegerDepthwiseConvolution>(kDepthwise, convolution, plan, weights);
+    offer.scratch_bytes = plan.scratch().total_bytes(request.target);
+    offer.packings.push_back(weights.packing());
+    return with_gaps(std::move(offer), {0});
+  };
+
+  const int pieces = pieces_of_weights(request.input(kWeightsInput).type, arithmetic.weight_zero_points);
+  if (kernels.byte_product != nullptr && pieces <= 2) {
+    const auto find = [&](int64_t width, int64_t stride) {
+      return kernels.byte_product->find_depthwise(width, stride, pieces);
+    };
+    // A single line of taps would leave most of each word empty.
+    if (const IntegerDepthwisePlan plan(kernels, find, geometry, true);
+        plan.kernel() != nullptr && plan.taps() > plan.width()) {
+      return offer_with(plan, pieces);
+    }
+  }
+  return offer_with({kernels, kernels.integer_layers.find_depthwise, geometry}, 0);
+}
+
+}  // namespace tercel::cpu

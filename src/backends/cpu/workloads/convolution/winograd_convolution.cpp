@@ -1,0 +1,269 @@
+#include <array>
+#include <vector>
+
+#include "backends/cpu/workloads/convolution/convolution_methods.h"
+#include "backends/cpu/workloads/convolution/window_reader.h"
+#include "backends/cpu/workloads/convolution/winograd_plan.h"
+#include "backends/cpu/workloads/products/integer_layer.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// One plane's product, for a block of tiles and a range of columns.
+template <typename Word>
+struct PlaneProduct {
+  int64_t rows;
+  int64_t columns;
+  Rows<const Word> input;
+  const Word* weights;
+  Rows<Word> sums;
+};
+
+class FloatWinograd {
+ public:
+  using Element = float;
+  using Word = float;
+  static constexpr auto kInput = &WinogradKernels::input;
+  static constexpr auto kOutput = &WinogradKernels::output;
+
+  FloatWinograd(const QueueOf<ConvolutionDescriptor>& queue, const WinogradPlan& plan)
+      : queue_(queue), plan_(plan), zeros_(plan.depth) {}
+
+  const float* padding() const { return zeros_.data(); }
+  static uint8_t flip() { return 0; }
+  Ending<float> ending() const { return ending_of<float>(queue_, queue_.parameters.epilogue, *plan_.kernels); }
+
+  void multiply(const PlaneProduct<float>& product) const {
+    std::array<const float*, kMaxGemmRows> pointers;
+    for (int64_t row = 0; row < product.rows; ++row) {
+      pointers[row] = product.input.data + row * product.input.stride;
+    }
+    const int64_t only_part = 0;
+    plan_.kernels->floats.gemm({.rows = product.rows,
+                                .columns = product.columns,
+                                .depth = plan_.depth,
+                                .input = {1, {pointers.data(), 0}, &only_part},
+                                .weights = product.weights,
+                                .panel_depth = plan_.depth,
+                                .ending = {nullptr, {}, product.sums, no_activation(*plan_.kernels)}});
+  }
+
+  /// Convolves one tile tap by tap. `window` points at its input pixels, and `tile` says where its outputs go.
+  void convolve_directly(Rows<const float* const> window, int64_t column,
+                         const WinogradOutputArgs<float, Ending<float>>& tile) const {
+    std::array<float, size_t{16} * kMostWinogradColumns> storage;
+    const Rows<float> sums{storage.data(), kMostWinogradColumns};
+    std::array<const float*, 16> pointers;
+    const int64_t count = tile.lines * tile.pixels;
+    const int64_t only_part = 0;
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      for (int64_t pixel = 0; pixel < count; ++pixel) {
+        pointers[pixel] = *rows_from(window, pixel / tile.pixels + tap / 3, pixel % tile.pixels + tap % 3).data;
+      }
+      const Rows<const float> earlier{tap == 0 ? nullptr : sums.data, sums.stride};
+      plan_.kernels->floats.gemm(
+          {.rows = count,
+           .columns = tile.columns,
+           .depth = plan_.depth,
+           .input = {1, {pointers.data(), 0}, &only_part},
+           .weights = packed_weights<float>(queue_) + plan_.tap_offset(column, tap),
+           .panel_depth = plan_.depth,
+           .ending = {tap == 0 ? tile.ending.bias : nullptr, earlier, sums, no_activation(*plan_.kernels)}});
+    }
+    for (int64_t line = 0; line < tile.lines; ++line) {
+      plan_.kernels->floats.finish(tile.pixels, tile.columns, rows_from(sums, line * tile.pixels),
+                                   ending_from(tile.ending, line * tile.line_pixels));
+    }
+  }
+
+ private:
+  const QueueOf<ConvolutionDescriptor>& queue_;
+  const WinogradPlan& plan_;
+  std::vector<float> zeros_;
+};
+
+class IntegerWinograd {
+ public:
+  using Element = uint8_t;
+  using Word = int32_t;
+  static constexpr auto kInput = &WinogradKernels::integer_input;
+  static constexpr auto kOutput = &WinogradKernels::integer_output;
+
+  IntegerWinograd(const QueueOf<ConvolutionDescriptor>& queue, const WinogradPlan& plan)
+      : queue_(queue),
+        plan_(plan),
+        flipped_(queue.inputs.front()->info().type, *queue.parameters.quantized, plan.geometry.input_channels, true),
+        lists_(*queue.parameters.quantized, plan.kernels->tiles, plan.geometry.output_channels),
+        zeros_(plan.range_columns) {}
+
+  const uint8_t* padding() const { return flipped_.padding.data(); }
+  uint8_t flip() const { return static_cast<uint8_t>(flipped_.flip); }
+  IntegerEnding ending() { return lists_.update(queue_, packed_weights<int64_t>(queue_), flipped_.zero_point); }
+
+  void multiply(const PlaneProduct<int32_t>& product) const {
+    plan_.kernels->integer_layers.short_product.gemm(
+        {.rows = product.rows,
+         .columns = product.columns,
+         .depth = plan_.depth,
+         .input = product.input,
+         .weights = product.weights,
+         .panel_depth = plan_.depth,
+         .ending = {.offsets = zeros_.data(),
+                    .output = {reinterpret_cast<uint8_t*>(product.sums.data), product.sums.stride * 4}}});
+  }
+
+ private:
+  const QueueOf<ConvolutionDescriptor>& queue_;
+  const WinogradPlan& plan_;
+  FlippedInput flipped_;
+  EndingLists lists_;
+  std::vector<int32_t> zeros_;
+};
+
+IntegerEnding ending_from(IntegerEnding ending, int64_t row, int64_t column) {
+  return {ending.offsets + column, ending.multipliers + column, ending.range, rows_from(ending.output, row, column)};
+}
+
+/// A thread's transformed inputs, and then its sums.
+ThreadScratch scratch_of(const WinogradPlan& plan) {
+  const int64_t words = plan.plane_stride(plan.padded_depth) + plan.plane_stride(plan.range_columns);
+  return ThreadScratch(checked_mul(plan.planes() * 4, words));
+}
+
+template <typename Arithmetic>
+class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>> {
+ public:
+  WinogradConvolution(Queue queue, const WinogradPlan& plan, int threads)
+      : BaseWorkload(std::move(queue)),
+        plan_(plan),
+        kernels_(plan.kernels->winograd[plan.size / 4]),
+        arithmetic_(data_, plan_),
+        tile_windows_(plan.geometry),
+        transformed_(threads) {
+    tile_windows_.output[1] = plan.tile_lines;
+    for (WindowAxis& axis : std::span(tile_windows_.axes).subspan(1)) {
+      axis.kernel = plan.size + 2;
+      axis.stride = plan.size;
+    }
+  }
+
+  void execute(IScheduler& scheduler) override {
+    const WindowReader reader(tile_windows_, read_rows<Element>(data_.inputs.front()), arithmetic_.padding());
+    const auto ending = arithmetic_.ending();
+    const Word* weights = packed_weights<Word>(data_);
+    std::ranges::fill(transformed_, Transformed());
+
+    scheduler.parallel_for(ceil_div(plan_.tiles(), plan_.block_tiles) * plan_.ranges(), [&](int64_t task, int thread) {
+      const int64_t first = task / plan_.ranges() * plan_.block_tiles;
+      const int64_t count = std::min(plan_.block_tiles, plan_.tiles() - first);
+      const int64_t column = task % plan_.ranges() * plan_.range_columns;
+      const Planes<Word> inputs{scratch_of(plan_).template of<Word>(data_, thread),
+                                plan_.plane_stride(plan_.padded_depth), plan_.padded_depth};
+      const Planes<Word> sums{inputs.data + plan_.planes() * inputs.plane_stride,
+                              plan_.plane_stride(plan_.range_columns), plan_.range_columns};
+      if (std::exchange(transformed_[thread].first_tile, first) != first) {
+        transform_inputs(reader, first, count, inputs);
+      }
+      for (int64_t plane = 0; plane < plan_.planes(); ++plane) {
+        arithmetic_.multiply({count,
+                              plan_.padded_columns(column),
+                              {inputs.data + plane * inputs.plane_stride, inputs.tile_stride},
+                              weights + plan_.weights_offset(column, plane),
+                              {sums.data + plane * sums.plane_stride, sums.tile_stride}});
+      }
+      transform_sums(reader, sums, first, count, column, ending);
+    });
+  }
+
+ private:
+  using Element = typename Arithmetic::Element;
+  using Word = typename Arithmetic::Word;
+
+  /// The block that a thread's scratch holds, which its next task often needs too.
+  struct alignas(64) Transformed {
+    int64_t first_tile = -1;
+  };
+
+  static Planes<Word> from_tile(Planes<Word> planes, int64_t tile) {
+    planes.data += tile * planes.tile_stride;
+    return planes;
+  }
+
+  /// Fills the table with the input pixels of some tiles of one line.
+  Rows<const Element* const> point_at_tiles(const WindowReader<Element>& reader, const PixelRun& run,
+                                            const Element** table) const {
+    const int64_t length = run.count * plan_.size + 2;
+    reader.for_each_kernel_line(run.line, [&](int64_t index, const Element* line) {
+      reader.point(table + index * length, length, line, reader.input_x(run.x), 1);
+    });
+    return {table, length};
+  }
+
+  void transform_inputs(const WindowReader<Element>& reader, int64_t first, int64_t count, Planes<Word> planes) const {
+    std::array<const Element*, 6 * (4 * kMaxGemmRows + 2)> table;
+    for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
+      (kernels_.*Arithmetic::kInput)({run.count, plan_.geometry.input_channels,
+                                      point_at_tiles(reader, run, table.data()), from_tile(planes, run.position),
+                                      arithmetic_.flip()});
+    });
+  }
+
+  template <typename End>
+  void transform_sums(const WindowReader<Element>& reader, Planes<Word> sums, int64_t first, int64_t count,
+                      int64_t column, const End& ending) const {
+    const int64_t height = plan_.geometry.output[1];
+    const int64_t width = plan_.geometry.output[2];
+    for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
+      const int64_t y = run.line % plan_.tile_lines * plan_.size;
+      const int64_t x = run.x * plan_.size;
+      const int64_t pixel = (run.line / plan_.tile_lines * height + y) * width + x;
+      std::array<bool, kMaxGemmRows> is_inexact;
+      const WinogradOutputArgs<Word, End> outputs{
+          std::min(plan_.size, height - y),
+          std::min(run.count * plan_.size, width - x),
+          std::min(plan_.range_columns, plan_.geometry.output_channels - column),
+          from_tile(sums, run.position),
+          width,
+          ending_from(ending, pixel, column),
+          is_inexact.data()};
+      (kernels_.*Arithmetic::kOutput)(outputs);
+      if constexpr (std::is_same_v<Word, float>) {
+        for (int64_t tile = 0; tile < run.count; ++tile) {
+          if (is_inexact[tile]) {
+            WinogradOutputArgs<Word, End> own = outputs;
+            own.pixels = std::min(plan_.size, outputs.pixels - tile * plan_.size);
+            own.ending = ending_from(outputs.ending, tile * plan_.size);
+            std::array<const float*, 36> table;
+            arithmetic_.convolve_directly(point_at_tiles(reader, {run.line, run.x + tile, 1}, table.data()), column,
+                                          own);
+          }
+        }
+      }
+    });
+  }
+
+  WinogradPlan plan_;
+  const WinogradKernels& kernels_;
+  Arithmetic arithmetic_;
+  WindowGeometry tile_windows_;  // A window for each tile.
+  std::vector<Transformed> transformed_;
+};
+
+}  // namespace
+
+Offer offer_winograd(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
+                     int64_t size) {
+  const WinogradPlan plan(request, convolution, geometry, size);
+  const std::string_view method = size == 2 ? kWinograd2 : kWinograd4;
+  const int threads = request.target.threads;
+  Offer offer = convolution.quantized
+                    ? offer_of<WinogradConvolution<IntegerWinograd>>(method, convolution, plan, threads)
+                    : offer_of<WinogradConvolution<FloatWinograd>>(method, convolution, plan, threads);
+  offer.scratch_bytes = scratch_of(plan).total_bytes(request.target);
+  offer.packings.push_back(plan.packing(request, convolution));
+  offer = with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+  const Activation activation = activation_of(convolution.epilogue, request.kernels());
+  return activation.is_clamp && !activation.before_residual ? over_residual(std::move(offer)) : offer;
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,162 @@
+// Quantize, Dequantize, Lookup, and the arithmetic of two quantized operands.
+
+#include <cmath>
+
+#include "backends/cpu/workloads/integer_kernels.h"
+#include "backends/cpu/workloads/loop_workload.h"
+#include "core/element_types.h"
+#include "core/errors.h"
+#include "graph/definitions/requantize.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// Its scales and zero points are two more operands of the loop.
+template <typename QD>
+class Conversion final : public BaseWorkload<QD> {
+ public:
+  Conversion(QD queue, ConversionKernel kernel)
+      : BaseWorkload<QD>(std::move(queue)), loop_(loop_of(this->data_)), function_(on_blocks(this->data_, kernel)) {}
+
+  void execute(IScheduler& scheduler) override {
+    const QD& queue = this->data_;
+    const Quantization& quantization = queue.parameters.quantization;
+    loop_.run(scheduler,
+              {queue.outputs.front()->map_for_writing(), queue.inputs.front()->map(), quantization.scales.data(),
+               quantization.zero_points.data()},
+              function_);
+  }
+
+ private:
+  static StridedLoop loop_of(const QD& queue) {
+    const ITensorHandle& input = *queue.inputs.front();
+    Strides lists(input.shape().size(), 0);
+    if (!queue.parameters.quantization.is_per_tensor()) {
+      lists[queue.parameters.quantization.axis] = 1;
+    }
+    return {input.shape(), std::array{queue.outputs.front()->strides(), input.strides(), lists, lists}};
+  }
+
+  static BlockFunction on_blocks(const QD& queue, ConversionKernel kernel) {
+    return [kernel, from = size_of(queue.inputs.front()->info().type),
+            to = size_of(queue.outputs.front()->info().type)](const Block& block) {
+      kernel({block.rows.extent, block.columns.extent, block.untyped_input(0, from), block.untyped_output(to),
+              block.input<float>(1), block.input<int32_t>(2), block.step(1) != 0});
+    };
+  }
+
+  StridedLoop loop_;
+  BlockFunction function_;
+};
+
+/// For int32, whose values a float cannot hold.
+template <typename From, typename To, To Convert(From, float, int32_t)>
+void convert_each(const ConversionArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const From* input = static_cast<const From*>(args.input.data) + row * args.input.stride;
+    To* output = static_cast<To*>(args.output.data) + row * args.output.stride;
+    for (int64_t column = 0; column < args.columns; ++column) {
+      const int64_t entry = row * args.scales.stride + (args.per_column ? column : 0);
+      output[column] = Convert(input[column], args.scales.data[entry], args.zero_points.data[entry]);
+    }
+  }
+}
+
+int32_t quantize_int32(float x, float scale, int32_t zero_point) {
+  return std::isnan(x) ? zero_point : convert<int32_t>(double{std::nearbyint(x / scale)} + zero_point);
+}
+
+float dequantize_int32(int32_t x, float scale, int32_t zero_point) {
+  return static_cast<float>(int64_t{x} - zero_point) * scale;
+}
+
+template <typename D>
+Answer offer_conversion(const Request& request, const D& descriptor, DataType integers,
+                        ConversionKernel SmallIntegerKernels::*small, ConversionKernel for_int32) {
+  using Workload = Conversion<QueueOf<D>>;
+  if (is_quantized_type(integers)) {
+    return with_gaps(offer_of<Workload>("vector", descriptor, integer_kernels(request.kernels(), integers).*small));
+  }
+  if (integers == DataType::Int32) {
+    return with_gaps(offer_of<Workload>("scalar", descriptor, for_int32));
+  }
+  return Refusal{text("it has no {} kernel for {}", D::kName, to_string(integers))};
+}
+
+template <typename Index, typename Entry>
+void look_up(const Block& block) {
+  const auto* table = static_cast<const Entry*>(block.origins[2]);
+  const int64_t columns = block.columns.extent;
+  for (int64_t row = 0; row < block.rows.extent; ++row) {
+    const Index* input = rows_from(block.input<Index>(0), row).data;
+    Entry* output = rows_from(block.output<Entry>(), row).data;
+    for (int64_t column = 0; column < columns; ++column) {
+      output[column] = table[input[column]];
+    }
+  }
+}
+
+BlockFunction lookup_of(const Kernels& kernels, DataType indices, DataType entries) {
+  if (size_of(indices) > 1) {
+    return size_of(entries) == 1 ? look_up<uint16_t, uint8_t> : look_up<uint16_t, uint16_t>;
+  }
+  if (size_of(entries) > 1) {
+    return look_up<uint8_t, uint16_t>;
+  }
+  return [kernel = kernels.small_integers.look_up_bytes](const Block& block) {
+    for (int64_t row = 0; row < block.rows.extent; ++row) {
+      kernel(block.columns.extent, rows_from(block.input<uint8_t>(0), row).data,
+             static_cast<const uint8_t*>(block.origins[2]), rows_from(block.output<uint8_t>(), row).data);
+    }
+  };
+}
+
+}  // namespace
+
+template <>
+Answer offer(const Request& request, const QuantizeDescriptor& quantize) {
+  return offer_conversion(request, quantize, quantize.type, &SmallIntegerKernels::quantize,
+                          convert_each<float, int32_t, quantize_int32>);
+}
+
+template <>
+Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
+  return offer_conversion(request, dequantize, request.input().type, &SmallIntegerKernels::dequantize,
+                          convert_each<int32_t, float, dequantize_int32>);
+}
+
+template <>
+Answer offer(const Request& request, const LookupDescriptor& lookup) {
+  const BlockFunction function = lookup_of(request.kernels(), request.input().type, request.output().type);
+  Offer offer = with_gaps(offer_of<LoopWorkload<QueueOf<LookupDescriptor>>>("table", lookup, function), {0});
+  offer.in_place_inputs = {0};
+  return offer;
+}
+
+template <>
+Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary) {
+  const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
+  const SmallIntegerKernels kernels = integer_kernels(request.kernels(), request.input().type);
+  const IntegerBinaryKernel kernel = binary.operation == BinaryOperation::Mul ? kernels.multiply : kernels.add;
+  const float sign = binary.operation == BinaryOperation::Sub ? -1 : 1;
+  const std::array multipliers{narrow_multiplier(arithmetic.multipliers.front()),
+                               sign * narrow_multiplier(arithmetic.multipliers.back())};
+
+  const BlockFunction function = [kernel, multipliers, zero_points = arithmetic.input_zero_points,
+                                  rescale = rescale_of(arithmetic),
+                                  size = size_of(request.input().type)](const Block& block) {
+    const auto operand = [&](size_t index) {
+      return IntegerOperand{block.untyped_input(index, size), zero_points[index], multipliers[index]};
+    };
+    // Both kernels commute, so an operand that repeats goes second.
+    const size_t second = block.step(0) == 0 ? 0 : 1;
+    kernel({block.rows.extent, block.columns.extent, operand(1 - second), operand(second), block.step(second) == 0,
+            block.untyped_output(size), rescale});
+  };
+  Offer offer = with_gaps(offer_of<LoopWorkload<QueueOf<ElementwiseBinaryDescriptor>>>(
+      "vector", binary, joining_short_rows(function, size_of(request.input().type))));
+  offer.in_place_inputs = InputSet::all();
+  return offer;
+}
+
+}  // namespace tercel::cpu

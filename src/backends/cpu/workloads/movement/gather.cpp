@@ -1,0 +1,231 @@
+// The gathers, and the scatters that undo them.
+
+#include <cmath>
+#include <cstring>
+#include <type_traits>
+
+#include "backends/cpu/workloads/convolution/window_reader.h"
+#include "backends/cpu/workloads/copy_bytes.h"
+#include "backends/cpu/workloads/offers.h"
+#include "core/errors.h"
+#include "graph/axes.h"
+#include "graph/definitions/indices.h"
+
+namespace tercel::cpu {
+namespace {
+
+int64_t checked_index(int64_t index, int64_t extent, size_t axis) {
+  if (index < -extent || index >= extent) {
+    invalid("{}", index_out_of_range(index, axis, extent));
+  }
+  return index < 0 ? index + extent : index;
+}
+
+/// A gather's output is lines of `width` blocks, each of `block` neighbouring elements of the input.
+struct Picks {
+  int64_t width;
+  int64_t block;
+};
+
+/// `finder(line)` gives a function from a position in that line to the number of a block of the input.
+template <typename Finder>
+void copy_picks(IScheduler& scheduler, const QueueDescriptor& queue, Picks picks, const Finder& finder) {
+  const TensorInfo& info = queue.outputs.front()->info();
+  const auto* input = static_cast<const std::byte*>(queue.inputs.front()->map());
+  auto* output = static_cast<std::byte*>(queue.outputs.front()->map_for_writing());
+  const int64_t bytes = picks.block * static_cast<int64_t>(size_of(info.type));
+  for_each_range(scheduler, info.elements() / picks.block, picks.block, [&](int64_t first, int64_t end, int) {
+    for_each_run(first, end - first, picks.width, [&](const PixelRun& run) {
+      const auto find = finder(run.line);
+      std::byte* target = output + (first + run.position) * bytes;
+      for (int64_t x = run.x; x < run.x + run.count; ++x, target += bytes) {
+        copy_bytes(target, input + find(x) * bytes, bytes);
+      }
+    });
+  });
+}
+
+/// Combines `count` elements of a scatter's updates with those of its output.
+using Update = void (*)(std::byte* output, const std::byte* updates, int64_t count);
+
+/// In order, on one thread, since indices may repeat. Without an `update`, the updates replace what is there.
+template <typename Finder>
+void update_picks(const QueueDescriptor& queue, Update update, Picks picks, const Finder& finder) {
+  const TensorInfo& info = queue.inputs[2]->info();
+  const auto* updates = static_cast<const std::byte*>(queue.inputs[2]->map());
+  auto* output = static_cast<std::byte*>(queue.outputs.front()->map_for_writing());
+  const int64_t bytes = picks.block * static_cast<int64_t>(size_of(info.type));
+  const int64_t lines = info.elements() / (picks.width * picks.block);
+  for (int64_t line = 0; line < lines; ++line) {
+    const auto find = finder(line);
+    for (int64_t x = 0; x < picks.width; ++x, updates += bytes) {
+      if (update != nullptr) {
+        update(output + find(x) * bytes, updates, picks.block);
+      } else {
+        copy_bytes(output + find(x) * bytes, updates, bytes);
+      }
+    }
+  }
+}
+
+// Each `pick` calls `move(picks, finder)`.
+
+template <typename Move>
+void pick(const GatherDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
+          const Move& move) {
+  const size_t axis = gather.axis;
+  const AroundAxis input = around_axis(shape, axis);
+  const int64_t lines_per_batch = extent_product(shape, gather.batch_dims, axis);
+  const int64_t width = extent_product(index_shape, gather.batch_dims, index_shape.size());
+  move(Picks{width, input.inner}, [&](int64_t line) {
+    return [=, picked = indices + line / lines_per_batch * width](int64_t x) {
+      return line * input.extent + checked_index(picked[x], input.extent, axis);
+    };
+  });
+}
+
+template <typename Move>
+void pick(const GatherElementsDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
+          const Move& move) {
+  const size_t axis = gather.axis;
+  Strides strides = dense_strides(shape);
+  const int64_t picked_stride = std::exchange(strides[axis], 0);
+  const int64_t width = index_shape.back();
+  move(Picks{width, 1}, [&](int64_t line) {
+    const int64_t* picked = indices + line * width;
+    int64_t start = 0;
+    for (size_t outer = shape.size() - 1; outer-- > 0; line /= index_shape[outer]) {
+      start += line % index_shape[outer] * strides[outer];
+    }
+    return [&, picked, start](int64_t x) {
+      return start + x * strides.back() + checked_index(picked[x], shape[axis], axis) * picked_stride;
+    };
+  });
+}
+
+template <typename Move>
+void pick(const GatherNdDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
+          const Move& move) {
+  const size_t first_axis = gather.batch_dims;
+  const int64_t depth = index_shape.back();
+  const int64_t width = extent_product(index_shape, first_axis, index_shape.size() - 1);
+  move(Picks{width, extent_product(shape, first_axis + depth, shape.size())}, [&](int64_t line) {
+    return [&, line](int64_t x) {
+      const int64_t* picked = indices + (line * width + x) * depth;
+      int64_t block = line;
+      for (size_t axis = first_axis; axis < first_axis + depth; ++axis) {
+        block = block * shape[axis] + checked_index(*picked++, shape[axis], axis);
+      }
+      return block;
+    };
+  });
+}
+
+template <typename QD>
+class GatherWorkload final : public BaseWorkload<QD> {
+ public:
+  using BaseWorkload<QD>::BaseWorkload;
+
+  void execute(IScheduler& scheduler) override {
+    const QD& queue = this->data_;
+    const ITensorHandle& indices = *queue.inputs[1];
+    pick(queue.parameters, queue.inputs[0]->shape(), indices.shape(), indices.data<int64_t>(),
+         [&](Picks picks, const auto& finder) { copy_picks(scheduler, queue, picks, finder); });
+  }
+};
+
+template <typename D>
+Offer offer_gather(const D& descriptor) {
+  return offer_of<GatherWorkload<QueueOf<D>>>("copy", descriptor);
+}
+
+template <typename QD, typename Gather>
+class ScatterWorkload final : public BaseWorkload<QD> {
+ public:
+  ScatterWorkload(QD queue, const Gather& inverse, Update update)
+      : BaseWorkload<QD>(std::move(queue)), inverse_(inverse), update_(update) {}
+
+  void execute(IScheduler& /*scheduler*/) override {
+    const QD& queue = this->data_;
+    const TensorInfo& info = queue.inputs[0]->info();
+    std::memcpy(queue.outputs.front()->map_for_writing(), queue.inputs[0]->map(), info.elements() * size_of(info.type));
+    if (const ITensorHandle& indices = *queue.inputs[1]; queue.inputs[2]->info().elements() > 0) {
+      pick(inverse_, info.shape, indices.shape(), indices.data<int64_t>(),
+           [&](Picks picks, const auto& finder) { update_picks(queue, update_, picks, finder); });
+    }
+  }
+
+ private:
+  Gather inverse_;
+  Update update_;
+};
+
+template <typename T, ScatterOperation Operation>
+void update_elements(std::byte* output, const std::byte* updates, int64_t count) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  auto* target = reinterpret_cast<T*>(output);
+  std::transform(target, target + count, reinterpret_cast<const T*>(updates), target, [](T current, T update) {
+    switch (Operation) {
+      case ScatterOperation::Add:
+        return static_cast<T>(static_cast<Wrapping>(current) + static_cast<Wrapping>(update));
+      case ScatterOperation::Mul:
+        return static_cast<T>(static_cast<Wrapping>(current) * static_cast<Wrapping>(update));
+      default:
+        const bool wins = Operation == ScatterOperation::Max ? update > current : update < current;
+        return wins || std::isnan(update) ? update : current;
+    }
+  });
+}
+
+/// Null for Replace.
+template <typename T>
+Update update_of(ScatterOperation operation) {
+  using enum ScatterOperation;
+  return operation == Add   ? update_elements<T, Add>
+         : operation == Mul ? update_elements<T, Mul>
+         : operation == Max ? update_elements<T, Max>
+         : operation == Min ? update_elements<T, Min>
+                            : nullptr;
+}
+
+template <typename D, typename Gather>
+Answer offer_scatter(const Request& request, const D& scatter, const Gather& inverse) {
+  const DataType type = request.input().type;
+  const Update update = type == DataType::Float32 ? update_of<float>(scatter.operation)
+                        : type == DataType::Int32 ? update_of<int32_t>(scatter.operation)
+                        : type == DataType::Int64 ? update_of<int64_t>(scatter.operation)
+                                                  : nullptr;
+  if (update == nullptr && scatter.operation != ScatterOperation::Replace) {
+    return request.refuse_type();
+  }
+  return offer_of<ScatterWorkload<QueueOf<D>, Gather>>("scalar", scatter, inverse, update);
+}
+
+}  // namespace
+
+template <>
+Answer offer(const Request&, const GatherDescriptor& gather) {
+  return offer_gather(gather);
+}
+
+template <>
+Answer offer(const Request&, const GatherElementsDescriptor& gather) {
+  return offer_gather(gather);
+}
+
+template <>
+Answer offer(const Request&, const GatherNdDescriptor& gather) {
+  return offer_gather(gather);
+}
+
+template <>
+Answer offer(const Request& request, const ScatterElementsDescriptor& scatter) {
+  return offer_scatter(request, scatter, GatherElementsDescriptor{.axis = scatter.axis});
+}
+
+template <>
+Answer offer(const Request& request, const ScatterNdDescriptor& scatter) {
+  return offer_scatter(request, scatter, GatherNdDescriptor{});
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,182 @@
+// TopK, NonZero and NonMaxSuppression, with which detectors pick their results.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <limits>
+
+#include "backends/cpu/workloads/copy_bytes.h"
+#include "backends/cpu/workloads/offers.h"
+#include "core/cancellation.h"
+#include "core/element_types.h"
+#include "graph/axes.h"
+#include "graph/definitions/box_suppression.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// Sorts before another if it has the larger key, or the same key and the earlier position.
+struct Candidate {
+  int64_t key;
+  int64_t position;
+
+  bool operator<(const Candidate& other) const {
+    return key != other.key ? key > other.key : position < other.position;
+  }
+};
+
+constexpr std::less<Candidate> kBestFirst;
+
+/// An integer with the value's place in the order. NaN is largest, and the two zeros are equal.
+template <typename T>
+int64_t key_of(T value) {
+  if constexpr (std::is_same_v<T, float>) {
+    const int64_t magnitude = std::bit_cast<int32_t>(std::abs(value));
+    return std::isnan(value) ? std::numeric_limits<int32_t>::max() : value < 0 ? -magnitude : magnitude;
+  } else {
+    return value;
+  }
+}
+
+/// Lists the `k` best of a line, and perhaps others, in room for 2k. Whenever that fills up, the worse half goes, and
+/// sets a bar that most later elements fail. Returns the list's end.
+template <typename T>
+Candidate* shortlist(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
+                     CancellationPoll& poll) {
+  const int64_t flip = top.largest ? 0 : -1;
+  Candidate* end = list;
+  bool has_bar = false;
+  for (int64_t position = 0; position < shape.extent; ++position) {
+    const int64_t key = key_of(reinterpret_cast<const T*>(line)[position * shape.inner]) ^ flip;
+    if (has_bar && key <= list[top.k - 1].key) {
+      continue;
+    }
+    *end++ = {key, position};
+    if (end == list + 2 * top.k) {
+      std::nth_element(list, list + top.k - 1, end, poll.counting(kBestFirst));
+      end = list + top.k;
+      has_bar = true;
+    }
+  }
+  return end;
+}
+
+using Shortlist = decltype(&shortlist<float>);
+
+class TopK final : public BaseWorkload<QueueOf<TopKDescriptor>> {
+ public:
+  TopK(Queue queue, Shortlist shortlist, ThreadScratch scratch)
+      : BaseWorkload(std::move(queue)), shortlist_(shortlist), scratch_(scratch) {}
+
+  void execute(IScheduler& scheduler) override {
+    const TensorInfo& info = data_.inputs.front()->info();
+    const AroundAxis shape = around_axis(info.shape, data_.parameters.axis);
+    const auto size = static_cast<int64_t>(size_of(info.type));
+    const int64_t k = data_.parameters.k;
+    const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
+    auto* values = static_cast<std::byte*>(data_.outputs[0]->map_for_writing());
+    auto* positions = data_.outputs[1]->mutable_data<int64_t>();
+    for_each_range(
+        scheduler, k > 0 ? shape.outer * shape.inner : 0, shape.extent, [&](int64_t first, int64_t end, int thread) {
+          auto* list = scratch_.of<Candidate>(data_, thread);
+          CancellationPoll poll;
+          for (int64_t line = first; line < end; ++line) {
+            const int64_t outer = line / shape.inner;
+            const int64_t inner = line % shape.inner;
+            const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
+            std::sort(list, shortlist_(source, shape, data_.parameters, list, poll), poll.counting(kBestFirst));
+            for (int64_t rank = 0; rank < k; ++rank) {
+              poll.advance();
+              const int64_t target = (outer * k + rank) * shape.inner + inner;
+              positions[target] = list[rank].position;
+              copy_bytes(values + target * size, source + list[rank].position * shape.inner * size, size);
+            }
+          }
+        });
+  }
+
+ private:
+  Shortlist shortlist_;
+  ThreadScratch scratch_;
+};
+
+/// `Bits` is an unsigned integer of the elements' size.
+template <typename Bits>
+class NonZero final : public BaseWorkload<QueueOf<NonZeroDescriptor>> {
+ public:
+  using BaseWorkload::BaseWorkload;
+
+  void execute(IScheduler& /*scheduler*/) override {
+    const TensorInfo& info = data_.inputs.front()->info();
+    const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
+    const Bits without_sign = std::numeric_limits<Bits>::max() >> (is_float(info.type) ? 1 : 0);
+    const auto rank = static_cast<int64_t>(info.rank());
+    const int64_t count = info.elements();
+    auto* rows = data_.outputs[0]->mutable_data<int64_t>();
+    int64_t found = 0;
+    for (int64_t index = 0; index < count; ++index) {
+      Bits bits = 0;
+      std::memcpy(&bits, input + index * sizeof(Bits), sizeof(Bits));
+      if ((bits & without_sign) != 0) {
+        for (int64_t axis = rank, rest = index; axis-- > 0; rest /= info.shape[axis]) {
+          rows[found * rank + axis] = rest % info.shape[axis];
+        }
+        ++found;
+      }
+    }
+    std::fill(rows + found * rank, rows + count * rank, 0);
+    *data_.outputs[1]->mutable_data<int64_t>() = found;
+  }
+};
+
+class NonMaxSuppression final : public BaseWorkload<QueueOf<NonMaxSuppressionDescriptor>> {
+ public:
+  using BaseWorkload::BaseWorkload;
+
+  void execute(IScheduler& /*scheduler*/) override {
+    suppress_boxes(data_, data_.scratch != nullptr ? data_.scratch->map_for_writing() : nullptr);
+  }
+};
+
+}  // namespace
+
+template <>
+Answer offer(const Request& request, const TopKDescriptor& top) {
+  const Shortlist function = visit_type(request.input().type, []<typename T>(T) -> Shortlist {
+    if constexpr (std::is_same_v<T, float> || (is_integer(kDataTypeOf<T>) && !std::is_same_v<T, uint64_t>)) {
+      return shortlist<T>;
+    }
+    return nullptr;
+  });
+  if (function == nullptr) {
+    return request.refuse_type();
+  }
+  const ThreadScratch scratch(checked_mul(top.k, 2 * sizeof(Candidate)));
+  Offer offer = offer_of<TopK>("scalar", top, function, scratch);
+  offer.scratch_bytes = scratch.total_bytes(request.target);
+  return offer;
+}
+
+template <>
+Answer offer(const Request& request, const NonZeroDescriptor& non_zero) {
+  switch (size_of(request.input().type)) {
+    case 1:
+      return offer_of<NonZero<uint8_t>>("scalar", non_zero);
+    case 2:
+      return offer_of<NonZero<uint16_t>>("scalar", non_zero);
+    case 4:
+      return offer_of<NonZero<uint32_t>>("scalar", non_zero);
+    default:
+      return offer_of<NonZero<uint64_t>>("scalar", non_zero);
+  }
+}
+
+template <>
+Answer offer(const Request& request, const NonMaxSuppressionDescriptor& suppression) {
+  Offer offer = offer_of<NonMaxSuppression>("scalar", suppression);
+  offer.scratch_bytes = suppression_scratch_bytes(request.input(1).shape.back());
+  return offer;
+}
+
+}  // namespace tercel::cpu

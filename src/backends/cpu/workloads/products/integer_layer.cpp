@@ -1,0 +1,65 @@
+#include "backends/cpu/workloads/products/integer_layer.h"
+
+#include "backends/cpu/workloads/integer_kernels.h"
+#include "graph/definitions/requantize.h"
+
+namespace tercel::cpu {
+
+FlippedInput::FlippedInput(DataType type, const IntegerArithmetic& arithmetic, int64_t padding_values,
+                           bool signed_bytes)
+    : zero_point(arithmetic.input_zero_points[0]), padding(padding_values * size_of(type)) {
+  for (size_t byte = 0; byte < padding.size(); ++byte) {
+    padding[byte] = static_cast<uint8_t>(zero_point >> 8 * (byte % size_of(type)));
+  }
+  if (type == (signed_bytes ? DataType::UInt8 : DataType::Int8)) {
+    flip = 0x8080;
+    zero_point += signed_bytes ? -0x80 : 0x80;
+  } else if (type == DataType::UInt16) {
+    flip = 0x8000;
+    zero_point -= 0x8000;
+  }
+}
+
+Rows<const uint8_t> read_bytes(const ITensorHandle& handle) {
+  return {static_cast<const uint8_t*>(handle.map()),
+          handle.row_stride() * static_cast<int64_t>(size_of(handle.info().type))};
+}
+
+Rows<uint8_t> write_bytes(ITensorHandle& handle) {
+  return {static_cast<uint8_t*>(handle.map_for_writing()), read_bytes(handle).stride};
+}
+
+EndingLists::EndingLists(const IntegerArithmetic& arithmetic, const Tiles& tiles, int64_t channels, int64_t matrices)
+    : channels_(channels),
+      matrices_(matrices),
+      range_(output_range_of(arithmetic)),
+      offsets_(matrices * channels + tiles.lanes) {
+  if (arithmetic.multipliers.empty()) {
+    range_ = {};
+    return;
+  }
+  multipliers_.resize(channels + tiles.lanes);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    multipliers_[channel] = narrow_multiplier(for_channel(arithmetic.multipliers, channel));
+  }
+}
+
+IntegerEnding EndingLists::update(const QueueDescriptor& queue, const int64_t* column_sums, int32_t zero_point) {
+  const ITensorHandle* bias = queue.optional_input(Epilogue::kBiasInput);
+  for (int64_t matrix = 0; matrix < matrices_; ++matrix) {
+    int32_t* offsets = &offsets_[matrix * channels_];
+    if (bias != nullptr) {
+      std::copy_n(bias->data<int32_t>(), channels_, offsets);
+    } else {
+      std::fill_n(offsets, channels_, 0);
+    }
+  }
+  const int64_t sums = column_sums != nullptr ? matrices_ * channels_ : 0;
+  for (int64_t column = 0; column < sums; ++column) {
+    offsets_[column] = static_cast<int32_t>(offsets_[column] - zero_point * column_sums[column]);
+  }
+  return {offsets_.data(), multipliers_.empty() ? nullptr : multipliers_.data(), range_,
+          write_bytes(*queue.outputs.front())};
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+// What quantized convolutions and matrix products have in common: the input's zero point, and an ending.
+
+#include <string>
+#include <vector>
+
+#include "backends/cpu/kernels/products/integer_layers.h"
+#include "backends/cpu/workloads/offers.h"
+
+namespace tercel::cpu {
+
+/// An input as the kernels take it: uint8, int8 or int16, which the others become when their top bit is flipped.
+struct FlippedInput {
+  /// `padding_values` is the most that are read at once.
+  FlippedInput(DataType type, const IntegerArithmetic& arithmetic, int64_t padding_values, bool signed_bytes = false);
+
+  uint16_t flip = 0;
+  int32_t zero_point;            ///< After the flip.
+  std::vector<uint8_t> padding;  ///< The zero point over and over, before the flip.
+};
+
+/// The handle's rows, with a stride in bytes.
+Rows<const uint8_t> read_bytes(const ITensorHandle& handle);
+Rows<uint8_t> write_bytes(ITensorHandle& handle);
+
+/// Holds the lists of an 8-bit layer's ending.
+class EndingLists {
+ public:
+  /// There are offsets for each of `matrices` weight matrices.
+  EndingLists(const IntegerArithmetic& arithmetic, const Tiles& tiles, int64_t channels, int64_t matrices = 1);
+
+  /// The ending of the whole layer at its handles' present addresses, with the first matrix's offsets. Each offset is
+  /// the bias, less `zero_point` times the column's sum if there are any.
+  IntegerEnding update(const QueueDescriptor& queue, const int64_t* column_sums = nullptr, int32_t zero_point = 0);
+
+ private:
+  int64_t channels_;
+  int64_t matrices_;
+  OutputRange range_;
+  std::vector<int32_t> offsets_;
+  std::vector<float> multipliers_;
+};
+
+/// For the layout of a Packing.
+template <typename T>
+std::string numbers_text(const std::vector<T>& numbers) {
+  std::string listed;
+  for (const T number : numbers) {
+    listed += ' ' + std::to_string(number);
+  }
+  return listed;
+}
+
+}  // namespace tercel::cpu

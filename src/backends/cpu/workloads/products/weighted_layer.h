@@ -1,0 +1,82 @@
+#pragma once
+
+// What convolutions and matrix products have in common: packed weights and an epilogue.
+
+#include "backends/cpu/workloads/convolution/depth_first_tiling.h"
+#include "backends/cpu/workloads/offers.h"
+
+namespace tercel::cpu {
+
+constexpr size_t kWeightsInput = 1;
+
+/// Weight matrices of [depth, columns], one for each group, cut into panels of `width` columns that a kernel reads from
+/// start to end. A group's last panel has only as many vectors as it needs, and is filled out with zeros.
+struct PanelLayout {
+  int64_t groups;
+  int64_t depth;
+  int64_t columns;
+  int64_t width;
+  int64_t lanes;
+
+  int64_t panels_per_group() const { return ceil_div(columns, width); }
+
+  /// Values before the panel that starts at `column`.
+  int64_t offset(int64_t group, int64_t column = 0) const {
+    return (group * round_up(columns, lanes) + column) * depth;
+  }
+};
+
+/// The words of a quantized layer take as much room as floats.
+inline int64_t lanes_of(const Kernels& kernels, DataType type) {
+  return type == DataType::Float16 ? 2 * kernels.tiles.lanes : kernels.tiles.lanes;
+}
+
+inline PanelLayout gemm_layout(const Kernels& kernels, DataType type, int64_t groups, int64_t depth, int64_t columns) {
+  return {groups, depth, columns, kernels.tiles.gemm_vectors * lanes_of(kernels, type), lanes_of(kernels, type)};
+}
+
+/// For the depthwise kernels, which take all the channels as the columns of one matrix.
+inline PanelLayout depthwise_layout(const Kernels& kernels, DataType type, int64_t taps, int64_t channels) {
+  return {1, taps, channels, lanes_of(kernels, type), lanes_of(kernels, type)};
+}
+
+/// The order of each weight matrix before it is packed.
+enum class WeightOrder : uint8_t { ColumnsByDepth, DepthByColumns };
+
+/// Asks for the weights in panels, and accepts gaps in the input, the residual and the output.
+Offer with_panels(Offer offer, const Request& request, const PanelLayout& layout,
+                  WeightOrder order = WeightOrder::ColumnsByDepth);
+
+/// Lets the output be the residual, for a workload that reads each residual before it writes that output.
+inline Offer over_residual(Offer offer) {
+  offer.in_place_inputs = {Epilogue::kResidualInput};
+  return offer;
+}
+
+template <typename T>
+const T* packed_weights(const QueueDescriptor& queue) {
+  return static_cast<const T*>(queue.packed.front()->map());
+}
+
+Activation no_activation(const Kernels& kernels);
+Activation activation_of(const Epilogue& epilogue, const Kernels& kernels);
+
+/// The ending of the whole layer, at its handles' present addresses.
+template <typename T>
+Ending<T> ending_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels) {
+  return {read_rows<T>(queue.optional_input(Epilogue::kBiasInput)).data,
+          read_rows<T>(queue.optional_input(Epilogue::kResidualInput)), write_rows<T>(queue.outputs.front()),
+          activation_of(epilogue, kernels)};
+}
+
+/// The ending of a band, from its first pixel on.
+Ending<float> ending_of(const QueueOf<ConvolutionDescriptor>& queue, const Kernels& kernels, const Band& band);
+
+/// The ending of the outputs from this position on.
+template <typename T>
+Ending<T> ending_from(const Ending<T>& ending, int64_t row, int64_t column = 0) {
+  return {ending.bias != nullptr ? ending.bias + column : nullptr, rows_from(ending.residual, row, column),
+          rows_from(ending.output, row, column), ending.activation};
+}
+
+}  // namespace tercel::cpu

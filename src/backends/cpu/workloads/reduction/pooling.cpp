@@ -1,0 +1,183 @@
+#include <array>
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "backends/cpu/workloads/integer_kernels.h"
+#include "backends/cpu/workloads/reduction/reduction.h"
+#include "core/aligned_memory.h"
+#include "core/arithmetic.h"
+#include "core/cancellation.h"
+#include "graph/axes.h"
+#include "graph/definitions/requantize.h"
+#include "graph/definitions/window.h"
+
+namespace tercel::cpu {
+namespace {
+
+// In one call of a kernel, which cannot be cancelled. A long line with a wide window could take hours.
+constexpr int64_t kMostPooledReads = int64_t{1} << 24;
+
+/// The part of one output's window that is inside the input, along one axis.
+struct Reach {
+  int64_t first;
+  int64_t taps;
+  int64_t counted;  ///< In an average's divisor.
+  int64_t alike;    ///< How many outputs from this one on have such windows, one stride apart.
+};
+
+MeteredVector<Reach> reaches_along(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
+  MeteredVector<Reach> reaches(outputs);
+  for (int64_t output = outputs; output-- > 0;) {
+    const int64_t start = output * axis.stride - axis.pad_before;
+    const auto taps_before = [&](int64_t limit) {
+      return std::min(ceil_div(std::max<int64_t>(limit - start, 0), axis.dilation), axis.kernel);
+    };
+    const int64_t taps = taps_before(extent) - taps_before(0);
+    Reach& reach = reaches[output];
+    reach = {taps > 0 ? start + taps_before(0) * axis.dilation : 0, taps,
+             count_padding ? taps_before(extent + axis.pad_after) : taps, 1};
+    if (output + 1 < outputs && taps == axis.kernel && reaches[output + 1].taps == taps) {
+      reach.alike += reaches[output + 1].alike;
+    }
+  }
+  return reaches;
+}
+
+/// Pools a run of windows that are alike, given an average's divisor.
+using WindowFunction = std::function<void(const Boxes& windows, double counted)>;
+
+class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
+ public:
+  Pooling(Queue queue, const WindowGeometry& geometry, WindowFunction function)
+      : BaseWorkload(std::move(queue)),
+        geometry_(geometry),
+        function_(std::move(function)),
+        element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {
+    for (size_t axis = 0; axis < reaches_.size(); ++axis) {
+      reaches_[axis] = reaches_along(geometry.axes[axis], geometry.input[axis], geometry.output[axis],
+                                     data_.parameters.count_padding);
+    }
+  }
+
+  void execute(IScheduler& scheduler) override {
+    const ITensorHandle& x = *data_.inputs.front();
+    ITensorHandle& y = *data_.outputs.front();
+    const Rows<const std::byte> input{static_cast<const std::byte*>(x.map()), x.row_stride()};
+    const Rows<std::byte> output{static_cast<std::byte*>(y.map_for_writing()), y.row_stride()};
+    const int64_t lines = geometry_.batch * geometry_.output[0] * geometry_.output[1];
+    const int64_t line_elements = geometry_.output[2] * geometry_.input_channels;
+    const int64_t taps = std::min(geometry_.taps(), kElementsPerTask);
+    for_each_range(scheduler, lines, line_elements * taps, [&](int64_t first, int64_t end, int) {
+      for (int64_t line = first; line < end; ++line) {
+        pool_line(line, input, output);
+      }
+    });
+  }
+
+ private:
+  /// The strides count elements.
+  void pool_line(int64_t line, Rows<const std::byte> input, Rows<std::byte> output) const {
+    const std::array<int64_t, 3>& extents = geometry_.input;
+    const std::array<WindowAxis, 3>& axes = geometry_.axes;
+    const int64_t plane = line / geometry_.output[1];
+    const Reach& depth = reaches_[0][plane % geometry_.output[0]];
+    const Reach& height = reaches_[1][line % geometry_.output[1]];
+    const int64_t input_line = (plane / geometry_.output[0] * extents[0] + depth.first) * extents[1] + height.first;
+
+    CancellationPoll poll;
+    for (int64_t x = 0, count = 0; x < geometry_.output[2]; x += count) {
+      const Reach& width = reaches_[2][x];
+      const int64_t reads = std::max<int64_t>(depth.taps * height.taps * width.taps * geometry_.input_channels, 1);
+      count = std::min(width.alike, ceil_div(kMostPooledReads, reads));
+      poll.advance(count * reads);
+      const int64_t pixel = input_line * extents[2] + width.first;
+      const double counted =
+          static_cast<double>(depth.counted) * static_cast<double>(height.counted) * static_cast<double>(width.counted);
+      function_(
+          {
+              .rows = count,
+              .channels = geometry_.input_channels,
+              .input = {input.data + pixel * input.stride * element_size_, axes[2].stride * input.stride},
+              .extents = {depth.taps, height.taps, width.taps},
+              .strides = {axes[0].dilation * extents[1] * extents[2] * input.stride,
+                          axes[1].dilation * extents[2] * input.stride, axes[2].dilation * input.stride},
+              .output = {output.data + (line * geometry_.output[2] + x) * output.stride * element_size_, output.stride},
+          },
+          std::max(counted, 1.0));
+    }
+  }
+
+  WindowGeometry geometry_;
+  WindowFunction function_;
+  int64_t element_size_;
+  std::array<MeteredVector<Reach>, 3> reaches_;
+};
+
+WindowFunction on_floats(const Fold& fold) {
+  return [fold](const Boxes& windows, double counted) {
+    const auto& [depth, height, width] = windows.extents;
+    fold.values.pixels({
+        .rows = windows.rows,
+        .channels = windows.channels,
+        .input = {static_cast<const float*>(windows.input.data), windows.input.stride},
+        .extents = {depth, height, width},
+        .strides = {windows.strides[0], windows.strides[1], windows.strides[2]},
+        .output = {static_cast<float*>(windows.output.data), windows.output.stride},
+        .initial =
+            depth * height * width == 0 ? std::max(fold.identity, std::numeric_limits<float>::lowest()) : fold.identity,
+        .divisor = fold.averages ? static_cast<float>(counted) : 1,
+    });
+  };
+}
+
+Offer offer_windows(const Request& request, const PoolingDescriptor& pooling, const WindowFunction& function) {
+  const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
+  return with_gaps(offer_of<Pooling>("window", pooling, geometry, function));
+}
+
+bool is_global(const WindowGeometry& geometry) {
+  for (size_t index = 0; index < geometry.axes.size(); ++index) {
+    const WindowAxis& axis = geometry.axes[index];
+    if (axis.kernel != geometry.input[index] || axis.span() != axis.kernel || axis.pad_before != 0) {
+      return false;
+    }
+  }
+  return geometry.output_pixels() == 1;
+}
+
+}  // namespace
+
+template <>
+Answer offer(const Request& request, const PoolingDescriptor& pooling) {
+  if (pooling.operation == PoolingOperation::ArgMax) {
+    return Refusal{"it has no kernel for the positions of a pooling's maxima"};
+  }
+  if (is_quantized_type(request.input().type)) {
+    const auto kernel = integer_kernels(request.kernels(), request.input().type).max;
+    return offer_windows(request, pooling, [kernel](const Boxes& windows, double) { kernel(windows); });
+  }
+  if (request.input().type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  const auto operation = pooling.operation == PoolingOperation::Max ? ReduceOperation::Max : ReduceOperation::Mean;
+  if (is_global(WindowGeometry(pooling.window, request.input().shape, request.output().shape))) {
+    return offer_reduction(request, pooling, operation, axis_range(1, request.input().rank() - 1));
+  }
+  return offer_windows(request, pooling, on_floats(fold_of(request.kernels(), operation)));
+}
+
+template <>
+Answer offer_quantized(const Request& request, const PoolingDescriptor& pooling) {
+  const TensorInfo& input = request.input();
+  const WindowGeometry geometry(pooling.window, input.shape, request.output().shape);
+  const BoxSumKernel kernel =
+      integer_kernels(request.kernels(), input.type, std::min(geometry.taps(), geometry.input_pixels())).sum;
+  return offer_windows(
+      request, pooling,
+      [kernel, arithmetic = *request.node.descriptor.integer_arithmetic()](const Boxes& windows, double counted) {
+        kernel(windows, arithmetic.input_zero_points[0], rescale_of(arithmetic, counted));
+      });
+}
+
+}  // namespace tercel::cpu

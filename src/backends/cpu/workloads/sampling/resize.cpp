@@ -1,0 +1,305 @@
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/workloads/copy_bytes.h"
+#include "backends/cpu/workloads/integer_kernels.h"
+#include "backends/cpu/workloads/offers.h"
+#include "core/element_types.h"
+#include "core/memory_meter.h"
+#include "graph/axes.h"
+#include "graph/definitions/requantize.h"
+#include "graph/definitions/resize_taps.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// The taps of each axis up to the last that is resized. A line runs along that axis, and its pixels are all that lies
+/// after it.
+using AxisTaps = std::vector<ResizeTaps>;
+
+size_t listed_axes(const ResizeDescriptor& resize, const Shape& shape) {
+  size_t rank = shape.size();
+  while (rank > 1 && !is_resized(resize, rank - 1, shape[rank - 1])) {
+    --rank;
+  }
+  return rank;
+}
+
+AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
+  const size_t rank = listed_axes(resize, shape);
+  AxisTaps axes(rank);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t extent = shape[axis];
+    if (is_resized(resize, axis, extent)) {
+      axes[axis] = resize_taps(resize, axis, extent);
+    } else {
+      axes[axis] = {1, std::vector<int64_t>(extent), std::vector<double>(extent, 1), std::vector<bool>(extent)};
+      std::iota(axes[axis].indices.begin(), axes[axis].indices.end(), 0);
+    }
+  }
+  return axes;
+}
+
+/// About what the taps take, as they are listed and again as a workload holds them.
+size_t table_bytes(const ResizeDescriptor& resize, const Shape& shape) {
+  size_t bytes = 0;
+  for (size_t axis = 0; axis < listed_axes(resize, shape); ++axis) {
+    bytes += resize_taps_bytes(resize, axis, shape[axis]);
+  }
+  return bytes;
+}
+
+/// The taps, which count towards the memory limit for as long as a plan holds them.
+struct MeteredTaps {
+  MemoryCharge memory;
+  AxisTaps axes;
+};
+
+/// What a quantized Resize has in place of the float kernel.
+struct IntegerBlend {
+  SmallIntegerKernels kernels;
+  int32_t zero_point;
+  Rescale rescale;
+};
+
+/// Makes the weights whole numbers, which floats hold exactly, and gives the last axis two taps if it has only one.
+IntegerBlend make_integer_blend(const Request& request, AxisTaps& axes) {
+  const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
+  const int bits = resize_weight_bits(request.input().type);
+  double unit = 1;
+  for (ResizeTaps& axis : axes) {
+    if (axis.taps == 2) {
+      const std::vector<int32_t> weights = integer_weights(axis, bits);
+      axis.weights.assign(weights.begin(), weights.end());
+      unit = std::ldexp(unit, bits);
+    }
+  }
+  if (axes.back().taps == 1) {
+    ResizeTaps pairs{.taps = 2, .outside = axes.back().outside};
+    for (const int64_t index : axes.back().indices) {
+      pairs.indices.insert(pairs.indices.end(), {index, index});
+      pairs.weights.insert(pairs.weights.end(), {1, 0});
+    }
+    axes.back() = std::move(pairs);
+  }
+  return {integer_kernels(request.kernels(), request.input().type), arithmetic.input_zero_points[0],
+          rescale_of(arithmetic, unit)};
+}
+
+/// How many lines of the input go into one of the output.
+int64_t lines_per_line(const AxisTaps& axes) {
+  return std::accumulate(axes.begin(), axes.end() - 1, int64_t{1},
+                         [](int64_t product, const ResizeTaps& axis) { return checked_mul(product, axis.taps); });
+}
+
+/// Makes each line of the output in one go: the input lines under it are blended into one, and then that is resampled.
+class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
+ public:
+  Resize(Queue queue, const Kernels* kernels, std::shared_ptr<const AxisTaps> axes, ThreadScratch scratch,
+         const std::optional<IntegerBlend>& integers)
+      : BaseWorkload(std::move(queue)),
+        kernels_(*kernels),
+        axes_(std::move(axes)),
+        scratch_(scratch),
+        integers_(integers),
+        axis_(axes_->size() - 1),
+        input_(around_axis(data_.inputs.front()->shape(), axis_)),
+        output_(around_axis(data_.outputs.front()->shape(), axis_)),
+        input_strides_(data_.inputs.front()->strides()),
+        output_stride_(data_.outputs.front()->strides()[axis_]),
+        element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))),
+        sources_(lines_per_line(*axes_)),
+        weights_(axes_->back().weights.begin(), axes_->back().weights.end()) {
+    for (const int64_t index : axes_->back().indices) {
+      offsets_.push_back(index * (sources_ > 1 || integers_ ? input_.inner : input_strides_[axis_]));
+    }
+    convert_elements(DataType::Float32, &data_.parameters.extrapolation_value, data_.inputs.front()->info().type,
+                     extrapolation_.data(), 1);
+  }
+
+  static ThreadScratch scratch_for(const AxisTaps& axes, const Shape& input, bool quantized) {
+    const int64_t sources = lines_per_line(axes);
+    const int64_t line = extent_product(input, axes.size() - 1, input.size());
+    const int64_t line_bytes = quantized     ? line * int64_t{sizeof(int64_t)} + kBlendPadding
+                               : sources > 1 ? line * int64_t{sizeof(float)}
+                                             : 0;
+    return ThreadScratch(checked_mul(sources, 2 * sizeof(int64_t)) + line_bytes);
+  }
+
+  void execute(IScheduler& scheduler) override {
+    const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
+    auto* output = static_cast<std::byte*>(data_.outputs.front()->map_for_writing());
+    for_each_range(
+        scheduler, output_.outer, output_.extent * output_.inner, [&](int64_t first, int64_t end, int thread) {
+          auto* offsets = scratch_.of<int64_t>(data_, thread);
+          const Sources sources{offsets, reinterpret_cast<float*>(offsets + sources_), offsets + 2 * sources_};
+          for (int64_t line = first; line < end; ++line) {
+            std::byte* target = output + line * output_.extent * output_stride_ * element_size_;
+            const bool outside = find_sources(line, sources);
+            if (data_.parameters.interpolation == Interpolation::Nearest) {
+              pick(input + offsets[0] * element_size_, target);
+            } else if (integers_) {
+              interpolate(*integers_, input, sources, target);
+            } else {
+              interpolate(reinterpret_cast<const float*>(input), sources, reinterpret_cast<float*>(target));
+            }
+            if (data_.parameters.coordinates == CoordinateMode::TfCropAndResize) {
+              extrapolate(outside, target);
+            }
+          }
+        });
+  }
+
+ private:
+  /// Lines of the input, and their shares in a line of the output.
+  struct Sources {
+    int64_t* offsets;
+    float* weights;
+    void* blended;  ///< Room for their weighted sum.
+  };
+
+  /// Returns whether the whole line takes the extrapolation value.
+  bool find_sources(int64_t line, Sources sources) const {
+    const Shape& extents = data_.outputs.front()->shape();
+    bool outside = false;
+    sources.offsets[0] = 0;
+    sources.weights[0] = 1;
+    int64_t count = 1;
+    for (size_t axis = axis_; axis-- > 0; line /= extents[axis]) {
+      const ResizeTaps& along = (*axes_)[axis];
+      const int64_t position = line % extents[axis];
+      outside = outside || along.outside[position];
+      // The first tap goes last, since it overwrites what the others are made from.
+      for (int64_t tap = along.taps; tap-- > 0;) {
+        const int64_t entry = position * along.taps + tap;
+        for (int64_t known = 0; known < count; ++known) {
+          sources.offsets[tap * count + known] = sources.offsets[known] + along.indices[entry] * input_strides_[axis];
+          sources.weights[tap * count + known] = sources.weights[known] * static_cast<float>(along.weights[entry]);
+        }
+      }
+      count *= along.taps;
+    }
+    return outside;
+  }
+
+  void pick(const std::byte* line, std::byte* target) const {
+    const int64_t size = element_size_;
+    const int64_t pixel_bytes = output_.inner * size;
+    const int64_t stride_bytes = output_stride_ * size;
+    for (const int64_t offset : offsets_) {
+      copy_bytes(target, line + offset * size, pixel_bytes);
+      target += stride_bytes;
+    }
+  }
+
+  /// How many pixels of an input line follow each other without a gap.
+  int64_t dense_pixels() const { return input_strides_[axis_] == input_.inner ? input_.extent : 1; }
+
+  void interpolate(const IntegerBlend& blend, const std::byte* input, Sources sources, std::byte* target) const {
+    const int64_t sum_size = element_size_ * int64_t{sizeof(int32_t)};
+    const int64_t last = sources_ - 1;
+    const int64_t run = dense_pixels();
+    for (int64_t x = 0; x < input_.extent; x += run) {
+      const auto line = [&](int64_t source) {
+        return input + (sources.offsets[source] + x * input_strides_[axis_]) * element_size_;
+      };
+      blend.kernels.blend_lines({.count = run * input_.inner,
+                                 .lines = {line(0), line(last)},
+                                 .weights = {static_cast<int32_t>(sources.weights[0]),
+                                             last > 0 ? static_cast<int32_t>(sources.weights[last]) : 0},
+                                 .zero_point = blend.zero_point,
+                                 .sums = static_cast<std::byte*>(sources.blended) + x * input_.inner * sum_size});
+    }
+    blend.kernels.blend_pixels({output_.extent,
+                                output_.inner,
+                                sources.blended,
+                                offsets_.data(),
+                                weights_.data(),
+                                {target, output_stride_},
+                                blend.rescale});
+  }
+
+  void interpolate(const float* input, Sources sources, float* target) const {
+    const float* line = input + sources.offsets[0];
+    if (sources_ > 1) {
+      auto* blended = static_cast<float*>(sources.blended);
+      const int64_t run = dense_pixels();
+      for (int64_t x = 0; x < input_.extent; x += run) {
+        kernels_.blend({1,
+                        run * input_.inner,
+                        sources_,
+                        input + x * input_strides_[axis_],
+                        sources.offsets,
+                        sources.weights,
+                        {blended + x * input_.inner, 0}});
+      }
+      line = blended;
+    }
+    kernels_.blend({output_.extent,
+                    output_.inner,
+                    axes_->back().taps,
+                    line,
+                    offsets_.data(),
+                    weights_.data(),
+                    {target, output_stride_}});
+  }
+
+  void extrapolate(bool whole_line, std::byte* target) const {
+    for (int64_t x = 0; x < output_.extent; ++x) {
+      for (int64_t i = 0; i < output_.inner && (whole_line || axes_->back().outside[x]); ++i) {
+        copy_bytes(target + (x * output_stride_ + i) * element_size_, extrapolation_.data(), element_size_);
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  std::shared_ptr<const AxisTaps> axes_;
+  ThreadScratch scratch_;
+  std::optional<IntegerBlend> integers_;
+  size_t axis_;
+  AroundAxis input_;
+  AroundAxis output_;
+  Strides input_strides_;
+  int64_t output_stride_;
+  int64_t element_size_;
+  int64_t sources_;
+  std::vector<int64_t> offsets_;
+  std::vector<float> weights_;
+  alignas(double) std::array<std::byte, sizeof(double)> extrapolation_{};
+};
+
+Answer offer_lines(const Request& request, const ResizeDescriptor& resize) {
+  const TensorInfo& input = request.input();
+  if (input.rank() == 0) {
+    return Refusal{"the input has no axes"};
+  }
+  const auto taps = std::make_shared<MeteredTaps>(
+      MeteredTaps{MemoryCharge(table_bytes(resize, input.shape)), taps_of(resize, input.shape)});
+  const std::shared_ptr<AxisTaps> axes(taps, &taps->axes);
+  const auto integers = resize.quantized ? std::optional(make_integer_blend(request, *axes)) : std::nullopt;
+  const ThreadScratch scratch = Resize::scratch_for(*axes, input.shape, integers.has_value());
+  Offer offer = offer_of<Resize>("lines", resize, &request.kernels(), axes, scratch, integers);
+  offer.scratch_bytes = scratch.total_bytes(request.target);
+  const bool pixels_are_rows = axes->size() + 1 == input.rank();
+  return pixels_are_rows ? with_gaps(std::move(offer)) : std::move(offer);
+}
+
+}  // namespace
+
+template <>
+Answer offer(const Request& request, const ResizeDescriptor& resize) {
+  if (resize.interpolation != Interpolation::Nearest && request.input().type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  return offer_lines(request, resize);
+}
+
+template <>
+Answer offer_quantized(const Request& request, const ResizeDescriptor& resize) {
+  return offer_lines(request, resize);
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,370 @@
+// Lstm and Gru. Each step is a matrix product over all the sequences, and then arithmetic on each sequence's row.
+
+#include <array>
+#include <cmath>
+
+#include "backends/cpu/workloads/elementwise/elementwise.h"
+#include "backends/cpu/workloads/products/gemm_plan.h"
+#include "graph/definitions/sequence_steps.h"
+
+namespace tercel::cpu {
+namespace {
+
+constexpr std::string_view kRecurrent = "recurrent";
+
+// About what a gate's activation costs, in loads and stores.
+constexpr int64_t kWorkPerSum = 8;
+
+/// Multiplies a row for each sequence by the weights of some gates, which are packed as groups.
+class GateProduct {
+ public:
+  GateProduct(const Kernels& kernels, int64_t sequences, int64_t gates, int64_t depth, int64_t units)
+      : plan_(kernels, DataType::Float32, sequences, 1, depth, units), gates_(gates) {}
+
+  Packing packing(const Request& request, size_t input) const {
+    PanelLayout layout = plan_.layout();
+    layout.groups = gates_;
+    Packing panels = with_panels({}, request, layout).packings.front();
+    panels.input = input;
+    return panels;
+  }
+
+  /// Writes the columns of the gates from `first` up to, but not including, `end`.
+  void run(IScheduler& scheduler, Rows<const float> input, const ITensorHandle& weights, Rows<float> sums,
+           int64_t first, int64_t end) const {
+    const PanelLayout& layout = plan_.layout();
+    const int64_t tasks = plan_.tasks();
+    const int64_t loads = layout.depth * std::min(plan_.block_columns(), layout.columns) / layout.lanes;
+    for_each_range(scheduler, (end - first) * tasks, loads * plan_.block_rows(), [&](int64_t from, int64_t to, int) {
+      for (int64_t index = from; index < to; ++index) {
+        const int64_t gate = first + index / tasks;
+        const GemmTask task = plan_.task(index % tasks);
+        std::array<const float*, kMaxGemmRows> pointers;
+        for (int64_t row = 0; row < task.rows; ++row) {
+          pointers[row] = rows_from(input, task.first_row + row).data;
+        }
+        const int64_t only_part = 0;
+        const Rows<float> output = rows_from(sums, task.first_row, gate * layout.columns + task.first_column);
+        plan_.run<float>(task, {1, {pointers.data(), 0}, &only_part}, layout.depth,
+                         static_cast<const float*>(weights.map()) + layout.offset(gate),
+                         {nullptr, {}, output, no_activation(plan_.kernels())});
+      }
+    });
+  }
+
+ private:
+  GemmPlan plan_;
+  int64_t gates_;
+};
+
+/// The elementwise kernels, on runs of `count` floats.
+struct RunArithmetic {
+  const Kernels& kernels;
+  int64_t count;
+
+  void add(const float* a, const float* b, float* y) const { binary(real_kernels<float>(kernels).binary.add, a, b, y); }
+  void sub(const float* a, const float* b, float* y) const { binary(real_kernels<float>(kernels).binary.sub, a, b, y); }
+  void mul(const float* a, const float* b, float* y) const { binary(real_kernels<float>(kernels).binary.mul, a, b, y); }
+
+  void binary(BinaryKernel<float> kernel, const float* a, const float* b, float* y) const {
+    kernel({1, count, {a, count}, {b, count}, {y, count}, Repeated::Neither});
+  }
+
+  void normalize(float* x, float epsilon, const float* scale, const float* shift) const {
+    kernels.reduce.normalize({1, count, {x, count}, {x, count}, epsilon}, scale, shift);
+  }
+
+  void unary(UnaryKernel kernel, const float* x, float* y, float alpha, float beta = 0) const {
+    kernel({1, count, {x, count}, {y, count}, alpha, beta});
+  }
+
+  void apply(const ElementwiseUnaryDescriptor& function, const float* x, float* y) const {
+    unary(find_unary_kernel(kernels, function.operation), x, y, function.alpha, function.beta);
+  }
+
+  void clip(float* x, float bound) const {
+    if (!std::isinf(bound)) {
+      unary(kernels.unary.clamp, x, x, -bound, bound);
+    }
+  }
+
+  void saturate(const LstmSaturation::Range& range, const float* x, float* y) const {
+    unary(kernels.unary.clamp, x, y, range.low, range.high);
+  }
+
+  void activate(const ElementwiseUnaryDescriptor& function, float bound, float* x) const {
+    clip(x, bound);
+    apply(function, x, x);
+  }
+};
+
+/// One execution's memory. The last state's output serves as the running state. In the scratch, each sequence has its
+/// gates' sums, and then `spare` floats to work in.
+class RecurrentRun {
+ public:
+  RecurrentRun(const Recurrence& recurrence, const QueueDescriptor& queue, int64_t spare)
+      : steps_(recurrence, queue),
+        x_(read_rows(queue.inputs[0])),
+        y_(write_rows(queue.outputs[0])),
+        hidden_(write_rows(queue.outputs[1])),
+        sums_{static_cast<float*>(queue.scratch->map_for_writing()), x_.stride + spare},
+        sequences_(queue.inputs[0]->shape()[1]) {
+    std::copy_n(queue.inputs[Recurrence::kHiddenInput]->data<float>(), sequences_ * hidden_.stride, hidden_.data);
+    if (queue.optional_input(Recurrence::kLengthsInput) != nullptr) {
+      std::fill_n(y_.data, queue.outputs[0]->info().elements(), 0.0F);
+      std::fill_n(sums_.data, sequences_ * sums_.stride, 0.0F);  // Products also read the rows of finished sequences.
+    }
+    for (int64_t sequence = 0; sequence < sequences_; ++sequence) {
+      turns_ = std::max(turns_, steps_.length(sequence));
+    }
+  }
+
+  static size_t scratch_bytes(const TensorInfo& x, int64_t spare) {
+    return TensorInfo{DataType::Float32, {x.shape[1], x.channels() + spare}}.bytes();
+  }
+
+  int64_t turns() const { return turns_; }
+  Rows<const float> hidden() const { return {hidden_.data, hidden_.stride}; }
+  Rows<float> sums(int64_t column = 0) const { return rows_from(sums_, 0, column); }
+  Rows<const float> spare() const { return {sums_.data + x_.stride, sums_.stride}; }
+
+  struct Step {
+    int64_t sequence;
+    const float* x;
+    float* sums;
+    float* spare;
+    float* hidden;
+    float* y;
+  };
+
+  /// Calls `work(step)` for each sequence that is not yet over.
+  template <typename Work>
+  void for_each_step(IScheduler& scheduler, int64_t turn, const Work& work) const {
+    for_each_range(scheduler, sequences_, x_.stride * kWorkPerSum, [&](int64_t first, int64_t end, int) {
+      for (int64_t sequence = first; sequence < end; ++sequence) {
+        if (turn < steps_.length(sequence)) {
+          const int64_t row = steps_.row(sequence, turn);
+          float* sums = rows_from(sums_, sequence).data;
+          work(Step{sequence, rows_from(x_, row).data, sums, sums + x_.stride, rows_from(hidden_, sequence).data,
+                    rows_from(y_, row).data});
+        }
+      }
+    });
+  }
+
+ private:
+  SequenceSteps steps_;
+  Rows<const float> x_;
+  Rows<float> y_;
+  Rows<float> hidden_;
+  Rows<float> sums_;
+  int64_t sequences_;
+  int64_t turns_ = 0;
+};
+
+class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
+ public:
+  LstmWorkload(QueueOf<LstmDescriptor> queue, const Kernels* kernels, const GateProduct& gates,
+               const GateProduct& projection)
+      : BaseWorkload(std::move(queue)),
+        math_{*kernels, data_.outputs[2]->info().channels()},
+        gates_(gates),
+        projection_(projection) {}
+
+  void execute(IScheduler& scheduler) override {
+    const LstmDescriptor& lstm = data_.parameters;
+    const int64_t units = math_.count;
+    const int64_t width = data_.outputs[0]->info().channels();
+    const bool projects = data_.packed.size() > 1;
+    const RecurrentRun run(lstm.recurrence, data_, units + width);
+    auto* cells = data_.outputs[2]->mutable_data<float>();
+    std::copy_n(operand(LstmDescriptor::kCellInput), data_.outputs[2]->info().elements(), cells);
+
+    for (int64_t turn = 0; turn < run.turns(); ++turn) {
+      gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
+      run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) {
+        advance(step, cells + step.sequence * units);
+        if (!projects) {
+          emit(step, step.spare, width);
+        }
+      });
+      if (projects) {
+        projection_.run(scheduler, run.spare(), *data_.packed[1], run.sums((lstm.gates() + 1) * units), 0, 1);
+        run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) { finish_projection(step, width); });
+      }
+    }
+  }
+
+ private:
+  const float* operand(size_t input) const { return read_rows(data_.optional_input(input)).data; }
+
+  static void emit(const RecurrentRun::Step& step, const float* hidden, int64_t width) {
+    std::copy_n(hidden, width, step.hidden);
+    std::copy_n(hidden, width, step.y);
+  }
+
+  float* gate(const RecurrentRun::Step& step, int64_t index, const float* cell) const {
+    const LstmDescriptor& lstm = data_.parameters;
+    const int64_t candidate = lstm.gates() - 2;
+    const int64_t first = index * math_.count;
+    float* sums = step.sums + first;
+    const auto accumulate = [&](const float* term) {
+      math_.add(sums, term, sums);
+      if (lstm.saturation) {
+        math_.saturate(lstm.saturation->sums[index], sums, sums);
+      }
+    };
+    if (lstm.saturation) {
+      math_.saturate(lstm.saturation->sums[index], step.x + first, step.spare);
+    }
+    accumulate(lstm.saturation ? step.spare : step.x + first);
+    if (const float* peepholes = operand(LstmDescriptor::kPeepholesInput); peepholes != nullptr && index != candidate) {
+      math_.mul(peepholes + std::min(index, candidate) * math_.count, cell, step.spare);
+      accumulate(step.spare);
+    }
+    if (const float* scale = operand(LstmDescriptor::kScaleInput)) {
+      math_.normalize(sums, lstm.epsilon, scale + first, operand(LstmDescriptor::kShiftInput) + first);
+    }
+    const Recurrence& recurrence = lstm.recurrence;
+    math_.activate(index == candidate ? recurrence.candidate_activation : recurrence.gate_activation, recurrence.clip,
+                   sums);
+    return sums;
+  }
+
+  /// Updates the cell, and leaves its output in the spare floats.
+  void advance(const RecurrentRun::Step& step, float* cell) const {
+    const LstmDescriptor& lstm = data_.parameters;
+    const float* forget = gate(step, lstm.gates() - 3, cell);
+    float* candidate = gate(step, lstm.gates() - 2, cell);
+    if (lstm.coupled) {
+      math_.sub(cell, candidate, cell);  // forget * cell + (1 - forget) * candidate, with one product.
+    } else {
+      math_.mul(candidate, gate(step, 0, cell), candidate);
+    }
+    math_.mul(cell, forget, cell);
+    math_.add(cell, candidate, cell);
+    math_.clip(cell, lstm.cell_clip);
+    const float* output = gate(step, lstm.gates() - 1, cell);
+    math_.apply(lstm.cell_activation, cell, step.spare);
+    math_.mul(step.spare, output, step.spare);
+    if (lstm.saturation) {
+      math_.saturate(lstm.saturation->unprojected, step.spare, step.spare);
+    }
+  }
+
+  void finish_projection(const RecurrentRun::Step& step, int64_t width) const {
+    const RunArithmetic math{math_.kernels, width};
+    float* projected = step.spare + math_.count;
+    if (const float* bias = operand(LstmDescriptor::kProjectionBiasInput)) {
+      math.add(projected, bias, projected);
+    }
+    math.clip(projected, data_.parameters.projection_clip);
+    if (data_.parameters.saturation) {
+      math.saturate(data_.parameters.saturation->projected, projected, projected);
+    }
+    emit(step, projected, width);
+  }
+
+  RunArithmetic math_;
+  GateProduct gates_;
+  GateProduct projection_;
+};
+
+class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
+ public:
+  GruWorkload(QueueOf<GruDescriptor> queue, const Kernels* kernels, const GateProduct& gates)
+      : BaseWorkload(std::move(queue)), math_{*kernels, data_.outputs[0]->info().channels()}, gates_(gates) {}
+
+  void execute(IScheduler& scheduler) override {
+    const GruDescriptor& gru = data_.parameters;
+    const ITensorHandle& weights = *data_.packed[0];
+    const RecurrentRun run(gru.recurrence, data_, math_.count);
+    const bool resets_state = gru.form == GruForm::ResetState;
+    for (int64_t turn = 0; turn < run.turns(); ++turn) {
+      gates_.run(scheduler, run.hidden(), weights, run.sums(), 0, resets_state ? 2 : gru.gates());
+      if (resets_state) {
+        run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) {
+          math_.mul(gate(step, kReset), step.hidden, step.spare);
+        });
+        gates_.run(scheduler, run.spare(), weights, run.sums(), 2, 3);
+      }
+      run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) { advance(step); });
+    }
+  }
+
+ private:
+  static constexpr int64_t kUpdate = 0;
+  static constexpr int64_t kReset = 1;
+
+  const float* gate(const RecurrentRun::Step& step, int64_t index) const {
+    float* sums = step.sums + index * math_.count;
+    math_.add(sums, step.x + index * math_.count, sums);
+    math_.activate(data_.parameters.recurrence.gate_activation, data_.parameters.recurrence.clip, sums);
+    return sums;
+  }
+
+  void advance(const RecurrentRun::Step& step) const {
+    const GruDescriptor& gru = data_.parameters;
+    const int64_t first = (gru.gates() - 1) * math_.count;
+    float* candidate = step.sums + first;
+    if (const float* bias = read_rows(data_.optional_input(GruDescriptor::kBiasInput)).data) {
+      math_.add(candidate, bias, candidate);
+    }
+    if (gru.form == GruForm::ResetProduct) {
+      math_.mul(candidate, gate(step, kReset), candidate);
+    }
+    math_.add(candidate, step.x + first, candidate);
+    math_.activate(gru.recurrence.candidate_activation, gru.recurrence.clip, candidate);
+    if (gru.form != GruForm::Ungated) {
+      math_.sub(step.hidden, candidate, step.hidden);  // update * hidden + (1 - update) * candidate, with one product.
+      math_.mul(step.hidden, gate(step, kUpdate), step.hidden);
+      math_.add(candidate, step.hidden, candidate);
+    }
+    std::copy_n(candidate, math_.count, step.hidden);
+    std::copy_n(candidate, math_.count, step.y);
+  }
+
+  RunArithmetic math_;
+  GateProduct gates_;
+};
+
+}  // namespace
+
+template <>
+Answer offer(const Request& request, const LstmDescriptor& lstm) {
+  const TensorInfo& x = request.input();
+  const int64_t units = x.channels() / lstm.gates();
+  const int64_t width = request.output().channels();
+  if (x.type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  if (width == 0) {
+    return Refusal{"the projection is empty"};
+  }
+  const GateProduct gates(request.kernels(), x.shape[1], lstm.gates(), width, units);
+  const GateProduct projection(request.kernels(), x.shape[1], 1, units, width);
+  Offer offer = offer_of<LstmWorkload>(kRecurrent, lstm, &request.kernels(), gates, projection);
+  offer.scratch_bytes = RecurrentRun::scratch_bytes(x, units + width);
+  offer.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
+  if (const std::vector<ValueId>& inputs = request.node.inputs;
+      inputs.size() > LstmDescriptor::kProjectionInput && inputs[LstmDescriptor::kProjectionInput] != kNoValue) {
+    offer.packings.push_back(projection.packing(request, LstmDescriptor::kProjectionInput));
+  }
+  return offer;
+}
+
+template <>
+Answer offer(const Request& request, const GruDescriptor& gru) {
+  const TensorInfo& x = request.input();
+  const int64_t units = request.output().channels();
+  if (x.type != DataType::Float32) {
+    return request.refuse_type();
+  }
+  const GateProduct gates(request.kernels(), x.shape[1], gru.gates(), units, units);
+  Offer offer = offer_of<GruWorkload>(kRecurrent, gru, &request.kernels(), gates);
+  offer.scratch_bytes = RecurrentRun::scratch_bytes(x, units);
+  offer.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
+  return offer;
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,75 @@
+#include "graph/shape_rules/operands.h"
+
+namespace tercel {
+namespace {
+
+void expect_float_function(const ElementwiseUnaryDescriptor& activation) {
+  if (activation.operation == UnaryOperation::LogicalNot) {
+    invalid("an activation must be a function of floats");
+  }
+}
+
+void expect_clip(float bound) {
+  if (!(bound >= 0)) {
+    invalid("the clip is {}, but must not be negative", bound);
+  }
+}
+
+/// Checks x and the lengths, and returns the number of units.
+int64_t recurrent_units(const Recurrence& recurrence, int64_t gates, const Operands& in) {
+  expect_float_function(recurrence.gate_activation);
+  expect_float_function(recurrence.candidate_activation);
+  expect_clip(recurrence.clip);
+  const TensorInfo& x = in.of_type(0, kFloats);
+  expect_rank(x, 3, "input of a recurrence");
+  if (x.channels() == 0 || x.channels() % gates != 0) {
+    invalid("the last axis of {} must hold {} gates of equal size", to_string(x.shape), gates);
+  }
+  in.expect_optional(Recurrence::kLengthsInput, "sequence lengths", {DataType::Int64, {x.shape[1]}});
+  return x.channels() / gates;
+}
+
+/// Checks the weights and the hidden state, and returns every step's hidden state and the last.
+std::vector<TensorInfo> hidden_states(const Operands& in, int64_t width) {
+  const TensorInfo& x = in[0];
+  const TensorInfo hidden{x.type, {x.shape[1], width}};
+  in.expect(Recurrence::kWeightsInput, "recurrent weights", {x.type, {x.channels(), width}});
+  in.expect(Recurrence::kHiddenInput, "hidden state", hidden);
+  return {{x.type, {x.shape[0], x.shape[1], width}}, hidden};
+}
+
+}  // namespace
+
+template <>
+Outputs infer(const LstmDescriptor& lstm, const Operands& in) {
+  const int64_t units = recurrent_units(lstm.recurrence, lstm.gates(), in);
+  const DataType type = in[0].type;
+  expect_float_function(lstm.cell_activation);
+  expect_clip(lstm.cell_clip);
+  expect_clip(lstm.projection_clip);
+  in.expect(LstmDescriptor::kCellInput, "cell state", {type, {in[0].shape[1], units}});
+  in.expect_optional(LstmDescriptor::kPeepholesInput, "peepholes", {type, {lstm.gates() - 1, units}});
+  if (in.optional(LstmDescriptor::kScaleInput) != nullptr || in.optional(LstmDescriptor::kShiftInput) != nullptr) {
+    in.expect(LstmDescriptor::kScaleInput, "normalisation's scale", {type, {lstm.gates(), units}});
+    in.expect(LstmDescriptor::kShiftInput, "normalisation's shift", {type, {lstm.gates(), units}});
+  }
+  int64_t width = units;
+  if (in.optional(LstmDescriptor::kProjectionInput) != nullptr ||
+      in.optional(LstmDescriptor::kProjectionBiasInput) != nullptr) {
+    width = in[Recurrence::kHiddenInput].channels();
+    in.expect(LstmDescriptor::kProjectionInput, "projection", {type, {width, units}});
+    in.expect_optional(LstmDescriptor::kProjectionBiasInput, "projection's bias", {type, {width}});
+  }
+  std::vector<TensorInfo> outputs = hidden_states(in, width);
+  outputs.push_back(in[LstmDescriptor::kCellInput]);
+  return outputs;
+}
+
+template <>
+Outputs infer(const GruDescriptor& gru, const Operands& in) {
+  const int64_t units = recurrent_units(gru.recurrence, gru.gates(), in);
+  in.expect_optional(GruDescriptor::kBiasInput, "candidate's bias", {in[0].type, {units}});
+  return hidden_states(in, units);
+}
+
+}  // namespace tercel

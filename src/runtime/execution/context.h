@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <map>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/execution/memory_budget.h"
+#include "runtime/execution/plan_instance.h"
+#include "runtime/execution/reused_buffer.h"
+
+namespace tercel {
+
+/// The memory and the workloads that one run at a time uses. One arena on the host, and one on each device, serve
+/// every plan.
+class Context {
+ public:
+  /// Keeps the workloads of at most `capacity` plans, or of all the pieces of a run if they are more.
+  Context(MemoryBudget& budget, size_t capacity) : budget_(budget), capacity_(capacity) {}
+
+  /// Puts the model's inputs in the first slots, and empties the others.
+  void start_run(std::span<const Memory> inputs);
+
+  /// Gets the plan's weights and memory, if the budget allows. In a piece before a cut, each output gets a buffer.
+  void prepare(const PlanPtr& plan, IScheduler& scheduler);
+
+  /// Readies the plan last prepared for the slots as they stand. In the last piece the outputs go to `outputs`.
+  void bind(std::span<const Memory> outputs);
+
+  /// With a profile, also adds the workloads and their times to it.
+  void execute(Team& team, PlanReport* profile = nullptr);
+
+  /// The memory in a slot: a model's input, or a tensor that an earlier piece of this run has written.
+  const Memory& slot(size_t index) const { return slots_[index]; }
+
+  // For the edges of loops, after `execute`.
+
+  std::span<const Memory> slots() const { return slots_; }
+
+  /// Gives `to` the buffer of `from`, and `from` the old one to use again.
+  void move_slot(size_t from, size_t to);
+
+  /// Makes a slot's buffer on the host hold at least `bytes`, if the budget allows, and keeps its content.
+  std::byte* grow_slot(size_t index, size_t bytes);
+
+  /// Puts memory that another slot owns in a slot.
+  void lend_slot(size_t index, const Memory& memory);
+
+  /// Counts the run's pieces from here, since a loop's are the same ones again.
+  void set_pieces_run(size_t count) { pieces_run_ = count; }
+
+  /// Frees all that it holds, between runs.
+  void clear();
+
+  /// The same, but the weights go only when the next plan is known, and only those that it does not use.
+  void make_room();
+
+  /// Between runs, as `ReusedBuffer::trim`.
+  void trim();
+
+ private:
+  /// A weight that outlasts the workloads that used it.
+  struct LooseWeight {
+    Plan::Weight weight;
+    std::shared_ptr<const ITensorHandle> memory;
+  };
+
+  void claim_memory(const PlanPtr& plan, size_t more_bytes = 0);
+  void add_slots_up_to(size_t index);
+  void drop_an_instance();
+  void keep_weights_within_reach(const PlanInstance& instance);
+  void drop_instances_except(const Plan* kept);
+  void free_parked_weights_unused_by(const Plan& plan);
+  void free_arena(const IDevice* device);
+
+  MemoryBudget& budget_;
+  size_t capacity_;
+  size_t pieces_run_ = 0;
+  std::list<PlanInstance> instances_;  // The most recently used first.
+  std::unordered_map<const Plan*, std::list<PlanInstance>::iterator> instances_by_plan_;
+  std::vector<LooseWeight> parked_;         // Until the next plan is prepared.
+  std::vector<LooseWeight> irreplaceable_;  // Their file has been overwritten.
+  std::map<const IDevice*, ReusedBuffer> arenas_;
+  std::vector<ReusedBuffer> carried_;  // By slot.
+  std::vector<Memory> slots_;
+  std::vector<Memory> regions_;  // The arenas and then the ports of the plan being run.
+};
+
+}  // namespace tercel

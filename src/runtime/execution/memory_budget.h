@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "core/fork.h"
+#include "core/memory_meter.h"
+#include "runtime/planning/plan.h"
+
+namespace tercel {
+
+/// Keeps the weights and the contexts of a session within its memory limit.
+class MemoryBudget {
+ public:
+  /// What one context holds: memory of its own, and the weights of some plans.
+  struct Claim {
+    size_t bytes = 0;
+    std::vector<PlanPtr> plans;
+  };
+
+  /// With 0 there is no limit.
+  explicit MemoryBudget(size_t limit) : limit_(limit) {}
+
+  bool has_limit() const { return limit_ != 0; }
+
+  /// For a call to count its allocations on. Null if there is no limit.
+  MeterPtr meter();
+
+  /// Puts `claim` in place of the owner's last one, if the total then fits.
+  bool try_claim(const void* owner, const Claim& claim);
+
+  /// The same, but throws with the figure needed if it does not fit.
+  void claim(const void* owner, const Claim& claim);
+
+  void release(const void* owner);
+
+  /// Throws if even a session that held nothing else could not run the plan.
+  void check(const PlanPtr& plan) const;
+
+ private:
+  struct Total {
+    size_t weights;
+    size_t contexts;
+  };
+
+  Total total_with(const void* owner, const Claim& claim) const;
+  void check(const Total& total) const;
+
+  size_t limit_;
+  Mutex mutex_;
+  std::map<const void*, Claim> claims_;
+  MeterPtr meter_;
+  uint32_t generation_ = fork_generation();
+};
+
+}  // namespace tercel

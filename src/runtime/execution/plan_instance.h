@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "runtime/execution/memory.h"
+#include "runtime/planning/plan.h"
+
+namespace tercel {
+
+/// A plan's weights, handles and workloads, for one context.
+class PlanInstance {
+ public:
+  /// Packs those of the plan's weights that nothing holds yet.
+  PlanInstance(PlanPtr plan, IScheduler& scheduler);
+
+  const PlanPtr& plan() const { return plan_; }
+
+  /// One for each of the plan's.
+  std::span<const std::shared_ptr<const ITensorHandle>> weights() const { return weights_; }
+
+  /// Makes the workloads, or points them at this memory: one for each of the plan's arenas and ports. A device's arena
+  /// must stay the same until `unbind`.
+  void bind(std::span<const Memory> arenas, std::span<const Memory> ports);
+
+  /// Lets go of everything but the weights.
+  void unbind();
+
+  /// Returns, or throws, only when no device has work left.
+  void execute(Team& team);
+
+  /// Executes one step at a time, and adds each to the report, with its time.
+  void profile(Team& team, PlanReport& whole);
+
+ private:
+  /// A workload's input or output that lies in a port's memory.
+  struct PortUse {
+    size_t step;
+    size_t index;
+    Plan::TensorIndex tensor;
+    bool is_output;
+  };
+
+  /// An arena or a port.
+  struct Region {
+    PassthroughTensorHandle host;
+    const ITensorHandle* on_device = nullptr;
+    std::vector<Plan::TensorIndex> tensors = {};  // These two are kept for ports only.
+    std::vector<PortUse> uses = {};
+
+    const ITensorHandle& handle() const { return on_device != nullptr ? *on_device : host; }
+  };
+
+  std::unique_ptr<ITensorHandle> make_handle(const Plan::Tensor& tensor) const;
+  void make_workloads();
+  void add_workload(const Plan::Step& step);
+  void rebind(Region& port);
+
+  /// Calls `queue_work` with the loans that this step's stretch has, and waits for the device, even after an error.
+  template <typename Work>
+  void run_on_device(size_t step, Work queue_work);
+
+  /// Runs the steps from `first` on that are on one device, or on the host, and returns the next.
+  size_t execute_stretch(size_t first, Team& team);
+
+  PlanPtr plan_;
+  MemoryCharge own_memory_{plan_->bookkeeping_bytes()};
+  std::vector<std::shared_ptr<const ITensorHandle>> weights_;
+  std::vector<Region> arenas_;
+  std::vector<Region> ports_;
+  std::vector<std::unique_ptr<IBorrower>> borrowers_;  // One for each loan.
+  std::vector<std::unique_ptr<ITensorHandle>> handles_;
+  std::vector<std::unique_ptr<IWorkload>> workloads_;
+  bool is_bound_ = false;
+};
+
+}  // namespace tercel

@@ -1,0 +1,287 @@
+#include "runtime/planning/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/raw_bytes.h"
+#include "graph/memory_places.h"
+#include "graph/multiply_adds.h"
+#include "runtime/planning/arena_layout.h"
+
+namespace tercel {
+namespace {
+
+using Home = Plan::Home;
+using TensorIndex = Plan::TensorIndex;
+
+/// Packs an input that is not a constant, before each execution of the workload that asked for it.
+class PackWorkload final : public IWorkload {
+ public:
+  PackWorkload(Packing packing, const QueueDescriptor& handles)
+      : packing_(std::move(packing)), input_(handles.inputs[0]), output_(handles.outputs[0]) {}
+
+  void execute(IScheduler& scheduler) override { packing_.pack(*input_, *output_, scheduler); }
+
+  void replace_input(size_t /*index*/, const ITensorHandle& handle) override { input_ = &handle; }
+  void replace_output(size_t /*index*/, ITensorHandle& handle) override { output_ = &handle; }
+
+ private:
+  Packing packing_;
+  const ITensorHandle* input_;
+  ITensorHandle* output_;
+};
+
+/// Turns the nodes of a placed graph into steps, and gives every tensor that they touch a home.
+class PlanWriter {
+ public:
+  PlanWriter(const Piece& piece, const Boundary& boundary, Plan& plan) : graph_(piece.graph), plan_(plan) {
+    for (size_t index = 0; index < graph_.inputs().size(); ++index) {
+      add_port(graph_.inputs()[index], piece.input_slots[index], boundary.inputs[index]);
+    }
+    plan_.input_count = plan_.ports.size();
+    for (size_t index = 0; index < graph_.outputs().size(); ++index) {
+      add_port(graph_.outputs()[index], piece.key_slot ? piece.output_slots[index] : static_cast<uint32_t>(index),
+               *boundary.outputs[index]);
+    }
+    for (const Node& node : graph_.nodes()) {
+      if (node.is_view && node.placement.transfer != Transfer::None) {
+        lent_roots_.insert(memory_place(graph_, node.inputs[0]).root);
+      }
+    }
+  }
+
+  void add_steps(Node& node) {
+    origin_ = node.origin;
+    Placement& placement = node.placement;
+    Offer& offer = placement.offer;
+    const Transfer transfer = placement.transfer;
+    Plan::Step step{.make_workload = std::move(offer.make_workload),
+                    .origin = node.origin,
+                    .op = transfer == Transfer::Upload     ? "Upload"
+                          : transfer == Transfer::Download ? "Download"
+                                                           : node.descriptor.name(),
+                    .backend = placement.backend != nullptr ? placement.backend->name() : "",
+                    .method = std::move(offer.method),
+                    .note = std::move(placement.note),
+                    .device = placement.device,
+                    .multiply_adds = multiply_adds(graph_, node)};
+    if (plan_.steps.empty() || plan_.steps.back().device != placement.device) {
+      stretch_ = {plan_.steps.size(), time_, plan_.loans.size()};
+    }
+    enter(transfer == Transfer::Upload ? nullptr : placement.device);
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const ValueId input = node.inputs[index];
+      const bool packed = std::ranges::count(offer.packings, index, &Packing::input) != 0;
+      step.inputs.push_back(input == kNoValue                  ? Plan::kAbsent
+                            : packed && graph_.constant(input) ? add_tensor({graph_.info(input), Home::Nowhere})
+                                                               : tensor_of(input));
+    }
+    for (Packing& packing : offer.packings) {
+      const ValueId input = node.inputs.at(packing.input);
+      step.packed.push_back(add_packed(input, std::move(packing), step));
+    }
+    enter(transfer == Transfer::Download ? nullptr : placement.device);
+    for (const ValueId output : node.outputs) {
+      step.outputs.push_back(tensor_of(output));
+    }
+    if (offer.scratch_bytes != 0) {
+      step.scratch = add_temporary(offer.scratch_bytes);
+    }
+    plan_.steps.push_back(std::move(step));
+    extend_loans();
+    ++time_;
+  }
+
+  void lay_out() {
+    for (const Side& side : sides_) {
+      const ArenaLayout layout = lay_out_arena(side.lifetimes);
+      for (const TensorIndex index : side.in_arena) {
+        Plan::Tensor& tensor = plan_.tensors[index];
+        tensor.byte_offset += layout.offsets[std::exchange(tensor.index, plan_.arenas.size())];
+      }
+      if (!side.in_arena.empty()) {
+        plan_.arenas.push_back({side.device, layout.bytes, layout.floor_bytes});
+        plan_.arena_bytes += layout.bytes;
+      }
+    }
+  }
+
+ private:
+  struct Storage {
+    Home home = Home::Nowhere;  // Of a value that owns its memory. In the arena, `index` is that of its lifetime.
+    size_t index = 0;
+    ValueId root = kNoValue;  // These two are set when a step first touches the value.
+    TensorIndex tensor = Plan::kAbsent;
+  };
+
+  /// The host, or one device. A constant can be on several sides, and any other value is on one.
+  struct Side {
+    const IDevice* device;
+    std::vector<Storage> values;
+    std::vector<Lifetime> lifetimes = {};
+    std::vector<TensorIndex> in_arena = {};
+  };
+
+  /// Where the latest run of steps on one side starts.
+  struct Stretch {
+    size_t step = 0;
+    size_t time = 0;
+    size_t loan = 0;
+  };
+
+  /// The tensors added from now on are on this side.
+  void enter(const IDevice* device) {
+    const auto known = std::ranges::find(sides_, device, &Side::device);
+    side_ = known != sides_.end() ? &*known
+                                  : &sides_.emplace_back(Side{device, std::vector<Storage>(graph_.value_count())});
+  }
+
+  void add_port(ValueId value, uint32_t slot, const IDevice* device) {
+    enter(device);
+    side_->values[value] = {Home::Port, plan_.ports.size()};
+    plan_.ports.push_back({graph_.info(value), slot, device});
+  }
+
+  TensorIndex add_tensor(const Plan::Tensor& tensor) {
+    const auto index = static_cast<TensorIndex>(plan_.tensors.size());
+    plan_.tensors.push_back(tensor);
+    if (tensor.home == Home::Arena) {
+      side_->in_arena.push_back(index);
+    }
+    return index;
+  }
+
+  size_t add_lifetime(size_t bytes) {
+    side_->lifetimes.push_back({bytes, time_, time_});
+    return side_->lifetimes.size() - 1;
+  }
+
+  size_t add_weight(const ConstantPtr& constant, std::optional<Packing> packing) {
+    plan_.weights.push_back({constant, std::move(packing), origin_, side_->device});
+    return plan_.weights.size() - 1;
+  }
+
+  TensorIndex add_temporary(size_t bytes) { return add_tensor({raw_bytes(bytes), Home::Arena, add_lifetime(bytes)}); }
+
+  TensorIndex add_packed(ValueId input, Packing packing, const Plan::Step& reader) {
+    const size_t bytes = packing.bytes;
+    if (const ConstantPtr& constant = graph_.constant(input)) {
+      return add_tensor({raw_bytes(bytes), Home::Weight, add_weight(constant, std::move(packing))});
+    }
+    const TensorIndex packed = add_temporary(bytes);
+    plan_.steps.push_back(
+        {.make_workload = [packing](const auto& handles) { return std::make_unique<PackWorkload>(packing, handles); },
+         .inputs = {tensor_of(input)},
+         .outputs = {packed},
+         .origin = reader.origin,
+         .op = "Pack",
+         .backend = reader.backend,
+         .method = reader.method,
+         .device = reader.device});
+    return packed;
+  }
+
+  /// A device's tensor that lies in the host's memory.
+  TensorIndex add_borrowed(const TensorInfo& info, const MemoryPlace& place) {
+    const IDevice* device = side_->device;
+    enter(nullptr);
+    const TensorIndex whole = tensor_of(place.root);
+    enter(device);
+    const auto loans = std::span(plan_.loans).subspan(stretch_.loan);
+    const size_t index = stretch_.loan + (std::ranges::find(loans, whole, &Plan::Loan::tensor) - loans.begin());
+    if (index == plan_.loans.size()) {
+      plan_.loans.push_back({whole, device, stretch_.step});
+    }
+    return add_tensor(
+        {info, Home::Loan, index, static_cast<size_t>(place.offset) * size_of(info.type), place.row_stride});
+  }
+
+  /// To the step just added. A loan lasts for its whole stretch, so nothing else may have its memory meanwhile.
+  void extend_loans() {
+    for (const TensorIndex output : plan_.steps.back().outputs) {
+      if (plan_.tensors[output].home == Home::Loan) {
+        plan_.loans[plan_.tensors[output].index].is_written = true;
+      }
+    }
+    for (Plan::Loan& loan : std::span(plan_.loans).subspan(stretch_.loan)) {
+      loan.end_step = plan_.steps.size();
+      if (const Plan::Tensor& whole = plan_.tensors[loan.tensor]; whole.home == Home::Arena) {
+        enter(nullptr);
+        Lifetime& lifetime = side_->lifetimes[whole.index];
+        lifetime.first = std::min(lifetime.first, stretch_.time);
+        lifetime.last = time_;
+      }
+    }
+  }
+
+  /// Also notes that the value's memory is in use now.
+  TensorIndex tensor_of(ValueId value) {
+    if (side_->device != nullptr && graph_.info(value).elements() != 0) {
+      const MemoryPlace place = memory_place(graph_, value);
+      if (lent_roots_.contains(place.root) && !graph_.constant(place.root)) {
+        return add_borrowed(graph_.info(value), place);
+      }
+    }
+    Storage& memory = side_->values[value];
+    const TensorInfo& info = graph_.info(value);
+    if (memory.tensor == Plan::kAbsent) {
+      const MemoryPlace place = memory_place(graph_, value);
+      Storage& root = side_->values[place.root];
+      if (root.home == Home::Nowhere && info.elements() != 0) {
+        const ConstantPtr& constant = graph_.constant(place.root);
+        root.home = constant ? Home::Weight : Home::Arena;
+        root.index = constant ? add_weight(constant, {}) : add_lifetime(graph_.info(place.root).bytes());
+      }
+      memory.root = place.root;
+      memory.tensor = add_tensor({info, info.elements() == 0 ? Home::Nowhere : root.home, root.index,
+                                  static_cast<size_t>(place.offset) * size_of(info.type), place.row_stride});
+    }
+    if (side_->values[memory.root].home == Home::Arena) {
+      side_->lifetimes[side_->values[memory.root].index].last = time_;
+    }
+    return memory.tensor;
+  }
+
+  const Graph& graph_;
+  Plan& plan_;
+  std::vector<Side> sides_;
+  Side* side_ = nullptr;
+  std::set<ValueId> lent_roots_;
+  Stretch stretch_;
+  size_t time_ = 0;
+  Origin origin_;
+};
+
+}  // namespace
+
+PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer) {
+  auto plan = std::make_shared<Plan>();
+  plan->passes = optimizer.optimize(piece.graph, boundary, std::move(piece.folds));
+  plan->key_slot = piece.key_slot;
+  plan->key_bytes = piece.key_bytes;
+  plan->cut_at = piece.cut_at;
+  plan->loop_edge = std::move(piece.loop_edge);
+  plan->is_in_loop = boundary.is_in_loop;
+  PlanWriter writer(piece, boundary, *plan);
+  for (Node& node : piece.graph.nodes()) {
+    if (!node.is_view) {
+      writer.add_steps(node);
+    }
+  }
+  writer.lay_out();
+  plan->own_memory.add(plan->bookkeeping_bytes());
+  return plan;
+}
+
+size_t weight_bytes(std::span<const PlanPtr> plans) {
+  std::set<Plan::Weight::Key> counted;
+  size_t bytes = 0;
+  for (const PlanPtr& plan : plans) {
+    for (const Plan::Weight& weight : plan->weights) {
+      bytes += counted.insert(weight.key()).second ? weight.bytes() : 0;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace tercel

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "core/memory_meter.h"
+#include "graph/builder.h"
+#include "runtime/planning/optimizer.h"
+
+namespace tercel {
+
+/// How to run one piece of a model on one set of shapes. It is immutable, and holds offsets and not pointers, so any
+/// number of contexts can run it.
+struct Plan {
+  using TensorIndex = uint32_t;
+  static constexpr TensorIndex kAbsent = ~TensorIndex{0};
+
+  enum class Home : uint8_t {
+    Arena,
+    Weight,
+    Port,
+    Loan,
+    Nowhere,  ///< Empty, or a constant that is used only in its packed form.
+  };
+
+  struct Tensor {
+    TensorInfo info;
+    Home home;
+    size_t index = 0;  ///< Of the arena, the weight, the port or the loan.
+    size_t byte_offset = 0;
+    int64_t row_stride = info.channels();
+  };
+
+  /// A constant, in the form that a workload reads.
+  struct Weight {
+    ConstantPtr constant;
+    std::optional<Packing> packing;
+    Origin origin;  ///< The first node that reads it.
+    const IDevice* device;
+
+    /// Weights with one key are the same memory.
+    using Key = std::tuple<const Constant*, const IDevice*, std::string_view>;
+
+    Key key() const { return {constant.get(), device, packing ? std::string_view(packing->layout) : ""}; }
+    size_t bytes() const { return packing ? packing->bytes : constant->info().bytes(); }
+  };
+
+  /// An input or output: memory that each run supplies.
+  struct Port {
+    TensorInfo info;
+    uint32_t slot;  ///< As in Piece. For the last piece's outputs, the position among the model's.
+    const IDevice* device;
+  };
+
+  /// The intermediate tensors and scratch of the host, or of one device.
+  struct Arena {
+    const IDevice* device;
+    size_t bytes = 0;
+    size_t floor_bytes = 0;
+  };
+
+  /// A buffer of the host's, which a device works on in place for one stretch of its steps.
+  struct Loan {
+    TensorIndex tensor;
+    const IDevice* device;
+    size_t first_step;
+    size_t end_step = first_step;
+    bool is_written = false;
+  };
+
+  struct Step {
+    std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload;
+    std::vector<TensorIndex> inputs;
+    std::vector<TensorIndex> outputs;
+    std::vector<TensorIndex> packed;
+    TensorIndex scratch = kAbsent;
+    Origin origin;
+    std::string_view op;
+    std::string_view backend;
+    std::string method;
+    std::string note;
+    const IDevice* device = nullptr;  ///< Whose queue it goes into. A step on the host first waits for that queue.
+    int64_t multiply_adds = 0;
+  };
+
+  /// About what the plan's own lists take, and as much again for each context's handles and workloads.
+  size_t bookkeeping_bytes() const {
+    return steps.size() * (sizeof(Step) + sizeof(Descriptor)) + tensors.size() * sizeof(Tensor);
+  }
+
+  bool is_last() const { return !key_slot; }
+  std::span<const Port> inputs() const { return std::span(ports).first(input_count); }
+  std::span<const Port> outputs() const { return std::span(ports).subspan(input_count); }
+
+  std::vector<Tensor> tensors;
+  std::vector<Weight> weights;
+  std::vector<Port> ports;  ///< The inputs, then the outputs.
+  size_t input_count = 0;
+  std::vector<Step> steps;
+  std::vector<Loan> loans;
+  std::vector<Arena> arenas;
+  size_t arena_bytes = 0;  ///< Of them all.
+
+  std::optional<uint32_t> key_slot;
+  size_t key_bytes = 0;
+  Origin cut_at;
+  std::optional<LoopEdge> loop_edge;
+  bool is_in_loop = false;
+  std::vector<Pass> passes;
+  MemoryCharge own_memory;
+};
+
+using PlanPtr = std::shared_ptr<const Plan>;
+
+/// Optimises the piece, and plans its memory.
+PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer);
+
+/// The bytes of the plans' weights, counting once those that they share.
+size_t weight_bytes(std::span<const PlanPtr> plans);
+
+}  // namespace tercel
