@@ -24,7 +24,7 @@ std::vector<std::string> checked_operations(const BuiltModel::Recipe& recipe, si
 
 /// Only the reference backend has it, and that takes no sub-tensors with gaps.
 Value dense_only(Builder& b, const Value& x) {
-  return b.apply(CumulativeDescriptor{.axis = 1}, {x});
+  return b.apply(BitCastDescriptor{.shape = x.shape()}, {x});
 }
 
 TEST(GroupedConvolutionMutator, SplitsWideGroupsWithoutCopying) {
@@ -122,7 +122,7 @@ TEST(DepthConcatSubTensorMutator, CopiesOnlyWhatCannotMove) {
                   beside([](Builder& b, const Value& x, const Value&) { return random_constant(b, x.shape()); })),
               ElementsAre("Conv", "Copy"));
   EXPECT_THAT(checked_operations(beside([](Builder& b, const Value& x, const Value&) { return dense_only(b, x); })),
-              ElementsAre("Conv", "Cumulative", "Copy"));
+              ElementsAre("Conv", "BitCast", "Copy"));
 }
 
 TEST(DepthConcatSubTensorMutator, LeavesAGraphOutputInTheCallersBuffer) {
@@ -155,7 +155,7 @@ TEST(SplitLayerSubTensorMutator, CopiesAPartForAReaderThatNeedsDenseRowsOrForThe
     const Values parts = b.split(x[0], 3, {2, 3, 3});
     return Values{b.abs(parts[0]), dense_only(b, parts[1]), parts[2]};
   };
-  EXPECT_THAT(checked_operations(mixed, 3), ElementsAre("Copy", "Copy", "Unary", "Cumulative"));
+  EXPECT_THAT(checked_operations(mixed, 3), ElementsAre("Copy", "Copy", "Unary", "BitCast"));
 }
 
 TEST(SplitLayerSubTensorMutator, LeavesAMiddleAxisOfABatchAndASliceWithSteps) {

@@ -223,7 +223,8 @@ class RandomGraph {
       case 1:
         return b_.softmax(x, below(4));
       case 2:
-        return b_.apply(CumulativeDescriptor{.axis = 0}, {x});  // Falls back, to a backend that takes no gaps.
+        // BitCast falls back to the reference, which takes only dense tensors.
+        return b_.apply(BitCastDescriptor{.shape = x.shape()}, {b_.apply(CumulativeDescriptor{.axis = 0}, {x})});
       case 3:
         return b_.apply(PoolingDescriptor{.window = Window(2, {.kernel = 2, .pad_after = 1})}, {x});
       case 4:

@@ -270,13 +270,14 @@ TEST(Session, RefusesWrongArgumentsByName) {
 }
 
 TEST(Session, ReportsAFallbackOnceAndRefusesItWhenStrict) {
-  BuiltModel model({kAnyVector},
-                   [](Builder& b, const Values& x) { return Values{b.apply(CumulativeDescriptor{}, {x[0]})}; });
+  BuiltModel model({kAnyVector}, [](Builder& b, const Values& x) {
+    return Values{b.apply(BitCastDescriptor{.shape = x[0].shape()}, {x[0]})};
+  });
   std::vector<std::string> messages;
   Engine engine = model.engine({.log = [&](std::string_view message) { messages.emplace_back(message); }});
   engine.run(zeros(1));
   engine.run(zeros(2));
-  EXPECT_THAT(messages, ElementsAre(AllOf(HasSubstr("Cumulative falls back to reference"), HasSubstr("cpu declines"))));
+  EXPECT_THAT(messages, ElementsAre(AllOf(HasSubstr("BitCast falls back to reference"), HasSubstr("cpu declines"))));
   EXPECT_TRUE(fails_with([&] { model.engine({.strict = true}).run(zeros(1)); }, ErrorKind::Unsupported,
                          {"'test'", "cpu declines"}));
   EXPECT_TRUE(fails_with([&] { model.engine({.backends = {"gpu"}}); }, ErrorKind::InvalidArgument,

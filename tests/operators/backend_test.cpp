@@ -124,6 +124,7 @@ constexpr Family kFamilies[] = {
     {"movement", add_movement_cases},
     {"indexing", add_indexing_cases},
     {"reduction", add_reduction_cases},
+    {"scan", add_scan_cases},
     {"normalization", add_normalization_cases},
     {"attention", add_attention_cases},
     {"recurrent", add_recurrent_cases},

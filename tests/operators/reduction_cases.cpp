@@ -101,11 +101,26 @@ void add_reduction_cases(CaseList& list) {
       list.add(text("k {}", k), top, {int64s({1, 19}, {INT64_MIN, INT64_MAX, INT64_MIN})});
     }
     list.add("many tasks", TopKDescriptor{.axis = 1, .k = 30, .largest = variant}, {list.random({20, 1000})});
-    list.add("", CumulativeDescriptor{.axis = 1, .exclusive = variant, .reverse = variant}, {ties}).required = false;
-    list.add("product", CumulativeDescriptor{.axis = 2, .product = true, .reverse = variant},
-             {ties.cast(DataType::Int16)})
-        .required = false;
   }
+}
+
+void add_scan_cases(CaseList& list) {
+  // One line, interleaved lines with a remainder, narrow and wide strips, and more than one strip.
+  const std::vector<Shape> shapes{{1, 1500, 1}, {7, 33, 1}, {3, 20, 3}, {2, 9, 8}, {2, 5, 29}, {1, 3, 600}, {4, 1, 5}};
+  for (const Shape& shape : shapes) {
+    for (const int form : {0, 1, 2, 3}) {
+      CumulativeDescriptor scan{.axis = 1, .exclusive = (form & 1) != 0, .reverse = (form & 2) != 0};
+      const std::string label = text("form {}", form);
+      list.add(label, scan, {list.random(shape)}, {.absolute = 1e-5, .relative = 1e-6});
+      list.add(label, scan, {list.random(shape, -2e9, 2e9, form < 2 ? DataType::Int32 : DataType::Int64)});
+      scan.product = true;
+      list.add(label + ", product", scan, {list.random(shape, 0.9, 1.1)}, {.absolute = 0, .relative = 1e-4});
+      list.add(label + ", product", scan, {list.random(shape, 1, 9, form < 2 ? DataType::UInt64 : DataType::Int32)});
+    }
+  }
+  list.add("", CumulativeDescriptor{}, {list.random({9, 11}, -1, 1, DataType::Float64)}).required = false;
+  list.add("product", CumulativeDescriptor{.product = true}, {list.random({9, 3}, -9, 9, DataType::Int16)}).required =
+      false;
 }
 
 void add_normalization_cases(CaseList& list) {

@@ -13,8 +13,7 @@ namespace tercel::cpu {
 namespace {
 
 /// These fall back to the reference. A chain is claimed by `offer_chain`.
-using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, CumulativeDescriptor, FftDescriptor, RandomDescriptor,
-                          UniqueDescriptor>;
+using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, FftDescriptor, RandomDescriptor, UniqueDescriptor>;
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {

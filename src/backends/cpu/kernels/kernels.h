@@ -180,12 +180,27 @@ struct Reducer {
 /// Alpha is epsilon. The scale and the shift have a value for each column, or are null.
 using NormalizeKernel = void (*)(const UnaryArgs&, const float* scale, const float* shift);
 
+/// The widest strip of a scan. Its totals are doubles, and stay in the first-level cache.
+constexpr int64_t kScanColumns = 512;
+
+/// Running totals down each column. The strides may be negative, and the output may be the input.
+struct ScanArgs {
+  int64_t rows;
+  int64_t columns;
+  Rows<const float> input;
+  Rows<float> output;
+  bool exclusive;
+};
+using ScanKernel = void (*)(const ScanArgs&);
+
 struct ReduceKernels {
   Reducer sum, sum_of_squares, product, max, min;
 
   // Along each row.
   UnaryKernel softmax, log_softmax;
   NormalizeKernel normalize, rms_normalize;
+
+  ScanKernel running_sum, running_product;
 };
 
 /// A vector of `depth` values times a matrix that is not packed, for `count` outputs.

@@ -157,6 +157,27 @@ template <bool SubtractMean>
   }
 }
 
+/// The totals are doubles, since a float's rounding errors would add up along a column.
+template <bool Multiplies>
+[[gnu::flatten]] void scan_columns(const ScanArgs& args) {
+  using Totals = VectorOf<double, kLanes>;
+  Totals totals[kScanColumns / kLanes];
+  for (int64_t column = 0; column < args.columns; column += kLanes) {
+    totals[column / kLanes] = Totals{} + (Multiplies ? 1.0 : 0.0);
+  }
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    for_each_vector(args.columns, [&](int64_t column, auto lanes) {
+      Totals& total = totals[column / kLanes];
+      const Vec before = __builtin_convertvector(total, Vec);
+      const Totals values = __builtin_convertvector(load(input + column, lanes), Totals);
+      total = Multiplies ? total * values : total + values;
+      store(output + column, args.exclusive ? before : __builtin_convertvector(total, Vec), lanes);
+    });
+  }
+}
+
 }  // namespace
 
 constinit const ReduceKernels kReduce{
@@ -169,6 +190,8 @@ constinit const ReduceKernels kReduce{
     .log_softmax = softmax<true>,
     .normalize = normalize<true>,
     .rms_normalize = normalize<false>,
+    .running_sum = scan_columns<false>,
+    .running_product = scan_columns<true>,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET
