@@ -10,7 +10,7 @@ constexpr int64_t kMaxGroups = 256;
 
 bool is_declined_grouped_convolution(const Node& node) {
   const auto* grouped = node.as<ConvolutionDescriptor>();
-  return grouped != nullptr && grouped->groups > 1 && grouped->groups <= kMaxGroups && !node.placement.note.empty();
+  return grouped != nullptr && grouped->groups > 1 && grouped->groups <= kMaxGroups && node.placement.was_declined();
 }
 
 std::vector<ValueId> split_evenly(Graph& graph, ValueId value, size_t axis, int64_t groups, const Origin& origin) {
@@ -51,11 +51,7 @@ std::vector<Change> GroupedConvolutionMutator::mutate(Graph& graph) const {
       return {};
     }
     const auto* grouped = node.as<ConvolutionDescriptor>();
-    Node whole = node;
-    place_(graph, whole, {});
-    if (whole.placement.note.empty()) {
-      return {};  // It was moved off a device for being too small.
-    }
+    const bool stays_on_host = node.placement.fell_back(Fallback::Cause::NotWorthCopying);
     const size_t first_new_node = graph.nodes().size();
     const size_t channel_axis = graph.info(node.outputs[0]).rank() - 1;
     const auto parts_of = [&](size_t input, size_t axis) {
@@ -78,8 +74,8 @@ std::vector<Change> GroupedConvolutionMutator::mutate(Graph& graph) const {
     const ValueId joined = graph.add(ConcatDescriptor{.axis = channel_axis}, results, node.origin);
 
     for (Node& added : graph.nodes().subspan(first_new_node)) {
-      place_(graph, added, {});
-      if (!added.placement.note.empty()) {
+      place_(graph, added, stays_on_host ? Whereabouts(nullptr) : Whereabouts());
+      if (added.placement.was_declined()) {
         return {};  // The groups were not the backend's reason. Nothing reads the new nodes, so they go.
       }
     }

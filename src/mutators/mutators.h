@@ -17,12 +17,8 @@ namespace tercel {
 /// Any backend, or only those on one device. A null device is the host.
 using Whereabouts = std::optional<const IDevice*>;
 
-/// Places a node that a backend-stage mutator has added. If the first backend declines it, the note is not empty.
+/// Places a node that a backend-stage mutator has added.
 using PlaceNode = std::function<void(const Graph& graph, Node& node, Whereabouts where)>;
-
-inline void add_note(Placement& placement, std::string_view note) {
-  placement.note.append(placement.note.empty() ? "" : "; ").append(note);
-}
 
 /// Requested methods, by node name or by operation.
 using MethodMap = std::map<std::string, std::string, std::less<>>;
@@ -160,7 +156,7 @@ class HalfPrecisionMutator final : public IGraphMutator {
 };
 
 /// Gives each node the method requested for it. Where its backend refuses that, the backend's own choice stays, and
-/// the node's note says why.
+/// the node's fallbacks say why.
 class NodeExecutionMethodMutator final : public IGraphMutator {
  public:
   explicit NodeExecutionMethodMutator(MethodMap methods) : methods_(std::move(methods)) {}

@@ -1,4 +1,3 @@
-#include "core/errors.h"
 #include "mutators/mutators.h"
 
 namespace tercel {
@@ -20,8 +19,8 @@ std::vector<Change> NodeExecutionMethodMutator::mutate(Graph& graph) const {
       placement.offer = std::move(*offer);
       changes.push_back({"took the requested method", node.origin});
     } else {
-      add_note(placement, text("the requested method {} is invalid, so {} is used: {}", quote(request->second),
-                               placement.offer.method, std::get<Refusal>(answer).reason));
+      placement.fallbacks.push_back(
+          {Fallback::Cause::InvalidMethod, placement.backend, std::get<Refusal>(answer).reason, request->second});
       changes.push_back({"fell back to the default method", node.origin});
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -34,17 +35,41 @@ TERCEL_API std::string to_string(const Origin& origin);
 /// Which way a Copy at the border of a device goes.
 enum class Transfer : uint8_t { None, Upload, Download };
 
+/// One way in which a node does not run as the session asked.
+struct Fallback {
+  enum class Cause : uint8_t {
+    Declined,             ///< The backend refused the node.
+    NotWorthCopying,      ///< It does too little to pay for the copies to and from the backend's device.
+    InvalidMethod,        ///< The backend refused the requested method, and uses its own choice.
+    NoFloat16,            ///< The backend refused the node in float16, and runs it in float32.
+    NoIntegerArithmetic,  ///< Its inputs are quantized, but it runs on dequantized values.
+  };
+
+  Cause cause;
+  const IBackend* backend;
+  std::string reason = {};  ///< Of the backend's refusal.
+  std::string requested_method = {};
+};
+
 /// Where and how a node runs. Empty before the backend stage.
 struct Placement {
   const IBackend* backend = nullptr;
   Offer offer = {};
-  std::string note = {};  ///< Why this is not the first backend, or not the method requested.
+  std::vector<Fallback> fallbacks = {};
 
   /// Set for a Copy between the host and `device`.
   Transfer transfer = Transfer::None;
 
   /// Where the node's tensors are: the backend's device, or null for the host.
   const IDevice* device = nullptr;
+
+  bool fell_back(Fallback::Cause cause) const {
+    return std::any_of(fallbacks.begin(), fallbacks.end(),
+                       [cause](const Fallback& other) { return other.cause == cause; });
+  }
+
+  /// Whether the first backend that was asked refused the node.
+  bool was_declined() const { return fell_back(Fallback::Cause::Declined); }
 };
 
 struct Node {

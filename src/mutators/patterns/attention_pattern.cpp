@@ -318,7 +318,7 @@ std::vector<Change> AttentionPatternMutator::mutate(Graph& graph) const {
     }
     if (node.as<MatMulDescriptor>()) {
       const Placement fused = placement_of(*graph.producer(attention));
-      if (!fused.note.empty() && fused.backend != placement_of(node).backend) {
+      if (fused.was_declined() && fused.backend != placement_of(node).backend) {
         return {};
       }
     }

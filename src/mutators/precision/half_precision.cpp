@@ -34,7 +34,7 @@ class HalfRewriter {
     Node& narrowed = graph_.nodes().back();
     Answer answer = node.placement.backend->offer(graph_, narrowed, {});
     if (const auto* refusal = std::get_if<Refusal>(&answer)) {
-      add_note(node.placement, "runs in float32: " + refusal->reason);
+      node.placement.fallbacks.push_back({Fallback::Cause::NoFloat16, node.placement.backend, refusal->reason});
       return {};  // Nothing reads the new nodes, so they go.
     }
     narrowed.placement = node.placement;

@@ -1,24 +1,22 @@
+// Partitioning between the CPU and a device. An island is a connected set of nodes on one device. A few cheap nodes
+// between two that the device declines would spend more on copies than they save, so each island is weighed: the CPU
+// time of its nodes against the cost of the values that cross its border. One that loses goes back to the CPU.
+
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
 
-#include "core/errors.h"
 #include "graph/multiply_adds.h"
 #include "runtime/planning/borders.h"
+#include "runtime/planning/transfer_costs.h"
 
 namespace tercel {
 namespace {
 
-// Costs are in multiply-adds of one CPU core, of which a microsecond has some 20,000. They are the same for every
-// device, so that a plan depends on the model alone.
-constexpr double kCostOfElement = 8;       // Read and written by an operation that waits for memory.
-constexpr double kCostOfCopiedByte = 4;    // 5 GB/s.
-constexpr double kCostOfCrossing = 200e3;  // A copy, and the wait for it.
-
 double work_of(const Graph& graph, const Node& node) {
   const auto elements = [&](ValueId value) { return static_cast<double>(graph.info(value).elements()); };
-  const double moved = kCostOfElement * std::max(elements(node.outputs[0]), elements(node.inputs[0]));
+  const double moved = kTransferCosts.element * std::max(elements(node.outputs[0]), elements(node.inputs[0]));
   return node.as<ReshapeDescriptor>() ? 0 : moved + static_cast<double>(multiply_adds(graph, node));
 }
 
@@ -63,7 +61,8 @@ std::map<size_t, Balance> weigh_islands(const Graph& graph, const Boundary& boun
   const auto cross = [&](const Node& node, ValueId value, const IDevice* other_side, bool is_node) {
     Balance& balance = balances[islands.of(node)];
     balance.meets_host_node = balance.meets_host_node || is_node;
-    const double cost = kCostOfCrossing + kCostOfCopiedByte * static_cast<double>(graph.info(value).bytes());
+    const double cost =
+        kTransferCosts.crossing + kTransferCosts.copied_byte * static_cast<double>(graph.info(value).bytes());
     balance.gain += !balance.border.insert(value).second ? 0 : other_side == node.placement.device ? cost : -cost;
   };
   std::map<ValueId, const IDevice*> input_homes;
@@ -106,10 +105,9 @@ void remove_small_islands(Graph& graph, const Boundary& boundary, const Placer& 
     if (node.placement.device == nullptr || balance.gain > 0 || (boundary.is_whole_model && !balance.meets_host_node)) {
       continue;
     }
-    const std::string note =
-        text("it does too little to pay for copies to and from {}", node.placement.backend->name());
+    const Fallback moved{Fallback::Cause::NotWorthCopying, node.placement.backend};
     placer.place(graph, node, nullptr);
-    node.placement.note = node.placement.note.empty() ? note : note + "; " + node.placement.note;
+    node.placement.fallbacks.insert(node.placement.fallbacks.begin(), moved);
   }
 }
 

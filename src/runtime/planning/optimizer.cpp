@@ -87,7 +87,7 @@ std::vector<Pass> Optimizer::optimize(Graph& graph, Boundary& boundary, std::vec
   placer_.review(graph);
   for (Node& node : graph.nodes()) {
     if (reads_dequantized(graph, node)) {
-      add_note(node.placement, "runs in float, on dequantized values");
+      node.placement.fallbacks.push_back({Fallback::Cause::NoIntegerArithmetic, node.placement.backend});
     }
   }
   return passes;

@@ -5,12 +5,13 @@
 
 #include "core/errors.h"
 #include "graph/located_error.h"
+#include "runtime/planning/fallback_text.h"
 
 namespace tercel {
 namespace {
 
 std::string explain(const Node* node) {
-  return text("{}: {}", to_string(node->origin), node->placement.note);
+  return text("{}: {}", to_string(node->origin), describe_fallbacks(node->placement));
 }
 
 }  // namespace
@@ -28,7 +29,8 @@ void Placer::place(const Graph& graph, Node& node, Whereabouts where) const {
       node.placement.offer = std::move(*offer);
       return;
     }
-    add_note(node.placement, text("{} declines: {}", backend->name(), std::get<Refusal>(answer).reason));
+    node.placement.fallbacks.push_back(
+        {Fallback::Cause::Declined, backend.get(), std::get<Refusal>(std::move(answer)).reason});
   }
 }
 
@@ -38,8 +40,10 @@ void Placer::review(const Graph& graph) const {
   std::vector<const Node*> fallen_back;
   for (const Node& node : graph.nodes()) {
     const IBackend* backend = node.placement.backend;
+    const bool left_a_backend =
+        node.placement.was_declined() || node.placement.fell_back(Fallback::Cause::NotWorthCopying);
     if (node.is_view || backend == backends_.front().get() || node.placement.transfer != Transfer::None ||
-        (backend != nullptr && node.placement.note.empty())) {
+        (backend != nullptr && !left_a_backend)) {
       continue;
     }
     if (backend != nullptr) {

@@ -16,7 +16,7 @@ class Placer {
 
   const Backends& backends() const { return backends_; }
 
-  /// If the first backend asked refuses, the placement's note says why. If all do, its backend is null.
+  /// Each refusal becomes one of the placement's fallbacks. If all backends refuse, its backend is null.
   void place(const Graph& graph, Node& node, Whereabouts where = {}) const;
 
   /// Once the mutators have had their turn: throws if nodes have no backend, and logs fallbacks not yet logged.

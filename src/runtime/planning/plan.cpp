@@ -7,6 +7,7 @@
 #include "graph/memory_places.h"
 #include "graph/multiply_adds.h"
 #include "runtime/planning/arena_layout.h"
+#include "runtime/planning/fallback_text.h"
 
 namespace tercel {
 namespace {
@@ -61,8 +62,8 @@ class PlanWriter {
                           : transfer == Transfer::Download ? "Download"
                                                            : node.descriptor.name(),
                     .backend = placement.backend != nullptr ? placement.backend->name() : "",
-                    .method = std::move(offer.method),
-                    .note = std::move(placement.note),
+                    .method = offer.method,
+                    .note = describe_fallbacks(placement),
                     .device = placement.device,
                     .multiply_adds = multiply_adds(graph_, node)};
     if (plan_.steps.empty() || plan_.steps.back().device != placement.device) {

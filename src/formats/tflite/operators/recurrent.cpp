@@ -273,10 +273,10 @@ std::vector<Value> import_lstm(Builder& b, const TfliteNode& node) {
 
 std::string_view lstm_obstacle(const Step& step, const Subgraph& /*subgraph*/) {
   const auto& options = or_defaults(step.table->builtin_options_as_LSTMOptions());
-  const Activation activation = options.fused_activation_function();
+  using enum schema::ActivationFunctionType;
+  const auto activation = options.fused_activation_function();
   if (options.kernel_type() == schema::LSTMKernelType::BASIC &&
-      (options.cell_clip() != 0 || options.proj_clip() != 0 ||
-       (activation != Activation::TANH && activation != Activation::NONE))) {
+      (options.cell_clip() != 0 || options.proj_clip() != 0 || (activation != TANH && activation != NONE))) {
     return "basic kernel with cell_clip, proj_clip or a fused_activation_function other than TANH";
   }
   return step.intermediates.size() > kLstmIntermediates ? "8-bit gates" : "";
