@@ -9,7 +9,7 @@
 
 namespace tercel {
 
-/// An axis that may count from the end. Throws if it is out of range.
+/// Converts an axis that may be negative, counting from the end, to an index. Throws if it is out of range.
 size_t normalize_axis(int64_t axis, size_t rank);
 
 /// The same for a list, in which an axis may repeat.
@@ -31,7 +31,8 @@ Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Whether a transpose moves only axes of extent 1, and so is a reshape.
 bool keeps_element_order(const PermutationVector& permutation, const Shape& shape);
 
-/// A tensor seen as [outer, extent, inner], around one axis or a run of them.
+/// A tensor seen as [outer, extent, inner], around one axis or several adjacent ones. Around axis 2, [2,3,4,5] is
+/// [6,4,5].
 struct AroundAxis {
   int64_t outer;
   int64_t extent;

@@ -14,10 +14,11 @@ inline ChainDescriptor chain_of(std::span<const Node* const> nodes) {
   return chain;
 }
 
-/// Calls `step(link's descriptor, link's inputs)` for each link, and returns the last result. Each step returns the
-/// first input of the next.
-template <typename Input, typename Step>
-Input follow_chain(const ChainDescriptor& chain, std::span<const Input> inputs, Step step) {
+/// Walks a chain: nodes that a backend has fused, in which each one's output is the next one's first input. `inputs`
+/// are the chain's: its first input, then each link's other inputs in turn. Calls `step(link's descriptor, link's
+/// inputs)`, which returns that link's output, and returns the last.
+template <typename Input, typename Function>
+Input follow_chain(const ChainDescriptor& chain, std::span<const Input> inputs, Function step) {
   Input value = inputs[0];
   size_t next = 1;
   for (const ChainLink& link : chain.links) {

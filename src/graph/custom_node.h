@@ -7,7 +7,7 @@
 
 namespace tercel {
 
-/// Adds a custom operator on these inputs, and returns its outputs. `node` has what the file says of it.
+/// Adds a custom operator on these inputs, and returns its outputs. `node` holds its attributes and its output count.
 std::vector<Value> apply_custom(Builder& b, const CustomOperator& op, CustomNode node, std::vector<Value> inputs);
 
 Tensor to_tensor(const ITensorHandle& values);

@@ -19,7 +19,7 @@ void CustomWorkload::execute(IScheduler& /*scheduler*/) {
   }
   data_.parameters.kernel->compute(inputs_, outputs_);
   for (const Tensor& output : outputs_) {
-    if (output.type() == DataType::Bool) {  // The program's code may have written any byte for true.
+    if (output.type() == DataType::Bool) {  // The application's kernel may have written any nonzero byte for true.
       convert_elements(output.type(), output.data(), output.type(), output.mutable_data(),
                        element_count(output.shape()));
     }

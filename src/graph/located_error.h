@@ -6,13 +6,13 @@
 
 namespace tercel {
 
-/// An error whose message needs no node added to it.
+/// An error whose message already names its node.
 class LocatedError : public Error {
  public:
   using Error::Error;
 };
 
-/// Calls `function`. An error that leaves it names `origin`, unless it names a node already.
+/// Calls `function`, and prefixes the message of any error with the node `origin`, unless it names a node already.
 template <typename Function>
 decltype(auto) blame(const Origin& origin, Function&& function) {
   try {
@@ -24,7 +24,7 @@ decltype(auto) blame(const Origin& origin, Function&& function) {
   }
 }
 
-/// Calls `function`. An error that leaves it names the tensor.
+/// Calls `function`, and prefixes the message of any error with the tensor's name.
 template <typename Function>
 decltype(auto) blame_tensor(std::string_view name, Function&& function) {
   try {

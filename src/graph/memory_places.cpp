@@ -16,7 +16,7 @@ MemoryPlace memory_place(const Graph& graph, ValueId value) {
   if (parent.row_stride == graph.info(part->parent).channels()) {
     return {parent.root, parent.offset + part->offset, channels};
   }
-  // A range of a parent with gaps is made of whole rows.
+  // A range of a strided parent is made of whole rows.
   return {parent.root, parent.offset + part->offset / channels * parent.row_stride,
           one_row ? channels : parent.row_stride};
 }

@@ -6,7 +6,8 @@
 
 namespace tercel {
 
-/// Where a value lies, once its chain of sub-tensors is followed to the value that owns the memory.
+/// Where a value lies in memory. A view (a sub-tensor) may be a view of another view, and `root` is the value at the
+/// end of that chain, which owns the buffer.
 struct MemoryPlace {
   ValueId root;
   int64_t offset;      ///< In elements.

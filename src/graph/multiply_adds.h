@@ -4,7 +4,8 @@
 
 namespace tercel {
 
-/// Those of the node's convolutions and matrix products, done directly. Other operations count as none.
+/// The multiply-accumulates (MACs) of a node's convolutions and matrix products, by the direct algorithm. Other
+/// operations count as none.
 int64_t multiply_adds(const Graph& graph, const Node& node);
 
 }  // namespace tercel

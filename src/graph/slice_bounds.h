@@ -8,12 +8,14 @@
 
 namespace tercel {
 
-/// A step that is never taken may be of any size.
+/// The slice's step, or 0 along an axis of one output element. That step is never taken, so it may be huge enough to
+/// overflow when it is multiplied by a stride.
 inline int64_t used_step(const SliceDescriptor& slice, size_t axis) {
   return slice.shape[axis] > 1 ? slice.steps[axis] : 0;
 }
 
-/// The offset in the input, whose starts may be known only now. Throws if the slice leaves it.
+/// The offset in the input of the slice's first element. The starts may be run-time data, so this throws if the slice
+/// runs out of the input.
 inline int64_t first_sliced_element(const QueueOf<SliceDescriptor>& queue) {
   const SliceDescriptor& slice = queue.parameters;
   const ITensorHandle* given = queue.optional_input(1);

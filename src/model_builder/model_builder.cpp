@@ -1,3 +1,7 @@
+// Models built in code. The engine imports a model again for each new set of input shapes, so a ModelBuilder does not
+// build a graph: it records its calls, and RecordedModel replays them as an importer would. Each call is also tried at
+// once on example shapes, so that a mistake throws where it is made, and each Operand has a shape to show.
+
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -45,7 +49,8 @@ Shape example_shape(const TensorSpec& spec, Shape example) {
   return example;
 }
 
-/// A shape rule checks every input that its operation reads, so one that could be anything is not read.
+/// A shape rule checks every input that its operation reads. So if it accepts a nonsensical last input, that input is
+/// not read.
 bool ignores_last_input(const Descriptor& descriptor, const Values& inputs) {
   std::vector<const TensorInfo*> infos(inputs.size());
   std::ranges::transform(inputs, infos.begin(), [](const Value& input) { return input ? &input.info() : nullptr; });
@@ -68,7 +73,8 @@ void refuse_surplus_input(const Descriptor& descriptor, Values inputs) {
   }
 }
 
-/// Through Builder's own forms of these two, the operation between them can be given integer arithmetic.
+/// Quantize and Dequantize go through Builder's own functions, so that an operation between the two can later be given
+/// integer arithmetic.
 Values apply_descriptor(Builder& builder, const Descriptor& descriptor, const Values& inputs) {
   const Value first = inputs.empty() ? Value() : inputs[0];
   if (const auto* quantize = descriptor.as<QuantizeDescriptor>()) {
@@ -97,7 +103,7 @@ std::vector<OperatorUse> count_operators(const std::vector<RecordedCall>& calls)
 
 }  // namespace
 
-/// Each call is made at once on the example shapes, which checks it, and recorded only if it passes.
+/// Each call is tried on the `trial` builder, and recorded only if that succeeds.
 struct ModelBuilder::State {
   using Check = std::function<void(const Values& inputs, const Values& outputs)>;
 
@@ -120,7 +126,7 @@ struct ModelBuilder::State {
 
   std::vector<Operand> record(std::string_view op, const std::vector<Operand>& inputs, RecordedCall::Build build,
                               const Check& check = {}) {
-    const FloatModeScope arithmetic(FloatMode::Ieee);  // What the trial folds is kept.
+    const FloatModeScope arithmetic(FloatMode::Ieee);  // Constants that the trial folds are kept for the model.
     RecordedCall call{.name = text("{}_{}", op, recording.calls.size()), .op = op, .build = std::move(build)};
     const Values outputs = blame({call.name, op}, [&] {
       for (const Operand& input : inputs) {

@@ -30,7 +30,7 @@ struct Recording {
   std::vector<size_t> outputs;
 };
 
-/// Makes a ModelBuilder's calls again for each set of input shapes.
+/// Replays a ModelBuilder's calls for each set of input shapes.
 class RecordedModel final : public IModelSource {
  public:
   explicit RecordedModel(Recording recording) : recording_(std::move(recording)) {}

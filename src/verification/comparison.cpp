@@ -62,10 +62,10 @@ Moments::Moments(const Tensor& tensor) : is_exact(!is_float(tensor.type())) {
 }
 
 bool Moments::matches(const Moments& other, double tolerance) const {
-  const double share = is_exact ? 0 : tolerance;
-  return count == other.count && std::abs(sum - other.sum) <= share * magnitudes &&
-         std::abs(magnitudes - other.magnitudes) <= share * magnitudes &&
-         std::abs(squares - other.squares) <= share * squares;
+  const double allowed = is_exact ? 0 : tolerance;
+  return count == other.count && std::abs(sum - other.sum) <= allowed * magnitudes &&
+         std::abs(magnitudes - other.magnitudes) <= allowed * magnitudes &&
+         std::abs(squares - other.squares) <= allowed * squares;
 }
 
 }  // namespace tercel

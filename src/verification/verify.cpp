@@ -1,3 +1,15 @@
+// `tercel verify`: checks a session against the reference backend, and names the node or the graph rewrite at fault.
+//
+// Comparing only the model's outputs would not say where a difference began, and rounding errors that pile up over many
+// layers would hide small faults. So there are two phases.
+//
+// 1. Kernels. The session runs with every workload watched (watch.h): its outputs are compared with the reference's for
+//    the same inputs, and then replaced by them. A difference is then that one kernel's fault.
+// 2. Mutators. That run has in effect computed the optimised graph with reference kernels. If its outputs differ from
+//    those of the unoptimised graph, a rewrite has changed the meaning. A bisection over the list of mutators finds
+//    which: if the first five give right outputs and the first six do not, it is the sixth. Comparing the intermediate
+//    tensors of those two runs then finds the first node that it got wrong.
+
 #include "tercel/verify.h"
 
 #include <algorithm>
@@ -12,11 +24,12 @@
 namespace tercel {
 namespace {
 
-// Shares of a tensor's largest value. Right float32 kernels stay a hundred times closer.
+// Relative to a tensor's largest magnitude, for float32 and for lowered precision. Correct float32 kernels stay a
+// hundred times closer.
 constexpr double kFloatTolerance = 1e-3;
 constexpr double kLoweredTolerance = 3e-2;
 
-// A sum can cancel, so its error is judged against at least this share of its input.
+// A sum can cancel to nearly 0, so errors are measured against at least this fraction of the input's largest magnitude.
 constexpr double kCancellation = 1e-3;
 
 Fault fault_at(const Execution& execution, size_t output, const Tensor* expected, std::string difference) {
@@ -38,8 +51,9 @@ bool has_float_input(const Execution& execution) {
   return !execution.inputs.empty() && execution.inputs[0] && is_float(execution.inputs[0]->type());
 }
 
-/// A rewrite may add such a node, whose numbers then come twice.
-bool keeps_numbers(const Execution& execution) {
+/// Whether the node only moves or converts values. A rewrite may insert such a node, whose output then repeats the
+/// values of a tensor that has been matched already.
+bool only_moves_values(const Execution& execution) {
   const std::string& op = execution.place.op;
   return op == "Transpose" || op == "Reshape" || op == "Copy" || op == "Cast" || op == "Concat";
 }
@@ -57,9 +71,9 @@ class Verifier {
     if (result_.fault) {
       return result_;
     }
-    const SessionOptions plainest{
+    const SessionOptions unoptimised{
         .backends = {"reference"}, .disabled_mutators = {"all"}, .float_io = options_.float_io, .log = options_.log};
-    expected_ = Session(model_, plainest).run(inputs_);
+    expected_ = Session(model_, unoptimised).run(inputs_);
     if (const std::string difference = difference_of(outputs); !difference.empty()) {
       result_.fault = find_mutator(difference);
     }
@@ -107,14 +121,19 @@ class Verifier {
   std::optional<Fault> find_mutator(const std::string& difference) const {
     const Placer placer({}, {});
     std::vector<std::string> mutators = Optimizer(options_, placer).names();
-    std::erase(mutators, IntegerArithmeticMutator::kName);  // It says what a quantized model means.
+    std::erase(mutators, IntegerArithmeticMutator::kName);  // It defines quantized results, so it stays on.
     size_t good = 0;
     size_t bad = mutators.size();
     while (bad - good > 1) {
       const size_t middle = (good + bad) / 2;
-      (difference_of(run_watched(with_first(mutators, middle), [](const Execution&) {})).empty() ? good : bad) = middle;
+      const TensorMap outputs = run_watched(with_first(mutators, middle), [](const Execution&) {});
+      if (difference_of(outputs).empty()) {
+        good = middle;
+      } else {
+        bad = middle;
+      }
     }
-    std::optional<Fault> fault = first_departure(with_first(mutators, good), with_first(mutators, bad));
+    std::optional<Fault> fault = first_divergence(with_first(mutators, good), with_first(mutators, bad));
     if (fault) {
       fault->mutator = mutators[good];
       fault->difference = difference;
@@ -122,19 +141,20 @@ class Verifier {
     return fault;
   }
 
-  /// A rewrite changes layouts and joins nodes, so a result counts as right if the good run has its numbers anywhere.
-  /// There is no fault if the first to differ is an integer made from floats that agree: that is rounding.
-  std::optional<Fault> first_departure(const SessionOptions& good, const SessionOptions& bad) const {
-    struct Known {
+  /// The first tensor of the bad run that the good run does not have. Rewrites change layouts and fuse nodes, so
+  /// tensors are matched by their Moments, and not by name or position. There is no fault if that tensor holds integers
+  /// that were made from matching floats, and few of them differ: those are values that rounded the other way.
+  std::optional<Fault> first_divergence(const SessionOptions& good, const SessionOptions& bad) const {
+    struct GoodTensor {
       std::string node;
       Tensor values;
       Moments moments;
-      bool is_taken = false;
+      bool has_match = false;
     };
-    std::vector<Known> known;
+    std::vector<GoodTensor> good_tensors;
     run_watched(good, [&](const Execution& execution) {
       for (const Tensor& output : execution.expected) {
-        known.push_back({execution.place.node, output, Moments(output)});
+        good_tensors.push_back({execution.place.node, output, Moments(output)});
       }
     });
 
@@ -146,17 +166,17 @@ class Verifier {
         const Tensor& values = execution.expected[output];
         const Moments moments(values);
         const Tensor* counterpart = nullptr;
-        bool is_known = false;
-        for (Known& other : known) {
-          if (!is_known && (!other.is_taken || keeps_numbers(execution)) &&
+        bool is_matched = false;
+        for (GoodTensor& other : good_tensors) {
+          if (!is_matched && (!other.has_match || only_moves_values(execution)) &&
               moments.matches(other.moments, tolerance_ / 10)) {
-            is_known = other.is_taken = true;
+            is_matched = other.has_match = true;
           }
           counterpart = other.node == execution.place.node && other.values.shape() == values.shape() ? &other.values
                                                                                                      : counterpart;
         }
         last = fault_at(execution, output, counterpart, {});
-        if (!is_known) {
+        if (!is_matched) {
           first = last;
           is_rounding = has_float_input(execution) && !is_float(values.type()) && counterpart != nullptr &&
                         few_differ(values, *counterpart);
@@ -166,6 +186,7 @@ class Verifier {
     return is_rounding ? std::nullopt : std::optional(first.value_or(last));
   }
 
+  /// Whether at most 1% of the bytes differ, or 2 in a small tensor.
   static bool few_differ(const Tensor& a, const Tensor& b) {
     const auto* first = static_cast<const std::byte*>(a.data());
     const auto* second = static_cast<const std::byte*>(b.data());

@@ -30,7 +30,7 @@ void overwrite(ITensorHandle& handle, const Tensor& values) {
 struct WatchedNode {
   Fault place;
   Descriptor descriptor;
-  std::vector<ConstantPtr> constants;  ///< For each input. One that is packed has no memory of its own.
+  std::vector<ConstantPtr> constants;  ///< By input. Packed weights are read from here, as they have no plain handle.
   const IDevice* device;
   std::function<void(Execution)> observe;
 };
@@ -53,6 +53,7 @@ class WatchedWorkload final : public IWorkload {
   void execute(IScheduler& scheduler) override {
     Execution execution{node_.place};
     wait();
+    // The inputs are copied first, since the workload may run in place.
     for (size_t index = 0; index < handles_.inputs.size(); ++index) {
       const ConstantPtr& constant = node_.constants[index];
       const ITensorHandle* input = handles_.inputs[index];

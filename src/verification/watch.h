@@ -10,7 +10,7 @@
 
 namespace tercel {
 
-/// One execution of a workload.
+/// The record of one execution of a workload, with dense copies of its tensors.
 struct Execution {
   Fault place;  ///< Its node, operation, backend and method.
   std::vector<std::optional<Tensor>> inputs;
@@ -18,7 +18,9 @@ struct Execution {
   std::vector<Tensor> expected;  ///< The reference's, from the same inputs.
 };
 
-/// A last mutator, which makes each workload report to `observe`, and then hand on the reference's results.
+/// A mutator to run last, which wraps every workload. After each execution, the wrapper runs the reference kernel on
+/// the same inputs, and passes both results to `observe`. It also overwrites the outputs with the reference's, so that
+/// one node's error never reaches the next.
 std::shared_ptr<const IGraphMutator> watch_workloads(std::function<void(Execution)> observe);
 
 }  // namespace tercel

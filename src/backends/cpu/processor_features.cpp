@@ -21,16 +21,16 @@ namespace {
 // From Linux 5.16's <asm/prctl.h>, which older systems lack.
 constexpr int kGetSupportedStates = 0x1021;
 constexpr int kRequestState = 0x1023;
-constexpr int kMatrixState = 18;
+constexpr int kAmxTileDataState = 18;
 
-bool has_matrix_registers() {
-  constexpr unsigned kTileInt8AndBfloat16 = 1U << 22 | 1U << 24 | 1U << 25;
+bool has_amx() {
+  constexpr unsigned kTileInt8AndBfloat16 = 1U << 22 | 1U << 24 | 1U << 25;  // CPUID leaf 7: AMX-BF16, -TILE, -INT8.
   unsigned edx = 0;
   unsigned unused = 0;
   __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx);
   uint64_t states = 0;
   return (edx & kTileInt8AndBfloat16) == kTileInt8AndBfloat16 &&
-         syscall(SYS_arch_prctl, kGetSupportedStates, &states) == 0 && (states >> kMatrixState & 1) != 0;
+         syscall(SYS_arch_prctl, kGetSupportedStates, &states) == 0 && (states >> kAmxTileDataState & 1) != 0;
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ std::vector<std::string_view> processor_features() {
   note("avx512vl", __builtin_cpu_supports("avx512vl"));
   note("avx512vnni", __builtin_cpu_supports("avx512vnni"));
   note("bf16", __builtin_cpu_supports("avx512bf16"));
-  note("amx", has_matrix_registers());
+  note("amx", has_amx());
 #else
   note("neon", getauxval(AT_HWCAP) & HWCAP_ASIMD);
   note("fp16", getauxval(AT_HWCAP) & HWCAP_ASIMDHP);
@@ -71,7 +71,7 @@ std::vector<std::string_view> processor_features() {
 bool are_matrix_registers_withheld() {
 #ifdef __x86_64__
   const ForkGuard guard;
-  static const bool withheld = has_matrix_registers() && syscall(SYS_arch_prctl, kRequestState, kMatrixState) != 0;
+  static const bool withheld = has_amx() && syscall(SYS_arch_prctl, kRequestState, kAmxTileDataState) != 0;
   return withheld;
 #else
   return false;
@@ -80,7 +80,7 @@ bool are_matrix_registers_withheld() {
 
 int multiplier_lanes() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("amdfam19h") ? 8 : 16;  // Zen 4 runs AVX-512 in halves.
+  return __builtin_cpu_is("amdfam19h") ? 8 : 16;  // Zen 4 runs AVX-512 as two 256-bit halves.
 #else
   return 4;
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
-// The two ends of a quantized operation. Between them it sums int64 values, with the walks of its float form.
+// The first and last steps of a quantized operation: subtracting the zero points, and requantizing. Between them, it
+// runs the same loops as its float form, on int64 values.
 
 #include <cstdint>
 #include <span>
@@ -11,7 +12,8 @@
 
 namespace tercel::reference {
 
-/// A tensor's integers less their zero points. Each zero point in turn covers `run` elements, over and over.
+/// A tensor's integers minus their zero points. Each zero point covers `run` consecutive elements, and the list
+/// repeats, which is how per-channel weights are laid out.
 MeteredVector<int64_t> centred(const ITensorHandle& integers, std::span<const int32_t> zero_points, int64_t run);
 
 inline MeteredVector<int64_t> centred_input(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic,

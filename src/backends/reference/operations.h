@@ -11,11 +11,11 @@ namespace tercel::reference {
 template <typename D>
 void compute(const QueueDescriptorWithParameters<D>& queue);
 
-/// Unary on one float.
+/// Applies a unary function, such as an activation, to one value.
 double apply_unary(const ElementwiseUnaryDescriptor& function, double x);
 
-/// Finishes a convolution or matrix product whose output holds the sums. It rounds as the separate operations would,
-/// so fusing them changes no bit.
+/// Applies the bias, the residual and the activation to an output that holds a layer's sums. It rounds after each, as
+/// the separate operations would, so fusing them changes no bit.
 void apply_epilogue(const Epilogue& epilogue, const QueueDescriptor& queue);
 
 }  // namespace tercel::reference

@@ -13,7 +13,7 @@ class ReferenceBackend final : public IBackend {
   Answer offer(const Graph& graph, const Node& node, std::string_view method) const override;
 };
 
-/// Runs one operation at once. Constant folding uses it.
+/// Runs one operation immediately, outside any plan. Constant folding uses it.
 void evaluate(const Descriptor& descriptor, QueueDescriptor handles);
 
 }  // namespace tercel::reference

@@ -32,7 +32,7 @@ bool is_below(T a, T b) {
   return a < b || (std::isnan(a) && !std::isnan(b));
 }
 
-/// NaN if either is, and so is `minimum`.
+/// `maximum` and `minimum` give NaN if either operand is NaN.
 template <typename T>
 T maximum(T a, T b) {
   return is_above(b, a) ? b : a;

@@ -19,7 +19,8 @@ inline Strides broadcast_strides(const Shape& shape, size_t rank) {
   return strides;
 }
 
-/// Visits the positions of a shape in row-major order, as offsets into `N` tensors.
+/// An N-dimensional iterator. It visits the positions of a shape in row-major order, as an offset into each of `N`
+/// tensors, which have strides of their own.
 template <size_t N>
 class Walk {
  public:

@@ -71,7 +71,8 @@ class Input {
   MeteredVector<T> widened_;
 };
 
-/// Room for a tensor's elements in the working type. If the tensor has another type, they reach it on destruction.
+/// A buffer for a tensor's elements in the working type. If the tensor has another type, the destructor converts them
+/// and writes them to it.
 template <typename T>
 class Output {
  public:

@@ -7,7 +7,8 @@
 namespace tercel::onnx {
 namespace {
 
-/// Nothing for graphs, and for tensors of types that Tercel lacks. The linker has refused those that matter.
+/// Gives nothing for graphs, and for tensors of types that Tercel lacks. The linker has already refused the model if
+/// such an attribute could affect the result.
 struct ToCustomAttribute {
   using Result = std::optional<CustomNode::Attribute>;
 

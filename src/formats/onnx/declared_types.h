@@ -11,10 +11,12 @@ namespace tercel::onnx {
 
 struct ValueInfoProto;
 
-/// The type that the model means for a node's float results, if the node's signature tells.
+/// The type that a node's float results have in the model: that of its type attribute, if it has one, or else that of
+/// the input that its signature names, or else that of its first float input.
 std::optional<DataType> float_result_type(const OnnxNode& node);
 
-/// Notes `type`, unless the operand has one already or is no float32 stand-in for it.
+/// Records that the operand is float16 or bfloat16 in the model, if `type` is one of those, the operand is a float32
+/// tensor or a sequence, and nothing is recorded yet.
 void declare_type(Operand& operand, std::optional<DataType> type);
 
 /// The same with the type that a graph gives for one of its inputs or outputs.

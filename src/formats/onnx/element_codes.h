@@ -14,7 +14,7 @@ std::optional<DataType> find_data_type(int64_t code);
 /// The same, but throws if there is none.
 DataType to_data_type(int64_t code);
 
-/// Integers that a file packs several to a byte. They are held one to a byte.
+/// A 4- or 2-bit integer type, which the file packs several to a byte. In memory, each takes a byte.
 struct PackedType {
   DataType held_as;
   int bits;

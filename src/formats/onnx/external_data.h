@@ -16,7 +16,7 @@ struct FilePart {
   FileRange range;
 };
 
-/// Where a tensor says that its values are, in the file's own words.
+/// A tensor's `external_data` entries, as the strings that the file gives.
 struct ExternalReference {
   std::string_view location;
   std::optional<std::string_view> offset;

@@ -45,7 +45,7 @@ void store_outputs(const Step& step, std::span<Operand> results, Operands& slots
   }
 }
 
-/// The operators that take integers of under 8 bits, and give that type again.
+/// The operators whose output is still a 4- or 2-bit tensor if their input is.
 bool only_moves_elements(std::string_view name) {
   constexpr std::string_view kNames[] = {"Flatten", "Identity", "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
   return std::ranges::count(kNames, name) != 0;
@@ -61,7 +61,7 @@ void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots
   if (step.op == nullptr) {
     unsupported("this operator is not supported");
   }
-  // The results of a branch, a body or a function have their types from there.
+  // The results of a branch, a loop body or a function got their declared types from the nodes inside.
   const std::optional<DataType> type = step.blocks.empty() ? float_result_type(node) : std::nullopt;
   if (step.op->import_one != nullptr) {
     Operand result = step.op->import_one(b, node);
@@ -94,6 +94,7 @@ Operands import_block(Builder& b, const Block& block, Operands arguments) {
   for (const Step& step : block.steps) {
     arguments.clear();
     for (const Read& read : step.inputs) {
+      // The last reader takes the value out of its slot, so that a later graph break does not keep it alive.
       if (read.is_last) {
         arguments.push_back(std::move(slots[read.slot]));
       } else {

@@ -5,8 +5,8 @@
 
 namespace tercel::onnx {
 
-/// Adds a block's nodes to the builder and returns its outputs. `arguments` starts with the block's inputs, and also
-/// holds what it captures.
+/// Imports a block's nodes into the builder, in order, and returns its outputs. `arguments` starts with the block's own
+/// inputs, and has each outer value that the block captures at the index that its Capture gives.
 Operands import_block(Builder& b, const Block& block, Operands arguments);
 
 Value import_tensor(Builder& b, const StoredTensor& tensor);

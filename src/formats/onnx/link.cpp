@@ -1,3 +1,14 @@
+// Turns the parsed protobuf into a Program (program.h), once, when the model is loaded. As in a linker, the work is
+// resolving names:
+//   - Each tensor name becomes a slot number in its block.
+//   - Each op_type becomes a custom operator, a built-in importer or a call to one of the model's functions, in that
+//     order of preference. A function's body is linked anew for each call, with that call's attributes.
+//   - A name that a branch or a loop body reads from an enclosing graph is captured, as in a closure. If a branch of
+//     If(cond) reads the outer tensor "x", the If gets "x" as a hidden second input, and the branch a slot for it.
+//   - Constant nodes become initializers.
+//
+// Whatever is unsupported is tallied and not thrown, so that one error can name all of it.
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -21,10 +32,10 @@ namespace {
 
 constexpr int64_t kOldestOpset = 7;
 
-/// The names of a block that is being linked.
+/// The symbol table of a block that is being linked: tensor names to slots.
 class Scope {
  public:
-  /// `holder` is the step of `outer` that has the block as an attribute.
+  /// For a nested graph, `holder` is the node of `outer` (an If or a Loop, say) that has it as an attribute.
   explicit Scope(Block& block, Scope* outer = nullptr, Step* holder = nullptr)
       : block_(block), outer_(outer), holder_(holder) {}
 
@@ -42,7 +53,7 @@ class Scope {
 
   Slot define_or_reuse(std::string_view name) { return slots_.contains(name) ? slots_[name] : define(name); }
 
-  /// A name from an outer block becomes one more input of the holder.
+  /// A name from an outer block is captured: it becomes one more input of the holder, at each level on the way in.
   Slot find(std::string_view name) {
     if (const auto found = slots_.find(name); found != slots_.end()) {
       return found->second;
@@ -75,7 +86,7 @@ struct Context {
   Arguments* arguments = nullptr;  ///< Null outside functions.
   size_t depth = 0;
 
-  /// With the versions that a model or a function imports.
+  /// This context, with the opset versions that a model or a function imports.
   Context importing(const Opsets& opsets) const {
     const auto version = [&](std::string_view domain, int64_t fallback) {
       const auto found = opsets.find(domain);
@@ -85,7 +96,7 @@ struct Context {
   }
 };
 
-// The value counts, whichever of these names it has.
+// A Constant node has its value in exactly one of these attributes.
 constexpr Signature kConstantSignature{
     .inputs = 0,
     .attributes =
@@ -104,6 +115,7 @@ void check_opset(int64_t opset) {
   }
 }
 
+/// Replaces each reference to a function's attribute (ref_attr_name) by the caller's value, or else drops it.
 std::vector<Attribute> bind_attributes(const NodeProto& node, const Context& context) {
   std::vector<Attribute> attributes;
   for (const AttributeProto& attribute : node.attributes) {
@@ -146,7 +158,8 @@ StoredTensor value_of_constant_node(const Step& step) {
       numbers_as_tensor<float>(attribute).value_or(StoredTensor{.element_code = kStringCode}));
 }
 
-/// Linking reads a node's names and may copy its lists, so long ones count for more.
+/// A node's cost towards the limit on a model's size. Linking reads its names and may copy its lists, so long ones
+/// count for more.
 size_t size_of_node(const NodeProto& node, std::span<const Attribute> attributes) {
   constexpr size_t kBytesPerItem = 256;
   size_t bytes = node.domain.size() + node.op_type.size() + node.overload.size();
@@ -203,7 +216,7 @@ class Linker {
     }
   }
 
-  /// Functions that each call the next twice expand without bound.
+  /// Counts work towards the limit on a model's size. Functions that each call the next twice expand exponentially.
   void charge(size_t names) { check_model_size(model_size_ += names); }
 
   const ModelProto& model_;
@@ -280,7 +293,7 @@ void Linker::link_node(Step& step, Scope& scope, const Context& context) {
     review.check_against(kConstantSignature, context.opset);
     StoredTensor tensor = value_of_constant_node(step);
     scope.block().initializers.push_back({std::move(tensor), step.outputs[0]});
-    step.outputs.clear();  // The step is now dead.
+    step.outputs.clear();  // With no outputs, scheduling drops it.
     tally_.count("Constant", true);
     return;
   }

@@ -1,3 +1,5 @@
+// Parses onnx.proto's messages straight from the protobuf wire format. The numbers are that schema's field numbers.
+
 #include "formats/onnx/messages.h"
 
 #include <algorithm>
@@ -127,7 +129,7 @@ ValueInfoProto read_value_info(Reader reader) {
   return info;
 }
 
-/// Writers of proto3 leave out zeros and empty lists, so that only AttributeProto.type tells of them.
+/// proto3 writers leave out zeros and empty lists, so such an attribute has only its AttributeProto.type.
 void set_zero_value(AttributeProto& attribute, int64_t type) {
   switch (type) {
     case 1:
@@ -172,7 +174,8 @@ class ModelReader {
   NodeProto node(Reader reader);
   AttributeProto attribute(Reader reader);
 
-  /// Moves to a field of a function, graph or node. Each counts, since two bytes can take hundreds once parsed.
+  /// Moves to the next field of a function, graph or node, and counts it towards the limit on a model's size: a field
+  /// of two bytes can take hundreds once it is parsed.
   bool next_counted(Reader& reader) {
     check_model_size(model_size_++);
     return reader.next();

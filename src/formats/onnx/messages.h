@@ -15,7 +15,8 @@
 #include "formats/onnx/stored_tensor.h"
 #include "tercel/model.h"
 
-// The parts of onnx.proto that Tercel reads, under the same names. Their text lies in the file's outline.
+// The parts of onnx.proto that Tercel reads, under the same names. The string_views point into the file's outline: the
+// in-memory copy of everything in the file but its weights.
 
 namespace tercel::onnx {
 
@@ -23,7 +24,7 @@ struct GraphProto;
 
 struct AttributeProto {
   std::string_view name;
-  std::string_view reference;  ///< In a function: the caller's attribute that gives the value.
+  std::string_view reference;  ///< ref_attr_name. In a function: the caller's attribute that gives the value.
 
   /// Empty for the kinds that no importer reads.
   std::variant<std::monostate, int64_t, float, std::string_view, std::vector<int64_t>, std::vector<float>,

@@ -76,10 +76,10 @@ class OnnxNode {
   const Operand& operand(size_t index) const;
   const Sequence& sequence_input(size_t index) const;
 
-  /// Uses up some of the inputs, so that a cut does not keep them needlessly.
+  /// Moves some inputs out of the node, so that a graph break does not keep them alive.
   Operands take_inputs(size_t first, size_t count) const;
 
-  /// What the node's graph attributes read from outside.
+  /// The outer values that the node's graph attributes read.
   std::span<Operand> captures() const { return std::span(inputs_).subspan(input_count()); }
 
   /// As in "input 'x' [1,24,56,56]".
@@ -125,10 +125,11 @@ class OnnxNode {
   /// For what older opsets give as an attribute and newer ones as an input: whether it is the input. Throws if both.
   bool has_input_in_place_of(std::string_view name, size_t index) const;
 
-  /// A list that older opsets give as an attribute and newer ones as an input, which is resolved. Empty if absent.
+  /// A list that older opsets give as an attribute and newer ones as an input. Empty if absent. An input that is not a
+  /// constant causes a graph break, to learn its value.
   std::vector<int64_t> integers_or_input(std::string_view name, size_t index) const;
 
-  /// Imports a graph attribute in place. This uses up the node's inputs, so that a cut inside keeps none needlessly.
+  /// Imports a graph attribute inline. This consumes the node's inputs, so that a graph break inside keeps none alive.
   Operands import_branch(std::string_view name) const;
 
   /// The same for the body of the function that the node calls.
@@ -137,13 +138,14 @@ class OnnxNode {
   /// Imports a graph attribute on these arguments, no more than the node has inputs. It may be called many times.
   Operands import_body(std::string_view name, const Operands& arguments) const;
 
-  /// A value that stands for one of the node's inputs, and takes its name.
+  /// A value to use in place of one of the node's inputs. Errors call it by that input's name.
   struct StandIn {
     size_t index;
     Value value;
   };
 
-  /// Imports a standard operator's first output, with this node's attributes and other inputs.
+  /// Runs a standard operator's importer on `inputs`, with this node's attributes, and returns its first output. This
+  /// is how FusedConv, say, reuses Conv.
   Value import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs) const;
 
   /// The same with these attributes, and none of this node's.

@@ -22,7 +22,7 @@ inline constexpr int64_t kNewestMicrosoftOpset = 1;
 /// As in "Conv" or "com.microsoft.Gelu".
 std::string full_name(const NodeProto& node);
 
-/// Adds to the tally all that one node has and Tercel does not understand.
+/// Checks one node, at load time, for anything that Tercel does not understand, and adds each finding to the tally.
 class NodeReview {
  public:
   NodeReview(const Step& step, OperatorTally& tally) : step_(step), node_(*step.proto), tally_(tally) {}
@@ -30,7 +30,7 @@ class NodeReview {
   /// For every node. Only a function's body may refer to a caller's attributes.
   void check_attribute_list(bool is_in_function) const;
 
-  /// For one of Tercel's operators. `version` is the one that is imported of its domain.
+  /// For a built-in operator. `version` is the opset that the model imports for its domain.
   void check_against(const Signature& signature, int64_t version) const;
 
   /// Call this once the block is scheduled, since an output that nothing reads does no harm.

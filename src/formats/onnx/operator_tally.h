@@ -9,7 +9,7 @@
 
 namespace tercel::onnx {
 
-/// The start of a name from the file. A long one may be part of any number of causes, and would fill the memory.
+/// The first 100 bytes of a name from the file. A long name, repeated in many messages, would fill the memory.
 std::string_view briefly(std::string_view name);
 std::string quote_briefly(std::string_view name);
 

@@ -11,7 +11,8 @@
 
 namespace tercel::onnx {
 
-/// Where an operator has its quantized operands. Each takes three inputs: the integers, a scale and a zero point.
+/// An operator's quantized inputs: `count` triples of (integers, scale, zero point), from input `first`
+/// on.
 struct QuantizedLayout {
   static constexpr size_t kAll = ~size_t{0};
 
@@ -24,7 +25,7 @@ struct QuantizedLayout {
   }
 };
 
-/// An operator's name, its importer, and what that understands.
+/// An operator's name, its importer, and the signature that says which inputs and attributes the importer understands.
 struct Operator {
   using ImportOne = Value (*)(Builder& b, const OnnxNode& node);
   using ImportMany = Operands (*)(Builder& b, const OnnxNode& node);

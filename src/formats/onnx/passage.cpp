@@ -1,3 +1,8 @@
+// A use-def analysis of loop bodies. It follows an output backwards through Identity, SequenceInsert at the end, and
+// nested If and Loop nodes, to see whether it reaches the matching input. For example, a body with
+// `list_out = SequenceInsert(list_in, x)` and no other reader of either list only appends. The loop can then collect
+// the items in a growing buffer, and the body's plan does not depend on the list's length.
+
 #include "formats/onnx/passage.h"
 
 #include <algorithm>
@@ -8,46 +13,48 @@
 namespace tercel::onnx {
 namespace {
 
-/// Where one of a block's outputs comes from, past all the steps that hand it on or append to it.
-struct Trail {
+/// Where one of a block's outputs comes from, looking through all the nodes that pass it on or append to it.
+struct Provenance {
   Slot source = kNoSlot;
-  bool has_grown = false;
-  bool is_private = true;  ///< No other step reads it on the way.
+  bool is_appended_to = false;      ///< Something is appended on the way.
+  bool has_no_other_reader = true;  ///< No other node reads it on the way.
 };
 
-Trail trail_of(const Block& block, size_t output);
+Provenance trace_output(const Block& block, size_t output);
 
 bool is_at(const std::vector<Slot>& slots, size_t index, Slot slot) {
   return index < slots.size() && slots[index] == slot && slot != kNoSlot;
 }
 
-/// The trail of an output as far as the step's inputs; one with no source if the step makes that output anew.
-Trail trail_through(const Step& step, size_t output) {
+/// Traces a node's output back to one of its inputs. There is no source if the node computes that output.
+Provenance trace_through(const Step& step, size_t output) {
   const std::string_view op = step.op != nullptr ? step.op->name : "";
   const auto input = [&](size_t index) { return index < step.inputs.size() ? step.inputs[index].slot : kNoSlot; };
   if (op == "Identity" || (op == "SequenceInsert" && input(2) == kNoSlot)) {
-    return {.source = output == 0 ? input(0) : kNoSlot, .has_grown = op != "Identity"};
+    return {.source = output == 0 ? input(0) : kNoSlot, .is_appended_to = op != "Identity"};
   }
   if (op == "Loop" && step.blocks.size() == 1) {
-    Trail trail = trail_of(step.blocks[0], output + 1);
-    trail.source = is_at(step.blocks[0].inputs, output + 2, trail.source) ? input(output + 2) : kNoSlot;
-    return trail;
+    // A body's outputs start with the condition, and its inputs, like the node's, with a count and the condition.
+    Provenance provenance = trace_output(step.blocks[0], output + 1);
+    provenance.source = is_at(step.blocks[0].inputs, output + 2, provenance.source) ? input(output + 2) : kNoSlot;
+    return provenance;
   }
   if (op != "If" || step.blocks.size() != 2) {
     return {};
   }
   const auto through_branch = [&](const Block& branch) {
-    Trail trail = trail_of(branch, output);
-    const auto capture = std::ranges::find(branch.captures, trail.source, &Block::Capture::slot);
-    trail.source = capture != branch.captures.end() ? input(capture->input) : kNoSlot;
-    return trail;
+    Provenance provenance = trace_output(branch, output);
+    const auto capture = std::ranges::find(branch.captures, provenance.source, &Block::Capture::slot);
+    provenance.source = capture != branch.captures.end() ? input(capture->input) : kNoSlot;
+    return provenance;
   };
-  const Trail a = through_branch(step.blocks[0]);
-  const Trail b = through_branch(step.blocks[1]);
-  return {a.source == b.source ? a.source : kNoSlot, a.has_grown || b.has_grown, a.is_private && b.is_private};
+  const Provenance a = through_branch(step.blocks[0]);
+  const Provenance b = through_branch(step.blocks[1]);
+  return {a.source == b.source ? a.source : kNoSlot, a.is_appended_to || b.is_appended_to,
+          a.has_no_other_reader && b.has_no_other_reader};
 }
 
-Trail trail_of(const Block& block, size_t output) {
+Provenance trace_output(const Block& block, size_t output) {
   if (output >= block.outputs.size()) {
     return {};
   }
@@ -63,29 +70,31 @@ Trail trail_of(const Block& block, size_t output) {
     ++reads[slot];
   }
 
-  Trail trail{.source = block.outputs[output], .is_private = reads[block.outputs[output]] == 1};
+  Provenance provenance{.source = block.outputs[output], .has_no_other_reader = reads[block.outputs[output]] == 1};
   for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
-    if (const auto written = std::ranges::find(step->outputs, trail.source); written != step->outputs.end()) {
-      const Trail before = trail_through(*step, written - step->outputs.begin());
+    if (const auto written = std::ranges::find(step->outputs, provenance.source); written != step->outputs.end()) {
+      const Provenance before = trace_through(*step, written - step->outputs.begin());
       if (before.source == kNoSlot) {
         return {};
       }
       const size_t own_reads = std::max<size_t>(step->blocks.size(), 1);  // Each branch captures it.
-      trail = {before.source, trail.has_grown || before.has_grown,
-               trail.is_private && before.is_private && reads[before.source] == own_reads};
+      provenance = {before.source, provenance.is_appended_to || before.is_appended_to,
+                    provenance.has_no_other_reader && before.has_no_other_reader && reads[before.source] == own_reads};
     }
   }
-  return trail;
+  return provenance;
 }
 
 }  // namespace
 
 Passage passage_through(const Block& body, size_t input, size_t output) {
-  const Trail trail = trail_of(body, output);
-  if (!is_at(body.inputs, input, trail.source)) {
+  const Provenance provenance = trace_output(body, output);
+  if (!is_at(body.inputs, input, provenance.source)) {
     return Passage::Changes;
   }
-  return !trail.has_grown ? Passage::Keeps : trail.is_private ? Passage::Appends : Passage::Changes;
+  return !provenance.is_appended_to       ? Passage::Keeps
+         : provenance.has_no_other_reader ? Passage::Appends
+                                          : Passage::Changes;
 }
 
 }  // namespace tercel::onnx

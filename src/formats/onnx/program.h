@@ -9,14 +9,19 @@
 #include "tercel/custom_operator.h"
 #include "tercel/sdk/graph.h"
 
-// A model in the form that is walked for each new shape: names are slots, and nodes are in order.
+// An ONNX model, prepared for importing. A model is imported again for each new set of input shapes, so whatever does
+// not depend on shapes is done once, at load time: tensor names become indices ("slots"), operators are looked up, and
+// the nodes are sorted and pruned. Importing is then one pass over each block, like an interpreter's over registers.
+//
+// For example, y = Relu(Add(x, bias)) becomes a block with the input in slot 0, the initializer in slot 1, and the
+// nodes 2 = Add(0, 1) and 3 = Relu(2).
 
 namespace tercel::onnx {
 
 struct Block;
 struct Operator;
 
-/// A tensor's place among those of its block.
+/// A tensor's index among those of its block.
 using Slot = uint32_t;
 
 /// An input that is absent, or a tensor that nothing reads.
@@ -27,12 +32,13 @@ struct Attribute {
   const AttributeProto* proto;  ///< In a function, this may be the caller's, which has another name.
 };
 
+/// One input of a node.
 struct Read {
   Slot slot = kNoSlot;
   bool is_last = false;  ///< Nothing later in the block reads the slot.
 };
 
-/// One node.
+/// One node, with its names resolved.
 struct Step {
   const NodeProto* proto = nullptr;
   const Operator* op = nullptr;  ///< Null if it is unsupported or custom.
@@ -45,10 +51,11 @@ struct Step {
   std::vector<Block> blocks;  ///< Its graph attributes, or the body of the function that it calls.
 };
 
-/// The main graph, a branch, or a function's body for one call. It sees no slots but its own.
+/// The main graph, a branch, a loop's body, or a function's body for one call. It sees no slots but its own.
 struct Block {
+  /// A tensor of an enclosing graph that this block reads. The node that holds the block passes it as an extra input.
   struct Capture {
-    size_t input;  ///< Among those of the step that holds the block.
+    size_t input;  ///< Its index among that node's inputs.
     Slot slot;
   };
 
@@ -57,12 +64,12 @@ struct Block {
     Slot slot;
   };
 
-  std::string_view attribute;  ///< The name under which a step holds it; empty for a function's body.
+  std::string_view attribute;  ///< The name of the attribute that holds it; empty for a function's body.
   const GraphProto* proto = nullptr;
   Slot slot_count = 0;
   std::vector<Slot> inputs;
   std::vector<Capture> captures;
-  std::vector<Initializer> initializers;  ///< With Constant nodes. One that shares an input's slot is its default.
+  std::vector<Initializer> initializers;  ///< Also Constant nodes. One in an input's slot is that input's default.
   std::vector<Step> steps;
   std::vector<Slot> outputs;
 };
@@ -70,13 +77,13 @@ struct Block {
 /// Points into the ModelProto that it was linked from.
 struct Program {
   Block main;
-  std::vector<OperatorUse> operators;  ///< With all else that Tercel lacks: "string tensors", "Relu input 1".
+  std::vector<OperatorUse> operators;  ///< Also all else that is unsupported: "string tensors", "Relu input 1".
 };
 
 /// Resolves names, operators and function calls.
 Program link(const ModelProto& model, std::span<const CustomOperator> custom_operators);
 
-/// Puts a block's steps in an order that can run, drops what no output needs, and marks each slot's last reader.
+/// Sorts a block's nodes topologically, drops those that no output needs, and marks each slot's last reader.
 void schedule(Block& block);
 
 }  // namespace tercel::onnx

@@ -10,7 +10,7 @@
 namespace tercel::onnx {
 namespace {
 
-/// The axis of a list of scales. Only QuantizeLinear and DequantizeLinear have one for the tensors that flow.
+/// The axis of per-axis scales. For activations, only QuantizeLinear and DequantizeLinear have one.
 std::optional<int64_t> listed_axis(const Step& step) {
   if (step.op->name != "QuantizeLinear" && step.op->name != "DequantizeLinear") {
     return std::nullopt;

@@ -9,15 +9,16 @@
 
 namespace tercel::onnx {
 
-/// What a block's integer inputs and outputs stand for. ONNX says that only through the nodes that use them.
+/// Finds the scale and zero point of a block's integer inputs and outputs. Unlike TFLite, ONNX does not store them with
+/// the tensor, so they are taken from the nodes that read or write it.
 class QuantizedSpecs {
  public:
   explicit QuantizedSpecs(const Block& block);
 
-  /// Given if every reader dequantizes the tensor, and all with the same stored parameters.
+  /// An input's quantization, if every reader dequantizes it, and all with the same constant parameters.
   std::optional<Quantization> as_read(Slot slot, const TensorSpec& spec) const;
 
-  /// Given if its writer quantizes it with stored parameters.
+  /// An output's quantization, if its writer quantizes it with constant parameters.
   std::optional<Quantization> as_written(Slot slot, const TensorSpec& spec) const;
 
  private:
@@ -35,7 +36,7 @@ class QuantizedSpecs {
   std::optional<Quantization> parameters_at(const Step& step, size_t scale_index, const TensorSpec& spec) const;
 
   std::vector<Tensor> tensors_;  // By slot.
-  // Any number of nodes may name one long list, which each would copy while the model loads.
+  // Bounds the work at load time: any number of nodes may name one long list of scales, and each would copy it.
   mutable int64_t elements_read_ = 0;
 };
 

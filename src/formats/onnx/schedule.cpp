@@ -1,3 +1,10 @@
+// Orders and prunes a block's nodes. ONNX asks for topological order, but not every file has it, so a depth-first
+// search sorts them. A backward liveness analysis then removes dead nodes, and marks the last read of each
+// slot.
+//
+// For example, with the output c, the nodes {c = Relu(b), d = Neg(a), b = Abs(a)} become {b = Abs(a), c = Relu(b)}, and
+// both reads are last ones.
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -22,10 +29,10 @@ std::vector<size_t> producers_of_slots(const Block& block) {
   return producers;
 }
 
-/// The file's order, but with each step after those that it reads. The search keeps its own stack, as a chain of
-/// nodes may be longer than the thread's stack is deep.
-std::vector<size_t> running_order(const Block& block) {
-  enum class Mark : uint8_t { Unseen, Waiting, Placed };
+/// A topological order that keeps the file's own where that is valid. The search has an explicit stack, since recursion
+/// along a long chain of nodes could overflow the thread's.
+std::vector<size_t> topological_order(const Block& block) {
+  enum class Mark : uint8_t { Unseen, InProgress, Placed };
   struct Visit {
     size_t step;
     size_t next_input = 0;
@@ -38,10 +45,10 @@ std::vector<size_t> running_order(const Block& block) {
     if (index == kNoStep || marks[index] == Mark::Placed) {
       return;
     }
-    if (marks[index] == Mark::Waiting) {
+    if (marks[index] == Mark::InProgress) {
       invalid("the graph has a cycle: {} depends on its own output", to_string(block.steps[index].origin));
     }
-    marks[index] = Mark::Waiting;
+    marks[index] = Mark::InProgress;
     stack.push_back({index});
   };
 
@@ -73,7 +80,7 @@ void schedule(Block& block) {
     read_later[slot] = true;
   }
 
-  const std::vector<size_t> order = running_order(block);
+  const std::vector<size_t> order = topological_order(block);
   std::vector<Step> needed;
   for (auto index = order.rbegin(); index != order.rend(); ++index) {
     Step& step = block.steps[*index];

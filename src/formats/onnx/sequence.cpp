@@ -85,6 +85,7 @@ Sequence Sequence::with(Builder& b, const Value& item, const Value& position) co
       if (!position) {
         return of_stacks(b, {appended});
       }
+      // The new item is last in `appended`, and a Gather moves it: inserting at 1 among three takes {0, -1, 1, 2}.
       const Value place = from_front(b, position, size() + 1);
       const Value places = b.iota(size() + 1);
       const Value shifted =
@@ -104,6 +105,7 @@ Sequence Sequence::with(Builder& b, const Value& item, const Value& position) co
 
 Sequence Sequence::without(Builder& b, const Value& position) const {
   if (uses_stack(position) && size() > 1) {
+    // Gathers all but one: erasing 1 of four takes {0, 2, 3}.
     const Value places = b.iota(size() - 1);
     const Value moves = b.compare(ComparisonOperation::GreaterOrEqual, places, from_front(b, position, size()));
     return of_stacks(b, {b.gather(stack(b), b.add(places, b.cast(moves, places.type())), 0)});

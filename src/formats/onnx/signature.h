@@ -31,15 +31,15 @@ struct Signature {
   std::string_view attributes = {};
   std::string_view shared_attributes = {};  ///< More of them, which a family of operators has in common.
 
-  /// One among the inputs that is not understood, with its name in the operator's definition.
+  /// The index and the name of an optional input that Tercel does not support, and refuses if it is given.
   std::optional<std::pair<size_t, std::string_view>> lacked_input = {};
 
   /// The input whose float type the results have, if that is not the first input of a float type.
   std::optional<size_t> typed_like = {};
 };
 
-/// Nothing if the attribute is understood, and an empty text if it is unknown. Otherwise, what is wrong with its value,
-/// as in "is 2, but must be one of 0, 1".
+/// Checks an attribute against a signature. Returns nothing if it is understood, an empty string if its name is
+/// unknown, and otherwise what is wrong with its value, as in "is 2, but must be one of 0, 1".
 std::optional<std::string> fault_in(const Attribute& attribute, std::string_view op_type, const Signature& signature);
 
 /// Whether an attribute has no bearing on what the operator computes, beyond rounding.

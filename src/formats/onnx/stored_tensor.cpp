@@ -20,7 +20,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "tensors are used as they lie in the file");
 
-/// The repeated field that holds a type's values where there is no raw data.
+/// The repeated field of TensorProto (float_data, int32_data, ...) that holds a type's values if there is no raw_data.
 struct TypedField {
   uint32_t number;
   WireType element;
@@ -50,7 +50,7 @@ void read_typed_values(std::string_view message, DataType type, Use use) {
   }
 }
 
-/// Floats that are packed in one run lie exactly as raw data does.
+/// A float_data or double_data that is one packed field has the same bytes as raw_data would, so it needs no decoding.
 std::optional<std::string_view> packed_floats(std::string_view message, DataType type) {
   const TypedField field = typed_field(type);
   Reader reader(message.data(), message.size());
@@ -73,6 +73,7 @@ std::string_view as_message(const void* bytes, size_t size) {
   return {static_cast<const char*>(bytes), size};
 }
 
+/// A constant from a typed field. Its values are counted and checked now, and decoded when it is read.
 ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange message) {
   int64_t count = 0;
   const bool is_narrow = is_quantized_type(info.type);
@@ -97,7 +98,7 @@ ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const M
                           });
 }
 
-/// The row-major positions of `count` values, from either positions or rows of coordinates.
+/// The flat, row-major positions of a sparse tensor's `count` values. The file gives either those, or COO coordinates.
 std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, const Shape& shape) {
   const TensorInfo& info = indices.info();
   const Shape extents = info.rank() == 1 ? Shape{element_count(shape)} : shape;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Helpers for reading the protobuf wire format, over protozero.
+
 #include <cstdint>
 #include <string_view>
 #include <vector>

@@ -14,7 +14,8 @@ const TensorEntry& parameter_tensor(const Subgraph& subgraph, int32_t index) {
   return subgraph.tensors[checked_index(index, subgraph.tensors.size(), "tensor")];
 }
 
-/// Writers say "none" with -1, or by leaving the field out. That reads as 0, which is also a tensor's index.
+/// Writers say "no zero points" with -1, or by leaving the field out. That reads as 0, which is also a valid tensor
+/// index, so 0 counts only if tensor 0 is a constant that could be the zero points.
 bool has_zero_points(const Subgraph& subgraph, const TensorEntry& tensor, const schema::BlockwiseQuantization& blocks) {
   if (blocks.zero_points() != 0) {
     return blocks.zero_points() > 0;
@@ -25,16 +26,18 @@ bool has_zero_points(const Subgraph& subgraph, const TensorEntry& tensor, const 
          (!view(blocks.block_shape()).empty() || first.constant->info().shape == scales->info().shape);
 }
 
-/// The older form, for `block_size`: one number for each run along the last axis, in any shape.
-Value for_each_run(Builder& b, const TensorEntry& parameter, int64_t count) {
+/// The scales or zero points of the older form, `block_size`, as a column. The file has one for each block of
+/// consecutive elements along the last axis, in any shape.
+Value per_block_column(Builder& b, const TensorEntry& parameter, int64_t count) {
   if (!parameter.constant || parameter.constant->info().elements() != count) {
     invalid("it has {} blocks, so {} must be a constant with as many elements", count, quote(parameter.name));
   }
   return b.reshape(b.cast(b.constant(parameter.constant), DataType::Float32), {count, 1});
 }
 
-/// For `block_shape`: along each axis, one number for each block or one for all. The last block may be short.
-Value for_each_element(Builder& b, const TensorEntry& parameter, const Shape& shape, const Shape& block) {
+/// The scales or zero points of the `block_shape` form, expanded so that they broadcast against the weights. Along each
+/// axis, the file has one for each block or one for all. The last block may be short.
+Value expanded_to_elements(Builder& b, const TensorEntry& parameter, const Shape& shape, const Shape& block) {
   Shape counts = shape;
   std::ranges::transform(shape, block, counts.begin(),
                          [](int64_t extent, int64_t size) { return ceil_div(extent, size); });
@@ -45,8 +48,8 @@ Value for_each_element(Builder& b, const TensorEntry& parameter, const Shape& sh
   Value spread = b.cast(b.constant(parameter.constant), DataType::Float32);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (block[axis] > 1 && spread.shape()[axis] > 1) {
-      const Value owners = b.div(b.iota(shape[axis]), b.integers(Shape{block[axis]}));
-      spread = b.gather(spread, owners, static_cast<int64_t>(axis));
+      const Value block_of_element = b.div(b.iota(shape[axis]), b.integers(Shape{block[axis]}));
+      spread = b.gather(spread, block_of_element, static_cast<int64_t>(axis));
     }
   }
   return spread;
@@ -59,12 +62,12 @@ Value dequantize_blocks(Builder& b, const Subgraph& subgraph, const TensorEntry&
   const std::span<const int32_t> extents = view(blocks.block_shape());
   const Shape block(extents.begin(), extents.end());
   const int64_t size = blocks.block_size();
-  Value steps = b.cast(stored, DataType::Float32);
+  Value levels = b.cast(stored, DataType::Float32);
   if (block.empty()) {
     if (size <= 0 || stored.extent(-1) % size != 0) {
       invalid("blocks of {} do not divide the last axis of {}", size, to_string(stored.shape()));
     }
-    steps = b.reshape(steps, {stored.elements() / size, size});
+    levels = b.reshape(levels, {stored.elements() / size, size});
   } else if (block.size() != stored.rank() || std::ranges::min(block) < 1) {
     invalid("its block_shape is {}, but blocks need a positive extent for each axis of {}", to_string(block),
             to_string(stored.shape()));
@@ -74,13 +77,13 @@ Value dequantize_blocks(Builder& b, const Subgraph& subgraph, const TensorEntry&
     if (!parameter.obstacle.empty()) {
       unsupported("tensor {} is not supported ({})", quote(parameter.name), parameter.obstacle);
     }
-    return block.empty() ? for_each_run(b, parameter, steps.extent(0))
-                         : for_each_element(b, parameter, stored.shape(), block);
+    return block.empty() ? per_block_column(b, parameter, levels.extent(0))
+                         : expanded_to_elements(b, parameter, stored.shape(), block);
   };
   if (has_zero_points(subgraph, tensor, blocks)) {
-    steps = b.sub(steps, spread(blocks.zero_points()));
+    levels = b.sub(levels, spread(blocks.zero_points()));
   }
-  return b.reshape(b.mul(steps, spread(blocks.scales())), stored.shape());
+  return b.reshape(b.mul(levels, spread(blocks.scales())), stored.shape());
 }
 
 }  // namespace tercel::tflite

@@ -4,7 +4,8 @@
 
 namespace tercel::tflite {
 
-/// The reals of a tensor that has BlockwiseQuantization: a scale and a zero point for each block, in other tensors.
+/// Dequantizes block-quantized weights (BlockwiseQuantization). The scale and zero point of each block are in other
+/// tensors of the subgraph.
 Value dequantize_blocks(Builder& b, const Subgraph& subgraph, const TensorEntry& tensor, const Value& stored);
 
 }  // namespace tercel::tflite

@@ -1,5 +1,7 @@
 #pragma once
 
+// Null-safe and range-checked access to the flatbuffer, over the generated accessors.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,7 +15,7 @@
 
 namespace tercel::tflite {
 
-// A vector or string that the file leaves out is an empty one.
+// The accessors return null for a vector or string that the file leaves out. These return an empty one.
 
 template <typename T>
 std::span<const T> view(const flatbuffers::Vector<T>* values) {
@@ -39,12 +41,13 @@ const Tables<Table>& tables(const Tables<Table>* list) {
 /// The table, or one in which every field has its default.
 template <typename Table>
 const Table& or_defaults(const Table* table) {
-  // A list of no fields, and then a table that points back to it.
+  // A vtable with no fields, and then a table that points back to it.
   alignas(4) static constexpr uint8_t kEmpty[] = {4, 0, 4, 0, 4, 0, 0, 0};
   return table == nullptr ? *reinterpret_cast<const Table*>(kEmpty + 4) : *table;
 }
 
-/// Tables can share their lists and strings, so a small file could take quadratic time and memory to read.
+/// Bounds the work of parsing by the file's size. Any number of tables can point to one list or string, so a small file
+/// could otherwise take quadratic time and memory to read.
 class ReadBudget {
  public:
   explicit ReadBudget(const ModelFile& file) : left_(4 * file.size()) {}

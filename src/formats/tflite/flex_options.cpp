@@ -164,7 +164,7 @@ std::vector<int64_t> FlexOptions::counts(const char* key, size_t size) const {
   return values;
 }
 
-std::string FlexOptions::word(const char* key) const {
+std::string FlexOptions::string_or_empty(const char* key) const {
   return flexbuffers::GetRoot(bytes_.data(), size_).AsMap()[key].AsString().str();
 }
 

@@ -28,7 +28,7 @@ class FlexOptions {
   std::vector<int64_t> counts(const char* key, size_t size) const;
 
   /// Empty unless the option is a string.
-  std::string word(const char* key) const;
+  std::string string_or_empty(const char* key) const;
 
  private:
   std::vector<uint8_t> bytes_;

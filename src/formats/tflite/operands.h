@@ -11,10 +11,11 @@ namespace tercel::tflite {
 ElementwiseUnaryDescriptor fused_activation(schema::ActivationFunctionType function);
 Value activate(Builder& b, const Value& x, schema::ActivationFunctionType function);
 
-/// The integers of a vector that sets a shape. Throws unless there are `count`.
+/// The values of an operand that determines a shape, by a graph break unless it is constant. Throws unless there are
+/// `count`.
 std::vector<int64_t> resolve_exactly(Builder& b, const Value& x, size_t count);
 
-/// A vector of extents. Throws unless a tensor could have them.
+/// The same for a vector of extents. Throws unless a tensor could have that shape.
 Shape resolve_shape(Builder& b, const Value& x);
 
 /// As int64. Throws unless they are integers.

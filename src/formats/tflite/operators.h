@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "formats/tflite/operands.h"
-#include "formats/tflite/operators/quantized_step.h"
+#include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {
@@ -18,7 +18,8 @@ using Code = schema::BuiltinOperator;
 using ImportOne = Value (*)(Builder& b, const TfliteNode& node);
 using ImportMany = std::vector<Value> (*)(Builder& b, const TfliteNode& node);
 
-/// The most that an importer reads or writes. An operator that has more is refused before any shape is known.
+/// An importer's signature: the most operands, and the options, that it understands. An operator that has more is
+/// refused when the file is loaded.
 struct Reads {
   static constexpr size_t kAny = ~size_t{0};
 
@@ -48,21 +49,21 @@ struct OperatorImporter {
   std::variant<ImportOne, ImportMany> import;
   Reads reads;
   Scales scales = Scales::Applied;
-  std::optional<size_t> plain_input = {};  ///< Indices or widths, which may have the type of quantized data.
+  std::optional<size_t> plain_input = {};  ///< An input that is never dequantized: indices or pad widths.
   std::string_view custom_code = {};       ///< For Code::CUSTOM.
 
-  /// Names a variant of the operator that cannot be imported, or returns nothing. It is asked before any shape is
-  /// known.
+  /// If this use of the operator cannot be imported, returns the reason, such as "shuffled weights", and otherwise an
+  /// empty string. It is called when the file is loaded, before any shape is known.
   std::string_view (*obstacle)(const Step& step, const Subgraph& subgraph) = nullptr;
 };
 
 /// Null if there is none.
 const OperatorImporter* find_importer(Code code, std::string_view custom_code);
 
-/// The newest version of an operator whose meaning its importer is known to have.
+/// The newest version of an operator (OperatorCode.version) that its importer is known to implement.
 int32_t newest_version(Code code);
 
-/// Stands for any of the program's own operators.
+/// The importer for any custom operator that the application has registered.
 const OperatorImporter& custom_importer();
 
 /// Whether the operator can take a tensor that has this `opaque_type`.

@@ -6,8 +6,9 @@
 
 namespace tercel::tflite {
 
-/// Where the buffers' bytes lie. It reads only the tables on the way to them, which join the file's outline. In a
-/// damaged file the ranges may be anything, and the verifier then reports that.
+/// The byte ranges of the file that hold buffers, which loading leaves on disk. It reads only the tables that lead to
+/// them, and those join the file's outline, the part that is kept in memory. In a damaged file the ranges may be
+/// anything, and the FlatBuffers verifier then reports the damage.
 std::vector<FileRange> find_weights(ModelFile& file);
 
 }  // namespace tercel::tflite

@@ -73,7 +73,7 @@ std::vector<size_t> find_callees(const schema::Operator& table, Code code, size_
   return {};
 }
 
-/// Adds what keeps the importer from the step's tensors, or from this variant of the operator.
+/// Adds the reasons why the importer cannot take the operator's tensors, or this variant of the operator.
 void find_obstacles(const Step& step, const Subgraph& subgraph, Causes& causes) {
   for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
     for (const int32_t index : indices) {
@@ -131,7 +131,8 @@ bool may_change_state(const Step& step, const Subgraph& subgraph) {
          std::ranges::any_of(step.outputs, is_variable);
 }
 
-void mark_lifetimes(Subgraph& subgraph) {
+/// Backward liveness analysis. An operator is needed if it writes a live tensor or may change the model's state.
+void analyse_liveness(Subgraph& subgraph) {
   std::vector<bool> live(subgraph.tensors.size());
   const auto is_live = [&](int32_t index) -> bool { return live[index]; };
   for (const int32_t index : subgraph.outputs) {
@@ -182,14 +183,14 @@ class SubgraphParser {
       subgraph.steps.push_back(parse_step(*step, subgraph));
     }
     check_order(subgraph);
-    mark_lifetimes(subgraph);
+    analyse_liveness(subgraph);
     return subgraph;
   }
 
   size_t variable_count() const { return variable_count_; }
 
  private:
-  /// Each signature has tensors of its own for the same buffers. As one constant, they are packed once.
+  /// Each signature has tensors of its own for the same buffers. Making those one Constant lets them be packed once.
   void share_constant(TensorEntry& tensor) {
     if (tensor.constant && tensor.table->sparsity() == nullptr) {
       ConstantPtr& known = constants_[{tensor.table->buffer(), tensor.table->type()}];
@@ -200,7 +201,8 @@ class SubgraphParser {
     }
   }
 
-  /// Handles with one name share a variable in all subgraphs, as do the operators that call one subgraph once.
+  /// The index in the model's state that an operator uses. VAR_HANDLEs of one name share a variable across subgraphs,
+  /// and CALL_ONCEs of one subgraph share a flag. A seeded random operator has one for its generator's state.
   std::optional<size_t> find_variable(const Step& step, Code code) {
     const auto shared = [&](auto& known, const auto& key) {
       const auto [entry, is_new] = known.try_emplace(key, variable_count_);
@@ -263,7 +265,7 @@ class SubgraphParser {
       if (step.importer != nullptr) {
         Causes causes =
             unread_in(table, code, step.custom_options, step.importer->reads, program_.file->outline(), budget_);
-        // The program's own operator answers for all its versions.
+        // A registered custom operator is responsible for all its versions.
         if (const int32_t newest = newest_version(builtin_code(code));
             code.version() > newest && step.custom == nullptr) {
           causes.insert(text("version {}, but the newest known is {}", code.version(), newest));
@@ -285,12 +287,13 @@ class SubgraphParser {
   std::map<std::pair<uint32_t, schema::TensorType>, ConstantPtr> constants_;  // By buffer.
 };
 
-/// What importing a subgraph takes, with the subgraphs that it calls. The depth is 0 until that is known.
+/// The nesting depth and the size of a subgraph with its callees inlined. The depth is 0 until they are computed.
 struct CallCost {
   size_t depth = 0;
   size_t size = 0;  // Tensors, operators and operands.
 };
 
+/// Refuses recursion, and calls that nest too deeply or expand too far. `costs` memoises the results.
 CallCost check_calls(const Program& program, size_t index, size_t callers, std::vector<CallCost>& costs) {
   check_nesting(callers + costs[index].depth);
   if (costs[index].depth > 0) {

@@ -1,3 +1,9 @@
+// Decodes TFLite's sparse tensors, which use the format of the TACO compiler (Kjolstad et al., 2017): a generalisation
+// of CSR in which each axis is either dense or compressed.
+//
+// For example, [[0, 5, 0], [7, 0, 8]] in CSR has dense rows and compressed columns, with the segments {0, 1, 3}, the
+// indices {1, 0, 2} and the values {5, 7, 8}: row r has the entries from segments[r] up to segments[r + 1].
+
 #include "formats/tflite/sparse_tensor.h"
 
 #include <algorithm>
@@ -14,6 +20,7 @@
 namespace tercel::tflite {
 namespace {
 
+/// A list of int32, uint16 or uint8 from the file, read as int64.
 class IndexArray {
  public:
   IndexArray() = default;
@@ -45,8 +52,9 @@ class IndexArray {
   std::variant<std::span<const int32_t>, std::span<const uint16_t>, std::span<const uint8_t>> values_;
 };
 
-/// The values are the leaves of a tree with one level for each axis, and one more for each axis cut into blocks.
-/// Node `p` of the level above has every index as a child, or if compressed, those in segment `p` of `indices`.
+/// The values are the leaves of a tree with one level for each axis, and one more for each axis that is divided into
+/// blocks. In a dense level, each node of the level above has every index as a child. In a compressed one, node `p` has
+/// those in segment `p` of `indices`.
 struct Level {
   int64_t extent = 0;
   int64_t stride = 0;  // In the dense tensor.
@@ -150,7 +158,7 @@ ConstantPtr sparse_constant(const TensorInfo& info, const schema::SparsityParame
     invalid("its buffer has {} bytes, but its sparse layout has {} {} values", values.size, leaves,
             to_string(info.type));
   }
-  // The levels point into the file's outline.
+  // The levels point into the file's in-memory outline, so the decoder keeps the file alive.
   return decoded_constant(
       info, file_bytes(file, values),
       [file, levels = std::move(levels), element_size](std::span<const std::byte> stored, std::byte* dense) {

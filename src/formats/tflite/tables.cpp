@@ -1,6 +1,6 @@
 #include "formats/tflite/tables.h"
 
-#include "formats/tflite/operators/quantized_step.h"
+#include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/program.h"
 #include "graph/located_error.h"
 

@@ -55,7 +55,7 @@ std::string_view storage_obstacle(const schema::Tensor& table, bool has_values) 
   return details == schema::QuantizationDetails::CustomQuantization ? "custom quantization" : "";
 }
 
-/// Rows are not padded.
+/// 4- or 2-bit integers, packed across the whole tensor with no padding at the ends of rows.
 ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_ptr<const ModelFile>& file,
                             FileRange bytes) {
   const int per_byte = 8 / bits;

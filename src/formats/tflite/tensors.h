@@ -16,26 +16,27 @@ namespace tercel::tflite {
 struct TensorEntry {
   const schema::Tensor* table = nullptr;
   std::string_view name;
-  DataType type = DataType::UInt8;  ///< Packed integers are widened to bytes.
+  DataType type = DataType::UInt8;  ///< 4- and 2-bit integers are widened to bytes.
   ConstantPtr constant;             ///< Null unless the file gives the values.
 
-  /// Its place in the model's state, if it keeps its value from run to run.
+  /// Its index in the model's state, if it keeps its value from run to run.
   std::optional<size_t> variable;
 
-  /// "resource" or "complex64", for a tensor whose integers stand for something else. Few operators can take one.
+  /// "resource" or "complex64", which are held as int32 and int64. Only the operators in `takes_opaque_type` accept
+  /// one.
   std::string opaque_type;
 
-  /// Why no operator can take this tensor, such as "string". If there is a reason, only the name is certain.
+  /// Why no operator can take this tensor, such as "string". If this is not empty, only the name is reliable.
   std::string obstacle;
 };
 
 TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const schema::Model& model,
                          const schema::Tensor& table, ReadBudget& budget);
 
-/// The file's default, which has no free axis.
+/// The `shape` field, which has a concrete default for each dynamic axis.
 Shape declared_shape(const TensorEntry& tensor);
 
-/// The type, and the shape with its free axes.
+/// The type, and the `shape_signature`, in which dynamic axes are free.
 TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input);
 
 /// Half-precision tensors are computed in float32.

@@ -6,13 +6,14 @@
 
 #include "core/errors.h"
 #include "formats/advice.h"
-#include "formats/tflite/operators/quantized_step.h"
+#include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/tflite_node.h"
 
 namespace tercel::tflite {
 namespace {
 
-/// Callers go by name: the signature's, or else the tensor's. An empty or repeated one gets its position added.
+/// Describes a model's inputs or its outputs. Each has the signature's name for it, or else the tensor's. A name that
+/// is empty or repeated gets its position appended.
 std::vector<TensorSpec> describe_ports(const Subgraph& graph, const schema::SignatureDef& signature, bool inputs,
                                        ReadBudget& budget) {
   std::multimap<size_t, std::string_view> signed_names;
@@ -64,7 +65,7 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
       count(step.label(), step.supported());
     }
   }
-  // A port that no DataType describes stops the model even if no operator touches it.
+  // An input or output of an unsupported type stops the model even if no operator touches it.
   const Subgraph& graph = program.subgraphs[entry];
   for (const bool is_input : {true, false}) {
     for (const int32_t index : is_input ? graph.inputs : graph.outputs) {

@@ -12,7 +12,7 @@ Value widen(Builder& b, const Value& x) {
   return b.cast(x, computed_type(x.type()));
 }
 
-/// The values of a subgraph's tensors, while it is imported.
+/// The value of each of a subgraph's tensors while it is imported, like the stack frame of a call.
 class Frame {
  public:
   Frame(Builder& b, const Program& program, const Subgraph& subgraph, Variables& variables)
@@ -57,17 +57,17 @@ class Frame {
     if (!step.supported()) {
       unsupported("{} is not supported", step.label());
     }
-    const QuantizedStep quantized(subgraph_, step);
+    const QdqAdapter qdq(subgraph_, step);
     for (const int32_t index : step.inputs) {
-      operands_.push_back(index == kAbsent ? Value() : quantized.operand(b_, operands_.size(), read(index)));
+      operands_.push_back(index == kAbsent ? Value() : qdq.operand(b_, operands_.size(), read(index)));
     }
-    const TfliteNode node(program_, subgraph_, step, quantized, operands_, variables_);
+    const TfliteNode node(program_, subgraph_, step, qdq, operands_, variables_);
     const auto* import_one = std::get_if<ImportOne>(&step.importer->import);
     std::vector<Value> results = import_one != nullptr ? std::vector{(*import_one)(b_, node)}
                                                        : std::get<ImportMany>(step.importer->import)(b_, node);
     node.refuse_unread_inputs();
     for (size_t position = 0; position < std::min(results.size(), step.outputs.size()); ++position) {
-      results[position] = quantized.result(b_, position, results[position]);
+      results[position] = qdq.result(b_, position, results[position]);
     }
     write(step.outputs, results);
     operands_.clear();
@@ -134,7 +134,7 @@ const TensorEntry& TfliteNode::input_tensor(size_t index) const {
 
 float TfliteNode::input_scale(size_t index) const {
   input(index);
-  return quantized_.input_scale(index);
+  return qdq_.input_scale(index);
 }
 
 Value TfliteNode::state(Builder& b, size_t index, const Shape& shape) const {
@@ -151,13 +151,13 @@ Value TfliteNode::state(Builder& b, size_t index, const Shape& shape) const {
 }
 
 Value TfliteNode::set_state(Builder& b, size_t index, const Value& value) const {
-  const Value stored = quantized_.updated_operand(b, index, value);
+  const Value stored = qdq_.updated_operand(b, index, value);
   if (const std::optional<size_t> variable = input_tensor(index).variable) {
     // Whatever else reads the variable expects the file's shape.
     const bool fits = stored.elements() == input(index).elements();
     variables_[*variable] = fits ? b.reshape(stored, input(index).shape()) : stored;
   }
-  return quantized_.operand(b, index, stored);
+  return qdq_.operand(b, index, stored);
 }
 
 const TensorEntry& TfliteNode::output_tensor(size_t index) const {

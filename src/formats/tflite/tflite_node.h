@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/tflite/operators/quantized_step.h"
+#include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/program.h"
 #include "formats/tflite/variables.h"
 
@@ -13,20 +13,20 @@ namespace tercel::tflite {
 /// An operator as its importer sees it. Half-precision and quantized inputs have become float32.
 class TfliteNode {
  public:
-  TfliteNode(const Program& program, const Subgraph& subgraph, const Step& step, const QuantizedStep& quantized,
+  TfliteNode(const Program& program, const Subgraph& subgraph, const Step& step, const QdqAdapter& qdq,
              std::span<const Value> inputs, Variables& variables)
       : program_(program),
         subgraph_(subgraph),
         step_(step),
-        quantized_(quantized),
+        qdq_(qdq),
         inputs_(inputs),
         variables_(variables),
         is_read_(inputs.size()) {}
 
-  /// With those that are absent.
+  /// Includes optional inputs that are absent.
   size_t input_count() const { return inputs_.size(); }
 
-  /// Throws if the input is absent, or has not the rank asked for.
+  /// Throws if the input is absent, or does not have the rank asked for.
   const Value& input(size_t index) const;
   const Value& input(size_t index, size_t rank) const;
 
@@ -81,14 +81,14 @@ class TfliteNode {
   const Program& program() const { return program_; }
   std::span<const size_t> callees() const { return step_.callees; }
 
-  /// Imports one of the step's callees in place of the operator.
+  /// Inlines one of the operator's `callees`.
   std::vector<Value> call(Builder& b, size_t callee, std::vector<Value> arguments) const;
 
  private:
   const Program& program_;
   const Subgraph& subgraph_;
   const Step& step_;
-  const QuantizedStep& quantized_;
+  const QdqAdapter& qdq_;
   std::span<const Value> inputs_;
   Variables& variables_;
   mutable std::vector<bool> is_read_;

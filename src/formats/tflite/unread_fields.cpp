@@ -19,7 +19,8 @@
 namespace tercel::tflite {
 namespace {
 
-/// What is not read, and cannot change a result. A name alone counts in every table, and among custom options.
+/// Fields that are not read, and cannot change a result. A name without a table matches in every table, and among
+/// custom options.
 constexpr std::string_view kCannotChangeAResult[] = {
     // They repeat the types, shapes or count of the operands, or which of those are variables.
     "T", "depth_multiplier", "diagonal_recurrent_tensors", "idx_out_type", "in_data_type", "mutating_variable_inputs",
@@ -47,7 +48,7 @@ bool cannot_change_a_result(std::string_view table, std::string_view field) {
   });
 }
 
-/// schema.fbs, as data.
+/// schema.fbs in binary form, for reflection.
 const reflection::Schema& reflected_schema() {
   using Embedded = schema::ModelBinarySchema;
   const ForkGuard guard;
@@ -64,7 +65,7 @@ std::string_view short_name(const reflection::Object& type) {
   return qualified.substr(qualified.rfind('.') + 1);
 }
 
-/// Walks tables by their reflected types. The verifier has not seen a deprecated field, so reads are checked.
+/// Walks tables by their reflected types. The verifier skips deprecated fields, so reads here are bounds-checked.
 class FieldWalker {
  public:
   FieldWalker(std::span<const std::byte> file, ReadBudget& budget, const Reads& reads = {})
@@ -122,7 +123,8 @@ class FieldWalker {
     }
   }
 
-  /// Writers leave out a field that holds its default, so one that is there says something, whatever its type.
+  /// Looks for vtable entries beyond the schema's fields. Writers leave out a field that holds its default, so any that
+  /// is present means something.
   void find_newer_field(const flatbuffers::Table& table, size_t known_fields, std::string_view name) {
     using flatbuffers::voffset_t;
     constexpr size_t kHeaderEntries = 2;  // A vtable starts with its own size and the table's.
@@ -167,7 +169,7 @@ class FieldWalker {
   }
 
   void walk_list(const Tables<flatbuffers::Table>& list, const reflection::Object& type) {
-    // A fault in one of these stops only what uses it, and is reported with that.
+    // These are checked one by one, so that a fault in one stops only what uses it, and is reported with that.
     constexpr std::string_view kWalkedApart[] = {"Buffer", "Operator", "OperatorCode", "SubGraph", "Tensor"};
     if (std::ranges::count(kWalkedApart, short_name(type)) == 0) {
       for (const flatbuffers::Table* item : list) {

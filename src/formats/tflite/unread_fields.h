@@ -1,11 +1,13 @@
 #pragma once
 
-// Finds what a file says that Tercel would otherwise pass over, so that it can be refused by name.
+// Finds what a file specifies that Tercel would otherwise silently ignore, so that it can be refused by name.
 //
-// Importers run once for each set of input shapes, and may read an option on only some paths. So this does not watch
-// them: it compares the file, as it is parsed, with two declarations. schema.fbs says which fields of each table are
-// read, and an importer's `Reads` says which options table, operands and custom options. Anything else must hold its
-// default, or be on the one list of what cannot change a result.
+// Importers run once for each set of input shapes, and may read an option on only some paths, so tracking their reads
+// would not do. Instead the file is compared at load time, through FlatBuffers' reflection, with two declarations:
+//   - schema.fbs, in which the fields that Tercel does not read are marked `deprecated`;
+//   - each importer's `Reads`, which lists its options table, operands and custom options.
+// Any other field must hold its default, or be on the one list of fields that cannot change a result. A field from a
+// newer schema shows as an extra vtable entry, and is reported as, say, "unknown field 7 of Conv2DOptions".
 
 #include <cstddef>
 #include <set>
@@ -24,7 +26,7 @@ using Causes = std::set<std::string>;
 /// As in "a, b".
 std::string to_phrase(const Causes& causes);
 
-/// `file` has passed the verifier. Each of these covers the tables within, but for those that have a function here.
+/// `file` has passed the verifier. Each overload also checks nested tables, except those that another overload covers.
 Causes unread_in(const schema::Model& model, std::span<const std::byte> file, ReadBudget& budget);
 Causes unread_in(const schema::SubGraph& subgraph, std::span<const std::byte> file, ReadBudget& budget);
 

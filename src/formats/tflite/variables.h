@@ -34,7 +34,7 @@ class Variables {
   }
 
  private:
-  /// The state has no gaps, so a tensor that no model has stands for one.
+  /// The state cannot hold an empty Value, so "unassigned" is stored as a tensor whose shape no model has.
   static TensorInfo unassigned() { return {DataType::Bool, Shape(kMaxRank, 0)}; }
 
   std::vector<Value> values_;

@@ -73,7 +73,7 @@ void suppress_boxes(const QueueOf<NonMaxSuppressionDescriptor>& queue, void* scr
       }
     }
 
-    // A heap, since a class is usually full long before its candidates run out.
+    // A heap and not a sort, since `max_per_class` is usually reached long before the candidates run out.
     const auto comes_later = [&](int64_t i, int64_t j) {
       return i > j ? !is_above(scores[i], scores[j]) : is_above(scores[j], scores[i]);
     };

@@ -1,6 +1,8 @@
 #pragma once
 
-// NonMaxSuppression. A last bit can decide which boxes stay, so the backends share this one definition.
+// NonMaxSuppression, by the greedy algorithm: for each image and class, take the boxes in order of falling score, and
+// keep each one whose intersection over union (IoU) with every box kept so far is at most the threshold. One rounding
+// can decide which boxes stay, so all backends run this same code.
 
 #include <cstddef>
 #include <cstdint>

@@ -8,8 +8,9 @@
 
 namespace tercel {
 
-/// The gathers and scatters count a negative index from the end. For a format that does not, And with this mask puts
-/// such an index out of range, in a place from which the message can tell what it was.
+/// The gathers and scatters count a negative index from the end, as ONNX does. Where a format forbids negative indices,
+/// its importer ANDs them with this mask. A negative one then becomes huge and fails the range check, and the error
+/// message can still recover its value.
 inline constexpr int64_t kForwardIndexMask = 0x5FFF'FFFF'FFFF'FFFF;
 
 inline std::string index_out_of_range(int64_t index, size_t axis, int64_t extent) {

@@ -52,13 +52,18 @@ WideMultiplier wide_multiplier(double multiplier) {
 }
 
 Requantizer::Requantizer(double multiplier, DataType input_type)
-    : wide_(size_of(input_type) > 1), narrow_(narrow_multiplier(multiplier)), exact_(wide_multiplier(multiplier)) {}
+    : is_fixed_point_(size_of(input_type) > 1),
+      float_multiplier_(narrow_multiplier(multiplier)),
+      fixed_multiplier_(wide_multiplier(multiplier)) {}
 
-int32_t Requantizer::by_shift(int64_t sum, const IntegerArithmetic& arithmetic) const {
+int32_t Requantizer::in_fixed_point(int64_t sum, const IntegerArithmetic& arithmetic) const {
   __extension__ using Wide = __int128;
-  const auto [mantissa, shift] = exact_;
+  const auto [mantissa, shift] = fixed_multiplier_;
   const Wide product = Wide{sum} * mantissa;
-  const Wide rounded = (product + (Wide{1} << (shift - 1)) - 1 + (product >> shift & 1)) >> shift;  // Ties to even.
+  // Adding just under a half rounds ties down. Adding the quotient's low bit too rounds them up when that is odd.
+  const Wide almost_half = (Wide{1} << (shift - 1)) - 1;
+  const Wide quotient_is_odd = product >> shift & 1;
+  const Wide rounded = (product + almost_half + quotient_is_odd) >> shift;
   return static_cast<int32_t>(
       std::clamp<Wide>(rounded + arithmetic.output_zero_point, arithmetic.output_min, arithmetic.output_max));
 }

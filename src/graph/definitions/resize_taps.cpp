@@ -10,7 +10,7 @@
 namespace tercel {
 namespace {
 
-/// Where `output` lies in the input, worked out in the precision of `Real`.
+/// ONNX's coordinate_transformation_mode: where `output` lies in the input, computed in the precision of `Real`.
 template <typename Real>
 Real input_position(CoordinateMode mode, const ResizeAxis& axis, int64_t extent, int64_t output) {
   constexpr Real kHalf = 0.5;
@@ -42,7 +42,7 @@ Real input_position(CoordinateMode mode, const ResizeAxis& axis, int64_t extent,
   return axis.size > 1 ? start * last + x * (end - start) * last / (size - 1) : kHalf * (start + end) * last;
 }
 
-/// Whether the positions follow from a file's float32 numbers, and not from ratios of whole sizes alone.
+/// Whether the positions depend on float32 numbers from the file (a scale or a region), and not only on integer sizes.
 bool depends_on_float32(CoordinateMode mode, const ResizeAxis& axis, int64_t extent) {
   if (mode == CoordinateMode::TfCropAndResize) {
     return axis.roi_start != 0 || axis.roi_end != 1;
@@ -51,10 +51,11 @@ bool depends_on_float32(CoordinateMode mode, const ResizeAxis& axis, int64_t ext
   return mode != CoordinateMode::AlignCorners && !is_ratio && axis.scale == static_cast<float>(axis.scale);
 }
 
-/// The position by which a pixel is picked. Where it lies on a pixel or midway between two, the least error picks the
-/// wrong one: resizing 14 to 9 puts output 4 at 4.5 / (9 / 14) - 0.5, which must be exactly 6.5.
-double deciding_position(const ResizeDescriptor& resize, const ResizeAxis& axis, int64_t extent, int64_t output) {
-  // A few roundings of a double. A fraction that is no tie misses one by at least 1 / (2 size), which is far more.
+/// The position for discrete choices: which pixel is nearest, and whether it is inside the input. Where it lies on a
+/// pixel or midway between two, the smallest rounding error changes the choice, so such positions are made exact. For
+/// example, resizing 14 to 9 puts output 4 at 4.5 / (9 / 14) - 0.5, which must be exactly 6.5.
+double tie_exact_position(const ResizeDescriptor& resize, const ResizeAxis& axis, int64_t extent, int64_t output) {
+  // A few ULP of a double. A position that is not a true tie misses one by at least 1 / (2 size), which is far more.
   const double rounding_error = std::ldexp(static_cast<double>(extent), -48);
   const auto position = input_position<double>(resize.coordinates, axis, extent, output);
   if (const double tie = std::round(2 * position) / 2; std::abs(position - tie) <= rounding_error) {
@@ -63,8 +64,9 @@ double deciding_position(const ResizeDescriptor& resize, const ResizeAxis& axis,
   if (!depends_on_float32(resize.coordinates, axis, extent)) {
     return position;
   }
-  // A float32 scale is mostly a fraction that was rounded: in double, 1 / float(1 / 3) falls short of pixel 3. Models
-  // are tested on ONNX Runtime, which hides that by working in float32, and by allowing this much around a half.
+  // A float32 scale is usually a rounded fraction: in double, 1 / float(1 / 3) falls just short of pixel 3. Models are
+  // validated on ONNX Runtime, which hides that by computing in float32 and allowing this much around a half, so this
+  // does the same.
   constexpr double kNearlyHalf = 1e-6;
   const double rounded = input_position<float>(resize.coordinates, axis, extent, output);
   const double half = std::floor(rounded) + 0.5;
@@ -148,7 +150,7 @@ size_t resize_taps_bytes(const ResizeDescriptor& resize, size_t axis, int64_t ex
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent) {
   const ResizeAxis& along = resize.axes[axis];
   const bool nearest = resize.interpolation == Interpolation::Nearest;
-  // A scale below half a pixel per input would have left no output.
+  // Antialiasing widens the filter by 1 / scale. A scale below 1 / (2 extent) would have left no output.
   const double widest = 2 * static_cast<double>(extent);
   const double stretch = resize.antialias ? std::max(std::min(1 / along.scale, widest), 1.0) : 1;
   const double reach = static_cast<double>(filter_radius(resize.interpolation)) * stretch;
@@ -157,11 +159,11 @@ ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t exte
   result.indices.reserve(checked_mul(along.size, result.taps));
   result.weights.reserve(result.indices.capacity());
   for (int64_t output = 0; output < along.size; ++output) {
-    const double deciding = deciding_position(resize, along, extent, output);
-    const bool inside = deciding >= 0 && deciding <= static_cast<double>(extent - 1);
+    const double tie_exact = tie_exact_position(resize, along, extent, output);
+    const bool inside = tie_exact >= 0 && tie_exact <= static_cast<double>(extent - 1);
     result.outside.push_back(resize.coordinates == CoordinateMode::TfCropAndResize && !inside);
     if (nearest) {
-      const auto pixel = static_cast<int64_t>(round_to_pixel(bounded(deciding, extent), resize.rounding));
+      const auto pixel = static_cast<int64_t>(round_to_pixel(bounded(tie_exact, extent), resize.rounding));
       result.indices.push_back(std::clamp<int64_t>(pixel, 0, extent - 1));
       result.weights.push_back(1);
     } else {

@@ -1,5 +1,14 @@
 #pragma once
 
+// The definition of Resize, which all backends share so that they sample the same positions.
+//
+// Resize is separable, so it is described one axis at a time. The coordinate mode maps each output index to a position
+// in the input. The interpolation filter, centred there, then gives a few input indices and their weights: the "taps".
+// Indices beyond the edge are clamped, and the weights are normalised to add up to 1.
+//
+// For example, doubling a length with half-pixel coordinates puts output 1 at (1 + 0.5) / 2 - 0.5 = 0.25. Linear
+// interpolation then has two taps: input 0 with the weight 0.75, and input 1 with 0.25.
+
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -8,8 +17,7 @@
 
 namespace tercel {
 
-/// A Resize along one axis: each output is a weighted sum of `taps` inputs. This is the operation's definition, so
-/// that all backends sample the same places.
+/// The table for one axis: each output is a weighted sum of `taps` inputs.
 struct ResizeTaps {
   int64_t taps = 1;
   std::vector<int64_t> indices;  ///< [outputs, taps], each within the input.
@@ -22,7 +30,7 @@ bool is_resized(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
 ResizeTaps resize_taps(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
-/// At least the memory that `resize_taps` takes, which its caller must count before it asks.
+/// An upper estimate of the memory that `resize_taps` takes. Charge it to the memory limit before calling that.
 size_t resize_taps_bytes(const ResizeDescriptor& resize, size_t axis, int64_t extent);
 
 /// The weights of a Linear resize's taps as integers, of which each pair adds up to 2^bits.

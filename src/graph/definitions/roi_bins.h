@@ -12,10 +12,11 @@ struct PixelRange {
   int64_t end;
 };
 
-/// Bin `bin` of `bins`, of the region between two corners, along an axis of this extent. This is RoiPool's definition.
+/// The pixels that RoiPool's bin number `bin` of `bins` covers along one axis, for a region from `from` to `to`. All
+/// backends share this definition.
 PixelRange roi_bin(const RoiPoolingDescriptor& pool, float from, float to, int64_t bin, int64_t bins, int64_t extent);
 
-/// The image that a box names. Throws if there is no such image.
+/// Converts the batch index of box number `box` to an integer. Throws if it is out of range.
 int64_t roi_image(float image, int64_t box, int64_t images);
 
 }  // namespace tercel

@@ -7,7 +7,8 @@
 
 namespace tercel {
 
-/// The steps that each sequence of an Lstm or a Gru takes, in order.
+/// The time steps that each sequence of an Lstm or a Gru visits, given its own length and the direction. The input is
+/// time-major: [steps, sequences, features].
 class SequenceSteps {
  public:
   /// Throws if a length is out of range.
@@ -25,9 +26,9 @@ class SequenceSteps {
 
   int64_t length(int64_t sequence) const { return lengths_ != nullptr ? lengths_[sequence] : steps_; }
 
-  /// The row of the input, and of the output, that a sequence comes to after `turn` steps.
-  int64_t row(int64_t sequence, int64_t turn) const {
-    return (reverse_ ? length(sequence) - 1 - turn : turn) * sequences_ + sequence;
+  /// The row of the input, and of the output, that a sequence comes to after `step` steps.
+  int64_t row(int64_t sequence, int64_t step) const {
+    return (reverse_ ? length(sequence) - 1 - step : step) * sequences_ + sequence;
   }
 
  private:

@@ -10,10 +10,11 @@ namespace tercel {
 /// Throws unless the kernel, stride and dilation are positive, and every field is of a sane size.
 void check_window_axis(const WindowAxis& axis);
 
-/// Sets the pads so that there are ceil(extent / stride) outputs. An odd pixel goes at the end, or else at the start.
+/// SAME padding: sets the pads so that there are ceil(extent / stride) outputs. If their total is odd, the extra pixel
+/// goes at the end (ONNX's SAME_UPPER, and TensorFlow), or otherwise at the start (SAME_LOWER).
 void pad_same(WindowAxis& axis, int64_t extent, bool odd_pixel_last = true);
 
-/// A sliding-window operation of any spatial rank as one of rank 3, with leading axes of extent 1.
+/// A convolution or pooling of any spatial rank, seen as a 3-D one by adding leading axes of extent 1.
 struct WindowGeometry {
   WindowGeometry(const Window& window, const Shape& input_shape, const Shape& output_shape);
 

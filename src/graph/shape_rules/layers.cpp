@@ -20,6 +20,8 @@ void check_window(const Window& window, const TensorInfo& x) {
   std::ranges::for_each(window, check_window_axis);
 }
 
+/// A window's number of outputs along one axis. With `ceil_mode` a last, partial window counts, unless it would start
+/// beyond the input, in the padding.
 int64_t window_positions(const WindowAxis& axis, int64_t extent, bool ceil_mode) {
   if (axis.pad_before < 0 || axis.pad_after < 0) {
     invalid("the pads {} and {} must not be negative", axis.pad_before, axis.pad_after);
@@ -75,7 +77,8 @@ void expect_something_to_sample(const TensorInfo& x, const TensorInfo& output) {
   }
 }
 
-/// `heads` is [batch, heads, rows, columns], and not empty.
+/// Throws unless all the heads that `layout` addresses lie inside `input`. `heads` is [batch, heads, rows, columns],
+/// and not empty.
 void expect_within(const TensorInfo& input, const HeadLayout& layout, const Shape& heads) {
   const auto& [offset, batch_stride, head_stride, row_stride, sharing_heads] = layout;
   if (std::min({offset, batch_stride, head_stride, row_stride}) < 0 || sharing_heads < 1) {

@@ -52,7 +52,7 @@ void check_operation(const D& parameters, const IntegerArithmetic& arithmetic, c
   if constexpr (requires { parameters.epilogue; }) {
     check_layer(arithmetic, parameters.epilogue, in, output.back());
   } else {
-    // No mutator makes a quantized RoiPool, since its boxes are not quantized data; callers of the function do.
+    // No mutator makes a quantized RoiPool, since its boxes are not quantized data. Only CLROIPoolingLayer does.
     if (!std::is_same_v<D, RoiPoolingDescriptor> && !parameters.has_integer_form(in[0].shape)) {
       unsupported("this form of {} has no integer arithmetic", D::kName);
     }

@@ -4,7 +4,7 @@
 
 namespace tercel {
 
-/// The output of an operation that has integer arithmetic. It has the shape of the same operation on floats.
+/// The shape rule of a quantized operation. The shape is that of the same operation on floats.
 TensorInfo infer_quantized(const Descriptor& descriptor, const Operands& in);
 
 }  // namespace tercel

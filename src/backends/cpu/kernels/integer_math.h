@@ -1,13 +1,14 @@
 #pragma once
 
-// The steps of quantized arithmetic, on vectors. They give the bits that graph/definitions/requantize.h defines.
+// Requantization on vectors: int32 accumulators are converted to float, multiplied by the scale, clamped, rounded and
+// narrowed. The results are bit for bit those of the scalar definition in graph/definitions/requantize.h.
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/simd.h"
 
 namespace tercel::cpu::TERCEL_SET {
 
-/// 8-, 16- or 32-bit integers, one in each lane.
+/// Loads kLanes 8-, 16- or 32-bit integers, and widens each to an int32 lane.
 template <typename T>
 Ints load_ints(const T* from, Whole = {}) {
   if constexpr (sizeof(T) == sizeof(int32_t)) {
@@ -19,7 +20,7 @@ Ints load_ints(const T* from, Whole = {}) {
   }
 }
 
-/// The other lanes are 0.
+/// Loads only `part.count` integers. The other lanes are 0.
 template <typename T>
 Ints load_ints(const T* from, Part part) {
   T values[kLanes] = {};
@@ -27,7 +28,7 @@ Ints load_ints(const T* from, Part part) {
   return load_ints(values);
 }
 
-/// Keeps as many of each lane's low bits as `T` has.
+/// Narrows each lane to `T` by truncation, without saturating, and stores it.
 template <typename T>
 void store_ints(T* to, Ints x, Whole = {}) {
   if constexpr (sizeof(T) == sizeof(int32_t)) {
@@ -54,7 +55,8 @@ inline Ints wrapping_add(Ints a, Ints b) {
   return __builtin_bit_cast(Ints, __builtin_bit_cast(Bits, a) + __builtin_bit_cast(Bits, b));
 }
 
-/// `round_to_output`, for outputs of up to 16 bits and values that are not NaN.
+/// The vector form of `round_to_output`: clamps a scaled value to the output's range, rounds it half to even, and adds
+/// the zero point. For outputs of up to 16 bits, and values that are not NaN.
 class OutputRounder {
  public:
   explicit OutputRounder(OutputRange range)
@@ -66,11 +68,12 @@ class OutputRounder {
 
   Ints operator()(Vec value) const { return round_to_ints(min(max(value, low_), high_)) + zero_point_; }
 
-  /// Rounds `value(vector)` for neighbouring vectors of an 8-bit output.
+  /// Rounds `value(0)` to `value(Vectors - 1)`, and stores them as consecutive bytes.
   template <int Vectors, typename Value>
   [[gnu::always_inline]] void store_bytes(uint8_t* to, Value value) const {
 #ifdef TERCEL_HAS_PACKS
     if constexpr (Vectors == 4) {
+      // Saturating packs narrow four vectors into one, and clamp from below at no extra cost.
       const auto capped = [&](int vector) { return round_to_ints(min(value(vector), high_)); };
       using Bytes = VectorOf<uint8_t, sizeof(Ints)>;
       const Ints steps = pack_above(low_shorts_, capped(0), capped(1), capped(2), capped(3));
@@ -90,7 +93,7 @@ class OutputRounder {
 
  private:
   template <typename T>
-  static Ints repeated(int32_t value) {
+  static Ints repeated(int32_t value) {  // In every T-sized part of a vector.
     return __builtin_bit_cast(Ints, VectorOf<T, sizeof(Ints) / sizeof(T)>{} + static_cast<T>(value));
   }
 

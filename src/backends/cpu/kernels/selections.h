@@ -1,6 +1,7 @@
 #pragma once
 
-// Functions that choose between values, and so are the same for floats and halves.
+// The functions that only compare and select (clamp, min, max, PReLU). They depend on no bit layout, so the float32
+// and the float16 kernels share them.
 
 #include "backends/cpu/simd/simd.h"
 
@@ -10,7 +11,7 @@ inline Vec clamp(Vec x, Vec low, Vec high) {
   return min(high, max(low, x));
 }
 
-/// NaN if either is.
+/// Unlike the layer's `max`, this propagates a NaN in either operand.
 inline Vec maximum(Vec a, Vec b) {
   return a != a ? a : max(a, b);
 }

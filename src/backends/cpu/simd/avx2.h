@@ -10,7 +10,7 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
-// Given the intrinsic, GCC moves a tile's sums from register to register.
+// Inline assembly pins the accumulator. With the intrinsic, GCC copies a tile's accumulators between registers.
 inline Vec add_product(Vec sum, Vec a, Vec b) {
   asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
@@ -32,7 +32,7 @@ inline Vec load(const float* from, Part part) {
   return _mm256_maskload_ps(from, __builtin_bit_cast(__m256i, lane_numbers() < part.count));
 }
 
-// In pieces, because AMD's cores run the masked store from microcode.
+// Stores of 4, 2 and 1 floats, because AMD's cores run the masked store (vmaskmovps) slowly, from microcode.
 inline void store(float* to, Vec x, Part part) {
   __m128 rest = _mm256_castps256_ps128(x);
   if ((part.count & 4) != 0) {
@@ -86,7 +86,7 @@ inline Ints widen(const uint16_t* from) {
   return to_ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
 }
 
-// Shuffles and packs work within each half of a register, so each narrowing ends by joining the halves.
+// AVX2's shuffles and packs work within each 128-bit half of a register, so each narrowing ends by joining the halves.
 
 inline void store_narrow(uint8_t* to, Ints x) {
   const __m256i bytes = _mm256_shuffle_epi8(native(x), _mm256_set1_epi32(0x0c080400));
@@ -124,13 +124,14 @@ inline Ints round_to_ints(Vec x) {
   return to_ints(_mm256_cvtps_epi32(x));
 }
 
-// Given a plain addition, GCC regroups a tile's steps until its sums no longer fit the registers.
+// vpmaddwd: adds to each int32 lane the products of its two int16 in a and in b. The addition is inline assembly, since
+// GCC reassociates a plain one across a tile's unrolled steps until the accumulators spill.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
   asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(native(a), native(b))));
   return sum;
 }
 
-// Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.
+// Inline assembly, since the intrinsic needs -mavxvnni, which would let the compiler use VNNI in the other kernels too.
 inline Ints dot_quads(Ints sum, Ints a, Ints b) {
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
@@ -142,7 +143,8 @@ inline Vec permute(Vec x, Ints places) {
 
 #define TERCEL_HAS_SMALL_QUADS
 
-// The ones stay in memory, since a tile has no register to spare.
+// Adds both int16 halves of each lane to its int32 sum, by a vpmaddwd with ones. The ones are a memory operand, since
+// the GEMM tile has no register to spare.
 inline Ints add_halves(Ints sum, __m256i halves) {
   static constexpr Ints kOnes = Ints{} + 0x00010001;
   asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sum), "+x"(halves) : "m"(kOnes));

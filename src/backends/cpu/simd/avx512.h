@@ -93,7 +93,7 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
 
 #define TERCEL_HAS_PACKS
 
-// Packs work within each quarter of a register, which leaves the words to be put in order.
+// vpackssdw and vpackuswb work within each 128-bit quarter of a register, so a last vpermd restores the order.
 inline Ints pack_above(Ints floors, Ints a, Ints b, Ints c, Ints d) {
   const auto shorts = [&](Ints x, Ints y) {
     return _mm512_subs_epi16(_mm512_packs_epi32(native(x), native(y)), native(floors));
@@ -105,7 +105,7 @@ inline Ints pack_above(Ints floors, Ints a, Ints b, Ints c, Ints d) {
 
 constexpr int kShuffledBytes = 16;
 
-/// Sixteen bytes, four times over.
+/// Broadcasts sixteen bytes to each 128-bit quarter.
 inline __m512i repeat_bytes(const uint8_t* from) {
   return _mm512_maskz_broadcast_i32x4(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from)));
 }
@@ -125,13 +125,14 @@ inline Ints round_to_ints(Vec x) {
   return to_ints(_mm512_maskz_cvtps_epi32(kAllLanes, x));
 }
 
-// Given a plain addition, GCC regroups a tile's steps until its sums no longer fit the registers.
+// vpmaddwd: adds to each int32 lane the products of its two int16 in a and in b. The addition is inline assembly, since
+// GCC reassociates a plain one across a tile's unrolled steps until the accumulators spill.
 inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
   asm("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16(native(a), native(b))));
   return sum;
 }
 
-// Not the intrinsic, which would let the compiler use VNNI in the set's other kernels.
+// Inline assembly, since the intrinsic needs -mavx512vnni, which would let the compiler use VNNI in other kernels too.
 inline Ints dot_quads(Ints sum, Ints a, Ints b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;

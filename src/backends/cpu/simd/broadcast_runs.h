@@ -1,6 +1,7 @@
 #pragma once
 
-// The runs that simd.h describes, for layers that multiply by a broadcast. A run then stays in memory.
+// The GEMM steps that simd.h describes, for x86 and the generic layer. These have no multiply-by-lane instruction, so a
+// run of the left operand is just a pointer, and each step broadcasts one element from memory.
 
 namespace tercel::cpu::TERCEL_SET {
 

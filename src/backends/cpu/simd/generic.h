@@ -49,7 +49,7 @@ inline Vec from_bytes(const uint8_t* from) {
   return __builtin_convertvector(values, Vec);
 }
 
-// A half's exponent is biased by 15 and a float's by 127, and a float has 13 more bits of fraction.
+// float16's exponent is biased by 15 and float32's by 127, and float32 has 13 more bits of fraction.
 constexpr uint32_t kHalfRebias = (127U - 15U) << 23;
 constexpr int kHalfShift = 13;
 constexpr float kSmallestNormalHalf = 0x1p-14F;
@@ -70,7 +70,7 @@ inline void to_halves(uint16_t* to, Vec x) {
   const Bits magnitude = to_bits(x) & 0x7fffffffU;
   const Vec size = from_bits(magnitude);
   const Bits normal = (magnitude - kHalfRebias + 0xfffU + (magnitude >> kHalfShift & 1U)) >> kHalfShift;
-  // Next to 0.5 floats are as far apart as subnormal halves, so the addition does the rounding.
+  // Just above 0.5, floats are 2^-24 apart, as float16's denormals are, so the addition does the rounding.
   const Bits subnormal = to_bits(size + 0.5F) - to_bits(splat(0.5F));
   const Bits special = size != size ? Bits{} + 0x7e00U : Bits{} + 0x7c00U;
   const Bits half = size < kSmallestNormalHalf ? subnormal : size < 0x1p16F ? normal : special;
@@ -102,7 +102,7 @@ inline void store_narrow(uint8_t* to, Ints x, Ints y) {
 constexpr int kShuffledBytes = 0;
 
 inline Ints round_to_ints(Vec x) {
-  // Floats of this size are one apart, so the addition does the rounding.
+  // The magic bias: floats of this size are 1 apart, so the addition rounds, and the low bits hold the integer.
   constexpr float kRounder = 0x1.8p23F;
   return __builtin_bit_cast(Ints, to_bits(x + kRounder) - to_bits(splat(kRounder)));
 }
@@ -143,7 +143,7 @@ inline Vec permute(Vec x, Ints places) {
   return permuted;
 }
 
-// These are slow here, and serve only to test the kernels of the layers that have them.
+// An emulation of x86's vpmaddubsw path, with its 16-bit saturation. It is slow, and only lets tests run those kernels.
 #ifdef TERCEL_EMULATED
 #define TERCEL_HAS_SMALL_QUADS
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The layer that simd.h describes, for Armv8.0. Products of bytes need the dot product extension, or i8mm.
+// The layer that simd.h describes, for Armv8.0 NEON. 8-bit products need the dotprod (sdot) or i8mm (smmla) extension.
 
 #include <arm_neon.h>
 
@@ -54,25 +54,26 @@ inline void to_halves(uint16_t* to, Vec x) {
   vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
 }
 
-/// Four bytes, each in the byte `place` of a lane that is otherwise 0. One shuffle does the work of two widenings.
+/// Loads four bytes, one to a lane, into byte `place` of that lane, and clears the others. One tbl does the work of
+/// two widening moves (8 to 16 bits, and 16 to 32).
 inline Ints spread_bytes(const void* from, int place) {
-  float word = 0;  // A float is loaded straight into a vector register, whose other lanes the intrinsic would clear.
-  __builtin_memcpy(&word, from, sizeof(word));
+  float packed = 0;  // A float is loaded straight into a vector register, whose other lanes the intrinsic would clear.
+  __builtin_memcpy(&packed, from, sizeof(packed));
   const Bits picks = (Bits{0, 1, 2, 3} << 8 * place) | ~(0xffU << 8 * place);
   Ints spread;
-  asm("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(spread) : "w"(word), "w"(picks));
+  asm("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(spread) : "w"(packed), "w"(picks));
   return spread;
 }
 
 inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {
-  float words[3] = {};
-  __builtin_memcpy(&words[0], a, sizeof(float));
-  __builtin_memcpy(&words[1], b, sizeof(float));
-  __builtin_memcpy(&words[2], c, sizeof(float));
+  float packed[3] = {};
+  __builtin_memcpy(&packed[0], a, sizeof(float));
+  __builtin_memcpy(&packed[1], b, sizeof(float));
+  __builtin_memcpy(&packed[2], c, sizeof(float));
   Ints even;
   Ints triples;
-  asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(even) : "w"(words[0]), "w"(words[2]));
-  asm("zip1 %0.16b, %1.16b, %1.16b" : "=w"(triples) : "w"(words[1]));
+  asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(even) : "w"(packed[0]), "w"(packed[2]));
+  asm("zip1 %0.16b, %1.16b, %1.16b" : "=w"(triples) : "w"(packed[1]));
   asm("zip1 %0.16b, %1.16b, %0.16b" : "+w"(triples) : "w"(even));
   return triples;
 }

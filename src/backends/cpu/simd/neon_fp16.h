@@ -1,6 +1,7 @@
 #pragma once
 
-// As much of the layer that simd.h describes as the layers' kernels and the binary ones need, on halves.
+// The layer that simd.h describes, on float16 vectors (Armv8.2 FP16 arithmetic). It has only what the GEMM, depthwise
+// and binary kernels need.
 
 #include <arm_neon.h>
 

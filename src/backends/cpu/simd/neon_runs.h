@@ -1,15 +1,16 @@
 #pragma once
 
-// Each of NEON's products can take one lane of a register, so a run is loaded once and never broadcast. The layers
-// write those products as volatile instructions, and not as intrinsics, so that a tile keeps the order that it is
-// written in: GCC's own order spills sums, and makes the in-order cores wait for loads.
+// The GEMM steps that simd.h describes, for NEON. Its multiply-accumulates have a by-element form (fmla v0.4s, v1.4s,
+// v2.s[i]), so a run of the left operand is loaded into a register once, and never broadcast. The layers write those
+// instructions as volatile assembly, not as intrinsics, so that the microkernel keeps the order that it is written in:
+// GCC's own schedule spills accumulators, and makes in-order cores wait for loads.
 
 namespace tercel::cpu::TERCEL_SET {
 
 constexpr bool kRunsFillRegisters = true;
 
-/// A lone value, or else a whole vector: only that can clang place in the first 16 registers, where a product of
-/// 16-bit values needs its lane.
+/// Returns a scalar or a full 128-bit vector, never a 64-bit one. By-element instructions on 16-bit values can only
+/// name v0 to v15, and clang takes that constraint ("x") only for a full vector.
 template <int Count, typename T>
 auto load_run(const T* from) {
   using Run = VectorOf<T, sizeof(Vec) / sizeof(T)>;

@@ -1,42 +1,59 @@
 #pragma once
 
-// The vectors that kernels are written in. The build defines three macros for each kernel set: TERCEL_SET is its
-// namespace, TERCEL_TILES one of the constants in tiles.h, and TERCEL_LAYER the header with its instructions. A set
-// that also has TERCEL_HALVES computes in halves, and compiles only the files that are written in `Real`.
+// The SIMD abstraction that every kernel is written in. A kernel's source is compiled once for each instruction set,
+// and each such copy of the kernels is a "kernel set". The build defines three macros for it:
+//   TERCEL_SET     its namespace
+//   TERCEL_TILES   its vector width and register tiles: one of the constants in tiles.h
+//   TERCEL_LAYER   its "layer": the header that wraps its intrinsics, such as avx2.h or neon.h
+// A set that also defines TERCEL_HALVES computes in float16, and compiles only the files that are written in `Real`.
 //
-// Arithmetic, comparisons and `?:` are the compiler's own. A layer adds what they cannot say:
-//   fma(a, b, c)           a * b + c
-//   add_product(sum, a, b) the same, in the register of `sum`
-//   min(a, b), max(a, b)   NaN if b is
+// `Vec` (reals), `Ints` (int32) and `Bits` (uint32) are GCC vector extensions that fill one register, so arithmetic,
+// comparisons and `?:` work on them lane by lane. A loop's remainder needs no second body, since loads and stores take
+// a tag, Whole or Part, that says how many lanes are valid:
+//
+//   for_each_vector(count, [&](int64_t at, auto lanes) { store(y + at, load(x + at, lanes) * 2.0F, lanes); });
+//
+// Each layer adds what the operators cannot say:
+//   fma(a, b, c)              a * b + c
+//   add_product(sum, a, b)    the same, and kept in the register of `sum`: for accumulators
+//   min(a, b), max(a, b)      NaN if b is NaN; if only a is, the result depends on the layer
 //   sqrt(x)
-//   load(from, Part)       the other lanes are 0; like `store`, it touches no memory beyond the part
-//   store(to, x, Part)
-//   from_bytes(from), from_halves(from), to_halves(to, x)
-//   widen(from)            a vector of int8, uint8, int16 or uint16, as Ints
-//   store_narrow(to, x)    the low 8 or 16 bits of each lane
-//   store_narrow(to, x, y) the low 8 bits of two vectors, whose lanes must fit int16
-//   shuffle_bytes(table, x) each byte of x picks one of kShuffledBytes, if that is not 0, or 0 if its top bit is set
-//   round_to_ints(x)       ties to even; x must be within 2^22
-//   dot_quads(sum, a, b)   adds to each lane the products of its four bytes in a and in b, wrapping; those of b are
-//                          signed, and those of a if kSignedBytes; needs VNNI, or Arm's dot product
-//   load_triples(a, b, c)  lane i starts with the bytes a[i], b[i] and c[i]; its fourth may be anything
-//   permute(x, places)     lane i is x[places[i]], which must be in the same half of the vector
+//   load(from, Part)          a masked load: the other lanes are 0, and no memory beyond the part is touched
+//   store(to, x, Part)        a masked store, likewise
+//   from_bytes(from)          loads uint8 as floats
+//   from_halves(from), to_halves(to, x)   loads or stores float16
+//   widen(from)               loads int8, uint8, int16 or uint16 as Ints
+//   store_narrow(to, x)       stores the low 8 or 16 bits of each lane
+//   store_narrow(to, x, y)    stores the low 8 bits of two vectors, whose lanes must fit int16
+//   round_to_ints(x)          ties to even; |x| must be at most 2^22
+//   permute(x, places)        lane i is x[places[i]], which must be in the same half of the vector
+//   shuffle_bytes(table, x)   a table lookup (vpshufb, tbl): each byte of x picks one of kShuffledBytes entries, or
+//                             gives 0 if its top bit is set; absent where kShuffledBytes is 0
+//   dot_quads(sum, a, b)      the 8-bit dot product (VNNI's vpdpbusd, Arm's sdot), which needs that extension: adds to
+//                             each int32 lane the products of its four bytes in a and in b, wrapping. The bytes of b
+//                             are signed, and those of a are too if kSignedBytes.
+//   load_triples(a, b, c)     interleaves three rows for `dot_quads`: lane i holds the bytes a[i], b[i], c[i], and a
+//                             fourth that may be anything
 //
-// A layer that defines TERCEL_HAS_SMALL_QUADS also has:
-//   dot_small_quads(sum, a, b)  `dot_quads` on any processor, but each half of a lane saturates at 16 bits
-//   dot_small_quads(sum, a, b, c, d)  also adds c times d, and each half of both together must fit 16 bits
-//   true_lanes(comparison)      a bit for each lane
+// x86 without VNNI multiplies bytes with vpmaddubsw, which adds pairs of products in 16 bits, and so is exact only for
+// small enough inputs. A layer with that path defines TERCEL_HAS_SMALL_QUADS, and has:
+//   dot_small_quads(sum, a, b)        `dot_quads`, but each pair of products saturates to int16
+//   dot_small_quads(sum, a, b, c, d)  also adds c times d; corresponding pairs of the two must together fit int16
+//   true_lanes(comparison)            a bit for each lane (movemask)
 //
-// A layer that defines TERCEL_HAS_PACKS rounds any number below -2^22 to one no larger than that, and also has:
-//   pack_above(floors, a, b, c, d)  a byte for each lane in turn: how far it lies above an int16 floor, from 0 to 255
+// A layer that narrows with saturating packs defines TERCEL_HAS_PACKS. Its `round_to_ints` also takes numbers below
+// -2^22, and gives an integer no larger than that. It has:
+//   pack_above(floors, a, b, c, d)    one byte for each lane of a, b, c and d in turn: the lane minus an int16 floor,
+//                                     saturated to 0..255
 //
-// A matrix product takes a run of neighbouring values from each row, and uses them in successive steps:
-//   load_run<Count>(from)          in a register if kRunsFillRegisters
-//   fma<Step>(run, b, c)           with that step's value in every lane
-//   dot_bytes<Step>(sum, run, b)   `dot_quads`, likewise
-//   dot_shorts<Step>(sum, run, b)  the same for int16, of which a step takes kShortsInStep for each lane
-//   dot_bfloat16<Step>(sum, run, b) the same for floats that hold two bfloat16; needs that extension
-//   multiply_blocks(sum, a, b)     adds the 2 x 2 product of two rows and two columns of eight int8; needs i8mm
+// A GEMM microkernel loads a "run" of each row of its left operand, which is a few consecutive elements along the
+// reduction depth K, and multiplies a vector of weights by one of them in each step:
+//   load_run<Count>(from)             a register if kRunsFillRegisters (NEON), and otherwise just the pointer
+//   fma<Step>(run, b, c)              run[Step] * b + c
+//   dot_bytes<Step>(sum, run, b)      `dot_quads`, with the four bytes of run[Step] in every lane
+//   dot_shorts<Step>(sum, run, b)     the same for int16 (vpmaddwd, smlal), kShortsInStep of them for each lane
+//   dot_bfloat16<Step>(sum, run, b)   the same for pairs of bfloat16 (vdpbf16ps, bfdot); needs that extension
+//   multiply_blocks(sum, a, b)        smmla: adds the 2 x 2 product of two rows and two columns of eight int8 (i8mm)
 
 #include <cstdint>
 
@@ -99,7 +116,8 @@ inline Ints lane_numbers() {
   return numbers;
 }
 
-// Unlike the intrinsics' types this aliases only reals, so a store does not make the compiler reload every pointer.
+// For unaligned loads and stores. The intrinsics' types may alias anything, so a store through one makes the compiler
+// reload every pointer. This type aliases only reals.
 // NOLINTNEXTLINE(modernize-use-using): clang lowers alignment only in a typedef.
 typedef Real UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(alignof(Real))));
 
@@ -111,9 +129,9 @@ inline void store(Real* to, Vec x, Whole = {}) {
   *reinterpret_cast<UnalignedVec*>(to) = x;
 }
 
-/// Calls `step(index, lanes)` for each vector of `count` values. `lanes` is Whole, or a Part at the end.
-template <typename Step>
-void for_each_vector(int64_t count, Step step) {
+/// Calls `step(index, lanes)` for each vector of `count` values. `lanes` is Whole, or a Part for the remainder.
+template <typename Function>
+void for_each_vector(int64_t count, Function step) {
   int64_t index = 0;
   for (; index + kLanes <= count; index += kLanes) {
     step(index, Whole{});
@@ -123,7 +141,7 @@ void for_each_vector(int64_t count, Step step) {
   }
 }
 
-/// Leaves the reduction of all the lanes in each lane.
+/// A horizontal reduction by butterfly shuffles, which leaves the result in every lane.
 template <typename V, typename Combine>
 V across_lanes(V x, Combine combine) {
   TERCEL_UNROLL
@@ -138,7 +156,7 @@ V across_lanes(V x, Combine combine) {
   return x;
 }
 
-/// Copies fewer than `2 * Piece` bytes, in pieces whose sizes the compiler knows.
+/// Copies fewer than `2 * Piece` bytes without calling memcpy: one fixed-size move for each bit that is set in `count`.
 template <int Piece>
 void copy_few(void* to, const void* from, int count) {
   const int done = count & Piece;
@@ -150,20 +168,22 @@ void copy_few(void* to, const void* from, int count) {
   }
 }
 
-/// Makes the compiler forget how a value was made. GCC would otherwise work out all of a tile's addresses before the
-/// loop, and keep them on the stack.
+/// An optimisation barrier: the compiler forgets how the value was computed. GCC would otherwise hoist all of a tile's
+/// addresses out of the loop, and spill them to the stack.
 template <typename T>
 [[gnu::always_inline]] inline void hide(T& value) {
   asm("" : "+r"(value));
 }
 
-/// An offset to a hidden pointer becomes part of an address, and not an addition.
+/// Returns the pointer through that barrier. An offset from it then goes into a load's addressing mode, and is not
+/// turned into a separate addition.
 template <typename T>
 [[gnu::always_inline]] inline T* hidden(T* pointer) {
   hide(pointer);
   return pointer;
 }
 
+// std::min and std::max, which kernels may not use: see kernels.h.
 constexpr int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
 }

@@ -6,7 +6,8 @@
 
 namespace tercel::cpu {
 
-/// For a loop that copies many pieces of one size. A call to the library would cost more than a single element does.
+/// memcpy, for a loop that copies many blocks of one size. The common element sizes are inlined, since a call would
+/// cost more than the copy.
 inline void copy_bytes(std::byte* to, const std::byte* from, int64_t size) {
   switch (size) {
     case 1:

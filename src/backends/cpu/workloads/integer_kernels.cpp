@@ -8,6 +8,7 @@
 namespace tercel::cpu {
 namespace {
 
+/// Requantizes int64 sums into an output of type `T`.
 template <typename T>
 class SumWriter {
  public:
@@ -83,8 +84,9 @@ void blend_pixels(const PixelBlendArgs& args) {
   });
 }
 
+/// Fills in the kernels that need int64 sums.
 template <typename T>
-SmallIntegerKernels completed(SmallIntegerKernels kernels, int64_t most_terms) {
+SmallIntegerKernels with_int64_loops(SmallIntegerKernels kernels, int64_t most_terms) {
   if constexpr (sizeof(T) > 1) {
     kernels.multiply = multiply<T>;
     kernels.blend_lines = blend_lines<T>;
@@ -102,13 +104,13 @@ SmallIntegerKernels integer_kernels(const Kernels& kernels, DataType type, int64
   const SmallIntegerTable& table = kernels.small_integers;
   switch (type) {
     case DataType::Int8:
-      return completed<int8_t>(table.int8, most_terms);
+      return with_int64_loops<int8_t>(table.int8, most_terms);
     case DataType::UInt8:
-      return completed<uint8_t>(table.uint8, most_terms);
+      return with_int64_loops<uint8_t>(table.uint8, most_terms);
     case DataType::Int16:
-      return completed<int16_t>(table.int16, most_terms);
+      return with_int64_loops<int16_t>(table.int16, most_terms);
     default:
-      return completed<uint16_t>(table.uint16, most_terms);
+      return with_int64_loops<uint16_t>(table.uint16, most_terms);
   }
 }
 

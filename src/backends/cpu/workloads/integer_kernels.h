@@ -8,15 +8,15 @@
 
 namespace tercel::cpu {
 
-/// A set's kernels for an 8- or 16-bit type. Plain loops stand in wherever sums need 64 bits, which depends on the
-/// most elements that `sum` will be given to add.
+/// The quantized kernels for an 8- or 16-bit type. The vector kernels accumulate in int32, so scalar int64 loops stand
+/// in where that could overflow: for 16-bit data, and for a `sum` whose `most_terms` addends are too many.
 SmallIntegerKernels integer_kernels(const Kernels& kernels, DataType type, int64_t most_terms = 1);
 
 inline OutputRange output_range_of(const IntegerArithmetic& arithmetic) {
   return {arithmetic.output_zero_point, arithmetic.output_min, arithmetic.output_max};
 }
 
-/// The operation's first multiplier, over `divisor`.
+/// Requantizes by the operation's first multiplier, divided by `divisor` (an average's count, say).
 inline Rescale rescale_of(const IntegerArithmetic& arithmetic, double divisor = 1) {
   const double multiplier = arithmetic.multipliers.front() / divisor;
   return {multiplier, narrow_multiplier(multiplier), output_range_of(arithmetic)};

@@ -11,12 +11,13 @@ StridedLoop loop_over(const QueueDescriptor& queue);
 /// Reads the input in the output's order.
 StridedLoop loop_over(const TransposeQueueDescriptor& queue);
 
-/// Leaves out the table, whose origin each block still has.
+/// The table is operand 2. It has no strides, so each block finds the whole of it at `origins[2]`.
 StridedLoop loop_over(const QueueOf<LookupDescriptor>& queue);
 
+/// The data pointers of the output and the inputs, in the order that a StridedLoop takes them.
 PerOperand<const void*> origins_of(const QueueDescriptor& queue);
 
-/// An operation that is a function of blocks.
+/// A workload that runs one function over the blocks of a StridedLoop.
 template <typename QD>
 class LoopWorkload final : public BaseWorkload<QD> {
  public:

@@ -10,7 +10,8 @@ namespace {
 // Enough for a block to use whole cache lines of the input.
 constexpr int64_t kTransposeRows = 64;
 
-bool continues(const LoopAxis& outer, const LoopAxis& inner) {
+/// Whether one step along `outer` equals a full sweep of `inner` in every operand, so that the two are one axis.
+bool can_merge(const LoopAxis& outer, const LoopAxis& inner) {
   return std::equal(outer.strides.begin(), outer.strides.end(), inner.strides.begin(),
                     [&](int64_t whole, int64_t step) { return whole == step * inner.extent; });
 }
@@ -31,8 +32,11 @@ BlockFunction joining_short_rows(BlockFunction function, size_t element_size) {
     const auto row_bytes = static_cast<int64_t>(length * element_size);
     const PerOperand<int64_t>& strides = block.rows.strides;
     const size_t repeated = strides[1] == 0 ? 1 : 2;
-    if (row_bytes >= kShortRowBytes || block.rows.extent < 2 * kJoinedRows || block.step(0) != 1 ||
-        block.step(1) != 1 || strides[repeated] != 0 || strides[3 - repeated] != length || strides[0] != length) {
+    const size_t other = 3 - repeated;
+    const bool has_many_short_rows = row_bytes < kShortRowBytes && block.rows.extent >= 2 * kJoinedRows;
+    const bool repeats_one_row = block.step(0) == 1 && block.step(1) == 1 && strides[repeated] == 0;
+    const bool others_are_dense = strides[other] == length && strides[0] == length;
+    if (!has_many_short_rows || !repeats_one_row || !others_are_dense) {
       return function(block);
     }
     alignas(64) std::array<std::byte, kJoinedRows * kShortRowBytes> rows;
@@ -44,8 +48,9 @@ BlockFunction joining_short_rows(BlockFunction function, size_t element_size) {
     joined.offsets[repeated] = 0;
     joined.rows.extent /= kJoinedRows;
     joined.columns.extent *= kJoinedRows;
-    joined.rows.strides[0] = joined.rows.strides[3 - repeated] = joined.columns.extent;
+    joined.rows.strides[0] = joined.rows.strides[other] = joined.columns.extent;
     function(joined);
+    // The rows that are left over make one last, shorter row.
     advance(joined, joined.rows, std::exchange(joined.rows.extent, 1));
     joined.columns.extent = block.rows.extent % kJoinedRows * length;
     if (joined.columns.extent > 0) {
@@ -63,31 +68,31 @@ StridedLoop::StridedLoop(const Shape& shape, std::span<const Strides> operands, 
     if (axis.extent == 1) {
       continue;
     }
-    if (!planes_.empty() && continues(planes_.back(), axis)) {
-      axis.extent *= planes_.back().extent;
-      planes_.pop_back();
+    if (!outer_axes_.empty() && can_merge(outer_axes_.back(), axis)) {
+      axis.extent *= outer_axes_.back().extent;
+      outer_axes_.pop_back();
     }
-    planes_.push_back(axis);
+    outer_axes_.push_back(axis);
   }
 
   const auto take = [&](size_t index) {
-    const LoopAxis axis = planes_[index];
-    planes_.erase(index);
+    const LoopAxis axis = outer_axes_[index];
+    outer_axes_.erase(index);
     return axis;
   };
-  const auto is_tight = [](const LoopAxis& axis) {
+  const auto is_contiguous_or_broadcast = [](const LoopAxis& axis) {
     return *std::max_element(axis.strides.begin(), axis.strides.end()) <= 1;
   };
   const bool transposing = order == Order::Transposing;
   columns_.strides.fill(1);
-  if (!planes_.empty() && (transposing || is_tight(planes_.back()))) {
-    columns_ = take(planes_.size() - 1);
+  if (!outer_axes_.empty() && (transposing || is_contiguous_or_broadcast(outer_axes_.back()))) {
+    columns_ = take(outer_axes_.size() - 1);
   }
-  if (!planes_.empty()) {
-    const auto* closest = std::min_element(planes_.begin(), planes_.end(), [](const LoopAxis& a, const LoopAxis& b) {
-      return a.strides[1] < b.strides[1];
-    });
-    rows_ = take(transposing ? closest - planes_.begin() : planes_.size() - 1);
+  if (!outer_axes_.empty()) {
+    const auto* closest =
+        std::min_element(outer_axes_.begin(), outer_axes_.end(),
+                         [](const LoopAxis& a, const LoopAxis& b) { return a.strides[1] < b.strides[1]; });
+    rows_ = take(transposing ? closest - outer_axes_.begin() : outer_axes_.size() - 1);
   }
   block_columns_ = std::min(columns_.extent, items_per_task(transposing ? std::min(rows_.extent, kTransposeRows) : 1));
   block_rows_ = std::min(rows_.extent, items_per_task(block_columns_));
@@ -95,8 +100,9 @@ StridedLoop::StridedLoop(const Shape& shape, std::span<const Strides> operands, 
 
 void StridedLoop::run(IScheduler& scheduler, const PerOperand<const void*>& origins,
                       const BlockFunction& function) const {
-  // The blocks are counted like the digits of an odometer: planes, then rows, then columns.
-  PerAxis<LoopAxis, kMaxRank + 2> digits(planes_.begin(), planes_.end());
+  // The blocks are counted like the digits of an odometer: outer axes, then rows, then columns. A task divides to
+  // find its first block, and reaches the others by adding with carry.
+  PerAxis<LoopAxis, kMaxRank + 2> digits(outer_axes_.begin(), outer_axes_.end());
   for (auto [axis, size] : {std::pair(rows_, block_rows_), std::pair(columns_, block_columns_)}) {
     axis.extent = ceil_div(axis.extent, size);
     for (int64_t& stride : axis.strides) {

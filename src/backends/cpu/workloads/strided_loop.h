@@ -1,5 +1,16 @@
 #pragma once
 
+// The N-dimensional loop of the elementwise operations and transposes, like NumPy's iterator or PyTorch's
+// TensorIterator. Kernels handle only a 2-D block with a row stride, while tensors have any rank, may be broadcast
+// (stride 0), and may be views of wider ones.
+//
+// The loop drops axes of extent 1, and merges neighbouring axes that are contiguous in every operand. Two of the
+// remaining axes become the rows and columns of the blocks, and the others are outer loops. Blocks are limited to the
+// size of a task, and shared among the threads.
+//
+// For example, [8,56,56,64] + [1,1,1,64] has the strides (200704,3584,64,1) and (0,0,0,1). The first three axes merge,
+// which leaves 25088 rows of 64 columns, with a row stride of 0 for the second input. That is 98 blocks of 256 rows.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -24,7 +35,7 @@ struct LoopAxis {
   PerOperand<int64_t> strides = {};
 };
 
-/// A rectangle of the same elements of each operand.
+/// The 2-D tile that one call of a kernel covers. Operand i's tile starts `offsets[i]` elements after `origins[i]`.
 struct Block {
   LoopAxis rows;
   LoopAxis columns;
@@ -55,22 +66,22 @@ struct Block {
     return {const_cast<std::byte*>(row_bytes(0, 0, element_size)), rows.strides[0]};
   }
 
-  /// From one column of an input to the next.
+  /// An input's column stride: 0 if it is broadcast along the row.
   int64_t step(size_t index) const { return columns.strides[index + 1]; }
 };
 
 using BlockFunction = std::function<void(const Block&)>;
 
-/// The same function of two inputs, faster where one of them repeats a short row, as an image's means do. It then sees
-/// many rows as one.
+/// Wraps a binary function, to be faster where one input is a short row that is broadcast, such as an image's three
+/// channel means. Such rows would not fill a vector, so the row is tiled 64 times, and 64 rows are passed as one.
 BlockFunction joining_short_rows(BlockFunction function, size_t element_size);
 
 /// Visits the elements of a shape in blocks, which are as large as the operands' strides and a task's size allow.
 class StridedLoop {
  public:
   enum class Order : uint8_t {
-    Elementwise,  ///< The output's columns are neighbours, and an input's are neighbours or all one element.
-    Transposing,  ///< The rows follow the input's closest elements.
+    Elementwise,  ///< The column stride is 1 in the output, and 1 or 0 (broadcast) in each input.
+    Transposing,  ///< The columns are the output's innermost axis; the rows, the input's least stride.
   };
 
   StridedLoop(const Shape& shape, std::span<const Strides> operands, Order order = Order::Elementwise);
@@ -78,14 +89,14 @@ class StridedLoop {
   void run(IScheduler& scheduler, const PerOperand<const void*>& origins, const BlockFunction& function) const;
 
  private:
-  PerAxis<LoopAxis> planes_;
+  PerAxis<LoopAxis> outer_axes_;
   LoopAxis rows_;
   LoopAxis columns_;
   int64_t block_rows_;
   int64_t block_columns_;
 };
 
-/// The strides that repeat a tensor along its axes of extent 1.
+/// Sets the stride of each axis of extent 1 to 0, which broadcasts the tensor along it.
 Strides broadcast_strides(const Shape& shape, Strides strides);
 
 }  // namespace tercel::cpu

@@ -11,27 +11,27 @@
 #include "graph/definitions/box_suppression.h"
 #include "graph/definitions/requantize.h"
 #include "graph/definitions/roi_bins.h"
-#include "graph/definitions/sample_places.h"
+#include "graph/definitions/sample_taps.h"
 
 namespace tercel::reference {
 namespace {
 
-using Sample = std::array<Share, 2>;
+using Sample = std::array<SampleTap, 2>;
 
 /// The samples of one bin of a region, along one axis.
 struct Bin {
   int64_t count = 0;
-  MeteredVector<Sample> inside = {};  ///< The others lie off the map, and read zero.
+  MeteredVector<Sample> inside = {};  ///< The others lie outside the feature map, and read zero.
 };
 
 template <typename T>
 MeteredVector<Bin> divide_into_bins(const RoiAlignDescriptor& roi, T from, T to, int64_t bin_count, int64_t extent) {
-  const RegionAxis<T> axis(roi, from, to, bin_count, extent);
+  const RoiAlignAxis<T> axis(roi, from, to, bin_count, extent);
   MeteredVector<Bin> bins(bin_count, {.count = axis.samples()});
   for (int64_t bin = 0; bin < bin_count; ++bin) {
     throw_if_cancelled();
     for (int64_t i = 0; i < axis.samples(); ++i) {
-      if (const std::optional<Sample> sample = axis.shares(bin, i)) {
+      if (const std::optional<Sample> sample = axis.taps(bin, i)) {
         bins[bin].inside.push_back(*sample);
       }
     }

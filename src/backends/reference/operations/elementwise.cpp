@@ -201,9 +201,9 @@ T power(T base, T exponent) {
   return static_cast<T>(result);
 }
 
-/// The operations whose definition depends on the kind of number.
+/// The operations that are defined differently for floats and for integers.
 template <std::floating_point T>
-T specific_binary(BinaryOperation operation, T a, T b) {
+T type_specific_binary(BinaryOperation operation, T a, T b) {
   using enum BinaryOperation;
   switch (operation) {
     case FloorDiv:
@@ -218,7 +218,7 @@ T specific_binary(BinaryOperation operation, T a, T b) {
 }
 
 template <std::integral T>
-T specific_binary(BinaryOperation operation, T a, T b) {
+T type_specific_binary(BinaryOperation operation, T a, T b) {
   using enum BinaryOperation;
   constexpr uint64_t kBits = 64;  // Narrower types lose their bits when they are stored.
   switch (operation) {
@@ -267,7 +267,7 @@ template <typename T>
     case PRelu:
       return is_negative(a) ? static_cast<T>(widen(a) * widen(b)) : a;
     default:
-      return specific_binary(operation, a, b);
+      return type_specific_binary(operation, a, b);
   }
 }
 

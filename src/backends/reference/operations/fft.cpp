@@ -11,48 +11,49 @@ namespace {
 
 using Complex = std::complex<double>;
 
-/// Cooley and Tukey's transform, split by the smallest factor of the length at each level.
+/// A recursive mixed-radix Cooley-Tukey FFT (decimation in time), whose radix at each level is the length's smallest
+/// prime factor. A prime length is therefore a plain O(n^2) DFT.
 class FourierTransform {
  public:
-  FourierTransform(int64_t length, bool inverse) : roots_(length), column_(length) {
+  FourierTransform(int64_t length, bool inverse) : twiddles_(length), column_(length) {
     const double step = (inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length);
     for (int64_t k = 0; k < length; ++k) {
       poll_.advance();
-      roots_[k] = std::polar(1.0, step * static_cast<double>(k));
+      twiddles_[k] = std::polar(1.0, step * static_cast<double>(k));
     }
   }
 
   /// Transforms every `stride`th element of `x`.
   void run(const Complex* x, Complex* y, int64_t stride = 1) {
-    const int64_t length = std::ssize(roots_) / stride;
+    const int64_t length = std::ssize(twiddles_) / stride;
     if (length == 1) {
       *y = *x;
       return;
     }
-    int64_t parts = 2;
-    while (length % parts != 0) {
-      ++parts;
+    int64_t radix = 2;
+    while (length % radix != 0) {
+      ++radix;
     }
-    const int64_t part_length = length / parts;
-    for (int64_t part = 0; part < parts; ++part) {
-      run(x + part * stride, y + part * part_length, stride * parts);
+    const int64_t part_length = length / radix;
+    for (int64_t part = 0; part < radix; ++part) {
+      run(x + part * stride, y + part * part_length, stride * radix);
     }
     for (int64_t first = 0; first < part_length; ++first) {
-      for (int64_t part = 0; part < parts; ++part) {
+      for (int64_t part = 0; part < radix; ++part) {
         column_[part] = y[first + part * part_length];
       }
       for (int64_t k = first; k < length; k += part_length) {
-        poll_.advance(parts);
+        poll_.advance(radix);
         y[k] = column_[0];
-        for (int64_t part = 1; part < parts; ++part) {
-          y[k] += column_[part] * roots_[part * k % length * stride];
+        for (int64_t part = 1; part < radix; ++part) {
+          y[k] += column_[part] * twiddles_[part * k % length * stride];
         }
       }
     }
   }
 
  private:
-  MeteredVector<Complex> roots_;
+  MeteredVector<Complex> twiddles_;
   MeteredVector<Complex> column_;
   CancellationPoll poll_;
 };

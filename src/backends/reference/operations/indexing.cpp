@@ -21,8 +21,9 @@ int64_t resolve_index(int64_t index, const Shape& shape, size_t axis) {
   return index < 0 ? index + shape[axis] : index;
 }
 
-// A picker turns indices into blocks of x. Its `for_each` calls `visit(offset in x, offset in the list of blocks,
-// block size)`, all in elements, and so serves both a gather and its scatter.
+// A picker is the addressing of one kind of gather: SlicePicker of Gather, ElementPicker of GatherElements, and
+// BlockPicker of GatherND. Its `for_each` calls `visit(offset in x, offset in the gathered tensor, count)` for each
+// contiguous block, in elements. A scatter uses the same picker, and copies the other way.
 
 struct SlicePicker {
   size_t axis;
@@ -123,7 +124,7 @@ void scatter(const Picker& picker, ScatterOperation operation, const QueueDescri
   });
 }
 
-/// Writes for each row the first that equals it. Returns the rows that are their own first, in ascending order.
+/// Sets `first_equal[row]` to the first row that equals it. Returns the first of each distinct row, sorted by value.
 template <typename T>
 MeteredVector<int64_t> distinct_rows(const ITensorHandle& input, int64_t* first_equal, CancellationPoll& poll) {
   const Input<T> x(input);
@@ -137,7 +138,7 @@ MeteredVector<int64_t> distinct_rows(const ITensorHandle& input, int64_t* first_
   };
   MeteredVector<int64_t> rows(input.shape()[0]);
   std::iota(rows.begin(), rows.end(), 0);
-  // Equal rows stay in their order. std::stable_sort would take memory that no limit sees.
+  // Ties are broken by index, for a stable sort. std::stable_sort would allocate memory that the limit does not count.
   std::ranges::sort(rows, [&](int64_t a, int64_t b) { return a < b ? !precedes(b, a) : precedes(a, b); });
   size_t count = 0;
   for (const int64_t row : rows) {

@@ -20,7 +20,7 @@ namespace {
 
 template <typename T>
 Accumulator<T> dot(const T* a, const T* b, int64_t count) {
-  // Separate sums do not wait for each other, which makes whole networks several times faster.
+  // Four independent accumulators hide the latency of addition, which makes whole networks several times faster.
   std::array<Accumulator<T>, 4> sums{};
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
@@ -41,7 +41,7 @@ struct Tap {
   int64_t input;
 };
 
-/// Lists the taps of one output along one axis, leaving out those that miss the input.
+/// Lists the taps of one output along one axis, leaving out those that fall outside the input.
 using FindTaps = void (*)(const WindowAxis& axis, int64_t extent, int64_t output, MeteredVector<Tap>& taps);
 
 void find_sliding_taps(const WindowAxis& axis, int64_t extent, int64_t output, MeteredVector<Tap>& taps) {
@@ -61,13 +61,13 @@ void find_transposed_taps(const WindowAxis& axis, int64_t extent, int64_t output
   }
 }
 
-/// The inputs of one output pixel.
+/// The receptive field of one output pixel.
 struct Patch {
   std::array<int64_t, 3> position{};  ///< Of the output.
   MeteredVector<Tap> taps = {};       ///< In row-major order.
 };
 
-/// Calls `visit(image, output pixel, patch)` for each output pixel of each image. Pixels count on across the images.
+/// Calls `visit(image, output pixel, patch)` for each output pixel of each image. Pixels are numbered across the batch.
 template <typename Visit>
 void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& visit) {
   const int64_t height = geometry.output[1];
@@ -96,7 +96,8 @@ void for_each_patch(const WindowGeometry& geometry, FindTaps find_taps, Visit&& 
   }
 }
 
-/// Runs a layer whose sums are written by `sum(x, weights, y)`. `weight_run` weights in a row belong to one channel.
+/// Runs a convolution or matrix product, float or quantized, whose sums are written by `sum(x, weights, y)`.
+/// `weight_run` is how many consecutive weights belong to one output channel.
 template <typename Queue, typename Sum>
 void run_layer(const Queue& queue, int64_t weight_run, Sum&& sum) {
   if (const auto& arithmetic = queue.parameters.quantized) {
@@ -135,7 +136,8 @@ void convolve(const WindowGeometry& geometry, int64_t groups, FindTaps find_taps
   });
 }
 
-/// Padding is zeros, which add nothing to a sum, unless they meet an infinite or NaN weight.
+/// `convolve` skips the padding, since zeros add nothing. But 0 times an infinite or NaN weight is NaN, so this writes
+/// NaN to the outputs in which such a weight falls on the padding.
 template <typename T>
 void multiply_padding(const WindowGeometry& geometry, int64_t group_inputs, const T* weights, T* y) {
   for (int64_t run = 0; group_inputs != 0 && run < geometry.output_channels * geometry.taps(); ++run) {

@@ -64,6 +64,7 @@ void finish_layer(std::span<const int64_t> sums, const IntegerArithmetic& arithm
   for (int64_t first = 0; first < std::ssize(sums); first += channels) {
     for (int64_t channel = 0; channel < channels; ++channel) {
       const uint64_t total = widen(sums[first + channel]) + widen(biases[channel]);
+      // An 8-bit layer accumulates in int32, which wraps.
       const int64_t sum = size_of(type) == 1 ? static_cast<int32_t>(total) : static_cast<int64_t>(total);
       y[first + channel] = requantizers.empty() ? sum : for_channel(requantizers, channel)(sum, arithmetic);
     }

@@ -10,12 +10,13 @@
 namespace tercel::reference {
 namespace {
 
-/// A multiple of 2^-bits below 1. The standard fixes the engine's output, but not that of its distributions.
+/// A uniform multiple of 2^-bits in [0, 1). The C++ standard fixes an engine's output, but not that of its
+/// distributions, so those would differ between libraries.
 double draw_fraction(std::mt19937_64& engine, int bits) {
   return std::ldexp(static_cast<double>(engine() >> (64 - bits)), -bits);
 }
 
-/// Box and Muller's method.
+/// The Box-Muller transform.
 double draw_normal(std::mt19937_64& engine) {
   const double radius = std::sqrt(-2 * std::log1p(-draw_fraction(engine, 53)));
   return radius * std::cos(2 * std::numbers::pi * draw_fraction(engine, 53));

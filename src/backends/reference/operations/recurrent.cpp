@@ -13,7 +13,7 @@
 namespace tercel::reference {
 namespace {
 
-// Every float type is worked in double, so a state is rounded only on its way out.
+// Every float type is computed in double, so the state is rounded only when it is written to an output.
 using Reals = MeteredVector<double>;
 
 /// Empty if the input is absent.
@@ -57,9 +57,9 @@ void run_recurrence(const Recurrence& recurrence, const QueueDescriptor& queue, 
   Reals y(queue.outputs[0]->info().elements());
   for (int64_t sequence = 0; sequence < sequences; ++sequence) {
     const std::span hidden(states.data() + sequence * width, width);
-    for (int64_t turn = 0; turn < steps.length(sequence); ++turn) {
+    for (int64_t step = 0; step < steps.length(sequence); ++step) {
       throw_if_cancelled();
-      const int64_t row = steps.row(sequence, turn);
+      const int64_t row = steps.row(sequence, step);
       advance(sequence, x.data() + row * x_width, hidden);
       std::ranges::copy(hidden, y.data() + row * width);
     }
@@ -177,12 +177,12 @@ void compute(const QueueDescriptorWithParameters<GruDescriptor>& queue) {
       gates[row] =
           apply_unary(recurrence.gate_activation, clipped(x[row] + row_times(weights, row, hidden), recurrence.clip));
     }
-    Reals seen(hidden.begin(), hidden.end());
+    Reals gated_hidden(hidden.begin(), hidden.end());
     for (size_t unit = 0; unit < units && form == GruForm::ResetState; ++unit) {
-      seen[unit] *= gates[units + unit];
+      gated_hidden[unit] *= gates[units + unit];
     }
     for (size_t unit = 0; unit < units; ++unit) {
-      const double product = row_times(weights, candidates + unit, seen) + bias[unit];
+      const double product = row_times(weights, candidates + unit, gated_hidden) + bias[unit];
       const double sum = x[candidates + unit] + (form == GruForm::ResetProduct ? gates[units + unit] : 1) * product;
       const double candidate = apply_unary(recurrence.candidate_activation, clipped(sum, recurrence.clip));
       hidden[unit] = form == GruForm::Ungated ? candidate : gates[unit] * hidden[unit] + (1 - gates[unit]) * candidate;

@@ -24,7 +24,7 @@ Walk<1> walk_axes(const Shape& shape, AxisSet axes) {
   return {walked, {dense_strides(shape)}};
 }
 
-/// A dense tensor as groups of the elements that differ only along some axes.
+/// A dense tensor as groups of the elements that differ only along some axes: those that one reduction combines.
 class Groups {
  public:
   Groups(const Shape& shape, AxisSet axes) : starts_(walk_axes(shape, ~axes)), members_(walk_axes(shape, axes)) {}
@@ -44,8 +44,8 @@ class Groups {
   }
 
   /// Combines a group's elements in order, as `total = step(total, offset)`.
-  template <typename Total, typename Step>
-  Total fold(int64_t start, Total total, Step&& step) const {
+  template <typename Total, typename Function>
+  Total fold(int64_t start, Total total, Function&& step) const {
     for_each_member(start, [&](int64_t at) { total = step(total, at); });
     return total;
   }

@@ -9,12 +9,13 @@
 #include "core/memory_meter.h"
 #include "graph/axes.h"
 #include "graph/definitions/resize_taps.h"
-#include "graph/definitions/sample_places.h"
+#include "graph/definitions/sample_taps.h"
 
 namespace tercel::reference {
 namespace {
 
-/// The axes that change, those that shrink first, so that no step is larger than both the input and the output.
+/// The axes to resize, one after another. Those that shrink go first, so that no intermediate tensor is larger than
+/// both the input and the output.
 PerAxis<size_t> resized_axes(const ResizeDescriptor& resize, const Shape& shape) {
   PerAxis<size_t> axes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -32,12 +33,13 @@ void add_weighted(T weight, const std::byte* source, std::byte* target, int64_t 
   }
 }
 
-/// Nearest keeps the type of `x`. The other interpolations take float64, or int64 if their weights have `weight_bits`.
+/// Resizes along one axis. Nearest takes any type. The other interpolations take float64 or, when quantized, int64,
+/// with fixed-point weights of `weight_bits`.
 Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x, int weight_bits = 0) {
   const AroundAxis from = around_axis(x.shape(), axis);
   const MemoryCharge table(resize_taps_bytes(resize, axis, from.extent));
   const ResizeTaps taps = resize_taps(resize, axis, from.extent);
-  const std::vector<int32_t> whole_weights =
+  const std::vector<int32_t> fixed_point_weights =
       resize.quantized ? integer_weights(taps, weight_bits) : std::vector<int32_t>();
   const int64_t size = resize.axes[axis].size;
   Shape shape = x.shape();
@@ -56,7 +58,7 @@ Tensor resize_axis(const ResizeDescriptor& resize, size_t axis, const Tensor& x,
         if (resize.interpolation == Interpolation::Nearest) {
           std::copy_n(source, slice, target);
         } else if (resize.quantized) {
-          add_weighted<int64_t>(whole_weights[tap], source, target, from.inner);
+          add_weighted<int64_t>(fixed_point_weights[tap], source, target, from.inner);
         } else {
           add_weighted(taps.weights[tap], source, target, from.inner);
         }
@@ -134,30 +136,30 @@ void compute(const QueueDescriptorWithParameters<GridSampleDescriptor>& queue) {
   const int64_t rank = grid_shape.back();
   const int64_t samples_per_image = extent_product(grid_shape, 1, grid_shape.size() - 1);
   const int64_t channels = shape.back();
-  std::vector<Share> shares;
-  std::vector<Share> outer_shares;
+  std::vector<SampleTap> taps;
+  std::vector<SampleTap> outer_taps;
   CancellationPoll poll;
   visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
     const Input<T> x(*queue.inputs[0]);
     const Input<T> grid(*queue.inputs[1]);
     Output<T> y(*queue.outputs[0]);
     for (int64_t sample = 0; sample < shape.front() * samples_per_image; ++sample) {
-      shares.assign(1, {sample / samples_per_image, 1});
+      taps.assign(1, {sample / samples_per_image, 1});
       for (int64_t axis = 1; axis <= rank; ++axis) {
         const T coordinate = grid[(sample + 1) * rank - axis];
-        outer_shares.swap(shares);
-        shares.clear();
-        for (const Share& inner : grid_shares(queue.parameters, coordinate, shape[axis])) {
-          for (const Share& outer : outer_shares) {
-            shares.push_back({outer.pixel * shape[axis] + inner.pixel, outer.weight * inner.weight});
+        outer_taps.swap(taps);
+        taps.clear();
+        for (const SampleTap& inner : grid_taps(queue.parameters, coordinate, shape[axis])) {
+          for (const SampleTap& outer : outer_taps) {
+            taps.push_back({outer.pixel * shape[axis] + inner.pixel, outer.weight * inner.weight});
           }
         }
       }
       for (int64_t channel = 0; channel < channels; ++channel) {
-        poll.advance(std::ssize(shares));
+        poll.advance(std::ssize(taps));
         double sum = 0;
-        for (const Share& share : shares) {
-          sum += share.weight * x[share.pixel * channels + channel];
+        for (const SampleTap& tap : taps) {
+          sum += tap.weight * x[tap.pixel * channels + channel];
         }
         y[sample * channels + channel] = static_cast<T>(sum);
       }

@@ -30,8 +30,8 @@ Window padded(Window window, Padding padding, const Value& x) {
   return window;
 }
 
-/// A convolution or a pooling. Along an axis where the window does not fit, it has no outputs.
-Value slide(Builder& b, const auto& descriptor, const std::vector<Value>& operands, int64_t channels) {
+/// Applies a convolution or a pooling. If the window does not fit along some axis, the result is an empty tensor.
+Value apply_windowed(Builder& b, const auto& descriptor, const std::vector<Value>& operands, int64_t channels) {
   TensorInfo output = operands[0].info();
   output.shape.back() = channels;
   for (size_t axis = 0; axis < descriptor.window.size(); ++axis) {
@@ -43,7 +43,7 @@ Value slide(Builder& b, const auto& descriptor, const std::vector<Value>& operan
   return fits ? b.apply(descriptor, operands) : b.literal(output, nullptr);
 }
 
-/// `window`, with the kernel of weights [O, kernel..., I].
+/// `window`, with the kernel size of weights [O, kernel..., I].
 Window with_kernel(Window window, const Value& weights) {
   for (size_t axis = 0; axis < window.size(); ++axis) {
     window[axis].kernel = weights.shape()[axis + 1];
@@ -85,7 +85,7 @@ Value convolve(Builder& b, const TfliteNode& node, const Value& weights, const W
   }
   const ConvolutionDescriptor convolution{
       .window = padded(with_kernel(window, weights), padding, x), .groups = channels / per_group, .epilogue = epilogue};
-  return slide(b, convolution, {x, weights, optional_bias(b, node, 2)}, weights.extent(0));
+  return apply_windowed(b, convolution, {x, weights, optional_bias(b, node, 2)}, weights.extent(0));
 }
 
 Value import_conv_2d(Builder& b, const TfliteNode& node) {
@@ -216,8 +216,8 @@ Value pool(Builder& b, const TfliteNode& node, PoolingOperation operation, const
   const auto& options = node.options<schema::Pool2DOptions>();
   const Window window{{.kernel = options.filter_height(), .stride = options.stride_h()},
                       {.kernel = options.filter_width(), .stride = options.stride_w()}};
-  return slide(b, PoolingDescriptor{.operation = operation, .window = padded(window, options.padding(), x)}, {x},
-               x.extent(-1));
+  return apply_windowed(b, PoolingDescriptor{.operation = operation, .window = padded(window, options.padding(), x)},
+                        {x}, x.extent(-1));
 }
 
 template <PoolingOperation Operation>
@@ -239,8 +239,8 @@ template <PoolingOperation Operation>
 Value import_pool_3d(Builder& b, const TfliteNode& node) {
   const Value& x = node.input(0, 5);
   const FlexOptions options(node.custom_options());
-  const std::string padding = options.word("padding");
-  const std::string layout = options.word("data_format");
+  const std::string padding = options.string_or_empty("padding");
+  const std::string layout = options.string_or_empty("data_format");
   if ((padding != "SAME" && padding != "VALID") || layout != "NDHWC") {
     invalid("the padding is {} and the format {}, but must be SAME or VALID, and NDHWC", quote(padding), quote(layout));
   }
@@ -255,7 +255,7 @@ Value import_pool_3d(Builder& b, const TfliteNode& node) {
     window.push_back({.kernel = kernel[axis], .stride = strides[axis]});
   }
   window = padded(window, padding == "SAME" ? Padding::SAME : Padding::VALID, x);
-  return slide(b, PoolingDescriptor{.operation = Operation, .window = window}, {x}, x.extent(-1));
+  return apply_windowed(b, PoolingDescriptor{.operation = Operation, .window = window}, {x}, x.extent(-1));
 }
 
 constexpr OperatorImporter kConvolutionImporters[] = {

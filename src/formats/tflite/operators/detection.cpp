@@ -11,18 +11,19 @@
 namespace tercel::tflite {
 namespace {
 
-// Every output has a fixed shape, with zeros after the last detection, so only soft suppression cuts the plan.
+// The outputs have fixed shapes, with zeros after the last detection. So the number of detections causes no graph
+// break, except in Soft-NMS, which is a loop.
 
 constexpr size_t kSoftNmsSigmaInput = 5;
 
-int64_t checked_places(int64_t places) {
+int64_t checked_detection_count(int64_t places) {
   if (places < 0 || places > kMaxDetections) {
     invalid("the outputs would hold {} detections, but may hold from 0 to the limit of {}", places, kMaxDetections);
   }
   return places;
 }
 
-/// The next float down, with which `x > limit` means `x >= threshold`. Denormals are passed over: GPUs may flush them.
+/// A float just below `threshold`, so that `x > limit` means `x >= threshold`. It avoids denormals, for GPUs' sake.
 Value just_below(Builder& b, const Value& threshold) {
   constexpr double kOverHalfAnUlp = 6e-8;
   const Value step = b.mul(b.abs(threshold), b.scalar_like(threshold, kOverHalfAnUlp));
@@ -71,8 +72,9 @@ Value overlaps_with(Builder& b, const Value& boxes, const Value& index) {
   return b.reshape(b.select(b.cast(common, DataType::Bool), ratios, common), {boxes.extent(0)});
 }
 
-/// Takes the best box again and again, and each time lowers the scores of those that overlap it.
-std::vector<Value> suppress_softly(Builder& b, const TfliteNode& node, int64_t size, double sigma) {
+/// Gaussian Soft-NMS (Bodla et al., 2017). It takes the best box repeatedly, and each time multiplies the other boxes'
+/// scores by exp(-IoU^2 / (2 sigma)). The loop carries the chosen indices, their scores, their count, and all scores.
+std::vector<Value> soft_nms(Builder& b, const TfliteNode& node, int64_t size, double sigma) {
   const Value& boxes = node.input(0, 2);
   const Value& iou_limit = node.input(3);  // Here, since the loop's body may never be built.
   const auto real = [&](double value) { return b.scalar(DataType::Float32, value); };
@@ -108,9 +110,9 @@ std::vector<Value> suppress_softly(Builder& b, const TfliteNode& node, int64_t s
 template <bool WithScores>
 std::vector<Value> import_non_max_suppression(Builder& b, const TfliteNode& node) {
   const Value& scores = node.input(1, 1);
-  const int64_t size = checked_places(b.resolve_integer(node.input(2)));
+  const int64_t size = checked_detection_count(b.resolve_integer(node.input(2)));
   if (const double sigma = WithScores ? b.resolve_float(node.input(kSoftNmsSigmaInput)) : 0; sigma > 0) {
-    return suppress_softly(b, node, size, sigma);
+    return soft_nms(b, node, size, sigma);
   }
   // This operator also drops a box whose overlap equals the threshold.
   const Survivors kept = suppress(b, node.input(0, 2), scores, size, just_below(b, b.reshape(node.input(3), {})),
@@ -123,7 +125,7 @@ std::vector<Value> import_non_max_suppression(Builder& b, const TfliteNode& node
   return outputs;
 }
 
-/// Corners [M, 4] as y1 x1 y2 x2, from offsets to anchors. Both of those are y x height width.
+/// SSD's box decoding: corners [M, 4] as (y1, x1, y2, x2), from offsets to anchors. Both of those are (y, x, h, w).
 Value decode_boxes(Builder& b, const Value& encodings, const Value& anchors, const FlexOptions& options) {
   const auto scaled_pair = [&](int64_t first, const char* y_scale, const char* x_scale) {
     const std::array scales{options.number(y_scale), options.number(x_scale)};
@@ -154,7 +156,7 @@ struct Detections {
   Value count;
 };
 
-/// One suppression, by each box's best score. A box that survives reports its best classes.
+/// "Fast" NMS: one class-agnostic suppression, by each box's best score. A box that survives reports its best classes.
 Detections suppress_across_classes(Builder& b, const Candidates& all, int64_t labels) {
   const Value best = b.reduce(ReduceOperation::Max, all.scores, AxisSet().set(1), false);
   const Survivors kept = suppress(b, all.boxes, best, all.max_detections, all.iou_limit, all.score_limit);
@@ -163,7 +165,7 @@ Detections suppress_across_classes(Builder& b, const Candidates& all, int64_t la
   return {.boxes = kept.boxes, .classes = top[1], .scores = top[0], .count = kept.count};
 }
 
-/// A suppression for each class, and then the best of all that survive.
+/// "Regular" NMS: a suppression for each class, and then the best of all that survive.
 Detections suppress_within_classes(Builder& b, const Candidates& all, int64_t max_per_class) {
   const Survivors kept = suppress(b, all.boxes, b.transpose(all.scores, {1, 0}),
                                   std::min(max_per_class, all.max_detections), all.iou_limit, all.score_limit);
@@ -191,8 +193,8 @@ constexpr std::string_view kDetectionKeys[] = {"detections_per_class",
                                                "x_scale",
                                                "y_scale"};
 
-/// The end of an SSD: box offsets [1, M, 4 or more], scores [1, M, classes] and anchors [M, 4] give boxes, classes,
-/// scores and their number.
+/// SSD's post-processing. From box offsets [1, M, 4 or more], scores [1, M, classes] and anchors [M, 4], it gives the
+/// detections' boxes, classes and scores, and their number.
 std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& node) {
   const FlexOptions options(node.custom_options());
   constexpr std::array<int64_t, 1> kBatchAxis{0};
@@ -215,7 +217,7 @@ std::vector<Value> import_detection_post_process(Builder& b, const TfliteNode& n
                                    : suppress_across_classes(b, all, max_labels);
 
   // Each label of each detection takes a place in the outputs.
-  const int64_t places = checked_places(checked_mul(all.max_detections, max_labels));
+  const int64_t places = checked_detection_count(checked_mul(all.max_detections, max_labels));
   const auto lay_out = [&](const Value& values) {
     const Value spaced = extend(b, keep_rows(b, values, found.count), 1, regular ? 1 : max_labels);
     Shape shape = spaced.shape();

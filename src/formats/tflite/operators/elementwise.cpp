@@ -105,7 +105,8 @@ Value import_bitcast(Builder& b, const TfliteNode& node) {
   return b.cast(b.apply(BitCastDescriptor{.type = type, .shape = shape}, {x}), computed_type(type));
 }
 
-/// For a change of storage: sparse constants are made dense as they are read, and QuantizedStep does the rest.
+/// QUANTIZE, DEQUANTIZE and DENSIFY need no operation here. Sparse constants are made dense as they are read, and
+/// QdqAdapter converts the input and the output.
 Value import_conversion(Builder& /*b*/, const TfliteNode& node) {
   return node.input(0);
 }
@@ -116,7 +117,7 @@ Value import_fake_quant(Builder& b, const TfliteNode& node) {
     invalid("the range is {} to {} in {} bits, but must rise and have 2 to 16 bits", options.min(), options.max(),
             options.num_bits());
   }
-  // The range moves so that zero is one of its levels.
+  // The range is nudged so that zero is exactly one of its levels.
   const auto steps = static_cast<float>((1 << options.num_bits()) - (options.narrow_range() ? 2 : 1));
   const float scale = (options.max() - options.min()) / steps;
   const float zero_level = std::clamp(std::round(-options.min() / scale), 0.0F, steps);

@@ -15,7 +15,7 @@ namespace {
 
 using Comparison = ComparisonOperation;
 
-/// TFLite's indices do not count from the end.
+/// TFLite's indices may not be negative, while the core gathers count those from the end: see kForwardIndexMask.
 Value forward_indices(Builder& b, const Value& x) {
   return b.binary(BinaryOperation::And, as_indices(b, x), b.literal({DataType::Int64, {}}, &kForwardIndexMask));
 }
@@ -76,7 +76,8 @@ Value import_scatter_nd(Builder& b, const TfliteNode& node) {
   return b.cast(any, DataType::Bool);
 }
 
-/// The ids and their weights are a sparse tensor. Their rows of the table are combined along its last axis.
+/// An embedding bag. The ids and their weights form a sparse tensor. The table's rows for the ids are weighted, and
+/// summed or averaged along that tensor's last axis.
 Value import_embedding_lookup_sparse(Builder& b, const TfliteNode& node) {
   const Value& positions = node.input(1, 2);
   const Value& weights = node.input(3, 1);

@@ -30,7 +30,7 @@ Value import_random(Builder& b, const TfliteNode& node) {
   return draw(b, node, Kind, resolve_shape(b, node.input(0)));
 }
 
-/// A sample is the number of classes whose running total lies at or below a uniform share of the whole.
+/// Inverse transform sampling: a sample counts the classes whose cumulative probability is at most a uniform draw.
 Value import_multinomial(Builder& b, const TfliteNode& node) {
   const Value& logits = node.input(0, 2);
   const int64_t batch = logits.extent(0);
@@ -41,11 +41,11 @@ Value import_multinomial(Builder& b, const TfliteNode& node) {
   }
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Value is_finite = b.compare(ComparisonOperation::Less, b.abs(logits), b.scalar_like(logits, kInfinity));
-  const Value chances = b.softmax(b.select(is_finite, logits, b.scalar_like(logits, -kInfinity)), 1);
-  const Value totals = b.apply(CumulativeDescriptor{.axis = 2}, {b.reshape(chances, {batch, 1, classes})});
-  const Value shares =
+  const Value probabilities = b.softmax(b.select(is_finite, logits, b.scalar_like(logits, -kInfinity)), 1);
+  const Value totals = b.apply(CumulativeDescriptor{.axis = 2}, {b.reshape(probabilities, {batch, 1, classes})});
+  const Value draws =
       b.mul(draw(b, node, Distribution::Uniform, {batch, samples, 1}), b.slice(totals, 2, classes - 1, 1));
-  const Value passed = b.cast(b.compare(ComparisonOperation::LessOrEqual, totals, shares), node.output_type());
+  const Value passed = b.cast(b.compare(ComparisonOperation::LessOrEqual, totals, draws), node.output_type());
   return b.reduce(ReduceOperation::Sum, passed, axis_range(2, 3), /*keep_axes=*/false);
 }
 

@@ -1,3 +1,7 @@
+// RNN, LSTM and SVDF. TFLite passes each gate's weights as an input of its own, up to 48 inputs in all, and keeps the
+// state in variable tensors. The importers concatenate the gates, multiply the inputs of all time steps in one MatMul,
+// and leave only the recurrence to the core Lstm or Gru operation.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,8 +16,9 @@
 namespace tercel::tflite {
 namespace {
 
-/// One direction of a layer. Its sequences are [T, N, features], and the numbers are positions of inputs.
-struct Pass {
+/// One direction of a layer. Its sequences are time-major, [T, N, features]. `weights`, `state` and `auxiliary_weights`
+/// are the positions among the operator's inputs at which those groups start.
+struct LayerDirection {
   Value x;
   size_t weights;
   size_t state;
@@ -48,65 +53,67 @@ Value times_transposed(Builder& b, const Value& x, const Value& weights, const V
   return b.apply(MatMulDescriptor{.transpose_b = true}, {x, weights, bias});
 }
 
-/// Runs `direction(pass)` both ways. An auxiliary sequence that has no weights is the backward pass's input.
-template <typename Options, typename Direction>
-std::vector<Value> both_ways(Builder& b, const TfliteNode& node, const Options& options, std::array<Pass, 2> passes,
-                             size_t auxiliary, Direction direction) {
-  passes[0].x = passes[1].x = swap_layout(b, node.input(0, 3), options.time_major());
-  passes[1].reverse = true;
+/// Imports both directions of a bidirectional layer. An auxiliary sequence that has no weights is the backward input.
+template <typename Options, typename ImportDirection>
+std::vector<Value> bidirectional(Builder& b, const TfliteNode& node, const Options& options,
+                                 std::array<LayerDirection, 2> directions, size_t auxiliary,
+                                 ImportDirection import_direction) {
+  directions[0].x = directions[1].x = swap_layout(b, node.input(0, 3), options.time_major());
+  directions[1].reverse = true;
   if (node.optional_input(auxiliary)) {
     const Value second = swap_layout(b, node.input(auxiliary, 3), options.time_major());
-    // The last of the forward pass's auxiliary weights is one that no variant leaves out.
-    if (node.optional_input(passes[1].auxiliary_weights - 1)) {
-      passes[0].auxiliary = passes[1].auxiliary = second;
+    // Tests the last of the forward auxiliary weights, which no variant leaves out.
+    if (node.optional_input(directions[1].auxiliary_weights - 1)) {
+      directions[0].auxiliary = directions[1].auxiliary = second;
     } else {
-      passes[1].x = second;
+      directions[1].x = second;
     }
   }
   std::vector<Value> outputs;
-  outputs.reserve(passes.size());
-  for (const Pass& pass : passes) {
-    outputs.push_back(swap_layout(b, direction(b, node, pass, options), options.time_major()));
+  outputs.reserve(directions.size());
+  for (const LayerDirection& direction : directions) {
+    outputs.push_back(swap_layout(b, import_direction(b, node, direction, options), options.time_major()));
   }
   return options.merge_outputs() ? std::vector{b.concat(outputs, 2)} : outputs;
 }
 
-// RNN. A pass's weights are those of the input, those of the state, and the bias.
+// RNN. A direction's weights are three inputs: the input weights, the recurrent weights, and the bias.
 
 template <typename Options>
-Value rnn_pass(Builder& b, const TfliteNode& node, const Pass& pass, const Options& options) {
-  Value sums = times_transposed(b, pass.x, node.input(pass.weights, 2), node.input(pass.weights + 2));
-  if (pass.auxiliary) {
-    sums = b.add(sums, times_transposed(b, pass.auxiliary, node.input(pass.auxiliary_weights, 2)));
+Value rnn_direction(Builder& b, const TfliteNode& node, const LayerDirection& direction, const Options& options) {
+  Value sums = times_transposed(b, direction.x, node.input(direction.weights, 2), node.input(direction.weights + 2));
+  if (direction.auxiliary) {
+    sums = b.add(sums, times_transposed(b, direction.auxiliary, node.input(direction.auxiliary_weights, 2)));
   }
   const GruDescriptor rnn{.recurrence = {.candidate_activation = fused_activation(options.fused_activation_function()),
-                                         .reverse = pass.reverse},
+                                         .reverse = direction.reverse},
                           .form = GruForm::Ungated};
-  const Value hidden = node.state(b, pass.state, {sums.extent(1), sums.extent(2)});
-  const std::vector<Value> results = b.apply_many(rnn, {sums, node.input(pass.weights + 1), hidden});
-  node.set_state(b, pass.state, results[1]);
+  const Value hidden = node.state(b, direction.state, {sums.extent(1), sums.extent(2)});
+  const std::vector<Value> results = b.apply_many(rnn, {sums, node.input(direction.weights + 1), hidden});
+  node.set_state(b, direction.state, results[1]);
   return results[0];
 }
 
 Value import_rnn(Builder& b, const TfliteNode& node) {
-  const Pass pass{.x = as_one_step(b, node), .weights = 1, .state = 4};
-  return only_step(b, rnn_pass(b, node, pass, node.options<schema::RNNOptions>()));
+  const LayerDirection direction{.x = as_one_step(b, node), .weights = 1, .state = 4};
+  return only_step(b, rnn_direction(b, node, direction, node.options<schema::RNNOptions>()));
 }
 
 Value import_sequence_rnn(Builder& b, const TfliteNode& node) {
   const auto& options = node.options<schema::SequenceRNNOptions>();
-  const Pass pass{.x = swap_layout(b, node.input(0, 3), options.time_major()), .weights = 1, .state = 4};
-  return swap_layout(b, rnn_pass(b, node, pass, options), options.time_major());
+  const LayerDirection direction{.x = swap_layout(b, node.input(0, 3), options.time_major()), .weights = 1, .state = 4};
+  return swap_layout(b, rnn_direction(b, node, direction, options), options.time_major());
 }
 
 std::vector<Value> import_bidirectional_rnn(Builder& b, const TfliteNode& node) {
   using Options = schema::BidirectionalSequenceRNNOptions;
-  const Pass forward{.x = {}, .weights = 1, .state = 4, .auxiliary_weights = 10};
-  const Pass backward{.x = {}, .weights = 5, .state = 8, .auxiliary_weights = 11};
-  return both_ways(b, node, node.options<Options>(), {forward, backward}, /*auxiliary=*/9, rnn_pass<Options>);
+  const LayerDirection forward{.x = {}, .weights = 1, .state = 4, .auxiliary_weights = 10};
+  const LayerDirection backward{.x = {}, .weights = 5, .state = 8, .auxiliary_weights = 11};
+  return bidirectional(b, node, node.options<Options>(), {forward, backward}, /*auxiliary=*/9, rnn_direction<Options>);
 }
 
-// LSTM. These are the places among a pass's weights. Each group has the gates in the core operation's order.
+// LSTM. These are offsets from a direction's first weights. Each group has its gates in the core operation's order:
+// input, forget, candidate, output. A coupled layer (CIFG) has no input gate.
 
 constexpr size_t kRecurrentWeights = 4;
 constexpr size_t kPeepholes = 8;
@@ -123,7 +130,7 @@ constexpr size_t kMaxOneWayInputs = kLayerNormScales + kLstmGates;
 constexpr size_t kLstmIntermediates = kLstmGates + 1;
 constexpr size_t kIntermediatesOfByteGates = 12;
 
-// What an integer layer's activations are given has three integer bits.
+// An integer LSTM feeds its sigmoid and tanh in Q3.12 fixed point, which saturates at 8.
 constexpr float kIntegerGateBound = 8;
 
 float clip_or_none(float clip) {
@@ -159,11 +166,12 @@ LstmSaturation::Range reals_within(DataType type, const TensorEntry* tensor) {
   return {low, high};
 }
 
-/// An integer layer holds each gate's sum in int16, where only one that is to be normalised has a scale of its own.
-LstmSaturation integer_saturation(const TfliteNode& node, const Pass& pass, bool coupled) {
-  const TensorEntry& hidden = node.input_tensor(pass.state);
+/// Where LiteRT's integer LSTM saturates, so that the float computation can clamp in the same places. It holds each
+/// gate's sum in int16: with a scale of its own if there is layer normalisation, and otherwise in Q3.12.
+LstmSaturation integer_saturation(const TfliteNode& node, const LayerDirection& direction, bool coupled) {
+  const TensorEntry& hidden = node.input_tensor(direction.state);
   LstmSaturation saturation{.unprojected = reals_within(hidden.type, &hidden)};
-  if (node.optional_input(pass.weights + kProjection)) {
+  if (node.optional_input(direction.weights + kProjection)) {
     // Before a projection LiteRT subtracts the zero point, where it would otherwise add it, so the range is mirrored.
     const auto [low, high] = reals_within(hidden.type, node.intermediate(kLstmGates));
     saturation.projected = std::exchange(saturation.unprojected, {-high, -low});
@@ -178,66 +186,67 @@ LstmSaturation integer_saturation(const TfliteNode& node, const Pass& pass, bool
 }
 
 template <typename Options>
-LstmDescriptor describe_lstm(const TfliteNode& node, const Pass& pass, const Options& options) {
+LstmDescriptor describe_lstm(const TfliteNode& node, const LayerDirection& direction, const Options& options) {
   const ElementwiseUnaryDescriptor activation = fused_activation(options.fused_activation_function());
-  LstmDescriptor lstm{.recurrence = {.candidate_activation = activation, .reverse = pass.reverse},
+  LstmDescriptor lstm{.recurrence = {.candidate_activation = activation, .reverse = direction.reverse},
                       .cell_activation = activation,
-                      .coupled = !node.optional_input(pass.weights),
+                      .coupled = !node.optional_input(direction.weights),
                       .cell_clip = clip_or_none(options.cell_clip()),
                       .projection_clip = clip_or_none(options.proj_clip())};
   // An integer LSTM always uses tanh, and its gates and its int16 cell saturate.
-  if (const TensorEntry& cell = node.input_tensor(pass.state + 1); is_integer(cell.type)) {
+  if (const TensorEntry& cell = node.input_tensor(direction.state + 1); is_integer(cell.type)) {
     lstm.recurrence.candidate_activation = lstm.cell_activation = {.operation = UnaryOperation::Tanh};
     lstm.recurrence.clip = kIntegerGateBound;
-    lstm.saturation = integer_saturation(node, pass, lstm.coupled);
+    lstm.saturation = integer_saturation(node, direction, lstm.coupled);
     lstm.cell_clip =
-        std::min(lstm.cell_clip, std::abs(node.input_scale(pass.state + 1)) * std::numeric_limits<int16_t>::max());
+        std::min(lstm.cell_clip, std::abs(node.input_scale(direction.state + 1)) * std::numeric_limits<int16_t>::max());
   }
   return lstm;
 }
 
 template <typename Options>
-Value lstm_pass(Builder& b, const TfliteNode& node, const Pass& pass, const Options& options) {
-  const LstmDescriptor lstm = describe_lstm(node, pass, options);
+Value lstm_direction(Builder& b, const TfliteNode& node, const LayerDirection& direction, const Options& options) {
+  const LstmDescriptor lstm = describe_lstm(node, direction, options);
   const size_t first_gate = lstm.coupled ? 1 : 0;
   const auto gates = [&](size_t group, size_t rank, size_t count = kLstmGates) {
     return joined_inputs(b, node, group + first_gate, group + count, rank);
   };
-  const Value biases = gates(pass.weights + kGateBiases, 1);
-  const int64_t units = node.input(pass.weights + kGateBiases + 1).elements();
+  const Value biases = gates(direction.weights + kGateBiases, 1);
+  const int64_t units = node.input(direction.weights + kGateBiases + 1).elements();
   const bool normalises = normalises_gates(node);
 
-  Value sums = times_transposed(b, pass.x, gates(pass.weights, 2), normalises ? Value() : biases);
-  if (pass.auxiliary) {
-    sums = b.add(sums, times_transposed(b, pass.auxiliary, gates(pass.auxiliary_weights, 2)));
+  Value sums = times_transposed(b, direction.x, gates(direction.weights, 2), normalises ? Value() : biases);
+  if (direction.auxiliary) {
+    sums = b.add(sums, times_transposed(b, direction.auxiliary, gates(direction.auxiliary_weights, 2)));
   }
   std::vector<Value> matrices;
   for (size_t gate = first_gate; gate < kLstmGates; ++gate) {
-    matrices.push_back(recurrent_matrix(b, node.input(pass.weights + kRecurrentWeights + gate)));
+    matrices.push_back(recurrent_matrix(b, node.input(direction.weights + kRecurrentWeights + gate)));
   }
 
   std::vector<Value> operands(LstmDescriptor::kProjectionBiasInput + 1);
   operands[0] = sums;
   operands[Recurrence::kWeightsInput] = b.concat(matrices, 0);
-  operands[Recurrence::kHiddenInput] = node.state(b, pass.state, {sums.extent(1), matrices[0].extent(1)});
-  operands[LstmDescriptor::kCellInput] = node.state(b, pass.state + 1, {sums.extent(1), units});
-  if (node.optional_input(pass.weights + kPeepholes + 1)) {
+  operands[Recurrence::kHiddenInput] = node.state(b, direction.state, {sums.extent(1), matrices[0].extent(1)});
+  operands[LstmDescriptor::kCellInput] = node.state(b, direction.state + 1, {sums.extent(1), units});
+  if (node.optional_input(direction.weights + kPeepholes + 1)) {
     operands[LstmDescriptor::kPeepholesInput] =
-        b.reshape(gates(pass.weights + kPeepholes, 1, kLstmGates - 1), {lstm.gates() - 1, units});
+        b.reshape(gates(direction.weights + kPeepholes, 1, kLstmGates - 1), {lstm.gates() - 1, units});
   }
   if (lstm.coupled) {
-    node.optional_input(pass.weights + kPeepholes);  // The format lets a layer with no input gate keep its peephole.
+    node.optional_input(direction.weights +
+                        kPeepholes);  // The format lets a layer with no input gate keep its peephole.
   }
   if (normalises) {
     operands[LstmDescriptor::kScaleInput] = b.reshape(gates(kLayerNormScales, 1), {lstm.gates(), units});
     operands[LstmDescriptor::kShiftInput] = b.reshape(biases, {lstm.gates(), units});
   }
-  operands[LstmDescriptor::kProjectionInput] = node.optional_input(pass.weights + kProjection);
-  operands[LstmDescriptor::kProjectionBiasInput] = node.optional_input(pass.weights + kProjectionBias);
+  operands[LstmDescriptor::kProjectionInput] = node.optional_input(direction.weights + kProjection);
+  operands[LstmDescriptor::kProjectionBiasInput] = node.optional_input(direction.weights + kProjectionBias);
 
   const std::vector<Value> results = b.apply_many(lstm, operands);
-  node.set_state(b, pass.state, results[1]);
-  node.set_state(b, pass.state + 1, results[2]);
+  node.set_state(b, direction.state, results[1]);
+  node.set_state(b, direction.state + 1, results[2]);
   return results[0];
 }
 
@@ -268,7 +277,7 @@ std::vector<Value> import_lstm(Builder& b, const TfliteNode& node) {
   if (options.kernel_type() == schema::LSTMKernelType::BASIC) {
     return basic_lstm(b, node);
   }
-  return {only_step(b, lstm_pass(b, node, {.x = as_one_step(b, node), .weights = 1, .state = 18}, options))};
+  return {only_step(b, lstm_direction(b, node, {.x = as_one_step(b, node), .weights = 1, .state = 18}, options))};
 }
 
 std::string_view lstm_obstacle(const Step& step, const Subgraph& /*subgraph*/) {
@@ -284,18 +293,21 @@ std::string_view lstm_obstacle(const Step& step, const Subgraph& /*subgraph*/) {
 
 Value import_sequence_lstm(Builder& b, const TfliteNode& node) {
   const auto& options = node.options<schema::UnidirectionalSequenceLSTMOptions>();
-  const Pass pass{.x = swap_layout(b, node.input(0, 3), options.time_major()), .weights = 1, .state = 18};
-  return swap_layout(b, lstm_pass(b, node, pass, options), options.time_major());
+  const LayerDirection direction{
+      .x = swap_layout(b, node.input(0, 3), options.time_major()), .weights = 1, .state = 18};
+  return swap_layout(b, lstm_direction(b, node, direction, options), options.time_major());
 }
 
 std::vector<Value> import_bidirectional_lstm(Builder& b, const TfliteNode& node) {
   using Options = schema::BidirectionalSequenceLSTMOptions;
-  const Pass forward{.x = {}, .weights = 1, .state = 35, .auxiliary_weights = 40};
-  const Pass backward{.x = {}, .weights = 18, .state = 37, .auxiliary_weights = 44};
-  return both_ways(b, node, node.options<Options>(), {forward, backward}, /*auxiliary=*/39, lstm_pass<Options>);
+  const LayerDirection forward{.x = {}, .weights = 1, .state = 35, .auxiliary_weights = 40};
+  const LayerDirection backward{.x = {}, .weights = 18, .state = 37, .auxiliary_weights = 44};
+  return bidirectional(b, node, node.options<Options>(), {forward, backward}, /*auxiliary=*/39,
+                       lstm_direction<Options>);
 }
 
-/// Each filter remembers its last outputs, and weighs them by age. A unit adds up `rank` filters.
+/// SVDF, a low-rank convolution over time. Each filter keeps a history of its last outputs, and weighs them by age. A
+/// unit adds up `rank` filters.
 Value import_svdf(Builder& b, const TfliteNode& node) {
   constexpr size_t kState = 4;
   const auto& options = node.options<schema::SVDFOptions>();

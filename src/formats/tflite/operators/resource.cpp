@@ -1,4 +1,4 @@
-// Variables that are reached through handles. A handle is a constant: its variable's place in the model's state.
+// Resource variables. A handle is imported as a constant: its variable's index in the model's state.
 
 #include "core/errors.h"
 #include "formats/tflite/operators.h"
@@ -35,7 +35,7 @@ std::string_view numbered_variable(const Step& step, const Subgraph& subgraph) {
 std::vector<Value> import_call_once(Builder& b, const TfliteNode& node) {
   if (!node.variables().is_assigned(node.own_variable())) {
     node.call(b, 0, {});
-    node.variables()[node.own_variable()] = b.full(DataType::Bool, {0, 0}, 0);  // A mark that costs no copying.
+    node.variables()[node.own_variable()] = b.full(DataType::Bool, {0, 0}, 0);  // An empty tensor, as a "done" flag.
   }
   return {};
 }

@@ -78,7 +78,7 @@ int64_t range_length(T start, T limit, T delta) {
 Value import_range(Builder& b, const TfliteNode& node) {
   const Value start = b.reshape(node.input(0), {1});
   const Value delta = b.reshape(node.input(2), {1});
-  const Value operands = b.concat({start, b.reshape(node.input(1), {1}), delta}, 0);  // Together, for one cut.
+  const Value operands = b.concat({start, b.reshape(node.input(1), {1}), delta}, 0);  // For one graph break, not three.
   int64_t length = 0;
   if (is_float(start.type())) {
     const std::vector<double> values = b.resolve_floats(operands);

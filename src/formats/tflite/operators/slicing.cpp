@@ -72,7 +72,7 @@ Value import_strided_slice(Builder& b, const TfliteNode& node) {
     invalid("there are {} indices and {} ellipses for {}", indexed_axes, std::popcount(ellipses), to_string(x.shape()));
   }
 
-  // Only the bounds of ranges set the shape. In x[i, :] the index stays data.
+  // Only the bounds of ranges determine the shape. In x[i, :] the index stays run-time data, and needs no graph break.
   const bool begin_is_known = (ranges & ~options.begin_mask()) != 0 || node.input(1).is_constant();
   const bool end_matters = (ranges & ~options.end_mask()) != 0;
   const auto begin = begin_is_known ? b.resolve_integers(node.input(1)) : std::vector<int64_t>();

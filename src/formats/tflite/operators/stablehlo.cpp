@@ -38,7 +38,8 @@ PermutationVector moving_last(const AxisSet& axes, size_t rank) {
   return PermutationVector(order);
 }
 
-/// The windows that a tensor of index vectors starts, without their extents; and its shape, without the vectors' axis.
+/// Reads StableHLO's start indices. Returns the windows that they start, with no extents yet, and the indices' batch
+/// shape, which is their shape without index_vector_dim.
 std::pair<Windows, Shape> read_starts(Builder& b, const Value& given, int64_t vector_axis, const Longs* operand_axes,
                                       size_t operand_rank) {
   Value indices = as_indices(b, given);
@@ -75,15 +76,15 @@ Value import_hlo_gather(Builder& b, const TfliteNode& node) {
   return b.transpose(parts, moving_last(offsets, shape.size()).inverse());
 }
 
-/// Whether its name says all that it does.
-bool is_bare(const Step& step) {
+/// Whether the operator is supported, and has no fused activation.
+bool is_plain_operator(const Step& step) {
   const auto& add = or_defaults(step.table->builtin_options_as_AddOptions());
   const auto& mul = or_defaults(step.table->builtin_options_as_MulOptions());
   return step.obstacle.empty() && add.fused_activation_function() == schema::ActivationFunctionType::NONE &&
          mul.fused_activation_function() == schema::ActivationFunctionType::NONE;
 }
 
-/// What a subgraph of one operator does with two scalars. One of none gives the second.
+/// Recognises the subgraph by which a scatter or a reduction combines two scalars. An empty one returns the second.
 ScatterOperation combiner_in(const TfliteNode& node, int32_t index) {
   using enum ScatterOperation;
   static constexpr std::pair<std::string_view, ScatterOperation> kCombiners[] = {
@@ -97,7 +98,7 @@ ScatterOperation combiner_in(const TfliteNode& node, int32_t index) {
   }
   for (const auto& [name, operation] : kCombiners) {
     const bool is_logical = name.ends_with("AND") || name.ends_with("OR");
-    if (steps.size() == 1 && is_bare(steps[0]) && steps[0].origin.op == name &&
+    if (steps.size() == 1 && is_plain_operator(steps[0]) && steps[0].origin.op == name &&
         (!is_logical || node.input(0).type() == DataType::Bool)) {
       return operation;
     }
@@ -135,7 +136,7 @@ Value import_hlo_pad(Builder& b, const TfliteNode& node) {
 }
 
 /// Reduces along one axis after another, which the operations' associativity allows.
-Value reduce_windows(Builder& b, ReduceOperation operation, Value x, const Value& first_term,
+Value reduce_windows(Builder& b, ReduceOperation operation, Value x, const Value& init_value,
                      std::span<const int64_t> extents, std::span<const int64_t> strides,
                      std::span<const int64_t> dilations) {
   for (size_t axis = 0; axis < extents.size(); ++axis) {
@@ -151,7 +152,7 @@ Value reduce_windows(Builder& b, ReduceOperation operation, Value x, const Value
     x = b.reduce(operation, b.gather(x, taps, static_cast<int64_t>(axis)), axis_range(axis + 1, axis + 2), false);
   }
   const Value pair = b.concat(
-      {b.with_rank(b.broadcast(b.reshape(first_term, {}), x.shape()), x.rank() + 1), b.with_rank(x, x.rank() + 1)}, 0);
+      {b.with_rank(b.broadcast(b.reshape(init_value, {}), x.shape()), x.rank() + 1), b.with_rank(x, x.rank() + 1)}, 0);
   return b.reduce(operation, pair, axis_range(0, 1), /*keep_axes=*/false);
 }
 
@@ -167,15 +168,15 @@ Value import_hlo_reduce_window(Builder& b, const TfliteNode& node) {
                                     : combiner == ScatterOperation::Max ? Max
                                                                         : Min;
   const size_t rank = node.input(0).rank();
-  const Value& first_term = node.input(1);
+  const Value& init_value = node.input(1);
   const std::vector<int64_t> widths = list_or(options.padding(), 2 * rank, 0);
   PadDescriptor border;
   for (size_t axis = 0; axis < rank; ++axis) {
     border.before.push_back(widths[2 * axis]);
     border.after.push_back(widths[2 * axis + 1]);
   }
-  const Value spread = dilate(b, node.input(0), Shape(list_or(options.base_dilations(), rank, 1)), first_term);
-  return reduce_windows(b, operation, b.pad(spread, border, first_term), first_term,
+  const Value spread = dilate(b, node.input(0), Shape(list_or(options.base_dilations(), rank, 1)), init_value);
+  return reduce_windows(b, operation, b.pad(spread, border, init_value), init_value,
                         list_or(options.window_dimensions(), rank, 1), list_or(options.window_strides(), rank, 1),
                         list_or(options.window_dilations(), rank, 1));
 }

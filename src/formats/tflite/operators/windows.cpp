@@ -7,10 +7,10 @@
 namespace tercel::tflite {
 namespace {
 
-/// The last axes, which each window covers whole, are moved as rows.
+/// The tensor as a table of rows, where a row is the trailing axes that every window covers whole.
 struct WindowRows {
   Value table;    // The tensor, as [rows, length].
-  Value numbers;  // Of each window's rows in turn. One that overhangs has the number after the last.
+  Value indices;  // The indices of each window's rows in turn. A row outside the tensor is one past the last.
 };
 
 WindowRows find_rows(Builder& b, const Value& x, const Windows& windows) {
@@ -21,7 +21,7 @@ WindowRows find_rows(Builder& b, const Value& x, const Windows& windows) {
   }
   const auto number = [&](int64_t value) { return b.literal({DataType::Int64, {}}, &value); };
   const int64_t rows = extent_product(shape, 0, rank);
-  Value numbers = b.along_axis(b.full(DataType::Int64, {windows.count}, 0), 0, rank + 1);
+  Value indices = b.along_axis(b.full(DataType::Int64, {windows.count}, 0), 0, rank + 1);
   Value inside = b.scalar(DataType::Bool, 1);
   for (size_t axis = 0; axis < rank; ++axis) {
     Value positions = b.along_axis(b.iota(windows.extents[axis]), axis + 1, rank + 1);
@@ -32,12 +32,12 @@ WindowRows find_rows(Builder& b, const Value& x, const Windows& windows) {
       const Value nearest = b.min(b.max(positions, number(0)), number(shape[axis] - 1));
       inside = b.binary(BinaryOperation::And, inside, b.compare(ComparisonOperation::Equal, positions, nearest));
     }
-    numbers = b.add(numbers, b.mul(positions, number(extent_product(shape, axis + 1, rank))));
+    indices = b.add(indices, b.mul(positions, number(extent_product(shape, axis + 1, rank))));
   }
   if (windows.may_overhang) {
-    numbers = b.select(inside, numbers, number(rows));
+    indices = b.select(inside, indices, number(rows));
   }
-  return {b.reshape(x, {rows, extent_product(shape, rank, shape.size())}), b.reshape(numbers, {numbers.elements()})};
+  return {b.reshape(x, {rows, extent_product(shape, rank, shape.size())}), b.reshape(indices, {indices.elements()})};
 }
 
 }  // namespace
@@ -59,17 +59,17 @@ Value gather_windows(Builder& b, const Value& x, const Windows& windows) {
   const WindowRows rows = find_rows(b, x, windows);
   Shape shape = windows.extents;
   shape.insert(0, windows.count);
-  return b.reshape(b.gather(rows.table, rows.numbers, 0), shape);
+  return b.reshape(b.gather(rows.table, rows.indices, 0), shape);
 }
 
 Value scatter_windows(Builder& b, ScatterOperation operation, const Value& x, const Windows& windows,
                       const Value& updates) {
   const WindowRows rows = find_rows(b, x, windows);
-  const int64_t count = rows.numbers.elements();
+  const int64_t count = rows.indices.elements();
   const Value table = b.pad(rows.table, {.before = {0, 0}, .after = {windows.may_overhang ? 1 : 0, 0}});
   const Value updated =
       b.apply(ScatterNdDescriptor{.operation = operation},
-              {table, b.reshape(rows.numbers, {count, 1}), b.reshape(updates, {count, table.extent(1)})});
+              {table, b.reshape(rows.indices, {count, 1}), b.reshape(updates, {count, table.extent(1)})});
   return b.reshape(b.slice(updated, 0, 0, rows.table.extent(0)), x.shape());
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Slices at run-time offsets, for DYNAMIC_UPDATE_SLICE and StableHLO's gather and scatter. They become a Gather or a
+// ScatterNd of rows, whose indices the graph computes, so the offsets cause no graph break.
+
 #include <cstdint>
 #include <vector>
 
@@ -7,15 +10,15 @@
 
 namespace tercel::tflite {
 
-/// Boxes of one shape in a tensor, at places that are data.
+/// `count` slices of one shape in a tensor, whose starts are run-time data.
 struct Windows {
   int64_t count;
   Shape extents;
   std::vector<Value> starts;  ///< For each axis: int64 [count], or an empty Value for zeros.
-  bool may_overhang = true;
+  bool may_overhang = true;   ///< A window may reach outside the tensor.
 };
 
-/// With each start moved no further than it must be for the window to lie inside this shape.
+/// Clamps each start so that its window lies inside this shape.
 Windows moved_inside(Builder& b, Windows windows, const Shape& shape);
 
 /// [count, extents...], for windows that are inside.

@@ -20,7 +20,7 @@ Vec div(Vec a, Vec b) {
   return a / b;
 }
 
-struct Reals {
+struct RealAccess {
   static Vec repeat(Real value) { return splat(value); }
   static Vec read(const Real* from, auto lanes) { return load(from, lanes); }
   static void write(Real* to, Vec x, auto lanes) { store(to, x, lanes); }
@@ -29,13 +29,13 @@ struct Reals {
 }  // namespace
 
 constinit const BinaryKernels<Real> kBinary{
-    .add = binary<Reals, add>,
-    .sub = binary<Reals, sub>,
-    .mul = binary<Reals, mul>,
-    .div = binary<Reals, div>,
-    .max = binary<Reals, maximum>,
-    .min = binary<Reals, minimum>,
-    .prelu = binary<Reals, prelu>,
+    .add = binary<RealAccess, add>,
+    .sub = binary<RealAccess, sub>,
+    .mul = binary<RealAccess, mul>,
+    .div = binary<RealAccess, div>,
+    .max = binary<RealAccess, maximum>,
+    .min = binary<RealAccess, minimum>,
+    .prelu = binary<RealAccess, prelu>,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -1,6 +1,7 @@
 #pragma once
 
-// The loop of an operation on two operands. `Access` repeats, reads and writes vectors of their type.
+// The loop of the binary elementwise kernels, in which either operand may be one value that is broadcast along a row.
+// `Access` says how to broadcast (`repeat`), load (`read`) and store (`write`) vectors of the element type.
 
 #include "backends/cpu/kernels/entry_points.h"
 

@@ -1,3 +1,6 @@
+// The unary elementwise kernels of float32, the casts, and the part of a layer's epilogue that runs outside its
+// microkernel: the activation and the residual add.
+
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
 #include "backends/cpu/kernels/vector_math.h"
@@ -11,10 +14,11 @@ struct Coefficients {
   Vec beta;
 };
 
-// One vector's chain of operations is too long for the processor to overlap with enough others by itself.
+// A function such as exp is a long dependency chain, and out-of-order execution alone does not overlap enough of them.
+// So the loop is unrolled over this many independent vectors.
 constexpr int kInterleaved = 4;
 
-/// `Function` takes a vector, and the coefficients if it has any.
+/// Applies `Function` to `Height` rows of `Vectors` vectors. It takes a vector, and the coefficients if it has any.
 template <auto Function, int Height, int Vectors, typename Lanes = Whole>
 void map_tile(Rows<const float> input, Rows<float> output, Coefficients coefficients, Lanes lanes = {}) {
   Vec values[Height * Vectors];
@@ -33,7 +37,7 @@ void map_tile(Rows<const float> input, Rows<float> output, Coefficients coeffici
   }
 }
 
-/// Takes the whole vectors of some rows from `first` on, in tiles, and returns the first that is left.
+/// Covers as many columns from `first` on as whole tiles can, in every row, and returns the first column that is left.
 template <auto Function, int Height, int Vectors>
 int64_t map_tiles(const UnaryArgs& args, int64_t first, Coefficients coefficients) {
   const int64_t end = first + (args.columns - first) / (Vectors * kLanes) * (Vectors * kLanes);
@@ -56,7 +60,8 @@ int64_t map_tiles(const UnaryArgs& args, int64_t first, Coefficients coefficient
 template <auto Function>
 [[gnu::flatten, gnu::noinline]] void unary(const UnaryArgs& args) {
   const Coefficients coefficients{splat(args.alpha), splat(args.beta)};
-  // Tiles are as wide as they can be: rows that lie far apart may leave the cache before a second visit.
+  // Tiles of 1 x 4 vectors, then 2 x 2 and 4 x 1 for the columns that remain, so that narrow rows are unrolled too.
+  // The widest goes first, since rows that lie far apart may leave the cache before a second visit.
   int64_t done = map_tiles<Function, 1, kInterleaved>(args, 0, coefficients);
   done = map_tiles<Function, kInterleaved / 2, 2>(args, done, coefficients);
   done = map_tiles<Function, kInterleaved, 1>(args, done, coefficients);
@@ -68,8 +73,8 @@ template <auto Function>
   }
 }
 
-/// For a function that gives positive denormals for ordinary inputs. A logarithm often follows, so they must survive
-/// in the epilogue of a product too.
+/// Turns flush-to-zero off, for a function that gives positive denormals for ordinary inputs. A logarithm often
+/// follows, so they must survive even in a GEMM's epilogue, which otherwise runs with denormals flushed.
 template <auto Function>
 void unary_with_denormals(const UnaryArgs& args) {
   const FloatModeScope unflushed(FloatMode::Ieee);
@@ -121,6 +126,7 @@ Vec elu(Vec x, Coefficients scale) {
 }
 
 Vec sigmoid(Vec x) {
+  // Both sides are scaled by 2^-32, so that the denominator is still finite where the result is denormal.
   return 0x1p-32F / one_plus_exp_of_minus<32>(x);
 }
 
@@ -136,7 +142,8 @@ Vec hard_swish(Vec x) {
   return x * hard_sigmoid(x, {splat(1.0F / 6), splat(0.5F)});
 }
 
-// The polynomial fits the binary logarithm of the normal distribution's tail, which is below 1e-9 from 6 on.
+// GELU is x times the normal distribution function. The polynomial fits log2 of that distribution's tail, P(X > |x|),
+// which is below 1e-9 from |x| = 6 on.
 Vec gelu(Vec x) {
   const Vec size = abs(x);
   const Vec fitted = quick_exp2(polynomial(size, -1.0F, -1.15114808F, -0.458900928F, -0.0532748066F, 0.00801074225F,
@@ -145,14 +152,15 @@ Vec gelu(Vec x) {
   return x * (x < 0.0F ? tail : 1.0F - tail);
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
+// GELU's tanh approximation, x (1 + tanh(u)) / 2, which equals x sigmoid(2u).
 Vec gelu_tanh(Vec x) {
   constexpr float kFactor = 2 * 0.797884561F;
   return x / one_plus_exp_of_minus(x * polynomial(x * x, kFactor, kFactor * 0.044715F));
 }
 
+// log(1 + exp(x)), as max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
 Vec softplus(Vec x) {
-  return max(Vec{}, x) + log1p(raised_exp(-abs(x)) * 0x1p-32F);
+  return max(Vec{}, x) + log1p(exp_times_2_to_32(-abs(x)) * 0x1p-32F);
 }
 
 // With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2). From x = 20 on that is 1.
@@ -162,7 +170,7 @@ Vec mish(Vec x) {
   return x * (n / (n + 2.0F));
 }
 
-/// `Convert` takes one whole vector, so the last few elements go through buffers.
+/// `Convert` takes one whole vector, so the remainder is copied through padded buffers.
 template <typename From, typename To, void Convert(const From*, To*)>
 void cast(const void* input, void* output, int64_t count) {
   const auto* source = static_cast<const From*>(input);

@@ -1,10 +1,11 @@
-// The table of a set whose numbers are halves.
+// The epilogue and the table of kernels of a set that computes in float16.
 
 #include "backends/cpu/kernels/entry_points.h"
 
 namespace tercel::cpu::TERCEL_SET {
 
-// The activation is a float kernel, so the sums pass through a buffer. They are left as they were.
+// Activations have only float32 kernels, so the sums are widened into a buffer, activated there, and narrowed into the
+// output. `sums` is not written.
 void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& ending) {
   constexpr int64_t kBufferFloats = 1024;
   alignas(64) float buffer[kBufferFloats];

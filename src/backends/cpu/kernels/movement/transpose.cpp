@@ -1,14 +1,17 @@
+// Transposes a matrix of four-byte elements, in 4 x 4 blocks that are shuffled in registers. Two or three channels, as
+// in an RGB image that goes between planar (CHW) and interleaved (HWC) layout, have paths of their own.
+
 #include "backends/cpu/kernels/entry_points.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-// Memory limits a transpose, so blocks of 4 x 4, which every instruction set has, are enough.
+// A transpose is bound by memory, so 128-bit vectors, which every instruction set has, are enough.
 constexpr int kSide = 4;
 using Quad = float __attribute__((vector_size(kSide * sizeof(float))));
 
-// One cache line of each input row is used up before the next is begun.
-constexpr int64_t kBandRows = 16;
+// Cache blocking: 16 output rows use up one cache line of each input row before the next line is begun.
+constexpr int64_t kBlockedRows = 16;
 
 Quad low_pairs(Quad a, Quad b) {
   return __builtin_shufflevector(a, b, 0, 4, 1, 5);
@@ -44,7 +47,7 @@ void transpose_elements(int64_t rows, int64_t columns, Rows<const float> input, 
   }
 }
 
-/// Two planes to dense pixels, as a channel shuffle asks. The last block overlaps the one before it.
+/// Interleaves two planes, as a channel shuffle does. The last block overlaps the one before, in place of a remainder.
 void interleave_two(int64_t pixels, Rows<const float> input, float* output) {
   for (int64_t next = 0; next < pixels; next += kSide) {
     const int64_t pixel = smaller(next, pixels - kSide);
@@ -57,7 +60,8 @@ void interleave_two(int64_t pixels, Rows<const float> input, float* output) {
   }
 }
 
-/// Three planes to dense pixels. Each store spills into the next pixel, so the last is left out.
+/// Interleaves three planes. Each store of four floats runs over into the next pixel, whose own store then corrects
+/// it, so the last pixels are copied one by one.
 void interleave_three(int64_t pixels, Rows<const float> input, Rows<float> output) {
   int64_t pixel = 0;
   for (; pixel + kSide < pixels; pixel += kSide) {
@@ -66,7 +70,7 @@ void interleave_three(int64_t pixels, Rows<const float> input, Rows<float> outpu
   transpose_elements(pixels - pixel, 3, from(input, 0, pixel), from(output, pixel, 0));
 }
 
-/// Dense pixels of 2 or 3 channels to planes. Here the loads spill.
+/// Splits pixels of 2 or 3 channels into planes. Here it is the loads that run over into the next pixel.
 template <int Channels>
 void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
   int64_t pixel = 0;
@@ -88,10 +92,10 @@ void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
 
   const int64_t whole_rows = rows / kSide * kSide;
   const int64_t whole_columns = columns / kSide * kSide;
-  for (int64_t band = 0; band < whole_rows; band += kBandRows) {
-    const int64_t band_end = smaller(band + kBandRows, whole_rows);
+  for (int64_t first_row = 0; first_row < whole_rows; first_row += kBlockedRows) {
+    const int64_t end_row = smaller(first_row + kBlockedRows, whole_rows);
     for (int64_t column = 0; column < whole_columns; column += kSide) {
-      for (int64_t row = band; row < band_end; row += kSide) {
+      for (int64_t row = first_row; row < end_row; row += kSide) {
         transpose_block<kSide, kSide>(row_of(input, column) + row, input.stride, row_of(output, row) + column,
                                       output.stride);
       }

@@ -3,8 +3,9 @@
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-// A riffle interleaves the two halves of a list. If the list is a matrix of 2^n rows, n riffles transpose it; if it has
-// 2^n columns, so do n of their inverses.
+// A riffle (a perfect shuffle; zip on Arm, punpck on x86) interleaves the two halves of a list: abcd efgh becomes
+// aebf cgdh. If the list is a row-major matrix of 2^n columns, n inverse riffles transpose it, and if it has 2^n rows,
+// n riffles do. So a 16 x 16 block takes four.
 
 constexpr int kSide = 16;
 using Bytes = uint8_t __attribute__((vector_size(kSide)));
@@ -42,7 +43,7 @@ ByteList<Count> unriffle(const ByteList<Count>& list) {
   return result;
 }
 
-/// Shuffles the list whose vector `i` is at `source(i)` and goes to `target(i)`.
+/// Loads vector `i` from `source(i)`, shuffles the whole list `Rounds` times, and stores vector `i` at `target(i)`.
 template <int Count, int Rounds, ByteList<Count> Shuffle(const ByteList<Count>&), typename Source, typename Target>
 void move_block(Source source, Target target) {
   ByteList<Count> list;
@@ -68,11 +69,11 @@ void for_each_block(int64_t count, int64_t size, Visit visit) {
   }
 }
 
-// Dense pixels of a few channels go 2^5 at a time, so that any number of channels makes an even number of vectors.
+// Interleaved pixels of a few channels go 2^5 at a time, so that any channel count fills an even number of vectors.
 constexpr int kPixelRounds = 5;
 constexpr int64_t kPixels = 2 * kSide;
 
-/// Returns whether one side was dense pixels of `Channels`, and so is done.
+/// Converts between planes and interleaved pixels of `Channels`. Returns false, having done nothing, for other shapes.
 template <int Channels>
 bool transpose_pixels(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output) {
   const auto planes = [](auto tensor, int64_t pixel) {

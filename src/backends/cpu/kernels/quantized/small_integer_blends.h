@@ -1,6 +1,7 @@
 #pragma once
 
-// The two passes of a bilinear resize of 8-bit integers.
+// Bilinear resize of 8-bit integers, with fixed-point weights, in two passes. `blend_lines` interpolates vertically
+// into int32 sums, and `blend_pixels` interpolates those horizontally and requantizes.
 
 #include "backends/cpu/kernels/quantized/small_integer_rows.h"
 
@@ -18,7 +19,7 @@ template <typename T>
   });
 }
 
-/// The lanes beyond a part hold anything, so this wraps.
+/// In unsigned arithmetic, since the lanes past the end of a row hold arbitrary values, and may overflow.
 inline Ints weighted_sum(Ints a, Ints a_weight, Ints b, Ints b_weight) {
   const auto bits = [](Ints x) { return __builtin_bit_cast(Bits, x); };
   return __builtin_bit_cast(Ints, bits(a) * bits(a_weight) + bits(b) * bits(b_weight));

@@ -1,12 +1,13 @@
 #pragma once
 
-// Pooling and reductions of 8- and 16-bit integers.
+// Max pooling of 8- and 16-bit integers, and the sums behind 8-bit average pooling, Sum and Mean. A "box" is the window
+// of input pixels, in up to three dimensions, that one output pixel reduces.
 
 #include "backends/cpu/kernels/quantized/small_integer_rows.h"
 
 namespace tercel::cpu::TERCEL_SET::small_integers {
 
-// Independent totals, which also use more of each cache line of a pixel.
+// Independent accumulators hide latency, and use more of each cache line of a pixel.
 constexpr int kChains = 4;
 
 /// Calls `visit(first pixel)` for each line of a box.
@@ -20,34 +21,35 @@ void for_each_line(const Boxes& boxes, const T* corner, Visit visit) {
 }
 
 /// Combines `Count` neighbouring vectors of each pixel of a box, as `totals[i] = step(totals[i], pixel, i)`.
-template <typename Total, int Count, typename T, typename Step>
-void fold_box(const Boxes& boxes, const T* corner, Total (&totals)[Count], Step step) {
+template <typename Total, int Count, typename T, typename Combine>
+void fold_box(const Boxes& boxes, const T* corner, Total (&totals)[Count], Combine combine) {
   for_each_line(boxes, corner, [&](const T* pixel) {
     for (int64_t x = 0; x < boxes.extents[2]; ++x, pixel += boxes.strides[2]) {
       TERCEL_UNROLL
       for (int vector = 0; vector < Count; ++vector) {
-        totals[vector] = step(totals[vector], pixel, vector);
+        totals[vector] = combine(totals[vector], pixel, vector);
       }
     }
   });
 }
 
-/// Takes `Bytes` of each pixel at a time, and the last piece overlaps the one before. Fewer channels take less.
+/// Takes `Bytes` of each pixel's channels at a time. The last vector overlaps the one before, in place of a remainder
+/// loop, and a pixel that is narrower than `Bytes` takes a narrower vector.
 template <typename T, int Bytes>
-void max_in_pieces(const Boxes& boxes) {
-  constexpr int64_t kPiece = Bytes / sizeof(T);
-  if constexpr (kPiece > 1) {
-    if (boxes.channels < kPiece) {
-      return max_in_pieces<T, Bytes / 2>(boxes);
+void max_in_vectors(const Boxes& boxes) {
+  constexpr int64_t kWidth = Bytes / sizeof(T);
+  if constexpr (kWidth > 1) {
+    if (boxes.channels < kWidth) {
+      return max_in_vectors<T, Bytes / 2>(boxes);
     }
   }
-  using Piece __attribute__((vector_size(Bytes))) = T;
+  using Channels __attribute__((vector_size(Bytes))) = T;
   for (int64_t row = 0; row < boxes.rows; ++row) {
-    for (int64_t next = 0; next < boxes.channels; next += kPiece) {
-      const int64_t at = smaller(next, boxes.channels - kPiece);
-      Piece best[] = {Piece{} + static_cast<T>(kLowest<T>)};
-      fold_box(boxes, input_row<T>(boxes.input, row) + at, best, [](Piece total, const T* pixel, int) {
-        Piece values;
+    for (int64_t next = 0; next < boxes.channels; next += kWidth) {
+      const int64_t at = smaller(next, boxes.channels - kWidth);
+      Channels best[] = {Channels{} + static_cast<T>(kLowest<T>)};
+      fold_box(boxes, input_row<T>(boxes.input, row) + at, best, [](Channels total, const T* pixel, int) {
+        Channels values;
         __builtin_memcpy(&values, pixel, Bytes);
         return total > values ? total : values;
       });
@@ -58,7 +60,7 @@ void max_in_pieces(const Boxes& boxes) {
 
 template <typename T>
 [[gnu::flatten]] void max_of_boxes(const Boxes& boxes) {
-  max_in_pieces<T, sizeof(Vec)>(Boxes(boxes));  // A copy, which stores of bytes cannot alias.
+  max_in_vectors<T, sizeof(Vec)>(Boxes(boxes));  // A copy, which stores of bytes cannot alias.
 }
 
 template <int Vectors, typename T, typename Lanes>
@@ -72,9 +74,9 @@ void sum_box(const Boxes& boxes, const T* corner, T* output, Lanes lanes, Ints z
   }
 }
 
-/// For one channel, whose pixels are neighbours. The sum is in every lane.
+/// For a single channel, whose pixels are contiguous and so fill the lanes themselves. The sum is in every lane.
 template <typename T>
-Ints sum_of_runs(const Boxes& boxes, const T* corner) {
+Ints sum_of_one_channel(const Boxes& boxes, const T* corner) {
   Ints totals{};
   for_each_line(boxes, corner, [&](const T* line) {
     for_each_vector(boxes.extents[2], [&](int64_t at, auto lanes) { totals += load_ints(line + at, lanes); });
@@ -92,7 +94,7 @@ template <typename T>
     const T* corner = input_row<T>(boxes.input, row);
     T* output = output_row<T>(boxes.output, row);
     if (boxes.channels == 1 && boxes.strides[2] == 1) {
-      *output = static_cast<T>(rescale(sum_of_runs(boxes, corner) - zero_points)[0]);
+      *output = static_cast<T>(rescale(sum_of_one_channel(boxes, corner) - zero_points)[0]);
       continue;
     }
     int64_t left = boxes.channels;

@@ -53,7 +53,8 @@ void fill_rounded_row(T* output, int64_t count, const OutputRounder& round, Valu
   });
 }
 
-/// Stores `finish(value(index))` at any stride. Values pass through a buffer, since filling a vector by lanes is slow.
+/// Stores `finish(value(index))` at any stride, where `value` is scalar code and `finish` takes a vector. The values
+/// pass through a buffer, since inserting them into a vector lane by lane is slow.
 template <typename T, typename Value, typename Finish>
 void fill_from_scalars(T* output, int64_t stride, int64_t count, Value value, Finish finish) {
   constexpr int64_t kChunk = 128;
@@ -72,7 +73,7 @@ void fill_from_scalars(T* output, int64_t stride, int64_t count, Value value, Fi
   }
 }
 
-/// A Requantizer for 8-bit inputs.
+/// The vector form of `Requantizer`, for 8-bit inputs: int32 sums to the output's integers, by a float32 multiplier.
 class Rescaler {
  public:
   explicit Rescaler(const Rescale& rescale) : multiplier_(splat(rescale.narrow_multiplier)), round_(rescale.range) {}

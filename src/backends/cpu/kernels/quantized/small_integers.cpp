@@ -1,3 +1,5 @@
+// The quantized elementwise kernels (Quantize, Dequantize, Add, Mul, table lookup) and softmax.
+
 #include "backends/cpu/kernels/quantized/small_integers.h"
 
 #include "backends/cpu/kernels/quantized/small_integer_blends.h"
@@ -54,7 +56,7 @@ template <typename T>
   });
 }
 
-/// `combine` takes the operands less their zero points, and gives what is to be rounded.
+/// `combine` takes the operands minus their zero points, and returns the result in units of the output's scale.
 template <typename T, typename Combine>
 void combine_rows(const IntegerBinaryArgs& args, Combine combine) {
   const OutputRounder round(args.rescale.range);
@@ -113,7 +115,7 @@ template <typename T>
   const int64_t peak = largest_of(input, count, stride);
   const auto numerator = [=, table = args.table](int64_t at) { return table[peak - input[at * stride]]; };
 
-  // A line that fits here is looked up only once.
+  // The exponentials of a short line are kept from the summing pass, and so are looked up only once.
   constexpr int64_t kKept = 1024;
   int32_t kept[kKept];
   int64_t sum = 0;
@@ -132,7 +134,8 @@ template <typename T>
   }
 }
 
-/// A template, so that a layer that cannot shuffle bytes need not declare how.
+/// output[i] = table[input[i]], which is how any unary function of an 8-bit tensor is computed. It is a template so
+/// that a layer without `shuffle_bytes` need not declare it.
 template <typename Vector>
 [[gnu::flatten]] void look_up_bytes(int64_t count, const uint8_t* input, const uint8_t* table, uint8_t* output) {
   int64_t at = 0;
@@ -143,7 +146,8 @@ template <typename Vector>
     for (; at + int64_t{sizeof(Bytes)} <= count; at += sizeof(Bytes)) {
       Bytes x;
       __builtin_memcpy(&x, input + at, sizeof(x));
-      // One shuffle reads a part of the table. Each half of the table is searched, and the top bit then chooses.
+      // One shuffle (vpshufb, tbl) covers only kPart entries, and gives 0 for an index whose top bit is set, so the
+      // results for all the parts are ORed. The low seven bits index both halves of the table, and the eighth chooses.
       Bytes place = x & int8_t{kHalf - 1};
       Vector low{};
       Vector high{};

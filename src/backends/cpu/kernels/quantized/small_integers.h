@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernels on 8- and 16-bit integers, other than the layers. The rules in kernels.h hold here too.
+// The interface of the quantized (8- and 16-bit) kernels, other than convolution and matrix product. The rules at the
+// top of kernels.h hold here too.
 
 #include <cstdint>
 
@@ -8,14 +9,14 @@
 
 namespace tercel::cpu {
 
-/// Takes a sum to the output, as a Requantizer with this multiplier does.
+/// The parameters that requantize a sum to the output, as `Requantizer` does.
 struct Rescale {
   double multiplier;
-  float narrow_multiplier;
+  float narrow_multiplier;  ///< `multiplier` as a float32, which is what 8-bit inputs use.
   OutputRange range;
 };
 
-/// Between floats and integers, in either direction.
+/// For Quantize and Dequantize.
 struct ConversionArgs {
   int64_t rows;
   int64_t columns;
@@ -30,22 +31,22 @@ using ConversionKernel = void (*)(const ConversionArgs&);
 struct IntegerOperand {
   Rows<const void> values;
   int32_t zero_point;
-  float multiplier;  ///< In a sum. A product uses the one in `rescale`.
+  float multiplier;  ///< For Add and Sub. Mul uses the one in `rescale`.
 };
 
-/// The output may be an operand that is not repeated.
+/// The output may be the same memory as an operand that is not broadcast.
 struct IntegerBinaryArgs {
   int64_t rows;
   int64_t columns;
   IntegerOperand a;
   IntegerOperand b;
-  bool repeats_b;  ///< It has one value for a whole row.
+  bool repeats_b;  ///< b is broadcast: it has one value for a whole row.
   Rows<void> output;
   Rescale rescale;
 };
 using IntegerBinaryKernel = void (*)(const IntegerBinaryArgs&);
 
-/// Each row of the output comes from a box of input pixels.
+/// Pooling windows, or the reduced axes of a Sum: each row of the output reduces one box of input pixels.
 struct Boxes {
   int64_t rows;
   int64_t channels;
@@ -56,8 +57,8 @@ struct Boxes {
 };
 using BoxSumKernel = void (*)(const Boxes&, int32_t zero_point, const Rescale&);
 
-/// The first step of a linear resize: the weighted sum of two runs, each less the zero point. Sums are int32 for 8-bit
-/// integers, and int64 for 16-bit ones.
+/// The vertical pass of a bilinear resize: the weighted sum of two input lines, each minus the zero point. The sums are
+/// int32 for 8-bit integers, and int64 for 16-bit ones.
 struct LineBlendArgs {
   int64_t count;
   const void* lines[2];
@@ -66,7 +67,7 @@ struct LineBlendArgs {
   void* sums;
 };
 
-/// The second step: each row of the output is the weighted sum of two runs of those sums.
+/// The horizontal pass: each output pixel (a row here) is the weighted sum of two pixels of those sums, requantized.
 struct PixelBlendArgs {
   int64_t rows;
   int64_t columns;
@@ -84,7 +85,7 @@ struct IntegerSoftmaxArgs {
   int64_t stride;
   const void* input;
   void* output;
-  const int32_t* table;
+  const int32_t* table;  ///< See `softmax_table`: the exponential of each distance below the maximum.
   float multiplier;
   OutputRange range;
 };

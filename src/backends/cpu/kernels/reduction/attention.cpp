@@ -1,8 +1,22 @@
-// Flash attention with an online softmax, transposed: each lane is a query. Keys and values are then read where they
-// lie, one number at a time, and the softmax needs no sum across lanes.
+// Flash attention (Dao et al., 2022), with an online softmax (Milakov and Gimelshein, 2018).
 //
-// That form sums the values before it divides by the total weight, so it can overflow where the definition does not,
-// and it leaves out hidden keys. A query for which either may matter is done again in the definition's order.
+// Attention is softmax(scale * Q K^T + mask) V. The matrix of scores, queries by keys, outgrows the cache, so it is
+// never stored whole. A panel of queries visits the keys in blocks, and each query keeps three running values:
+//
+//   new_max = max(old_max, the block's scores)
+//   weights = exp(scores - new_max)
+//   total   = total * exp(old_max - new_max) + sum(weights)
+//   sums    = sums  * exp(old_max - new_max) + weights V
+//
+// and its output is sums / total. For example, a first block with the score 1 leaves total = 1. If the next has the
+// score 3, the maximum rises by 2, and total becomes exp(-2) + 1, just as if 3 had been subtracted from the start.
+//
+// Everything is held transposed, with one query in each SIMD lane. Keys and values then need no packing, since their
+// elements are broadcast from where they lie, and the softmax needs no horizontal reduction.
+//
+// This form differs from the definition in two ways. It sums the values before it divides by the total, so it can
+// overflow where the definition does not. And it skips the trailing keys that a causal or padding mask hides from the
+// whole panel. A query for which either may matter is computed again on its own, in the definition's order.
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/products/product_tile.h"
@@ -11,14 +25,15 @@
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-/// A matrix that may be transposed.
+/// A view of a matrix, which is transposed by swapping its strides.
 struct StridedMatrix {
   const float* data;
   int64_t row_stride;
   int64_t column_stride;
 };
 
-/// output = join(left * right, output, vector), for some rows.
+/// The GEMM microkernel, for `Height` rows of `left` and a `right` that is [depth, Vectors]. Each vector of the output
+/// becomes `join(its product, its old value, its index in the row)`.
 template <int Height, int Vectors, typename Join>
 [[gnu::always_inline]] inline void multiply_tile(StridedMatrix left, int64_t depth, const Vec* right, const Join& join,
                                                  Vec* output) {
@@ -43,7 +58,7 @@ template <int Vectors, typename Join>
     left.data += Height * left.row_stride;
     output += Height * Vectors;
   };
-  // Two short tiles do better than a tall one and a rest that has too few sums to keep the multipliers busy.
+  // Eight rows go as 4 + 4, not 6 + 1 + 1: a tile of one row has too few accumulators to hide the FMA's latency.
   constexpr int kTall = kTiles.gemm_rows;
   constexpr int kShort = 4;
   for (; rows >= kTall + kShort || (rows >= kTall && rows < 2 * kShort); rows -= kTall) {
@@ -59,11 +74,13 @@ template <int Vectors, typename Join>
 
 constexpr auto kOverwrite = [](Vec product, const Vec& /*earlier*/, int /*vector*/) { return product; };
 
+/// A mask is added to the score. But one at or below `greatest_fill` came from a Where (masked_fill), and replaces it.
 Vec masked(Vec scores, Vec mask, float greatest_fill) {
   return mask <= greatest_fill ? mask : scores + mask;
 }
 
-/// The scale's two factors, for before and after the product. Shrinking early and growing late overflows last.
+/// A scale of at most 1 is applied to the queries, before Q K^T, and a larger one to the scores, after it. Either way,
+/// the intermediate values are the smaller of the two choices, and overflow last.
 float early_scale(const AttentionArgs& args) {
   return __builtin_fabsf(args.scale) <= 1 ? args.scale : 1;
 }
@@ -72,8 +89,8 @@ float late_scale(const AttentionArgs& args) {
   return __builtin_fabsf(args.scale) <= 1 ? 1 : args.scale;
 }
 
-/// Leaves the weights of the first `keys` in the scratch, and returns the highest score.
-float weigh_keys(const AttentionArgs& args, int64_t query, int64_t keys) {
+/// Leaves one query's softmax over the first `keys` at the start of the scratch, and returns its highest score.
+float softmax_of_query(const AttentionArgs& args, int64_t query, int64_t keys) {
   float* weights = args.scratch;
   float* scaled_query = weights + args.keys;
   for_each_vector(args.key_size, [&](int64_t at, auto lanes) {
@@ -87,24 +104,26 @@ float weigh_keys(const AttentionArgs& args, int64_t query, int64_t keys) {
                                     : scores,
           lanes);
   });
-  float peak = 0;
+  float highest = 0;
   kReduce.max.floats({.rows = 1,
                       .channels = 1,
                       .input = {weights, 0},
                       .extents = {1, 1, keys},
-                      .output = {&peak, 0},
+                      .output = {&highest, 0},
                       .initial = -kInfinity,
                       .divisor = 1});
   kReduce.softmax({1, keys, {weights, 0}, {weights, 0}});
-  return peak;
+  return highest;
 }
 
-/// In the definition's order. Also for queries too few to fill a vector, as when a token is generated.
-void attend_alone(const AttentionArgs& args, int64_t query) {
+/// Plain attention for one query: all its scores, their softmax, and then the weighted sum of the values. It is also
+/// the path for too few queries to fill a vector, as in decoding one token.
+void attend_one_query(const AttentionArgs& args, int64_t query) {
   int64_t keys = args.keys_in_sight;
-  if (weigh_keys(args, query, keys) <= args.least_visible && keys < args.keys) {
+  // If even the best visible score is very low, the mask's finite penalty may not outweigh the hidden keys' scores.
+  if (softmax_of_query(args, query, keys) <= args.least_visible && keys < args.keys) {
     keys = args.keys;
-    weigh_keys(args, query, keys);
+    softmax_of_query(args, query, keys);
   }
   float* weights = args.scratch;
   if (args.zeroes_nan_weights && __builtin_isnan(weights[0])) {
@@ -113,7 +132,7 @@ void attend_alone(const AttentionArgs& args, int64_t query) {
   weigh_rows({keys, args.value_size, weights, args.value_rows, row_of(args.output, query)});
 }
 
-/// Goes through the keys in passes. It keeps each query's highest score so far, and rescales the sums when that rises.
+/// The flash attention loop, for up to `Vectors * kLanes` queries of one head.
 template <int Vectors>
 class QueryPanel {
  public:
@@ -129,20 +148,21 @@ class QueryPanel {
       queries_[at] *= early_scale(args_);
     }
     for (int vector = 0; vector < Vectors; ++vector) {
-      peaks_[vector] = splat(-__FLT_MAX__);  // Finite, so that a pass of hidden keys gives zeros and not NaN.
-      totals_[vector] = Vec{};
+      running_max_[vector] = splat(-__FLT_MAX__);  // Finite, so that a fully masked block gives zeros, not NaN.
+      running_total_[vector] = Vec{};
     }
     const int64_t all_keys = args_.keys_in_sight;
-    const int64_t passes = (all_keys + kKeysInPass - 1) / kKeysInPass;
-    const int64_t step =
-        ((all_keys + passes - 1) / passes + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
+    // Blocks of about equal size, in whole tiles.
+    const int64_t blocks = (all_keys + kKeysInPass - 1) / kKeysInPass;
+    const int64_t block_keys =
+        ((all_keys + blocks - 1) / blocks + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
     static_assert(kKeysInPass % kTiles.gemm_rows == 0);
-    for (int64_t first = 0; first < all_keys; first += step) {
-      const int64_t keys = smaller(all_keys - first, step);
+    for (int64_t first = 0; first < all_keys; first += block_keys) {
+      const int64_t keys = smaller(all_keys - first, block_keys);
       score_keys(first, keys);
       Vec rescalings[Vectors];
       for (int vector = 0; vector < Vectors; ++vector) {
-        rescalings[vector] = exponentiate(keys, vector);
+        rescalings[vector] = update_softmax(keys, vector);
       }
       const StridedMatrix values{row_of(args_.value_rows, first), 1, args_.value_rows.stride};
       const auto add_to_rescaled = [&](Vec product, Vec earlier, int vector) {
@@ -156,8 +176,9 @@ class QueryPanel {
 
  private:
   static constexpr int kWidth = Vectors * kLanes;
-  static constexpr int kChains = 4;
+  static constexpr int kChains = 4;  // Independent exponentials in flight, to hide their latency.
 
+  /// From [queries, length] to [length, Vectors], with zeros in the lanes that have no query.
   void transpose_into(Vec* panel, int64_t length, Rows<const float> rows) const {
     for (int64_t at = 0; at < length && args_.queries < kWidth; ++at) {
       panel[at * Vectors + Vectors - 1] = Vec{};
@@ -165,19 +186,21 @@ class QueryPanel {
     transpose(length, args_.queries, rows, {reinterpret_cast<float*>(panel), kWidth});
   }
 
+  /// scores_ = scale * K Q^T + mask, for one block of keys.
   void score_keys(int64_t first, int64_t keys) {
     const StridedMatrix key_rows{row_of(args_.key_rows, first), args_.key_rows.stride, 1};
     if (args_.mask.data == nullptr && late_scale(args_) == 1) {
       return multiply<Vectors>(keys, key_rows, args_.key_size, queries_, kOverwrite, scores_);
     }
-    start_from_mask(first, keys);
+    load_mask(first, keys);
     const auto scale_and_mask = [scale = late_scale(args_), fill = args_.greatest_fill](Vec product, Vec mask, int) {
       return masked(product * scale, mask, fill);
     };
     multiply<Vectors>(keys, key_rows, args_.key_size, queries_, scale_and_mask, scores_);
   }
 
-  void start_from_mask(int64_t first, int64_t keys) {
+  /// Fills `scores_` with the block's mask, or zeros. A mask of stride 0 is the same for every query.
+  void load_mask(int64_t first, int64_t keys) {
     if (args_.mask.data != nullptr && args_.mask.stride != 0) {
       return transpose_into(scores_, keys, from(args_.mask, 0, first));
     }
@@ -189,22 +212,23 @@ class QueryPanel {
     }
   }
 
-  /// Turns one vector's scores into weights, and returns what the earlier passes' sums must be multiplied by.
-  Vec exponentiate(int64_t keys, int vector) {
+  /// The online softmax step, for one vector of queries: updates the running maximum and total, and turns the scores
+  /// into weights in place. Returns exp(old_max - new_max), by which the earlier blocks' sums must be multiplied.
+  Vec update_softmax(int64_t keys, int vector) {
     Vec* scores = scores_ + vector;
     const auto score = [&](int64_t key) -> Vec& { return scores[key * Vectors]; };
     const int64_t whole = keys / kChains * kChains;
-    Vec peak = peaks_[vector];
+    Vec highest = running_max_[vector];
     for (int64_t key = 0; key < whole; key += kChains) {
-      peak = max(peak, max(max(score(key), score(key + 1)), max(score(key + 2), score(key + 3))));
+      highest = max(highest, max(max(score(key), score(key + 1)), max(score(key + 2), score(key + 3))));
     }
     for (int64_t key = whole; key < keys; ++key) {
-      peak = max(peak, score(key));
+      highest = max(highest, score(key));
     }
 
-    const auto weight_of = [&](Vec x) { return exp_from(exp_parts(max(splat(-88), x - peak))); };
-    const Vec rescaling = weight_of(peaks_[vector]);
-    Vec total = totals_[vector] * rescaling;
+    const auto weight_of = [&](Vec x) { return exp_from(exp_parts(max(splat(-88), x - highest))); };
+    const Vec rescaling = weight_of(running_max_[vector]);
+    Vec total = running_total_[vector] * rescaling;
     for (int64_t key = 0; key < whole; key += kChains) {
       Vec weights[kChains];
       TERCEL_UNROLL
@@ -220,42 +244,44 @@ class QueryPanel {
     for (int64_t key = whole; key < keys; ++key) {
       total += score(key) = weight_of(score(key));
     }
-    peaks_[vector] = peak;
-    totals_[vector] = total;
+    running_max_[vector] = highest;
+    running_total_[vector] = total;
     return rescaling;
   }
 
+  /// Divides by the totals and transposes back. Then redoes queries whose sums overflowed, or that need hidden keys.
   void write_output() {
-    Ints is_settled[Vectors];
+    Ints is_final[Vectors];
     for (int vector = 0; vector < Vectors; ++vector) {
       // A total of 0 or NaN gives NaN, as a softmax does.
-      const Vec share = 1.0F / totals_[vector];
-      const Ints has_weights = totals_[vector] > 0.0F;
+      const Vec reciprocal = 1.0F / running_total_[vector];
+      const Ints has_weights = running_total_[vector] > 0.0F;
       const Ints is_kept = args_.zeroes_nan_weights ? has_weights : ~Ints{};
       Vec magnitude{};
       for (int64_t at = vector; at < args_.value_size * Vectors; at += Vectors) {
         magnitude += abs(sums_[at]);
-        sums_[at] = is_kept ? sums_[at] * share : Vec{};
+        sums_[at] = is_kept ? sums_[at] * reciprocal : Vec{};
       }
-      const Ints saw_all = args_.keys_in_sight == args_.keys ? ~Ints{} : ~(peaks_[vector] <= args_.least_visible);
-      is_settled[vector] = saw_all & (~has_weights | (magnitude < kInfinity));
+      const Ints saw_all = args_.keys_in_sight == args_.keys ? ~Ints{} : ~(running_max_[vector] <= args_.least_visible);
+      is_final[vector] = saw_all & (~has_weights | (magnitude < kInfinity));
     }
     transpose(args_.queries, args_.value_size, {reinterpret_cast<const float*>(sums_), kWidth}, args_.output);
     for (int64_t query = 0; query < args_.queries; ++query) {
-      if (is_settled[query / kLanes][query % kLanes] == 0) {
-        attend_alone(args_, query);
+      if (is_final[query / kLanes][query % kLanes] == 0) {
+        attend_one_query(args_, query);
       }
     }
   }
 
   const AttentionArgs& args_;
-  Vec* queries_;
-  Vec* sums_;
-  Vec* scores_;
-  Vec peaks_[Vectors];
-  Vec totals_[Vectors];
+  Vec* queries_;  // [key_size, Vectors]
+  Vec* sums_;     // [value_size, Vectors]: the weighted sums of the values, not yet divided by the totals.
+  Vec* scores_;   // [keys of a block, Vectors]
+  Vec running_max_[Vectors];
+  Vec running_total_[Vectors];
 };
 
+/// Picks the narrowest panel that holds the queries.
 template <int Vectors = kTiles.gemm_vectors>
 void attend_in_panel(const AttentionArgs& args) {
   if constexpr (Vectors > 1) {
@@ -273,7 +299,7 @@ void attend(const AttentionArgs& args) {
     return attend_in_panel(args);
   }
   for (int64_t query = 0; query < args.queries; ++query) {
-    attend_alone(args, query);
+    attend_one_query(args, query);
   }
 }
 

@@ -1,3 +1,6 @@
+// Weighted sums of input pixels: the inner loop of Resize, GridSample and RoiAlign. Each term is a "tap", with an
+// offset into the input and a weight. Linear interpolation along one axis has two.
+
 #include "backends/cpu/kernels/entry_points.h"
 
 namespace tercel::cpu::TERCEL_SET {

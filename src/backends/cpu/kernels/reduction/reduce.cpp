@@ -1,13 +1,15 @@
+// float32 kernels for reductions and pooling, softmax, and layer and RMS normalisation.
+
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/vector_math.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-// Independent totals, to hide the latency of combining.
+// Independent accumulators, to hide the latency of the combining instruction.
 constexpr int kChains = 4;
 
-// A reduction combines a total with each value's term.
+// A reduction is total = combine(total, term(x)), starting from kIdentity.
 struct OfValues {
   static Vec term(Vec x) { return x; }
 };
@@ -36,7 +38,7 @@ struct Min : OfValues {
   static Vec combine(Vec a, Vec b) { return minimum(a, b); }
 };
 
-/// Reduces the `count` values that `read(index, lanes)` gives, into every lane.
+/// Reduces the `count` values that `read(index, lanes)` gives, and returns the result in every lane.
 template <typename Op, typename Read>
 Vec fold(int64_t count, Read read) {
   Vec total = splat(Op::kIdentity);
@@ -60,6 +62,7 @@ Vec fold_row(const float* row, int64_t count) {
   return fold<Op>(count, [&](int64_t index, auto lanes) { return load(row + index, lanes); });
 }
 
+/// Reduces along contiguous floats, so it ends with a horizontal reduction.
 template <typename Op>
 [[gnu::flatten]] void reduce_floats(const ReduceArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
@@ -68,6 +71,7 @@ template <typename Op>
   }
 }
 
+/// Reduces a window of up to three dimensions, whose first pixel is `corner`, with one channel in each lane.
 template <typename Op, int Vectors, typename Lanes>
 void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lanes lanes) {
   Vec totals[Vectors];
@@ -109,6 +113,8 @@ template <typename Op>
 template <typename Op>
 constexpr Reducer kReducer{reduce_pixels<Op>, reduce_floats<Op>};
 
+/// The three-pass softmax: the maximum, the sum of exp(x - maximum), and the division. The exponentials carry a factor
+/// of 2^32, which keeps tiny ones from being denormal, and cancels in the division.
 template <bool Logarithm>
 [[gnu::flatten]] void softmax(const UnaryArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
@@ -116,7 +122,7 @@ template <bool Logarithm>
     float* output = row_of(args.output, row);
     const Vec largest = fold_row<Max>(input, args.columns);
     const Vec sum = fold<Sum>(args.columns, [&](int64_t at, auto lanes) {
-      const Vec power = raised_exp(load(input + at, lanes) - largest);
+      const Vec power = exp_times_2_to_32(load(input + at, lanes) - largest);
       if constexpr (!Logarithm) {
         store(output + at, power, lanes);
       }
@@ -130,13 +136,15 @@ template <bool Logarithm>
   }
 }
 
-/// A second pass corrects the first one's rounding, which a row of equal values would otherwise be left with, to be
-/// magnified by its variance of 0. The terms are divided first, so that the sum cannot overflow.
+/// The corrected two-pass mean: a rough mean, plus the mean of the differences from it. Without the correction, a row
+/// of equal values would keep a rounding error, which dividing by its variance of nearly 0 would magnify. The terms are
+/// divided before they are added, so that the sum cannot overflow.
 Vec mean_of(const float* row, int64_t count) {
-  const float share = 1 / static_cast<float>(count);
-  const Vec rough = fold<Sum>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) * share; });
+  const float reciprocal = 1 / static_cast<float>(count);
+  const Vec rough = fold<Sum>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) * reciprocal; });
   const Vec finite = clamp(rough, -__FLT_MAX__, __FLT_MAX__);
-  return finite + fold<Sum>(count, [&](int64_t at, auto lanes) { return (load(row + at, lanes) - finite) * share; });
+  return finite +
+         fold<Sum>(count, [&](int64_t at, auto lanes) { return (load(row + at, lanes) - finite) * reciprocal; });
 }
 
 // The variance takes a pass of its own, since mean(x^2) - mean(x)^2 cancels when the mean is large.
@@ -148,9 +156,9 @@ template <bool SubtractMean>
     float* output = row_of(args.output, row);
     const Vec mean = SubtractMean ? mean_of(input, args.columns) : Vec{};
     const auto centred = [&](int64_t at, auto lanes) { return load(input + at, lanes) - mean; };
-    const Vec narrowing = 1.0F / sqrt(fold<SumOfSquares>(args.columns, centred) / count + args.alpha);
+    const Vec inverse_deviation = 1.0F / sqrt(fold<SumOfSquares>(args.columns, centred) / count + args.alpha);
     for_each_vector(args.columns, [&](int64_t at, auto lanes) {
-      const Vec standard = centred(at, lanes) * narrowing;
+      const Vec standard = centred(at, lanes) * inverse_deviation;
       const Vec scaled = scale != nullptr ? standard * load(scale + at, lanes) : standard;
       store(output + at, shift != nullptr ? scaled + load(shift + at, lanes) : scaled, lanes);
     });

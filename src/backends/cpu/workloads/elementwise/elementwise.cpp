@@ -43,7 +43,7 @@ BinaryKernel<T> find_binary_kernel(const BinaryKernels<T>& kernels, BinaryOperat
   }
 }
 
-/// For one exponent, which need not be a constant. Exporters write squares and cubes as powers.
+/// Pow with a scalar exponent, which is read at run time. Squares and cubes are common, and have vector kernels.
 BlockFunction power_by_scalar(const UnaryKernels& kernels) {
   return [square = on_blocks(kernels.square), cube = on_blocks(kernels.cube),
           general = scalar_loop(BinaryOperation::Pow, DataType::Float32)](const Block& block) {
@@ -52,7 +52,8 @@ BlockFunction power_by_scalar(const UnaryKernels& kernels) {
   };
 }
 
-/// Halves take the way of a layer's activation.
+/// float16 has no unary kernels of its own, so it reuses the activation step of the convolution epilogue, which widens
+/// to float32 and narrows again. That step does not write to its input.
 BlockFunction on_half_blocks(const RealKernels<Half>& kernels, const Activation& activation) {
   return [&kernels, activation](const Block& block) {
     const Rows<const Half> input = block.input<Half>(0);

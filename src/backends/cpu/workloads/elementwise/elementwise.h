@@ -9,7 +9,7 @@ namespace tercel::cpu {
 /// For float32.
 UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation);
 
-/// Kernels, in the form that a StridedLoop runs.
+/// Adapts a kernel to the blocks of a StridedLoop.
 BlockFunction on_blocks(UnaryKernel kernel, float alpha = 0, float beta = 0);
 
 template <typename T>

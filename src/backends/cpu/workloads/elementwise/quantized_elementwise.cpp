@@ -11,7 +11,8 @@
 namespace tercel::cpu {
 namespace {
 
-/// Its scales and zero points are two more operands of the loop.
+/// Quantize or Dequantize. The scales and the zero points are two more operands of the loop, broadcast along every
+/// axis but the quantized one.
 template <typename QD>
 class Conversion final : public BaseWorkload<QD> {
  public:
@@ -30,11 +31,12 @@ class Conversion final : public BaseWorkload<QD> {
  private:
   static StridedLoop loop_of(const QD& queue) {
     const ITensorHandle& input = *queue.inputs.front();
-    Strides lists(input.shape().size(), 0);
+    Strides parameter_strides(input.shape().size(), 0);
     if (!queue.parameters.quantization.is_per_tensor()) {
-      lists[queue.parameters.quantization.axis] = 1;
+      parameter_strides[queue.parameters.quantization.axis] = 1;
     }
-    return {input.shape(), std::array{queue.outputs.front()->strides(), input.strides(), lists, lists}};
+    return {input.shape(),
+            std::array{queue.outputs.front()->strides(), input.strides(), parameter_strides, parameter_strides}};
   }
 
   static BlockFunction on_blocks(const QD& queue, ConversionKernel kernel) {
@@ -49,7 +51,7 @@ class Conversion final : public BaseWorkload<QD> {
   BlockFunction function_;
 };
 
-/// For int32, whose values a float cannot hold.
+/// The scalar loop for int32 data, whose values a float cannot hold exactly.
 template <typename From, typename To, To Convert(From, float, int32_t)>
 void convert_each(const ConversionArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
@@ -72,10 +74,11 @@ float dequantize_int32(int32_t x, float scale, int32_t zero_point) {
 
 template <typename D>
 Answer offer_conversion(const Request& request, const D& descriptor, DataType integers,
-                        ConversionKernel SmallIntegerKernels::*small, ConversionKernel for_int32) {
+                        ConversionKernel SmallIntegerKernels::*vector_kernel, ConversionKernel for_int32) {
   using Workload = Conversion<QueueOf<D>>;
   if (is_quantized_type(integers)) {
-    return with_gaps(offer_of<Workload>("vector", descriptor, integer_kernels(request.kernels(), integers).*small));
+    return with_gaps(
+        offer_of<Workload>("vector", descriptor, integer_kernels(request.kernels(), integers).*vector_kernel));
   }
   if (integers == DataType::Int32) {
     return with_gaps(offer_of<Workload>("scalar", descriptor, for_int32));
@@ -148,7 +151,7 @@ Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor
     const auto operand = [&](size_t index) {
       return IntegerOperand{block.untyped_input(index, size), zero_points[index], multipliers[index]};
     };
-    // Both kernels commute, so an operand that repeats goes second.
+    // The kernels can broadcast only b. Both commute (Sub has its sign in the multiplier), so the operands may swap.
     const size_t second = block.step(0) == 0 ? 0 : 1;
     kernel({block.rows.extent, block.columns.extent, operand(1 - second), operand(second), block.step(second) == 0,
             block.untyped_output(size), rescale});

@@ -32,7 +32,7 @@ void run_block(const Block& block, Function function, std::index_sequence<Input.
 
 using Loop = void (*)(const Block&);
 
-/// `Function` holds no state.
+/// Makes a block's loop from a function of elements, which must be stateless: `loop<bool, T, T>(std::less<T>{})`.
 template <typename Result, typename... Arguments, typename Function>
 Loop loop(Function) {
   return [](const Block& block) {
@@ -48,7 +48,7 @@ void map_rows(const UnaryArgs& args) {
   }
 }
 
-/// Integers wrap, which only unsigned arithmetic may do.
+/// Integer operations wrap on overflow, and in C++ only unsigned arithmetic does.
 template <typename T>
 uint64_t wrapping(T value) {
   return static_cast<uint64_t>(value);
@@ -80,7 +80,7 @@ struct Division {
   T quotient;
   T remainder;
 
-  /// From rounding towards zero to rounding down.
+  /// Converts C's truncating division to floor division, as in Python.
   Division floored(T divisor) const {
     const bool rounded_up = remainder != 0 && (remainder < T{0}) != (divisor < T{0});
     return rounded_up ? Division{static_cast<T>(quotient - 1), static_cast<T>(remainder + divisor)} : *this;
@@ -99,6 +99,7 @@ Division<T> divide(T a, T b) {
   return {static_cast<T>(a / b), static_cast<T>(a % b)};
 }
 
+/// Exponentiation by squaring, modulo 2^64.
 template <typename T>
 uint64_t power(T base, T exponent) {
   const bool inverts = std::cmp_less(exponent, 0);
@@ -193,7 +194,7 @@ Loop comparison(ComparisonOperation operation) {
 }
 
 template <typename T>
-IntegerFold fold_of(ReduceOperation operation, T lowest, T highest) {
+IntegerReductionKind integer_reduction_of(ReduceOperation operation, T lowest, T highest) {
   using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
   const auto finish = [](const void* totals, int64_t count, int64_t divisor, void* output) {
     std::transform(static_cast<const Wide*>(totals), static_cast<const Wide*>(totals) + count, static_cast<T*>(output),
@@ -283,10 +284,10 @@ BlockFunction select_loop(size_t element_size) {
                              : select<8>();
 }
 
-IntegerFold integer_fold(ReduceOperation operation, DataType type) {
-  return visit_integer<IntegerFold>(type, [&]<typename T>(T) {
-    return fold_of<T>(operation, std::numeric_limits<T>::min(),
-                      type == DataType::Bool ? 1 : std::numeric_limits<T>::max());
+IntegerReductionKind integer_reduction_kind(ReduceOperation operation, DataType type) {
+  return visit_integer<IntegerReductionKind>(type, [&]<typename T>(T) {
+    return integer_reduction_of<T>(operation, std::numeric_limits<T>::min(),
+                                   type == DataType::Bool ? 1 : std::numeric_limits<T>::max());
   });
 }
 

@@ -18,14 +18,14 @@ BlockFunction scalar_loop(BinaryOperation operation, DataType type);
 BlockFunction scalar_loop(ComparisonOperation operation, DataType type);
 BlockFunction select_loop(size_t element_size);
 
-/// A reduction of integers or bool, whose totals are 64 bits wide.
-struct IntegerFold {
+/// A reduction of integers or bool, with 64-bit accumulators.
+struct IntegerReductionKind {
   uint64_t identity;
-  BlockFunction accumulate;  ///< Takes the totals, the totals again, and the values.
+  BlockFunction accumulate;  ///< totals = combine(totals, values): its operands are totals, totals, values.
   void (*finish)(const void* totals, int64_t count, int64_t divisor, void* output);
 };
 
-IntegerFold integer_fold(ReduceOperation operation, DataType type);
+IntegerReductionKind integer_reduction_kind(ReduceOperation operation, DataType type);
 
 /// Copies one- or four-byte elements at any strides.
 void copy_loop(const Block& block, size_t element_size);

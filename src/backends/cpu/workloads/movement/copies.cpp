@@ -1,3 +1,7 @@
+// Copy, Broadcast, Reshape, Slice, Split, Concat, Pad and Transpose. Each is a list of strided copies, which is drawn
+// up when the workload is made: a broadcast has a source stride of 0, a reversed slice a negative one, and a
+// concatenation is one copy for each input. Only a transpose that moves the innermost axis has a kernel of its own.
+
 #include <vector>
 
 #include "backends/cpu/kernels/quantized/small_integers.h"
@@ -10,8 +14,8 @@
 namespace tercel::cpu {
 namespace {
 
-/// Where a box of elements lies in one of a workload's tensors.
-struct Place {
+/// A strided view into one of a workload's tensors, with its offset and strides in elements.
+struct StridedView {
   enum class Side : uint8_t { Input, Output };
 
   Side side;
@@ -19,17 +23,17 @@ struct Place {
   Strides strides;
   int64_t offset = 0;
 
-  Place moved(size_t axis, int64_t distance) const {
+  StridedView moved(size_t axis, int64_t distance) const {
     return {side, tensor, strides, offset + distance * strides[axis]};
   }
 };
 
-Place input_place(const QueueDescriptor& queue, size_t input = 0) {
-  return {Place::Side::Input, input, queue.inputs[input]->strides()};
+StridedView input_view(const QueueDescriptor& queue, size_t input = 0) {
+  return {StridedView::Side::Input, input, queue.inputs[input]->strides()};
 }
 
-Place output_place(const QueueDescriptor& queue, size_t output = 0) {
-  return {Place::Side::Output, output, queue.outputs[output]->strides()};
+StridedView output_view(const QueueDescriptor& queue, size_t output = 0) {
+  return {StridedView::Side::Output, output, queue.outputs[output]->strides()};
 }
 
 /// Strided copies, which run in turn.
@@ -38,94 +42,97 @@ class CopyList {
   explicit CopyList(const QueueDescriptor& queue)
       : element_size_(static_cast<int64_t>(size_of(queue.outputs.front()->info().type))) {}
 
-  void add(const Shape& shape, const Place& source, const Place& target) {
+  void add(const Shape& shape, const StridedView& source, const StridedView& target) {
     if (element_count(shape) > 0) {
-      steps_.push_back({StridedCopy(shape, source.strides, target.strides, element_size_), source, target});
+      entries_.push_back({StridedCopy(shape, source.strides, target.strides, element_size_), source, target});
     }
   }
 
   /// `shift` is added to each source's offset.
   void run(IScheduler& scheduler, const QueueDescriptor& queue, int64_t shift) const {
-    for (const Step& step : steps_) {
-      const ITensorHandle* from =
-          step.source.side == Place::Side::Input ? queue.inputs[step.source.tensor] : queue.outputs[step.source.tensor];
-      const void* source = static_cast<const std::byte*>(from->map()) + (step.source.offset + shift) * element_size_;
-      void* target = static_cast<std::byte*>(queue.outputs[step.target.tensor]->map_for_writing()) +
-                     step.target.offset * element_size_;
-      scheduler.parallel_for(step.copy.parts(), [&](int64_t part, int) { step.copy.run_part(source, target, part); });
+    for (const Entry& entry : entries_) {
+      const ITensorHandle* from = entry.source.side == StridedView::Side::Input ? queue.inputs[entry.source.tensor]
+                                                                                : queue.outputs[entry.source.tensor];
+      const void* source = static_cast<const std::byte*>(from->map()) + (entry.source.offset + shift) * element_size_;
+      void* target = static_cast<std::byte*>(queue.outputs[entry.target.tensor]->map_for_writing()) +
+                     entry.target.offset * element_size_;
+      scheduler.parallel_for(entry.copy.parts(), [&](int64_t part, int) { entry.copy.run_part(source, target, part); });
     }
   }
 
  private:
-  struct Step {
+  struct Entry {
     StridedCopy copy;
-    Place source;
-    Place target;
+    StridedView source;
+    StridedView target;
   };
 
   int64_t element_size_;
-  std::vector<Step> steps_;
+  std::vector<Entry> entries_;
 };
 
 /// Copy and Broadcast.
 void list_copies(const QueueDescriptor& queue, CopyList& copies) {
-  Place source = input_place(queue);
+  StridedView source = input_view(queue);
   source.strides = broadcast_strides(queue.inputs.front()->shape(), source.strides);
-  copies.add(queue.outputs.front()->shape(), source, output_place(queue));
+  copies.add(queue.outputs.front()->shape(), source, output_view(queue));
 }
 
-// The output is seen in the input's shape. Unless their rows are of one length, it has no gaps.
+// The output is viewed in the input's shape. It has a row stride of its own only if the last axis keeps its extent, and
+// is otherwise dense.
 void list_copies(const QueueOf<ReshapeDescriptor>& queue, CopyList& copies) {
   const TensorInfo& input = queue.inputs.front()->info();
   const ITensorHandle& output = *queue.outputs.front();
   const int64_t row_stride = input.channels() == output.info().channels() ? output.row_stride() : input.channels();
-  copies.add(input.shape, input_place(queue), {Place::Side::Output, 0, row_major_strides(input.shape, row_stride)});
+  copies.add(input.shape, input_view(queue),
+             {StridedView::Side::Output, 0, row_major_strides(input.shape, row_stride)});
 }
 
 void list_copies(const TransposeQueueDescriptor& queue, CopyList& copies) {
-  Place source = input_place(queue);
+  StridedView source = input_view(queue);
   source.strides = queue.parameters.dim_mappings.apply(source.strides);
-  copies.add(queue.outputs.front()->shape(), source, output_place(queue));
+  copies.add(queue.outputs.front()->shape(), source, output_view(queue));
 }
 
 void list_copies(const QueueOf<SliceDescriptor>& queue, CopyList& copies) {
-  Place source = input_place(queue);
+  StridedView source = input_view(queue);
   for (size_t axis = 0; axis < source.strides.size(); ++axis) {
     source.strides[axis] = checked_mul(source.strides[axis], used_step(queue.parameters, axis));
   }
-  copies.add(queue.parameters.shape, source, output_place(queue));
+  copies.add(queue.parameters.shape, source, output_view(queue));
 }
 
 void list_copies(const QueueOf<SplitDescriptor>& queue, CopyList& copies) {
-  Place source = input_place(queue);
+  StridedView source = input_view(queue);
   for (size_t output = 0; output < queue.outputs.size(); ++output) {
     const Shape& shape = queue.outputs[output]->shape();
-    copies.add(shape, source, output_place(queue, output));
+    copies.add(shape, source, output_view(queue, output));
     source = source.moved(queue.parameters.axis, shape[queue.parameters.axis]);
   }
 }
 
 void list_copies(const QueueOf<ConcatDescriptor>& queue, CopyList& copies) {
-  Place target = output_place(queue);
+  StridedView target = output_view(queue);
   for (size_t input = 0; input < queue.inputs.size(); ++input) {
     const Shape& shape = queue.inputs[input]->shape();
-    copies.add(shape, input_place(queue, input), target);
+    copies.add(shape, input_view(queue, input), target);
     target = target.moved(queue.parameters.axis, shape[queue.parameters.axis]);
   }
 }
 
-/// Extends the box of the output that is at `box` by `width` along `axis`, backwards if `outwards` is -1. A border that
-/// is wider than the box is made in steps, each from all that there is so far.
-void add_border(PadMode mode, const Place& box, Shape shape, size_t axis, int64_t width, int64_t outwards,
+/// Pads one side of the filled region of the output, which is `shape` at `box`, by `width` along `axis`. `outwards` is
+/// -1 for the start and 1 for the end. A reflected or wrapped border that is wider than the region takes several
+/// copies, each of which reads all that is filled so far.
+void add_border(PadMode mode, const StridedView& box, Shape shape, size_t axis, int64_t width, int64_t outwards,
                 CopyList& copies) {
   int64_t filled = shape[axis];
-  Place edge = box.moved(axis, outwards < 0 ? 0 : filled - 1);
+  StridedView edge = box.moved(axis, outwards < 0 ? 0 : filled - 1);
   edge.strides[axis] *= outwards;
   while (width > 0) {
-    Place source = edge;
+    StridedView source = edge;
     shape[axis] = width;
     if (mode == PadMode::Constant) {
-      source = {Place::Side::Input, 1, Strides(shape.size(), 0)};
+      source = {StridedView::Side::Input, 1, Strides(shape.size(), 0)};
     } else if (mode == PadMode::Edge || filled == 1) {
       source.strides[axis] = 0;
     } else if (mode == PadMode::Wrap) {
@@ -147,11 +154,12 @@ void add_border(PadMode mode, const Place& box, Shape shape, size_t axis, int64_
 void list_copies(const QueueOf<PadDescriptor>& queue, CopyList& copies) {
   const PadDescriptor& pad = queue.parameters;
   Shape shape = queue.inputs.front()->shape();
-  Place box = output_place(queue);
+  StridedView box = output_view(queue);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     box = box.moved(axis, pad.before[axis]);
   }
-  copies.add(shape, input_place(queue), box);
+  copies.add(shape, input_view(queue), box);
+  // Each axis pads the borders of the axes after it too, which fills the corners.
   for (size_t axis = shape.size(); axis-- > 0;) {
     add_border(pad.mode, box, shape, axis, pad.before[axis], -1, copies);
     add_border(pad.mode, box, shape, axis, pad.after[axis], 1, copies);
@@ -186,7 +194,7 @@ Offer offer_copies(const D& descriptor) {
   return with_gaps(offer_of<CopyWorkload<QueueOf<D>>>("copy", descriptor));
 }
 
-/// Whether the elements that are neighbours in the output are apart in the input.
+/// Whether the output's innermost axis is not contiguous in the input, so that rows cannot simply be copied.
 bool moves_innermost_axis(const Shape& input, const PermutationVector& order) {
   const Shape output = order.apply(input);
   const Strides strides = order.apply(dense_strides(input));
@@ -205,7 +213,7 @@ BlockFunction on_blocks(void (*transpose)(int64_t, int64_t, Rows<const T>, Rows<
     if (source.stride == 1 && block.columns.strides[0] == 1) {
       transpose(block.rows.extent, block.columns.extent, {source.data, block.step(0)}, block.output<T>());
     } else {
-      copy_loop(block, sizeof(T));  // A single channel with gaps has no neighbouring elements.
+      copy_loop(block, sizeof(T));  // A strided view of one channel has no contiguous elements.
     }
   };
 }

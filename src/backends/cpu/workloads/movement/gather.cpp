@@ -1,4 +1,7 @@
-// The gathers, and the scatters that undo them.
+// Gather, GatherElements and GatherND, and ScatterElements and ScatterND, which use the same addressing in reverse.
+//
+// All of them move slices: runs of contiguous elements. For example, Gather on axis 1 of [2,10,8] with 3 indices is 2
+// lines of 3 slices of 8 elements. Each operation only says which slice of the data belongs at each place in a line.
 
 #include <cmath>
 #include <cstring>
@@ -21,21 +24,21 @@ int64_t checked_index(int64_t index, int64_t extent, size_t axis) {
   return index < 0 ? index + extent : index;
 }
 
-/// A gather's output is lines of `width` blocks, each of `block` neighbouring elements of the input.
-struct Picks {
+/// A gather's output (or a scatter's updates) as lines of `width` slices, each of `slice` contiguous elements.
+struct SliceLayout {
   int64_t width;
-  int64_t block;
+  int64_t slice;
 };
 
-/// `finder(line)` gives a function from a position in that line to the number of a block of the input.
+/// `finder(line)` returns a function that maps a position in that line to the index of a slice of the input.
 template <typename Finder>
-void copy_picks(IScheduler& scheduler, const QueueDescriptor& queue, Picks picks, const Finder& finder) {
+void gather_slices(IScheduler& scheduler, const QueueDescriptor& queue, SliceLayout layout, const Finder& finder) {
   const TensorInfo& info = queue.outputs.front()->info();
   const auto* input = static_cast<const std::byte*>(queue.inputs.front()->map());
   auto* output = static_cast<std::byte*>(queue.outputs.front()->map_for_writing());
-  const int64_t bytes = picks.block * static_cast<int64_t>(size_of(info.type));
-  for_each_range(scheduler, info.elements() / picks.block, picks.block, [&](int64_t first, int64_t end, int) {
-    for_each_run(first, end - first, picks.width, [&](const PixelRun& run) {
+  const int64_t bytes = layout.slice * static_cast<int64_t>(size_of(info.type));
+  for_each_range(scheduler, info.elements() / layout.slice, layout.slice, [&](int64_t first, int64_t end, int) {
+    for_each_run(first, end - first, layout.width, [&](const PixelRun& run) {
       const auto find = finder(run.line);
       std::byte* target = output + (first + run.position) * bytes;
       for (int64_t x = run.x; x < run.x + run.count; ++x, target += bytes) {
@@ -50,17 +53,17 @@ using Update = void (*)(std::byte* output, const std::byte* updates, int64_t cou
 
 /// In order, on one thread, since indices may repeat. Without an `update`, the updates replace what is there.
 template <typename Finder>
-void update_picks(const QueueDescriptor& queue, Update update, Picks picks, const Finder& finder) {
+void scatter_slices(const QueueDescriptor& queue, Update update, SliceLayout layout, const Finder& finder) {
   const TensorInfo& info = queue.inputs[2]->info();
   const auto* updates = static_cast<const std::byte*>(queue.inputs[2]->map());
   auto* output = static_cast<std::byte*>(queue.outputs.front()->map_for_writing());
-  const int64_t bytes = picks.block * static_cast<int64_t>(size_of(info.type));
-  const int64_t lines = info.elements() / (picks.width * picks.block);
+  const int64_t bytes = layout.slice * static_cast<int64_t>(size_of(info.type));
+  const int64_t lines = info.elements() / (layout.width * layout.slice);
   for (int64_t line = 0; line < lines; ++line) {
     const auto find = finder(line);
-    for (int64_t x = 0; x < picks.width; ++x, updates += bytes) {
+    for (int64_t x = 0; x < layout.width; ++x, updates += bytes) {
       if (update != nullptr) {
-        update(output + find(x) * bytes, updates, picks.block);
+        update(output + find(x) * bytes, updates, layout.slice);
       } else {
         copy_bytes(output + find(x) * bytes, updates, bytes);
       }
@@ -68,16 +71,16 @@ void update_picks(const QueueDescriptor& queue, Update update, Picks picks, cons
   }
 }
 
-// Each `pick` calls `move(picks, finder)`.
+// Each overload works out its operation's addressing, and calls `move(layout, finder)`.
 
 template <typename Move>
-void pick(const GatherDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
-          const Move& move) {
+void address_slices(const GatherDescriptor& gather, const Shape& shape, const Shape& index_shape,
+                    const int64_t* indices, const Move& move) {
   const size_t axis = gather.axis;
   const AroundAxis input = around_axis(shape, axis);
   const int64_t lines_per_batch = extent_product(shape, gather.batch_dims, axis);
   const int64_t width = extent_product(index_shape, gather.batch_dims, index_shape.size());
-  move(Picks{width, input.inner}, [&](int64_t line) {
+  move(SliceLayout{width, input.inner}, [&](int64_t line) {
     return [=, picked = indices + line / lines_per_batch * width](int64_t x) {
       return line * input.extent + checked_index(picked[x], input.extent, axis);
     };
@@ -85,13 +88,13 @@ void pick(const GatherDescriptor& gather, const Shape& shape, const Shape& index
 }
 
 template <typename Move>
-void pick(const GatherElementsDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
-          const Move& move) {
+void address_slices(const GatherElementsDescriptor& gather, const Shape& shape, const Shape& index_shape,
+                    const int64_t* indices, const Move& move) {
   const size_t axis = gather.axis;
   Strides strides = dense_strides(shape);
   const int64_t picked_stride = std::exchange(strides[axis], 0);
   const int64_t width = index_shape.back();
-  move(Picks{width, 1}, [&](int64_t line) {
+  move(SliceLayout{width, 1}, [&](int64_t line) {
     const int64_t* picked = indices + line * width;
     int64_t start = 0;
     for (size_t outer = shape.size() - 1; outer-- > 0; line /= index_shape[outer]) {
@@ -104,19 +107,19 @@ void pick(const GatherElementsDescriptor& gather, const Shape& shape, const Shap
 }
 
 template <typename Move>
-void pick(const GatherNdDescriptor& gather, const Shape& shape, const Shape& index_shape, const int64_t* indices,
-          const Move& move) {
+void address_slices(const GatherNdDescriptor& gather, const Shape& shape, const Shape& index_shape,
+                    const int64_t* indices, const Move& move) {
   const size_t first_axis = gather.batch_dims;
   const int64_t depth = index_shape.back();
   const int64_t width = extent_product(index_shape, first_axis, index_shape.size() - 1);
-  move(Picks{width, extent_product(shape, first_axis + depth, shape.size())}, [&](int64_t line) {
+  move(SliceLayout{width, extent_product(shape, first_axis + depth, shape.size())}, [&](int64_t line) {
     return [&, line](int64_t x) {
       const int64_t* picked = indices + (line * width + x) * depth;
-      int64_t block = line;
+      int64_t slice = line;
       for (size_t axis = first_axis; axis < first_axis + depth; ++axis) {
-        block = block * shape[axis] + checked_index(*picked++, shape[axis], axis);
+        slice = slice * shape[axis] + checked_index(*picked++, shape[axis], axis);
       }
-      return block;
+      return slice;
     };
   });
 }
@@ -129,8 +132,8 @@ class GatherWorkload final : public BaseWorkload<QD> {
   void execute(IScheduler& scheduler) override {
     const QD& queue = this->data_;
     const ITensorHandle& indices = *queue.inputs[1];
-    pick(queue.parameters, queue.inputs[0]->shape(), indices.shape(), indices.data<int64_t>(),
-         [&](Picks picks, const auto& finder) { copy_picks(scheduler, queue, picks, finder); });
+    address_slices(queue.parameters, queue.inputs[0]->shape(), indices.shape(), indices.data<int64_t>(),
+                   [&](SliceLayout layout, const auto& finder) { gather_slices(scheduler, queue, layout, finder); });
   }
 };
 
@@ -150,8 +153,8 @@ class ScatterWorkload final : public BaseWorkload<QD> {
     const TensorInfo& info = queue.inputs[0]->info();
     std::memcpy(queue.outputs.front()->map_for_writing(), queue.inputs[0]->map(), info.elements() * size_of(info.type));
     if (const ITensorHandle& indices = *queue.inputs[1]; queue.inputs[2]->info().elements() > 0) {
-      pick(inverse_, info.shape, indices.shape(), indices.data<int64_t>(),
-           [&](Picks picks, const auto& finder) { update_picks(queue, update_, picks, finder); });
+      address_slices(inverse_, info.shape, indices.shape(), indices.data<int64_t>(),
+                     [&](SliceLayout layout, const auto& finder) { scatter_slices(queue, update_, layout, finder); });
     }
   }
 

@@ -28,7 +28,7 @@ struct Candidate {
 
 constexpr std::less<Candidate> kBestFirst;
 
-/// An integer with the value's place in the order. NaN is largest, and the two zeros are equal.
+/// An integer that sorts as the value does. NaN is largest, and the two zeros are equal.
 template <typename T>
 int64_t key_of(T value) {
   if constexpr (std::is_same_v<T, float>) {
@@ -39,35 +39,36 @@ int64_t key_of(T value) {
   }
 }
 
-/// Lists the `k` best of a line, and perhaps others, in room for 2k. Whenever that fills up, the worse half goes, and
-/// sets a bar that most later elements fail. Returns the list's end.
+/// Lists the `k` best elements of a line, and perhaps others, in a buffer of 2k, and returns the list's end. Whenever
+/// the buffer is full, a quickselect keeps its better half. The k-th best so far is then a threshold that rejects most
+/// later elements with one comparison.
 template <typename T>
-Candidate* shortlist(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
-                     CancellationPoll& poll) {
-  const int64_t flip = top.largest ? 0 : -1;
+Candidate* select_candidates(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
+                             CancellationPoll& poll) {
+  const int64_t flip = top.largest ? 0 : -1;  // Complementing the keys reverses their order.
   Candidate* end = list;
-  bool has_bar = false;
+  bool has_threshold = false;
   for (int64_t position = 0; position < shape.extent; ++position) {
     const int64_t key = key_of(reinterpret_cast<const T*>(line)[position * shape.inner]) ^ flip;
-    if (has_bar && key <= list[top.k - 1].key) {
+    if (has_threshold && key <= list[top.k - 1].key) {
       continue;
     }
     *end++ = {key, position};
     if (end == list + 2 * top.k) {
       std::nth_element(list, list + top.k - 1, end, poll.counting(kBestFirst));
       end = list + top.k;
-      has_bar = true;
+      has_threshold = true;
     }
   }
   return end;
 }
 
-using Shortlist = decltype(&shortlist<float>);
+using CandidateSelector = decltype(&select_candidates<float>);
 
 class TopK final : public BaseWorkload<QueueOf<TopKDescriptor>> {
  public:
-  TopK(Queue queue, Shortlist shortlist, ThreadScratch scratch)
-      : BaseWorkload(std::move(queue)), shortlist_(shortlist), scratch_(scratch) {}
+  TopK(Queue queue, CandidateSelector select_candidates, ThreadScratch scratch)
+      : BaseWorkload(std::move(queue)), select_candidates_(select_candidates), scratch_(scratch) {}
 
   void execute(IScheduler& scheduler) override {
     const TensorInfo& info = data_.inputs.front()->info();
@@ -85,7 +86,7 @@ class TopK final : public BaseWorkload<QueueOf<TopKDescriptor>> {
             const int64_t outer = line / shape.inner;
             const int64_t inner = line % shape.inner;
             const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
-            std::sort(list, shortlist_(source, shape, data_.parameters, list, poll), poll.counting(kBestFirst));
+            std::sort(list, select_candidates_(source, shape, data_.parameters, list, poll), poll.counting(kBestFirst));
             for (int64_t rank = 0; rank < k; ++rank) {
               poll.advance();
               const int64_t target = (outer * k + rank) * shape.inner + inner;
@@ -97,11 +98,11 @@ class TopK final : public BaseWorkload<QueueOf<TopKDescriptor>> {
   }
 
  private:
-  Shortlist shortlist_;
+  CandidateSelector select_candidates_;
   ThreadScratch scratch_;
 };
 
-/// `Bits` is an unsigned integer of the elements' size.
+/// `Bits` is an unsigned integer of the elements' size. A float's sign bit is ignored, since -0 is zero.
 template <typename Bits>
 class NonZero final : public BaseWorkload<QueueOf<NonZeroDescriptor>> {
  public:
@@ -143,9 +144,9 @@ class NonMaxSuppression final : public BaseWorkload<QueueOf<NonMaxSuppressionDes
 
 template <>
 Answer offer(const Request& request, const TopKDescriptor& top) {
-  const Shortlist function = visit_type(request.input().type, []<typename T>(T) -> Shortlist {
+  const CandidateSelector function = visit_type(request.input().type, []<typename T>(T) -> CandidateSelector {
     if constexpr (std::is_same_v<T, float> || (is_integer(kDataTypeOf<T>) && !std::is_same_v<T, uint64_t>)) {
-      return shortlist<T>;
+      return select_candidates<T>;
     }
     return nullptr;
   });

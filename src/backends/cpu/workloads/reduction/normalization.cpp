@@ -19,7 +19,7 @@ void run_on_rows(const QueueOf<NormalizeDescriptor>& queue, NormalizeKernel kern
          read_rows(queue.optional_input(NormalizeDescriptor::kShiftInput)).data);
 }
 
-/// Where the axes are the last ones, a kernel does everything to a row while it is in the cache.
+/// For statistics over the last axes: one fused kernel makes all its passes over a row while that is in the cache.
 template <typename QD, typename Kernel>
 class RowNormalization final : public BaseWorkload<QD> {
  public:
@@ -44,7 +44,8 @@ class RowNormalization final : public BaseWorkload<QD> {
   int64_t length_;
 };
 
-/// Steps on dense tensors of one shape, with a statistic over `axes` kept in scratch.
+/// For statistics over any other axes: a sequence of reductions and broadcast operations on whole, dense tensors, with
+/// the statistics (maximum and sum, or mean and variance) kept in scratch.
 class Statistics {
  public:
   Statistics(const Kernels& kernels, const Shape& shape, const AxisSet& axes)
@@ -55,17 +56,17 @@ class Statistics {
         loop_(shape, std::array{dense_strides(shape), dense_strides(shape),
                                 broadcast_strides(reduced_, dense_strides(reduced_))}) {}
 
-  /// Room for two statistics, and the reduction's own.
+  /// Room for two statistics, followed by the reduction's partial results.
   size_t scratch_bytes() const { return (2 * count() + reduction_.scratch_floats()) * sizeof(float); }
 
   void compute(IScheduler& scheduler, const SoftmaxDescriptor& softmax, const float* x, float* y,
                float* scratch) const {
     float* largest = scratch;
     float* sum = scratch + count();
-    reduce(scheduler, fold_of(kernels_, ReduceOperation::Max), x, largest, scratch);
+    reduce(scheduler, reduction_kind(kernels_, ReduceOperation::Max), x, largest, scratch);
     loop_.run(scheduler, {y, x, largest}, sub_);
     loop_.run(scheduler, {y, y}, exp_);
-    reduce(scheduler, fold_of(kernels_, ReduceOperation::Sum), y, sum, scratch);
+    reduce(scheduler, reduction_kind(kernels_, ReduceOperation::Sum), y, sum, scratch);
     if (softmax.logarithm) {
       kernels_.unary.log({1, count(), {sum, 0}, {sum, 0}});
       loop_.run(scheduler, {y, x, largest}, sub_);
@@ -76,7 +77,7 @@ class Statistics {
   void compute(IScheduler& scheduler, const NormalizeDescriptor& normalize, const float* x, float* y,
                float* scratch) const {
     float* statistic = scratch;
-    Fold mean = fold_of(kernels_, ReduceOperation::Mean);
+    ReductionKind mean = reduction_kind(kernels_, ReduceOperation::Mean);
     if (normalize.subtract_mean) {
       reduce(scheduler, mean, x, statistic, scratch);
       loop_.run(scheduler, {y, x, statistic}, sub_);
@@ -92,13 +93,14 @@ class Statistics {
  private:
   int64_t count() const { return element_count(reduced_); }
 
-  void reduce(IScheduler& scheduler, const Fold& fold, const float* x, float* statistic, float* scratch) const {
-    reduction_.run(scheduler, fold, {x, channels_}, {statistic, reduced_.back()}, scratch + 2 * count());
+  void reduce(IScheduler& scheduler, const ReductionKind& kind, const float* x, float* statistic,
+              float* scratch) const {
+    reduction_.run(scheduler, kind, {x, channels_}, {statistic, reduced_.back()}, scratch + 2 * count());
   }
 
   const Kernels& kernels_;
 
-  // Made once, since making one allocates.
+  // Made once, since constructing a std::function may allocate, and a run must not.
   BlockFunction sub_ = on_blocks(kernels_.floats.binary.sub);
   BlockFunction mul_ = on_blocks(kernels_.floats.binary.mul);
   BlockFunction div_ = on_blocks(kernels_.floats.binary.div);

@@ -1,3 +1,6 @@
+// Max and average pooling. Padding is never read: each window is clipped to the input, and neighbouring outputs whose
+// windows are whole along the width go to the kernel in one call. Global float pooling runs as a reduction instead.
+
 #include <array>
 #include <functional>
 #include <limits>
@@ -15,36 +18,37 @@
 namespace tercel::cpu {
 namespace {
 
-// In one call of a kernel, which cannot be cancelled. A long line with a wide window could take hours.
+// The most elements that one call of a kernel reads. A kernel cannot be cancelled, and a long line with a wide window
+// could otherwise take hours.
 constexpr int64_t kMostPooledReads = int64_t{1} << 24;
 
 /// The part of one output's window that is inside the input, along one axis.
-struct Reach {
+struct ClippedWindow {
   int64_t first;
-  int64_t taps;
-  int64_t counted;  ///< In an average's divisor.
-  int64_t alike;    ///< How many outputs from this one on have such windows, one stride apart.
+  int64_t taps;        ///< How many of the window's positions lie inside.
+  int64_t counted;     ///< How many count in an average's divisor, which may include padding.
+  int64_t run_length;  ///< How many outputs, from this one on, can share a call: 1 unless their windows are whole.
 };
 
-MeteredVector<Reach> reaches_along(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
-  MeteredVector<Reach> reaches(outputs);
+MeteredVector<ClippedWindow> clip_windows(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
+  MeteredVector<ClippedWindow> windows(outputs);
   for (int64_t output = outputs; output-- > 0;) {
     const int64_t start = output * axis.stride - axis.pad_before;
     const auto taps_before = [&](int64_t limit) {
       return std::min(ceil_div(std::max<int64_t>(limit - start, 0), axis.dilation), axis.kernel);
     };
     const int64_t taps = taps_before(extent) - taps_before(0);
-    Reach& reach = reaches[output];
-    reach = {taps > 0 ? start + taps_before(0) * axis.dilation : 0, taps,
-             count_padding ? taps_before(extent + axis.pad_after) : taps, 1};
-    if (output + 1 < outputs && taps == axis.kernel && reaches[output + 1].taps == taps) {
-      reach.alike += reaches[output + 1].alike;
+    ClippedWindow& window = windows[output];
+    window = {taps > 0 ? start + taps_before(0) * axis.dilation : 0, taps,
+              count_padding ? taps_before(extent + axis.pad_after) : taps, 1};
+    if (output + 1 < outputs && taps == axis.kernel && windows[output + 1].taps == taps) {
+      window.run_length += windows[output + 1].run_length;
     }
   }
-  return reaches;
+  return windows;
 }
 
-/// Pools a run of windows that are alike, given an average's divisor.
+/// Pools a run of windows of one size. `counted` is an average's divisor.
 using WindowFunction = std::function<void(const Boxes& windows, double counted)>;
 
 class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
@@ -54,9 +58,9 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
         geometry_(geometry),
         function_(std::move(function)),
         element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {
-    for (size_t axis = 0; axis < reaches_.size(); ++axis) {
-      reaches_[axis] = reaches_along(geometry.axes[axis], geometry.input[axis], geometry.output[axis],
-                                     data_.parameters.count_padding);
+    for (size_t axis = 0; axis < clipped_.size(); ++axis) {
+      clipped_[axis] = clip_windows(geometry.axes[axis], geometry.input[axis], geometry.output[axis],
+                                    data_.parameters.count_padding);
     }
   }
 
@@ -81,15 +85,15 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     const std::array<int64_t, 3>& extents = geometry_.input;
     const std::array<WindowAxis, 3>& axes = geometry_.axes;
     const int64_t plane = line / geometry_.output[1];
-    const Reach& depth = reaches_[0][plane % geometry_.output[0]];
-    const Reach& height = reaches_[1][line % geometry_.output[1]];
+    const ClippedWindow& depth = clipped_[0][plane % geometry_.output[0]];
+    const ClippedWindow& height = clipped_[1][line % geometry_.output[1]];
     const int64_t input_line = (plane / geometry_.output[0] * extents[0] + depth.first) * extents[1] + height.first;
 
     CancellationPoll poll;
     for (int64_t x = 0, count = 0; x < geometry_.output[2]; x += count) {
-      const Reach& width = reaches_[2][x];
+      const ClippedWindow& width = clipped_[2][x];
       const int64_t reads = std::max<int64_t>(depth.taps * height.taps * width.taps * geometry_.input_channels, 1);
-      count = std::min(width.alike, ceil_div(kMostPooledReads, reads));
+      count = std::min(width.run_length, ceil_div(kMostPooledReads, reads));
       poll.advance(count * reads);
       const int64_t pixel = input_line * extents[2] + width.first;
       const double counted =
@@ -111,13 +115,13 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
   WindowGeometry geometry_;
   WindowFunction function_;
   int64_t element_size_;
-  std::array<MeteredVector<Reach>, 3> reaches_;
+  std::array<MeteredVector<ClippedWindow>, 3> clipped_;
 };
 
-WindowFunction on_floats(const Fold& fold) {
-  return [fold](const Boxes& windows, double counted) {
+WindowFunction on_floats(const ReductionKind& kind) {
+  return [kind](const Boxes& windows, double counted) {
     const auto& [depth, height, width] = windows.extents;
-    fold.values.pixels({
+    kind.values.pixels({
         .rows = windows.rows,
         .channels = windows.channels,
         .input = {static_cast<const float*>(windows.input.data), windows.input.stride},
@@ -125,8 +129,8 @@ WindowFunction on_floats(const Fold& fold) {
         .strides = {windows.strides[0], windows.strides[1], windows.strides[2]},
         .output = {static_cast<float*>(windows.output.data), windows.output.stride},
         .initial =
-            depth * height * width == 0 ? std::max(fold.identity, std::numeric_limits<float>::lowest()) : fold.identity,
-        .divisor = fold.averages ? static_cast<float>(counted) : 1,
+            depth * height * width == 0 ? std::max(kind.identity, std::numeric_limits<float>::lowest()) : kind.identity,
+        .divisor = kind.averages ? static_cast<float>(counted) : 1,
     });
   };
 }
@@ -164,7 +168,7 @@ Answer offer(const Request& request, const PoolingDescriptor& pooling) {
   if (is_global(WindowGeometry(pooling.window, request.input().shape, request.output().shape))) {
     return offer_reduction(request, pooling, operation, axis_range(1, request.input().rank() - 1));
   }
-  return offer_windows(request, pooling, on_floats(fold_of(request.kernels(), operation)));
+  return offer_windows(request, pooling, on_floats(reduction_kind(request.kernels(), operation)));
 }
 
 template <>

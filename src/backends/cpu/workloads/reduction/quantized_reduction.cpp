@@ -8,7 +8,7 @@
 namespace tercel::cpu {
 namespace {
 
-/// The reduced axes, with neighbours joined where their strides allow.
+/// The reduced axes, with neighbours merged into one where they are contiguous.
 PerAxis<LoopAxis> reduced_runs(const Shape& shape, const Strides& strides, const AxisSet& axes) {
   PerAxis<LoopAxis> runs;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -95,8 +95,9 @@ template <>
 Answer offer_quantized(const Request& request, const ReduceDescriptor& reduce) {
   const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
   const TensorInfo& input = request.input();
-  const Strides with_a_gap = row_major_strides(input.shape, input.channels() + 1);
-  if (reduced_runs(input.shape, with_a_gap, reduce.axes).size() > kBoxRank) {
+  // The input may turn out to be a strided view, whose last axis merges with no other, so that case must fit.
+  const Strides view_strides = row_major_strides(input.shape, input.channels() + 1);
+  if (reduced_runs(input.shape, view_strides, reduce.axes).size() > kBoxRank) {
     return Refusal{"it has no kernel for a quantized sum over more than three separate runs of axes"};
   }
   const int64_t terms = input.elements() / request.output().elements();

@@ -9,12 +9,13 @@
 namespace tercel::cpu {
 namespace {
 
-// No total is a chain of more than a few hundred additions.
+// Chunk sizes, for vectors across channels and along the reduced axis. They keep each accumulator's chain of additions
+// to a few hundred.
 constexpr int64_t kChunkPixels = 128;
 constexpr int64_t kChunkFloats = 8192;
 
 // A task takes at most this many channels of its pixels.
-constexpr int64_t kPieceChannels = 256;
+constexpr int64_t kTaskChannels = 256;
 
 template <typename T>
 int64_t find_extreme(const T* values, int64_t count, int64_t stride, const ArgReduceDescriptor& reduce) {
@@ -56,9 +57,9 @@ class ArgReduction final : public BaseWorkload<QueueOf<ArgReduceDescriptor>> {
 
 class IntegerReduction final : public BaseWorkload<QueueOf<ReduceDescriptor>> {
  public:
-  IntegerReduction(Queue queue, IntegerFold fold)
+  IntegerReduction(Queue queue, IntegerReductionKind kind)
       : BaseWorkload(std::move(queue)),
-        fold_(std::move(fold)),
+        kind_(std::move(kind)),
         loop_(loop_of(*data_.inputs.front(), *data_.outputs.front())) {}
 
   void execute(IScheduler&) override {
@@ -67,13 +68,13 @@ class IntegerReduction final : public BaseWorkload<QueueOf<ReduceDescriptor>> {
     const int64_t count = output.info().elements();
     const int64_t terms = input.info().elements() / count;
     auto* totals = static_cast<uint64_t*>(data_.scratch->map_for_writing());
-    std::fill_n(totals, count, fold_.identity);
+    std::fill_n(totals, count, kind_.identity);
     if (terms > 0) {
-      SerialScheduler in_order;  // Blocks share totals.
-      loop_.run(in_order, {totals, totals, input.map()}, fold_.accumulate);
+      SerialScheduler in_order;  // Different blocks add to the same totals.
+      loop_.run(in_order, {totals, totals, input.map()}, kind_.accumulate);
     }
     const bool averages = data_.parameters.operation == ReduceOperation::Mean && terms > 0;
-    fold_.finish(totals, count, averages ? terms : 1, output.map_for_writing());
+    kind_.finish(totals, count, averages ? terms : 1, output.map_for_writing());
   }
 
  private:
@@ -82,13 +83,13 @@ class IntegerReduction final : public BaseWorkload<QueueOf<ReduceDescriptor>> {
     return {input.shape(), std::array{totals, totals, input.strides()}};
   }
 
-  IntegerFold fold_;
+  IntegerReductionKind kind_;
   StridedLoop loop_;
 };
 
 }  // namespace
 
-Fold fold_of(const Kernels& kernels, ReduceOperation operation) {
+ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const ReduceKernels& reduce = kernels.reduce;
   switch (operation) {
@@ -126,41 +127,42 @@ Reduction::Reduction(const Shape& shape, const AxisSet& axes) {
     }
     count_ *= extent;
     const int64_t inner = extent_product(shape, axis, shape.size());
-    for (; extent > 1; extent = passes_.back().chunks()) {
-      passes_.push_back({outer, extent, inner, std::min(extent, inner == 1 ? kChunkFloats : kChunkPixels)});
+    for (; extent > 1; extent = stages_.back().chunks()) {
+      stages_.push_back({outer, extent, inner, std::min(extent, inner == 1 ? kChunkFloats : kChunkPixels)});
     }
   }
   const int64_t channels = shape.empty() ? 1 : shape.back();
+  // An empty reduction still writes its identity, and one over no axes still copies, so there is always a stage.
   if (count_ == 0) {
     const Shape reduced = reduced_shape(shape, axes);
-    passes_ = {{element_count(reduced) / reduced.back(), 0, reduced.back(), 1}};
-  } else if (passes_.empty()) {
-    passes_.push_back({outer / channels, 1, channels, 1});
+    stages_ = {{element_count(reduced) / reduced.back(), 0, reduced.back(), 1}};
+  } else if (stages_.empty()) {
+    stages_.push_back({outer / channels, 1, channels, 1});
   }
-  for (size_t pass = 0; pass + 1 < passes_.size(); ++pass) {
-    scratch_floats_ += passes_[pass].outer * passes_[pass].chunks() * passes_[pass].inner;
+  for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
+    scratch_floats_ += stages_[stage].outer * stages_[stage].chunks() * stages_[stage].inner;
   }
-  reads_rows_ = channels > 1 && passes_.front().inner == channels;
-  writes_rows_ = channels > 1 && passes_.back().inner == channels;
+  strided_input_ = channels > 1 && stages_.front().inner == channels;
+  strided_output_ = channels > 1 && stages_.back().inner == channels;
 }
 
-/// The rows of `whole` are those of [outer * extent, inner] and [outer * chunks, inner].
-void Reduction::Pass::run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const {
+/// `whole.input` is [outer * extent, inner], and `whole.output` is [outer * chunks, inner].
+void Reduction::Stage::run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const {
   const ReduceKernel kernel = inner == 1 ? reducer.floats : reducer.pixels;
-  const int64_t pieces = ceil_div(inner, kPieceChannels);
-  const int64_t per_outer = chunks() * pieces;
-  const int64_t piece_elements = chunk * std::min(inner, kPieceChannels);
-  const int64_t step = std::min(items_per_task(piece_elements), outer);
+  const int64_t channel_groups = ceil_div(inner, kTaskChannels);
+  const int64_t per_outer = chunks() * channel_groups;
+  const int64_t chunk_elements = chunk * std::min(inner, kTaskChannels);
+  const int64_t step = std::min(items_per_task(chunk_elements), outer);
 
   for_each_range(
-      scheduler, ceil_div(outer, step) * per_outer, step * piece_elements, [&](int64_t first, int64_t end, int) {
+      scheduler, ceil_div(outer, step) * per_outer, step * chunk_elements, [&](int64_t first, int64_t end, int) {
         for (int64_t index = first; index < end; ++index) {
           const int64_t row = index / per_outer * step;
-          const int64_t part = index % per_outer / pieces;
-          const int64_t channel = index % pieces * kPieceChannels;
+          const int64_t part = index % per_outer / channel_groups;
+          const int64_t channel = index % channel_groups * kTaskChannels;
           ReduceArgs args = whole;
           args.rows = std::min(step, outer - row);
-          args.channels = std::min(kPieceChannels, inner - channel);
+          args.channels = std::min(kTaskChannels, inner - channel);
           args.input = {rows_from(whole.input, row * extent + part * chunk, channel).data, extent * whole.input.stride};
           args.extents[2] = std::min(chunk, extent - part * chunk);
           args.strides[2] = whole.input.stride;
@@ -170,21 +172,21 @@ void Reduction::Pass::run(IScheduler& scheduler, Reducer reducer, ReduceArgs who
       });
 }
 
-void Reduction::run(IScheduler& scheduler, const Fold& fold, Rows<const float> input, Rows<float> output,
+void Reduction::run(IScheduler& scheduler, const ReductionKind& kind, Rows<const float> input, Rows<float> output,
                     float* scratch) const {
   const float* source = input.data;
-  for (const Pass& pass : passes_) {
-    const bool first = &pass == &passes_.front();
-    const bool last = &pass == &passes_.back();
-    pass.run(scheduler, first ? fold.values : fold.totals,
-             {.input = {source, first && reads_rows_ ? input.stride : pass.inner},
-              .extents = {1, 1},
-              .output = {last ? output.data : scratch, last && writes_rows_ ? output.stride : pass.inner},
-              .initial = fold.identity,
-              .divisor = last && fold.averages ? static_cast<float>(count_) : 1});
+  for (const Stage& stage : stages_) {
+    const bool first = &stage == &stages_.front();
+    const bool last = &stage == &stages_.back();
+    stage.run(scheduler, first ? kind.values : kind.totals,
+              {.input = {source, first && strided_input_ ? input.stride : stage.inner},
+               .extents = {1, 1},
+               .output = {last ? output.data : scratch, last && strided_output_ ? output.stride : stage.inner},
+               .initial = kind.identity,
+               .divisor = last && kind.averages ? static_cast<float>(count_) : 1});
     if (!last) {
       source = scratch;
-      scratch += pass.outer * pass.chunks() * pass.inner;
+      scratch += stage.outer * stage.chunks() * stage.inner;
     }
   }
 }
@@ -194,11 +196,11 @@ Answer offer(const Request& request, const ReduceDescriptor& reduce) {
   if (request.input().type == DataType::Float32) {
     return offer_reduction(request, reduce, reduce.operation, reduce.axes);
   }
-  const IntegerFold fold = integer_fold(reduce.operation, request.input().type);
-  if (!fold.accumulate) {
+  const IntegerReductionKind kind = integer_reduction_kind(reduce.operation, request.input().type);
+  if (!kind.accumulate) {
     return request.refuse_type();
   }
-  Offer offer = offer_of<IntegerReduction>("scalar", reduce, fold);
+  Offer offer = offer_of<IntegerReduction>("scalar", reduce, kind);
   offer.scratch_bytes = request.output().elements() * sizeof(uint64_t);
   return offer;
 }

@@ -7,34 +7,40 @@
 namespace tercel::cpu {
 
 /// The kernels and constants of one kind of reduction.
-struct Fold {
-  Reducer values;
-  Reducer totals;  ///< Combines what `values` made of parts of the input.
+struct ReductionKind {
+  Reducer values;  ///< For the first stage, which reads the input.
+  Reducer totals;  ///< For later stages, which combine partial results: a sum of squares goes on as a plain sum.
   float identity;
   bool averages = false;
 };
 
-Fold fold_of(const Kernels& kernels, ReduceOperation operation);
+ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation);
 
 Shape reduced_shape(Shape shape, const AxisSet& axes);
 
-/// Reduces floats over any axes, in passes that each take one run of them. A long run is first reduced in chunks, which
-/// threads can share, and which keep the rounding error of a sum small.
+/// Reduces floats over any axes, in stages that each take one group of adjacent reduced axes. A long axis is reduced as
+/// a tree: first in chunks, and then the chunks' results. Threads can share the chunks, and a sum's rounding error
+/// stays small, as in pairwise summation. The chunks depend only on the shape, so the thread count does not change the
+/// result.
+///
+/// For example, the mean of [1,56,56,64] over its height and width goes from [1,3136,64] to [1,25,64], in chunks of 128
+/// pixels, and then to [1,1,64].
 class Reduction {
  public:
   Reduction(const Shape& shape, const AxisSet& axes);
 
   int64_t scratch_floats() const { return scratch_floats_; }
 
-  /// Whether the rows of the input, and those of the output, may have gaps.
-  bool reads_rows() const { return reads_rows_; }
-  bool writes_rows() const { return writes_rows_; }
+  /// Whether the input, and the output, may have any row stride. Otherwise they must be dense.
+  bool takes_strided_input() const { return strided_input_; }
+  bool takes_strided_output() const { return strided_output_; }
 
-  void run(IScheduler& scheduler, const Fold& fold, Rows<const float> input, Rows<float> output, float* scratch) const;
+  void run(IScheduler& scheduler, const ReductionKind& kind, Rows<const float> input, Rows<float> output,
+           float* scratch) const;
 
  private:
-  /// From [outer, extent, inner] to [outer, chunks, inner].
-  struct Pass {
+  /// Reduces [outer, extent, inner] to [outer, chunks, inner], in chunks of `chunk` along the middle axis.
+  struct Stage {
     int64_t outer;
     int64_t extent;
     int64_t inner;
@@ -44,39 +50,39 @@ class Reduction {
     void run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const;
   };
 
-  std::vector<Pass> passes_;
+  std::vector<Stage> stages_;
   int64_t count_ = 1;
   int64_t scratch_floats_ = 0;
-  bool reads_rows_;
-  bool writes_rows_;
+  bool strided_input_;
+  bool strided_output_;
 };
 
 /// A Reduce, or a pooling whose window is the whole image.
 template <typename QD>
 class ReductionWorkload final : public BaseWorkload<QD> {
  public:
-  ReductionWorkload(QD queue, Reduction reduction, const Fold& fold)
-      : BaseWorkload<QD>(std::move(queue)), reduction_(std::move(reduction)), fold_(fold) {}
+  ReductionWorkload(QD queue, Reduction reduction, const ReductionKind& kind)
+      : BaseWorkload<QD>(std::move(queue)), reduction_(std::move(reduction)), kind_(kind) {}
 
   void execute(IScheduler& scheduler) override {
     const QD& queue = this->data_;
-    reduction_.run(scheduler, fold_, read_rows(queue.inputs.front()), write_rows(queue.outputs.front()),
+    reduction_.run(scheduler, kind_, read_rows(queue.inputs.front()), write_rows(queue.outputs.front()),
                    queue.scratch != nullptr ? static_cast<float*>(queue.scratch->map_for_writing()) : nullptr);
   }
 
  private:
   Reduction reduction_;
-  Fold fold_;
+  ReductionKind kind_;
 };
 
 template <typename D>
 Offer offer_reduction(const Request& request, const D& descriptor, ReduceOperation operation, const AxisSet& axes) {
   const Reduction reduction(request.input().shape, axes);
-  Offer offer =
-      offer_of<ReductionWorkload<QueueOf<D>>>("reduce", descriptor, reduction, fold_of(request.kernels(), operation));
+  Offer offer = offer_of<ReductionWorkload<QueueOf<D>>>("reduce", descriptor, reduction,
+                                                        reduction_kind(request.kernels(), operation));
   offer.scratch_bytes = reduction.scratch_floats() * sizeof(float);
-  offer.strided_inputs = reduction.reads_rows() ? InputSet{0} : InputSet{};
-  offer.strided_outputs = reduction.writes_rows();
+  offer.strided_inputs = reduction.takes_strided_input() ? InputSet{0} : InputSet{};
+  offer.strided_outputs = reduction.takes_strided_output();
   return offer;
 }
 

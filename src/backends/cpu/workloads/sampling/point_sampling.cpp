@@ -7,13 +7,13 @@
 #include "backends/cpu/workloads/offers.h"
 #include "core/cancellation.h"
 #include "graph/axes.h"
-#include "graph/definitions/sample_places.h"
+#include "graph/definitions/sample_taps.h"
 
 namespace tercel::cpu {
 namespace {
 
-/// The pixels of one output, in lists that the caller has made large enough.
-struct Mixture {
+/// The taps of one output pixel: the offset and weight of each input pixel in it. The caller provides the arrays.
+struct PixelTaps {
   int64_t* offsets;
   float* weights;
   int64_t count = 0;
@@ -47,33 +47,34 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
     const Rows<const float> grid = read_rows(data_.inputs[1]);
     const Rows<float> output = write_rows(data_.outputs[0]);
 
-    // Finding a sample's pixels takes about as long as blending this many channels.
-    constexpr int64_t kPlaceCost = 64;
-    for_each_range(scheduler, shape[0] * per_image, shape.back() + kPlaceCost, [&](int64_t first, int64_t end, int) {
+    // Computing a sample's taps takes about as long as blending this many channels.
+    constexpr int64_t kTapsCost = 64;
+    for_each_range(scheduler, shape[0] * per_image, shape.back() + kTapsCost, [&](int64_t first, int64_t end, int) {
       constexpr size_t kMostPixels = 1 << 2 * kMostGridAxes;
       std::array<int64_t, kMostPixels> offsets;
       std::array<float, kMostPixels> weights;
       for (int64_t sample = first; sample < end; ++sample) {
-        Mixture mixture{offsets.data(), weights.data()};
-        mixture.add(sample / per_image * strides[0], 1);
+        PixelTaps taps{offsets.data(), weights.data()};
+        taps.add(sample / per_image * strides[0], 1);
         for (size_t axis = 1; axis <= axes; ++axis) {
           const float coordinate = rows_from(grid, sample).data[axes - axis];
-          spread(mixture, grid_shares(data_.parameters, coordinate, shape[axis]), strides[axis]);
+          add_axis(taps, grid_taps(data_.parameters, coordinate, shape[axis]), strides[axis]);
         }
-        mixture.write(kernels_, input, shape.back(), rows_from(output, sample).data);
+        taps.write(kernels_, input, shape.back(), rows_from(output, sample).data);
       }
     });
   }
 
  private:
-  /// Replaces each pixel by its shares along one more axis. Going backwards, it overwrites none that is still needed.
-  static void spread(Mixture& mixture, const PerAxis<Share, 4>& shares, int64_t stride) {
-    const int64_t before = mixture.count;
-    mixture.count *= std::ssize(shares);
-    for (int64_t share = std::ssize(shares); share-- > 0;) {
+  /// Takes the outer product of the taps so far with those along one more axis, in place: bilinear sampling goes from 1
+  /// tap to 2 and then 4. Going backwards, it overwrites none that is still needed.
+  static void add_axis(PixelTaps& taps, const PerAxis<SampleTap, 4>& axis_taps, int64_t stride) {
+    const int64_t before = taps.count;
+    taps.count *= std::ssize(axis_taps);
+    for (int64_t tap = std::ssize(axis_taps); tap-- > 0;) {
       for (int64_t pixel = 0; pixel < before; ++pixel) {
-        mixture.offsets[share * before + pixel] = mixture.offsets[pixel] + shares[share].pixel * stride;
-        mixture.weights[share * before + pixel] = mixture.weights[pixel] * static_cast<float>(shares[share].weight);
+        taps.offsets[tap * before + pixel] = taps.offsets[pixel] + axis_taps[tap].pixel * stride;
+        taps.weights[tap * before + pixel] = taps.weights[pixel] * static_cast<float>(axis_taps[tap].weight);
       }
     }
   }
@@ -81,22 +82,24 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
   const Kernels& kernels_;
 };
 
-/// A thread's lists: the shares of a bin's rows and of its columns, and then its pixels' offsets and weights.
-struct RegionLists {
+/// The layout of a thread's scratch: a bin's taps along the height and along the width, of which there are at most
+/// `rows` and `columns`, and then the offsets and weights of their outer product.
+struct RoiScratchLayout {
   int64_t rows;
   int64_t columns;
 
   ThreadScratch scratch() const {
-    return ThreadScratch((rows + columns) * int64_t{sizeof(Share)} +
+    return ThreadScratch((rows + columns) * int64_t{sizeof(SampleTap)} +
                          checked_mul(rows * columns, sizeof(int64_t) + sizeof(float)));
   }
 };
 
-/// Each task is one row of bins.
-class RegionAveraging final : public BaseWorkload<QueueOf<RoiAlignDescriptor>> {
+/// RoiAlign with averaging, which is separable: a pixel's weight in a bin is its row's weight times its column's. Each
+/// task is one row of bins.
+class RoiAlignWorkload final : public BaseWorkload<QueueOf<RoiAlignDescriptor>> {
  public:
-  RegionAveraging(Queue queue, const Kernels* kernels, RegionLists lists)
-      : BaseWorkload(std::move(queue)), kernels_(*kernels), lists_(lists) {}
+  RoiAlignWorkload(Queue queue, const Kernels* kernels, RoiScratchLayout layout)
+      : BaseWorkload(std::move(queue)), kernels_(*kernels), layout_(layout) {}
 
   void execute(IScheduler& scheduler) override {
     const RoiAlignDescriptor& roi = data_.parameters;
@@ -107,36 +110,36 @@ class RegionAveraging final : public BaseWorkload<QueueOf<RoiAlignDescriptor>> {
       const int64_t region = task / roi.height;
       const int64_t image = checked_image(data_.inputs[2]->data<int64_t>()[region], region, shape[0]);
       const float* box = rows_from(read_rows(data_.inputs[1]), region).data;
-      const RegionAxis across(roi, box[0], box[2], roi.width, shape[2]);
-      const RegionAxis down(roi, box[1], box[3], roi.height, shape[1]);
-      auto* shares = lists_.scratch().of<Share>(data_, thread);
-      auto* offsets = reinterpret_cast<int64_t*>(shares + lists_.rows + lists_.columns);
+      const RoiAlignAxis across(roi, box[0], box[2], roi.width, shape[2]);
+      const RoiAlignAxis down(roi, box[1], box[3], roi.height, shape[1]);
+      auto* axis_taps = layout_.scratch().of<SampleTap>(data_, thread);
+      auto* offsets = reinterpret_cast<int64_t*>(axis_taps + layout_.rows + layout_.columns);
 
-      const std::span<const Share> rows = average(down, task % roi.height, shares);
+      const std::span<const SampleTap> rows = average(down, task % roi.height, axis_taps);
       CancellationPoll poll;
       for (int64_t bin = 0; bin < roi.width; ++bin) {
         poll.advance(across.samples() * (1 + std::ssize(rows) * shape[3]));
-        Mixture mixture{offsets, reinterpret_cast<float*>(offsets + lists_.rows * lists_.columns)};
-        for (const Share& column : average(across, bin, shares + lists_.rows)) {
-          for (const Share& row : rows) {
-            mixture.add(((image * shape[1] + row.pixel) * shape[2] + column.pixel) * input.stride,
-                        row.weight * column.weight);
+        PixelTaps taps{offsets, reinterpret_cast<float*>(offsets + layout_.rows * layout_.columns)};
+        for (const SampleTap& column : average(across, bin, axis_taps + layout_.rows)) {
+          for (const SampleTap& row : rows) {
+            taps.add(((image * shape[1] + row.pixel) * shape[2] + column.pixel) * input.stride,
+                     row.weight * column.weight);
           }
         }
-        mixture.write(kernels_, input.data, shape[3], rows_from(output, task * roi.width + bin).data);
+        taps.write(kernels_, input.data, shape[3], rows_from(output, task * roi.width + bin).data);
       }
     });
   }
 
  private:
-  /// Lists each pixel of a bin once, with its share in the mean of the samples.
-  static std::span<const Share> average(const RegionAxis<float>& axis, int64_t bin, Share* list) {
-    std::span<Share> listed(list, 0);
+  /// Along one axis, lists each pixel that a bin's samples touch once, with its weight in the mean of those samples.
+  static std::span<const SampleTap> average(const RoiAlignAxis<float>& axis, int64_t bin, SampleTap* list) {
+    std::span<SampleTap> listed(list, 0);
     for (int64_t sample = 0; sample < axis.samples(); ++sample) {
-      const auto shares = axis.shares(bin, sample);
-      for (size_t side = 0; shares && side < 2; ++side) {
-        const auto [pixel, weight] = (*shares)[side];
-        auto entry = std::ranges::find(listed.rbegin(), listed.rend(), pixel, &Share::pixel);
+      const auto axis_taps = axis.taps(bin, sample);
+      for (size_t side = 0; axis_taps && side < 2; ++side) {
+        const auto [pixel, weight] = (*axis_taps)[side];
+        auto entry = std::ranges::find(listed.rbegin(), listed.rend(), pixel, &SampleTap::pixel);
         if (entry == listed.rend()) {
           listed = {list, listed.size() + 1};
           *(entry = listed.rbegin()) = {pixel, 0};
@@ -148,7 +151,7 @@ class RegionAveraging final : public BaseWorkload<QueueOf<RoiAlignDescriptor>> {
   }
 
   const Kernels& kernels_;
-  RegionLists lists_;
+  RoiScratchLayout layout_;
 };
 
 }  // namespace
@@ -175,9 +178,9 @@ Answer offer(const Request& request, const RoiAlignDescriptor& roi) {
   const auto most_pixels = [&](int64_t extent) {
     return roi.sampling_ratio > 0 ? std::min(std::min(roi.sampling_ratio, extent) * 2, extent) : extent;
   };
-  const RegionLists lists{most_pixels(request.input().shape[1]), most_pixels(request.input().shape[2])};
-  Offer made = with_gaps(offer_of<RegionAveraging>("blend", roi, &request.kernels(), lists), {0, 1});
-  made.scratch_bytes = lists.scratch().total_bytes(request.target);
+  const RoiScratchLayout layout{most_pixels(request.input().shape[1]), most_pixels(request.input().shape[2])};
+  Offer made = with_gaps(offer_of<RoiAlignWorkload>("blend", roi, &request.kernels(), layout), {0, 1});
+  made.scratch_bytes = layout.scratch().total_bytes(request.target);
   return made;
 }
 

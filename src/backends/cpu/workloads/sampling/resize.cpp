@@ -1,3 +1,11 @@
+// Resize, as a separable filter. Along each axis, an output position is a weighted sum of a few input positions, its
+// "taps", which graph/definitions/resize_taps.h tabulates when the plan is made.
+//
+// A "line" runs along the last resized axis, and a "pixel" is everything after that axis: for NHWC, an image row and
+// its channels. Each output line takes two passes. The vertical pass blends the input lines that it depends on into one
+// line of scratch, and the horizontal pass resamples that. So bilinear resizing blends 2 lines, and then 2 pixels for
+// each output; bicubic, 4 and 4. Nearest-neighbour resizing only copies pixels.
+
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -16,8 +24,7 @@
 namespace tercel::cpu {
 namespace {
 
-/// The taps of each axis up to the last that is resized. A line runs along that axis, and its pixels are all that lies
-/// after it.
+/// The taps of each axis up to the last that is resized. An axis that is not resized has one tap of weight 1.
 using AxisTaps = std::vector<ResizeTaps>;
 
 size_t listed_axes(const ResizeDescriptor& resize, const Shape& shape) {
@@ -43,7 +50,7 @@ AxisTaps taps_of(const ResizeDescriptor& resize, const Shape& shape) {
   return axes;
 }
 
-/// About what the taps take, as they are listed and again as a workload holds them.
+/// An estimate of the tables' memory, both here and in the workload's own copy.
 size_t table_bytes(const ResizeDescriptor& resize, const Shape& shape) {
   size_t bytes = 0;
   for (size_t axis = 0; axis < listed_axes(resize, shape); ++axis) {
@@ -65,7 +72,8 @@ struct IntegerBlend {
   Rescale rescale;
 };
 
-/// Makes the weights whole numbers, which floats hold exactly, and gives the last axis two taps if it has only one.
+/// Converts the weights to fixed point, which floats hold exactly. The horizontal kernel always takes two taps, so a
+/// last axis with only one gets a second of weight 0.
 IntegerBlend make_integer_blend(const Request& request, AxisTaps& axes) {
   const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
   const int bits = resize_weight_bits(request.input().type);
@@ -89,13 +97,12 @@ IntegerBlend make_integer_blend(const Request& request, AxisTaps& axes) {
           rescale_of(arithmetic, unit)};
 }
 
-/// How many lines of the input go into one of the output.
-int64_t lines_per_line(const AxisTaps& axes) {
+/// How many input lines are blended into one output line: the product of the outer axes' tap counts.
+int64_t input_lines_per_output_line(const AxisTaps& axes) {
   return std::accumulate(axes.begin(), axes.end() - 1, int64_t{1},
                          [](int64_t product, const ResizeTaps& axis) { return checked_mul(product, axis.taps); });
 }
 
-/// Makes each line of the output in one go: the input lines under it are blended into one, and then that is resampled.
 class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
  public:
   Resize(Queue queue, const Kernels* kernels, std::shared_ptr<const AxisTaps> axes, ThreadScratch scratch,
@@ -111,17 +118,17 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
         input_strides_(data_.inputs.front()->strides()),
         output_stride_(data_.outputs.front()->strides()[axis_]),
         element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))),
-        sources_(lines_per_line(*axes_)),
+        source_count_(input_lines_per_output_line(*axes_)),
         weights_(axes_->back().weights.begin(), axes_->back().weights.end()) {
     for (const int64_t index : axes_->back().indices) {
-      offsets_.push_back(index * (sources_ > 1 || integers_ ? input_.inner : input_strides_[axis_]));
+      offsets_.push_back(index * (source_count_ > 1 || integers_ ? input_.inner : input_strides_[axis_]));
     }
     convert_elements(DataType::Float32, &data_.parameters.extrapolation_value, data_.inputs.front()->info().type,
                      extrapolation_.data(), 1);
   }
 
   static ThreadScratch scratch_for(const AxisTaps& axes, const Shape& input, bool quantized) {
-    const int64_t sources = lines_per_line(axes);
+    const int64_t sources = input_lines_per_output_line(axes);
     const int64_t line = extent_product(input, axes.size() - 1, input.size());
     const int64_t line_bytes = quantized     ? line * int64_t{sizeof(int64_t)} + kBlendPadding
                                : sources > 1 ? line * int64_t{sizeof(float)}
@@ -132,36 +139,38 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
   void execute(IScheduler& scheduler) override {
     const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
     auto* output = static_cast<std::byte*>(data_.outputs.front()->map_for_writing());
-    for_each_range(
-        scheduler, output_.outer, output_.extent * output_.inner, [&](int64_t first, int64_t end, int thread) {
-          auto* offsets = scratch_.of<int64_t>(data_, thread);
-          const Sources sources{offsets, reinterpret_cast<float*>(offsets + sources_), offsets + 2 * sources_};
-          for (int64_t line = first; line < end; ++line) {
-            std::byte* target = output + line * output_.extent * output_stride_ * element_size_;
-            const bool outside = find_sources(line, sources);
-            if (data_.parameters.interpolation == Interpolation::Nearest) {
-              pick(input + offsets[0] * element_size_, target);
-            } else if (integers_) {
-              interpolate(*integers_, input, sources, target);
-            } else {
-              interpolate(reinterpret_cast<const float*>(input), sources, reinterpret_cast<float*>(target));
-            }
-            if (data_.parameters.coordinates == CoordinateMode::TfCropAndResize) {
-              extrapolate(outside, target);
-            }
-          }
-        });
+    for_each_range(scheduler, output_.outer, output_.extent * output_.inner,
+                   [&](int64_t first, int64_t end, int thread) {
+                     auto* offsets = scratch_.of<int64_t>(data_, thread);
+                     const Sources sources{offsets, reinterpret_cast<float*>(offsets + source_count_),
+                                           offsets + 2 * source_count_};
+                     for (int64_t line = first; line < end; ++line) {
+                       std::byte* target = output + line * output_.extent * output_stride_ * element_size_;
+                       const bool outside = find_sources(line, sources);
+                       if (data_.parameters.interpolation == Interpolation::Nearest) {
+                         copy_nearest(input + offsets[0] * element_size_, target);
+                       } else if (integers_) {
+                         interpolate(*integers_, input, sources, target);
+                       } else {
+                         interpolate(reinterpret_cast<const float*>(input), sources, reinterpret_cast<float*>(target));
+                       }
+                       if (data_.parameters.coordinates == CoordinateMode::TfCropAndResize) {
+                         extrapolate(outside, target);
+                       }
+                     }
+                   });
   }
 
  private:
-  /// Lines of the input, and their shares in a line of the output.
+  /// The input lines that one output line depends on, with their weights.
   struct Sources {
     int64_t* offsets;
     float* weights;
     void* blended;  ///< Room for their weighted sum.
   };
 
-  /// Returns whether the whole line takes the extrapolation value.
+  /// Fills `sources` with the outer product of the outer axes' taps. Returns whether the whole line lies outside the
+  /// input, and so takes the extrapolation value.
   bool find_sources(int64_t line, Sources sources) const {
     const Shape& extents = data_.outputs.front()->shape();
     bool outside = false;
@@ -185,7 +194,7 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
     return outside;
   }
 
-  void pick(const std::byte* line, std::byte* target) const {
+  void copy_nearest(const std::byte* line, std::byte* target) const {
     const int64_t size = element_size_;
     const int64_t pixel_bytes = output_.inner * size;
     const int64_t stride_bytes = output_stride_ * size;
@@ -195,12 +204,12 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
     }
   }
 
-  /// How many pixels of an input line follow each other without a gap.
+  /// How many pixels of an input line are contiguous: all of them, or 1 in a strided view.
   int64_t dense_pixels() const { return input_strides_[axis_] == input_.inner ? input_.extent : 1; }
 
   void interpolate(const IntegerBlend& blend, const std::byte* input, Sources sources, std::byte* target) const {
     const int64_t sum_size = element_size_ * int64_t{sizeof(int32_t)};
-    const int64_t last = sources_ - 1;
+    const int64_t last = source_count_ - 1;
     const int64_t run = dense_pixels();
     for (int64_t x = 0; x < input_.extent; x += run) {
       const auto line = [&](int64_t source) {
@@ -224,13 +233,13 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
 
   void interpolate(const float* input, Sources sources, float* target) const {
     const float* line = input + sources.offsets[0];
-    if (sources_ > 1) {
+    if (source_count_ > 1) {
       auto* blended = static_cast<float*>(sources.blended);
       const int64_t run = dense_pixels();
       for (int64_t x = 0; x < input_.extent; x += run) {
         kernels_.blend({1,
                         run * input_.inner,
-                        sources_,
+                        source_count_,
                         input + x * input_strides_[axis_],
                         sources.offsets,
                         sources.weights,
@@ -265,7 +274,7 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
   Strides input_strides_;
   int64_t output_stride_;
   int64_t element_size_;
-  int64_t sources_;
+  int64_t source_count_;
   std::vector<int64_t> offsets_;
   std::vector<float> weights_;
   alignas(double) std::array<std::byte, sizeof(double)> extrapolation_{};

@@ -10,7 +10,7 @@
 namespace tercel::cpu {
 namespace {
 
-/// Each task is one row of bins. Every type that it takes is exact in a float.
+/// Each task is one row of bins. It computes in float32, which holds every type that it takes exactly.
 class RoiPoolingWorkload final : public BaseWorkload<QueueOf<RoiPoolingDescriptor>> {
  public:
   RoiPoolingWorkload(Queue queue, const ThreadScratch& scratch) : BaseWorkload(std::move(queue)), scratch_(scratch) {}
@@ -41,7 +41,7 @@ class RoiPoolingWorkload final : public BaseWorkload<QueueOf<RoiPoolingDescripto
     return static_cast<const std::byte*>(tensor.map()) + row * tensor.row_stride() * size_of(tensor.info().type);
   }
 
-  /// Uses as many floats again, after `largest`.
+  /// The scratch after `largest` must hold as many floats again, for one converted pixel.
   void find_maxima(int64_t image, PixelRange rows, PixelRange columns, std::span<float> largest) const {
     const ITensorHandle& x = *data_.inputs[0];
     const auto& quantized = data_.parameters.quantized;

@@ -1,4 +1,4 @@
-#include "formats/tflite/operators/quantized_step.h"
+#include "formats/tflite/operators/qdq_adapter.h"
 
 #include <algorithm>
 #include <utility>
@@ -19,7 +19,7 @@ const schema::QuantizationParameters& table_of(const TensorEntry& tensor) {
   return or_defaults(tensor.table->quantization());
 }
 
-/// Converters write a single 0 for no scale.
+/// Converters write a single scale of 0 to mean none.
 bool has_scale(const TensorEntry& tensor) {
   const std::span<const float> scales = view(table_of(tensor).scale());
   return scales.size() > 1 || (scales.size() == 1 && scales[0] != 0) || table_of(tensor).details() != nullptr;
@@ -44,7 +44,7 @@ Quantization read_parameters(const TensorEntry& tensor, size_t rank) {
   if (quantization.zero_points.size() <= 1) {
     quantization.zero_points.resize(scales.size(), zero_points.empty() ? 0 : quantization.zero_points[0]);
   }
-  // A vector's only axis is the one meant: old converters gave a bias the axis of its weights.
+  // A vector's quantized_dimension is ignored, since old converters gave a bias that of its weights.
   if (scales.size() > 1 && rank > 1) {
     quantization.axis = normalize_axis(table.quantized_dimension(), rank);
   }
@@ -62,7 +62,7 @@ Quantization checked_parameters(const TensorEntry& tensor, const Shape& shape) {
 
 }  // namespace
 
-QuantizedStep::QuantizedStep(const Subgraph& subgraph, const Step& step)
+QdqAdapter::QdqAdapter(const Subgraph& subgraph, const Step& step)
     : subgraph_(subgraph), step_(step), scales_(step.importer->scales) {
   bool has_floats = false;
   for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
@@ -79,30 +79,30 @@ QuantizedStep::QuantizedStep(const Subgraph& subgraph, const Step& step)
   }
   switch (scales_) {
     case Scales::Applied:
-      on_reals_ = first_scaled_ != nullptr || has_floats;
+      dequantizes_ = first_scaled_ != nullptr || has_floats;
       break;
     case Scales::Shared:
-      on_reals_ = first_scaled_ != nullptr && !has_floats;
+      dequantizes_ = first_scaled_ != nullptr && !has_floats;
       break;
     case Scales::Table:
-      on_reals_ = has_floats;
+      dequantizes_ = has_floats;
       break;
     default:
-      on_reals_ = scales_ != Scales::Ignored;
+      dequantizes_ = scales_ != Scales::Ignored;
   }
 }
 
-bool QuantizedStep::is_plain(const TensorEntry& tensor) const {
-  return !on_reals_ || !is_integer(tensor.type) || (scales_ == Scales::WhereGiven && !has_scale(tensor));
+bool QdqAdapter::stays_as_stored(const TensorEntry& tensor) const {
+  return !dequantizes_ || !is_integer(tensor.type) || (scales_ == Scales::WhereGiven && !has_scale(tensor));
 }
 
-const TensorEntry* QuantizedStep::input(size_t position) const {
+const TensorEntry* QdqAdapter::input(size_t position) const {
   const bool present = position < step_.inputs.size() && step_.inputs[position] != kAbsent;
   return present ? &subgraph_.tensors[step_.inputs[position]] : nullptr;
 }
 
-Quantization QuantizedStep::parameters(const TensorEntry& tensor, const Shape& shape) const {
-  // A scale of 0 is none, except in a part of a concatenation: that is rescaled, so it stands for zeros.
+Quantization QdqAdapter::parameters(const TensorEntry& tensor, const Shape& shape) const {
+  // A scale of 0 usually means none. But CONCATENATION rescales its inputs, so there it makes an input all zeros.
   const auto is_this = [&](int32_t index) { return &subgraph_.tensors[index] == &tensor; };
   const bool is_rescaled = step_.importer->code == Code::CONCATENATION && std::ranges::none_of(step_.outputs, is_this);
   const bool has_own = has_scale(tensor) || (is_rescaled && !view(table_of(tensor).scale()).empty());
@@ -111,9 +111,10 @@ Quantization QuantizedStep::parameters(const TensorEntry& tensor, const Shape& s
   return blame_tensor(source.name, [&] { return checked_parameters(source, shape); });
 }
 
-/// For a layer's bias or int32 output. A scale that is absent or 0 is that of the sums: the input's times the weights'.
-Quantization QuantizedStep::sum_parameters(const TensorEntry& tensor, const Shape& shape) const {
+/// For a layer's bias or int32 output. A scale that is absent or 0 is the accumulator's: input scale * weight scale.
+Quantization QdqAdapter::accumulator_parameters(const TensorEntry& tensor, const Shape& shape) const {
   Quantization own = blame_tensor(tensor.name, [&] { return read_parameters(tensor, 1); });
+  // A transposed convolution has its output shape in input 0, and its data in input 2.
   const TensorEntry* data = input(0) != nullptr && is_quantized_type(input(0)->type) ? input(0) : input(2);
   const TensorEntry* weights = input(kWeights);
   const bool incomplete = own.scales.empty() || std::ranges::count(own.scales, 0.0F) > 0;
@@ -134,8 +135,8 @@ Quantization QuantizedStep::sum_parameters(const TensorEntry& tensor, const Shap
   return own;
 }
 
-/// Before TFLite had int8, the weights of an operator on floats were signed bytes in a uint8 tensor.
-bool QuantizedStep::holds_signed_bytes(size_t position, const Quantization& quantization) const {
+/// Before TFLite had int8, the weights of a hybrid (dynamic-range) operator were signed bytes in a uint8 tensor.
+bool QdqAdapter::holds_signed_bytes(size_t position, const Quantization& quantization) const {
   const bool is_weights =
       scales_ == Scales::Recurrent || (position == kWeights && (scales_ == Scales::Layer || scales_ == Scales::Table));
   return is_weights && input(position)->table->type() == schema::TensorType::UINT8 &&
@@ -143,9 +144,9 @@ bool QuantizedStep::holds_signed_bytes(size_t position, const Quantization& quan
          std::ranges::count(quantization.zero_points, 0) == std::ssize(quantization.zero_points);
 }
 
-Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) const {
+Value QdqAdapter::operand(Builder& b, size_t position, const Value& stored) const {
   const TensorEntry& tensor = *input(position);
-  if (is_plain(tensor) || position == step_.importer->plain_input) {
+  if (stays_as_stored(tensor) || position == step_.importer->plain_input) {
     return stored;
   }
   if (!is_quantized_type(tensor.type) && !converts_every_integer()) {
@@ -153,7 +154,7 @@ Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) c
       return stored;
     }
     const Value bias = b.reshape(stored, {stored.elements()});
-    return b.dequantize(bias, sum_parameters(tensor, bias.shape()));
+    return b.dequantize(bias, accumulator_parameters(tensor, bias.shape()));
   }
   if (table_of(tensor).details_as_BlockwiseQuantization() != nullptr) {
     return blame_tensor(tensor.name, [&] { return dequantize_blocks(b, subgraph_, tensor, stored); });
@@ -163,26 +164,26 @@ Value QuantizedStep::operand(Builder& b, size_t position, const Value& stored) c
                       quantization);
 }
 
-Value QuantizedStep::result(Builder& b, size_t position, const Value& computed) const {
-  return stored_form(b, subgraph_.tensors[step_.outputs[position]], computed);
+Value QdqAdapter::result(Builder& b, size_t position, const Value& computed) const {
+  return quantized_for(b, subgraph_.tensors[step_.outputs[position]], computed);
 }
 
-Value QuantizedStep::updated_operand(Builder& b, size_t position, const Value& computed) const {
-  return stored_form(b, *input(position), computed);
+Value QdqAdapter::updated_operand(Builder& b, size_t position, const Value& computed) const {
+  return quantized_for(b, *input(position), computed);
 }
 
-float QuantizedStep::input_scale(size_t position) const {
+float QdqAdapter::input_scale(size_t position) const {
   return parameters(*input(position), declared_shape(*input(position))).scales[0];
 }
 
-Value QuantizedStep::stored_form(Builder& b, const TensorEntry& tensor, const Value& computed) const {
-  if (is_plain(tensor) || computed.type() != DataType::Float32) {
+Value QdqAdapter::quantized_for(Builder& b, const TensorEntry& tensor, const Value& computed) const {
+  if (stays_as_stored(tensor) || computed.type() != DataType::Float32) {
     return computed;
   }
   if (is_quantized_type(tensor.type) || converts_every_integer()) {
     return b.quantize(computed, tensor.type, parameters(tensor, computed.shape()));
   }
-  return scales_ == Scales::Layer ? b.quantize(computed, tensor.type, sum_parameters(tensor, computed.shape()))
+  return scales_ == Scales::Layer ? b.quantize(computed, tensor.type, accumulator_parameters(tensor, computed.shape()))
                                   : computed;
 }
 

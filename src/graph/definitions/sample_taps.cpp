@@ -1,4 +1,4 @@
-#include "graph/definitions/sample_places.h"
+#include "graph/definitions/sample_taps.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +12,7 @@
 namespace tercel {
 namespace {
 
-/// Takes a grid coordinate to pixels. One that is absurd or NaN becomes a place far outside.
+/// Converts a coordinate in [-1, 1] to a position in pixels. A huge one or NaN becomes a position far outside.
 template <typename T>
 double grid_position(T coordinate, int64_t extent, bool align_corners) {
   constexpr double kFar = 1e15;
@@ -24,7 +24,7 @@ double grid_position(T coordinate, int64_t extent, bool align_corners) {
 }  // namespace
 
 template <typename T>
-PerAxis<Share, 4> grid_shares(const GridSampleDescriptor& sample, T coordinate, int64_t extent) {
+PerAxis<SampleTap, 4> grid_taps(const GridSampleDescriptor& sample, T coordinate, int64_t extent) {
   constexpr double kCubicCoefficient = -0.75;
   const double position = grid_position(coordinate, extent, sample.align_corners);
   const bool nearest = sample.interpolation == Interpolation::Nearest;
@@ -34,19 +34,20 @@ PerAxis<Share, 4> grid_shares(const GridSampleDescriptor& sample, T coordinate, 
   const PadMode mirror = sample.align_corners ? PadMode::Reflect : PadMode::Symmetric;
   const PadMode border = sample.padding == GridPadding::Reflection ? mirror : PadMode::Edge;
 
-  PerAxis<Share, 4> shares;
+  PerAxis<SampleTap, 4> taps;
   for (int64_t pixel = first; pixel <= last; ++pixel) {
     const bool is_inside = pixel >= 0 && pixel < extent;
     if (is_inside || sample.padding != GridPadding::Zeros) {
-      shares.push_back({is_inside ? pixel : border_source(border, pixel, extent),
-                        filter_weight(sample.interpolation, static_cast<double>(pixel) - position, kCubicCoefficient)});
+      taps.push_back({is_inside ? pixel : border_source(border, pixel, extent),
+                      filter_weight(sample.interpolation, static_cast<double>(pixel) - position, kCubicCoefficient)});
     }
   }
-  return shares;
+  return taps;
 }
 
 template <typename T>
-RegionAxis<T>::RegionAxis(const RoiAlignDescriptor& roi, T from, T to, int64_t bins, int64_t extent) : extent_(extent) {
+RoiAlignAxis<T>::RoiAlignAxis(const RoiAlignDescriptor& roi, T from, T to, int64_t bins, int64_t extent)
+    : extent_(extent) {
   const T offset = roi.half_pixel ? 0.5 : 0;
   start_ = from * roi.spatial_scale - offset;
   const T length = to * roi.spatial_scale - offset - start_;
@@ -58,7 +59,7 @@ RegionAxis<T>::RegionAxis(const RoiAlignDescriptor& roi, T from, T to, int64_t b
 }
 
 template <typename T>
-std::optional<std::array<Share, 2>> RegionAxis<T>::shares(int64_t bin, int64_t sample) const {
+std::optional<std::array<SampleTap, 2>> RoiAlignAxis<T>::taps(int64_t bin, int64_t sample) const {
   const T position = start_ + static_cast<T>(bin) * bin_size_ +
                      (static_cast<T>(sample) + T{0.5}) * bin_size_ / static_cast<T>(samples_);
   if (position >= -1 && position <= static_cast<T>(extent_)) {
@@ -77,9 +78,9 @@ int64_t checked_image(int64_t image, int64_t box, int64_t images) {
   return image;
 }
 
-template PerAxis<Share, 4> grid_shares(const GridSampleDescriptor&, float, int64_t);
-template PerAxis<Share, 4> grid_shares(const GridSampleDescriptor&, double, int64_t);
-template class RegionAxis<float>;
-template class RegionAxis<double>;
+template PerAxis<SampleTap, 4> grid_taps(const GridSampleDescriptor&, float, int64_t);
+template PerAxis<SampleTap, 4> grid_taps(const GridSampleDescriptor&, double, int64_t);
+template class RoiAlignAxis<float>;
+template class RoiAlignAxis<double>;
 
 }  // namespace tercel
