@@ -148,7 +148,7 @@ TEST(OpenClSession, ReportsAnIndexOutOfRangeAndStaysUsable) {
 }
 
 TEST(OpenClSession, FreesItsMemory) {
-  const opencl::PretendedComputeUnits pretence(1);  // A sum in slices has a table of counters, which no plan counts.
+  const opencl::PretendedComputeUnits pretence(1);  // Split-K has a table of counters, which no plan counts.
   const opencl::Driver& driver = opencl::Driver::of(*opencl::test_runtime());
   const uint64_t before = driver.allocated_bytes;
   BuiltModel model({floats({1, 8, 9, 9})}, small_network);

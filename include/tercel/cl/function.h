@@ -11,7 +11,7 @@
 namespace tercel {
 
 namespace opencl {
-class Commands;
+class CommandList;
 }
 
 /// One operation, used without a graph: `validate` if in doubt, `configure` once, `prepare` if the weights are fixed,
@@ -50,7 +50,7 @@ class TERCEL_API ICLSimpleFunction : public IFunction {
   friend class CLOperation;
   void record(const Descriptor& descriptor, const QueueDescriptor& tensors, std::string_view method);
 
-  std::unique_ptr<opencl::Commands> commands_;
+  std::unique_ptr<opencl::CommandList> commands_;
 };
 
 /// A function with several kernels, and perhaps packed weights and scratch memory.
@@ -69,7 +69,7 @@ class TERCEL_API ICLCompositeFunction : public IFunction {
   friend class CLOperation;
   void record(const Descriptor& descriptor, const QueueDescriptor& tensors, std::string_view method);
 
-  std::unique_ptr<opencl::Commands> commands_;
+  std::unique_ptr<opencl::CommandList> commands_;
 };
 
 /// True if a function can be configured.

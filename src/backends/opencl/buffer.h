@@ -18,7 +18,7 @@ class Buffer {
   /// Retains a caller's buffer.
   Buffer(std::shared_ptr<const CLRuntime> runtime, cl_mem memory);
 
-  /// Has no memory, except between `hold` and `release`.
+  /// For a ZeroCopyBuffer: it has no memory, except between `hold` and `release`.
   explicit Buffer(std::shared_ptr<const CLRuntime> runtime);
 
   Buffer(const Buffer&) = delete;
@@ -34,7 +34,7 @@ class Buffer {
   void hold(Owned<cl_mem> memory) { memory_ = std::move(memory); }
   Owned<cl_mem> release() { return std::move(memory_); }
 
-  /// Whether its memory may be another in each run.
+  /// Whether it is a ZeroCopyBuffer's, so that its cl_mem changes with each run.
   bool is_borrowed() const { return is_borrowed_; }
 
   const CLRuntime& runtime() const { return *runtime_; }

@@ -1,7 +1,6 @@
 #include "backends/opencl/devices.h"
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 #include <mutex>
 
@@ -91,10 +90,6 @@ Device::Device(const Api& api, cl_device_id device) : id(device) {
   local_bytes = ask(cl_ulong(), CL_DEVICE_LOCAL_MEM_SIZE);
   // PoCL's CUDA driver answers the query too, but has another compiler.
   takes_ptx = platform_name == "NVIDIA CUDA" && ask(cl_uint(), CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
-}
-
-int Device::group_size() const {
-  return static_cast<int>(std::bit_floor(std::min<size_t>(largest_group, has_local_memory ? 256 : 64)));
 }
 
 cl_device_id choose_device(const Api& api, const std::string& name) {

@@ -8,7 +8,7 @@
 
 namespace tercel::opencl {
 
-/// What matters about a device.
+/// The properties of a device that decide which kernels it gets.
 struct Device {
   Device(const Api& api, cl_device_id device);
 
@@ -25,13 +25,15 @@ struct Device {
   bool has_local_memory;  ///< Of its own. Mali and CPUs keep it in global memory, where staging data only costs.
   bool divides_exactly;
   bool has_half_arithmetic;
-  bool has_byte_dots;
+  bool has_byte_dots;  ///< Arm's dot product of four pairs of bytes.
   bool shares_host_memory;
   uint64_t local_bytes;
-  bool takes_ptx;  ///< An NVIDIA GPU from Ampere on, for which kernels/intrinsics.cl has matrix units and more.
+  bool takes_ptx;  ///< An NVIDIA GPU from Ampere on, which gets the inline PTX of kernels/intrinsics.cl.
 
-  /// Of the kernels whose work items share local memory. A power of two.
-  int group_size() const;
+  /// Whether it has the work-group size and the local memory that the tiled kernels need.
+  bool can_run_tiles() const { return largest_group >= 128 && local_bytes >= 32 << 10; }
+
+  bool has_tensor_cores_for(DataType type) const { return type == DataType::Float16 && takes_ptx; }
 };
 
 /// As `DeviceOptions::name` says. Throws if there is none.

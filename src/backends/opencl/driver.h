@@ -9,7 +9,7 @@
 
 namespace tercel::opencl {
 
-/// What a CLRuntime holds.
+/// The state behind a CLRuntime: one device, its context and queue, and what is cached for it.
 struct Driver {
   Driver(const Api& library, cl_device_id id, Owned<cl_context> own_context, Owned<cl_command_queue> own_queue,
          const DeviceOptions& options)

@@ -1,12 +1,12 @@
 #include "tercel/cl/function.h"
 
-#include "backends/opencl/commands.h"
+#include "backends/opencl/command_list.h"
 #include "core/errors.h"
 
 namespace tercel {
 namespace {
 
-using opencl::Commands;
+using opencl::CommandList;
 using opencl::Operand;
 
 template <typename Handles>
@@ -33,8 +33,9 @@ bool is_dense(const ITensorHandle& tensor) {
   return tensor.row_stride() == tensor.info().channels() || tensor.info().elements() <= tensor.info().channels();
 }
 
-/// Tensors with gaps may lie among each other, so only dense ones can be judged.
-void check_memory(const CLRuntime& runtime, const opencl::Recipe& recipe, const QueueDescriptor& tensors) {
+/// Checks strides and overlaps. Strided tensors may interleave without sharing an element, so only dense ones can be
+/// judged to overlap.
+void check_memory(const CLRuntime& runtime, const opencl::LaunchPlan& plan, const QueueDescriptor& tensors) {
   for (size_t index = 0; index < tensors.inputs.size(); ++index) {
     const ITensorHandle* input = tensors.inputs[index];
     for (const ITensorHandle* output : tensors.outputs) {
@@ -42,11 +43,12 @@ void check_memory(const CLRuntime& runtime, const opencl::Recipe& recipe, const 
         continue;
       }
       const bool both_dense = is_dense(*input) && is_dense(*output);
-      if (!both_dense && !recipe.takes_gaps) {
-        fail(ErrorKind::InvalidArgument, "this operation takes no gaps between rows");
+      if (!both_dense && !plan.allows_row_strides) {
+        fail(ErrorKind::InvalidArgument,
+             "this operation needs dense tensors, whose row stride is their number of channels");
       }
       const bool in_place =
-          recipe.in_place_inputs.contains(index) && input->info() == output->info() &&
+          plan.in_place_inputs.contains(index) && input->info() == output->info() &&
           opencl::tensor_on(runtime, *input).byte_offset() == opencl::tensor_on(runtime, *output).byte_offset();
       if (both_dense && !in_place && runtime.overlap(*input, *output)) {
         fail(ErrorKind::InvalidArgument, "input {} overlaps the output, and this operation cannot work so", index);
@@ -55,18 +57,18 @@ void check_memory(const CLRuntime& runtime, const opencl::Recipe& recipe, const 
   }
 }
 
-std::unique_ptr<Commands> record_commands(const Descriptor& descriptor, const QueueDescriptor& tensors,
-                                          std::string_view method) {
+std::unique_ptr<CommandList> record_commands(const Descriptor& descriptor, const QueueDescriptor& tensors,
+                                             std::string_view method) {
   tensors.validate(descriptor);
   const CLRuntime& runtime = runtime_of(tensors);
-  opencl::Recipe recipe(opencl::Driver::of(runtime).device, descriptor,
-                        operands_of(Operand::Kind::Input, tensors.inputs),
-                        operands_of(Operand::Kind::Output, tensors.outputs), method);
-  check_memory(runtime, recipe, tensors);
-  return std::make_unique<Commands>(runtime, std::move(recipe), tensors);
+  opencl::LaunchPlan plan(opencl::Driver::of(runtime).device, descriptor,
+                          operands_of(Operand::Kind::Input, tensors.inputs),
+                          operands_of(Operand::Kind::Output, tensors.outputs), opencl::parse_method(method));
+  check_memory(runtime, plan, tensors);
+  return std::make_unique<CommandList>(runtime, std::move(plan), tensors);
 }
 
-Commands& configured(const std::unique_ptr<Commands>& commands) {
+CommandList& configured(const std::unique_ptr<CommandList>& commands) {
   if (!commands) {
     fail(ErrorKind::InvalidArgument, "the function has not been configured");
   }
@@ -87,7 +89,7 @@ Status detail::validate_function(const CLRuntime& runtime, const Descriptor& des
       return {text("the output of {} must be {}", descriptor.name(),
                    join(expected, [](const TensorInfo& info) { return to_string(info); }))};
     }
-    opencl::Recipe::on_dense(opencl::Driver::of(runtime).device, descriptor, inputs, outputs, {});
+    opencl::LaunchPlan::on_dense(opencl::Driver::of(runtime).device, descriptor, inputs, outputs, {});
     return {};
   } catch (const Error& error) {
     return {error.what()};
@@ -98,7 +100,7 @@ ICLSimpleFunction::ICLSimpleFunction() = default;
 ICLSimpleFunction::~ICLSimpleFunction() = default;
 
 void ICLSimpleFunction::record(const Descriptor& descriptor, const QueueDescriptor& tensors, std::string_view method) {
-  std::unique_ptr<Commands> commands = record_commands(descriptor, tensors, method);
+  std::unique_ptr<CommandList> commands = record_commands(descriptor, tensors, method);
   if (commands->kernel_count() > 1) {
     fail(ErrorKind::Internal, "{} has several kernels, so it is no simple function", descriptor.name());
   }

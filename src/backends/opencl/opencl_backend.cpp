@@ -1,8 +1,9 @@
 #include "backends/opencl/opencl_backend.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include "backends/opencl/commands.h"
+#include "backends/opencl/command_list.h"
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
@@ -34,30 +35,43 @@ std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<Va
   return infos;
 }
 
-Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node, Recipe recipe) {
-  Offer offer{.method = std::string(recipe.method),
-              .scratch_bytes = recipe.scratch_bytes,
-              .strided_inputs = recipe.takes_gaps ? InputSet::all() : InputSet(),
-              .strided_outputs = recipe.takes_gaps,
-              .in_place_inputs = recipe.in_place_inputs,
-              .make_workload = [descriptor = node.descriptor, method = recipe.method](QueueDescriptor handles) {
-                return make_workload(descriptor, std::move(handles), method);
+Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node, LaunchPlan plan) {
+  Offer offer{.method = std::string(method_name(plan.method)),
+              .scratch_bytes = plan.scratch_bytes,
+              .strided_inputs = plan.allows_row_strides ? InputSet::all() : InputSet(),
+              .strided_outputs = plan.allows_row_strides,
+              .in_place_inputs = plan.in_place_inputs,
+              .make_workload = [descriptor = node.descriptor, method = plan.method](QueueDescriptor handles) {
+                return make_workload(descriptor, std::move(handles), method_name(method));
               }};
-  if (recipe.packings.empty() || !std::ranges::all_of(recipe.packings, [&](const PackedInput& weights) {
+  if (plan.packings.empty() || !std::ranges::all_of(plan.packings, [&](const PackedInput& weights) {
         return graph.constant(node.inputs[weights.input]) != nullptr;
       })) {
-    offer.scratch_bytes += recipe.packed_bytes();
+    offer.scratch_bytes += plan.packed_bytes();
     return offer;
   }
-  const auto kept = std::make_shared<const Recipe>(std::move(recipe));
+  const auto kept = std::make_shared<const LaunchPlan>(std::move(plan));
   for (const PackedInput& input : kept->packings) {
     const auto pack = [runtime, kept, index = offer.packings.size()](const ITensorHandle& weights,
                                                                      ITensorHandle& packed, IScheduler&) {
-      Commands::pack(*runtime, *kept, index, weights, packed);
+      CommandList::pack(*runtime, *kept, index, weights, packed);
     };
     offer.packings.push_back({input.input, input.layout, input.bytes, pack});
   }
   return offer;
+}
+
+/// Turns the `unsupported` error by which a launch plan declines into a refusal.
+template <typename MakeOffer>
+Answer offer_or_refusal(const MakeOffer& make_offer) {
+  try {
+    return make_offer();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unsupported) {
+      throw;
+    }
+    return Refusal{error.what()};
+  }
 }
 
 }  // namespace
@@ -69,24 +83,22 @@ Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_vi
       !std::isfinite(graph.constant(node.inputs[1])->magnitudes().greatest)) {
     return Refusal{"its transposed convolution needs finite weights"};
   }
+  const Device& device = Driver::of(*runtime_).device;
+  const auto offer_by = [&](std::optional<Method> requested) {
+    return offer_of(runtime_, graph, node,
+                    LaunchPlan::on_dense(device, node.descriptor, infos_of(graph, node.inputs),
+                                         infos_of(graph, node.outputs), requested));
+  };
+  // Winograd is chosen here and not in the launch plan, since it pays only if the weights are constant.
   const auto* convolution = node.as<ConvolutionDescriptor>();
   if (method.empty() && convolution != nullptr && !compact_weights_ && graph.constant(node.inputs[1]) &&
-      is_winograd_faster(Driver::of(*runtime_).device, *convolution, graph.info(node.inputs[0]),
-                         graph.info(node.outputs[0]))) {
-    if (Answer answer = offer(graph, node, kWinogradMethod); std::holds_alternative<Offer>(answer)) {
+      is_winograd_faster(device, *convolution, graph.info(node.inputs[0]), graph.info(node.outputs[0]))) {
+    if (Answer answer = offer_or_refusal([&] { return offer_by(Method::Winograd4); });
+        std::holds_alternative<Offer>(answer)) {
       return answer;
     }
   }
-  try {
-    return offer_of(runtime_, graph, node,
-                    Recipe::on_dense(Driver::of(*runtime_).device, node.descriptor, infos_of(graph, node.inputs),
-                                     infos_of(graph, node.outputs), method));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unsupported) {
-      throw;
-    }
-    return Refusal{error.what()};
-  }
+  return offer_or_refusal([&] { return offer_by(parse_method(method)); });
 }
 
 std::optional<ChainOffer> OpenClBackend::offer_chain(const Graph& graph, std::span<const Node* const> nodes) const {

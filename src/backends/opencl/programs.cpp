@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backends/opencl/cost_model.h"
 #include "core/errors.h"
 
 namespace tercel::opencl {
@@ -63,7 +64,7 @@ Owned<cl_program> Programs::load_or_build(const ProgramName& name) {
   append_source("common.cl", included, source);
   append_source(name.file, included, source);
   // -w, because some drivers count their warnings on the standard error.
-  const std::string options = text("-w -DGROUP_SIZE={} {}{} {}", device_.group_size(), name.options,
+  const std::string options = text("-w -DGROUP_SIZE={} {}{} {}", cost::cooperative_group_size(device_), name.options,
                                    device_.takes_ptx       ? " -DNVIDIA_PTX"
                                    : device_.has_byte_dots ? " -DARM_DOTS"
                                                            : "",

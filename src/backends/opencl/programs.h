@@ -14,7 +14,8 @@
 
 namespace tercel::opencl {
 
-/// A file in kernels/, and the macros that pick its variant. They follow from operations and types, never from shapes.
+/// A file in kernels/, and the macros that pick its variant. They follow from operations and types, never from shapes,
+/// so a new shape compiles nothing.
 struct ProgramName {
   std::string_view file;
   std::string options = {};

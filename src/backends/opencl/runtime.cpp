@@ -5,8 +5,8 @@
 #include <mutex>
 #include <tuple>
 
-#include "backends/opencl/borrower.h"
 #include "backends/opencl/opencl_backend.h"
+#include "backends/opencl/zero_copy_buffer.h"
 #include "core/errors.h"
 
 namespace tercel {
@@ -142,7 +142,7 @@ bool CLRuntime::shares_host_memory() const {
 }
 
 std::unique_ptr<IBorrower> CLRuntime::make_borrower(const TensorInfo& info, bool writes) const {
-  return std::make_unique<opencl::Borrower>(shared_from_this(), info, writes);
+  return std::make_unique<opencl::ZeroCopyBuffer>(shared_from_this(), info, writes);
 }
 
 }  // namespace tercel

@@ -3,12 +3,12 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/opencl/cost_model.h"
 #include "core/arithmetic.h"
 
 namespace tercel::opencl {
 namespace {
 
-constexpr size_t kPinnedBytes = size_t{2} << 20;
 constexpr int64_t kPinnedAlignment = 256;
 
 }  // namespace
@@ -21,16 +21,16 @@ Transfers::~Transfers() {
 }
 
 std::byte* Transfers::reserve(size_t bytes) {
-  if (!pins_ || bytes > kPinnedBytes - used_ || queue_.is_timing()) {
+  if (!pins_ || bytes > cost::pinned_bytes() - used_ || queue_.is_timing()) {
     return nullptr;
   }
   if (pinned_ == nullptr) {
     buffer_ = create("pinning memory", api_.clReleaseMemObject, api_.clCreateBuffer, context_,
-                     CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, kPinnedBytes, nullptr);
+                     CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, cost::pinned_bytes(), nullptr);
     cl_int status = CL_SUCCESS;
     pinned_ = static_cast<std::byte*>(api_.clEnqueueMapBuffer(queue_.get(), buffer_.get(), CL_TRUE,
-                                                              CL_MAP_READ | CL_MAP_WRITE, 0, kPinnedBytes, 0, nullptr,
-                                                              nullptr, &status));
+                                                              CL_MAP_READ | CL_MAP_WRITE, 0, cost::pinned_bytes(), 0,
+                                                              nullptr, nullptr, &status));
     check(status, "pinning memory");
   }
   return pinned_ + std::exchange(used_, used_ + round_up(static_cast<int64_t>(bytes), kPinnedAlignment));

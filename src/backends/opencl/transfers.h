@@ -28,13 +28,14 @@ class Transfers {
   size_t copied_bytes() const { return copied_bytes_; }
 
  private:
+  /// A download that `wait` must still copy out of the pinned buffer.
   struct Delivery {
     void* target;
     const void* pinned;
     size_t bytes;
   };
 
-  /// Null if the copy should be direct.
+  /// Takes room in the pinned buffer until the next `wait`. Null if the copy should be direct.
   std::byte* reserve(size_t bytes);
 
   const Api& api_;

@@ -4,6 +4,7 @@
 #include <limits>
 #include <sstream>
 
+#include "backends/opencl/launch_plan.h"
 #include "core/errors.h"
 
 namespace tercel::opencl {
@@ -13,6 +14,17 @@ constexpr std::string_view kTuningKind = "tuning";
 constexpr int kTrials = 4;  // The first may include the driver's own work for a new choice.
 
 }  // namespace
+
+uint64_t tuning_key(const Launch& launch) {
+  std::string bytes = text("{} {} {} ", launch.program.file, launch.program.options, launch.kernel);
+  for (const std::string& value : launch.values) {
+    bytes += value;
+  }
+  for (const Launch& alternative : launch.alternatives) {
+    bytes += alternative.kernel;
+  }
+  return fingerprint(bytes);
+}
 
 Tuner::Tuner(const Device& device, const DiskCache& cache) : cache_(cache), key_(device.name + '\n' + device.driver) {
   add_stored_choices();

@@ -1,11 +1,25 @@
-// What the two forms of attention share. Both take the keys in passes, and keep for each query the largest score so
-// far, its `peak`, and the sums of weights and of weighted values relative to that. So no score is stored.
+// Flash attention (Dao and others, 2022): softmax(scale * Q K^T + mask) V, without ever storing the queries x keys
+// matrix of scores. This file has what attention_tiles.cl and attention_blocks.cl share.
+//
+// The keys are taken a block at a time, with an online softmax. Each query keeps its largest score so far, `row_max`,
+// and two sums of weights exp(score - row_max): the `denominator`, and the weighted sum of the values. When a block
+// raises row_max, both sums are rescaled by exp(old max - new max). The one is divided by the other at the end.
+//
+//   scores   row_max   rescale   denominator
+//   1, 2     2         -         e^-1 + 1
+//   3, 0     3         e^-1      (e^-1 + 1) e^-1 + 1 + e^-3
+//
+// A block that the mask hides from all the queries in hand is skipped.
+//
+// Where there are too few queries to fill the device, as in decoding, the keys are split among work groups (split-KV,
+// or Flash-Decoding). Each split leaves its row_max and its sums in `partials`, and `join_keys` merges them by the same
+// rescaling.
 
 #include "numbers.cl"
 
 #define ATTENTION_ARGUMENTS TENSORS(y, q, k, v, mask, partials), Attention attention
 
-/// The matrices of one head, and a slice of its keys.
+/// The matrices of one head, and the range of keys in one split.
 typedef struct {
   global Stored* y;
   global const Stored* q;
@@ -18,22 +32,23 @@ typedef struct {
 } Head;
 
 INLINE int start_of(const Attention* attention, Heads layout, int index) {
-  const int head = take_digit(&index, attention->heads);
+  const int head = divmod(&index, attention->heads);
   return layout.offset + index * layout.batch_stride + divide(head, layout.sharing) * layout.head_stride;
 }
 
-/// A slice leaves a row for each query: the quads of its sums, and then one with its peak and its total weight.
+/// The quads in a row of `partials`, of which each split of each query has one: the weighted values, and then one quad
+/// with row_max and the denominator.
 INLINE int partial_size(const Attention* attention) {
   return attention->value_quads.value + 1;
 }
 
 INLINE global float4* partial_row(const Attention* attention, const Head* head, int query) {
-  return head->partials + query * attention->slices.value * partial_size(attention);
+  return head->partials + query * attention->splits.value * partial_size(attention);
 }
 
 #define MATRIX_OF(name, index) ((global Stored*)DATA(name) + start_of(&attention, attention.name, index))
 
-#define HEAD(head, index, slice)                                                                                \
+#define HEAD(head, index, split)                                                                                \
   const Head head = {                                                                                           \
       MATRIX_OF(y, index),                                                                                      \
       MATRIX_OF(q, index),                                                                                      \
@@ -41,11 +56,11 @@ INLINE global float4* partial_row(const Attention* attention, const Head* head, 
       MATRIX_OF(v, index),                                                                                      \
       IS_PRESENT(mask) ? MATRIX_OF(mask, index) : (global Stored*)0,                                            \
       (global float4*)DATA(partials) +                                                                          \
-          ((index)*attention.partial_rows.value * attention.slices.value + (slice)) * partial_size(&attention), \
-      (slice)*attention.slice_keys,                                                                             \
-      min(((slice) + 1) * attention.slice_keys, attention.keys)}
+          ((index)*attention.partial_rows.value * attention.splits.value + (split)) * partial_size(&attention), \
+      (split)*attention.split_keys,                                                                             \
+      min(((split) + 1) * attention.split_keys, attention.keys)}
 
-/// What is added to the scores of four keys. For those past the slice it is -infinity.
+/// The mask's additive bias for four keys. For those past the split it is -infinity.
 INLINE float4 bias_of(const Attention* attention, const Head* head, int query, int key) {
   const int count = head->end_key - key;
   const int row = min(query, attention->queries - 1) * attention->mask.row_stride;
@@ -53,13 +68,14 @@ INLINE float4 bias_of(const Attention* attention, const Head* head, int query, i
   return select((float4)-INFINITY, bias, (int4)(0, 1, 2, 3) < count);
 }
 
+/// A bias up to `greatest_fill` came from a Where, and replaces the score, whatever that is.
 INLINE float4 score_of(const Attention* attention, float4 product, float4 bias) {
   return select(product * attention->score_scale + bias, bias, bias <= attention->greatest_fill);
 }
 
-/// Whether keys with this bias can be left out, for a query with this peak.
-INLINE bool are_hidden(const Attention* attention, float4 bias, float peak) {
-  return peak > attention->visible && all(bias <= attention->hidden);
+/// Whether keys with this bias have no weight at all, for a query with this row_max.
+INLINE bool are_hidden(const Attention* attention, float4 bias, float row_max) {
+  return row_max > attention->visible && all(bias <= attention->hidden);
 }
 
 INLINE float largest_of(float4 x) {
@@ -70,22 +86,24 @@ INLINE float sum_of(float4 x) {
   return (x.x + x.y) + (x.z + x.w);
 }
 
-/// What scores are measured from. A peak ignores NaN, which reaches the total through its weight.
-INLINE float origin_of(float peak) {
-  return peak == -INFINITY ? 0 : peak;
+/// What is subtracted from scores before exp. A row_max ignores NaN, which reaches the denominator through its weight.
+INLINE float softmax_shift(float row_max) {
+  return row_max == -INFINITY ? 0 : row_max;
 }
 
-/// Turns two quads of a query's scores into weights, and brings its peak and total up to date. `largest` is of the
-/// whole pass. Returns the factor by which its earlier sums shrink.
-INLINE float to_weights(const Attention* attention, float largest, float4 scores[2], float* peak, float* total) {
-  const float earlier = *peak;
-  *peak = fmax(earlier, largest);
+/// One step of the online softmax. Turns two quads of a query's scores into weights, and updates its row_max and
+/// denominator. `largest` is the query's largest score in the whole block. Returns the factor that rescales its earlier
+/// sums.
+INLINE float update_softmax(const Attention* attention, float largest, float4 scores[2], float* row_max,
+                            float* denominator) {
+  const float earlier = *row_max;
+  *row_max = fmax(earlier, largest);
   UNROLLED(quad, 2) {
-    scores[quad] = exp(scores[quad] - origin_of(*peak)) * attention->headroom;
+    scores[quad] = exp(scores[quad] - softmax_shift(*row_max)) * attention->headroom;
   }
-  const float shrink = exp(earlier - origin_of(*peak));
-  *total = fma(*total, shrink, sum_of(scores[0] + scores[1]));
-  return shrink;
+  const float rescale = exp(earlier - softmax_shift(*row_max));
+  *denominator = fma(*denominator, rescale, sum_of(scores[0] + scores[1]));
+  return rescale;
 }
 
 INLINE void transpose_quads(const float4 from[4], float4 to[4]) {
@@ -95,38 +113,38 @@ INLINE void transpose_quads(const float4 from[4], float4 to[4]) {
   to[3] = (float4)(from[0].w, from[1].w, from[2].w, from[3].w);
 }
 
-/// Writes those of four results that exist.
+/// Divides four sums by their denominator, and writes those that lie within the output.
 INLINE void write_results(const Attention* attention, const Head* head, int query, int column, float4 sums,
-                          float total) {
+                          float denominator) {
   if (query < attention->queries && column < attention->value_size) {
-    const float4 results = total > 0 || !attention->zeroes_nan_weights ? sums * (1 / total) : 0;
+    const float4 results = denominator > 0 || !attention->zeroes_nan_weights ? sums * (1 / denominator) : 0;
     store(results, head->y + query * attention->y.row_stride + column, 1, attention->value_size - column);
   }
 }
 
-/// A work item has four results of one query.
+/// Merges the splits. A work item has four results of one query.
 kernel void join_keys(ATTENTION_ARGUMENTS, int items) {
   THIS_ITEM(item);
   int index = item;
-  const int quad = take_digit(&index, attention.value_quads);
-  const int query = take_digit(&index, attention.partial_rows);
+  const int quad = divmod(&index, attention.value_quads);
+  const int query = divmod(&index, attention.partial_rows);
   if (query >= attention.queries) {
     return;
   }
   HEAD(head, index, 0);
   const int size = partial_size(&attention);
   global const float4* first = partial_row(&attention, &head, query);
-  float peak = -INFINITY;
-  for (int slice = 0; slice < attention.slices.value; ++slice) {
-    peak = fmax(peak, first[slice * size + size - 1].x);
+  float row_max = -INFINITY;
+  for (int split = 0; split < attention.splits.value; ++split) {
+    row_max = fmax(row_max, first[split * size + size - 1].x);
   }
   float4 sums = 0;
-  float total = 0;
-  for (int slice = 0; slice < attention.slices.value; ++slice) {
-    const float4 summary = first[slice * size + size - 1];
-    const float share = exp(summary.x - origin_of(peak));
-    total = fma(summary.y, share, total);
-    sums = fma(first[slice * size + quad], (float4)share, sums);
+  float denominator = 0;
+  for (int split = 0; split < attention.splits.value; ++split) {
+    const float4 summary = first[split * size + size - 1];
+    const float rescale = exp(summary.x - softmax_shift(row_max));
+    denominator = fma(summary.y, rescale, denominator);
+    sums = fma(first[split * size + quad], (float4)rescale, sums);
   }
-  write_results(&attention, &head, query, 4 * quad, sums, total);
+  write_results(&attention, &head, query, 4 * quad, sums, denominator);
 }

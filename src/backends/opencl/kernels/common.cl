@@ -1,4 +1,6 @@
 // Comes before every program. The host defines GROUP_SIZE, the size of the work groups that share local memory.
+//
+// Throughout the kernels, a quad is four consecutive elements, as in a float4, and a vec is 16 bytes of them.
 
 #include "parameters.h"
 
@@ -6,20 +8,20 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 typedef struct Divisor Divisor;
-typedef struct Walk Walk;
+typedef struct Indexer Indexer;
 typedef struct Coding Coding;
 typedef struct OutputRange OutputRange;
 typedef struct Multiplier Multiplier;
 typedef struct Function Function;
 typedef struct SlidingAxis SlidingAxis;
-typedef struct Sliding Sliding;
+typedef struct SlidingWindow SlidingWindow;
 typedef struct Layer Layer;
 typedef struct Tile Tile;
 typedef struct Tiling Tiling;
 typedef struct Heads Heads;
 typedef struct Attention Attention;
-typedef struct Picks Picks;
-typedef struct Teams Teams;
+typedef struct IndexedAxes IndexedAxes;
+typedef struct Segments Segments;
 typedef struct Fault Fault;
 
 #define INLINE static inline __attribute__((always_inline))
@@ -56,7 +58,8 @@ typedef struct Fault Fault;
 #define DATA(name) ((global void*)((name##_buffer != 0 ? name##_buffer : y_buffer) + byte_offsets.name))
 #define OPTIONAL_DATA(name) (IS_PRESENT(name) ? DATA(name) : (global void*)0)
 
-// For kernels whose last argument is `items`. Work groups are whole, so there may be more work items than that.
+// For kernels whose last argument is `items`. The global size is rounded up to whole work groups, so the extra work
+// items return here.
 #define THIS_ITEM(item)                    \
   if (get_global_id(0) >= (size_t)items) { \
     return;                                \
@@ -71,37 +74,40 @@ INLINE int divide(int value, Divisor divisor) {
   return (mul_hi((uint)value, divisor.multiplier) + (uint)value) >> divisor.shift;
 }
 
-/// Returns the remainder, and leaves the quotient in `value`.
-INLINE int take_digit(int* value, Divisor divisor) {
+/// Returns the remainder, and leaves the quotient in `value`. Successive calls turn a flat index into coordinates,
+/// innermost first.
+INLINE int divmod(int* value, Divisor divisor) {
   const int whole = *value;
   *value = divide(whole, divisor);
   return whole - *value * divisor.value;
 }
 
+/// Where a work item's elements start in each operand of an Indexer.
 typedef struct {
   int at[kMaxOperands];  // In elements.
-  int count;             // The lanes that are within the innermost axis.
+  int count;             // How many of the work item's lanes lie within the innermost axis.
 } Place;
 
-INLINE Place locate(const Walk* walk, int item) {
+INLINE Place locate(const Indexer* indexer, int item) {
   Place place = {{0}, 0};
 #pragma unroll
   for (int axis = 0; axis < kMaxAxes; ++axis) {
-    if (axis >= walk->rank) {
+    if (axis >= indexer->rank) {
       break;
     }
-    const int position = take_digit(&item, walk->extents[axis]) * (axis == 0 ? walk->lanes : 1);
+    const int position = divmod(&item, indexer->extents[axis]) * (axis == 0 ? indexer->lanes : 1);
     if (axis == 0) {
-      place.count = min(walk->lanes, walk->length - position);
+      place.count = min(indexer->lanes, indexer->length - position);
     }
 #pragma unroll
     for (int operand = 0; operand < kMaxOperands; ++operand) {
-      place.at[operand] += position * walk->strides[axis][operand];
+      place.at[operand] += position * indexer->strides[axis][operand];
     }
   }
   return place;
 }
 
+/// Records wrong data, for the host to throw. Only the first report of a run is kept.
 INLINE void report(global Fault* fault, int where, long value) {
   if (atomic_cmpxchg(&fault->is_set, 0, 1) == 0) {
     fault->where = where;

@@ -1,11 +1,11 @@
-// Compare and Select, on every type. In a walk, the output comes first.
+// Compare and Select, on every type. An indexer's first operand is the output.
 
 #include "elements.cl"
 
 /// `outcomes` has a bit for each of: less, equal, greater, unordered.
-kernel void compare(TENSORS(y, a, b), Walk walk, int type, int outcomes, int items) {
+kernel void compare(TENSORS(y, a, b), Indexer indexer, int type, int outcomes, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   int outcome;
   if (is_float_type(type)) {
     const float a = load_float(DATA(a), place.at[1], type);
@@ -19,9 +19,9 @@ kernel void compare(TENSORS(y, a, b), Walk walk, int type, int outcomes, int ite
   store_bits(outcomes >> outcome & 1, DATA(y), place.at[0], 1);
 }
 
-kernel void choose(TENSORS(y, condition, a, b), Walk walk, int size, int items) {
+kernel void choose(TENSORS(y, condition, a, b), Indexer indexer, int size, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   const bool holds = load_bits(DATA(condition), place.at[1], 1) != 0;
   store_bits(holds ? load_bits(DATA(a), place.at[2], size) : load_bits(DATA(b), place.at[3], size), DATA(y),
              place.at[0], size);

@@ -1,10 +1,10 @@
 #include "elements.cl"
 
-/// A work item has one line, of `length` elements that lie a step apart. The walk has the output and the input.
-kernel void accumulate(TENSORS(y, x), Walk walk, int length, int y_step, int x_step, int type, int multiplies,
+/// A work item has one line, of `length` elements that lie a step apart. The operands are the output and the input.
+kernel void accumulate(TENSORS(y, x), Indexer indexer, int length, int y_step, int x_step, int type, int multiplies,
                        int is_exclusive, int is_reversed, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   ulong whole = multiplies;
   float real = multiplies;
   float lost = 0;  // Kahan's correction, since a line can be long.

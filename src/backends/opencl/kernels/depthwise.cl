@@ -1,4 +1,5 @@
-// A convolution whose groups are too narrow for a matrix product. Weights are [depth, output channels].
+// The general depthwise kernel, and that of any convolution whose groups are too narrow for a GEMM. Weights are [K, N].
+// sliding.cl has faster kernels for the common windows.
 
 #include "layer.cl"
 
@@ -7,7 +8,7 @@
 kernel void depthwise(TENSORS(LAYER_TENSORS), LAYER_ARGUMENTS, Divisor quads, Divisor group_outputs, int items) {
   THIS_ITEM(item);
   int row = item;
-  const int column = 4 * take_digit(&row, quads);
+  const int column = 4 * divmod(&row, quads);
   const int count = layer.columns - column;
   MATRICES(matrices, 0);
   const Corner corner = corner_of(&window, row);
@@ -41,5 +42,5 @@ kernel void depthwise(TENSORS(LAYER_TENSORS), LAYER_ARGUMENTS, Divisor quads, Di
       }
     }
   }
-  finish(&layer, &matrices, sums, row, column);
+  apply_epilogue(&layer, &matrices, sums, row, column);
 }

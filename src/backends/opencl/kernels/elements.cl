@@ -54,7 +54,7 @@ INLINE long load_integer(global const void* data, int at, int type) {
                           : (long)bits;
 }
 
-/// Wraps.
+/// Wraps around on overflow.
 INLINE void store_integer(long value, global void* data, int at, int type) {
   store_bits(type == kBool ? value != 0 : value, data, at, size_of(type));
 }
@@ -76,7 +76,7 @@ INLINE void store_float(float value, global void* data, int at, int type) {
   }
 }
 
-/// An integer whose order as a long is that of the type.
+/// A sort key: as signed longs, the results compare as the values of `type` do. It is its own inverse.
 INLINE long ordered(long value, int type) {
   return type == kUInt64 ? value ^ LONG_MIN : value;
 }

@@ -1,15 +1,15 @@
-// Functions of floats, and quantized sums and products. In a walk, the output comes first.
+// Functions of floats, and quantized sums and products. An indexer's first operand is the output.
 
 #include "functions.cl"
 #include "numbers.cl"
 
 #ifdef FLOATS
 
-kernel void unary(TENSORS(y, x), Walk walk, Function function, int items) {
+kernel void unary(TENSORS(y, x), Indexer indexer, Function function, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
-  const float4 x = load((global Stored*)DATA(x) + place.at[1], walk.strides[0][1], place.count, (Coding){0});
-  store(apply(function, x), (global Stored*)DATA(y) + place.at[0], walk.strides[0][0], place.count);
+  const Place place = locate(&indexer, item);
+  const float4 x = load((global Stored*)DATA(x) + place.at[1], indexer.strides[0][1], place.count, (Coding){0});
+  store(apply(function, x), (global Stored*)DATA(y) + place.at[0], indexer.strides[0][0], place.count);
 }
 
 #ifdef ALL_FUNCTIONS
@@ -73,12 +73,12 @@ INLINE Sum4 combine(int operation, Sum4 a, Sum4 b, Multiplier first, Multiplier 
 
 #endif
 
-kernel void binary(TENSORS(y, a, b), Walk walk, int operation, Coding a_coding, Coding b_coding, Multiplier first,
+kernel void binary(TENSORS(y, a, b), Indexer indexer, int operation, Coding a_coding, Coding b_coding, Multiplier first,
                    Multiplier second, OutputRange range, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
-  const Sum4 a = load((global Stored*)DATA(a) + place.at[1], walk.strides[0][1], place.count, a_coding);
-  const Sum4 b = load((global Stored*)DATA(b) + place.at[2], walk.strides[0][2], place.count, b_coding);
-  store(combine(operation, a, b, first, second, range), (global Stored*)DATA(y) + place.at[0], walk.strides[0][0],
+  const Place place = locate(&indexer, item);
+  const Sum4 a = load((global Stored*)DATA(a) + place.at[1], indexer.strides[0][1], place.count, a_coding);
+  const Sum4 b = load((global Stored*)DATA(b) + place.at[2], indexer.strides[0][2], place.count, b_coding);
+  store(combine(operation, a, b, first, second, range), (global Stored*)DATA(y) + place.at[0], indexer.strides[0][0],
         place.count);
 }

@@ -64,7 +64,7 @@ static float rare_function(int operation, float alpha, float x) {
 }
 #endif
 
-/// Not inlined, since a tile's ending would hold a copy for each row.
+/// Not inlined, since a tile's epilogue would hold a copy for each quad.
 static __attribute__((noinline)) float4 other_function(int operation, float alpha, float beta, float4 x) {
   switch (operation) {
     case kAbs:
@@ -82,11 +82,11 @@ static __attribute__((noinline)) float4 other_function(int operation, float alph
     case kSigmoid:
       return sigmoid(x);
     case kHardSigmoid:
-      return limit(fma(x, (float4)alpha, (float4)beta), 0.0f, 1.0f);
+      return clamp_keeping_nan(fma(x, (float4)alpha, (float4)beta), 0.0f, 1.0f);
     case kSilu:
       return x * sigmoid(x);
     case kHardSwish:
-      return x * limit(fma(x, (float4)(1.0f / 6), (float4)0.5f), 0.0f, 1.0f);
+      return x * clamp_keeping_nan(fma(x, (float4)(1.0f / 6), (float4)0.5f), 0.0f, 1.0f);
     case kGeluTanh:
       return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
   }
@@ -101,6 +101,6 @@ static __attribute__((noinline)) float4 other_function(int operation, float alph
 
 INLINE float4 apply(Function function, float4 x) {
   return function.operation == kIdentity ? x
-         : function.operation == kClamp  ? limit(x, function.alpha, function.beta)
+         : function.operation == kClamp  ? clamp_keeping_nan(x, function.alpha, function.beta)
                                          : other_function(function.operation, function.alpha, function.beta, x);
 }

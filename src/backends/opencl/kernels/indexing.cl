@@ -2,8 +2,9 @@
 
 #include "elements.cl"
 
-/// For each of the walk's axes in turn, `sources` has each position's offset in x, or -1 for the one element of `fill`.
-kernel void remap(TENSORS(y, x, fill, sources), Walk walk, int size, int items) {
+/// For each of the indexer's axes in turn, `sources` has each position's offset in x, or -1 for the one element of
+/// `fill`.
+kernel void remap(TENSORS(y, x, fill, sources), Indexer indexer, int size, int items) {
   THIS_ITEM(item);
   global const int* sources = DATA(sources);
   int rest = item;
@@ -12,36 +13,36 @@ kernel void remap(TENSORS(y, x, fill, sources), Walk walk, int size, int items) 
   bool is_outside = false;
 #pragma unroll
   for (int axis = 0; axis < kMaxAxes; ++axis) {
-    if (axis >= walk.rank) {
+    if (axis >= indexer.rank) {
       break;
     }
-    const int position = take_digit(&rest, walk.extents[axis]);
-    to += position * walk.strides[axis][0];
+    const int position = divmod(&rest, indexer.extents[axis]);
+    to += position * indexer.strides[axis][0];
     from += sources[position];
     is_outside |= sources[position] < 0;
-    sources += walk.extents[axis].value;
+    sources += indexer.extents[axis].value;
   }
   store_bits(is_outside ? load_bits(DATA(fill), 0, size) : load_bits(DATA(x), from, size), DATA(y), to, size);
 }
 
-/// The walk has the output, the input apart from the picked axes, and the first of the element's indices.
-kernel void gather(TENSORS(y, x, indices, fault), Walk walk, Picks picks, int size, int items) {
+/// The indexer's operands are the output, the input without its indexed axes, and the first of the element's indices.
+kernel void gather(TENSORS(y, x, indices, fault), Indexer indexer, IndexedAxes indexed, int size, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   global const long* indices = (global long*)DATA(indices) + place.at[2];
   int from = place.at[1];
 #pragma unroll
   for (int i = 0; i < kMaxAxes; ++i) {
-    if (i >= picks.count) {
+    if (i >= indexed.count) {
       break;
     }
     const long index = indices[i];
-    if (index < picks.axes[i].lowest || index > picks.axes[i].highest) {
+    if (index < indexed.axes[i].lowest || index > indexed.axes[i].highest) {
       report(DATA(fault), i, index);
       store_bits(0, DATA(y), place.at[0], size);
       return;
     }
-    from += ((int)index + (index < 0 ? picks.axes[i].wrap : 0)) * picks.axes[i].stride;
+    from += ((int)index + (index < 0 ? indexed.axes[i].wrap : 0)) * indexed.axes[i].stride;
   }
   store_bits(load_bits(DATA(x), from, size), DATA(y), place.at[0], size);
 }

@@ -13,45 +13,46 @@ INLINE Total merge(int operation, Total a, Total b) {
                                  : min(a, b);
 }
 
-#include "teams.cl"
+#include "segmented_reduction.cl"
 
 #define X load_integer(DATA(x), x_at, type)
 
 /// `identity` is the result for no elements. A quantized sum has a multiplier, which for a mean has the count in it.
 GROUP_KERNEL(GROUP_SIZE)
-void reduce_integers(TENSORS(y, x), TEAM_ARGUMENTS, int type, int operation, long identity, int is_quantized,
+void reduce_integers(TENSORS(y, x), SEGMENT_ARGUMENTS, int type, int operation, long identity, int is_quantized,
                      int zero_point, Multiplier multiplier, OutputRange range) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
+  const Segment segment = segment_of(&outer, segments);
   const int order = operation >= kLargest ? type : kInt64;
   Total total = ordered(identity, order);
-  FOR_EACH_MEMBER(total = merge(operation, total, ordered(X - zero_point, order)))
-  total = ordered(merge_team(shared, teams, team, operation, total), order);
-  if (!team.writes_result) {
+  FOR_EACH_ELEMENT(total = merge(operation, total, ordered(X - zero_point, order)))
+  total = ordered(reduce_segment(shared, segments, segment, operation, total), order);
+  if (!segment.writes_result) {
     return;
   }
   if (is_quantized) {
     total =
         size_of(type) == 1 ? requantize_narrow(total, multiplier, range) : requantize_wide(total, multiplier, range);
-  } else if (operation == kMean && teams.members != 0) {
-    total = type == kUInt64 ? (long)((ulong)total / teams.members) : total / teams.members;
+  } else if (operation == kMean && segments.length != 0) {
+    total = type == kUInt64 ? (long)((ulong)total / segments.length) : total / segments.length;
   }
-  store_integer(total, DATA(y), team.y, type);
+  store_integer(total, DATA(y), segment.y, type);
 }
 
-/// `numerators` is by an element's distance below the largest.
+/// `numerators` is a table of exponentials, indexed by an element's distance below the largest.
 GROUP_KERNEL(GROUP_SIZE)
-void quantized_softmax(TENSORS(y, x, numerators), TEAM_ARGUMENTS, int type, float scale, OutputRange range) {
+void quantized_softmax(TENSORS(y, x, numerators), SEGMENT_ARGUMENTS, int type, float scale, OutputRange range) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
+  const Segment segment = segment_of(&outer, segments);
   global const int* numerators = DATA(numerators);
-  Total peak = LONG_MIN;
-  FOR_EACH_MEMBER(peak = max(peak, X))
-  peak = merge_team(shared, teams, team, kLargest, peak);
+  Total largest = LONG_MIN;
+  FOR_EACH_ELEMENT(largest = max(largest, X))
+  largest = reduce_segment(shared, segments, segment, kLargest, largest);
   Total sum = 0;
-  FOR_EACH_MEMBER(sum += numerators[peak - X])
-  const float multiplier = exact_quotient(scale, merge_team(shared, teams, team, kSum, sum));
-  FOR_EACH_MEMBER(store_integer(round_to_output((float)numerators[peak - X] * multiplier, range), DATA(y), y_at, type))
+  FOR_EACH_ELEMENT(sum += numerators[largest - X])
+  const float multiplier = exact_quotient(scale, reduce_segment(shared, segments, segment, kSum, sum));
+  FOR_EACH_ELEMENT(
+      store_integer(round_to_output((float)numerators[largest - X] * multiplier, range), DATA(y), y_at, type))
 }
 
 /// A number that is the greater, the more extreme the element is. NaN is the extreme of either kind.
@@ -69,22 +70,23 @@ INLINE long extremity(global const void* x, int at, int type, bool largest) {
   return largest ? key : ~key;
 }
 
-GROUP_KERNEL(GROUP_SIZE) void find_extreme(TENSORS(y, x), TEAM_ARGUMENTS, int type, int largest, int last_of_equals) {
+GROUP_KERNEL(GROUP_SIZE)
+void find_extreme(TENSORS(y, x), SEGMENT_ARGUMENTS, int type, int largest, int last_of_equals) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
+  const Segment segment = segment_of(&outer, segments);
   Total best = LONG_MIN;
   int position = -1;
-  FOR_EACH_MEMBER(const long key = extremity(DATA(x), x_at, type, largest);
-                  if (position < 0 || key > best || (last_of_equals && key == best)) {
-                    best = key;
-                    position = member;
-                  })
-  const bool holds_best = merge_team(shared, teams, team, kLargest, best) == best && position >= 0;
-  const Total rank = merge_team(shared, teams, team, kLargest,
-                                !holds_best      ? LONG_MIN
-                                : last_of_equals ? position
-                                                 : -position);
-  if (team.writes_result) {
-    store_integer(abs(rank), DATA(y), team.y, kInt64);
+  FOR_EACH_ELEMENT(const long key = extremity(DATA(x), x_at, type, largest);
+                   if (position < 0 || key > best || (last_of_equals && key == best)) {
+                     best = key;
+                     position = element;
+                   })
+  const bool holds_best = reduce_segment(shared, segments, segment, kLargest, best) == best && position >= 0;
+  const Total rank = reduce_segment(shared, segments, segment, kLargest,
+                                    !holds_best      ? LONG_MIN
+                                    : last_of_equals ? position
+                                                     : -position);
+  if (segment.writes_result) {
+    store_integer(abs(rank), DATA(y), segment.y, kInt64);
   }
 }

@@ -1,4 +1,4 @@
-// Elementwise operations on integers and bool, of every width. In a walk, the output comes first.
+// Elementwise operations on integers and bool, of every width. An indexer's first operand is the output.
 
 #include "elements.cl"
 #include "operations.cl"
@@ -8,9 +8,9 @@ INLINE long negated(long x) {
 }
 
 /// `low` and `high` are within the type.
-kernel void integer_unary(TENSORS(y, x), Walk walk, int type, int operation, long low, long high, int items) {
+kernel void integer_unary(TENSORS(y, x), Indexer indexer, int type, int operation, long low, long high, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   long x = load_integer(DATA(x), place.at[1], type);
   const bool is_negative = type != kUInt64 && x < 0;
   switch (operation) {
@@ -55,9 +55,9 @@ INLINE long divided(int operation, long a, long b, bool is_signed) {
                                                 : rest;
 }
 
-kernel void integer_binary(TENSORS(y, a, b, fault), Walk walk, int type, int operation, int items) {
+kernel void integer_binary(TENSORS(y, a, b, fault), Indexer indexer, int type, int operation, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   const long a = load_integer(DATA(a), place.at[1], type);
   const long b = load_integer(DATA(b), place.at[2], type);
   const bool is_signed = type != kUInt64;

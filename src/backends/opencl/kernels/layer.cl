@@ -1,6 +1,8 @@
-// What convolutions and matrix products share: their arguments, their weights and their ending.
+// What the GEMM and convolution kernels share: their arguments, their weights, and their epilogue, which adds the bias
+// and the residual and applies the activation, or requantizes.
 //
-// Integer weights are less their zero points, in a type twice as wide, unless BYTE_WEIGHTS is defined.
+// Packed integer weights have their zero points subtracted, and so a type twice as wide, unless BYTE_WEIGHTS is
+// defined.
 
 #include "functions.cl"
 #include "numbers.cl"
@@ -34,10 +36,12 @@ INLINE Sum4 load_weights(global const Weight* from, int count) {
 #endif
 }
 
-/// The batch walks the matrices of a product, or the groups of a convolution. Its operands are those of `Matrices`.
-#define LAYER_ARGUMENTS Layer layer, Sliding window, Walk batch
+/// `batch` indexes the matrices of a MatMul, or the groups of a convolution. Its operands are the first four fields of
+/// `Matrices`.
+#define LAYER_ARGUMENTS Layer layer, SlidingWindow window, Indexer batch
 #define LAYER_TENSORS y, x, weights, bias, residual, multipliers
 
+/// The tensors of one GEMM of the batch.
 typedef struct {
   global const Stored* x;
   global const Weight* weights;
@@ -60,8 +64,8 @@ typedef struct {
                              OPTIONAL_DATA(residual),                                 \
                              OPTIONAL_DATA(multipliers)}
 
-/// Ends and writes up to four sums of one row, of those that lie within the product.
-INLINE void finish(const Layer* layer, const Matrices* matrices, Sum4 sums, int row, int column) {
+/// Applies the epilogue to four consecutive sums of one row, and stores those that lie within the output.
+INLINE void apply_epilogue(const Layer* layer, const Matrices* matrices, Sum4 sums, int row, int column) {
   const int count = layer->columns - column;
   if (row >= layer->rows || count <= 0) {
     return;

@@ -1,5 +1,6 @@
 // Lets one kernel serve float32, float16, and 8- and 16-bit integers. The host defines FLOAT32, FLOAT16, BYTES or
-// SHORTS. A tensor holds `Stored` elements, and arithmetic is on `Sum`s: floats, or integers less their zero point.
+// SHORTS. A tensor holds `Stored` elements, and arithmetic is on the accumulator type `Sum`: floats, or integers with
+// their zero point subtracted.
 
 #include "intrinsics.cl"
 #include "rounding.cl"
@@ -39,9 +40,9 @@
 #if defined(FLOAT16)
 #define read1(from, coding) vload_half(0, from)
 #define Raw4 uint2
-#define decode4(raw, coding) widen_halves(raw)
+#define decode4(raw, coding) half4_to_floats(raw)
 #define write1(value, to) vstore_half_rte(value, 0, to)
-#define write4(values, to) (*(global uint2*)(to) = narrow_to_halves(values))
+#define write4(values, to) (*(global uint2*)(to) = floats_to_half4(values))
 #define STORED_BYTES 2
 #else
 #if defined(FLOAT32)

@@ -1,4 +1,5 @@
-// What the host passes to kernels by value. This file is both C++ and OpenCL C, so every field has 32 bits.
+// What the host passes to kernels by value. This file is both C++ and OpenCL C, so every field has 32 bits. The bytes
+// of these structs are part of a launch's key in the tuner's cache (see tuner.h).
 #ifndef TERCEL_KERNEL_PARAMETERS
 #define TERCEL_KERNEL_PARAMETERS
 
@@ -6,21 +7,22 @@
 namespace tercel::opencl {
 #endif
 
-enum { kMaxAxes = 10, kMaxOperands = 5, kDepthwiseRun = 4, kBlockRows = 4, kBlockColumns = 8 };
+/// The limits of an Indexer, the pixels in a line of a depthwise work item, and the outputs of a register block.
+enum { kMaxAxes = 10, kMaxOperands = 5, kDepthwisePixels = 4, kBlockRows = 4, kBlockColumns = 8 };
 
-/// How many lines a work item of a sliding depthwise kernel has: two where they share inputs, and registers allow.
+/// How many output lines a work item of sliding.cl computes: two where they share inputs, and registers allow.
 #define TERCEL_SLIDING_LINES(size, stride) ((size) == 3 && (stride) == 1 ? 2 : 1)
 
-/// A number to divide by, with the multiplier and shift that do so for any dividend from 0 to 2^31.
+/// Division by a run-time constant, as a multiplication and a shift, which is exact for dividends from 0 to 2^31.
 struct Divisor {
   int value;
   unsigned multiplier;
   unsigned shift;
 };
 
-/// Takes a work item to an element of each of several strided tensors. Axis 0 is the innermost, and a work item has
-/// `lanes` positions along it.
-struct Walk {
+/// Maps a work item's number to an offset in each of several strided tensors of one shape, its operands. Axis 0 is the
+/// innermost, and a work item takes `lanes` consecutive positions along it.
+struct Indexer {
   int rank;
   int lanes;
   int length;  ///< Of axis 0, whose entry in `extents` counts work items.
@@ -28,26 +30,28 @@ struct Walk {
   int strides[kMaxAxes][kMaxOperands];
 };
 
-/// An 8- or 16-bit integer less its zero point is (bits ^ flip) - offset, whether it is signed or not.
+/// Decodes a quantized integer of 8 or 16 bits, whether it is signed or not: value - zero point = (bits ^ flip) -
+/// offset.
 struct Coding {
   int flip;
   int offset;
 };
 
-/// The end of a quantized operation.
+/// The zero point and the clamp of a quantized output.
 struct OutputRange {
   int zero_point;
   int min;
   int max;
 };
 
-/// A float32 for 8-bit data, and an integer and a shift for 16-bit data.
+/// A requantization scale: a float32 for 8-bit data, and a fixed-point mantissa and shift for 16-bit data.
 struct Multiplier {
   float narrow;
   unsigned mantissa;
   int shift;
 };
 
+/// An activation: a UnaryOperation and its parameters.
 struct Function {
   int operation;
   float alpha;
@@ -65,18 +69,19 @@ struct SlidingAxis {
 };
 
 /// A window over depth, height and width.
-struct Sliding {
+struct SlidingWindow {
   struct SlidingAxis axes[3];
   int is_transposed;
 };
 
-/// One matrix product of a convolution or of MatMul: [rows, depth] times [depth, columns].
+/// One GEMM of a convolution or of MatMul, and its epilogue: [rows, depth] times [depth, columns], or M x K times K x
+/// N. The strides are row strides, in elements.
 struct Layer {
   int rows;
   int columns;
   int depth;
-  struct Divisor channels;  ///< The depth of one tap.
-  int is_pointwise;         ///< Row i is the input's row i, so there is no window to slide.
+  struct Divisor channels;  ///< The input channels of one tap. For MatMul, the whole depth.
+  int is_pointwise;         ///< Row i is the input's row i, so no im2col is needed.
   int x_stride;
   int weight_stride;
   int residual_stride;
@@ -87,27 +92,28 @@ struct Layer {
   int residual_last;
 };
 
-/// The part of a product that one work group computes. A warp is 32 work items, and a fragment is 16 rows of 8 sums.
+/// The shape of the block of outputs that one work group computes. A warp is 32 work items, and a fragment is 16 x 8
+/// outputs, as in the instruction mma.m16n8k16.
 struct Tile {
-  int fragments_down;  ///< Of one warp.
-  int fragments_across;
-  int warps_down;
-  int warps_across;
-  int chunks;  ///< The depth of one step, in units of 16 bytes: 4 or 8.
-  int stages;  ///< How many steps local memory holds: 2 to 4.
+  int fragments_m;  ///< Of one warp.
+  int fragments_n;
+  int warps_m;
+  int warps_n;
+  int step_vecs;  ///< The K of one step of the main loop, in 16-byte vectors: 4 or 8.
+  int stages;     ///< The pipeline depth, or how many steps local memory holds: 2 to 4.
 };
 
-/// What a launch does where a product's depth is cut into slices.
-enum { kSumsSlices = 1, kJoinsSlices = 2 };
+/// The phases of split-K: computing partial sums, and adding them up. One launch may do both.
+enum { kComputeSplits = 1, kReduceSplits = 2 };
 
-/// How a product is shared out among work groups.
+/// How a GEMM is shared out among work groups.
 struct Tiling {
-  struct Divisor slices;
-  struct Divisor across;
-  struct Divisor down;
-  int slice_depth;
+  struct Divisor splits;
+  struct Divisor tiles_n;
+  struct Divisor tiles_m;
+  int split_depth;
   int phases;
-  unsigned first_tap_bits[3];  ///< Each tap along an axis has a bit, from this one up; none if all are always inside.
+  unsigned first_tap_bits[3];  ///< Each axis's first bit in a padding mask (tile_im2col.cl), or 0 if it needs none.
 };
 
 /// As HeadLayout.
@@ -119,7 +125,8 @@ struct Heads {
   struct Divisor sharing;
 };
 
-/// How many queries a work item or work group has, and how many keys it takes in one pass.
+/// The sizes in attention: the queries of one work item (blocks) or work group (tiles), the keys in one iteration, and
+/// the value columns and work items of a tile.
 enum { kBlockQueries = 4, kBlockKeys = 8, kTileQueries = 32, kTileKeys = 64, kTileValues = 64, kTileItems = 128 };
 
 struct Attention {
@@ -133,38 +140,39 @@ struct Attention {
   struct Heads v;
   struct Heads mask;
   struct Heads y;
-  float query_scale;  ///< The scale's factor before the product. Shrinking early and growing late overflows last.
+  float query_scale;  ///< The scale goes here if it shrinks and to `score_scale` if it grows, to put off overflow.
   float score_scale;
-  float headroom;  ///< Multiplies the weights, so that their sum with any values stays in range.
+  float headroom;  ///< Scales the softmax weights down, so that their sum with any values stays in range.
   float hidden;    ///< These three as in AttentionDescriptor.
   float visible;
   float greatest_fill;  ///< NaN if there is none.
   int zeroes_nan_weights;
-  struct Divisor slices;  ///< Of the keys.
-  int slice_keys;
-  struct Divisor partial_rows;  ///< For each head.
+  struct Divisor splits;  ///< Of the keys (split-KV).
+  int split_keys;
+  struct Divisor partial_rows;  ///< The rows of `partials` for each head.
   struct Divisor value_quads;
 };
 
 /// How an index into one axis is checked and used.
-struct Pick {
+struct IndexedAxis {
   int lowest;
   int highest;
   int wrap;  ///< Added to a negative index.
   int stride;
 };
 
-struct Picks {
+/// The axes that a gather indexes.
+struct IndexedAxes {
   int count;
-  struct Pick axes[kMaxAxes];
+  struct IndexedAxis axes[kMaxAxes];
 };
 
-/// How a work group shares out groups of elements: each goes to a team of `size` work items, `spacing` apart.
-struct Teams {
-  int groups;
-  int members;
-  int size;
-  int spacing;
+/// The `count` reductions of segmented_reduction.cl, of `length` elements each.
+struct Segments {
+  int count;
+  int length;
+  int items;    ///< The work items that share one segment: a power of two.
+  int spacing;  ///< How far apart their local ids are.
 };
 
 /// What a kernel found wrong in its data. The first to set `is_set` fills in the rest.

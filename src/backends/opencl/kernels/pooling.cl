@@ -10,11 +10,12 @@ INLINE int taps_before(SlidingAxis axis, int start, int end) {
 }
 
 /// A maximum of nothing is `lowest`. A quantized average has a multiplier for each count of taps.
-kernel void pool(TENSORS(y, x, multipliers), Sliding window, Divisor quads, int channels, int y_stride, int x_stride,
-                 int takes_maximum, int counts_padding, float lowest, Coding coding, OutputRange range, int items) {
+kernel void pool(TENSORS(y, x, multipliers), SlidingWindow window, Divisor quads, int channels, int y_stride,
+                 int x_stride, int takes_maximum, int counts_padding, float lowest, Coding coding, OutputRange range,
+                 int items) {
   THIS_ITEM(item);
   int pixel = item;
-  const int channel = 4 * take_digit(&pixel, quads);
+  const int channel = 4 * divmod(&pixel, quads);
   const Corner corner = corner_of(&window, pixel);
   int first[3];
   int end[3];

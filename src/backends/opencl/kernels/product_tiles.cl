@@ -1,14 +1,15 @@
-// Convolutions and matrix products, for devices with local memory of their own.
+// The `tiles` method, for devices with local memory of their own: the GEMM of tile_gemm.cl, in each shape of
+// tile_shapes.h.
 
-#include "tile_kernel.cl"
+#include "tile_gemm.cl"
 
-#define TILE_KERNEL(name, down, across, warps_down, warps_across, chunks, stage_count)            \
-  GROUP_KERNEL(32 * warps_down * warps_across) void name(TENSORS(TILE_TENSORS), TILE_ARGUMENTS) { \
-    TILE_BODY(window, 0, down, across, warps_down, warps_across, chunks, stage_count);            \
+#define TILE_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count) \
+  GROUP_KERNEL(32 * warps_m * warps_n) void name(TENSORS(TILE_TENSORS), TILE_ARGUMENTS) {     \
+    TILE_BODY(window, 0, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count); \
   }
 
-#ifdef MATRIX_UNITS
-TERCEL_MATRIX_UNIT_TILES(TILE_KERNEL)
+#ifdef TENSOR_CORES
+TERCEL_TENSOR_CORE_TILES(TILE_KERNEL)
 #elif defined(FLOATS)
 TERCEL_FLOAT_TILES(TILE_KERNEL)
 #else

@@ -1,11 +1,12 @@
-// To and from quantized integers. A walk has the output, the input, and the position among the scales.
+// To and from quantized integers. An indexer's operands are the output, the input, and the scales with their zero
+// points.
 
 #include "elements.cl"
 #include "rounding.cl"
 
-kernel void quantize(TENSORS(y, x, scales, zero_points), Walk walk, int type, long low, long high, int items) {
+kernel void quantize(TENSORS(y, x, scales, zero_points), Indexer indexer, int type, long low, long high, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   const float steps =
       rint(exact_quotient(load_float(DATA(x), place.at[1], kFloat32), load_float(DATA(scales), place.at[2], kFloat32)));
   const long whole = isnan(steps) ? 0 : (long)clamp(steps, -0x1p40f, 0x1p40f);
@@ -17,23 +18,23 @@ INLINE long centred(global const void* x, int type, global const int* zero_point
   return load_integer(x, place.at[1], type) - zero_points[place.at[2]];
 }
 
-kernel void dequantize(TENSORS(y, x, scales, zero_points), Walk walk, int type, int items) {
+kernel void dequantize(TENSORS(y, x, scales, zero_points), Indexer indexer, int type, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   global const float* scales = DATA(scales);
   global float* y = DATA(y);
   y[place.at[0]] = (float)centred(DATA(x), type, DATA(zero_points), place) * scales[place.at[2]];
 }
 
-/// Packs a layer's weights.
-kernel void centre(TENSORS(y, x, zero_points), Walk walk, int to, int from, int items) {
+/// Packs a layer's integer weights, by subtracting their zero points.
+kernel void centre(TENSORS(y, x, zero_points), Indexer indexer, int to, int from, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   store_integer(centred(DATA(x), from, DATA(zero_points), place), DATA(y), place.at[0], to);
 }
 
-kernel void look_up(TENSORS(y, x, table), Walk walk, int y_size, int x_size, int items) {
+kernel void look_up(TENSORS(y, x, table), Indexer indexer, int y_size, int x_size, int items) {
   THIS_ITEM(item);
-  const Place place = locate(&walk, item);
+  const Place place = locate(&indexer, item);
   store_bits(load_bits(DATA(table), load_bits(DATA(x), place.at[1], x_size), y_size), DATA(y), place.at[0], y_size);
 }

@@ -12,48 +12,49 @@ INLINE Total merge(int operation, Total a, Total b) {
                                                                : a;
 }
 
-#include "teams.cl"
+#include "segmented_reduction.cl"
 
 #define X read1((global Stored*)DATA(x) + x_at, 0)
 
-GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(y, x), TEAM_ARGUMENTS, int operation) {
+GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(y, x), SEGMENT_ARGUMENTS, int operation) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
+  const Segment segment = segment_of(&outer, segments);
   Total total = operation <= kMean ? 0 : operation == kProduct ? 1 : operation == kLargest ? -INFINITY : INFINITY;
-  FOR_EACH_MEMBER(total = merge(operation, total, X))
-  total = merge_team(shared, teams, team, operation, total);
-  if (team.writes_result) {
-    write1(operation == kMean ? total / teams.members : total, (global Stored*)DATA(y) + team.y);
+  FOR_EACH_ELEMENT(total = merge(operation, total, X))
+  total = reduce_segment(shared, segments, segment, operation, total);
+  if (segment.writes_result) {
+    write1(operation == kMean ? total / segments.length : total, (global Stored*)DATA(y) + segment.y);
   }
 }
 
-GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(y, x), TEAM_ARGUMENTS, int takes_logarithm) {
+GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(y, x), SEGMENT_ARGUMENTS, int takes_logarithm) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
-  float peak = -INFINITY;
-  FOR_EACH_MEMBER(peak = merge(kLargest, peak, X))
-  peak = merge_team(shared, teams, team, kLargest, peak);
+  const Segment segment = segment_of(&outer, segments);
+  float largest = -INFINITY;
+  FOR_EACH_ELEMENT(largest = merge(kLargest, largest, X))
+  largest = reduce_segment(shared, segments, segment, kLargest, largest);
   float sum = 0;
-  FOR_EACH_MEMBER(sum += exp(X - peak))
-  sum = merge_team(shared, teams, team, kSum, sum);
-  const float ending = takes_logarithm ? log(sum) : 1 / sum;
-  FOR_EACH_MEMBER(write1(takes_logarithm ? X - peak - ending : exp(X - peak) * ending, (global Stored*)DATA(y) + y_at))
+  FOR_EACH_ELEMENT(sum += exp(X - largest))
+  sum = reduce_segment(shared, segments, segment, kSum, sum);
+  const float normaliser = takes_logarithm ? log(sum) : 1 / sum;
+  FOR_EACH_ELEMENT(write1(takes_logarithm ? X - largest - normaliser : exp(X - largest) * normaliser,
+                          (global Stored*)DATA(y) + y_at))
 }
 
 GROUP_KERNEL(GROUP_SIZE)
-void normalise(TENSORS(y, x, gain, shift), TEAM_ARGUMENTS, int subtracts_mean, float epsilon) {
+void normalise(TENSORS(y, x, gain, shift), SEGMENT_ARGUMENTS, int subtracts_mean, float epsilon) {
   local Total shared[GROUP_SIZE];
-  const Team team = join_team(&groups, teams);
+  const Segment segment = segment_of(&outer, segments);
   float sum = 0;
   if (subtracts_mean) {
-    FOR_EACH_MEMBER(sum += X)
+    FOR_EACH_ELEMENT(sum += X)
   }
-  const float mean = merge_team(shared, teams, team, kSum, sum) / teams.members;
+  const float mean = reduce_segment(shared, segments, segment, kSum, sum) / segments.length;
   float squares = 0;
-  FOR_EACH_MEMBER(const float deviation = X - mean; squares = fma(deviation, deviation, squares))
-  const float scale = 1 / sqrt(merge_team(shared, teams, team, kSum, squares) / teams.members + epsilon);
+  FOR_EACH_ELEMENT(const float deviation = X - mean; squares = fma(deviation, deviation, squares))
+  const float scale = 1 / sqrt(reduce_segment(shared, segments, segment, kSum, squares) / segments.length + epsilon);
   global Stored* gains = OPTIONAL_DATA(gain);
   global Stored* shifts = OPTIONAL_DATA(shift);
-  FOR_EACH_MEMBER(const float scaled = (X - mean) * scale * (gains != 0 ? read1(gains + member, 0) : 1);
-                  write1(shifts != 0 ? scaled + read1(shifts + member, 0) : scaled, (global Stored*)DATA(y) + y_at))
+  FOR_EACH_ELEMENT(const float scaled = (X - mean) * scale * (gains != 0 ? read1(gains + element, 0) : 1);
+                   write1(shifts != 0 ? scaled + read1(shifts + element, 0) : scaled, (global Stored*)DATA(y) + y_at))
 }

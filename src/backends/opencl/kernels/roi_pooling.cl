@@ -22,10 +22,10 @@ kernel void pool_regions(TENSORS(y, x, boxes, fault), Divisor quads, Divisor bin
                          Coding coding, Multiplier multiplier, OutputRange range, int items) {
   THIS_ITEM(item);
   int region = item;
-  const int channel = 4 * take_digit(&region, quads);
+  const int channel = 4 * divmod(&region, quads);
   const int bin = region;
-  const int bin_x = take_digit(&region, bins_across);
-  const int bin_y = take_digit(&region, bins_down);
+  const int bin_x = divmod(&region, bins_across);
+  const int bin_y = divmod(&region, bins_down);
   float box[5];
 #pragma unroll
   for (int i = 0; i < 5; ++i) {

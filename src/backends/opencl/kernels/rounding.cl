@@ -1,4 +1,4 @@
-// The arithmetic that decides an integer, and so must match the host's bit for bit.
+// Division and requantization. They decide integers, and so must match the host's bit for bit.
 
 /// |x| as an integer of 24 bits times 2^exponent. It reads the bits, since a device may flush denormals.
 INLINE uint significand_of(float x, int* exponent) {
@@ -21,7 +21,7 @@ INLINE float exact_quotient(float a, float b) {
   const ulong dividend = (ulong)significand_of(a, &a_exponent) << 27;
   const ulong divisor = significand_of(b, &b_exponent);
   const uint quotient = dividend / divisor;
-  // The quotient has three bits or more beyond a float's, and the last stands for the remainder too.
+  // The quotient has three bits or more beyond a float's, and the last is a sticky bit for the remainder.
   const float rounded = convert_float_rte(quotient | (uint)(quotient * divisor != dividend));
   const int exponent = a_exponent - b_exponent - 27;
   return as_float(as_uint(ldexp(rounded, exponent)) | (as_uint(a) ^ as_uint(b)) & 0x80000000);
@@ -41,7 +41,7 @@ INLINE int requantize_narrow(float sum, Multiplier multiplier, OutputRange range
 INLINE int requantize_wide(long sum, Multiplier multiplier, OutputRange range) {
   const ulong low = abs(sum) * multiplier.mantissa;
   const ulong high = mul_hi(abs(sum), (ulong)multiplier.mantissa);
-  const int shift = multiplier.shift - 2;  // Keeps the bit of a half, and one for all below it.
+  const int shift = multiplier.shift - 2;  // Keeps a rounding bit and a sticky bit.
   const bool is_short = shift < 64;        // OpenCL takes a shift's count modulo 64.
   const bool is_huge = is_short && high >> shift != 0;
   const ulong kept = is_short ? high << -shift | low >> shift : high >> shift;

@@ -1,15 +1,16 @@
-// A depthwise convolution of 3 x 3 and the pointwise one after it, as one kernel. The program has the sliding kernels
-// too, so that the choice to fuse, which follows the shape, builds nothing.
+// A 3x3 depthwise convolution and the pointwise one after it, as one kernel: a tiled GEMM that computes its left
+// operand on the way into local memory. The program has the kernels of sliding.cl too, so that the choice to fuse,
+// which follows the shape, never needs another build.
 
 #include "sliding.cl"
-#include "tile_kernel.cl"
+#include "tile_gemm.cl"
 
-#define FUSED_KERNEL(name, down, across, warps_down, warps_across, chunks, stage_count)                    \
-  GROUP_KERNEL(32 * warps_down * warps_across)                                                             \
+#define FUSED_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count)             \
+  GROUP_KERNEL(32 * warps_m * warps_n)                                                                     \
   void name(TENSORS(TILE_TENSORS, first_weights, first_bias), TILE_ARGUMENTS, Function first_activation) { \
     const Depthwise first = {DATA(first_weights), OPTIONAL_DATA(first_bias), first_activation};            \
-    const Sliding plain = forward(&window);                                                                \
-    TILE_BODY(plain, &first, down, across, warps_down, warps_across, chunks, stage_count);                 \
+    const SlidingWindow plain = as_forward_window(&window);                                                \
+    TILE_BODY(plain, &first, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count);          \
   }
 
 TERCEL_FUSED_TILES(FUSED_KERNEL)

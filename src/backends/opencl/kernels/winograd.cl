@@ -1,20 +1,28 @@
-// The transforms of Winograd's F(4 x 4, 3 x 3), on float32. Each of the 36 points has a plane of inputs [tiles,
-// channels], and one of weights, whose product is an ordinary matrix product.
+// Winograd's minimal filtering algorithm F(4x4, 3x3), on float32 (Lavin and Gray, 2015). A tile of 4x4 outputs takes 36
+// multiplications for each pair of channels, where direct convolution takes 144:
 //
-// Rounding errors are in proportion to the whole tile, so one NaN, infinity or huge value would spoil outputs that do
-// not depend on it. Where too many bits of a pixel have cancelled, its line is convolved directly, by the nine planes
-// of untransformed taps that follow the weights' 36.
+//   y = A^T [ sum over input channels of (G g G^T) * (B^T d B) ] A
+//
+// Here g is a 3x3 filter, d is a 6x6 tile of inputs, and * is elementwise. Each of the 6x6 transformed positions, a
+// point, has a plane of inputs [tiles, input channels] and a plane of weights. The sum over channels is then an
+// ordinary GEMM for each point, which product_tiles.cl or product_blocks.cl runs. This file has the three transforms
+// around it.
+//
+// Rounding errors are in proportion to the whole tile, so one NaN, infinity or huge input would spoil outputs whose
+// windows do not cover it. The output transform looks for such cancellation, and then convolves directly, from nine
+// planes of untransformed taps that follow the weights' 36.
 
 #include "layer.cl"
 
-// The points are 0, these two, their negatives, and infinity. They lose fewer bits than the usual 1 and 2.
+// The interpolation points are 0, these two, their negatives, and infinity. They lose fewer bits than the usual 1 and
+// 2.
 #define NEAR 0.625f
 #define FAR 1.5f
 #define NEAR2 (NEAR * NEAR)
 #define FAR2 (FAR * FAR)
 
-/// In place, on six inputs that are `step` apart.
-INLINE void inputs_to_points(float* line, int step) {
+/// Multiplies by B^T, in place, six inputs that are `step` apart.
+INLINE void input_transform(float* line, int step) {
   float d[6];
   UNROLLED(i, 6) {
     d[i] = line[i * step];
@@ -30,8 +38,8 @@ INLINE void inputs_to_points(float* line, int step) {
   }
 }
 
-/// Likewise, from the first three.
-INLINE void weights_to_points(float* line, int step) {
+/// Likewise by G, from the first three.
+INLINE void weight_transform(float* line, int step) {
   const float3 g = (float3)(line[0], line[step], line[2 * step]);
   UNROLLED(i, 4) {
     const float point = (i < 2 ? NEAR : FAR) * (i % 2 == 0 ? 1 : -1);
@@ -42,8 +50,8 @@ INLINE void weights_to_points(float* line, int step) {
   line[5 * step] = g.z;
 }
 
-/// Output `index` of a line of four. `end` is the sum at 0 for the first, and at infinity for the last.
-INLINE float4 from_points(int index, const float4 middle[4], float4 end) {
+/// Row `index` of A^T, times a line of six points. `end` is the point 0 for the first row, and infinity for the last.
+INLINE float4 output_transform(int index, const float4 middle[4], float4 end) {
   const float sign = index % 2 == 0 ? 1 : -1;
   const float near = (index % 2 == 0 ? 1 : NEAR) * (index < 2 ? 1 : NEAR2);
   const float far = (index % 2 == 0 ? 1 : FAR) * (index < 2 ? 1 : FAR2);
@@ -52,26 +60,26 @@ INLINE float4 from_points(int index, const float4 middle[4], float4 end) {
 }
 
 /// Transforms a square down its columns and along its rows, and writes each point to its plane.
-#define SPREAD(transform, square, columns, to, plane_size) \
-  UNROLLED(x, columns) {                                   \
-    transform(square + x, 6);                              \
-  }                                                        \
-  UNROLLED(y, 6) {                                         \
-    transform(square + 6 * y, 1);                          \
-  }                                                        \
-  UNROLLED(point, 36) {                                    \
-    (to)[point * (plane_size)] = square[point];            \
+#define TRANSFORM_TO_PLANES(transform, square, columns, to, plane_size) \
+  UNROLLED(x, columns) {                                                \
+    transform(square + x, 6);                                           \
+  }                                                                     \
+  UNROLLED(y, 6) {                                                      \
+    transform(square + 6 * y, 1);                                       \
+  }                                                                     \
+  UNROLLED(point, 36) {                                                 \
+    (to)[point * (plane_size)] = square[point];                         \
   }
 
-/// A work item has one filter. A plane is [output channels, input channels] if `is_by_channel`, or else the transpose,
-/// and is padded with zeros.
+/// A work item has one filter. A plane is [output channels, input channels] if `is_nk`, or else the transpose, and is
+/// padded with zeros.
 kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int weight_stride, Divisor plane_width,
-                              int is_by_channel, int items) {
+                              int is_nk, int items) {
   THIS_ITEM(item);
   int row = item;
-  const int column = take_digit(&row, plane_width);
-  const int output = is_by_channel ? row : column;
-  const int input = is_by_channel ? column : row;
+  const int column = divmod(&row, plane_width);
+  const int output = is_nk ? row : column;
+  const int input = is_nk ? column : row;
   float square[36];
   UNROLLED(tap, 9) {
     square[tap / 3 * 6 + tap % 3] =
@@ -80,7 +88,7 @@ kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int 
             : 0;
     ((global float*)DATA(y))[(36 + tap) * items + item] = square[tap / 3 * 6 + tap % 3];
   }
-  SPREAD(weights_to_points, square, 3, (global float*)DATA(y) + item, items)
+  TRANSFORM_TO_PLANES(weight_transform, square, 3, (global float*)DATA(y) + item, items)
 }
 
 /// A work item has one channel of one tile.
@@ -88,11 +96,11 @@ kernel void transform_inputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Di
                              Divisor tiles_down, int items) {
   THIS_ITEM(item);
   int image = item;
-  const int channel = take_digit(&image, plane_width);
+  const int channel = divmod(&image, plane_width);
   const SlidingAxis down = window.axes[1];
   const SlidingAxis across = window.axes[2];
-  const int left = 4 * take_digit(&image, tiles_across) - across.pad_before;
-  const int top = 4 * take_digit(&image, tiles_down) - down.pad_before;
+  const int left = 4 * divmod(&image, tiles_across) - across.pad_before;
+  const int top = 4 * divmod(&image, tiles_down) - down.pad_before;
   const uint corner = (((uint)image * down.input + top) * across.input + left) * layer.x_stride + channel;
   float square[36];
   UNROLLED(n, 36) {
@@ -101,7 +109,7 @@ kernel void transform_inputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Di
     square[n] =
         is_inside ? ((global const float*)DATA(x))[corner + (uint)(n / 6 * across.input + n % 6) * layer.x_stride] : 0;
   }
-  SPREAD(inputs_to_points, square, 6, (global float*)DATA(planes) + item, items)
+  TRANSFORM_TO_PLANES(input_transform, square, 6, (global float*)DATA(planes) + item, items)
 }
 
 INLINE float sum_of_magnitudes(float4 x) {
@@ -120,10 +128,10 @@ INLINE float transform_line(global const float4* sums, int plane_size, int line,
     }
     const float4 end = sums[((line == 0 ? 0 : 30) + point) * plane_size];
     magnitudes += fabs(end);
-    points[point] = from_points(line, middle, end);
+    points[point] = output_transform(line, middle, end);
   }
   UNROLLED(pixel, 4) {
-    pixels[pixel] = from_points(pixel, points + 1, pixel == 0 ? points[0] : points[5]);
+    pixels[pixel] = output_transform(pixel, points + 1, pixel == 0 ? points[0] : points[5]);
   }
   return sum_of_magnitudes(magnitudes);
 }
@@ -134,19 +142,19 @@ INLINE float4 pixel_magnitudes(const float4 pixels[4]) {
 }
 
 // Ordinary pixels are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
-#define MOST_CANCELLATION 32
+#define MAX_CANCELLATION 32
 #define LARGEST_SAFE_MAGNITUDE 1e37f  // The transform multiplies by 11.4 at most.
 
 // A few channels are often all small by chance, so up to this many quads are consulted.
-#define MOST_QUADS_JUDGED 8
+#define MAX_QUADS_JUDGED 8
 
 INLINE bool are_accurate(float4 pixels, float planes) {
-  return planes < LARGEST_SAFE_MAGNITUDE && all(pixels * (30 * MOST_CANCELLATION) >= planes);
+  return planes < LARGEST_SAFE_MAGNITUDE && all(pixels * (30 * MAX_CANCELLATION) >= planes);
 }
 
 /// Four channels of one pixel. `steps` are those of the taps from one input channel, output channel and tap to the
 /// next.
-INLINE float4 convolve_directly(const Layer* layer, const Sliding* window, global const float* x,
+INLINE float4 convolve_directly(const Layer* layer, const SlidingWindow* window, global const float* x,
                                 global const float* taps, int3 steps, int pixel) {
   const Corner corner = corner_of(window, pixel);
   float4 sums = 0;
@@ -164,15 +172,15 @@ INLINE float4 convolve_directly(const Layer* layer, const Sliding* window, globa
 
 /// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
 kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor quads, Divisor tiles_across,
-                              Divisor tiles_down, int is_by_channel, int items) {
+                              Divisor tiles_down, int is_nk, int items) {
   THIS_ITEM(item);
   const int line = item % 4;
   const int plane_size = items / 4;
   int image = item / 4;
-  const int quad = take_digit(&image, quads);
+  const int quad = divmod(&image, quads);
   global const float4* tile_sums = (global const float4*)DATA(planes) + image * quads.value;
-  const int left = 4 * take_digit(&image, tiles_across);
-  const int top = 4 * take_digit(&image, tiles_down) + line;
+  const int left = 4 * divmod(&image, tiles_across);
+  const int top = 4 * divmod(&image, tiles_down) + line;
   const int height = window.axes[1].output.value;
   const int width = window.axes[2].output.value;
   if (top >= height) {
@@ -184,7 +192,7 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
   const bool is_in_range = planes_magnitude < LARGEST_SAFE_MAGNITUDE;
 #pragma unroll 1
   for (int judged = 1;
-       is_in_range && judged < min(quads.value, MOST_QUADS_JUDGED) && !are_accurate(magnitudes, planes_magnitude);
+       is_in_range && judged < min(quads.value, MAX_QUADS_JUDGED) && !are_accurate(magnitudes, planes_magnitude);
        ++judged) {
     float4 others[4];
     planes_magnitude += transform_line(tile_sums + (quad + judged) % quads.value, plane_size, line, others);
@@ -194,7 +202,7 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
   MATRICES(matrices, 0);
   const int inputs = (layer.channels.value + 3) / 4 * 4;
   const int outputs = 4 * quads.value;
-  const int3 steps = (int3)(is_by_channel ? 1 : outputs, is_by_channel ? inputs : 1, inputs * outputs);
+  const int3 steps = (int3)(is_nk ? 1 : outputs, is_nk ? inputs : 1, inputs * outputs);
   const bool is_accurate = are_accurate(magnitudes, planes_magnitude);
 #pragma unroll 1
   for (int pixel = 0; pixel < min(4, width - left); ++pixel) {
@@ -204,6 +212,6 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
                                                 matrices.weights + 36 * steps.z + 4 * quad * steps.y, steps, row)
                         : pixel < 2 ? (pixel == 0 ? pixels[0] : pixels[1])
                                     : (pixel == 2 ? pixels[2] : pixels[3]);
-    finish(&layer, &matrices, sums, row, 4 * quad);
+    apply_epilogue(&layer, &matrices, sums, row, 4 * quad);
   }
 }

@@ -19,10 +19,10 @@ Divisor divisor(int64_t value) {
   return {static_cast<int>(value), static_cast<unsigned>((((int64_t{1} << shift) - value) << 32) / value + 1), shift};
 }
 
-PerAxis<WalkAxis> joined_axes(const Shape& shape, std::initializer_list<Strides> operands) {
-  PerAxis<WalkAxis> axes;
+PerAxis<IndexerAxis> coalesce_axes(const Shape& shape, std::initializer_list<Strides> operands) {
+  PerAxis<IndexerAxis> axes;
   for (size_t axis = shape.size(); axis-- > 0;) {
-    WalkAxis next{shape[axis], {}};
+    IndexerAxis next{shape[axis], {}};
     std::ranges::transform(operands, next.strides.begin(), [&](const Strides& strides) { return strides[axis]; });
     const auto follows = [&](int64_t inner, int64_t outer) { return inner * axes.back().extent == outer; };
     if (next.extent == 1) {
@@ -37,20 +37,21 @@ PerAxis<WalkAxis> joined_axes(const Shape& shape, std::initializer_list<Strides>
   return axes;
 }
 
-Walk walk_over(const PerAxis<WalkAxis>& axes, int lanes) {
-  Walk walk{.rank = std::max(static_cast<int>(axes.size()), 1), .lanes = lanes, .length = 1, .extents = {divisor(1)}};
+Indexer make_indexer(const PerAxis<IndexerAxis>& axes, int lanes) {
+  Indexer indexer{
+      .rank = std::max(static_cast<int>(axes.size()), 1), .lanes = lanes, .length = 1, .extents = {divisor(1)}};
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    walk.length = narrow(axes[0].extent);
-    walk.extents[axis] = divisor(ceil_div(axes[axis].extent, axis == 0 ? lanes : 1));
-    std::ranges::transform(axes[axis].strides, walk.strides[axis], narrow);
+    indexer.length = narrow(axes[0].extent);
+    indexer.extents[axis] = divisor(ceil_div(axes[axis].extent, axis == 0 ? lanes : 1));
+    std::ranges::transform(axes[axis].strides, indexer.strides[axis], narrow);
   }
-  return walk;
+  return indexer;
 }
 
-Range items_of(const Walk& walk) {
+Range items_of(const Indexer& indexer) {
   int64_t items = 1;
-  for (int axis = 0; axis < walk.rank; ++axis) {
-    items *= walk.extents[axis].value;
+  for (int axis = 0; axis < indexer.rank; ++axis) {
+    items *= indexer.extents[axis].value;
   }
   return {items};
 }
@@ -74,11 +75,11 @@ ProgramName program_for(std::string_view file, DataType type, bool all_functions
   return {file, text("-D{}{}", numbers, all_functions ? " -DALL_FUNCTIONS" : "")};
 }
 
-bool is_rare(UnaryOperation operation) {
+bool needs_all_functions(UnaryOperation operation) {
   using enum UnaryOperation;
-  constexpr std::array kUsual{Identity,  Abs,     Neg,         Clamp, Reciprocal, Sqrt,    Exp,
-                              LeakyRelu, Sigmoid, HardSigmoid, Silu,  HardSwish,  GeluTanh};
-  return std::ranges::count(kUsual, operation) == 0;
+  constexpr std::array kCommon{Identity,  Abs,     Neg,         Clamp, Reciprocal, Sqrt,    Exp,
+                               LeakyRelu, Sigmoid, HardSigmoid, Silu,  HardSwish,  GeluTanh};
+  return std::ranges::count(kCommon, operation) == 0;
 }
 
 Function function_of(const ElementwiseUnaryDescriptor& unary) {
@@ -100,11 +101,11 @@ Multiplier multiplier_of(double multiplier) {
   return {narrow_multiplier(multiplier), static_cast<unsigned>(wide.mantissa), wide.shift};
 }
 
-Sliding sliding_of(const WindowGeometry& geometry, bool is_transposed) {
-  Sliding sliding{.is_transposed = is_transposed ? 1 : 0};
+SlidingWindow sliding_window_of(const WindowGeometry& geometry, bool is_transposed) {
+  SlidingWindow sliding{.is_transposed = is_transposed ? 1 : 0};
   for (size_t i = 0; i < geometry.axes.size(); ++i) {
     const WindowAxis& axis = geometry.axes[i];
-    // No position, or difference of two, passes this.
+    // Checks that every position, and every difference of two, fits 32 bits.
     narrow(2 * (geometry.input[i] + geometry.output[i] + axis.span() + axis.stride + axis.dilation +
                 std::abs(axis.pad_before) + std::abs(axis.pad_after)));
     sliding.axes[i] = {narrow(geometry.input[i]), divisor(geometry.output[i]), divisor(axis.kernel),

@@ -1,11 +1,12 @@
-#include <algorithm>
+// Launches flash attention, which kernels/attention.cl explains.
+
 #include <bit>
 #include <cmath>
 #include <limits>
 
+#include "backends/opencl/cost_model.h"
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
-#include "backends/opencl/operations/tiles.h"
 #include "core/arithmetic.h"
 
 namespace tercel::opencl {
@@ -16,56 +17,37 @@ Heads heads_of(const HeadLayout& layout) {
           divisor(layout.sharing_heads)};
 }
 
-/// How one of the two forms shares the work out. A worker is a work group of tiles, or a work item of blocks.
-struct AttentionForm {
-  int64_t queries;
-  int64_t pass_keys;
-  int64_t workers_per_unit;  ///< That keep a compute unit busy.
-  int64_t least_slice;       ///< In passes.
-  int64_t least_saving;      ///< In passes, to pay for the launch that joins the slices.
-};
-
-constexpr AttentionForm kAttentionBlocks{kBlockQueries, kBlockKeys, 256, 4, 0};
-constexpr AttentionForm kAttentionTiles{kTileQueries, kTileKeys, 2, 1, 1};
-constexpr AttentionForm kMatrixUnitAttention{kTileQueries, kTileKeys, 2, 1, 4};
-
-/// Where there are too few queries to fill the device, as in decoding, the keys are cut into slices.
-int64_t keys_per_slice(const AttentionForm& form, const Device& device, int64_t workers, int64_t keys) {
-  const int64_t passes = ceil_div(keys, form.pass_keys);
-  const int64_t slices = std::max<int64_t>(form.workers_per_unit * device.compute_units / workers, 1);
-  const int64_t slice = std::max(ceil_div(passes, slices), form.least_slice);
-  return form.pass_keys * (passes - slice >= form.least_saving ? slice : passes);
-}
-
 }  // namespace
 
 template <>
-void describe(Recipe& recipe, const AttentionDescriptor& attention) {
-  const Device& device = recipe.device;
-  const Operand& y = recipe.output();
-  const bool has_tiles = recipe.requested_method.empty() ? prefers_tiles(device)
-                                                         : recipe.requested_method == "tiles" && can_run_tiles(device);
-  const AttentionForm& form = !has_tiles                              ? kAttentionBlocks
-                              : has_matrix_units(device, y.info.type) ? kMatrixUnitAttention
-                                                                      : kAttentionTiles;
-  const ProgramName program = program_for(has_tiles ? "attention_tiles.cl" : "attention_blocks.cl", y.info.type);
-  recipe.method = has_tiles ? "tiles" : "blocks";
-  recipe.takes_gaps = false;
+void describe(LaunchPlan& plan, const AttentionDescriptor& attention) {
+  const Device& device = plan.device;
+  const Operand& y = plan.output();
+  const bool uses_tiles = device.can_run_tiles() && plan.selects(Method::Tiles, cost::prefers_tiles(device));
+  const cost::AttentionKind kind = !uses_tiles                                ? cost::AttentionKind::Blocks
+                                   : device.has_tensor_cores_for(y.info.type) ? cost::AttentionKind::TensorCoreTiles
+                                                                              : cost::AttentionKind::Tiles;
+  const ProgramName program = program_for(uses_tiles ? "attention_tiles.cl" : "attention_blocks.cl", y.info.type);
+  plan.method = uses_tiles ? Method::Tiles : Method::Blocks;
+  plan.allows_row_strides = false;
 
-  const int64_t matrices = attention.batch * attention.heads;
-  const int64_t down = ceil_div(attention.queries, form.queries);
-  const int64_t across = has_tiles ? ceil_div(attention.value_size, kTileValues) : 1;
-  const int64_t slice_keys = keys_per_slice(form, device, matrices * down * across, attention.keys);
-  const int64_t slices = ceil_div(attention.keys, slice_keys);
+  const int64_t heads = attention.batch * attention.heads;
+  const int64_t query_blocks = ceil_div(attention.queries, uses_tiles ? kTileQueries : kBlockQueries);
+  const int64_t value_blocks = uses_tiles ? ceil_div(attention.value_size, kTileValues) : 1;
+  const int64_t block_keys = uses_tiles ? kTileKeys : kBlockKeys;
+  const int64_t split_keys = block_keys * cost::key_blocks_per_split(device, kind, heads * query_blocks * value_blocks,
+                                                                     ceil_div(attention.keys, block_keys));
+  const int64_t splits = ceil_div(attention.keys, split_keys);
   const int64_t rows = round_up(attention.queries, kBlockQueries);
   const int64_t quads = ceil_div(attention.value_size, 4);
-  const bool joins = !has_tiles || slices > 1;
+  const bool merges_splits = !uses_tiles || splits > 1;
   const Operand partials =
-      joins ? recipe.scratch({DataType::Float32, {matrices, rows, slices, quads + 1, 4}}) : Operand();
-  // Sums of halves are far from the range of floats, and small halves would lose bits.
+      merges_splits ? plan.scratch({DataType::Float32, {heads, rows, splits, quads + 1, 4}}) : Operand();
+  // Only float32 needs guarding against overflow. Sums of float16 are far from the range of floats, and scaling small
+  // float16 values down would lose bits.
   const bool can_overflow = y.info.type == DataType::Float32;
   const bool scales_early = can_overflow && std::abs(attention.scale) <= 1;
-  const auto most_total = static_cast<float>(std::bit_ceil(static_cast<uint64_t>(attention.keys)));
+  const auto max_denominator = static_cast<float>(std::bit_ceil(static_cast<uint64_t>(attention.keys)));
   const Attention parameters{.heads = divisor(attention.heads),
                              .queries = narrow(attention.queries),
                              .keys = narrow(attention.keys),
@@ -78,27 +60,27 @@ void describe(Recipe& recipe, const AttentionDescriptor& attention) {
                              .y = heads_of(attention.output_layout(y.row_stride)),
                              .query_scale = scales_early ? attention.scale : 1,
                              .score_scale = scales_early ? 1 : attention.scale,
-                             .headroom = can_overflow ? 1 / most_total : 1,
+                             .headroom = can_overflow ? 1 / max_denominator : 1,
                              .hidden = AttentionDescriptor::kHidden,
                              .visible = AttentionDescriptor::kVisible,
                              .greatest_fill = attention.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
                              .zeroes_nan_weights = attention.zeroes_nan_weights ? 1 : 0,
-                             .slices = divisor(slices),
-                             .slice_keys = narrow(slice_keys),
+                             .splits = divisor(splits),
+                             .split_keys = narrow(split_keys),
                              .partial_rows = divisor(rows),
                              .value_quads = divisor(quads)};
   const auto launch = [&](std::string_view kernel, Range range, const auto&... arguments) {
-    recipe.launch(program, kernel, range, y, recipe.input(0), recipe.input(1), recipe.input(2),
-                  recipe.input(AttentionDescriptor::kMaskInput), partials, parameters, arguments...);
+    plan.launch(program, kernel, range, y, plan.input(0), plan.input(1), plan.input(2),
+                plan.input(AttentionDescriptor::kMaskInput), partials, parameters, arguments...);
   };
-  const int64_t workers = matrices * slices * down * across;
-  if (has_tiles) {
-    launch("attend_in_tiles", {workers * kTileItems, kTileItems}, divisor(down), divisor(across));
+  const int64_t workers = heads * splits * query_blocks * value_blocks;
+  if (uses_tiles) {
+    launch("attend_in_tiles", {workers * kTileItems, kTileItems}, divisor(query_blocks), divisor(value_blocks));
   } else {
-    launch("attend_in_blocks", {workers}, divisor(down));
+    launch("attend_in_blocks", {workers}, divisor(query_blocks));
   }
-  if (joins) {
-    launch("join_keys", {matrices * rows * quads});
+  if (merges_splits) {
+    launch("join_keys", {heads * rows * quads});
   }
 }
 

@@ -4,7 +4,7 @@
 
 namespace tercel::opencl {
 
-/// Launches the kernel of product_blocks.cl, in the variant that these options pick.
+/// Launches the register-blocked GEMM of product_blocks.cl, in the variant that these options pick.
 void multiply_by_blocks(const LayerLaunch& launch, std::string_view options = {}, const Operand& zero_points = {});
 
 }  // namespace tercel::opencl

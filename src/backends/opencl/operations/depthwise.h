@@ -4,10 +4,10 @@
 
 namespace tercel::opencl {
 
-/// For a launch that has its window.
+/// A depthwise convolution, or a grouped one with few outputs in each group. The launch has had `set_window`.
 void convolve_narrow_groups(LayerLaunch& launch, const WindowGeometry& geometry);
 
-/// Has the program that a fused depthwise layer would need alone built too, since other shapes may not fuse it.
-void expect_narrow_groups(const LayerLaunch& fused, const WindowGeometry& geometry);
+/// A depthwise layer that is fused for this shape may not be for another, so this builds its own program too.
+void prebuild_depthwise(const LayerLaunch& fused, const WindowGeometry& geometry);
 
 }  // namespace tercel::opencl

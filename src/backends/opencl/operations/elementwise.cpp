@@ -9,15 +9,15 @@
 namespace tercel::opencl {
 namespace {
 
-/// The output, and then each input, broadcast.
-Walk elementwise_walk(Recipe& recipe, int lanes = 1) {
-  recipe.method = "elementwise";
-  recipe.in_place_inputs = InputSet::all();
-  const Operand& y = recipe.output();
+/// Its operands are the output, and then each input, broadcast.
+Indexer elementwise_indexer(LaunchPlan& plan, int lanes = 1) {
+  plan.method = Method::Elementwise;
+  plan.in_place_inputs = InputSet::all();
+  const Operand& y = plan.output();
   const auto strides = [&](size_t index) {
-    return recipe.input(index) ? broadcast_strides(recipe.input(index)) : Strides(y.info.rank(), 0);
+    return plan.input(index) ? broadcast_strides(plan.input(index)) : Strides(y.info.rank(), 0);
   };
-  return walk_over(y.shape(), {y.strides(), strides(0), strides(1), strides(2)}, lanes);
+  return make_indexer(y.shape(), {y.strides(), strides(0), strides(1), strides(2)}, lanes);
 }
 
 /// A Clamp's bound, within the type.
@@ -30,68 +30,69 @@ int64_t integer_bound(float bound, DataType type) {
 }  // namespace
 
 template <>
-void describe(Recipe& recipe, const ElementwiseUnaryDescriptor& unary) {
-  const DataType type = recipe.input().info.type;
-  const Walk walk = elementwise_walk(recipe, is_float(type) ? 4 : 1);
+void describe(LaunchPlan& plan, const ElementwiseUnaryDescriptor& unary) {
+  const DataType type = plan.input().info.type;
+  const Indexer indexer = elementwise_indexer(plan, is_float(type) ? 4 : 1);
   if (is_float(type)) {
-    recipe.launch(program_for("elementwise.cl", type, is_rare(unary.operation)), "unary", items_of(walk),
-                  recipe.output(), recipe.input(), walk, function_of(unary));
+    plan.launch(program_for("elementwise.cl", type, needs_all_functions(unary.operation)), "unary", items_of(indexer),
+                plan.output(), plan.input(), indexer, function_of(unary));
   } else {
-    recipe.launch({"integers.cl"}, "integer_unary", items_of(walk), recipe.output(), recipe.input(), walk, type,
-                  unary.operation, integer_bound(unary.alpha, type), integer_bound(unary.beta, type));
+    plan.launch({"integers.cl"}, "integer_unary", items_of(indexer), plan.output(), plan.input(), indexer, type,
+                unary.operation, integer_bound(unary.alpha, type), integer_bound(unary.beta, type));
   }
 }
 
 template <>
-void describe(Recipe& recipe, const ElementwiseBinaryDescriptor& binary) {
+void describe(LaunchPlan& plan, const ElementwiseBinaryDescriptor& binary) {
   using enum BinaryOperation;
-  const DataType type = recipe.input().info.type;
+  const DataType type = plan.input().info.type;
   const bool divides = binary.operation >= Div && binary.operation <= Pow;
   if (!is_float(type) && !binary.quantized) {
-    const Walk walk = elementwise_walk(recipe);
+    const Indexer indexer = elementwise_indexer(plan);
     const auto explain = [](int, int64_t value) { return text("the integer {} is divided by zero", value); };
-    recipe.launch({"integers.cl"}, "integer_binary", items_of(walk), recipe.output(), recipe.input(0), recipe.input(1),
-                  divides ? recipe.fault(explain) : Operand(), walk, type, binary.operation);
+    plan.launch({"integers.cl"}, "integer_binary", items_of(indexer), plan.output(), plan.input(0), plan.input(1),
+                divides ? plan.fault(explain) : Operand(), indexer, type, binary.operation);
     return;
   }
-  const Walk walk = elementwise_walk(recipe, 4);
+  const Indexer indexer = elementwise_indexer(plan, 4);
   const std::vector<double> multipliers = binary.quantized ? binary.quantized->multipliers : std::vector{1.0};
-  recipe.launch(program_for("elementwise.cl", type, (divides && binary.operation != Div) || binary.operation == Atan2),
-                "binary", items_of(walk), recipe.output(), recipe.input(0), recipe.input(1), walk, binary.operation,
-                coding_of(type, binary.quantized, 0), coding_of(type, binary.quantized, 1),
-                multiplier_of(multipliers.front()), multiplier_of(multipliers.back()), output_range(binary.quantized));
+  plan.launch(program_for("elementwise.cl", type, (divides && binary.operation != Div) || binary.operation == Atan2),
+              "binary", items_of(indexer), plan.output(), plan.input(0), plan.input(1), indexer, binary.operation,
+              coding_of(type, binary.quantized, 0), coding_of(type, binary.quantized, 1),
+              multiplier_of(multipliers.front()), multiplier_of(multipliers.back()), output_range(binary.quantized));
 }
 
 template <>
-void describe(Recipe& recipe, const ComparisonDescriptor& comparison) {
-  // From the lowest bit: less, equal, greater, unordered.
+void describe(LaunchPlan& plan, const ComparisonDescriptor& comparison) {
+  // For each comparison, a mask of the outcomes that make it true. From the lowest bit: less, equal, greater,
+  // unordered.
   constexpr std::array kOutcomes{0b0010, 0b1101, 0b0001, 0b0011, 0b0100, 0b0110};
-  const Walk walk = elementwise_walk(recipe);
-  recipe.launch({"comparison.cl"}, "compare", items_of(walk), recipe.output(), recipe.input(0), recipe.input(1), walk,
-                recipe.input().info.type, kOutcomes.at(static_cast<size_t>(comparison.operation)));
+  const Indexer indexer = elementwise_indexer(plan);
+  plan.launch({"comparison.cl"}, "compare", items_of(indexer), plan.output(), plan.input(0), plan.input(1), indexer,
+              plan.input().info.type, kOutcomes.at(static_cast<size_t>(comparison.operation)));
 }
 
 template <>
-void describe(Recipe& recipe, const SelectDescriptor& /*select*/) {
-  const Walk walk = elementwise_walk(recipe);
-  recipe.launch({"comparison.cl"}, "choose", items_of(walk), recipe.output(), recipe.input(0), recipe.input(1),
-                recipe.input(2), walk, recipe.output().element_size());
+void describe(LaunchPlan& plan, const SelectDescriptor& /*select*/) {
+  const Indexer indexer = elementwise_indexer(plan);
+  plan.launch({"comparison.cl"}, "choose", items_of(indexer), plan.output(), plan.input(0), plan.input(1),
+              plan.input(2), indexer, plan.output().element_size());
 }
 
-void add_cast(Recipe& recipe, const Strides& x_strides) {
-  const Operand x = recipe.input();
-  const Operand& y = recipe.output();
-  const Walk walk =
-      walk_over(y.shape(), {y.strides(), x_strides}, is_float(x.info.type) && is_float(y.info.type) ? 4 : 1);
+void add_cast(LaunchPlan& plan, const Strides& x_strides) {
+  const Operand x = plan.input();
+  const Operand& y = plan.output();
+  const Indexer indexer =
+      make_indexer(y.shape(), {y.strides(), x_strides}, is_float(x.info.type) && is_float(y.info.type) ? 4 : 1);
   const IntegerRange range = is_float(y.info.type) ? IntegerRange() : range_of(y.info.type);
-  recipe.launch({"cast.cl"}, "cast", items_of(walk), y, x, walk, y.info.type, x.info.type, range.min, range.max);
+  plan.launch({"cast.cl"}, "cast", items_of(indexer), y, x, indexer, y.info.type, x.info.type, range.min, range.max);
 }
 
 template <>
-void describe(Recipe& recipe, const CastDescriptor& /*cast*/) {
-  recipe.method = "elementwise";
-  recipe.in_place_inputs = {0};
-  add_cast(recipe, recipe.input().strides());
+void describe(LaunchPlan& plan, const CastDescriptor& /*cast*/) {
+  plan.method = Method::Elementwise;
+  plan.in_place_inputs = {0};
+  add_cast(plan, plan.input().strides());
 }
 
 }  // namespace tercel::opencl

@@ -8,10 +8,10 @@ namespace tercel::opencl {
 
 /// The tensors of a convolution or matrix product.
 struct LayerTensors {
-  /// The recipe's output, its first input, and up to `count` others from `first` on.
-  explicit LayerTensors(const Recipe& recipe, size_t first = 1, size_t count = 3);
+  /// The plan's output and first input. The weights, bias and residual are up to `count` inputs from `first` on.
+  explicit LayerTensors(const LaunchPlan& plan, size_t first = 1, size_t count = 3);
 
-  /// Of a product that is one step of an operation.
+  /// For a bare GEMM inside an operation, such as Winograd's.
   LayerTensors(Operand left, Operand right, Operand result)
       : x(std::move(left)), weights(std::move(right)), y(std::move(result)) {}
 
@@ -22,28 +22,31 @@ struct LayerTensors {
   Operand y;
 };
 
-/// The arguments that every kernel of layer.cl starts with.
+/// Builds the arguments that every GEMM and convolution kernel starts with (see kernels/layer.cl), and packs the
+/// weights.
 class LayerLaunch {
  public:
-  LayerLaunch(Recipe& target, const LayerTensors& inputs, const Epilogue& epilogue,
+  LayerLaunch(LaunchPlan& target, const LayerTensors& inputs, const Epilogue& epilogue,
               const std::optional<IntegerArithmetic>& arithmetic);
 
-  /// Sets the window, and the product that one group is.
-  void slide(const WindowGeometry& geometry, int64_t groups, bool is_transposed = false);
+  /// Makes it a convolution: sets the window, and the M, N and K of one group's implicit GEMM.
+  void set_window(const WindowGeometry& geometry, int64_t groups, bool is_transposed = false);
 
-  /// Lays the weights out as [..., depth, output channels], and centres integers.
-  void take_weights_by_depth(size_t channel_axis);
+  /// Packs the weights as [..., K, N], where N is the output channels. Integers are widened, and have their zero points
+  /// subtracted.
+  void pack_weights_kn(size_t channel_axis);
 
-  /// Likewise as [..., output channels, depth in whole chunks]. `matrix_axes` come first in both layouts.
-  void take_weights_by_channel(size_t channel_axis, size_t matrix_axes = 0);
+  /// Likewise as [..., N, K], with K padded by zeros to whole 16-byte vectors. The first `matrix_axes` are the batch.
+  void pack_weights_nk(size_t channel_axis, size_t matrix_axes = 0);
 
-  /// Before they are taken, makes 8-bit weights unsigned bytes. Returns the zero points that they then have, by
-  /// channel.
+  /// Called before packing, this keeps 8-bit weights as unsigned bytes, for dot-product instructions. Returns the zero
+  /// point that each output channel then has.
   std::vector<int32_t> keep_weights_as_bytes();
 
-  /// In the elements that a tile holds.
-  int chunk_lanes() const { return 16 / static_cast<int>(size_of(weight_type_)); }
+  /// The packed weights in one 16-byte vector.
+  int vec_elements() const { return 16 / static_cast<int>(size_of(weight_type_)); }
 
+  /// The GEMMs in the batch: a MatMul's matrices, or a convolution's groups.
   int64_t matrices() const { return items_of(batch).items; }
 
   /// The variant for this layer's type and activation, with any other options.
@@ -51,15 +54,15 @@ class LayerLaunch {
 
   template <typename... Arguments>
   void launch(const ProgramName& program, std::string_view kernel, Range range, const Arguments&... arguments) const {
-    recipe.launch(program, kernel, range, inputs_.y, inputs_.x, weights, inputs_.bias, inputs_.residual, multipliers_,
-                  layer, window, batch, arguments...);
+    plan.launch(program, kernel, range, inputs_.y, inputs_.x, weights, inputs_.bias, inputs_.residual, multipliers_,
+                layer, window, batch, arguments...);
   }
 
-  Recipe& recipe;
+  LaunchPlan& plan;
   Operand weights;
   Layer layer{};
-  Sliding window{};
-  Walk batch = walk_over({});
+  SlidingWindow window{};
+  Indexer batch = make_indexer({});
 
  private:
   void pack(const Operand& packed, const Strides& strides, size_t channel_axis) const;
@@ -67,7 +70,7 @@ class LayerLaunch {
 
   LayerTensors inputs_;
   DataType weight_type_;
-  std::vector<int32_t> weight_centres_;  // Taken off integers as they are packed. Empty for floats.
+  std::vector<int32_t> weight_zero_points_;  // Subtracted in packing. Empty for floats.
   bool all_functions_;
   Operand multipliers_;
 };

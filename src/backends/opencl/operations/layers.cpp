@@ -1,3 +1,7 @@
+// Convolutions and MatMul. Each is a batch of GEMMs, unless it is depthwise or uses Winograd: a convolution's M is its
+// output pixels, N its output channels, and K its taps times its input channels.
+
+#include "backends/opencl/cost_model.h"
 #include "backends/opencl/operations/blocks.h"
 #include "backends/opencl/operations/depthwise.h"
 #include "backends/opencl/operations/operations.h"
@@ -8,117 +12,107 @@
 namespace tercel::opencl {
 namespace {
 
-// Groups with fewer outputs than this would leave most of a tile or block empty.
-constexpr int64_t kLeastGroupOutputs = 8;
-
-/// Settles how a product is done, and lays its weights out for that.
-class Product {
+/// Chooses a GEMM's method, and packs its weights for that.
+class Gemm {
  public:
-  /// The launch has its window and its channels.
-  Product(LayerLaunch& launch, size_t channel_axis, size_t matrix_axes) : launch_(launch), method_(choose_method()) {
-    if (method_ == "dot_blocks") {
+  /// The launch must have its window and its channels already.
+  Gemm(LayerLaunch& launch, size_t channel_axis, size_t matrix_axes) : launch_(launch), method_(choose_method()) {
+    if (method_ == Method::DotBlocks) {
       std::vector<int32_t> zero_points = launch.keep_weights_as_bytes();
       zero_points.resize(zero_points.size() + kBlockColumns);
-      zero_points_ = launch.recipe.table(zero_points);
+      zero_points_ = launch.plan.table(zero_points);
     }
-    is_by_channel() ? launch.take_weights_by_channel(channel_axis, matrix_axes)
-                    : launch.take_weights_by_depth(channel_axis);
+    is_nk() ? launch.pack_weights_nk(channel_axis, matrix_axes) : launch.pack_weights_kn(channel_axis);
   }
 
-  /// From one output channel's weights to the next's.
-  int64_t channel_stride() const { return is_by_channel() ? launch_.layer.weight_stride : 1; }
+  /// The stride of the packed weights along N.
+  int64_t channel_stride() const { return is_nk() ? launch_.layer.weight_stride : 1; }
 
   void multiply() const {
-    launch_.recipe.method = method_;
-    if (method_ == "tiles") {
+    launch_.plan.method = method_;
+    if (method_ == Method::Tiles) {
       multiply_by_tiles(launch_);
       return;
     }
-    const std::string_view variant = method_ == "dot_blocks"    ? "-DBYTE_WEIGHTS"
-                                     : method_ == "half_blocks" ? "-DHALF_PRODUCTS"
-                                                                : "";
+    const std::string_view variant = method_ == Method::DotBlocks    ? "-DBYTE_WEIGHTS"
+                                     : method_ == Method::HalfBlocks ? "-DHALF_PRODUCTS"
+                                                                     : "";
     multiply_by_blocks(launch_, variant, zero_points_);
   }
 
  private:
-  bool is_by_channel() const { return method_ == "tiles" || method_ == "dot_blocks"; }
+  bool is_nk() const { return method_ == Method::Tiles || method_ == Method::DotBlocks; }
 
-  std::string_view choose_method() const {
-    struct Method {
-      std::string_view name;
-      bool is_possible;
-      bool is_preferred;
-    };
-    const Recipe& recipe = launch_.recipe;
-    const Device& device = recipe.device;
-    const bool has_bytes = recipe.input().element_size() == 1 && launch_.weights.element_size() == 1;
-    const bool has_halves = recipe.input().info.type == DataType::Float16;
-    // NVIDIA's compiler has half arithmetic, though it does not say so.
-    for (const Method& method :
-         {Method{"tiles", can_run_tiles(device) && can_tile_window(launch_.window), prefers_tiles(device)},
-          Method{"dot_blocks", has_bytes && launch_.layer.channels.value % 4 == 0, device.has_byte_dots},
-          Method{"half_blocks", has_halves && (device.has_half_arithmetic || device.takes_ptx),
-                 device.has_half_arithmetic && device.kind == "gpu"}}) {
-      if (method.is_possible &&
-          (recipe.requested_method.empty() ? method.is_preferred : recipe.requested_method == method.name)) {
-        return method.name;
-      }
+  Method choose_method() const {
+    const LaunchPlan& plan = launch_.plan;
+    const Device& device = plan.device;
+    if (device.can_run_tiles() && can_tile_window(launch_.window) &&
+        plan.selects(Method::Tiles, cost::prefers_tiles(device))) {
+      return Method::Tiles;
     }
-    return "blocks";
+    const bool has_bytes = plan.input().element_size() == 1 && launch_.weights.element_size() == 1;
+    if (has_bytes && launch_.layer.channels.value % 4 == 0 && plan.selects(Method::DotBlocks, device.has_byte_dots)) {
+      return Method::DotBlocks;
+    }
+    // NVIDIA's compiler has half arithmetic, though it does not say so.
+    if (plan.input().info.type == DataType::Float16 && (device.has_half_arithmetic || device.takes_ptx) &&
+        plan.selects(Method::HalfBlocks, cost::prefers_half_products(device))) {
+      return Method::HalfBlocks;
+    }
+    return Method::Blocks;
   }
 
   LayerLaunch& launch_;
-  std::string_view method_;
+  Method method_;
   Operand zero_points_;
 };
 
 template <typename D>
-void convolve(Recipe& recipe, const D& convolution, bool is_transposed) {
-  const WindowGeometry geometry(convolution.window, recipe.input().shape(), recipe.output().shape());
-  LayerLaunch launch(recipe, LayerTensors(recipe), convolution.epilogue, convolution.quantized);
-  launch.slide(geometry, convolution.groups, is_transposed);
+void convolve(LaunchPlan& plan, const D& convolution, bool is_transposed) {
+  const WindowGeometry geometry(convolution.window, plan.input().shape(), plan.output().shape());
+  LayerLaunch launch(plan, LayerTensors(plan), convolution.epilogue, convolution.quantized);
+  launch.set_window(geometry, convolution.groups, is_transposed);
   const int64_t inputs = launch.layer.channels.value;
   const int64_t outputs = launch.layer.columns;
-  const bool is_narrow = convolution.groups > 1 && outputs < kLeastGroupOutputs;
-  if (recipe.requested_method.empty() ? is_narrow : recipe.requested_method == "depthwise") {
+  if (plan.selects(Method::Depthwise, cost::prefers_depthwise(convolution.groups, outputs))) {
     convolve_narrow_groups(launch, geometry);
     return;
   }
-  const Product product(launch, 0, 0);
-  launch.batch = walk_over({convolution.groups}, {{inputs}, {outputs * product.channel_stride()}, {0}, {outputs}});
-  product.multiply();
+  const Gemm gemm(launch, 0, 0);
+  launch.batch = make_indexer({convolution.groups}, {{inputs}, {outputs * gemm.channel_stride()}, {0}, {outputs}});
+  gemm.multiply();
   if constexpr (std::is_same_v<D, ConvolutionDescriptor>) {
-    expect_winograd(launch, convolution);
+    prebuild_winograd(launch, convolution);
   }
 }
 
 }  // namespace
 
 template <>
-void describe(Recipe& recipe, const ConvolutionDescriptor& convolution) {
-  recipe.requested_method == kWinogradMethod ? convolve_by_winograd(recipe, convolution)
-                                             : convolve(recipe, convolution, false);
+void describe(LaunchPlan& plan, const ConvolutionDescriptor& convolution) {
+  plan.requested_method == Method::Winograd4 ? convolve_by_winograd(plan, convolution)
+                                             : convolve(plan, convolution, false);
 }
 
 template <>
-void describe(Recipe& recipe, const TransposeConvolutionDescriptor& convolution) {
-  convolve(recipe, convolution, true);
+void describe(LaunchPlan& plan, const TransposeConvolutionDescriptor& convolution) {
+  convolve(plan, convolution, true);
 }
 
 template <>
-void describe(Recipe& recipe, const MatMulDescriptor& matmul) {
-  const Operand a = recipe.input();
-  const Shape& shape = recipe.output().shape();
-  const size_t matrix_axes = recipe.input(1).info.rank() - 2;
+void describe(LaunchPlan& plan, const MatMulDescriptor& matmul) {
+  const Operand a = plan.input();
+  const Shape& shape = plan.output().shape();
+  const size_t matrix_axes = plan.input(1).info.rank() - 2;
   const size_t channel_axis = matrix_axes + (matmul.transpose_b ? 0 : 1);
-  LayerLaunch launch(recipe, LayerTensors(recipe), matmul.epilogue, matmul.quantized);
+  LayerLaunch launch(plan, LayerTensors(plan), matmul.epilogue, matmul.quantized);
   Layer& layer = launch.layer;
   layer.columns = narrow(shape.back());
   layer.depth = narrow(a.info.channels());
   layer.channels = divisor(layer.depth);
-  const Product product(launch, channel_axis, matrix_axes);
+  const Gemm gemm(launch, channel_axis, matrix_axes);
 
-  // With one matrix on the right, all the rows on the left are one matrix too.
+  // If the whole batch shares one right-hand matrix, the batch folds into M.
   const size_t batch_rank = extent_product(launch.weights.shape(), 0, matrix_axes) == 1 ? 0 : matrix_axes;
   layer.rows = narrow(extent_product(shape, batch_rank, shape.size() - 1));
   const auto leading = [&](PerAxis<int64_t> values) {
@@ -126,9 +120,10 @@ void describe(Recipe& recipe, const MatMulDescriptor& matmul) {
     return values;
   };
   const Shape rows(shape.begin(), shape.end() - 1);
-  launch.batch = walk_over(leading(shape), {leading(broadcast_strides(a)), leading(broadcast_strides(launch.weights)),
-                                            leading(dense_strides(rows))});
-  product.multiply();
+  launch.batch = make_indexer(
+      leading(shape),
+      {leading(broadcast_strides(a)), leading(broadcast_strides(launch.weights)), leading(dense_strides(rows))});
+  gemm.multiply();
 }
 
 }  // namespace tercel::opencl

@@ -1,3 +1,4 @@
+#include "backends/opencl/cost_model.h"
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
@@ -8,33 +9,29 @@ namespace {
 constexpr int64_t kTransposeTile = 32;
 constexpr int kCopiedBytes = 16;
 
-// With fewer rows or columns a tile is nearly empty, and a plain copy already uses every byte of the lines that it
-// touches.
-constexpr int64_t kLeastTiled = 4;
-
-void copy_to_output(Recipe& recipe, const Operand& x, const Strides& strides) {
-  const Operand& y = recipe.output();
-  add_copy(recipe, y.shape(), y, y.strides(), x, strides);
+void copy_to_output(LaunchPlan& plan, const Operand& x, const Strides& strides) {
+  const Operand& y = plan.output();
+  add_copy(plan, y.shape(), y, y.strides(), x, strides);
 }
 
 }  // namespace
 
-void add_copy(Recipe& recipe, const Shape& shape, const Operand& y, const Strides& y_strides, const Operand& x,
+void add_copy(LaunchPlan& plan, const Shape& shape, const Operand& y, const Strides& y_strides, const Operand& x,
               const Strides& x_strides) {
-  recipe.method = "copy";
-  PerAxis<WalkAxis> axes = joined_axes(shape, {y_strides, x_strides});
-  auto* across = std::ranges::find_if(axes, [](const WalkAxis& axis) { return axis.strides[1] == 1; });
+  plan.method = Method::Copy;
+  PerAxis<IndexerAxis> axes = coalesce_axes(shape, {y_strides, x_strides});
+  auto* across = std::ranges::find_if(axes, [](const IndexerAxis& axis) { return axis.strides[1] == 1; });
   if (across == axes.end() || across == axes.begin() || axes[0].strides[0] != 1 ||
-      std::min(axes[0].extent, across->extent) < kLeastTiled) {
+      !cost::prefers_tiled_transpose(axes[0].extent, across->extent)) {
     // Where the source is strided, neighbouring work items should write neighbouring elements.
-    const Walk walk = walk_over(axes, across == axes.begin() ? kCopiedBytes / y.element_size() : 1);
-    recipe.launch({"movement.cl"}, "copy", items_of(walk), y, x, walk, y.element_size());
+    const Indexer indexer = make_indexer(axes, across == axes.begin() ? kCopiedBytes / y.element_size() : 1);
+    plan.launch({"movement.cl"}, "copy", items_of(indexer), y, x, indexer, y.element_size());
     return;
   }
-  const WalkAxis rows = axes[0];
-  const WalkAxis columns = *across;
-  const auto by_tiles = [](const WalkAxis& axis, size_t position_operand) {
-    WalkAxis tiles{ceil_div(axis.extent, kTransposeTile), {}};
+  const IndexerAxis rows = axes[0];
+  const IndexerAxis columns = *across;
+  const auto by_tiles = [](const IndexerAxis& axis, size_t position_operand) {
+    IndexerAxis tiles{ceil_div(axis.extent, kTransposeTile), {}};
     if (tiles.extent > 1) {
       tiles.strides = {axis.strides[0] * kTransposeTile, axis.strides[1] * kTransposeTile};
       tiles.strides[position_operand] = kTransposeTile;
@@ -43,66 +40,66 @@ void add_copy(Recipe& recipe, const Shape& shape, const Operand& y, const Stride
   };
   *across = by_tiles(columns, 2);
   axes[0] = by_tiles(rows, 3);
-  const Walk walk = walk_over(axes);
-  const int group_size = recipe.device.group_size();
-  recipe.launch({"movement.cl"}, "transpose", {items_of(walk).items * group_size, group_size}, y, x, walk,
-                y.element_size(), narrow(columns.extent), narrow(rows.extent), narrow(rows.strides[1]),
-                narrow(columns.strides[0]));
+  const Indexer indexer = make_indexer(axes);
+  const int group_size = cost::cooperative_group_size(plan.device);
+  plan.launch({"movement.cl"}, "transpose", {items_of(indexer).items * group_size, group_size}, y, x, indexer,
+              y.element_size(), narrow(columns.extent), narrow(rows.extent), narrow(rows.strides[1]),
+              narrow(columns.strides[0]));
 }
 
 template <>
-void describe(Recipe& recipe, const CopyDescriptor& /*copy*/) {
-  copy_to_output(recipe, recipe.input(), recipe.input().strides());
+void describe(LaunchPlan& plan, const CopyDescriptor& /*copy*/) {
+  copy_to_output(plan, plan.input(), plan.input().strides());
 }
 
 template <>
-void describe(Recipe& recipe, const ReshapeDescriptor& /*reshape*/) {
-  recipe.takes_gaps = false;
-  add_copy(recipe, {recipe.output().info.elements()}, recipe.output(), {1}, recipe.input(), {1});
+void describe(LaunchPlan& plan, const ReshapeDescriptor& /*reshape*/) {
+  plan.allows_row_strides = false;
+  add_copy(plan, {plan.output().info.elements()}, plan.output(), {1}, plan.input(), {1});
 }
 
 template <>
-void describe(Recipe& recipe, const TransposeDescriptor& transpose) {
-  copy_to_output(recipe, recipe.input(), transpose.dim_mappings.apply(recipe.input().strides()));
-  recipe.method = "tiled";
+void describe(LaunchPlan& plan, const TransposeDescriptor& transpose) {
+  copy_to_output(plan, plan.input(), transpose.dim_mappings.apply(plan.input().strides()));
+  plan.method = Method::TiledTranspose;
 }
 
 template <>
-void describe(Recipe& recipe, const SliceDescriptor& slice) {
-  const Operand x = recipe.input();
+void describe(LaunchPlan& plan, const SliceDescriptor& slice) {
+  const Operand x = plan.input();
   Strides steps = x.strides();
   int64_t first = 0;
   for (size_t axis = 0; axis < steps.size(); ++axis) {
-    first += recipe.input(1) ? 0 : slice.starts[axis] * steps[axis];
+    first += plan.input(1) ? 0 : slice.starts[axis] * steps[axis];
     steps[axis] =
         checked_mul(steps[axis], slice.shape[axis] > 1 ? slice.steps[axis] : 0);  // An unused step may be of any size.
   }
-  if (recipe.input(1)) {
-    add_moving_slice(recipe, slice, steps);
+  if (plan.input(1)) {
+    add_dynamic_slice(plan, slice, steps);
   } else {
-    copy_to_output(recipe, x.from(first), steps);
+    copy_to_output(plan, x.from(first), steps);
   }
 }
 
 template <>
-void describe(Recipe& recipe, const BroadcastDescriptor& /*broadcast*/) {
-  copy_to_output(recipe, recipe.input(), broadcast_strides(recipe.input()));
+void describe(LaunchPlan& plan, const BroadcastDescriptor& /*broadcast*/) {
+  copy_to_output(plan, plan.input(), broadcast_strides(plan.input()));
 }
 
 template <>
-void describe(Recipe& recipe, const SplitDescriptor& split) {
-  Operand x = recipe.input();
-  for (const Operand& part : recipe.outputs) {
-    add_copy(recipe, part.shape(), part, part.strides(), x, x.strides());
+void describe(LaunchPlan& plan, const SplitDescriptor& split) {
+  Operand x = plan.input();
+  for (const Operand& part : plan.outputs) {
+    add_copy(plan, part.shape(), part, part.strides(), x, x.strides());
     x = x.from(part.shape()[split.axis] * x.strides()[split.axis]);
   }
 }
 
 template <>
-void describe(Recipe& recipe, const ConcatDescriptor& concat) {
-  Operand y = recipe.output();
-  for (const Operand& part : recipe.inputs) {
-    add_copy(recipe, part.shape(), y, y.strides(), part, part.strides());
+void describe(LaunchPlan& plan, const ConcatDescriptor& concat) {
+  Operand y = plan.output();
+  for (const Operand& part : plan.inputs) {
+    add_copy(plan, part.shape(), y, y.strides(), part, part.strides());
     y = y.from(part.shape()[concat.axis] * y.strides()[concat.axis]);
   }
 }

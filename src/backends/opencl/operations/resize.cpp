@@ -10,10 +10,10 @@
 namespace tercel::opencl {
 namespace {
 
-constexpr size_t kMostResizedAxes = 3;
+constexpr size_t kMaxResizedAxes = 3;
 
-void resize_nearest(Recipe& recipe, const ResizeDescriptor& resize) {
-  const TensorInfo x = recipe.input().info;
+void resize_nearest(LaunchPlan& plan, const ResizeDescriptor& resize) {
+  const TensorInfo x = plan.input().info;
   std::vector<std::vector<int64_t>> sources(x.rank());
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     sources[axis].resize(resize.axes[axis].size);
@@ -27,19 +27,19 @@ void resize_nearest(Recipe& recipe, const ResizeDescriptor& resize) {
   }
   std::vector<int64_t> fill(1);
   convert_elements(DataType::Float32, &resize.extrapolation_value, x.type, fill.data(), 1);
-  add_remap(recipe, sources, recipe.table(fill));
+  add_remap(plan, sources, plan.table(fill));
 }
 
 }  // namespace
 
 template <>
-void describe(Recipe& recipe, const ResizeDescriptor& resize) {
+void describe(LaunchPlan& plan, const ResizeDescriptor& resize) {
   if (resize.interpolation == Interpolation::Nearest) {
-    resize_nearest(recipe, resize);
+    resize_nearest(plan, resize);
     return;
   }
-  const Operand x = recipe.input();
-  const Operand& y = recipe.output();
+  const Operand x = plan.input();
+  const Operand& y = plan.output();
   const int bits = resize_weight_bits(x.info.type);
   double multiplier = resize.quantized ? resize.quantized->multipliers[0] : 1;
 
@@ -49,15 +49,15 @@ void describe(Recipe& recipe, const ResizeDescriptor& resize) {
   cl_int4 first_taps{};
   cl_int4 tap_counts{{1, 1, 1}};
   Strides x_strides = x.strides();
-  std::array<Strides, kMostResizedAxes> tap_strides;
+  std::array<Strides, kMaxResizedAxes> tap_strides;
   tap_strides.fill(Strides(x.info.rank(), 0));
-  size_t slot = kMostResizedAxes;
+  size_t slot = kMaxResizedAxes;
   for (size_t axis = x.info.rank(); axis-- > 0;) {
     if (!is_resized(resize, axis, x.shape()[axis])) {
       continue;
     }
     if (slot-- == 0) {
-      unsupported("it interpolates along no more than {} axes", kMostResizedAxes);
+      unsupported("it interpolates along no more than {} axes", kMaxResizedAxes);
     }
     const ResizeTaps taps = resize_taps(resize, axis, x.shape()[axis]);
     const std::vector<int32_t> whole = resize.quantized ? integer_weights(taps, bits) : std::vector<int32_t>();
@@ -72,13 +72,13 @@ void describe(Recipe& recipe, const ResizeDescriptor& resize) {
     multiplier = std::ldexp(multiplier, -bits);
   }
   // A work item's lanes share their taps, so they must lie along an axis that is not resized.
-  const PerAxis<WalkAxis> axes =
-      joined_axes(y.shape(), {y.strides(), x_strides, tap_strides[0], tap_strides[1], tap_strides[2]});
-  const Walk walk = walk_over(axes, !axes.empty() && axes[0].strides[1] != 0 ? 4 : 1);
-  recipe.method = "taps";
-  recipe.launch(program_for("resize.cl", x.info.type), "resize", items_of(walk), y, x, recipe.table(offsets),
-                recipe.table(weights), walk, first_taps, tap_counts, resize.extrapolation_value,
-                coding_of(x.info.type, resize.quantized), multiplier_of(multiplier), output_range(resize.quantized));
+  const PerAxis<IndexerAxis> axes =
+      coalesce_axes(y.shape(), {y.strides(), x_strides, tap_strides[0], tap_strides[1], tap_strides[2]});
+  const Indexer indexer = make_indexer(axes, !axes.empty() && axes[0].strides[1] != 0 ? 4 : 1);
+  plan.method = Method::Taps;
+  plan.launch(program_for("resize.cl", x.info.type), "resize", items_of(indexer), y, x, plan.table(offsets),
+              plan.table(weights), indexer, first_taps, tap_counts, resize.extrapolation_value,
+              coding_of(x.info.type, resize.quantized), multiplier_of(multiplier), output_range(resize.quantized));
 }
 
 }  // namespace tercel::opencl

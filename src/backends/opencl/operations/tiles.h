@@ -1,21 +1,17 @@
 #pragma once
 
-// Chooses and launches the kernels of product_tiles.cl and separable.cl.
+// Chooses the tile and the split-K of a tiled GEMM (see kernels/tile_gemm.cl), and launches it.
 
 #include "backends/opencl/operations/layer_launch.h"
 
 namespace tercel::opencl {
 
-bool can_run_tiles(const Device& device);
-bool prefers_tiles(const Device& device);
-bool has_matrix_units(const Device& device, DataType type);
-
 ProgramName separable_program(const LayerLaunch& launch);
 
-/// Whether the taps that may fall outside the input are few enough to have a bit each.
-bool can_tile_window(const Sliding& window);
+/// Whether the taps that may fall in the padding are few enough for the 31 bits of a padding mask.
+bool can_tile_window(const SlidingWindow& window);
 
-/// The weights are taken by channel.
+/// The weights must be packed as [N, K].
 void multiply_by_tiles(const LayerLaunch& launch);
 
 /// Likewise, where the rows are the results of a 3 x 3 depthwise convolution, whose window the launch has.

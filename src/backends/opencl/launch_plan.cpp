@@ -1,4 +1,4 @@
-#include "backends/opencl/recipe.h"
+#include "backends/opencl/launch_plan.h"
 
 #include <limits>
 #include <numeric>
@@ -50,8 +50,8 @@ Operand Operand::from(int64_t elements) const {
   return part;
 }
 
-Recipe::Recipe(const Device& target, const Descriptor& descriptor, std::vector<Operand> all_inputs,
-               std::vector<Operand> all_outputs, std::string_view requested)
+LaunchPlan::LaunchPlan(const Device& target, const Descriptor& descriptor, std::vector<Operand> all_inputs,
+                       std::vector<Operand> all_outputs, std::optional<Method> requested)
     : device(target), inputs(std::move(all_inputs)), outputs(std::move(all_outputs)), requested_method(requested) {
   std::ranges::for_each(inputs, check_operand);
   std::ranges::for_each(outputs, check_operand);
@@ -65,18 +65,19 @@ Recipe::Recipe(const Device& target, const Descriptor& descriptor, std::vector<O
       describe(*this, parameters);
     }
   });
-  if (!requested.empty() && method != requested) {
-    unsupported("its method for this node is {}, not {}", quote(method), quote(requested));
+  if (requested && method != *requested) {
+    unsupported("its method for this node is {}, not {}", quote(method_name(method)), quote(method_name(*requested)));
   }
 }
 
-Recipe Recipe::on_dense(const Device& device, const Descriptor& descriptor, std::span<const TensorInfo* const> inputs,
-                        std::span<const TensorInfo* const> outputs, std::string_view method) {
+LaunchPlan LaunchPlan::on_dense(const Device& device, const Descriptor& descriptor,
+                                std::span<const TensorInfo* const> inputs, std::span<const TensorInfo* const> outputs,
+                                std::optional<Method> method) {
   return {device, descriptor, dense_operands(Operand::Kind::Input, inputs),
           dense_operands(Operand::Kind::Output, outputs), method};
 }
 
-void Recipe::add(Launch launch) {
+void LaunchPlan::add(Launch launch) {
   const int items = narrow(launch.range.items);
   if (launch.range.group_size == 0) {
     launch.add_argument(items);
@@ -86,15 +87,15 @@ void Recipe::add(Launch launch) {
   }
 }
 
-Operand Recipe::scratch(const TensorInfo& info) {
+Operand LaunchPlan::scratch(const TensorInfo& info) {
   narrow(info.elements());
   Operand part{.kind = Operand::Kind::Scratch, .info = info, .byte_offset = scratch_bytes};
   scratch_bytes += round_up(static_cast<int64_t>(info.bytes()), kAlignment);
   return part;
 }
 
-Operand Recipe::pack_weights(const Operand& weights, std::string layout, const TensorInfo& info,
-                             const std::function<void(const Operand&)>& pack) {
+Operand LaunchPlan::pack_weights(const Operand& weights, std::string layout, const TensorInfo& info,
+                                 const std::function<void(const Operand&)>& pack) {
   if (narrow(info.elements()) == 0) {
     return {.info = info};
   }
@@ -108,29 +109,29 @@ Operand Recipe::pack_weights(const Operand& weights, std::string layout, const T
   return packed;
 }
 
-size_t Recipe::packed_bytes() const {
+size_t LaunchPlan::packed_bytes() const {
   return std::transform_reduce(packings.begin(), packings.end(), size_t{0}, std::plus(),
                                std::mem_fn(&PackedInput::bytes));
 }
 
-void Recipe::offer_last_as_alternative() {
+void LaunchPlan::offer_last_as_alternative() {
   launches[launches.size() - 2].alternatives.push_back(std::move(launches.back()));
   launches.pop_back();
 }
 
-void Recipe::prefer_last_where_aligned() {
+void LaunchPlan::prefer_last_where_aligned() {
   launches[launches.size() - 2].where_aligned.push_back(std::move(launches.back()));
   launches.pop_back();
 }
 
-Operand Recipe::add_table(std::span<const std::byte> bytes) {
+Operand LaunchPlan::add_table(std::span<const std::byte> bytes) {
   tables.resize(round_up(std::ssize(tables), kAlignment));
   Operand table{.kind = Operand::Kind::Tables, .byte_offset = tables.size()};
   tables.insert(tables.end(), bytes.begin(), bytes.end());
   return table;
 }
 
-Operand Recipe::fault(std::function<std::string(int, int64_t)> describe) {
+Operand LaunchPlan::fault(std::function<std::string(int, int64_t)> describe) {
   describe_fault = std::move(describe);
   return {.kind = Operand::Kind::Fault};
 }

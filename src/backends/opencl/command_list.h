@@ -5,22 +5,27 @@
 #include <vector>
 
 #include "backends/opencl/buffer.h"
-#include "backends/opencl/recipe.h"
+#include "backends/opencl/launch_plan.h"
 
 namespace tercel::opencl {
 
-/// A recipe's kernels, with their arguments set. They keep the tensors' memory alive.
-class Commands {
+/// A LaunchPlan (see launch_plan.h) that is bound to memory: one cl_kernel for each launch, with its arguments set, so
+/// a run only enqueues them in order. It keeps the tensors' memory alive.
+///
+/// What depends on more than shapes is settled here: the vectorised kernel where the buffers are aligned, and the
+/// work-group size or tile that the tuner has stored. With tuning on, a launch that has no stored choice is timed on
+/// its first run.
+class CommandList {
  public:
   /// Without `tensors.packed`, the weights are packed here: into the end of `tensors.scratch`, or with no scratch
   /// given, into memory of its own.
-  Commands(const CLRuntime& runtime, Recipe recipe, const QueueDescriptor& tensors);
-  Commands(const Commands&) = delete;
-  Commands& operator=(const Commands&) = delete;
-  ~Commands();
+  CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors);
+  CommandList(const CommandList&) = delete;
+  CommandList& operator=(const CommandList&) = delete;
+  ~CommandList();
 
-  /// Runs only the launches of one of the recipe's packings.
-  static void pack(const CLRuntime& runtime, Recipe recipe, size_t packing, const ITensorHandle& weights,
+  /// Runs only the launches that pack one of the plan's inputs.
+  static void pack(const CLRuntime& runtime, LaunchPlan plan, size_t packing, const ITensorHandle& weights,
                    const ITensorHandle& packed);
 
   size_t kernel_count() const { return kernels_.size(); }
@@ -46,15 +51,14 @@ class Commands {
     std::vector<size_t> choices_to_tune = {};
   };
 
-  Commands(const CLRuntime& runtime, Recipe recipe);
+  CommandList(const CLRuntime& runtime, LaunchPlan plan);
 
   Location locate(const ITensorHandle& handle) const;
   Location locate_bytes(const ITensorHandle& handle, size_t bytes) const;
   Location allocate(size_t bytes, const void* values = nullptr) const;
   const Location& location_of(const Operand& operand, const std::vector<Location>& outputs) const;
 
-  /// A choice is a work-group size, or for a launch that has its own size, the number of an alternative. With 0 it is
-  /// the default.
+  /// `choice` is the tuner's (see tuner.h). With 0 it is the default.
   Kernel make_kernel(const Launch& launch, size_t choice) const;
   std::vector<size_t> choices_for(const Kernel& kernel) const;
   void add_kernel(const Launch& launch);
@@ -68,7 +72,7 @@ class Commands {
 
   std::shared_ptr<const CLRuntime> runtime_;
   Driver& driver_;
-  Recipe recipe_;
+  LaunchPlan plan_;
   std::vector<Location> inputs_;
   std::vector<Location> outputs_;
   std::vector<Location> packed_;
@@ -77,7 +81,7 @@ class Commands {
   Location fault_;
   std::vector<Kernel> kernels_;
   std::optional<bool> was_aligned_;  // When the kernels were chosen.
-  bool borrows_ = false;
+  bool has_borrowed_buffers_ = false;
   bool is_prepared_ = false;
   Fault last_fault_{};
   bool awaits_fault_ = false;

@@ -1,5 +1,23 @@
 #pragma once
 
+// An operation reaches the device in two stages.
+//
+// A LaunchPlan is its description, made from types and shapes alone: the kernel launches with their arguments, and the
+// scratch memory, packed weights and constant tables that they need. Making one calls no OpenCL function and builds no
+// program, so it is cheap enough to answer `offer` and `validate`. Each operation's `describe`, in operations/, fills
+// it in.
+//
+// A CommandList (command_list.h) binds a plan to real buffers: it gets the programs, creates the kernels and sets their
+// arguments, and from then on only enqueues them.
+//
+// The plan of a Winograd convolution, for example:
+//
+//   launch             reads                writes
+//   transform_weights  Input 1              Packed 0   (a packing launch: for constant weights it runs once)
+//   transform_inputs   Input 0              Scratch
+//   tile_64x64         Scratch, Packed 0    Scratch    (with tile_32x32 as an alternative for the tuner)
+//   transform_outputs  Scratch, Input 2     Output 0
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,12 +28,14 @@
 #include <vector>
 
 #include "backends/opencl/kernels/parameters.h"
+#include "backends/opencl/method.h"
 #include "backends/opencl/programs.h"
 #include "tercel/sdk/backend.h"
 
 namespace tercel::opencl {
 
-/// A tensor as a kernel's argument, before it has memory. A default one is absent, and its OPTIONAL_DATA is null.
+/// A kernel's tensor argument, named by its role in the operation, since it has no memory yet. A default one is absent,
+/// and the kernel's OPTIONAL_DATA for it is null.
 struct Operand {
   enum class Kind : uint8_t { Absent, Input, Output, Packed, Scratch, Tables, Fault };
 
@@ -34,12 +54,13 @@ struct Operand {
   Operand from(int64_t elements) const;
 };
 
-/// How many work items a kernel has.
+/// A one-dimensional NDRange: the global size, and the work-group size.
 struct Range {
   int64_t items;
   int group_size = 0;  ///< With 0 any size will do, and the kernel takes `items` as its last argument.
 };
 
+/// One call of clEnqueueNDRangeKernel, with its arguments.
 struct Launch {
   void add_argument(const Operand& tensor) { tensors.push_back(tensor); }
 
@@ -57,37 +78,44 @@ struct Launch {
   std::string_view kernel;
   Range range;
   std::vector<Operand> tensors = {};
-  std::vector<std::string> values = {};   ///< The bytes of each.
-  std::optional<size_t> packing = {};     ///< Set if it only packs weights.
+  std::vector<std::string> values = {};   ///< The bytes of each argument that is passed by value.
+  std::optional<size_t> packing = {};     ///< Set if it only packs weights: the index of its PackedInput.
   std::vector<Launch> alternatives = {};  ///< Launches with the same result, for the tuner to try.
-  std::vector<Launch> where_aligned =
-      {};  ///< At most one, to use if every tensor starts on a multiple of four elements.
+
+  /// At most one: a vectorised launch to use instead if every tensor starts on a multiple of four elements.
+  std::vector<Launch> where_aligned = {};
 };
 
-/// An input of weights, as the kernels read it.
+/// An input of weights that is repacked into the kernels' own layout.
 struct PackedInput {
   size_t input;
   std::string layout;
   size_t bytes;  ///< With padding that keeps what follows aligned.
 };
 
-/// The kernels that run one operation on tensors of given layouts. The backend's offer, a function's `validate` and its
-/// `configure` all write one, so they cannot disagree.
-class Recipe {
+/// The launches that run one operation on tensors of given layouts. The backend's offer, a function's `validate` and
+/// its `configure` all make one, so they cannot disagree.
+class LaunchPlan {
  public:
   /// Of packed weights, scratch and tables: enough for every vector type that a kernel uses.
   static constexpr int64_t kAlignment = 64;
 
   /// Throws an `Error` of kind `Unsupported`, with the reason, if the device cannot run the operation by that method.
-  Recipe(const Device& target, const Descriptor& descriptor, std::vector<Operand> all_inputs,
-         std::vector<Operand> all_outputs, std::string_view requested);
+  LaunchPlan(const Device& target, const Descriptor& descriptor, std::vector<Operand> all_inputs,
+             std::vector<Operand> all_outputs, std::optional<Method> requested);
 
   /// For dense tensors. An absent input is null.
-  static Recipe on_dense(const Device& device, const Descriptor& descriptor, std::span<const TensorInfo* const> inputs,
-                         std::span<const TensorInfo* const> outputs, std::string_view method);
+  static LaunchPlan on_dense(const Device& device, const Descriptor& descriptor,
+                             std::span<const TensorInfo* const> inputs, std::span<const TensorInfo* const> outputs,
+                             std::optional<Method> method);
 
   Operand input(size_t index = 0) const { return index < inputs.size() ? inputs[index] : Operand(); }
   const Operand& output() const { return outputs.front(); }
+
+  /// Whether to use `candidate`: it was requested, or nothing was and the cost model prefers it.
+  bool selects(Method candidate, bool is_preferred) const {
+    return requested_method ? *requested_method == candidate : is_preferred;
+  }
 
   /// Arguments are operands, structs from parameters.h, and numbers of the kernel's own types. The kernel gets the
   /// operands first.
@@ -98,7 +126,7 @@ class Recipe {
     add(std::move(added));
   }
 
-  /// These two make the last launch a substitute for the one before it.
+  /// These two take the last launch out of the sequence, and make it a substitute for the one before it.
   void offer_last_as_alternative();
   void prefer_last_where_aligned();
 
@@ -111,21 +139,23 @@ class Recipe {
 
   size_t packed_bytes() const;
 
+  /// A small constant array, which is uploaded once.
   template <typename T>
   Operand table(const std::vector<T>& values) {
     return add_table(std::as_bytes(std::span(values)));
   }
 
-  /// Where a kernel reports wrong data. `describe` makes the message from the fault's place and value.
+  /// The record in which a kernel reports wrong data, such as an index out of range. `describe` makes the message from
+  /// the `where` and `value` that the kernel gave.
   Operand fault(std::function<std::string(int where, int64_t value)> describe);
 
   const Device& device;
   const std::vector<Operand> inputs;
   const std::vector<Operand> outputs;
-  const std::string_view requested_method;
+  const std::optional<Method> requested_method;
 
-  std::string_view method;
-  bool takes_gaps = true;
+  Method method = Method::Elementwise;
+  bool allows_row_strides = true;  ///< Otherwise every tensor must be dense.
   InputSet in_place_inputs;
   std::vector<Launch> launches;
   std::vector<ProgramName> programs_for_other_shapes;  ///< Built with the rest, so that a new shape builds none.

@@ -1,4 +1,4 @@
-#include "backends/opencl/borrower.h"
+#include "backends/opencl/zero_copy_buffer.h"
 
 #include <utility>
 
@@ -14,10 +14,10 @@ bool can_use_in_place(const void* memory) {
 
 }  // namespace
 
-Borrower::Borrower(std::shared_ptr<const CLRuntime> runtime, const TensorInfo& info, bool writes)
+ZeroCopyBuffer::ZeroCopyBuffer(std::shared_ptr<const CLRuntime> runtime, const TensorInfo& info, bool writes)
     : buffer_(std::make_shared<Buffer>(std::move(runtime))), tensor_(Buffer::tensor(buffer_, info)), writes_(writes) {}
 
-void Borrower::borrow(void* memory) {
+void ZeroCopyBuffer::borrow(void* memory) {
   Driver& driver = buffer_->driver();
   const size_t bytes = tensor_.info().bytes();
   if (bytes > driver.device.largest_buffer_bytes) {
@@ -35,7 +35,7 @@ void Borrower::borrow(void* memory) {
   }
 }
 
-void Borrower::give_back() {
+void ZeroCopyBuffer::give_back() {
   const Owned<cl_mem> held = buffer_->release();  // The driver keeps it until the commands that use it are done.
   if (!held || !writes_) {
     return;

@@ -6,11 +6,11 @@
 
 namespace tercel::opencl {
 
-/// Makes a buffer on the host's memory for each loan, and keeps none after it, since the caller may free that memory.
-/// What is misaligned is copied instead.
-class Borrower final : public IBorrower {
+/// Zero-copy access to the host's memory, through CL_MEM_USE_HOST_PTR. Each `borrow` makes a new buffer object and
+/// `give_back` drops it, since the caller may then free that memory. Misaligned memory is copied instead.
+class ZeroCopyBuffer final : public IBorrower {
  public:
-  Borrower(std::shared_ptr<const CLRuntime> runtime, const TensorInfo& info, bool writes);
+  ZeroCopyBuffer(std::shared_ptr<const CLRuntime> runtime, const TensorInfo& info, bool writes);
 
   const ITensorHandle& tensor() const override { return tensor_; }
   void borrow(void* memory) override;

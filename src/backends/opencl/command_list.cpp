@@ -1,9 +1,11 @@
-#include "backends/opencl/commands.h"
+#include "backends/opencl/command_list.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
+#include "backends/opencl/cost_model.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
 
@@ -12,77 +14,67 @@ namespace {
 
 constexpr Fault kNoFault{};
 
-uint64_t fingerprint_of(const Launch& launch) {
-  std::string bytes = text("{} {} {} ", launch.program.file, launch.program.options, launch.kernel);
-  for (const std::string& value : launch.values) {
-    bytes += value;
-  }
-  for (const Launch& alternative : launch.alternatives) {
-    bytes += alternative.kernel;
-  }
-  return fingerprint(bytes);
-}
-
 }  // namespace
 
-Commands::Commands(const CLRuntime& runtime, Recipe recipe)
+CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan)
     : runtime_(runtime.shared_from_this()),
       driver_(Driver::of(runtime)),
-      recipe_(std::move(recipe)),
-      inputs_(recipe_.inputs.size()),
-      outputs_(recipe_.outputs.size()),
-      packed_(recipe_.packings.size()),
-      tables_(allocate(recipe_.tables.size(), recipe_.tables.data())),
-      fault_(allocate(recipe_.describe_fault ? sizeof(Fault) : 0)) {
-  recipe_.tables = std::vector<std::byte>();
+      plan_(std::move(plan)),
+      inputs_(plan_.inputs.size()),
+      outputs_(plan_.outputs.size()),
+      packed_(plan_.packings.size()),
+      tables_(allocate(plan_.tables.size(), plan_.tables.data())),
+      fault_(allocate(plan_.describe_fault ? sizeof(Fault) : 0)) {
+  plan_.tables = std::vector<std::byte>();
 }
 
-Commands::Commands(const CLRuntime& runtime, Recipe recipe, const QueueDescriptor& tensors)
-    : Commands(runtime, std::move(recipe)) {
+CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors)
+    : CommandList(runtime, std::move(plan)) {
   is_prepared_ = !tensors.packed.empty();
   if (is_prepared_ && tensors.packed.size() != packed_.size()) {
     fail(ErrorKind::InvalidArgument, "{} packed weights are given, but the operation has {}", tensors.packed.size(),
          packed_.size());
   }
-  const size_t scratch_bytes = recipe_.scratch_bytes + (is_prepared_ ? 0 : recipe_.packed_bytes());
+  const size_t scratch_bytes = plan_.scratch_bytes + (is_prepared_ ? 0 : plan_.packed_bytes());
   scratch_ = tensors.scratch != nullptr ? locate_bytes(*tensors.scratch, scratch_bytes) : allocate(scratch_bytes);
-  Location spare{scratch_.buffer, scratch_.byte_offset + recipe_.scratch_bytes};
+  Location spare{scratch_.buffer, scratch_.byte_offset + plan_.scratch_bytes};
   for (size_t index = 0; index < packed_.size(); ++index) {
-    packed_[index] = is_prepared_ ? locate_bytes(*tensors.packed[index], recipe_.packings[index].bytes) : spare;
-    spare.byte_offset += recipe_.packings[index].bytes;
+    packed_[index] = is_prepared_ ? locate_bytes(*tensors.packed[index], plan_.packings[index].bytes) : spare;
+    spare.byte_offset += plan_.packings[index].bytes;
   }
-  for (const ProgramName& program : recipe_.programs_for_other_shapes) {
+  for (const ProgramName& program : plan_.programs_for_other_shapes) {
     driver_.programs.get(program);
   }
   rebind(tensors);
 }
 
-Commands::~Commands() {
+CommandList::~CommandList() {
   if (awaits_fault_) {
     driver_.api.clFinish(driver_.queue.get());  // The copy writes to this object.
   }
 }
 
-void Commands::pack(const CLRuntime& runtime, Recipe recipe, size_t packing, const ITensorHandle& weights,
-                    const ITensorHandle& packed) {
-  Commands commands(runtime, std::move(recipe));
-  const PackedInput& input = commands.recipe_.packings.at(packing);
+void CommandList::pack(const CLRuntime& runtime, LaunchPlan plan, size_t packing, const ITensorHandle& weights,
+                       const ITensorHandle& packed) {
+  CommandList commands(runtime, std::move(plan));
+  const PackedInput& input = commands.plan_.packings.at(packing);
   commands.inputs_[input.input] = commands.locate(weights);
   commands.packed_[packing] = commands.locate_bytes(packed, input.bytes);
-  for (const Launch& launch : commands.recipe_.launches) {
+  for (const Launch& launch : commands.plan_.launches) {
     if (launch.packing == packing) {
       const Kernel kernel = commands.make_kernel(launch, 0);
       commands.set_arguments(kernel, {});
       commands.enqueue(kernel);
     }
   }
-  // A plan's weights are all packed before its first workload is made, so its layers' programs can be built together.
-  for (const Launch& launch : commands.recipe_.launches) {
+  // A model's weights are all packed before its first workload is made, so starting the programs' builds here lets them
+  // overlap.
+  for (const Launch& launch : commands.plan_.launches) {
     commands.driver_.programs.start((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program);
   }
 }
 
-Commands::Location Commands::locate(const ITensorHandle& handle) const {
+CommandList::Location CommandList::locate(const ITensorHandle& handle) const {
   if (handle.info().elements() == 0) {
     return {};
   }
@@ -90,21 +82,22 @@ Commands::Location Commands::locate(const ITensorHandle& handle) const {
   return {Buffer::of(tensor), tensor.byte_offset()};
 }
 
-Commands::Location Commands::locate_bytes(const ITensorHandle& handle, size_t bytes) const {
+CommandList::Location CommandList::locate_bytes(const ITensorHandle& handle, size_t bytes) const {
   Location location = locate(handle);
-  if (handle.info().bytes() < bytes || location.byte_offset % Recipe::kAlignment != 0) {
+  if (handle.info().bytes() < bytes || location.byte_offset % LaunchPlan::kAlignment != 0) {
     fail(ErrorKind::InvalidArgument,
          "scratch or packed weights have {} bytes from byte {}, but need {} from a multiple of {}",
-         handle.info().bytes(), location.byte_offset, bytes, Recipe::kAlignment);
+         handle.info().bytes(), location.byte_offset, bytes, LaunchPlan::kAlignment);
   }
   return location;
 }
 
-Commands::Location Commands::allocate(size_t bytes, const void* values) const {
+CommandList::Location CommandList::allocate(size_t bytes, const void* values) const {
   return {bytes != 0 ? std::make_shared<Buffer>(runtime_, bytes, values) : nullptr};
 }
 
-const Commands::Location& Commands::location_of(const Operand& operand, const std::vector<Location>& outputs) const {
+const CommandList::Location& CommandList::location_of(const Operand& operand,
+                                                      const std::vector<Location>& outputs) const {
   static const Location nowhere;
   switch (operand.kind) {
     case Operand::Kind::Input:
@@ -125,12 +118,12 @@ const Commands::Location& Commands::location_of(const Operand& operand, const st
   return nowhere;
 }
 
-size_t Commands::largest_group(const Kernel& kernel) const {
+size_t CommandList::largest_group(const Kernel& kernel) const {
   return query<size_t>(driver_.api.clGetKernelWorkGroupInfo, kernel.handle.get(), driver_.device.id,
                        CL_KERNEL_WORK_GROUP_SIZE);
 }
 
-Commands::Kernel Commands::make_kernel(const Launch& launch, size_t choice) const {
+CommandList::Kernel CommandList::make_kernel(const Launch& launch, size_t choice) const {
   const Api& api = driver_.api;
   const Launch& chosen = choice != 0 && choice <= launch.alternatives.size() ? launch.alternatives[choice - 1] : launch;
   Kernel kernel{&chosen,
@@ -139,20 +132,17 @@ Commands::Kernel Commands::make_kernel(const Launch& launch, size_t choice) cons
                 static_cast<size_t>(chosen.range.group_size)};
   if (kernel.group_size == 0) {
     // The default does not follow the shape, since some drivers compile a kernel again for each size.
-    kernel.group_size = std::min(choice != 0                       ? choice
-                                 : driver_.device.has_local_memory ? 128
-                                                                   : 64,
-                                 largest_group(kernel));
+    kernel.group_size =
+        std::min(choice != 0 ? choice : cost::default_group_size(driver_.device), largest_group(kernel));
   }
   return kernel;
 }
 
-std::vector<size_t> Commands::choices_for(const Kernel& kernel) const {
+std::vector<size_t> CommandList::choices_for(const Kernel& kernel) const {
   std::vector<size_t> choices;
   if (kernel.launch->range.group_size == 0) {
-    for (size_t size = 32; size <= std::min<size_t>(largest_group(kernel), 256); size *= 2) {
-      choices.push_back(size);
-    }
+    std::ranges::copy_if(cost::group_sizes_to_tune(), std::back_inserter(choices),
+                         [largest = largest_group(kernel)](size_t size) { return size <= largest; });
   } else if (!kernel.launch->alternatives.empty()) {
     choices.resize(kernel.launch->alternatives.size() + 1);
     std::iota(choices.begin(), choices.end(), 0);
@@ -160,20 +150,21 @@ std::vector<size_t> Commands::choices_for(const Kernel& kernel) const {
   return choices;
 }
 
-void Commands::add_kernel(const Launch& launch) {
-  const std::optional<size_t> tuned = driver_.tuner.find(fingerprint_of(launch));
+void CommandList::add_kernel(const Launch& launch) {
+  const std::optional<size_t> tuned = driver_.tuner.find(tuning_key(launch));
   Kernel& kernel = kernels_.emplace_back(make_kernel(launch, tuned.value_or(0)));
   if (driver_.tunes && !tuned) {
     kernel.choices_to_tune = choices_for(kernel);
   }
 }
 
-void Commands::set_arguments(const Kernel& kernel, const std::vector<Location>& outputs) const {
+void CommandList::set_arguments(const Kernel& kernel, const std::vector<Location>& outputs) const {
   cl_uint index = 0;
   const auto set = [&](size_t size, const void* value) {
     opencl::check(driver_.api.clSetKernelArg(kernel.handle.get(), index++, size, value), "setting a kernel's argument");
   };
-  // As TENSORS in common.cl declares them.
+  // As TENSORS in common.cl declares them: a buffer for each tensor, null if it is the first one's, and then all the
+  // byte offsets as one struct.
   const Launch& launch = *kernel.launch;
   const Buffer* first = location_of(launch.tensors.front(), outputs).buffer.get();
   std::vector<cl_ulong> byte_offsets;
@@ -189,16 +180,16 @@ void Commands::set_arguments(const Kernel& kernel, const std::vector<Location>& 
   }
 }
 
-bool Commands::are_tensors_aligned() const {
+bool CommandList::are_tensors_aligned() const {
   const auto is_aligned = [&](const Operand& operand) {
     const Location& location = location_of(operand, outputs_);
     return !location.buffer ||
            (location.buffer->host_address() + location.byte_offset) % (size_t{4} * operand.element_size()) == 0;
   };
-  return std::ranges::all_of(recipe_.inputs, is_aligned) && std::ranges::all_of(recipe_.outputs, is_aligned);
+  return std::ranges::all_of(plan_.inputs, is_aligned) && std::ranges::all_of(plan_.outputs, is_aligned);
 }
 
-void Commands::rebind(const QueueDescriptor& tensors) {
+void CommandList::rebind(const QueueDescriptor& tensors) {
   const auto locate_all = [&](const auto& handles, const std::vector<Operand>& operands) {
     std::vector<Location> locations(operands.size());
     for (size_t index = 0; index < std::max(handles.size(), operands.size()); ++index) {
@@ -211,23 +202,23 @@ void Commands::rebind(const QueueDescriptor& tensors) {
              handle != nullptr ? to_string(handle->info()) : "nothing", operand ? to_string(operand.info) : "nothing");
       }
       const bool is_unread = operand.kind == Operand::Kind::Input && !tensors.packed.empty() &&
-                             std::ranges::count(recipe_.packings, index, &PackedInput::input) != 0;
+                             std::ranges::count(plan_.packings, index, &PackedInput::input) != 0;
       if (handle != nullptr && !is_unread) {
         locations[index] = locate(*handle);
       }
     }
     return locations;
   };
-  std::vector<Location> inputs = locate_all(tensors.inputs, recipe_.inputs);
-  outputs_ = locate_all(tensors.outputs, recipe_.outputs);
-  for (const PackedInput& weights : recipe_.packings) {
+  std::vector<Location> inputs = locate_all(tensors.inputs, plan_.inputs);
+  outputs_ = locate_all(tensors.outputs, plan_.outputs);
+  for (const PackedInput& weights : plan_.packings) {
     is_prepared_ = is_prepared_ && inputs[weights.input] == inputs_[weights.input];
   }
   inputs_ = std::move(inputs);
   if (const bool is_aligned = are_tensors_aligned(); was_aligned_ != is_aligned) {
     was_aligned_.reset();
     kernels_.clear();
-    for (const Launch& launch : recipe_.launches) {
+    for (const Launch& launch : plan_.launches) {
       if (tensors.packed.empty() || !launch.packing) {
         add_kernel(is_aligned && !launch.where_aligned.empty() ? launch.where_aligned.front() : launch);
       }
@@ -235,31 +226,31 @@ void Commands::rebind(const QueueDescriptor& tensors) {
     was_aligned_ = is_aligned;
   }
   const auto is_borrowed = [](const Location& location) { return location.buffer && location.buffer->is_borrowed(); };
-  borrows_ = std::ranges::any_of(inputs_, is_borrowed) || std::ranges::any_of(outputs_, is_borrowed);
+  has_borrowed_buffers_ = std::ranges::any_of(inputs_, is_borrowed) || std::ranges::any_of(outputs_, is_borrowed);
   set_all_arguments();
 }
 
-void Commands::set_all_arguments() const {
+void CommandList::set_all_arguments() const {
   for (const Kernel& kernel : kernels_) {
     set_arguments(kernel, outputs_);
   }
 }
 
-void Commands::enqueue(const Kernel& kernel) const {
+void CommandList::enqueue(const Kernel& kernel) const {
   const auto items = static_cast<size_t>(round_up(kernel.launch->range.items, static_cast<int64_t>(kernel.group_size)));
   driver_.queue.add("queueing a kernel", driver_.api.clEnqueueNDRangeKernel, kernel.handle.get(), 1, nullptr, &items,
                     &kernel.group_size);
 }
 
-void Commands::tune(Kernel& kernel) {
+void CommandList::tune(Kernel& kernel) {
   // Trials write elsewhere, since an output may be an input too.
   std::vector<Location> outputs;
   outputs.reserve(outputs_.size());
-  for (const Operand& output : recipe_.outputs) {
+  for (const Operand& output : plan_.outputs) {
     outputs.push_back(allocate(spanned_elements(output.info, output.row_stride) * output.element_size()));
   }
   const Launch& launch = *kernel.launch;
-  const size_t best = driver_.tuner.tune(fingerprint_of(launch), kernel.choices_to_tune, [&](size_t choice) {
+  const size_t best = driver_.tuner.tune(tuning_key(launch), kernel.choices_to_tune, [&](size_t choice) {
     const Kernel trial = make_kernel(launch, choice);
     set_arguments(trial, outputs);
     return driver_.queue.time([&] { enqueue(trial); });
@@ -268,7 +259,7 @@ void Commands::tune(Kernel& kernel) {
   set_arguments(kernel, outputs_);
 }
 
-void Commands::enqueue_all(bool packs) {
+void CommandList::enqueue_all(bool packs) {
   for (Kernel& kernel : kernels_) {
     if (kernel.launch->packing.has_value() == packs) {
       if (!kernel.choices_to_tune.empty()) {
@@ -279,13 +270,13 @@ void Commands::enqueue_all(bool packs) {
   }
 }
 
-void Commands::prepare() {
+void CommandList::prepare() {
   enqueue_all(/*packs=*/true);
   is_prepared_ = true;
 }
 
-void Commands::run() {
-  if (borrows_) {
+void CommandList::run() {
+  if (has_borrowed_buffers_) {
     set_all_arguments();
   }
   if (fault_.buffer) {
@@ -303,13 +294,13 @@ void Commands::run() {
   }
 }
 
-void Commands::check() {
+void CommandList::check() {
   if (std::exchange(awaits_fault_, false)) {
     driver_.queue.wait();
   }
   if (last_fault_.is_set != 0) {
     const auto value = static_cast<int64_t>(uint64_t{last_fault_.value_high} << 32 | last_fault_.value_low);
-    invalid("{}", recipe_.describe_fault(last_fault_.where, value));
+    invalid("{}", plan_.describe_fault(last_fault_.where, value));
   }
 }
 
