@@ -1,7 +1,6 @@
 #include "backends/opencl/opencl_backend.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "backends/opencl/command_list.h"
 #include "backends/opencl/operations/operations.h"
@@ -77,12 +76,6 @@ Answer offer_or_refusal(const MakeOffer& make_offer) {
 }  // namespace
 
 Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
-  // The kernels multiply zeros where a tap has no input, which would spoil outputs that the weight does not reach.
-  if (const auto* transposed = node.as<TransposeConvolutionDescriptor>();
-      transposed != nullptr && !transposed->quantized && graph.constant(node.inputs[1]) &&
-      !std::isfinite(graph.constant(node.inputs[1])->magnitudes().greatest)) {
-    return Refusal{"its transposed convolution needs finite weights"};
-  }
   const Device& device = Driver::of(*runtime_).device;
   const auto offer_by = [&](std::optional<Method> requested) {
     return offer_of(runtime_, graph, node,

@@ -51,10 +51,21 @@ def test_winograd_takes_an_outlier_among_the_weights(weight, backend):
     np.testing.assert_allclose(found, convolve(x, weights), rtol=1e-4, atol=1e-4)
 
 
-def test_winograd_keeps_an_outlier_from_outputs_whose_taps_over_it_are_pruned():
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+def test_winograd_keeps_an_outlier_from_outputs_whose_taps_over_it_are_pruned(backend):
     x, weights = noise(1, 32, 18, 18), noise(32, 32, 3, 3) * (noise(32, 32, 9).reshape(32, 32, 3, 3) > 0)
     x[0, 3, 6:8, 6:8] = 1e7  # In the middle of a tile, so that every window has some of it.
-    found = winograd_session(weights, x, "cpu").run({"x": x})["y"]
+    found = winograd_session(weights, x, backend).run({"x": x})["y"]
+    assert (np.abs(found - convolve(x, weights)) <= 1e-4 * convolve(np.abs(x), np.abs(weights))).all()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+def test_winograd_keeps_an_outlier_from_a_small_channel_beside_large_ones(backend):
+    x, weights = noise(1, 16, 18, 18), noise(8, 16, 3, 3)
+    x[0, 3, 5, 5] = 1e9
+    weights[1::2] *= 1e9  # These channels outweigh the outlier, and do not read it.
+    weights[1::2, 3] = 0
+    found = winograd_session(weights, x, backend).run({"x": x})["y"]
     assert (np.abs(found - convolve(x, weights)) <= 1e-4 * convolve(np.abs(x), np.abs(weights))).all()
 
 
@@ -158,6 +169,20 @@ def test_an_infinite_weight_of_a_transposed_convolution_reaches_only_its_outputs
     constants = {"w": floats(1, 1, np.inf).reshape(1, 1, 3)}
     model = graph_model([node("ConvTranspose", ["x", "w"], ["y"])], feed, constants=constants)
     np.testing.assert_array_equal(run(model, feed, backend=backend)[0].ravel(), [1, 3, np.inf, np.inf])
+
+
+@pytest.mark.parametrize("method", ["tiles", "blocks"])
+@pytest.mark.parametrize("outputs", [8, 9], ids=["whole vectors", "ragged"])
+@pytest.mark.parametrize("weight", [np.inf, np.nan])
+def test_a_transposed_convolution_keeps_a_weight_that_is_an_input_to_its_outputs(weight, outputs, method):
+    feed = {"x": noise(2, 8, 4, 5), "w": noise(8, outputs, 3, 3)}
+    feed["w"][5, outputs - 1, 2, 0] = weight
+    model = graph_model([node("ConvTranspose", ["x", "w"], ["y"], strides=[2, 2], group=2)], feed)
+    session = session_of(model, backend="opencl", strict=True, methods={"ConvTranspose": method})
+    assert method in [workload["method"] for workload in session.plan()["workloads"]]
+    [expected] = run(model, feed, backend="reference")
+    assert (~np.isfinite(expected)).sum() == 2 * 4 * 5  # One output for each input pixel.
+    np.testing.assert_allclose(session.run(feed)["y"], expected, atol=1e-5)
 
 
 @every_configuration

@@ -5,7 +5,7 @@
 // Each variant defines `add_tap`, which adds the input channels of one tap to the block. `starts` has the offset of
 // each row's input pixel, and is negative for padding.
 
-#include "layer.cl"
+#include "direct_convolution.cl"
 
 #if defined(BYTE_WEIGHTS)
 
@@ -145,6 +145,10 @@ kernel void multiply_blocks(TENSORS(LAYER_TENSORS, zero_points), LAYER_ARGUMENTS
 #pragma unroll 1
   for (int i = 0; i < 2 * kBlockRows; ++i) {
     const Sum8 pair = i < 2 ? sums[0] : i < 4 ? sums[1] : i < 6 ? sums[2] : sums[3];
-    apply_epilogue(&layer, &matrices, i % 2 == 0 ? pair.lo : pair.hi, row + i / 2, column + i % 2 * 4);
+    const int quad_row = row + i / 2;
+    const int quad_column = column + i % 2 * 4;
+    const Sum4 quad = redo_transposed_nans(&layer, &window, &matrices, /*is_nk=*/false, i % 2 == 0 ? pair.lo : pair.hi,
+                                           quad_row, quad_column);
+    apply_epilogue(&layer, &matrices, quad, quad_row, quad_column);
   }
 }

@@ -1,6 +1,7 @@
 // The epilogue of the tiled GEMM (see tile_gemm.cl). A lane has two rows of each fragment, and in each row, every
 // fourth vec.
 
+#include "direct_convolution.cl"
 #include "tile.cl"
 
 /// A lane's rows are 8 apart, and each has this many quads.
@@ -36,6 +37,14 @@ INLINE bool can_vectorise_epilogue(const Layer* layer, const Matrices* matrices)
   const int residual_stride = matrices->residual != 0 ? layer->residual_stride : 0;
   return is_aligned(matrices->y, 16) && is_aligned(matrices->bias, 16) && is_aligned(matrices->residual, 16) &&
          (layer->columns | layer->y_stride | residual_stride | matrices->first_channel) % VEC_ELEMENTS == 0;
+}
+
+INLINE bool has_nan(Tile tile, Sum4 quads[2 * MAX_FRAGMENTS_M][MAX_FRAGMENTS_N / 2]) {
+  int4 found = 0;
+  EACH_QUAD(i, quad) {
+    found |= isnan(quads[i][quad]);
+  }
+  return any(found);
 }
 
 INLINE bool is_within(const Layer* layer, int row, int column) {
@@ -89,8 +98,8 @@ INLINE void apply_vector_epilogue(Tile tile, const Layer* layer, const Matrices*
 
 #endif
 
-INLINE void apply_tile_epilogue(Tile tile, const Layer* layer, const Matrices* matrices, int first_row,
-                                int first_column, Sum4 sums[MAX_FRAGMENTS_M][MAX_FRAGMENTS_N]) {
+INLINE void apply_tile_epilogue(Tile tile, const Layer* layer, const SlidingWindow* window, const Matrices* matrices,
+                                int first_row, int first_column, Sum4 sums[MAX_FRAGMENTS_M][MAX_FRAGMENTS_N]) {
   const int row = first_row + lane_row(tile);
   const int column = first_column + lane_column(tile);
   Sum4 quads[2 * MAX_FRAGMENTS_M][MAX_FRAGMENTS_N / 2];
@@ -98,7 +107,7 @@ INLINE void apply_tile_epilogue(Tile tile, const Layer* layer, const Matrices* m
     quads[i][quad] = quad_in_row(sums, i, quad);
   }
 #ifdef FLOATS
-  if (can_vectorise_epilogue(layer, matrices)) {
+  if (can_vectorise_epilogue(layer, matrices) && !(window->is_transposed && has_nan(tile, quads))) {
     apply_vector_epilogue(tile, layer, matrices, row, column, quads);
     return;
   }
@@ -108,7 +117,11 @@ INLINE void apply_tile_epilogue(Tile tile, const Layer* layer, const Matrices* m
   const int count = quad_count(tile);
 #pragma unroll 1
   for (int done = 0; done < 2 * tile.fragments_m * count; ++done) {
-    apply_epilogue(layer, matrices, quads[0][0], row + done / count * 8, column + column_of_quad(done % count));
+    const int quad_row = row + done / count * 8;
+    const int quad_column = column + column_of_quad(done % count);
+    const Sum4 first =
+        redo_transposed_nans(layer, window, matrices, /*is_nk=*/true, quads[0][0], quad_row, quad_column);
+    apply_epilogue(layer, matrices, first, quad_row, quad_column);
     EACH_QUAD(i, quad) {
       if (quad + 1 < count || i + 1 < 2 * tile.fragments_m) {
         quads[i][quad] = quads[i + (quad + 1) / count][(quad + 1) % count];

@@ -157,7 +157,7 @@ INLINE void multiply_tile(Tile tile, const Layer* layer, const SlidingWindow* wi
   }
   run_main_loop(tile, layer, window, tiling, matrices, depthwise, coord, stages, sums);
   if (tiling->splits.value == 1 || reduce_splits(tile, tiling, coord, partials, arrivals, stages, sums)) {
-    apply_tile_epilogue(tile, layer, matrices, coord.row, coord.column, sums);
+    apply_tile_epilogue(tile, layer, window, matrices, coord.row, coord.column, sums);
   }
 }
 

@@ -12,7 +12,7 @@
 // windows do not cover it. The output transform looks for such cancellation, and then convolves directly, from nine
 // planes of untransformed taps that follow the weights' 36.
 
-#include "layer.cl"
+#include "direct_convolution.cl"
 
 // The interpolation points are 0, these two, their negatives, and infinity. They lose fewer bits than the usual 1 and
 // 2.
@@ -116,8 +116,9 @@ INLINE float sum_of_magnitudes(float4 x) {
   return dot(fabs(x), (float4)1);
 }
 
-/// Transforms four channels of one line of a tile. Returns the sum of the magnitudes of the 30 quads that it read.
-INLINE float transform_line(global const float4* sums, int plane_size, int line, float4 pixels[4]) {
+/// Transforms four channels of one line of a tile. Returns, for each channel, the mean magnitude of the 30 points that
+/// it read, to which its rounding errors are proportional.
+INLINE float4 transform_line(global const float4* sums, int plane_size, int line, float4 pixels[4]) {
   float4 points[6];
   float4 magnitudes = 0;
   UNROLLED(point, 6) {
@@ -133,7 +134,7 @@ INLINE float transform_line(global const float4* sums, int plane_size, int line,
   UNROLLED(pixel, 4) {
     pixels[pixel] = output_transform(pixel, points + 1, pixel == 0 ? points[0] : points[5]);
   }
-  return sum_of_magnitudes(magnitudes);
+  return magnitudes * (1.0f / 30);
 }
 
 INLINE float4 pixel_magnitudes(const float4 pixels[4]) {
@@ -141,33 +142,49 @@ INLINE float4 pixel_magnitudes(const float4 pixels[4]) {
                   sum_of_magnitudes(pixels[3]));
 }
 
-// Ordinary pixels are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
+// Ordinary outputs are about as large as their points, and have relative errors near 1e-6. This allows 3e-5.
 #define MAX_CANCELLATION 32
-#define LARGEST_SAFE_MAGNITUDE 1e37f  // The transform multiplies by 11.4 at most.
+#define MAX_SAFE_POINTS (1e37f / 30)  // The transform multiplies by 11.4 at most.
 
 // A few channels are often all small by chance, so up to this many quads are consulted.
 #define MAX_QUADS_JUDGED 8
 
-INLINE bool are_accurate(float4 pixels, float planes) {
-  return planes < LARGEST_SAFE_MAGNITUDE && all(pixels * (30 * MAX_CANCELLATION) >= planes);
+// An output below this share of its channel's points is suspect. One ordinary output in 1,400 is as small by chance.
+#define SUSPECT_SHARE 0x1p-10f
+
+/// The first check, of whole pixels. Both magnitudes are summed over some channels.
+INLINE bool are_pixels_accurate(float4 pixels, float points) {
+  return points < MAX_SAFE_POINTS && all(pixels * MAX_CANCELLATION >= points);
 }
 
-/// Four channels of one pixel. `steps` are those of the taps from one input channel, output channel and tap to the
-/// next.
-INLINE float4 convolve_directly(const Layer* layer, const SlidingWindow* window, global const float* x,
-                                global const float* taps, int3 steps, int pixel) {
+/// The second check, of single outputs, since a large channel hides a small one from the first. An outlier spoils an
+/// output that it does not reach, or that it reaches only through weights of zero; the output's own terms |x * w| are
+/// then tiny beside the points. In an output that is small by chance they are not, and the first few show that, so the
+/// check costs far less than a direct convolution.
+INLINE bool are_outputs_accurate(const Layer* layer, const SlidingWindow* window, global const float* x,
+                                 Filters filters, int pixel, float4 outputs, float4 points) {
+  const int4 is_suspect = fabs(outputs) < points * SUSPECT_SHARE;
+  if (!any(is_suspect)) {
+    return true;
+  }
+  float4 missing = select((float4)0, points / MAX_CANCELLATION, is_suspect);
   const Corner corner = corner_of(window, pixel);
-  float4 sums = 0;
 #pragma unroll 1
   for (int tap = 0; tap < 9; ++tap) {
     const int source = tap_pixel(window, corner, tap);
-    for (int channel = 0; channel < layer->channels.value; ++channel) {
-      global const float* w = taps + tap * steps.z + channel * steps.x;
-      sums = fma((float4)(source >= 0 ? x[source * layer->x_stride + channel] : 0),
-                 (float4)(w[0], w[steps.y], w[2 * steps.y], w[3 * steps.y]), sums);
+#pragma unroll 1
+    for (int channel = 0; source >= 0 && channel < layer->channels.value; ++channel) {
+      missing -= fabs(x[source * layer->x_stride + channel] * load_filters(filters, tap, channel));
+      if (all(missing <= 0)) {
+        return true;
+      }
     }
   }
-  return sums;
+  return false;
+}
+
+INLINE float4 pixel_of(const float4 pixels[4], int index) {
+  return index < 2 ? (index == 0 ? pixels[0] : pixels[1]) : (index == 2 ? pixels[2] : pixels[3]);
 }
 
 /// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
@@ -187,31 +204,36 @@ kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, D
     return;
   }
   float4 pixels[4];
-  float planes_magnitude = transform_line(tile_sums + quad, plane_size, line, pixels);
+  const float4 own_points = transform_line(tile_sums + quad, plane_size, line, pixels);
+  float points = sum_of_magnitudes(own_points);
   float4 magnitudes = select((float4)INFINITY, pixel_magnitudes(pixels), left + (int4)(0, 1, 2, 3) < width);
-  const bool is_in_range = planes_magnitude < LARGEST_SAFE_MAGNITUDE;
+  const int quads_to_judge = points < MAX_SAFE_POINTS ? min(quads.value, MAX_QUADS_JUDGED) : 1;
 #pragma unroll 1
-  for (int judged = 1;
-       is_in_range && judged < min(quads.value, MAX_QUADS_JUDGED) && !are_accurate(magnitudes, planes_magnitude);
-       ++judged) {
+  for (int judged = 1; judged < quads_to_judge && !are_pixels_accurate(magnitudes, points); ++judged) {
     float4 others[4];
-    planes_magnitude += transform_line(tile_sums + (quad + judged) % quads.value, plane_size, line, others);
+    points += sum_of_magnitudes(transform_line(tile_sums + (quad + judged) % quads.value, plane_size, line, others));
     magnitudes += pixel_magnitudes(others);
   }
 
   MATRICES(matrices, 0);
   const int inputs = (layer.channels.value + 3) / 4 * 4;
   const int outputs = 4 * quads.value;
-  const int3 steps = (int3)(is_nk ? 1 : outputs, is_nk ? inputs : 1, inputs * outputs);
-  const bool is_accurate = are_accurate(magnitudes, planes_magnitude);
+  const int output_stride = is_nk ? inputs : 1;
+  const Filters filters = {matrices.weights + 36 * inputs * outputs + 4 * quad * output_stride, 4, output_stride,
+                           is_nk ? 1 : outputs, inputs * outputs};
+  const int first_row = (image * height + top) * width + left;
+  const int count = min(4, width - left);
+  bool is_accurate = are_pixels_accurate(magnitudes, points);
 #pragma unroll 1
-  for (int pixel = 0; pixel < min(4, width - left); ++pixel) {
-    const int row = (image * height + top) * width + left + pixel;
-    const float4 sums = !is_accurate
-                            ? convolve_directly(&layer, &window, matrices.x,
-                                                matrices.weights + 36 * steps.z + 4 * quad * steps.y, steps, row)
-                        : pixel < 2 ? (pixel == 0 ? pixels[0] : pixels[1])
-                                    : (pixel == 2 ? pixels[2] : pixels[3]);
+  for (int pixel = 0; is_accurate && pixel < count; ++pixel) {
+    is_accurate = are_outputs_accurate(&layer, &window, matrices.x, filters, first_row + pixel, pixel_of(pixels, pixel),
+                                       own_points);
+  }
+#pragma unroll 1
+  for (int pixel = 0; pixel < count; ++pixel) {
+    const int row = first_row + pixel;
+    const float4 sums =
+        is_accurate ? pixel_of(pixels, pixel) : convolve_directly(&layer, &window, matrices.x, filters, row);
     apply_epilogue(&layer, &matrices, sums, row, 4 * quad);
   }
 }
