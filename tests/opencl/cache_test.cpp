@@ -1,5 +1,6 @@
 // The program cache and the tuner.
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "backends/opencl/driver.h"
+#include "core/errors.h"
 #include "engine/built_model.h"
 #include "opencl/test_runtime.h"
 #include "tercel/cl/functions.h"
@@ -95,6 +97,20 @@ TEST_F(OpenClCache, TheTunerKeepsItsChoicesThereAndChangesNoResult) {
   builds(/*tune=*/true);
   const auto written = std::filesystem::last_write_time(file_of(".tuning"));
   builds(/*tune=*/true);
+  EXPECT_EQ(std::filesystem::last_write_time(file_of(".tuning")), written);
+}
+
+TEST_F(OpenClCache, TuningInTheReleasedFormatStillApplies) {
+  const opencl::Device& device = opencl::Driver::of(*opencl::test_runtime()).device;
+  const std::string key = device.name + '\n' + device.driver;
+  const std::string choices = "9752595338733786724 32\n";  // For the addition in `builds`.
+  const std::string entry = text("tercel cache 1\n{:016x}\n{}", opencl::fingerprint(choices), key) + '\0' + choices;
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder / text("{:016x}.tuning", opencl::fingerprint(key))) << entry;
+  const auto written = std::filesystem::last_write_time(file_of(".tuning")) - std::chrono::hours(1);
+  std::filesystem::last_write_time(file_of(".tuning"), written);
+
+  builds(/*tune=*/true);  // It would write the entry again if it found no choice for the launch.
   EXPECT_EQ(std::filesystem::last_write_time(file_of(".tuning")), written);
 }
 
