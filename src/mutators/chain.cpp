@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kLongestChain = 8;
 
-/// For each node, the node that can follow it in a chain, or null.
+/// For each node, the next link of its chain: its only reader, on the same backend, by the first input. Or null.
 std::vector<const Node*> successors_of(const Graph& graph) {
   std::vector<const Node*> successors(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
@@ -23,7 +23,7 @@ std::vector<const Node*> successors_of(const Graph& graph) {
   return successors;
 }
 
-/// It has no outputs yet. Links' first inputs are left out, but for that of the first link.
+/// One node for the whole chain, with no outputs yet. It reads what the links read, except the values between them.
 Node node_of(std::span<const Node* const> links, Offer offer) {
   Node node{.descriptor = chain_of(links),
             .inputs = {links[0]->inputs[0]},

@@ -7,7 +7,7 @@
 namespace tercel {
 
 std::vector<Change> DuplicateNodeMutator::mutate(Graph& graph) const {
-  // Several values may stand for one constant.
+  // Several values may hold the same constant, so constants are compared by address.
   const auto identity = [&](ValueId value) -> uintptr_t {
     return value != kNoValue && graph.constant(value) ? reinterpret_cast<uintptr_t>(graph.constant(value).get())
                                                       : value;

@@ -1,27 +1,30 @@
 #pragma once
 
+// Small questions about single nodes and values, which many mutators ask. For subgraphs, see patterns/pattern.h.
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <vector>
 
 #include "core/element_types.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel {
 
-/// Lets a mutator spare a rewrite of a graph that has nothing for it.
+/// Lets a mutator skip its pass over a graph that has nothing for it.
 template <typename D>
 bool has_operation(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.as<D>() != nullptr; });
 }
 
-/// Null if `node` is, or if it is another operation.
+/// The descriptor of a node. Null if `node` is null, or is another operation.
 template <typename D>
 const D* parameters_of(const Node* node) {
   return node == nullptr ? nullptr : node->as<D>();
 }
 
-/// The axis of a layer's weights that runs along its output channels.
+/// A layer is a convolution or a matrix product. This is the axis of its weights that runs along its output channels.
 inline size_t output_axis_of_weights(const Descriptor& layer, size_t weights_rank) {
   const auto* product = layer.as<MatMulDescriptor>();
   return product == nullptr ? 0 : weights_rank - (product->transpose_b ? 2 : 1);
@@ -68,7 +71,16 @@ inline bool is(const Node* node, BinaryOperation operation) {
   return binary != nullptr && binary->operation == operation;
 }
 
-/// A binary operation between a value and a constant that does not widen it.
+inline bool is_product_or_quotient(const Node& node) {
+  return is(&node, BinaryOperation::Mul) || is(&node, BinaryOperation::Div);
+}
+
+constexpr bool is_commutative(BinaryOperation operation) {
+  using enum BinaryOperation;
+  return operation == Add || operation == Mul || operation == Max || operation == Min;
+}
+
+/// The operands of a binary operation between a value and a constant, where the result has the value's shape.
 struct WithConstant {
   ValueId value;
   ValueId constant;
@@ -76,27 +88,13 @@ struct WithConstant {
 
 /// The constant may come first only where the order does not matter.
 inline std::optional<WithConstant> with_constant(const Graph& graph, const Node* node, BinaryOperation operation) {
-  using enum BinaryOperation;
   if (!is(node, operation)) {
     return std::nullopt;
   }
-  const bool commutes = operation == Add || operation == Mul || operation == Max || operation == Min;
-  const size_t side = commutes && graph.constant(node->inputs[0]) ? 0 : 1;
+  const size_t side = is_commutative(operation) && graph.constant(node->inputs[0]) ? 0 : 1;
   const WithConstant match{node->inputs[1 - side], node->inputs[side]};
   const bool matches = graph.constant(match.constant) && graph.info(match.value) == graph.info(node->outputs[0]);
   return matches ? std::optional(match) : std::nullopt;
-}
-
-struct WithScalar {
-  ValueId value;
-  float scalar;
-};
-
-/// `with_constant`, for one float32 that is not NaN.
-inline std::optional<WithScalar> with_scalar(const Graph& graph, const Node* node, BinaryOperation operation) {
-  const auto operands = with_constant(graph, node, operation);
-  const auto scalar = operands ? scalar_of(graph, operands->constant) : std::nullopt;
-  return scalar && !std::isnan(*scalar) ? std::optional(WithScalar{operands->value, *scalar}) : std::nullopt;
 }
 
 /// Whether a number is far enough from overflow and underflow that a rewrite may apply it earlier or later: a product
@@ -105,12 +103,9 @@ inline bool is_moderate(double number) {
   return std::abs(number) >= 0x1p-60 && std::abs(number) <= 0x1p60;
 }
 
-/// x * factor, or x / (1 / factor), for a moderate factor.
-inline std::optional<WithScalar> with_factor(const Graph& graph, const Node* node) {
-  const auto quotient = with_scalar(graph, node, BinaryOperation::Div);
-  const auto product =
-      quotient ? WithScalar{quotient->value, 1 / quotient->scalar} : with_scalar(graph, node, BinaryOperation::Mul);
-  return product && is_moderate(product->scalar) ? product : std::nullopt;
+/// `value`, reshaped unless it has that shape already.
+inline ValueId with_shape(Graph& graph, ValueId value, const Shape& shape, const Origin& origin) {
+  return graph.info(value).shape == shape ? value : graph.add(ReshapeDescriptor{.shape = shape}, {value}, origin);
 }
 
 }  // namespace tercel

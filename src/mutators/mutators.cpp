@@ -8,7 +8,8 @@ StandardMutators standard_mutators(const PlaceNode& place, const SessionOptions&
   mutators.ir.push_back(std::make_unique<IntegerArithmeticMutator>());
   mutators.ir.push_back(std::make_unique<ActivationPatternMutator>());
   mutators.ir.push_back(std::make_unique<NormalizationPatternMutator>());
-  mutators.ir.push_back(std::make_unique<AttentionPatternMutator>(place));  // Before its transposes move.
+  mutators.ir.push_back(std::make_unique<AttentionPatternMutator>(place));
+  mutators.ir.push_back(std::make_unique<AttentionLayoutMutator>());  // Before its transposes move.
   mutators.ir.push_back(std::make_unique<TransposeSinkingMutator>());
   mutators.ir.push_back(std::make_unique<DuplicateNodeMutator>());  // Sinking can transpose one value twice.
   mutators.ir.push_back(std::make_unique<NodeFusionMutator>());

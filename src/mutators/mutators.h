@@ -23,7 +23,7 @@ using PlaceNode = std::function<void(const Graph& graph, Node& node, Whereabouts
 /// Requested methods, by node name or by operation.
 using MethodMap = std::map<std::string, std::string, std::less<>>;
 
-/// Removes the nodes that no output depends on.
+/// Dead code elimination: removes the nodes that no output depends on.
 class DeadNodeMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "DeadNodeMutator"; }
@@ -61,8 +61,8 @@ class NormalizationPatternMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
-/// Makes one Attention of two matrix products with a softmax between them, and of the scales, masks, splits and
-/// transposes around them. It does so only where the backend of the products offers Attention.
+/// Makes one Attention of two matrix products and the scales, masks and softmax between them. It does so only where
+/// the backend of the products offers Attention.
 class AttentionPatternMutator final : public IGraphMutator {
  public:
   explicit AttentionPatternMutator(PlaceNode place) : place_(std::move(place)) {}
@@ -75,6 +75,15 @@ class AttentionPatternMutator final : public IGraphMutator {
   PlaceNode place_;
 };
 
+/// Turns the slices, reshapes, transposes and broadcasts before any Attention into the strides of its operands, and a
+/// transpose after it into the order of its output.
+class AttentionLayoutMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "AttentionLayoutMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
 /// Moves transposes past the operations that do not care about layout, until they meet and cancel. This is what puts
 /// an NCHW model into NHWC from end to end.
 class TransposeSinkingMutator final : public IGraphMutator {
@@ -84,7 +93,7 @@ class TransposeSinkingMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
-/// Keeps one of the nodes that do the same to the same inputs.
+/// Common subexpression elimination: keeps one of the nodes that apply the same operation to the same inputs.
 class DuplicateNodeMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "DuplicateNodeMutator"; }
@@ -101,8 +110,8 @@ class NodeFusionMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
-/// Where only some rows of a result are picked, as a classifier picks one token, computes only those, as far back as
-/// rows do not mix.
+/// Where only some rows of a result are used, as when a classifier takes one token, computes only those rows, as far
+/// back as each row is independent of the others.
 class UnusedRowsMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "UnusedRowsMutator"; }
@@ -169,7 +178,8 @@ class NodeExecutionMethodMutator final : public IGraphMutator {
   MethodMap methods_;
 };
 
-/// Shows each backend the chains among its nodes, and replaces those that it claims with one node.
+/// Offers each backend the chains among its nodes, in which each node is the only reader of the one before. A chain
+/// that it claims becomes one node, which it may run with depth-first tiling, or as one fused kernel.
 class ChainMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "ChainMutator"; }
@@ -212,7 +222,7 @@ class DepthConcatSubTensorMutator final : public IGraphMutator {
   PlaceNode place_;
 };
 
-/// Drops the copies to and from a device that shares the host's memory, by putting the device's value in the host's.
+/// Zero-copy transfers: on a device that shares the host's memory, makes the device's value a view of the host's.
 class SharedMemoryMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "SharedMemoryMutator"; }
@@ -234,7 +244,7 @@ using MutatorList = std::vector<std::shared_ptr<const IGraphMutator>>;
 struct StandardMutators {
   MutatorList ir;
   MutatorList workloads;  ///< These settle what runs, and where.
-  MutatorList memory;     ///< These come after the copies at the devices' borders, and share memory on either side.
+  MutatorList memory;     ///< These make values share memory, once the copies to and from devices are in place.
 };
 
 StandardMutators standard_mutators(const PlaceNode& place, const SessionOptions& options);

@@ -1,3 +1,15 @@
+// Operator fusion. An elementwise node after a convolution or matrix product (a "layer") costs a whole pass over the
+// tensor for very little arithmetic. Constant scales and shifts can be folded into the layer's weights and bias at
+// planning time. A residual add and an activation go into its epilogue, which runs while the sums are in registers:
+//
+//   relu((conv(pad(x), w) * scale + shift) + y)   becomes   conv(x, w * scale, bias = shift, residual = y, relu)
+//
+// One pass goes through the nodes in order. Each rule looks at a node and at what produces its inputs, and replaces the
+// node by a new layer. That layer comes after everything that it reads, and the next node can be fused into it in
+// turn. The old layer must have no other reader, or it would be computed twice.
+//
+// A fusion may change a result only by rounding, so constants near overflow or underflow are left where they are.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -5,6 +17,7 @@
 #include "graph/axes.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
+#include "mutators/patterns/pattern.h"
 
 namespace tercel {
 namespace {
@@ -12,15 +25,16 @@ namespace {
 // A scale and bias on fewer channels than this would fill too little of a depthwise kernel's vectors.
 constexpr int64_t kLeastAffineChannels = 8;
 
-// A sum starts from its bias, so a huge one would round each product. Some models add and subtract one to round a sum.
+// The accumulator starts from the bias, so a huge one would round each product as it is added. Some models add and
+// subtract such a number on purpose, to round the finished sum to an integer.
 constexpr float kLargestFusedBias = 0x1p20F;
 
-/// A layer may flush denormals, so one that is added after it, as in log(x * w + 1e-38), must stay outside.
+/// A layer may flush denormals to zero, so one that is added after it, as in log(x * w + 1e-38), must not be fused.
 bool is_denormal(float number) {
   return std::fpclassify(number) == FP_SUBNORMAL;
 }
 
-/// A copy of the node that takes in its neighbours, which is most often a convolution or a matrix product.
+/// An editable copy of the node that its neighbours are fused into, most often a convolution or a matrix product.
 struct Layer {
   Epilogue& epilogue() { return *descriptor.epilogue(); }
   ValueId& weights() { return inputs[1]; }
@@ -33,8 +47,6 @@ struct Layer {
   Origin origin;
 };
 
-/// Each rule looks at the last node of a pattern, and puts a new layer in its place. The new layer so comes after
-/// everything that it reads, and the next node can be fused into it in turn.
 class Fuser {
  public:
   Fuser(Graph& graph, std::vector<Change>& changes) : graph_(graph), changes_(changes) {}
@@ -52,7 +64,7 @@ class Fuser {
         {&Fuser::fuse_residual, "fused as a residual"},
         {&Fuser::fuse_activation, "fused as an activation"},
     }};
-    // Each of these gives the very integers that the separate nodes would.
+    // Each of these gives exactly the integers that the separate nodes would.
     static constexpr std::array<Rule, 3> kIntegerRules{{
         {&Fuser::fuse_padding, "took in the padding before it"},
         {&Fuser::fuse_lookups, "merged with the table before it"},
@@ -95,7 +107,7 @@ class Fuser {
     return is_moderate(std::max(magnitudes(constant).greatest, 1.0F));
   }
 
-  /// Whether weights * factors, or weights / factors, can neither overflow nor vanish where the outputs would not.
+  /// Whether weights * factors, or weights / factors, can neither overflow nor underflow where the outputs would not.
   bool can_scale_weights(ValueId weights, BinaryOperation operation, ValueId factors) const {
     const Magnitudes range = magnitudes(factors);
     return is_far_from_overflow(factors) && is_moderate(std::min(range.least, 1.0F)) &&
@@ -108,6 +120,7 @@ class Fuser {
     return graph_.add(ElementwiseBinaryDescriptor{.operation = operation}, {a, b});
   }
 
+  /// The constant as [channels].
   ValueId channel_vector(const WithConstant& match) {
     const int64_t channels = graph_.info(match.value).channels();
     const ValueId vector = reshape(match.constant, {graph_.info(match.constant).elements()});
@@ -115,7 +128,7 @@ class Fuser {
                                                       : graph_.add(BroadcastDescriptor{.shape = {channels}}, {vector});
   }
 
-  /// Whether a one-element value stands for 0 as the layer's input.
+  /// Whether a one-element value is 0 or, for a quantized layer, the zero point of its input.
   bool is_real_zero(ValueId value, const Node& layer) const {
     const IntegerArithmetic* arithmetic = layer.descriptor.integer_arithmetic();
     return graph_.constant(value) &&
@@ -125,7 +138,7 @@ class Fuser {
   /// conv(pad(x, 0))
   std::optional<Layer> fuse_padding(const Node& node) {
     const Node* before = node.as<ConvolutionDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
-    const auto* pad = before == nullptr ? nullptr : before->as<PadDescriptor>();
+    const auto* pad = parameters_of<PadDescriptor>(before);
     if (pad == nullptr || pad->mode != PadMode::Constant || !is_real_zero(before->inputs[1], node) ||
         pad->before.front() + pad->after.front() + pad->before.back() + pad->after.back() != 0 ||
         graph_.info(before->inputs[0]).elements() == 0) {
@@ -143,27 +156,29 @@ class Fuser {
 
   /// reshape(matmul(reshape(x), matrix)), as where a Gemm takes a sequence. What follows can then be fused.
   std::optional<Layer> fuse_unflattening(const Node& node) {
-    const auto* unflatten = node.as<ReshapeDescriptor>();
-    const Node* product = unflatten != nullptr ? private_producer(graph_, node.inputs[0]) : nullptr;
-    if (parameters_of<MatMulDescriptor>(product) == nullptr || graph_.info(product->inputs[1]).rank() != 2 ||
-        product->optional_input(Epilogue::kResidualInput) != kNoValue || unflatten->shape.size() < 2 ||
-        unflatten->shape.back() != graph_.info(node.inputs[0]).channels() ||
-        parameters_of<ReshapeDescriptor>(graph_.producer(product->inputs[0])) == nullptr) {
+    using namespace pattern;
+    static constexpr Variable x;
+    static constexpr Variable product;
+    static constexpr Pattern kUnflattened =
+        operation<ReshapeDescriptor>(read_once(product & operation<MatMulDescriptor>(operation<ReshapeDescriptor>(x))));
+    const std::optional<Match> match = kUnflattened.match(graph_, node);
+    auto layer = match ? layer_before((*match)[product]) : std::nullopt;
+    if (!layer || graph_.info(layer->weights()).rank() != 2 || layer->residual() != kNoValue) {
       return std::nullopt;
     }
-    Layer layer{product->descriptor, product->inputs, product->origin};
-    Shape rows = unflatten->shape;
-    rows.back() = graph_.info(layer.inputs[0]).channels();
-    const ValueId x = graph_.producer(layer.inputs[0])->inputs[0];
-    layer.inputs[0] =
-        graph_.info(x).shape == rows ? x : graph_.add(ReshapeDescriptor{.shape = rows}, {x}, layer.origin);
+    Shape rows = graph_.info(node.outputs[0]).shape;
+    if (rows.size() < 2 || rows.back() != graph_.info((*match)[product]).channels()) {
+      return std::nullopt;
+    }
+    rows.back() = graph_.info(layer->inputs[0]).channels();
+    layer->inputs[0] = with_shape(graph_, (*match)[x], rows, layer->origin);
     return layer;
   }
 
-  /// The one pixel that was enlarged to make `image`, if there is one.
+  /// The 1x1 image that was broadcast or upsampled to make `image`, if there is one.
   ValueId pixel_behind(ValueId image) const {
     const Node* node = graph_.producer(image);
-    const auto* resize = node == nullptr ? nullptr : node->as<ResizeDescriptor>();
+    const auto* resize = parameters_of<ResizeDescriptor>(node);
     if (node == nullptr || !(node->as<BroadcastDescriptor>() ||
                              (resize != nullptr && resize->coordinates != CoordinateMode::TfCropAndResize &&
                               resize->axes.back().scale == 1))) {
@@ -174,11 +189,12 @@ class Fuser {
     return is_pixel ? node->inputs[0] : kNoValue;
   }
 
-  /// conv1x1(concat(a, enlarged pixel)), as where a segmenter adds the whole image's features to each place's.
+  /// conv1x1(concat(a, upsampled pixel)), as in DeepLab's image pooling. The pixel adds the same to every output
+  /// position, so it is convolved once, and the result is the bias.
   std::optional<Layer> fuse_uniform_channels(const Node& node) {
     const auto* conv = node.as<ConvolutionDescriptor>();
     const Node* joined = conv != nullptr ? private_producer(graph_, node.inputs[0]) : nullptr;
-    const auto* concat = joined == nullptr ? nullptr : joined->as<ConcatDescriptor>();
+    const auto* concat = parameters_of<ConcatDescriptor>(joined);
     if (concat == nullptr || concat->axis != conv->window.size() + 1 || conv->groups != 1 ||
         conv->window != Window(conv->window.size(), {}) || !graph_.constant(node.inputs[1])) {
       return std::nullopt;
@@ -219,7 +235,8 @@ class Fuser {
     if (!layer || !layer->is_linear() || layer->residual() != kNoValue || !graph_.constant(layer->weights())) {
       return std::nullopt;
     }
-    // A single number may come from a shape, and a product's weights must not be packed again for each shape.
+    // A single number may be computed from an input's shape, as 1 / sqrt(length) is. Folded in, it would make a matrix
+    // product pack its weights again for each shape.
     const bool is_single = graph_.info(match->constant).elements() == 1;
     if ((is_single && layer->descriptor.is<MatMulDescriptor>()) ||
         !can_scale_weights(layer->weights(), operation, match->constant)) {
@@ -292,7 +309,7 @@ class Fuser {
     if (!is(&node, BinaryOperation::Add) || graph_.info(node.inputs[0]) != graph_.info(node.inputs[1])) {
       return std::nullopt;
     }
-    // Of two layers the later one takes the sum, so that neither has to wait, and keep its input alive.
+    // If both operands are layers, the later one takes the sum. Moving the earlier one would keep its input alive.
     const size_t later = std::less<>()(graph_.producer(node.inputs[0]), graph_.producer(node.inputs[1])) ? 1 : 0;
     for (const size_t side : {later, 1 - later}) {
       auto layer = layer_before(node.inputs[side]);
@@ -320,7 +337,7 @@ class Fuser {
   /// lookup(lookup(x, first), second)
   std::optional<Layer> fuse_lookups(const Node& node) {
     const Node* before = node.as<LookupDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
-    if (before == nullptr || !before->as<LookupDescriptor>()) {
+    if (parameters_of<LookupDescriptor>(before) == nullptr) {
       return std::nullopt;
     }
     Layer both{LookupDescriptor{}, before->inputs, node.origin};
@@ -328,7 +345,7 @@ class Fuser {
     return both;
   }
 
-  /// lookup(quantized operation, table), where the table only clamps, as that of a ReLU that keeps its scale does.
+  /// lookup(quantized operation, table), where the table only clamps, as for a ReLU with equal scales on both sides.
   std::optional<Layer> fuse_clamping_lookup(const Node& node) {
     const Node* before = node.as<LookupDescriptor>() ? private_producer(graph_, node.inputs[0]) : nullptr;
     const IntegerArithmetic* arithmetic = before == nullptr ? nullptr : before->descriptor.integer_arithmetic();

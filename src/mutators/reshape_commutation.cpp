@@ -8,17 +8,17 @@
 namespace tercel {
 namespace {
 
-/// Axes before and after a reshape that hold the same elements.
-struct Group {
+/// Neighbouring axes before a reshape, and those after it that hold the same elements, as [H, W] and [H * W] do.
+struct AxisGroup {
   PerAxis<int64_t> source_axes;
   PerAxis<int64_t> new_axes;
   size_t position = kMaxRank;  // Of its outermost axis in the source, not counting those of extent 1.
 };
 
 /// The smallest such groups. An axis of extent 1 joins the group before it.
-std::vector<Group> find_groups(const Shape& source, const PermutationVector& p, const Shape& shape) {
+std::vector<AxisGroup> find_groups(const Shape& source, const PermutationVector& p, const Shape& shape) {
   const Shape transposed = p.apply(source);
-  std::vector<Group> groups(1);
+  std::vector<AxisGroup> groups(1);
   groups[0].position = 0;  // Leading axes of extent 1 stay in front, as a batch axis should.
   size_t from = 0;
   size_t to = 0;
@@ -28,7 +28,7 @@ std::vector<Group> find_groups(const Shape& source, const PermutationVector& p, 
     if (taken == given && !unit_from && !unit_to) {
       groups.emplace_back();
     }
-    Group& group = groups.back();
+    AxisGroup& group = groups.back();
     if (unit_from || (!unit_to && taken <= given)) {
       group.source_axes.push_back(static_cast<int64_t>(p[from]));
       group.position = unit_from ? group.position : std::min(group.position, p[from]);
@@ -44,11 +44,11 @@ std::vector<Group> find_groups(const Shape& source, const PermutationVector& p, 
 }  // namespace
 
 ReshapeCommutation commute_with_reshape(const Shape& source, const PermutationVector& p, const Shape& shape) {
-  std::vector<Group> groups = find_groups(source, p, shape);
-  std::ranges::stable_sort(groups, {}, &Group::position);
+  std::vector<AxisGroup> groups = find_groups(source, p, shape);
+  std::ranges::stable_sort(groups, {}, &AxisGroup::position);
   PerAxis<int64_t> source_order;
   PerAxis<int64_t> new_order;
-  for (const Group& group : groups) {
+  for (const AxisGroup& group : groups) {
     std::ranges::copy(group.source_axes, std::back_inserter(source_order));
     std::ranges::copy(group.new_axes, std::back_inserter(new_order));
   }

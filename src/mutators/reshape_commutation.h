@@ -5,7 +5,8 @@
 namespace tercel {
 
 /// reshape(transpose(x, p), shape), written as transpose(reshape(transpose(x, before), middle), after), with as much
-/// of the reordering as possible done last.
+/// of the reordering as possible done last. For example, NHWC transposed to NCHW and reshaped to [N, C, H * W] is the
+/// same as NHWC reshaped to [N, H * W, C] and then transposed.
 struct ReshapeCommutation {
   PermutationVector before;
   Shape middle;

@@ -1,6 +1,17 @@
+// Layout propagation, by sinking transposes. Tercel's convolutions are channels-last (NHWC), and ONNX's are
+// channels-first (NCHW), so the importer wraps each one in two transposes. Most operations between them work in any
+// layout, once their axes are renumbered: f(transpose(x)) = transpose(g(x)). So each transpose is pushed towards the
+// outputs, until it meets its inverse and the two cancel. With T to NHWC, and U back:
+//
+//   T conv U relu T conv U   ->   T conv relu U T conv U   ->   T conv relu conv U
+//
+// A first pass sinks. A second tidies up the transposes that are left: it turns those that move no data into reshapes,
+// joins two across a reshape, and gives a matrix product's to its `transpose_b` flag.
+
 #include "graph/axes.h"
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
+#include "mutators/patterns/pattern.h"
 #include "mutators/reshape_commutation.h"
 
 namespace tercel {
@@ -29,8 +40,7 @@ class Sinker {
       return settle_transpose(node);
     }
     if (const auto* parameters = node.as<ReshapeDescriptor>()) {
-      const Node* before = graph_.producer(node.inputs[0]);
-      if (before != nullptr && before->as<ReshapeDescriptor>()) {
+      if (parameters_of<ReshapeDescriptor>(graph_.producer(node.inputs[0])) != nullptr) {
         return note("merged with the reshape before it", {reshape(node.inputs[0], parameters->shape)});
       }
     }
@@ -45,7 +55,7 @@ class Sinker {
 
   std::optional<Transposed> transposed(ValueId value) const {
     const Node* node = graph_.producer(value);
-    const auto* parameters = node == nullptr ? nullptr : node->as<TransposeDescriptor>();
+    const auto* parameters = parameters_of<TransposeDescriptor>(node);
     return parameters == nullptr ? std::nullopt : std::optional(Transposed{node->inputs[0], parameters->dim_mappings});
   }
 
@@ -61,7 +71,7 @@ class Sinker {
     if (const Node* before = graph_.producer(value); before != nullptr && before->as<ReshapeDescriptor>()) {
       value = before->inputs[0];
     }
-    return graph_.info(value).shape == shape ? value : graph_.add(ReshapeDescriptor{.shape = shape}, {value}, origin_);
+    return with_shape(graph_, value, shape, origin_);
   }
 
   Graph::Replacement note(std::string_view action, Graph::Replacement replacement) {
@@ -133,8 +143,8 @@ class Sinker {
     const Shape& shape = node.as<ReshapeDescriptor>()->shape;
     const auto [before, middle, after, is_free] =
         commute_with_reshape(graph_.info(input->source).shape, input->permutation, shape);
-    // A channel or pixel shuffle has to move data anyway. Done within NHWC, it leaves a transpose that the next
-    // convolution cancels; and if none does, `settle` joins the two again.
+    // A channel shuffle (ShuffleNet) or a pixel shuffle has to move data anyway. It is split into a shuffle within NHWC
+    // and a transpose, which the next convolution's cancels. If there is none, `settle` joins the two again.
     const bool stays_channels_last =
         shape.size() >= 4 && after.inverse() == PermutationVector::channels_last(shape.size());
     if (!is_free && !stays_channels_last) {
@@ -150,13 +160,16 @@ class Sinker {
     if (keeps_element_order(p, graph_.info(node.inputs[0]).shape)) {
       return note("made a reshape, since it moves no data", {reshape(node.inputs[0], shape)});
     }
-    // transpose(reshape(transpose(x))): read backwards, the last transpose may pass the reshape and join the first.
-    const Node* between = private_producer(graph_, node.inputs[0]);
-    if (between == nullptr || !between->as<ReshapeDescriptor>() || !transposed(between->inputs[0]) ||
-        graph_.reader_count(between->inputs[0]) != 1) {
+    // In transpose(reshape(transpose(x))), the last transpose may go back across the reshape and join the first.
+    using namespace pattern;
+    static constexpr Variable first;
+    static constexpr Pattern kReshapedTranspose =
+        read_once(operation<ReshapeDescriptor>(read_once(first & operation<TransposeDescriptor>())));
+    const std::optional<Match> match = kReshapedTranspose.match(graph_, node.inputs[0]);
+    if (!match) {
       return {};
     }
-    const ValueId inner = between->inputs[0];
+    const ValueId inner = (*match)[first];
     const ReshapeCommutation backwards = commute_with_reshape(shape, p.inverse(), graph_.info(inner).shape);
     if (!backwards.is_free) {
       return {};

@@ -1,3 +1,9 @@
+// Slice hoisting. A transformer that classifies keeps one token of its last block's result, and one that generates
+// keeps the last. Matrix products, normalisations and elementwise nodes treat each row (token) on its own, so the slice
+// can move ahead of them, as far as the last attention, which then computes only those queries.
+//
+// A backward pass finds the values of which all readers want the same rows. A forward pass builds the narrow nodes.
+
 #include <map>
 
 #include "mutators/matching.h"
@@ -6,7 +12,7 @@
 namespace tercel {
 namespace {
 
-/// A stretch of one axis, which is not the last.
+/// A range along one axis, which is not the last.
 struct RowRange {
   size_t axis;
   int64_t start;
@@ -127,7 +133,7 @@ std::vector<Change> UnusedRowsMutator::mutate(Graph& graph) const {
   if (wanted.empty()) {
     return changes;
   }
-  // The narrow nodes stand beside the whole ones until a picking node is replaced, which leaves those unread.
+  // The narrow nodes are added beside the whole ones. Replacing the slice or gather then leaves the whole ones unread.
   std::map<ValueId, ValueId> narrowed;
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
     const ValueId output = node.outputs[0];
@@ -147,10 +153,7 @@ std::vector<Change> UnusedRowsMutator::mutate(Graph& graph) const {
     if (picked == narrowed.end()) {
       return {};
     }
-    const Shape shape = graph.info(output).shape;
-    return {graph.info(picked->second).shape == shape
-                ? picked->second
-                : graph.add(ReshapeDescriptor{.shape = shape}, {picked->second}, node.origin)};
+    return {with_shape(graph, picked->second, graph.info(output).shape, node.origin)};
   });
   return changes;
 }

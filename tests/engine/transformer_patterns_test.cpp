@@ -85,7 +85,7 @@ TEST(AttentionPatternMutator, RecognisesScaledDotProductAttentionWithItsGuardAga
               ElementsAre("Attention"));
 }
 
-TEST(AttentionPatternMutator, TakesAFilledMaskOnlyIfItsValueSwallowsTheScores) {
+TEST(AttentionPatternMutator, TakesAFillOnlyIfItLiesWellBelowTheAddedMask) {
   const auto filled_with = [](double fill) {
     return planned_for([=](Builder& b, const Values& x) {
       const Value scores = b.select(is_earlier(b), scores_of(b, x), b.scalar_like(x[0], fill));
@@ -93,7 +93,9 @@ TEST(AttentionPatternMutator, TakesAFilledMaskOnlyIfItsValueSwallowsTheScores) {
     });
   };
   EXPECT_THAT(filled_with(std::numeric_limits<float>::lowest()), ElementsAre("Attention"));
-  EXPECT_THAT(filled_with(-100), Not(Contains("Attention")));
+  EXPECT_THAT(filled_with(-100), ElementsAre("Attention"));
+  EXPECT_THAT(filled_with(-1), Not(Contains("Attention")));
+  EXPECT_THAT(filled_with(100), Not(Contains("Attention")));
 }
 
 TEST(AttentionPatternMutator, KeepsARowFiniteThatTwoMasksFill) {
@@ -193,6 +195,61 @@ TEST(AttentionPatternMutator, KeepsTheProductsOnABackendThatHasNoAttention) {
                    [](Builder& b, const Values& x) { return Values{weighed(b, b.softmax(scores_of(b, x), -1), x)}; });
   const PlanReport plan = model.engine({.backends = {"plain"}}, {std::make_shared<WithoutAttention>()}).plan();
   EXPECT_THAT(plan.workloads, Each(::testing::Field(&WorkloadReport::backend, "plain")));
+}
+
+/// Four dense heads of six at five positions, in two sequences.
+AttentionDescriptor dense_attention() {
+  constexpr HeadLayout kDense{.batch_stride = 120, .head_stride = 30, .row_stride = 6};
+  return {.batch = 2,
+          .heads = 4,
+          .queries = 5,
+          .keys = 5,
+          .key_size = 6,
+          .value_size = 6,
+          .layouts = {kDense, kDense, kDense}};
+}
+
+TEST(AttentionLayoutMutator, AbsorbsTheViewsAroundAnAttentionThatArrivesWhole) {
+  EXPECT_THAT(
+      planned_for({floats({2, 5, 48})},
+                  [](Builder& b, const Values& x) {
+                    const Values parts = b.split(heads_of(b, x[0]), 1, {4, 2, 2});
+                    const auto repeated = [&](const Value& heads) {
+                      return b.reshape(b.broadcast(b.unsqueeze(heads, Shape{2}), {2, 2, 2, 5, 6}), {2, 4, 5, 6});
+                    };
+                    const Values operands{scaled(b, parts[0], 0.4), repeated(parts[1]), repeated(parts[2])};
+                    return merged(b, b.apply(dense_attention(), operands));
+                  }),
+      ElementsAre("Attention"));
+}
+
+TEST(AttentionLayoutMutator, ComposesViewsWithLayoutsAndAnOrderThatAreNotDense) {
+  EXPECT_THAT(planned_for([](Builder& b, const Values& x) {
+                AttentionDescriptor attention = dense_attention();
+                attention.queries = 3;
+                attention.layouts[0].offset = 12;
+                attention.layouts[1].offset = 30;
+                attention.layouts[1].head_stride = 60;
+                attention.layouts[1].sharing_heads = 2;
+                attention.layouts[2].batch_stride = 0;
+                attention.output_order = {2, 0, 1, 3};
+                const Value y = b.apply(attention, {heads_of(b, x[0]), heads_of(b, x[1]), heads_of(b, x[2])});
+                return b.transpose(y, {1, 0, 2, 3});
+              }),
+              ElementsAre("Attention"));
+}
+
+TEST(AttentionLayoutMutator, KeepsAViewWhoseRowsTheLayoutCrosses) {
+  for (const int64_t offset : {3, 18}) {
+    EXPECT_THAT(planned_for([=](Builder& b, const Values& x) {
+                  AttentionDescriptor attention = dense_attention();
+                  attention.queries = 3;
+                  attention.batch = 1;
+                  attention.layouts[0].offset = offset;
+                  return b.apply(attention, {heads_of(b, x[0]), heads_of(b, x[1]), heads_of(b, x[2])});
+                }),
+                ElementsAre("Transpose", "Attention"));
+  }
 }
 
 Value mean_of(Builder& b, const Value& x, AxisSet axes = 0b100) {

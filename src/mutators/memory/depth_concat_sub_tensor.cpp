@@ -1,3 +1,9 @@
+// Concatenation with no copy: each input becomes a view of the output, so that its producer writes it in place. In
+// concat(conv1, conv2) along 32 + 32 channels, each convolution writes rows of 32 at a row stride of 64.
+//
+// DenseNet concatenates ever longer prefixes of one list. The longest is planned first, and the others then find their
+// inputs already side by side, and are views of the same buffer.
+
 #include <algorithm>
 #include <map>
 
@@ -21,7 +27,7 @@ class ConcatPlanner {
   /// If the inputs already lie side by side, as when a longer concatenation has placed them, the output is there too.
   bool find_in_place(const Node& concat) {
     const ValueId output = concat.outputs[0];
-    if (neighbours(concat, 0).count != concat.inputs.size() || !sharing_.is_movable(output) ||
+    if (neighbours_from(concat, 0).count != concat.inputs.size() || !sharing_.is_movable(output) ||
         !sharing_.fits(output, *graph_.sub_tensor(concat.inputs[0]))) {
       return false;
     }
@@ -40,8 +46,8 @@ class ConcatPlanner {
       const SubTensor place = *part_along_axis(graph_, concat.outputs[0], axis, start);
       // All the parts of a split, in order, move with the value that was split.
       const std::optional<SubTensor>& head = graph_.sub_tensor(concat.inputs[index]);
-      const Run run = head && head->offset == 0 ? neighbours(concat, index) : Run();
-      const ValueId part = run.is_whole_parent ? head->parent : concat.inputs[index];
+      const Neighbours adjacent = head && head->offset == 0 ? neighbours_from(concat, index) : Neighbours();
+      const ValueId part = adjacent.is_whole_parent ? head->parent : concat.inputs[index];
       const ValueId owner = sharing_.owner(part);
       const bool same_rows = graph_.info(owner).channels() == graph_.info(part).channels();
       const bool moves_in = sharing_.is_movable(owner) && (same_rows || place.kind == SubTensor::Kind::Range) &&
@@ -49,7 +55,8 @@ class ConcatPlanner {
       if (!moves_in) {
         copies.push_back({index, place});
       }
-      for (const size_t end = index + (moves_in && run.is_whole_parent ? run.count : 1); index < end; ++index) {
+      for (const size_t end = index + (moves_in && adjacent.is_whole_parent ? adjacent.count : 1); index < end;
+           ++index) {
         start += graph_.info(concat.inputs[index]).shape[axis];
       }
     }
@@ -63,13 +70,13 @@ class ConcatPlanner {
   }
 
  private:
-  struct Run {
+  struct Neighbours {
     size_t count = 0;
     bool is_whole_parent = false;
   };
 
   /// The inputs from `first` on that follow each other in one parent just as they will in the output.
-  Run neighbours(const Node& concat, size_t first) const {
+  Neighbours neighbours_from(const Node& concat, size_t first) const {
     const std::optional<SubTensor>& head = graph_.sub_tensor(concat.inputs[first]);
     const bool by_channels = concat.as<ConcatDescriptor>()->axis + 1 == graph_.info(concat.outputs[0]).rank();
     if (!head || by_channels != (head->kind == SubTensor::Kind::Channels)) {
@@ -78,7 +85,7 @@ class ConcatPlanner {
     const auto length = [&](ValueId value) {
       return by_channels ? graph_.info(value).channels() : graph_.info(value).elements();
     };
-    Run run;
+    Neighbours adjacent;
     int64_t end = head->offset;
     for (const ValueId input : std::span(concat.inputs).subspan(first)) {
       const std::optional<SubTensor>& place = graph_.sub_tensor(input);
@@ -86,21 +93,21 @@ class ConcatPlanner {
         break;
       }
       end += length(input);
-      ++run.count;
+      ++adjacent.count;
     }
-    run.is_whole_parent = head->offset == 0 && end == length(head->parent);
-    return run;
+    adjacent.is_whole_parent = head->offset == 0 && end == length(head->parent);
+    return adjacent;
   }
 
   bool place_copies(const Node& concat, std::vector<PlannedCopy>& copies) const {
-    // Earlier concatenations are planned later, and may yet give a copy's source gaps, if this node's offer allows.
+    // Earlier concatenations are planned later, and may yet make a copy's source strided, if this node's offer allows.
     const Offer& own = concat.placement.offer;
     return std::ranges::all_of(copies, [&](PlannedCopy& copy) {
       copy.placement = place_copy(graph_, concat, concat.inputs[copy.input], place_);
       const Offer& offer = copy.placement.offer;
       return copy.placement.backend != nullptr &&
              (offer.strided_inputs.contains(0) || !own.strided_inputs.contains(copy.input)) &&
-             (offer.strided_outputs || !leaves_gaps(graph_, copy.place));
+             (offer.strided_outputs || !is_strided_at(graph_, copy.place));
     });
   }
 

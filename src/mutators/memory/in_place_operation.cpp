@@ -9,7 +9,7 @@ namespace tercel {
 std::vector<Change> InPlaceOperationMutator::mutate(Graph& graph) const {
   const std::span<const Node> nodes = graph.nodes();
   const auto root_of = [&](ValueId value) { return value == kNoValue ? kNoValue : memory_place(graph, value).root; };
-  std::vector<size_t> last_use(graph.value_count());  // Of a root's memory, through any view.
+  std::vector<size_t> last_use(graph.value_count());  // Of each value that owns memory (a root), through any view.
   for (size_t step = 0; step < nodes.size(); ++step) {
     for (const std::vector<ValueId>* values : {&nodes[step].inputs, &nodes[step].outputs}) {
       for (const ValueId value : *values) {

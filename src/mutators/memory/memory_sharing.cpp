@@ -23,7 +23,7 @@ std::optional<SubTensor> part_along_axis(const Graph& graph, ValueId whole, size
                            : std::nullopt;
 }
 
-bool leaves_gaps(const Graph& graph, const SubTensor& place) {
+bool is_strided_at(const Graph& graph, const SubTensor& place) {
   const TensorInfo& parent = graph.info(place.parent);
   return place.kind == SubTensor::Kind::Channels ? parent.elements() != parent.channels()
                                                  : has_gaps(graph, place.parent);
@@ -82,8 +82,8 @@ bool MemorySharing::keeps_rows(ValueId value, const SubTensor& place) const {
          (graph_.info(value).channels() == channels && place.offset % channels == 0);
 }
 
-bool MemorySharing::tolerates_gaps(ValueId value) const {
-  const auto follows = [&](ValueId part) { return keeps_rows(part, *graph_.sub_tensor(part)) && tolerates_gaps(part); };
+bool MemorySharing::can_be_strided(ValueId value) const {
+  const auto follows = [&](ValueId part) { return keeps_rows(part, *graph_.sub_tensor(part)) && can_be_strided(part); };
   const bool one_row = graph_.info(value).elements() == graph_.info(value).channels();
   return one_row || (!values_[value].needs_dense && std::ranges::all_of(values_[value].sub_tensors, follows));
 }
@@ -94,7 +94,7 @@ bool MemorySharing::fits(ValueId value, const SubTensor& place) const {
     ++nesting;
   }
   return nesting <= kMostNestedViews &&
-         (!leaves_gaps(graph_, place) || (keeps_rows(value, place) && tolerates_gaps(value)));
+         (!is_strided_at(graph_, place) || (keeps_rows(value, place) && can_be_strided(value)));
 }
 
 void MemorySharing::put(ValueId value, const SubTensor& place) {

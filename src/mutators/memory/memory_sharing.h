@@ -1,5 +1,9 @@
 #pragma once
 
+// What the memory mutators share. They remove copies by making one value a sub-tensor (a view) of another: either some
+// channels of each of its rows, or a contiguous range of its elements. A view of channels is strided, so every workload
+// that touches it, or any view of it, must accept a row stride.
+
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -11,10 +15,10 @@ namespace tercel {
 /// Where the part of `whole` that starts at `start` along `axis` lies, if a sub-tensor can say so.
 std::optional<SubTensor> part_along_axis(const Graph& graph, ValueId whole, size_t axis, int64_t start);
 
-/// Whether the rows of a value at `place` would have gaps between them.
-bool leaves_gaps(const Graph& graph, const SubTensor& place);
+/// Whether a value at `place` would be strided: its row stride would be larger than its rows.
+bool is_strided_at(const Graph& graph, const SubTensor& place);
 
-/// The Copy node that would copy a tensor of `node` within its memory, placed but not yet in the graph.
+/// The placement of a Copy of one of the node's tensors, on the node's device. Nothing is added to the graph.
 Placement place_copy(const Graph& graph, const Node& node, ValueId value, const PlaceNode& place);
 
 /// Adds a copy that `place_copy` has placed.
@@ -28,7 +32,7 @@ class MemorySharing {
 
   bool is_graph_output(ValueId value) const { return values_[value].is_output; }
 
-  /// The highest value that has just the same elements as `value`: itself, or what it is a reshaped view of.
+  /// The outermost value with exactly the elements of `value`: itself, or what it is a reshaped view of.
   ValueId owner(ValueId value) const;
 
   /// Whether the value has memory of its own that the planner is free to move: not a caller's, and not a constant's.
@@ -38,6 +42,7 @@ class MemorySharing {
   /// nest too deeply.
   bool fits(ValueId value, const SubTensor& place) const;
 
+  /// Makes the value a sub-tensor at `place`.
   void put(ValueId value, const SubTensor& place);
 
  private:
@@ -49,7 +54,9 @@ class MemorySharing {
   };
 
   void note_sub_tensor(ValueId value, ValueId parent);
-  bool tolerates_gaps(ValueId value) const;
+  bool can_be_strided(ValueId value) const;
+
+  /// Whether each of the value's rows would lie within one row of the parent.
   bool keeps_rows(ValueId value, const SubTensor& place) const;
 
   Graph& graph_;

@@ -26,7 +26,9 @@ std::vector<Change> SharedMemoryMutator::mutate(Graph& graph) const {
   MemorySharing sharing(graph);
   std::vector<Crossing> crossings;
   std::set<ValueId> claimed;
-  std::set<ValueId> copied_roots;  // A buffer is lent whole, and the host may not copy to or from it meanwhile.
+  // A device maps a host buffer whole, and the host may not copy to or from it meanwhile. So one transfer that needs a
+  // copy rules out sharing for all of that buffer.
+  std::set<ValueId> copied_roots;
   for (Node& node : graph.nodes()) {
     if (crosses(node)) {
       const bool uploads = node.placement.transfer == Transfer::Upload;

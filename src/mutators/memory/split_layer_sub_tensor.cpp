@@ -42,7 +42,7 @@ std::vector<Change> SplitLayerSubTensorMutator::mutate(Graph& graph) const {
       if (sharing.is_graph_output(output) || !sharing.fits(output, parts[index])) {
         copies[index] = place_copy(graph, node, output, place_);
         if (copies[index]->backend == nullptr ||
-            (leaves_gaps(graph, parts[index]) && !copies[index]->offer.strided_inputs.contains(0))) {
+            (is_strided_at(graph, parts[index]) && !copies[index]->offer.strided_inputs.contains(0))) {
           return {};
         }
       }

@@ -1,23 +1,33 @@
+// Recognises scaled dot-product attention that an exporter has spelled out:
+//
+//   softmax(masks(scale * queries x keys)) x values
+//
+// As one Attention node, a backend can run it as flash attention, and never store the scores. The match starts at the
+// second product and goes back through the softmax. Before that come any number of masks, scales and reshapes, which
+// are taken one at a time until the first product is reached. attention_masks.cpp merges the masks into one.
+//
+// The new node reads the very operands of the two products. AttentionLayoutMutator then absorbs the reshapes and
+// transposes that split them into heads.
+
+#include <numeric>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
 #include "mutators/matching.h"
 #include "mutators/mutators.h"
-#include "mutators/strided_view.h"
+#include "mutators/patterns/attention_masks.h"
+#include "mutators/patterns/pattern.h"
+#include "mutators/patterns/strided_view.h"
 
 namespace tercel {
 namespace {
 
-// A select by a fill this low becomes part of the mask. Attention tells fills from added masks by their size alone,
-// which is safe because adding such a number would have swallowed the score too.
-constexpr float kLeastSwallowingFill = -1e15F;
+using namespace pattern;
 
 // More scales, masks and reshapes than any exporter puts between the products.
 constexpr int kMaxScoreSteps = 12;
-
-/// Added to the scores; or, with a condition, put in their place where that is `fills_where`.
-struct Mask {
-  ValueId value;
-  ValueId condition = kNoValue;
-  bool fills_where = true;
-};
 
 /// What lies between the two products.
 struct Scores {
@@ -25,105 +35,119 @@ struct Scores {
   ValueId keys = kNoValue;
   bool keys_are_rows = false;
   Shape product_shape = {};
-  Shape shape = {};              ///< Where the masks are added, or else at the softmax.
-  std::vector<Mask> masks = {};  ///< The last to be applied comes first.
+  Shape shape = {};                  ///< Where the masks are applied, or else at the softmax.
+  std::vector<MaskStep> masks = {};  ///< In the order that they apply.
   float scale = 1;
   bool zeroes_nan_weights = false;
 };
 
-const MatMulDescriptor* plain_product(const Graph& graph, const Node* node) {
-  const auto* product = parameters_of<MatMulDescriptor>(node);
-  const bool is_plain = product != nullptr && node->inputs.size() == 2 && product->epilogue == Epilogue{} &&
-                        graph.info(node->inputs[0]).type == DataType::Float32 &&
-                        graph.info(node->inputs[0]).elements() != 0;
-  return is_plain ? product : nullptr;
+bool is_plain_product(const Graph& graph, const Node& node) {
+  const auto* product = node.as<MatMulDescriptor>();
+  return product != nullptr && node.inputs.size() == 2 && product->epilogue == Epilogue{} &&
+         graph.info(node.inputs[0]).type == DataType::Float32 && graph.info(node.inputs[0]).elements() != 0;
 }
 
-/// Walks back from the weights to the product of queries and keys. Nothing else may read what lies between.
-class ScoreMatcher {
- public:
-  explicit ScoreMatcher(const Graph& graph) : graph_(graph) {}
+constexpr Pattern matmul(const Pattern& a, const Pattern& b) {
+  return operation(is_plain_product, a, b);
+}
 
-  std::optional<Scores> match(ValueId weights) const {
-    weights = before_reshapes(weights);
-    const Node* node = private_producer(graph_, weights);
-    const bool is_guarded = is_nan_guard(node);
-    node = is_guarded ? graph_.producer(node->inputs[2]) : node;
-    const auto* softmax = parameters_of<SoftmaxDescriptor>(node);
-    const Shape& shape = graph_.info(weights).shape;
-    if (softmax == nullptr || softmax->logarithm || softmax->axis + 1 != shape.size() || shape.size() < 2) {
-      return std::nullopt;
-    }
-    return trace(node->inputs[0], {.shape = shape, .zeroes_nan_weights = is_guarded}, kMaxScoreSteps);
-  }
+/// Along the last axis of a stack of matrices.
+constexpr Pattern softmax(const Pattern& x) {
+  const NodeTest test = [](const Graph& graph, const Node& node) {
+    const auto* parameters = node.as<SoftmaxDescriptor>();
+    return parameters != nullptr && !parameters->logarithm && parameters->axis != 0 &&
+           parameters->axis + 1 == graph.info(node.inputs[0]).rank();
+  };
+  return operation(test, x);
+}
 
- private:
-  ValueId before_reshapes(ValueId value) const {
-    const Node* node = private_producer(graph_, value);
-    const bool keeps_rows = parameters_of<ReshapeDescriptor>(node) != nullptr &&
-                            graph_.info(node->inputs[0]).channels() == graph_.info(value).channels();
-    return keeps_rows ? node->inputs[0] : value;
-  }
+/// A reshape that keeps the last axis, as when the batch is merged with the heads.
+constexpr Pattern regroup_rows(const Pattern& x) {
+  const NodeTest test = [](const Graph& graph, const Node& node) {
+    return node.descriptor.is<ReshapeDescriptor>() &&
+           graph.info(node.inputs[0]).channels() == graph.info(node.outputs[0]).channels();
+  };
+  return operation(test, x);
+}
 
-  /// select(x != x, 0, x), as PyTorch writes after a softmax under a boolean mask.
-  bool is_nan_guard(const Node* node) const {
-    if (parameters_of<SelectDescriptor>(node) == nullptr || scalar_of(graph_, node->inputs[1]) != 0.0F) {
-      return false;
-    }
-    const ValueId x = node->inputs[2];
-    const Node* test = private_producer(graph_, node->inputs[0]);
-    const auto* comparison = parameters_of<ComparisonDescriptor>(test);
-    return comparison != nullptr && comparison->operation == ComparisonOperation::NotEqual && test->inputs[0] == x &&
-           test->inputs[1] == x && graph_.reader_count(x) == 3;
-  }
+/// where(x != x, 0, x), as PyTorch writes after a softmax under a boolean mask. Nothing else reads x.
+constexpr Pattern nan_to_zero(const Variable& x) {
+  const NodeTest is_not_equal = [](const Graph&, const Node& node) {
+    const auto* comparison = node.as<ComparisonDescriptor>();
+    return comparison != nullptr && comparison->operation == ComparisonOperation::NotEqual;
+  };
+  const ValueTest is_read_only_here = [](const Graph& graph, ValueId value) { return graph.reader_count(value) == 3; };
+  return select(read_once(operation(is_not_equal, x, x)), 0, Pattern(x).when(is_read_only_here));
+}
 
-  std::optional<Scores> trace(ValueId value, Scores scores, int steps) const {
-    const Node* node = steps > 0 ? private_producer(graph_, value) : nullptr;
-    const Shape& shape = graph_.info(value).shape;
-    if (const MatMulDescriptor* product = plain_product(graph_, node)) {
-      scores.queries = node->inputs[0];
-      scores.keys = node->inputs[1];
-      scores.keys_are_rows = product->transpose_b;
-      scores.product_shape = shape;
-      return scores;
-    }
-    if (const auto product = with_factor(graph_, node)) {
-      scores.scale *= product->scalar;
-      return trace(product->value, std::move(scores), steps - 1);
-    }
-    if (node != nullptr && before_reshapes(value) != value) {
-      return trace(node->inputs[0], std::move(scores), steps - 1);
-    }
-    if (scores.scale != 1 || shape.size() < 2 || (!scores.masks.empty() && scores.shape != shape)) {
-      return std::nullopt;
-    }
-    for (size_t side = 0; side < 2 && node != nullptr; ++side) {
-      const auto [masked, mask] = take_mask(*node, side);
-      if (masked != kNoValue && graph_.info(masked).shape == shape) {
-        Scores earlier = scores;
-        earlier.shape = shape;
-        earlier.masks.push_back(mask);
-        if (auto found = trace(masked, std::move(earlier), steps - 1)) {
-          return found;
-        }
-      }
-    }
+/// Goes back from `value` to the product of queries and keys. `scores` holds the steps that come after `value`.
+std::optional<Scores> trace_scores(const Graph& graph, ValueId value, Scores scores, int steps_left) {
+  static constexpr Variable queries;
+  static constexpr Variable keys;
+  static constexpr Variable earlier;
+  static constexpr Variable mask;
+  static constexpr Variable visible;
+  static constexpr Variable hidden;
+  static constexpr Scalar scale;
+  static constexpr Pattern kProduct = matmul(queries, keys);
+  static constexpr Pattern kScaled = earlier * scale;
+  static constexpr Pattern kRegrouped = regroup_rows(earlier);
+  static constexpr Pattern kMasked = (earlier + mask) | select(visible, earlier, mask) | select(hidden, mask, earlier);
+
+  if (steps_left == 0 || graph.reader_count(value) != 1) {
     return std::nullopt;
   }
-
-  /// The operand on one side, and the mask that the other is.
-  std::pair<ValueId, Mask> take_mask(const Node& node, size_t side) const {
-    if (is(&node, BinaryOperation::Add)) {
-      return {node.inputs[side], {node.inputs[1 - side]}};
-    }
-    if (node.as<SelectDescriptor>() && scalar_of(graph_, node.inputs[2 - side]).value_or(0) <= kLeastSwallowingFill) {
-      return {node.inputs[1 + side], {node.inputs[2 - side], node.inputs[0], side == 1}};
-    }
-    return {kNoValue, {}};
+  const Shape& shape = graph.info(value).shape;
+  if (const std::optional<Match> match = kProduct.match(graph, value)) {
+    scores.queries = (*match)[queries];
+    scores.keys = (*match)[keys];
+    scores.keys_are_rows = graph.producer(value)->as<MatMulDescriptor>()->transpose_b;
+    scores.product_shape = shape;
+    return scores;
   }
+  if (const std::optional<Match> match = kScaled.match(graph, value)) {
+    scores.scale *= (*match)[scale];
+    return is_moderate(scores.scale) ? trace_scores(graph, (*match)[earlier], std::move(scores), steps_left - 1)
+                                     : std::nullopt;
+  }
+  if (const std::optional<Match> match = kRegrouped.match(graph, value)) {
+    return trace_scores(graph, (*match)[earlier], std::move(scores), steps_left - 1);
+  }
+  // Attention scales first, and then applies one mask of one shape.
+  if (scores.scale != 1 || shape.size() < 2 || (!scores.masks.empty() && scores.shape != shape)) {
+    return std::nullopt;
+  }
+  // Either operand may be the scores.
+  std::optional<Scores> found;
+  kMasked.any_match(graph, value, [&](const Match& match) {
+    if (graph.info(match[earlier]).shape == shape) {
+      const bool hides = match[hidden] != kNoValue;
+      Scores masked = scores;
+      masked.shape = shape;
+      masked.masks.insert(masked.masks.begin(), {match[mask], hides ? match[hidden] : match[visible], hides});
+      found = trace_scores(graph, match[earlier], std::move(masked), steps_left - 1);
+    }
+    return found.has_value();
+  });
+  return found;
+}
 
-  const Graph& graph_;
-};
+/// If the node is the product of attention's weights and values.
+std::optional<Scores> match_attention(const Graph& graph, const Node& node) {
+  static constexpr Variable scores;
+  static constexpr Variable weights;
+  static constexpr Variable raw_weights;
+  static constexpr Variable values;
+  static constexpr Pattern kAttention =
+      matmul(weights | read_once(regroup_rows(weights)), values)
+          .where(weights, read_once(softmax(scores) | nan_to_zero(raw_weights).where(raw_weights, softmax(scores))));
+  const std::optional<Match> match = kAttention.match(graph, node);
+  if (!match) {
+    return std::nullopt;
+  }
+  Scores last{.shape = graph.info((*match)[scores]).shape, .zeroes_nan_weights = (*match)[raw_weights] != kNoValue};
+  return trace_scores(graph, (*match)[scores], std::move(last), kMaxScoreSteps);
+}
 
 Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
   shape[shape.size() - 2] = rows;
@@ -135,33 +159,15 @@ int64_t rows_of(const Shape& shape) {
   return shape[shape.size() - 2];
 }
 
-PermutationVector matrix_transposition(size_t rank) {
-  PerAxis<int64_t> order;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    order.push_back(static_cast<int64_t>(axis + 2 < rank ? axis : 2 * rank - 3 - axis));
-  }
-  return PermutationVector(std::span<const int64_t>(order));
-}
-
-/// For a view of [batch, heads, rows, columns].
-std::optional<HeadLayout> layout_of(const StridedView& view) {
-  const auto stride = [&](size_t axis) { return view.runs(axis).empty() ? 0 : view.runs(axis).front().stride; };
-  const auto heads = view.runs(1);
-  const bool shares = heads.size() == 2 && heads.back().stride == 0;
-  if (view.runs(0).size() > 1 || (heads.size() > 1 && !shares) || view.runs(2).size() > 1 || view.runs(3).size() > 1 ||
-      (view.shape()[3] > 1 && stride(3) != 1)) {
-    return std::nullopt;
-  }
-  return HeadLayout{view.offset(), stride(0), stride(1), stride(2), shares ? heads.back().extent : 1};
-}
-
-/// Finds the layouts of an Attention's operands, as far back in the graph as strides can reach.
+/// Adds the Attention for a match. Its operands are stacks of matrices of any rank, which may broadcast; each gets the
+/// layout that presents it as [batch, heads, rows, columns].
 class AttentionWriter {
  public:
+  /// `last` is the product of the weights and the values.
   AttentionWriter(Graph& graph, const Scores& scores, const Node& last) : graph_(graph), scores_(scores), last_(last) {}
 
-  /// Returns kNoValue if the operands do not fit.
-  ValueId write() {
+  /// Returns kNoValue if the operands or the masks do not fit.
+  ValueId write(BoundsAnalysis& bounds) {
     const Shape result = graph_.info(last_.outputs[0]).shape;
     attention_.queries = rows_of(scores_.shape);
     attention_.keys = scores_.shape.back();
@@ -171,16 +177,16 @@ class AttentionWriter {
     attention_.zeroes_nan_weights = scores_.zeroes_nan_weights;
     count_heads();
     const Shape& product = scores_.product_shape;
+    const ValueId keys = scores_.keys_are_rows ? scores_.keys : transposed(scores_.keys);
+    const ValueId values = last_.as<MatMulDescriptor>()->transpose_b ? transposed(last_.inputs[1]) : last_.inputs[1];
     const bool fits =
         rows_of(product) % attention_.queries == 0 && rows_of(result) % attention_.queries == 0 &&
         element_count(result) == matrices() * attention_.queries * attention_.value_size &&
         add_input(scores_.queries, with_matrix(product, rows_of(product), attention_.key_size), attention_.queries) &&
-        add_input(scores_.keys, with_matrix(product, attention_.keys, attention_.key_size), attention_.keys,
-                  !scores_.keys_are_rows) &&
-        add_input(last_.inputs[1], with_matrix(result, attention_.keys, attention_.value_size), attention_.keys,
-                  last_.as<MatMulDescriptor>()->transpose_b) &&
-        (scores_.masks.empty() || add_input(sum_of_masks(), scores_.shape, attention_.queries));
-    return fits && is_moderate(attention_.scale) ? graph_.add(attention_, inputs_, last_.origin) : kNoValue;
+        add_input(keys, with_matrix(product, attention_.keys, attention_.key_size), attention_.keys) &&
+        add_input(values, with_matrix(result, attention_.keys, attention_.value_size), attention_.keys) &&
+        (scores_.masks.empty() || add_mask(bounds));
+    return fits ? graph_.add(attention_, inputs_, last_.origin) : kNoValue;
   }
 
  private:
@@ -192,50 +198,30 @@ class AttentionWriter {
     attention_.heads = rank > 3 ? scores_.shape[rank - 3] : matrices();
     if (rank == 3 && scores_.shape == scores_.product_shape) {
       const StridedView queries = StridedView::traced(graph_, scores_.queries, true);
-      attention_.heads = queries.runs(0).size() == 2 ? queries.runs(0).back().extent : attention_.heads;
+      attention_.heads = queries.sub_axes(0).size() == 2 ? queries.sub_axes(0).back().extent : attention_.heads;
     }
     attention_.batch = matrices() / attention_.heads;
   }
 
-  /// A fill takes the place of the masks before it too. Added to them, two of the lowest floats would make -inf.
-  ValueId sum_of_masks() {
-    ValueId sum = kNoValue;
-    for (auto mask = scores_.masks.rbegin(); mask != scores_.masks.rend(); ++mask) {
-      if (mask->condition == kNoValue) {
-        sum =
-            sum == kNoValue ? mask->value : graph_.add(ElementwiseBinaryDescriptor{}, {sum, mask->value}, last_.origin);
-        continue;
-      }
-      // Half of it, so that it is still known once a later mask has been added.
-      const float fill = scalar_of(graph_, mask->value).value_or(kLeastSwallowingFill) / 2;
-      attention_.greatest_fill = std::max(attention_.greatest_fill.value_or(fill), fill);
-      const float zero = 0;
-      const ValueId kept = sum != kNoValue ? sum : graph_.add_literal(TensorInfo(graph_.info(mask->value)), &zero);
-      sum =
-          graph_.add(SelectDescriptor{},
-                     {mask->condition, mask->fills_where ? mask->value : kept, mask->fills_where ? kept : mask->value},
-                     last_.origin);
-    }
-    return sum;
+  /// With its last two axes swapped.
+  ValueId transposed(ValueId stack) {
+    PerAxis<int64_t> order(graph_.info(stack).rank(), 0);
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[order.size() - 2], order.back());
+    const PermutationVector swap{std::span<const int64_t>(order)};
+    return graph_.add(TransposeDescriptor{.dim_mappings = swap}, {stack}, last_.origin);
   }
 
-  /// `value` broadcasts to `stack`, once transposed if it must be. Where the rows of several heads were stacked to
-  /// meet one matrix, those heads share it.
-  bool add_input(ValueId value, const Shape& stack, int64_t rows, bool transposes = false) {
-    const bool takes_factors = inputs_.size() < 2;
-    const PermutationVector swap = matrix_transposition(graph_.info(value).rank());
-    StridedView view = StridedView::traced(graph_, value, takes_factors);
-    if (transposes) {
-      view.transpose(swap);
-    }
-    if (add_view(std::move(view), stack, rows)) {
-      return true;
-    }
-    value = transposes ? graph_.add(TransposeDescriptor{.dim_mappings = swap}, {value}, last_.origin) : value;
-    return add_view({graph_, value}, stack, rows);
+  bool add_mask(BoundsAnalysis& bounds) {
+    const std::optional<MergedMask> mask = merge_masks(graph_, bounds, scores_.masks, last_.origin);
+    attention_.greatest_fill = mask ? mask->greatest_fill : std::nullopt;
+    return mask && add_input(mask->value, scores_.shape, attention_.queries);
   }
 
-  bool add_view(StridedView view, const Shape& stack, int64_t rows) {
+  /// `value` broadcasts to `stack`, which holds matrices of `rows` rows. If those are fewer than the heads, as in
+  /// grouped-query attention, neighbouring heads share one.
+  bool add_input(ValueId value, const Shape& stack, int64_t rows) {
+    StridedView view(graph_, value);
     Shape ranked = view.shape();
     while (ranked.size() < stack.size()) {
       ranked.insert(0, 1);
@@ -251,11 +237,10 @@ class AttentionWriter {
     }
     view.broadcast({count, matrices() / count, rows, columns});
     const auto layout =
-        view.reshape({attention_.batch, attention_.heads, rows, columns}) ? layout_of(view) : std::nullopt;
+        view.reshape({attention_.batch, attention_.heads, rows, columns}) ? view.head_layout() : std::nullopt;
     if (layout) {
       attention_.layouts[inputs_.size()] = *layout;
-      attention_.scale *= view.factor();
-      inputs_.push_back(view.source());
+      inputs_.push_back(value);
     }
     return layout.has_value();
   }
@@ -266,33 +251,6 @@ class AttentionWriter {
   AttentionDescriptor attention_;
   std::vector<ValueId> inputs_;
 };
-
-/// transpose(reshape(attention)), as an Attention that writes in that order.
-ValueId reordered_attention(Graph& graph, const Node& transpose) {
-  const Node* before = private_producer(graph, transpose.inputs[0]);
-  // The reshape that this mutator has just put after an Attention is not yet counted as its reader.
-  while (parameters_of<ReshapeDescriptor>(before) != nullptr && graph.reader_count(before->inputs[0]) <= 1) {
-    before = graph.producer(before->inputs[0]);
-  }
-  const auto* attention = parameters_of<AttentionDescriptor>(before);
-  if (attention == nullptr || !attention->output_order.is_identity()) {
-    return kNoValue;
-  }
-  StridedView wanted = StridedView::traced(graph, transpose.inputs[0]);
-  wanted.transpose(transpose.as<TransposeDescriptor>()->dim_mappings);
-  const Shape flat{element_count(wanted.shape()), 1};
-  wanted.reshape(flat);
-  for (const PermutationVector& order : {PermutationVector{0, 2, 1, 3}, PermutationVector{2, 0, 1, 3}}) {
-    StridedView written(graph, before->outputs[0]);
-    written.transpose(order);
-    if (written.reshape(flat) && written == wanted) {
-      AttentionDescriptor reordered = *attention;
-      reordered.output_order = order;
-      return graph.add(reordered, before->inputs, Origin(before->origin));
-    }
-  }
-  return kNoValue;
-}
 
 }  // namespace
 
@@ -305,29 +263,19 @@ std::vector<Change> AttentionPatternMutator::mutate(Graph& graph) const {
     place_(graph, node, {});
     return node.placement;
   };
+  BoundsAnalysis bounds(graph);
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
-    ValueId attention = kNoValue;
-    if (node.as<TransposeDescriptor>()) {
-      attention = reordered_attention(graph, node);
-    } else if (const auto scores =
-                   plain_product(graph, &node) ? ScoreMatcher(graph).match(node.inputs[0]) : std::nullopt) {
-      attention = AttentionWriter(graph, *scores, node).write();
-    }
+    const auto scores = node.descriptor.is<MatMulDescriptor>() ? match_attention(graph, node) : std::nullopt;
+    const ValueId attention = scores ? AttentionWriter(graph, *scores, node).write(bounds) : kNoValue;
     if (attention == kNoValue || graph.constant(attention)) {
       return {};  // Nothing reads the new nodes, so they go.
     }
-    if (node.as<MatMulDescriptor>()) {
-      const Placement fused = placement_of(*graph.producer(attention));
-      if (fused.was_declined() && fused.backend != placement_of(node).backend) {
-        return {};
-      }
+    const Placement fused = placement_of(*graph.producer(attention));
+    if (fused.was_declined() && fused.backend != placement_of(node).backend) {
+      return {};
     }
-    changes.push_back(
-        {node.as<MatMulDescriptor>() ? "recognised attention" : "left to the attention before it", node.origin});
-    const Shape shape = graph.info(node.outputs[0]).shape;
-    return {shape == graph.info(attention).shape
-                ? attention
-                : graph.add(ReshapeDescriptor{.shape = shape}, {attention}, node.origin)};
+    changes.push_back({"recognised attention", node.origin});
+    return {with_shape(graph, attention, graph.info(node.outputs[0]).shape, node.origin)};
   });
   return changes;
 }

@@ -9,7 +9,7 @@
 namespace tercel {
 namespace {
 
-/// A mask of -1e9 would become infinite, and an epsilon of 1e-12 zero.
+/// Whether a constant is within float16's range. A mask of -1e9 would become infinite, and an epsilon of 1e-12 zero.
 bool survives_float16(const Constant& constant) {
   float largest = 0;
   for (const float value : elements_as<float>(*constant.read())) {
@@ -51,7 +51,7 @@ class HalfRewriter {
  private:
   struct Half {
     ValueId value;
-    bool is_exact;  // The float32 value was widened from it.
+    bool is_exact;  // The float32 value was cast from this one, and not the other way round.
   };
 
   bool is_float32(ValueId value) const { return value != kNoValue && graph_.info(value).type == DataType::Float32; }

@@ -1,3 +1,15 @@
+// Lowers QDQ graphs to integer operations. Importers write every quantized operator as float arithmetic between
+// Dequantize and Quantize nodes. This mutator goes back from each Quantize, and builds the same integers directly:
+//
+//   quantize(relu(conv(dequantize(x), dequantize(w))))   becomes   an integer conv(x, w), clamped at the zero point
+//
+// On the way back it carries the target: the output's type, scale, zero point and range. At each node,
+//   - a clamp, such as a ReLU, narrows the target's range;
+//   - an operation that only moves or picks values (reshape, concatenation, max pooling) is done on integers;
+//   - an operation with an integer form gets its zero points and requantization multipliers, and the search ends;
+//   - any other elementwise function of one quantized tensor becomes a lookup table.
+// What fits none of these stays in float. docs/quantization.md defines the arithmetic.
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -15,11 +27,13 @@ namespace {
 constexpr int kMaxDepth = 12;
 
 /// What lies between a value and the Quantize that is being lowered.
-struct Path {
+struct LoweringPath {
   int depth = 0;
   bool has_comparison = false;
 
-  Path through(const Node& node) const { return {depth + 1, has_comparison || node.descriptor.properties().compares}; }
+  LoweringPath through(const Node& node) const {
+    return {depth + 1, has_comparison || node.descriptor.properties().compares};
+  }
 };
 
 /// Works back from a Quantize, and builds the integers that it would give from those that were dequantized.
@@ -27,7 +41,7 @@ class Lowering {
  public:
   Lowering(Graph& graph, QuantizedOperands& operands) : graph_(graph), operands_(operands) {}
 
-  std::optional<ValueId> lower(ValueId real, const IntegerTarget& target, Path path = {}) {
+  std::optional<ValueId> lower(ValueId real, const IntegerTarget& target, LoweringPath path = {}) {
     if (graph_.producer(real) == nullptr || operands_.constant_for(real) != kNoValue || path.depth > kMaxDepth) {
       return std::nullopt;
     }
@@ -39,7 +53,7 @@ class Lowering {
       }
     }
     std::optional<ValueId> integers;
-    // Quantizing keeps order, so it gives the same before an operation that moves or picks values as after it.
+    // Quantizing is monotonic, so it gives the same before an operation that moves or picks values as after it.
     if (const InputSet inputs = node.descriptor.properties().moved_inputs; !inputs.empty()) {
       integers = lower_movement(node, inputs, real, target, path.through(node));
     } else if (is(&node, UnaryOperation::Clamp)) {
@@ -54,9 +68,9 @@ class Lowering {
   }
 
  private:
-  /// NaN must come out as the zero point. Quantized early, it would be compared or clamped like any other number, so
-  /// there nothing that may be NaN is quantized.
-  std::optional<ValueId> quantize(ValueId real, const IntegerTarget& target, Path path, const Origin& origin) {
+  /// Quantizes a float operand ahead of the nodes on `path`. NaN must come out as the zero point, but once quantized
+  /// it would be compared or clamped like any other number. So if the path does either, this fails for a possible NaN.
+  std::optional<ValueId> quantize(ValueId real, const IntegerTarget& target, LoweringPath path, const Origin& origin) {
     const ValueId constant = operands_.constant_for(real);
     const bool keeps_nan = !path.has_comparison && target.min <= target.zero_point && target.zero_point <= target.max;
     if (!keeps_nan && !operands_.integers_for(real) && (constant == kNoValue || has_nan(constant))) {
@@ -77,8 +91,9 @@ class Lowering {
     return target.has_full_range() ? integers : graph_.add(clamp, {integers}, origin);
   }
 
+  /// Runs the node on integers, if at least one of its `data` inputs can be had as integers with no float step.
   std::optional<ValueId> lower_movement(const Node& node, const InputSet& data, ValueId real,
-                                        const IntegerTarget& target, Path path) {
+                                        const IntegerTarget& target, LoweringPath path) {
     std::vector<ValueId> inputs = node.inputs;
     bool gains = false;
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -131,6 +146,7 @@ class Lowering {
     return add_quantized(node, std::move(arithmetic), {a->value, b->value});
   }
 
+  /// Average pooling, sums, means and softmax. A positive factor before a softmax (TFLite's beta) joins its multiplier.
   std::optional<ValueId> lower_one_input(const Node& node, const IntegerTarget& target) {
     const bool is_softmax = node.as<SoftmaxDescriptor>() != nullptr;
     const auto scaled =
@@ -145,7 +161,7 @@ class Lowering {
     return add_quantized(node, target.arithmetic(*x, multipliers), {x->value});
   }
 
-  std::optional<ValueId> lower_to_lookup(const Node& node, const IntegerTarget& target, Path path) {
+  std::optional<ValueId> lower_to_lookup(const Node& node, const IntegerTarget& target, LoweringPath path) {
     ValueId source = kNoValue;
     const std::optional<ValueId> table = tabulate(node.outputs[0], source, 0);
     if (!table || source == kNoValue || graph_.info(source).shape != graph_.info(node.outputs[0]).shape) {
@@ -202,7 +218,7 @@ class Lowering {
   QuantizedOperands& operands_;
 };
 
-/// For a Quantize to 8 or 16 bits. A negative scale gives the mirror image of what the positive one does.
+/// For a Quantize to 8 or 16 bits. A negative scale is lowered as the positive one, and the result is complemented.
 std::optional<ValueId> lower_quantize(Graph& graph, QuantizedOperands& operands, const Node& node) {
   const DataType type = node.as<QuantizeDescriptor>()->type;
   const Quantization& quantization = node.as<QuantizeDescriptor>()->quantization;
@@ -233,11 +249,10 @@ bool reads_dequantized(const Graph& graph, const Node& node) {
 
 std::vector<Change> IntegerArithmeticMutator::mutate(Graph& graph) const {
   std::vector<Change> changes;
-  if (std::ranges::none_of(graph.nodes(),
-                           [](const Node& node) { return node.as<DequantizeDescriptor>() != nullptr; })) {
+  if (!has_operation<DequantizeDescriptor>(graph)) {
     return changes;
   }
-  // Tables and biases are made by folding, and which integers come out must not depend on a switch.
+  // Tables and biases are made by constant folding. The integers must be the same if the user has turned that off.
   const bool was_folding = graph.folds_constants();
   graph.set_constant_folding(true);
   QuantizedOperands operands(graph);

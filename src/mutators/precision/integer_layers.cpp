@@ -10,15 +10,16 @@
 namespace tercel {
 namespace {
 
-// A channel with a scale of 0 gives only its bias, which is counted in this part of the output's step.
+// A channel with a scale of 0 gives only its bias. Its accumulator counts in this fraction of the output's scale.
 constexpr double kLoneBiasSteps = 0x1p-12;
 
-// A bias may be cut to fit the sum, if that moves the output by less than this part of a step.
+// A bias may be clamped to fit the accumulator, if that moves the output by less than this many quantization steps.
 constexpr double kNegligibleSteps = 0.25;
 
-// Sums of 16-bit inputs are int64, and stay far below 2^62.
+// The accumulators for 16-bit inputs are int64, and their sums of products stay far below 2^62.
 constexpr double kWideBiasLimit = 0x1p62;
 
+/// Works out the requantization multipliers and the integer bias of a quantized layer.
 class LayerWriter {
  public:
   LayerWriter(Graph& graph, QuantizedOperands& operands, Integers x, Integers weights, size_t channel_axis,
@@ -30,7 +31,7 @@ class LayerWriter {
         around_(around_axis(graph.info(weights_.value).shape, channel_axis)),
         channel_axis_(channel_axis),
         target_(target) {
-    silence_channels_of_scale_zero();
+    zero_channels_of_scale_zero();
   }
 
   ValueId weights() const { return weights_.value; }
@@ -46,7 +47,7 @@ class LayerWriter {
     return result;
   }
 
-  /// The bias at the scale of the sums, whatever scale the file gave it. No value if it cannot be had.
+  /// The bias at the accumulator's scale, whatever scale the file gave it. No value if it cannot be represented.
   std::optional<ValueId> bias(ValueId real) {
     const std::optional<Integers> stored = operands_.integers_for(real);
     const ValueId constant = stored ? operands_.constant_for(stored->value) : operands_.constant_for(real);
@@ -77,24 +78,25 @@ class LayerWriter {
     return x_.scale() * for_channel(weights_.quantization.scales, channel);
   }
 
-  /// Positive. Where the products' is 0 they have been made 0 themselves, so any will do that suits the bias.
+  /// The accumulator's scale, which is positive. Where the product of the scales is 0, the weights have been zeroed,
+  /// so any scale that suits the bias will do.
   double sum_scale(int64_t channel) const {
     return product_scale(channel) != 0 ? product_scale(channel)
                                        : kLoneBiasSteps * (target_.scale != 0 ? target_.scale : 1);
   }
 
   /// Puts the zero point in place of each weight whose products stand for 0.
-  void silence_channels_of_scale_zero() {
-    std::vector<double> is_silent(weights_.quantization.scales.size());
-    for (int64_t channel = 0; channel < std::ssize(is_silent); ++channel) {
-      is_silent[channel] = product_scale(channel) == 0 ? 1 : 0;
+  void zero_channels_of_scale_zero() {
+    std::vector<double> is_zero(weights_.quantization.scales.size());
+    for (int64_t channel = 0; channel < std::ssize(is_zero); ++channel) {
+      is_zero[channel] = product_scale(channel) == 0 ? 1 : 0;
     }
-    if (std::ranges::count(is_silent, 1) == 0) {
+    if (std::ranges::count(is_zero, 1) == 0) {
       return;
     }
     const TensorInfo info = graph_.info(weights_.value);
     const std::vector<int32_t>& zero_points = weights_.quantization.zero_points;
-    const ValueId where = add_channel_list(graph_, DataType::Bool, is_silent, channel_axis_, info.rank());
+    const ValueId where = add_channel_list(graph_, DataType::Bool, is_zero, channel_axis_, info.rank());
     const ValueId zeros =
         add_channel_list(graph_, info.type, {zero_points.begin(), zero_points.end()}, channel_axis_, info.rank());
     weights_.value = graph_.add(SelectDescriptor{}, {where, zeros, weights_.value});
@@ -117,8 +119,8 @@ class LayerWriter {
     return is_ready ? std::optional(as_bias(bias.value)) : std::nullopt;
   }
 
-  /// How large a bias can be without the sum ever wrapping. A channel with a tiny scale has a huge bias, and only then
-  /// are the weights read.
+  /// How large a bias can be without the accumulator ever overflowing. The weights are read, for a tighter bound, only
+  /// if the bias is huge, as it is in a channel with a tiny scale.
   double room_for_bias(int64_t channel, double wanted) {
     if (is_wide()) {
       return kWideBiasLimit;
@@ -135,7 +137,7 @@ class LayerWriter {
             std::abs(weight_values_[static_cast<size_t>(at)] - for_channel(weights_.quantization.zero_points, channel));
       }
     }
-    // Sums so long that they could wrap alone do not in practice, and must not push out an ordinary bias.
+    // With a very long reduction the worst case overflows even with no bias. Real data does not, so leave some room.
     return std::max(INT32_MAX - 255 * total, 0x1p30);
   }
 

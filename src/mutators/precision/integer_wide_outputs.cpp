@@ -1,5 +1,5 @@
-// float32 has 24 bits, so an int32 result that passes through it can be off by 64. Here a layer's sums are exact, and
-// the change of scale is made in float64.
+// Quantized operations with int32 outputs. float32 has a 24-bit significand, so an int32 result that passes through it
+// can be off by 64. Here a layer's accumulators are exact, and they are requantized in float64.
 
 #include "mutators/precision/integer_wide_outputs.h"
 

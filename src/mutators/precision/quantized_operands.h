@@ -10,7 +10,7 @@
 
 namespace tercel {
 
-/// Integers, and what they stand for.
+/// A quantized tensor: integers, with their scales and zero points.
 struct Integers {
   ValueId value;
   Quantization quantization;
@@ -22,16 +22,17 @@ struct Integers {
 /// One number for each position along an axis of a tensor of this rank, or one for all, as a constant that broadcasts.
 ValueId add_channel_list(Graph& graph, DataType type, const std::vector<double>& numbers, size_t axis, size_t rank);
 
-/// `to` if it is `from` but for float32's rounding, as a file's scale of a layer's sums is; otherwise `from`.
+/// `to` if it differs from `from` only by float32's rounding; otherwise `from`. Files store a bias's scale as the
+/// rounded product of the input's and the weights' scales, and mean the exact one.
 double snapped_scale(double from, double to);
 
-/// The mirror image of an 8- or 16-bit integer in its type's range, which is its bitwise complement.
+/// An 8- or 16-bit integer reflected about the middle of its type's range, which is its bitwise complement.
 int32_t mirrored(int32_t integer, DataType type);
 
 /// The same reals in 8- or 16-bit integers with no negative scale: s (q - z) = -s (mirrored(q) - mirrored(z)).
 Integers without_negative_scales(Graph& graph, Integers integers, const Origin& origin = {});
 
-/// What a Quantize makes of reals, narrowed by the clamps that come before it. Its scale is not negative.
+/// The output of a Quantize, with its range narrowed by the clamps that come before it. Its scale is not negative.
 struct IntegerTarget {
   DataType type;
   float scale;
@@ -41,13 +42,13 @@ struct IntegerTarget {
 
   bool has_full_range() const;
 
-  /// From sums on this scale to the target's. On a scale of 0, all but 0 saturates.
+  /// The requantization multiplier for an accumulator of this scale. If the target's is 0, all but 0 saturates.
   double multiplier(double sum_scale) const;
 
   /// The target that has the effect of clamping the reals first.
   IntegerTarget after_clamp(float low, float high) const;
 
-  /// With the output's fields filled in.
+  /// The parameters of an integer operation from `input` to this target.
   IntegerArithmetic arithmetic(const Integers& input, std::vector<double> multipliers) const;
 };
 
@@ -57,16 +58,17 @@ class QuantizedOperands {
  public:
   explicit QuantizedOperands(Graph& graph) : graph_(graph) {}
 
-  /// To be shown each node in order. The builder leaves dequantized constants as nodes, so that they can be seen.
+  /// Call this on each node in order. The builder does not fold the Dequantize of a constant, so that its integers stay
+  /// visible. This folds it, and what follows from it, on the side, for `constant_for`.
   void fold_if_constant(const Node& node);
 
   /// The constant that equals `value`, or kNoValue.
   ValueId constant_for(ValueId value) const;
 
-  /// If `value` is dequantized, and perhaps transposed or reshaped since.
+  /// The integers behind `value`, if it was dequantized, and at most transposed or reshaped since.
   std::optional<Integers> integers_for(ValueId value, int depth = 0);
 
-  /// The same, if they have one scale and are as wide as the target's. A negative scale is made positive.
+  /// The same, if they have one scale and as many bits as the target. A negative scale is made positive.
   std::optional<Integers> activations_for(ValueId value, const IntegerTarget& target);
 
  private:

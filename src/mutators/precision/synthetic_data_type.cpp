@@ -11,7 +11,7 @@ namespace {
 constexpr float kActivationScale = 1.0F / 16;
 constexpr float kWeightScale = 1.0F / 64;
 
-/// Rounds float values to the narrow type and back. IntegerArithmeticMutator then finds a quantized model.
+/// Fake quantization: rounds float values to the narrow type and back. IntegerArithmeticMutator then lowers the result.
 class Narrower {
  public:
   Narrower(Graph& graph, DataType type) : graph_(graph), type_(type) {}
@@ -27,7 +27,7 @@ class Narrower {
       }
     }
     if (epilogue != nullptr && type_ != DataType::Float16) {
-      return {take_apart(descriptor, std::move(inputs))};
+      return {unfuse(descriptor, std::move(inputs))};
     }
     Graph::Replacement outputs = graph_.add_node(std::move(descriptor), std::move(inputs), origin_);
     std::ranges::transform(outputs, outputs.begin(), [&](ValueId output) { return round(output); });
@@ -35,8 +35,9 @@ class Narrower {
   }
 
  private:
-  /// As in a real quantized model, only a clamp stays in the layer.
-  ValueId take_apart(Descriptor& layer, std::vector<ValueId> inputs) {
+  /// Takes the epilogue out of the layer. As in a real quantized model, only a clamp is left with no rounding before
+  /// it.
+  ValueId unfuse(Descriptor& layer, std::vector<ValueId> inputs) {
     const Epilogue epilogue = std::exchange(*layer.epilogue(), {});
     inputs.resize(Epilogue::kResidualInput + 1, kNoValue);
     const ValueId residual = std::exchange(inputs[Epilogue::kResidualInput], kNoValue);

@@ -6,8 +6,17 @@ import platform
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import helper
-from onnx_writer import every_configuration, floats, graph_model, noise, run, run_onnxruntime, session_of
+from onnx import TensorProto, helper
+from onnx_writer import (
+    every_configuration,
+    floats,
+    graph_model,
+    noise,
+    planned_operations,
+    run,
+    run_onnxruntime,
+    session_of,
+)
 
 node = helper.make_node
 F = np.float32
@@ -116,6 +125,100 @@ def test_a_key_that_where_hides_may_hold_anything(fill, hidden, queries, options
     ]
     [found] = run(graph_model(nodes, feed, constants={"fill": np.array(fill, F)}), feed, **options)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def masked_attention(steps, feed, constants, before=()):
+    """Each step is ("Add", mask) or ("Where", visible, fill), and they are applied to the scores in order."""
+    nodes = [*before, node("MatMul", ["q", "k"], ["s0"])]
+    for index, (op_type, first, *fill) in enumerate(steps):
+        nodes.append(node(op_type, [first, f"s{index}", *fill], [f"s{index + 1}"]))
+    nodes += [node("Softmax", [f"s{len(steps)}"], ["weights"]), node("MatMul", ["weights", "v"], ["y"])]
+    return graph_model(nodes, feed, constants=constants)
+
+
+def plain_attention(steps, values):
+    with np.errstate(all="ignore"):
+        scores = values["q"] @ values["k"]
+        for op_type, first, *fill in steps:
+            scores = scores + values[first] if op_type == "Add" else np.where(values[first], scores, values[fill[0]])
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True) @ values["v"]
+
+
+def heads_with_first_key(value):
+    feed = {"q": noise(1, 2, 8, 16), "k": noise(1, 2, 16, 8), "v": noise(1, 2, 8, 4)}
+    feed["k"][..., 0] = value
+    return feed
+
+
+KEYS = np.arange(8)
+FILL, ADD_A, ADD_B = ("Where", "visible", "fill"), ("Add", "a"), ("Add", "b")
+
+# The steps, what the first key holds, the first visible key, the fill, and the added masks.
+CLASHING_MASKS = {
+    "lifts_the_fill": ([FILL, ADD_A], np.nan, 1, -1e20, {"a": np.full(8, 1e20, F)}),
+    "as_low_as_a_later_fill": ([ADD_A, FILL], np.nan, 0, -1e30, {"a": F(-1e30) * (KEYS == 0)}),
+    "as_low_as_an_earlier_fill": ([FILL, ADD_A], np.nan, 0, -1e30, {"a": F(-1e30) * (KEYS == 0)}),
+    "cancels": ([ADD_A, ADD_B], 1, 0, 0, {"a": np.full(8, 1e20, F), "b": np.full(8, -1e20, F)}),
+}
+
+
+@every_configuration
+@pytest.mark.parametrize("is_fed", [False, True], ids=["stored", "fed"])
+@pytest.mark.parametrize("case", CLASHING_MASKS)
+def test_masks_that_one_mask_cannot_stand_for_are_applied_in_turn(case, is_fed, options):
+    steps, first_key, first_visible, fill, added = CLASHING_MASKS[case]
+    feed = heads_with_first_key(first_key) | (added if is_fed else {})
+    constants = {"visible": first_visible <= KEYS, "fill": np.array(fill, F)} | ({} if is_fed else added)
+    [found] = run(masked_attention(steps, feed, constants), feed, **options)
+    np.testing.assert_allclose(found, plain_attention(steps, feed | constants), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("steps", "fill", "penalty"),
+    [
+        ([FILL, ADD_A], np.finfo(F).min, -1e4),
+        ([FILL, ADD_A], -np.inf, np.finfo(F).min),
+        ([ADD_B, ADD_A, FILL], -1e9, -1e4),
+        ([ADD_A, ADD_B], 0, np.finfo(F).min),
+    ],
+)
+def test_masks_whose_bounds_are_known_are_still_fused(steps, fill, penalty):
+    feed = heads_with_first_key(np.nan if FILL in steps else 1) | {"visible": KEYS > 0, "flags": KEYS != 3}
+    constants = {"fill": np.array(fill, F), "one": np.array(1, F), "penalty": np.array(penalty, F), "b": noise(2, 8, 8)}
+    padding_mask = [
+        node("Cast", ["flags"], ["ones"], to=TensorProto.FLOAT),
+        node("Sub", ["one", "ones"], ["is_padding"]),
+        node("Mul", ["is_padding", "penalty"], ["a"]),
+    ]
+    model = masked_attention(steps, feed, constants, padding_mask)
+    assert planned_operations(model).count("Attention") == 1
+    expected = plain_attention(steps, feed | constants | {"a": F(penalty) * (KEYS == 3)})
+    np.testing.assert_allclose(run(model, feed)[0], expected, atol=1e-5)
+
+
+def test_a_causal_mask_and_a_padding_mask_of_integer_flags_are_fused_as_clip_writes_them():
+    lowest = np.finfo(F).min
+    feed = heads_with_first_key(1) | {"flags": (KEYS != 3).astype(np.int64)}
+    constants = {"one": np.array(1, F), "lowest": np.array(lowest), "b": np.triu(np.full((8, 8), lowest), 1)}
+    padding_mask = [
+        node("Cast", ["flags"], ["ones"], to=TensorProto.FLOAT),
+        node("Sub", ["one", "ones"], ["inverted"]),
+        node("Cast", ["inverted"], ["is_padding"], to=TensorProto.BOOL),
+        node("Where", ["is_padding", "lowest", "inverted"], ["a"]),
+    ]
+    model = masked_attention([ADD_B, ADD_A], feed, constants, padding_mask)
+    assert planned_operations(model).count("Attention") == 1
+    expected = plain_attention([ADD_B, ADD_A], feed | constants | {"a": lowest * (KEYS == 3)})
+    np.testing.assert_allclose(run(model, feed)[0], expected, atol=1e-5)
+
+
+@every_configuration
+def test_no_data_markers_that_cancel_stay_finite_under_a_scale_that_shrinks(options):
+    nodes = [node("Conv", ["x", "w"], ["edges"]), node("Mul", ["edges", "scale"], ["y"])]
+    feed = {"x": np.full((1, 2, 3, 3), NO_DATA)}
+    constants = {"w": floats(1, -1).reshape(1, 2, 1, 1), "scale": floats(0.5)}
+    assert not run(graph_model(nodes, feed, constants=constants), feed, **options)[0].any()
 
 
 TINY = np.array(1e-38, F)
