@@ -3,32 +3,37 @@
 #include <charconv>
 #include <cmath>
 #include <cstdio>
+#include <initializer_list>
 #include <limits>
-#include <map>
 #include <new>
+#include <variant>
 
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
 #include "output_file.h"
+#include "tercel/detail/option_table.h"
 #include "text.h"
 
 namespace tercel::cli {
 namespace {
 
+using detail::OptionGroup;
+
 /// One value each time that it is given, so that it cannot swallow the model's path.
-CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
-                            const std::string& help) {
+CLI::Option* add_repeatable(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                            const char* form, const std::string& help) {
   return command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-CLI::Option* add_count(CLI::App& command, const char* flag, std::integral auto& value, int least, const char* help) {
+CLI::Option* add_count(CLI::App& command, const std::string& flag, std::integral auto& value, int least,
+                       const char* help) {
   const auto range = CLI::Range(least, std::numeric_limits<int>::max()).description("");
   return command.add_option(flag, value, help)->type_name("N")->check(range);
 }
 
 /// A number of bytes, which may have a fraction and a binary unit.
-size_t parse_size(const std::string& text) {
+size_t parse_size(const std::string& flag, const std::string& text) {
   const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   std::string unit = text.substr(digits);
   std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -43,72 +48,80 @@ size_t parse_size(const std::string& text) {
       amount *= 1024;
     }
   }
-  throw CLI::ValidationError("--memory-limit",
-                             quote(text) + " is not a size; write bytes, or a size such as 64M or 1.5G");
+  throw CLI::ValidationError(flag, quote(text) + " is not a size; write bytes, or a size such as 64M or 1.5G");
 }
 
-void add_device_options(CLI::App& command, DeviceOptions& options, CLI::Option* needed = nullptr) {
-  for (CLI::Option* option : {
-           command.add_option("--device", options.name, "A number from `tercel devices`, gpu, cpu, or part of a name")
-               ->type_name("NAME"),
-           command.add_option("--opencl-library", options.library, "The vendor's library, such as libmali.so")
-               ->type_name("FILE"),
-           command.add_option("--cache-dir", options.cache_folder, "Where built programs and tuning are kept")
-               ->type_name("FOLDER"),
-           command.add_flag("--tune", options.tune, "Time work-group sizes on the first run, and keep the best"),
-       }) {
-    option->group("OpenCL");
-    if (needed != nullptr) {
-      option->needs(needed);
-    }
-  }
+/// The command shortens the floats' names, as in f32 and bf16.
+std::string short_name(DataType type) {
+  std::string name(to_string(type));
+  return is_float(type) ? name.replace(name.find("float"), 5, "f") : name;
 }
 
-void add_session_options(CLI::App& command, SessionOptions& options, CLI::Option* needed = nullptr) {
-  const auto set_memory_limit = [&options](const std::string& text) { options.memory_limit = parse_size(text); };
-  const auto set_precision = [&options](const std::string& name) {
-    options.precision = name == "f16" ? DataType::Float16 : name == "bf16" ? DataType::BFloat16 : DataType::Float32;
-  };
-  const auto add_method = [&options](const std::string& request) {
-    const size_t split = request.rfind('=');
-    if (split == std::string::npos) {
-      throw CLI::ValidationError(quote(request) + " names no node or operation; write it as Conv=indirect_gemm");
+/// Declares the flag of one session option, in the way of its field's kind.
+struct SessionFlag {
+  CLI::App& command;
+  std::string flag;
+  const char* help;
+
+  CLI::Option* operator()(bool* field) const { return command.add_flag(flag, *field, help); }
+
+  CLI::Option* operator()(std::integral auto* field) const { return add_count(command, flag, *field, 0, help); }
+
+  CLI::Option* operator()(std::string* field) const {
+    return command.add_option(flag, *field, help)->type_name("NAME");
+  }
+
+  CLI::Option* operator()(detail::PathField field) const { return (*this)(field.path)->type_name("FILE"); }
+
+  CLI::Option* operator()(detail::ByteCountField field) const {
+    const auto set = [field, name = flag](const std::string& text) { *field.bytes = parse_size(name, text); };
+    return command.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+  }
+
+  CLI::Option* operator()(detail::NameListField field) const {
+    const std::string known = field.known_names != nullptr ? " " + join(field.known_names(), ", ") : "";
+    return add_repeatable(command, flag, *field.names, "A,B", help + known)->delimiter(',');
+  }
+
+  CLI::Option* operator()(detail::PairsField field) const {
+    const auto add_pair = [field](const std::string& pair) {
+      const size_t split = pair.rfind('=');
+      if (split == std::string::npos) {
+        throw CLI::ValidationError(quote(pair) + " has no '='; write it as " + field.example);
+      }
+      (*field.pairs)[pair.substr(0, split)] = pair.substr(split + 1);
+    };
+    return command.add_option(flag, help)->type_name("NAME=VALUE")->take_all()->each(add_pair);
+  }
+
+  template <typename Type>
+  CLI::Option* operator()(detail::DataTypeField<Type> field) const {
+    std::vector<std::string> names(field.choices.size());
+    std::ranges::transform(field.choices, names.begin(), short_name);
+    const auto set = [field](const std::string& name) {
+      *field.type = *std::ranges::find(field.choices, name, short_name);
+    };
+    return command.add_option_function<std::string>(flag, set, help)->type_name("TYPE")->check(CLI::IsMember(names));
+  }
+};
+
+/// Gives the command a flag for each session option in these groups. Each is refused unless `needed` is given too.
+void add_session_options(CLI::App& command, SessionOptions& options,
+                         std::initializer_list<OptionGroup> groups = {OptionGroup::Session, OptionGroup::Device},
+                         CLI::Option* needed = nullptr) {
+  for (const detail::Option& option : detail::option_table(options)) {
+    if (std::ranges::count(groups, option.style.group) == 0) {
+      continue;
     }
-    options.methods[request.substr(0, split)] = request.substr(split + 1);
-  };
-  for (CLI::Option* option : {
-           add_repeatable(command, "--backend", options.backends, "A,B",
-                          "In order of preference: cpu (the default), opencl, reference, or a plugin")
-               ->delimiter(','),
-           command.add_flag("--strict", options.strict, "Refuse a model that needs any other backend"),
-           command.add_flag("--float-io", options.float_io, "Take and give floats for quantized inputs and outputs"),
-           command
-               .add_option_function<std::string>("--precision", set_precision,
-                                                 "With f16 or bf16, float layers run in that where their backend can")
-               ->type_name("TYPE")
-               ->check(CLI::IsMember({"f32", "f16", "bf16"})),
-           command.add_flag("--compact-weights", options.compact_weights, "Use no method that enlarges weights"),
-           add_count(command, "--threads", options.threads, 0,
-                     "The most threads for a run (default: the CPUs available)"),
-           command
-               .add_option_function<std::string>("--memory-limit", set_memory_limit,
-                                                 "The most memory for weights and arenas, such as 64M")
-               ->type_name("SIZE"),
-           add_count(command, "--time-limit-ms", options.time_limit_ms, 0, "Stop a run that takes longer than this"),
-           add_repeatable(command, "--disable-mutator", options.disabled_mutators, "NAME",
-                          "Leave out graph rewrites: all, or any of " + join(mutator_names(), ", "))
-               ->delimiter(','),
-           command.add_option("--method", "Ask for a method, by node name or by operation")
-               ->type_name("NODE_OR_OP=METHOD")
-               ->take_all()
-               ->each(add_method),
-       }) {
-    option->group("Session");
+    CLI::Option* flag = std::visit(SessionFlag{command, option.flag(), option.help}, option.field);
+    flag->group(option.style.group == OptionGroup::Device ? "OpenCL" : "Session");
+    if (option.style.placeholder != nullptr) {
+      flag->type_name(option.style.placeholder);
+    }
     if (needed != nullptr) {
-      option->needs(needed);
+      flag->needs(needed);
     }
   }
-  add_device_options(command, options.device, needed);
 }
 
 void add_photo_options(CLI::App& command, PhotoArguments& photo) {
@@ -197,16 +210,7 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
                           "The shape of an input with free axes");
   };
   const auto add_json = [&](CLI::App& command) { command.add_flag("--json", arguments.json, "Print JSON"); };
-  const auto add_synthetic = [&](CLI::App& command) {
-    static const std::map<std::string, DataType> types{
-        {"int8", DataType::Int8}, {"uint8", DataType::UInt8}, {"f16", DataType::Float16}};
-    const auto set_type = [&](const std::string& name) { arguments.session.synthetic_type = types.at(name); };
-    return command
-        .add_option_function<std::string>("--synthetic", set_type,
-                                          "Treat a float model as this type; its outputs are then meaningless")
-        ->type_name("TYPE")
-        ->check(CLI::IsMember(types));
-  };
+  const auto all_groups = {OptionGroup::Session, OptionGroup::Device, OptionGroup::TimingOnly};
   const CLI::Validator not_empty([](const std::string& path) { return path.empty() ? "the path is empty" : ""; }, "");
 
   CLI::App& run_command = add_model(app, "run", arguments);
@@ -223,9 +227,8 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   add_input(bench_command);
   add_shape(bench_command);
   add_count(bench_command, "--runs", arguments.runs, 1, "How many runs to time (default: a second's worth)");
-  add_synthetic(bench_command);
   add_json(bench_command);
-  add_session_options(bench_command, arguments.session);
+  add_session_options(bench_command, arguments.session, all_groups);
 
   CLI::App& profile_command = add_model(app, "profile", arguments);
   add_input(profile_command);
@@ -251,9 +254,8 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
       "Also show the workloads, rewrites and memory; or only print, for Graphviz, the graph before and after the "
       "rewrites");
   add_shape(inspect_command)->needs(plan);
-  add_synthetic(inspect_command)->needs(plan);
   add_json(inspect_command);
-  add_session_options(inspect_command, arguments.session, plan);
+  add_session_options(inspect_command, arguments.session, all_groups, plan);
 
   CLI::App& execute_command = *app.get_subcommand("execute-network");
   add_execute_network_options(execute_command, arguments);
@@ -262,7 +264,7 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
 
   CLI::App& devices_command = *app.get_subcommand("devices");
   add_json(devices_command);
-  add_device_options(devices_command, arguments.session.device);
+  add_session_options(devices_command, arguments.session, {OptionGroup::Device});
 }
 
 int execute(int argc, char** argv) {

@@ -1,10 +1,15 @@
 #include "options.h"
 
 #include <algorithm>
-#include <span>
+#include <concepts>
+#include <functional>
+#include <optional>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "conversions.h"
+#include "tercel/detail/option_table.h"
 
 namespace tercel::python {
 namespace {
@@ -14,49 +19,51 @@ struct Keyword {
   const char* name;
   nb::handle value;
 
-  std::string text() const { return text_from_python(value, name); }
+  void store(std::string* field) const { *field = text_from_python(value, name); }
 
-  std::string path() const { return path_from_python(value, name); }
+  void store(detail::PathField field) const { *field.path = path_from_python(value, name); }
 
-  bool flag() const {
+  void store(bool* field) const {
     if (PyNumber_Check(value.ptr()) == 0) {
       nb::raise_type_error("%s: expected a bool, not %s", name, nb::inst_name(value).c_str());
     }
-    return static_cast<bool>(nb::bool_(value));
+    *field = static_cast<bool>(nb::bool_(value));
   }
 
-  template <typename T>
-  T count() const {
+  template <std::integral Count>
+  void store(Count* field) const {
     const int64_t number = integer_from_python(value, name);
-    if (number < 0 || !std::in_range<T>(number)) {
+    if (number < 0 || !std::in_range<Count>(number)) {
       refuse(number < 0 ? "must not be negative" : "is too large");
     }
-    return static_cast<T>(number);
+    *field = static_cast<Count>(number);
   }
+
+  void store(detail::ByteCountField field) const { store(field.bytes); }
 
   /// From a sequence of names, or from one string that separates them with commas, as the command line does.
-  std::vector<std::string> names() const {
+  void store(detail::NameListField field) const {
     const nb::object sequence = nb::isinstance<nb::str>(value) ? value.attr("split")(",") : nb::borrow(value);
-    std::vector<std::string> result;
+    field.names->clear();
     for (const nb::handle item : as_iterable(sequence, name)) {
-      result.push_back(text_from_python(item, name));
+      field.names->push_back(text_from_python(item, name));
     }
-    return result;
   }
 
-  std::map<std::string, std::string> pairs() const {
-    std::map<std::string, std::string> result;
+  void store(detail::PairsField field) const {
     for (const auto [key, item] : as_dict(value, name)) {
-      result[text_from_python(key, name)] = text_from_python(item, name);
+      (*field.pairs)[text_from_python(key, name)] = text_from_python(item, name);
     }
-    return result;
   }
 
-  DataType type_among(std::initializer_list<DataType> allowed) const {
+  template <typename Type>
+  void store(detail::DataTypeField<Type> field) const {
+    const std::string given = text_from_python(value, name);
     std::string choices;
-    for (const DataType type : allowed) {
-      if (to_string(type) == text()) {
-        return type;
+    for (const DataType type : field.choices) {
+      if (to_string(type) == given) {
+        *field.type = type;
+        return;
       }
       choices.append(choices.empty() ? "" : ", ").append(to_string(type));
     }
@@ -68,50 +75,23 @@ struct Keyword {
   }
 };
 
-struct Option {
-  const char* name;
-  void (*set)(SessionOptions& options, const Keyword& given);
-};
-
-constexpr size_t kDeviceOptionCount = 2;  // They come first.
-
-constexpr Option kOptions[] = {
-    {"device", [](auto& options, auto& given) { options.device.name = given.text(); }},
-    {"opencl_library", [](auto& options, auto& given) { options.device.library = given.path(); }},
-    {"cache_dir", [](auto& options, auto& given) { options.device.cache_folder = given.path(); }},
-    {"tune", [](auto& options, auto& given) { options.device.tune = given.flag(); }},
-    {"backend", [](auto& options, auto& given) { options.backends = given.names(); }},
-    {"strict", [](auto& options, auto& given) { options.strict = given.flag(); }},
-    {"threads", [](auto& options, const Keyword& given) { options.threads = given.count<int>(); }},
-    {"memory_limit", [](auto& options, const Keyword& given) { options.memory_limit = given.count<size_t>(); }},
-    {"time_limit_ms", [](auto& options, const Keyword& given) { options.time_limit_ms = given.count<size_t>(); }},
-    {"plan_cache_size", [](auto& options, const Keyword& given) { options.plan_cache_size = given.count<size_t>(); }},
-    {"disabled_mutators", [](auto& options, auto& given) { options.disabled_mutators = given.names(); }},
-    {"methods", [](auto& options, auto& given) { options.methods = given.pairs(); }},
-    {"float_io", [](auto& options, auto& given) { options.float_io = given.flag(); }},
-    {"compact_weights", [](auto& options, auto& given) { options.compact_weights = given.flag(); }},
-    {"precision",
-     [](auto& options, auto& given) {
-       options.precision = given.type_among({DataType::Float32, DataType::Float16, DataType::BFloat16});
-     }},
-    {"synthetic_type",
-     [](auto& options, auto& given) {
-       options.synthetic_type = given.type_among({DataType::Int8, DataType::UInt8, DataType::Float16});
-     }},
-};
-
-SessionOptions read_keywords(const nb::kwargs& keywords, std::span<const Option> known) {
+/// Takes the options of one group, or else all. None leaves an option at its default.
+SessionOptions read_keywords(const nb::kwargs& keywords, std::optional<detail::OptionGroup> group = {}) {
   SessionOptions options;
+  const auto table = detail::option_table(options);
+  std::vector<detail::Option> known(table.begin(), table.end());
+  std::erase_if(known, [&](const detail::Option& option) { return group && option.style.group != *group; });
   for (const auto [key, value] : keywords) {
     const std::string name = text_from_python(key, "keyword");
-    const auto option = std::ranges::find(known, name, &Option::name);
+    const auto option = std::ranges::find(known, name, &detail::Option::keyword);
     if (option == known.end()) {
-      const nb::object names = nb::str(", ").attr("join")(list_of(known, [](const Option& one) { return one.name; }));
+      const nb::object names = nb::str(", ").attr("join")(list_of(known, std::mem_fn(&detail::Option::keyword)));
       nb::raise_type_error("there is no option '%s'; the options are %s", printable(name).c_str(),
                            nb::str(names).c_str());
     }
     if (!value.is_none()) {
-      option->set(options, {option->name, value});
+      const Keyword given{option->keyword(), value};
+      std::visit([&](auto field) { given.store(field); }, option->field);
     }
   }
   return options;
@@ -126,13 +106,13 @@ void log_warning(std::string_view message) {
 }  // namespace
 
 SessionOptions session_options(const nb::kwargs& keywords) {
-  SessionOptions options = read_keywords(keywords, kOptions);
+  SessionOptions options = read_keywords(keywords);
   options.log = log_warning;
   return options;
 }
 
 DeviceOptions device_options(const nb::kwargs& keywords) {
-  return read_keywords(keywords, std::span(kOptions).first(kDeviceOptionCount)).device;
+  return read_keywords(keywords, detail::OptionGroup::Device).device;
 }
 
 }  // namespace tercel::python

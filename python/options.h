@@ -11,7 +11,7 @@ namespace nb = nanobind;
 
 SessionOptions session_options(const nb::kwargs& keywords);
 
-/// Takes only the keywords that choose a device.
+/// Takes only the keywords of `DeviceOptions`.
 DeviceOptions device_options(const nb::kwargs& keywords);
 
 }  // namespace tercel::python

@@ -29,14 +29,14 @@ class _Workload(TypedDict):
     inputs: list[list[int]]
     outputs: list[list[int]]
 
-class _Pass(TypedDict):
+class _MutatorReport(TypedDict):
     name: str
     enabled: bool
     changes: list[str]
 
 class _Plan(TypedDict):
     workloads: list[_Workload]
-    passes: list[_Pass]
+    passes: list[_MutatorReport]
     arena_bytes: int
     arena_floor_bytes: int
     weight_bytes: int
@@ -153,7 +153,13 @@ class Session:
 
 def cpu_instruction_set() -> str: ...
 def mutator_names() -> list[str]: ...
-def devices(*, device: str | None = None, opencl_library: _Path | None = None) -> _Devices: ...
+def devices(
+    *,
+    device: str | None = None,
+    opencl_library: _Path | None = None,
+    cache_dir: _Path | None = None,
+    tune: bool = False,
+) -> _Devices: ...
 
 # For tercel.litert.
 def tflite_tables(model: Model) -> tuple[list[_Subgraph], list[_Signature]]: ...
