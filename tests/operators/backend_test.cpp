@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/reference/reference_backend.h"
 #include "core/errors.h"
+#include "operators/float64_answer.h"
 #include "operators/special_values.h"
 #include "operators/workload_runner.h"
 
@@ -320,12 +321,26 @@ TEST(WorkloadRunner, ExposesAWorkloadThatIgnoresGaps) {
   EXPECT_EQ(difference(misread, *copy.inputs[0]), "element 5 of float32 [3,5] is -nan, but should be 5");
 }
 
+/// The expected values are the reference's own, so it is held to another answer.
+void expect_agreement_with_float64(const Family& family) {
+  size_t compared = 0;
+  for (const auto& [test, outputs] : solved_cases(family)) {
+    const std::optional<std::string> fault = difference_from_float64(test, outputs);
+    compared += fault ? 1 : 0;
+    EXPECT_EQ(fault.value_or(""), "") << describe_case(test);
+  }
+  EXPECT_GT(compared, 0U);
+}
+
 class OperatorCases : public testing::TestWithParam<std::tuple<TestedBackend, Family>> {};
 
 TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
   const auto& [backend, family] = GetParam();
   const std::vector<SolvedCase>& cases = solved_cases(family);
   ASSERT_FALSE(cases.empty());
+  if (backend.name == "reference") {
+    expect_agreement_with_float64(family);
+  }
   for (const SolvedCase& solved : cases) {
     const std::string chosen = CaseCheck(backend, solved, "").run(backend.must_take(solved.test));
     if (is_emulated_run() && chosen == "depthwise") {
