@@ -1,7 +1,7 @@
 #pragma once
 
-// All that it takes to run a model. Source that works with one release works with the next, unless it names something
-// in `tercel::detail`. Releases add fields at the ends of structs, and values at the ends of enums.
+// All that it takes to run a model. The released API is what the README, docs/ and examples/ show: source that keeps
+// to those names works with the next release.
 
 #include "tercel/devices.h"
 #include "tercel/error.h"
