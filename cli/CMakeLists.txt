@@ -41,7 +41,7 @@ add_executable(
   photos/photo_list.cpp
   photos/run_photos.cpp
   profile.cpp
-  reports/graph_sketch.cpp
+  reports/graph_snapshot.cpp
   reports/html_report.cpp
   reports/machine_limits.cpp
   run.cpp

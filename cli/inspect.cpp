@@ -6,7 +6,7 @@
 #include "commands.h"
 #include "input_shapes.h"
 #include "json.h"
-#include "reports/graph_sketch.h"
+#include "reports/graph_snapshot.h"
 #include "text.h"
 
 namespace tercel::cli {
@@ -174,10 +174,10 @@ ExitStatus inspect(const Arguments& arguments) {
   const Model model = arguments.load_model();
   if (arguments.dot) {
     const ShapeMap shapes = resolve_shapes(model, arguments.shapes);
-    GraphSketch before;
-    GraphSketch after;
-    Session(model, sketching(arguments.session, SketchStage::Imported, before)).plan(shapes);
-    Session(model, sketching(arguments.session, SketchStage::Planned, after)).plan(shapes);
+    GraphSnapshot before;
+    GraphSnapshot after;
+    Session(model, with_snapshot(arguments.session, SnapshotStage::Imported, before)).plan(shapes);
+    Session(model, with_snapshot(arguments.session, SnapshotStage::Planned, after)).plan(shapes);
     std::fputs(dot_of(before, after).c_str(), stdout);
     return kSuccess;
   }

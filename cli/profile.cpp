@@ -6,7 +6,7 @@
 #include "generated_inputs.h"
 #include "json.h"
 #include "output_file.h"
-#include "reports/graph_sketch.h"
+#include "reports/graph_snapshot.h"
 #include "reports/machine_limits.h"
 #include "reports/timings.h"
 #include "text.h"
@@ -16,7 +16,8 @@ namespace {
 
 constexpr int kProfiledRuns = 15;
 
-/// Each workload has the median of its times, over the runs that took the first one's way through the model.
+/// Each workload has the median of its times, over the runs with as many workloads as the first. Others may
+/// have taken another branch of the model.
 PlanReport median_profile(const Session& session, const TensorMap& inputs, int runs) {
   session.run(inputs);
   PlanReport report = session.profile(inputs);
@@ -34,20 +35,23 @@ PlanReport median_profile(const Session& session, const TensorMap& inputs, int r
   return report;
 }
 
-/// Finds each workload's node in the sketch, where they come in the same order, apart from views and loops.
-Profile profile_of(const PlanReport& report, const GraphSketch& sketch, const Arguments& arguments) {
+/// Matches each workload with its node in the snapshot, which gives its edges and its live memory. Both lists are in
+/// running order, but a view is a node with no workload, a Pack is a workload with no node, and a loop repeats
+/// workloads.
+Profile profile_of(const PlanReport& report, const GraphSnapshot& snapshot, const Arguments& arguments) {
   Profile profile{.model = arguments.model, .arena_bytes = report.arena_bytes, .weight_bytes = report.weight_bytes};
   MachineLimits limits(arguments.session, report.arena_bytes);
-  std::vector<std::vector<size_t>> writers(sketch.size());  // The workloads behind each node, through any views.
-  auto next = sketch.begin();
+  // For each node, the workloads that wrote its output: its own, or for a view, those of the tensors that it views.
+  std::vector<std::vector<size_t>> writers(snapshot.size());
+  auto next = snapshot.begin();
   for (const WorkloadReport& workload : report.workloads) {
     Timing& timing = profile.workloads.emplace_back(Timing{workload});
-    const auto found = std::find_if(next, workload.op == "Pack" ? next : sketch.end(), [&](const SketchedNode& node) {
+    const auto found = std::find_if(next, workload.op == "Pack" ? next : snapshot.end(), [&](const NodeSnapshot& node) {
       return !node.is_view && node.op == workload.op && node.name == workload.node;
     });
     DataType type = DataType::Float32;
-    for (; workload.op != "Pack" && found != sketch.end() && next <= found; ++next) {
-      std::vector<size_t>& behind = writers[next - sketch.begin()];
+    for (; workload.op != "Pack" && found != snapshot.end() && next <= found; ++next) {
+      std::vector<size_t>& behind = writers[next - snapshot.begin()];
       for (const size_t source : next->sources) {
         behind.insert(behind.end(), writers[source].begin(), writers[source].end());
       }
@@ -112,11 +116,11 @@ void print_profile(const Profile& profile) {
 
 ExitStatus profile(const Arguments& arguments) {
   const Model model = arguments.load_model();
-  GraphSketch sketch;
-  const Session session(model, sketching(arguments.session, SketchStage::Planned, sketch));
+  GraphSnapshot snapshot;
+  const Session session(model, with_snapshot(arguments.session, SnapshotStage::Planned, snapshot));
   const PlanReport report = median_profile(session, given_or_generated_inputs(model, arguments),
                                            arguments.runs > 0 ? arguments.runs : kProfiledRuns);
-  const Profile timings = profile_of(report, sketch, arguments);
+  const Profile timings = profile_of(report, snapshot, arguments);
   if (!arguments.trace.empty()) {
     write_file(arguments.trace, json_text(trace_of(timings)));
   }

@@ -41,7 +41,7 @@ namespace {
 /// The most that deflate can shrink anything. Only members that share their bytes give more, and could fill any memory.
 constexpr size_t kLargestExpansion = 1032;
 constexpr size_t kLongestMemberName = UINT16_MAX;
-/// Callers look for each among those before it.
+/// Callers compare each member's name with all the earlier ones, which takes quadratic time.
 constexpr size_t kMostMembers = size_t{1} << 14;
 
 using Archive = std::unique_ptr<archive, int (*)(archive*)>;

@@ -14,7 +14,7 @@ constexpr int64_t kLeastMaskSide = 8;
 
 using Floats = std::span<const float>;
 
-/// Numbers that lie `step` apart.
+/// A strided view: numbers that lie `step` apart.
 struct Run {
   float operator[](int64_t index) const { return values[first + index * step]; }
 
@@ -123,7 +123,7 @@ std::vector<Finding> yolo_boxes(Head head, const Tensor& output, Frame frame, co
     }
     farthest = std::max(farthest, list.back().box[2]);
   }
-  // TFLite exports give shares of the frame.
+  // TFLite exports give normalised coordinates, from 0 to 1.
   for (Finding& found : list) {
     for (size_t side = 0; side < 4 && farthest < 3; ++side) {
       found.box[side] *= static_cast<float>(side % 2 == 0 ? frame.width : frame.height);

@@ -47,7 +47,7 @@ struct Findings {
   std::vector<int64_t> mask = {};
 };
 
-/// The outputs are float32, and boxes come out in the frame. Only boxes are held to the threshold.
+/// The outputs are float32, and boxes come out in the frame. The threshold applies only to boxes.
 Findings decode(Head head, const TensorMap& outputs, Frame frame, float threshold, const Labels& labels);
 
 }  // namespace tercel::cli

@@ -17,13 +17,13 @@ struct Fit {
 /// A model's one input, as an image.
 class ImageInput {
  public:
-  /// Throws unless the input has the shape of one.
+  /// Throws unless the input has the shape of an image.
   ImageInput(const Model& model, const Arguments& arguments, const ImageMetadata& metadata);
 
   /// Where the model leaves the size free, the photo's own, within limits.
   Frame frame_for(const Image& photo) const;
 
-  /// YOLO's keep the proportions, and the others fill the frame.
+  /// A photo is letterboxed for YOLO, and stretched to fill the frame for other models.
   static Fit fit(const Image& photo, Frame frame, Head head);
 
   TensorMap blank(Frame frame) const;

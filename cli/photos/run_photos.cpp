@@ -146,7 +146,7 @@ class PhotoRunner {
   std::optional<Head> head_;
 };
 
-/// Stands on the terminal's last line while it lives.
+/// A progress line, which stays at the bottom of the terminal while this lives.
 class ProgressBar {
  public:
   ProgressBar(size_t done, size_t count) {

@@ -29,7 +29,8 @@ double best_seconds(const ModelBuilder& builder, const SessionOptions& options, 
 }  // namespace
 
 SessionOptions MachineLimits::options_for(const std::string& backend) const {
-  // The reference is not meant to be fast, and a plugin may lack these operations, so both are held to the processor.
+  // The reference is not meant to be fast, and a plugin may lack these operations, so the cpu backend's limits
+  // stand for both.
   return {.backends = {backend == "opencl" ? backend : "cpu"},
           .strict = true,
           .threads = options_.threads,

@@ -8,7 +8,8 @@
 
 namespace tercel::cli {
 
-/// What each backend reaches on this machine at its best, measured when first asked for.
+/// The two ceilings of a roofline model, peak arithmetic and memory bandwidth, for each backend on this machine. Each
+/// is measured when first asked for.
 class MachineLimits {
  public:
   /// Bandwidth depends on which cache the data fits, so it is measured on about `working_bytes`.

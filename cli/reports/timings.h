@@ -8,7 +8,8 @@
 
 namespace tercel::cli {
 
-/// A workload's time, beside the least that this machine would need for its arithmetic and for its bytes.
+/// A workload's time, beside its roofline bounds: its multiply-adds at the peak rate, and its bytes at the peak
+/// bandwidth.
 struct Timing : WorkloadReport {
   double arithmetic_seconds = 0;
   double memory_seconds = 0;

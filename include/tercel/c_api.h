@@ -77,7 +77,7 @@ TERCEL_API const char* tercel_last_error(void);
 
 // Models. The text and arrays that these give last as long as the handle.
 
-/// Maps an .onnx or .tflite file. While it is in use, replace it by renaming another over it, and do not write to it.
+/// Reads an .onnx or .tflite file. The model stays the one that was loaded, whatever happens to the file.
 TERCEL_API TercelStatus tercel_model_load(const char* path, TercelModel** model);
 
 /// Copies `bytes`.

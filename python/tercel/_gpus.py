@@ -1,4 +1,4 @@
-"""The devices that stand in for the peers' GPU providers and delegates."""
+"""The devices that stand in for ONNX Runtime's and LiteRT's GPU providers and delegates."""
 
 import functools
 from collections.abc import Mapping

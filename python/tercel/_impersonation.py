@@ -1,4 +1,4 @@
-"""Makes a peer's import name, and its entry among the installed distributions, resolve to a drop-in module."""
+"""Makes another engine's import name, and its entry among the installed packages, resolve to a drop-in module."""
 
 import sys
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ class _Distribution(Distribution):
 
 
 class _Finder(DistributionFinder):
-    """Libraries look a peer's version up before they import it, and some run pip if there is none."""
+    """Libraries look an engine's version up before they import it, and some run pip if there is none."""
 
     def __init__(self, name: str, version: str) -> None:
         self._name = name

@@ -28,7 +28,7 @@ constexpr int kMostScans = 100;
 
 /// Where data is missing or damaged, libjpeg only warns, and makes pixels up.
 void throw_jpeg_warning(j_common_ptr decoder, int level) {
-  // These are slips that cameras make, and that cost no pixel.
+  // Cameras write these small faults, which damage no pixel.
   const int code = decoder->err->msg_code;
   const bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
                            code == JWRN_NOT_SEQUENTIAL;

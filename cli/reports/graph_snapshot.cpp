@@ -1,4 +1,4 @@
-#include "reports/graph_sketch.h"
+#include "reports/graph_snapshot.h"
 
 #include <algorithm>
 
@@ -9,7 +9,8 @@
 namespace tercel::cli {
 namespace {
 
-/// For each node, the bytes of the values that own memory and are in use from before it or by it, until it or later.
+/// For each node, the bytes of the intermediate tensors that are live while it runs. A tensor is live from the first
+/// node that touches it, or any view of it, to the last.
 std::vector<size_t> live_bytes_of(const Graph& graph) {
   struct Use {
     size_t first = SIZE_MAX;
@@ -41,20 +42,20 @@ std::vector<size_t> live_bytes_of(const Graph& graph) {
   return live;
 }
 
-class Sketcher final : public IGraphMutator {
+class SnapshotRecorder final : public IGraphMutator {
  public:
-  Sketcher(MutatorStage stage, GraphSketch& sketch) : stage_(stage), sketch_(sketch) {}
+  SnapshotRecorder(MutatorStage stage, GraphSnapshot& snapshot) : stage_(stage), snapshot_(snapshot) {}
 
-  std::string_view name() const override { return "Sketcher"; }
+  std::string_view name() const override { return "SnapshotRecorder"; }
   MutatorStage stage() const override { return stage_; }
 
   std::vector<Change> mutate(Graph& graph) const override {
-    const size_t first = sketch_.size();
+    const size_t first = snapshot_.size();
     const std::vector<size_t> live = live_bytes_of(graph);
     for (const Node& node : graph.nodes()) {
       const Placement& placement = node.placement;
       const TensorInfo& output = graph.info(node.outputs[0]);
-      SketchedNode sketched{
+      NodeSnapshot recorded{
           .op = std::string(placement.transfer == Transfer::Upload     ? "Upload"
                             : placement.transfer == Transfer::Download ? "Download"
                                                                        : node.descriptor.name()),
@@ -66,20 +67,20 @@ class Sketcher final : public IGraphMutator {
           .output = output,
           .input_type = node.optional_input(0) != kNoValue ? graph.info(node.inputs[0]).type : output.type,
           .is_view = node.is_view,
-          .live_bytes = live[sketch_.size() - first] + placement.offer.scratch_bytes};
+          .live_bytes = live[snapshot_.size() - first] + placement.offer.scratch_bytes};
       for (const ValueId input : node.inputs) {
         if (const Node* source = input != kNoValue ? graph.producer(input) : nullptr) {
-          sketched.sources.push_back(first + static_cast<size_t>(source - graph.nodes().data()));
+          recorded.sources.push_back(first + static_cast<size_t>(source - graph.nodes().data()));
         }
       }
-      sketch_.push_back(std::move(sketched));
+      snapshot_.push_back(std::move(recorded));
     }
     return {};
   }
 
  private:
   MutatorStage stage_;
-  GraphSketch& sketch_;
+  GraphSnapshot& snapshot_;
 };
 
 /// Graphviz reads both backslashes and HTML's entities in a label.
@@ -93,10 +94,10 @@ std::string dot_text(std::string_view words) {
   return escaped;
 }
 
-std::string cluster_of(const GraphSketch& sketch, std::string_view id, std::string_view title) {
-  std::string dot = fmt::format("  subgraph cluster_{} {{\n    label=\"{}: {} nodes\";\n", id, title, sketch.size());
-  for (size_t index = 0; index < sketch.size(); ++index) {
-    const SketchedNode& node = sketch[index];
+std::string cluster_of(const GraphSnapshot& snapshot, std::string_view id, std::string_view title) {
+  std::string dot = fmt::format("  subgraph cluster_{} {{\n    label=\"{}: {} nodes\";\n", id, title, snapshot.size());
+  for (size_t index = 0; index < snapshot.size(); ++index) {
+    const NodeSnapshot& node = snapshot[index];
     dot += fmt::format("    {}{} [label=\"{} {} {}\\n{}\\n{}\"{}];\n", id, index, node.op, to_string(node.output.type),
                        to_string(node.output.shape), dot_text(node.name), dot_text(node.place),
                        node.is_view ? ", style=dashed" : "");
@@ -109,18 +110,19 @@ std::string cluster_of(const GraphSketch& sketch, std::string_view id, std::stri
 
 }  // namespace
 
-SessionOptions sketching(SessionOptions options, SketchStage stage, GraphSketch& sketch) {
-  if (stage == SketchStage::Imported) {
-    // The first is the importer's own folding. The reference backend takes any graph.
+SessionOptions with_snapshot(SessionOptions options, SnapshotStage stage, GraphSnapshot& snapshot) {
+  if (stage == SnapshotStage::Imported) {
+    // To see the graph as imported, disable every mutator but the first, ConstantFolding, which is part of importing.
+    // The reference backend takes any graph.
     options = {.backends = {"reference"}, .disabled_mutators = mutator_names(), .float_io = options.float_io};
     options.disabled_mutators.erase(options.disabled_mutators.begin());
   }
-  options.custom_mutators.push_back(
-      std::make_shared<Sketcher>(stage == SketchStage::Imported ? MutatorStage::Ir : MutatorStage::Backend, sketch));
+  options.custom_mutators.push_back(std::make_shared<SnapshotRecorder>(
+      stage == SnapshotStage::Imported ? MutatorStage::Ir : MutatorStage::Backend, snapshot));
   return options;
 }
 
-std::string dot_of(const GraphSketch& before, const GraphSketch& after) {
+std::string dot_of(const GraphSnapshot& before, const GraphSnapshot& after) {
   return "digraph model {\n  node [shape=box, fontname=sans];\n" + cluster_of(before, "before", "Before the mutators") +
          cluster_of(after, "after", "After the mutators") + "}\n";
 }
