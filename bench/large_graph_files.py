@@ -12,16 +12,24 @@ from numpy.typing import ArrayLike, NDArray
 X = np.array([[1, -2], [3, 4]], np.float32)
 """The one input, which is tensor 0."""
 
-_TFLITE_CODES = {"Add": "ADD", "Concat": "CONCATENATION", "Neg": "NEG", "Slice": "SLICE"}
+_TFLITE_CODES = {
+    "Add": "ADD",
+    "Cast": "CAST",
+    "Concat": "CONCATENATION",
+    "Neg": "NEG",
+    "Reshape": "RESHAPE",
+    "Slice": "SLICE",
+}
 
 
 @dataclass
 class Graph:
-    """Tensors are numbers. Concat joins columns, and Slice takes one row."""
+    """Tensors are numbers. Concat joins columns, Slice takes one row, and Cast gives the format's type for shapes."""
 
     nodes: list[tuple[str, list[int], int]] = field(default_factory=list)
     constants: dict[int, NDArray[np.float32 | np.int32]] = field(default_factory=dict)
     answers: dict[int, NDArray[np.float32]] = field(default_factory=dict)
+    integers: set[int] = field(default_factory=set)  # The results that are not floats.
 
     @property
     def tensor_count(self) -> int:
@@ -33,6 +41,8 @@ class Graph:
 
     def add(self, op: str, *inputs: int) -> int:
         self.nodes.append((op, list(inputs), self.tensor_count))
+        if op == "Cast" or inputs[0] in self.integers:
+            self.integers.add(self.tensor_count - 1)
         return self.tensor_count - 1
 
     def negations(self, count: int) -> list[int]:
@@ -52,10 +62,14 @@ class Graph:
             node = graph.node.add(op_type=op, input=[f"t{index}" for index in inputs], output=[f"t{output}"])
             if op == "Concat":
                 node.attribute.add(name="axis", type=onnx.AttributeProto.INT, i=1)
+            elif op == "Cast":
+                node.attribute.add(name="to", type=onnx.AttributeProto.INT, i=onnx.TensorProto.INT64)
             elif op == "Slice":  # It takes ends, where TFLite takes sizes.
                 node.input[2] = f"end{output}"
                 constants[node.input[2]] = self.constants[inputs[1]] + self.constants[inputs[2]]
-        graph.initializer.extend(onnx.numpy_helper.from_array(values, name) for name, values in constants.items())
+        for name, values in constants.items():
+            stored = values.astype(np.int64) if values.dtype == np.int32 else values
+            graph.initializer.append(onnx.numpy_helper.from_array(stored, name))
         return bytes(model.SerializeToString())
 
     def to_tflite(self) -> bytes:
@@ -65,6 +79,8 @@ class Graph:
         model.operatorCodes = [schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code) for code in codes]
         graph.tensors = [schema.TensorT(name=f"t{index}") for index in range(self.tensor_count)]
         graph.tensors[0].shape = X.shape
+        for index in self.integers:
+            graph.tensors[index].type = schema.TensorType.INT32
         for index, values in self.constants.items():
             tensor = graph.tensors[index]
             tensor.type = getattr(schema.TensorType, values.dtype.name.upper())
@@ -130,6 +146,17 @@ def many_outputs(g: Graph, nodes: int) -> None:
     g.answers = dict(zip(g.negations(nodes), [-X, X] * (nodes // 2), strict=True))
 
 
+def graph_breaks(g: Graph, nodes: int) -> None:
+    """Every third node is a Reshape whose shape is worked out anew from the input's first row."""
+    first_row = g.add("Slice", 0, g.constant([0, 0], np.int32), g.constant([1, 2], np.int32))
+    extents = g.add("Cast", g.add("Reshape", first_row, g.constant([2], np.int32)))
+    to_one_row, one = g.constant([1, 4] - X[0], np.int32), g.constant([1])
+    total = 0
+    for _ in range(nodes // 3):
+        total = g.add("Reshape", g.add("Add", total, one), g.add("Add", extents, to_one_row))
+    g.answers[total] = X.reshape(1, 4) + nodes // 3
+
+
 FORMS: dict[str, Callable[[Graph, int], None]] = {
     form.__name__: form
     for form in (
@@ -140,6 +167,7 @@ FORMS: dict[str, Callable[[Graph, int], None]] = {
         constant_chain,
         sliced_constant,
         many_outputs,
+        graph_breaks,
     )
 }
 FORMATS = {"onnx": Graph.to_onnx, "tflite": Graph.to_tflite}

@@ -1,6 +1,7 @@
 """Shows that loading and planning take linear time, in nodes and in bytes.
 
 Each model is loaded, prepared (planned, with its weights packed) and run, on one thread, and its answers are checked.
+Preparing stops at the first graph break, so what follows one is planned in the first run.
 Times are processor time, and the least of several.
 """
 

@@ -44,9 +44,12 @@ int64_t Value::extent(int64_t axis) const {
   return shape()[normalize_axis(axis, rank())];
 }
 
-Builder::Builder(ConstantStore& constants, CutHandler on_cut, bool fold_constants)
-    : constants_(constants), on_cut_(std::move(on_cut)), fold_constants_(fold_constants), piece_{Graph(constants)} {
-  piece_.graph.set_constant_folding(fold_constants_);
+Builder::Builder(ConstantStore& constants, BreakHandler on_break, bool fold_constants)
+    : constants_(constants),
+      on_break_(std::move(on_break)),
+      fold_constants_(fold_constants),
+      subgraph_{Graph(constants)} {
+  subgraph_.graph.set_constant_folding(fold_constants_);
 }
 
 Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId id) {
@@ -57,7 +60,7 @@ Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId i
   records_memory_.add(sizeof(Value::Record));
   Value::Record& record = records_.emplace_back(Value::Record{info, std::move(constant), id});
   if (id != kNoValue) {
-    in_piece_.push_back(&record);
+    in_subgraph_.push_back(&record);
   }
   return Value(&record);
 }
@@ -71,14 +74,14 @@ Value Builder::input(const TensorInfo& info) {
 ValueId Builder::id_of(Value::Record& record) {
   if (record.id == kNoValue) {
     if (record.integers != nullptr) {
-      record.id = piece_.graph.add_dequantize(id_of(*record.integers), record.quantization, record.origin);
+      record.id = subgraph_.graph.add_dequantize(id_of(*record.integers), record.quantization, record.origin);
     } else if (record.constant) {
-      record.id = piece_.graph.add_constant(record.constant);
+      record.id = subgraph_.graph.add_constant(record.constant);
     } else {
-      record.id = piece_.graph.add_input(record.info);
-      piece_.input_slots.push_back(record.slot.value());
+      record.id = subgraph_.graph.add_input(record.info);
+      subgraph_.input_slots.push_back(record.slot.value());
     }
-    in_piece_.push_back(&record);
+    in_subgraph_.push_back(&record);
   }
   return record.id;
 }
@@ -97,8 +100,8 @@ std::vector<ConstantPtr> Builder::fold(const Descriptor& descriptor, const std::
     operands.pop_back();
   }
   std::vector<ConstantPtr> results = constants_.fold(descriptor, operands);
-  if (!results.empty() && (piece_.folds.empty() || piece_.folds.back().origin.name != origin_.name)) {
-    piece_.folds.push_back({"folded constants", origin_});
+  if (!results.empty() && (subgraph_.folds.empty() || subgraph_.folds.back().origin.name != origin_.name)) {
+    subgraph_.folds.push_back({"folded constants", origin_});
   }
   return results;
 }
@@ -107,8 +110,8 @@ std::vector<ValueId> Builder::add_node(Descriptor&& descriptor, const std::vecto
   std::vector<ValueId> ids(inputs.size());
   std::ranges::transform(inputs, ids.begin(),
                          [&](const Value& input) { return input ? id_of(input.record()) : kNoValue; });
-  piece_.graph_memory.add(2 * sizeof(Node));  // A rewrite holds the old nodes and the new.
-  return piece_.graph.add_node(std::move(descriptor), std::move(ids), origin_);
+  subgraph_.graph_memory.add(2 * sizeof(Node));  // A rewrite holds the old nodes and the new.
+  return subgraph_.graph.add_node(std::move(descriptor), std::move(ids), origin_);
 }
 
 std::vector<Value> Builder::apply_many(Descriptor descriptor, const std::vector<Value>& inputs) {
@@ -118,7 +121,7 @@ std::vector<Value> Builder::apply_many(Descriptor descriptor, const std::vector<
   }
   if (outputs.empty()) {
     for (const ValueId id : add_node(std::move(descriptor), inputs)) {
-      outputs.push_back(new_value(piece_.graph.info(id), piece_.graph.constant(id), id));
+      outputs.push_back(new_value(subgraph_.graph.info(id), subgraph_.graph.constant(id), id));
     }
   }
   return outputs;
@@ -129,7 +132,7 @@ Value Builder::apply(Descriptor descriptor, const std::vector<Value>& inputs) {
     return constant(std::move(folded.front()));
   }
   const ValueId id = add_node(std::move(descriptor), inputs).front();
-  return new_value(piece_.graph.info(id), piece_.graph.constant(id), id);
+  return new_value(subgraph_.graph.info(id), subgraph_.graph.constant(id), id);
 }
 
 Value Builder::quantize(const Value& x, DataType type, const Quantization& quantization) {
@@ -154,46 +157,48 @@ Value Builder::dequantize(const Value& x, const Quantization& quantization) {
   return real;
 }
 
-Piece Builder::finish(std::span<const Value> outputs) {
+Subgraph Builder::finish(std::span<const Value> outputs) {
   for (const Value& output : outputs) {
-    piece_.graph.add_output(id_of(output.record()));
+    subgraph_.graph.add_output(id_of(output.record()));
   }
-  return std::move(piece_);
+  return std::move(subgraph_);
 }
 
+/// Makes an output of each value that the importer still holds, since the rest of the model may use it.
 void Builder::carry_held_values() {
+  // A dequantized value crosses as its integers, which keep their slot from then on.
   std::vector<Value> still_needed;
-  still_needed.reserve(dequantized_.size());
-  std::erase_if(dequantized_,
-                [](const Value::Record* record) { return record->holders == 0 || record->integers == nullptr; });
   for (const Value::Record* record : dequantized_) {
-    still_needed.push_back(Value(record->integers));
+    if (record->holders != 0 && record->integers != nullptr) {
+      still_needed.push_back(Value(record->integers));
+    }
   }
-  for (Value::Record* record : in_piece_) {
+  dequantized_.clear();
+  for (Value::Record* record : in_subgraph_) {
     if (record->holders != 0 && !record->constant && !record->slot && record->integers == nullptr) {
       record->slot = slot_count_++;
-      piece_.graph.add_output(record->id);
-      piece_.output_slots.push_back(*record->slot);
+      subgraph_.graph.add_output(record->id);
+      subgraph_.output_slots.push_back(*record->slot);
     }
     record->id = kNoValue;
   }
-  in_piece_.clear();
+  in_subgraph_.clear();
 }
 
-std::vector<std::byte> Builder::run_piece(const Value::Record& key) {
-  piece_.key_slot = key.slot;
-  piece_.key_bytes = key.info.bytes();
-  piece_.cut_at = origin_;
-  std::vector<std::byte> bytes = on_cut_(std::exchange(piece_, {Graph(constants_)}));
-  piece_.graph.set_constant_folding(fold_constants_);
-  return bytes;
+BreakValue Builder::end_subgraph(GraphBreak graph_break) {
+  subgraph_.graph_break = std::move(graph_break);
+  BreakValue value = on_break_(std::exchange(subgraph_, {Graph(constants_)}));
+  subgraph_.graph.set_constant_folding(fold_constants_);
+  return value;
 }
 
-void Builder::cut(Value::Record& key) {
-  id_of(key);
-  key.integers = nullptr;
+void Builder::break_graph(Value::Record& needed) {
+  resolutions_.push_back({&needed, needed.slot, needed.integers});
+  id_of(needed);
+  needed.integers = nullptr;
   carry_held_values();
-  key.constant = constants_.literal(key.info, run_piece(key).data());
+  const BreakValue value = end_subgraph({needed.slot.value(), needed.info.bytes(), origin_});
+  needed.constant = constants_.literal(needed.info, value.bytes.data());
 }
 
 Constant::Values Builder::resolve(const Value& x) {
@@ -205,7 +210,7 @@ Constant::Values Builder::resolve(const Value& x) {
                 kMaxResolvedElements);
   }
   if (!x.is_constant()) {
-    cut(x.record());
+    break_graph(x.record());
   }
   if (!current_meter()) {
     x.record().constant->keep_sources();  // These shapes may be planned again after the file has been overwritten.

@@ -11,26 +11,12 @@
 
 #include "core/memory_meter.h"
 #include "graph/constants/constant_store.h"
+#include "graph/graph_break.h"
 #include "graph/located_error.h"
-#include "graph/loop_edge.h"
 #include "graph/value.h"
 #include "tercel/sdk/mutator.h"
 
 namespace tercel {
-
-/// A model, or a stretch of it between cuts. Tensors pass in and out through numbered slots: the model's inputs have
-/// the first ones, in the order that they were added, and those carried across cuts have the rest.
-struct Piece {
-  Graph graph;
-  std::vector<uint32_t> input_slots = {};
-  std::vector<uint32_t> output_slots = {};  ///< Empty in the last piece, whose outputs are the model's.
-  std::optional<uint32_t> key_slot = {};    ///< The tensor that the next piece needs to know; none in the last.
-  size_t key_bytes = 0;
-  Origin cut_at = {};
-  std::vector<Change> folds = {};
-  std::optional<LoopEdge> loop_edge = {};
-  MemoryCharge graph_memory = {};
-};
 
 /// What passes into a loop, from one iteration to the next, and out of it.
 struct LoopState {
@@ -47,16 +33,16 @@ struct LoopState {
 /// and what depends only on constants is folded. Axes may count from the end, and operands broadcast as in NumPy.
 class Builder {
  public:
-  /// Runs a piece, and returns the bytes of the tensor in its key slot; or, for a loop edge, of the next LoopHead to
-  /// build.
-  using CutHandler = std::function<std::vector<std::byte>(Piece)>;
+  /// Takes a subgraph that ends in a graph break, and returns the value there. After a loop edge that is the head to
+  /// build from next, which may be any number of iterations later.
+  using BreakHandler = std::function<BreakValue(Subgraph)>;
 
-  Builder(ConstantStore& constants, CutHandler on_cut, bool fold_constants = true);
+  Builder(ConstantStore& constants, BreakHandler on_break, bool fold_constants = true);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   Value input(const TensorInfo& info);
-  Piece finish(std::span<const Value> outputs);
+  Subgraph finish(std::span<const Value> outputs);
 
   /// Calls `function`. The operations that it adds, and the errors that it throws, name `origin`.
   template <typename Function>
@@ -79,7 +65,7 @@ class Builder {
   Value full(DataType type, const Shape& shape, double value);
   Value iota(int64_t count);  ///< The int64 vector 0, 1, ..., count - 1.
 
-  // Values needed now, because they set a shape or pick a branch. Unless `x` is a constant this cuts the plan, and
+  // Values needed now, because they set a shape or pick a branch. Unless `x` is a constant this is a graph break, and
   // the rest is planned again for each different value; so keep indices and the like as data.
 
   Constant::Values resolve(const Value& x);
@@ -88,7 +74,8 @@ class Builder {
   int64_t resolve_integer(const Value& x);  ///< Throws unless `x` has one element, as does `resolve_float`.
   double resolve_float(const Value& x);
 
-  /// While the state says to go on, replaces it by what `body` makes of it; and returns the last. This cuts the plan.
+  /// While the state says to go on, replaces it by what `body` makes of it; and returns the last. This is a graph
+  /// break.
   ///
   /// `body` builds one iteration, and is called only for shapes that have no plan yet: perhaps never, whatever the
   /// count of iterations. It may resolve values, hold other loops, and read any Value from outside. But it must leave
@@ -171,7 +158,7 @@ class Builder {
   Value reduce(ReduceOperation operation, const Value& x, const AxisSet& axes, bool keep_axes);
   Value softmax(const Value& x, int64_t axis, bool logarithm = false);
 
-  /// For operations that give padded rows and a count, as NonZero does: the rows that count. Cuts the plan.
+  /// For operations that give padded rows and a count, as NonZero does: the rows that count. This is a graph break.
   Value counted_rows(const std::vector<Value>& rows_and_count);
 
  private:
@@ -192,26 +179,33 @@ class Builder {
   std::vector<ConstantPtr> fold(const Descriptor& descriptor, const std::vector<Value>& inputs);
   std::vector<ValueId> add_node(Descriptor&& descriptor, const std::vector<Value>& inputs);
 
-  void cut(Value::Record& key);
+  /// What a record was before a graph break made a constant of it.
+  struct Resolution {
+    Value::Record* record;
+    std::optional<uint32_t> slot;
+    Value::Record* integers;
+  };
+
+  void break_graph(Value::Record& needed);
   void carry_held_values();
-  std::vector<std::byte> run_piece(const Value::Record& key);
+  BreakValue end_subgraph(GraphBreak graph_break);
 
   struct OpenLoop;
   LoopHead run_to_head(OpenLoop& loop, LoopState state);
   LoopState state_at(const OpenLoop& loop, LoopHead head);
 
   ConstantStore& constants_;
-  CutHandler on_cut_;
+  BreakHandler on_break_;
   bool fold_constants_;
-  Piece piece_;
+  Subgraph subgraph_;
   Origin origin_;
   std::deque<Value::Record> records_;
   MemoryCharge records_memory_;
-  std::vector<Value::Record*> in_piece_;
-  std::vector<Value::Record*> dequantized_;
+  std::vector<Value::Record*> in_subgraph_;
+  std::vector<Value::Record*> dequantized_;  // Since the last graph break.
+  std::vector<Resolution> resolutions_;      // For a loop to undo at the end of an iteration.
   std::vector<Value> repeats_;
   uint32_t slot_count_ = 0;
-  size_t open_loops_ = 0;
 };
 
 /// The slice that keeps everything.

@@ -1,5 +1,17 @@
-// A loop cuts the plan at its head. Each iteration is built from that same point, in the same slots, so that its plans
-// depend on nothing but the shapes there.
+// Loops. A graph has no cycles, so the head of a loop is a graph break (graph_break.h), and a run repeats the body's
+// plan. For `while (i < n) { x = f(x); ++i; }`, which carries x and i:
+//
+//   entry:  all that comes before the loop; x and i go into the loop's slots    the break needs i < n
+//   body:   f(x) and i + 1 go into spare slots, then swap with the loop's       the break needs i + 1 < n
+//   exit:   all that comes after, reading x from its slot
+//
+// At a head the builder learns only whether the loop goes on, and the types and shapes of what it carries. After
+// building an iteration it rewinds to where it entered the loop, so each is built from the same state, in the same
+// slots. An iteration's subgraphs then depend on its head alone, and one plan serves every iteration with that head.
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "core/errors.h"
 #include "graph/builder.h"
@@ -7,7 +19,6 @@
 namespace tercel {
 
 struct Builder::OpenLoop {
-  size_t depth;
   size_t list_count;
   bool is_entered = false;
   uint32_t first_slot = 0;
@@ -15,8 +26,7 @@ struct Builder::OpenLoop {
 
   // The builder as the loop found it.
   size_t record_count = 0;
-  std::vector<std::pair<Value::Record*, Value::Record>> outer_values = {};
-  std::vector<Value::Record*> dequantized = {};
+  size_t resolution_count = 0;
 
   uint32_t carried_slot(size_t index) const { return first_slot + static_cast<uint32_t>(list_count + index); }
 
@@ -24,30 +34,26 @@ struct Builder::OpenLoop {
     is_entered = true;
     first_slot = b.slot_count_;
     record_count = b.records_.size();
-    dequantized = b.dequantized_;
-    for (Value::Record& record : b.records_) {
-      if (record.holders != 0 && !record.constant) {
-        outer_values.emplace_back(&record, record);
-      }
-    }
+    resolution_count = b.resolutions_.size();
   }
 
-  /// Drops an iteration's values, and forgets what it resolved of those from outside.
+  /// Forgets what an iteration resolved, since values from outside outlast it, and drops its own values.
   void rewind(Builder& b) const {
+    for (; b.resolutions_.size() > resolution_count; b.resolutions_.pop_back()) {
+      const Resolution& before = b.resolutions_.back();
+      before.record->constant = nullptr;
+      before.record->slot = before.slot;
+      before.record->integers = before.integers;
+    }
     for (; b.records_.size() > record_count; b.records_.pop_back()) {
       if (b.records_.back().holders != 0) {
         fail(ErrorKind::Internal, "a tensor has outlasted the iteration that made it");
       }
     }
-    b.dequantized_ = dequantized;
-    for (const auto& [record, before] : outer_values) {
-      record->constant = nullptr;
-      record->slot = before.slot;
-      record->integers = before.integers;
-    }
   }
 };
 
+/// Ends the subgraph with an edge that takes `state` to the head of the loop.
 LoopHead Builder::run_to_head(OpenLoop& loop, LoopState state) {
   if (state.goes_on.elements() != 1) {
     invalid("the loop's condition must be a single value, but is {}", to_string(state.goes_on.info()));
@@ -74,18 +80,17 @@ LoopHead Builder::run_to_head(OpenLoop& loop, LoopState state) {
   const bool enters = !loop.is_entered;
   enters ? loop.enter(*this) : loop.rewind(*this);
   const size_t count = infos.size();
-  LoopEdge& edge = piece_.loop_edge.emplace(LoopEdge{.depth = loop.depth,
-                                                     .enters = enters,
-                                                     .first_list = loop.first_slot,
-                                                     .first_carried = loop.carried_slot(0),
-                                                     .first_stack = loop.carried_slot(count),
-                                                     .carried = std::move(infos),
-                                                     .layout = std::move(layout)});
-  // The piece reads the loop's slots, so it writes spare ones, whose memory then changes places with theirs.
+  LoopEdge edge{.enters = enters,
+                .first_list = loop.first_slot,
+                .first_carried = loop.carried_slot(0),
+                .first_stack = loop.carried_slot(count),
+                .carried = std::move(infos),
+                .layout = std::move(layout)};
+  // The subgraph reads the loop's slots, so it writes spare ones, whose memory then changes places with theirs.
   const auto add_output = [&](ValueId value, size_t slot) {
-    piece_.graph.add_output(value);
-    piece_.output_slots.push_back(static_cast<uint32_t>(slot));
-    return piece_.output_slots.size() - 1;
+    subgraph_.graph.add_output(value);
+    subgraph_.output_slots.push_back(static_cast<uint32_t>(slot));
+    return subgraph_.output_slots.size() - 1;
   };
   const uint32_t first_spare = std::max(slot_count_, edge.first_stack);
   for (const auto& [index, value] : changed) {
@@ -96,9 +101,10 @@ LoopHead Builder::run_to_head(OpenLoop& loop, LoopState state) {
     edge.appends.push_back({add_output(value, slot_count_++), static_cast<uint32_t>(loop.first_slot + list)});
   }
   add_output(condition, slot_count_);
-  return read_loop_head(run_piece({.info = piece_.graph.info(condition), .constant = {}, .slot = slot_count_}));
+  return end_subgraph({slot_count_, sizeof(bool), origin_, std::move(edge)}).head;
 }
 
+/// Starts the subgraph after a head, with the loop's slots as its inputs.
 LoopState Builder::state_at(const OpenLoop& loop, LoopHead head) {
   slot_count_ = loop.carried_slot(0);
   const auto from_next_slot = [&](const std::optional<TensorInfo>& info) {
@@ -108,21 +114,20 @@ LoopState Builder::state_at(const OpenLoop& loop, LoopHead head) {
   LoopState state{.goes_on = {}, .carried = {}, .layout = std::move(head.layout)};
   std::ranges::transform(head.carried, std::back_inserter(state.carried), from_next_slot);
   state.lists.resize(loop.list_count);
-  for (size_t list = 0; list < head.stacks.size(); ++list) {
-    std::ranges::transform(head.stacks[list], std::back_inserter(state.lists[list]), from_next_slot);
+  for (const LoopHead::Stack& stack : head.stacks) {
+    state.lists[stack.list].push_back(from_next_slot(stack.info));
   }
   return state;
 }
 
 LoopState Builder::loop(LoopState state, const std::function<LoopState(LoopState)>& body) {
-  OpenLoop open{.depth = open_loops_++, .list_count = state.lists.size()};
+  OpenLoop open{.list_count = state.lists.size()};
   LoopHead head = run_to_head(open, std::move(state));
   while (head.goes_on) {
     open.carried_count = head.carried.size();
     state = body(state_at(open, std::move(head)));
     head = run_to_head(open, std::move(state));
   }
-  --open_loops_;
   return state_at(open, std::move(head));
 }
 

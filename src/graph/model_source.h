@@ -42,7 +42,7 @@ class IModelSource {
   /// reset. A tensor of the state may change its type and shape from run to run.
   ///
   /// This runs for every new shape, on many threads, and must repeat itself exactly when given the same answers by
-  /// `Builder::resolve`. It should drop each Value after its last use, since a cut keeps all that are held.
+  /// `Builder::resolve`. It should drop each Value after its last use, since a graph break carries all that are held.
   virtual std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const = 0;
 
   /// Brings into memory the weights that no plan has read so far, in case their file is overwritten.

@@ -9,7 +9,7 @@
 
 namespace tercel {
 
-/// A tensor under construction, which must not outlive its Builder. Values count their copies: where a plan is cut,
+/// A tensor under construction, which must not outlive its Builder. Values count their copies: at a graph break,
 /// those still held are the ones that the rest of the model can use, so they are carried across.
 class Value {
  public:
@@ -41,7 +41,7 @@ class Value {
   /// The extent of an axis that may count from the end. Throws if there is no such axis.
   int64_t extent(int64_t axis) const;
 
-  /// If so, `Builder::resolve` does not cut the plan.
+  /// If so, `Builder::resolve` makes no graph break.
   bool is_constant() const { return record().constant != nullptr; }
 
  private:
@@ -50,11 +50,11 @@ class Value {
   struct Record {
     TensorInfo info;
     ConstantPtr constant;
-    ValueId id = kNoValue;  // In the current piece, once that uses it.
+    ValueId id = kNoValue;  // In the current subgraph, once that uses it.
     std::optional<uint32_t> slot = {};
     uint32_t holders = 0;
 
-    // A dequantized value is computed again in each piece that uses it, so that its integers are still to be seen.
+    // A dequantized value is computed again in each subgraph that uses it, so that its integers are still to be seen.
     Record* integers = nullptr;
     Quantization quantization = {};
     Origin origin = {};

@@ -1,12 +1,15 @@
 #include "runtime/engine.h"
 
 #include <cstdio>
+#include <functional>
 #include <mutex>
 
 #include "core/available_cpus.h"
 #include "core/errors.h"
 #include "core/memory_meter.h"
 #include "core/pages.h"
+#include "runtime/backends.h"
+#include "runtime/execution/walk.h"
 #include "runtime/float_io_source.h"
 #include "runtime/reports.h"
 
@@ -14,10 +17,6 @@ namespace tercel {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-
-// Memory that none of this many calls has needed is given back. Taking it again costs about one pass over it, so shapes
-// that alternate, at whatever period, lose little.
-constexpr size_t kCallsPerTrim = 16;
 
 int thread_count(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -47,69 +46,13 @@ Backends::const_iterator first_with_device(const Backends& backends) {
   return std::ranges::find_if(backends, [](const auto& backend) { return backend->device() != nullptr; });
 }
 
-PlanPtr first_plan(Planner& planner, const PlanKey& key) {
-  PlanPtr first;
-  planner.for_each_piece(key, [&](const PlanPtr& plan) {
-    first = plan;
-    return false;
-  });
-  return first;
-}
-
 }  // namespace
-
-/// Takes an idle workspace, or makes one, and hands it back at the end of the call.
-class Engine::Loan {
- public:
-  explicit Loan(Engine& engine) : engine_(engine) {
-    const std::lock_guard lock(engine.mutex_);
-    if (engine.idle_.empty()) {
-      held_.push_back({Arguments(engine.model_), {}, Context(engine.budget_, engine.plan_cache_size_)});
-    } else {
-      held_.splice(held_.begin(), engine.idle_, engine.idle_.begin());
-    }
-  }
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-
-  ~Loan() {
-    workspace().arguments.clear();
-    const std::lock_guard lock(engine_.mutex_);
-    engine_.idle_.splice(engine_.idle_.begin(), held_);
-    if (++engine_.calls_ % kCallsPerTrim == 0) {
-      for (Workspace& idle : engine_.idle_) {
-        idle.arguments.trim();
-        idle.context.trim();
-      }
-    }
-  }
-
-  Workspace& workspace() { return held_.front(); }
-
- private:
-  Engine& engine_;
-  std::list<Workspace> held_;
-};
-
-void Engine::Workspace::pass_cut(const Plan& plan) {
-  if (!plan.loop_edge) {
-    return key.add_cut(plan, context.slot(*plan.key_slot));
-  }
-  const LoopEdge& edge = *plan.loop_edge;
-  const bool goes_on = *static_cast<const uint8_t*>(context.slot(*plan.key_slot).host) != 0;
-  lists.append(plan, context);
-  for (const auto& [output, slot] : edge.moves) {
-    context.move_slot(plan.outputs()[output].slot, slot);
-  }
-  const auto stacks = goes_on ? std::span<const std::vector<TensorInfo>>() : lists.finish(edge, context);
-  key.add_loop_head(edge, goes_on, stacks, context.slots());
-  context.set_pieces_run(key.pieces());
-}
 
 Engine::Route::Route(Backends backends, const Engine& engine, ConstantStore& constants, const SessionOptions& options)
     : placer(std::move(backends), engine.log_),
       optimizer(options, placer),
-      planner(engine.source_, constants, optimizer, engine.plan_cache_size_) {}
+      importer(engine.source_, constants, optimizer.folds_constants()),
+      plans(engine.plan_cache_size_) {}
 
 Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
                const Engine* sibling)
@@ -138,20 +81,19 @@ Engine::Engine(const IModelSource& source, ConstantStore& constants, const Sessi
   }
 }
 
-size_t Engine::first_route(const PlanKey& key) {
+size_t Engine::first_route(const Guard& start) {
   const std::lock_guard lock(mutex_);
-  const auto known = later_routes_.find(key.bytes());
+  const auto known = later_routes_.find(start);
   return known != later_routes_.end() ? known->second : 0;
 }
 
 void Engine::leave_route(size_t route, Workspace& workspace, const Error& reason) {
   workspace.context.clear();
-  workspace.key.start(workspace.arguments);
   std::unique_lock lock(mutex_);
   if (later_routes_.size() >= plan_cache_size_) {
     later_routes_.clear();
   }
-  later_routes_[workspace.key.bytes()] = route + 1;
+  later_routes_[workspace.start_guard()] = route + 1;
   if (std::exchange(last_failure_, reason.what()) != reason.what()) {
     lock.unlock();
     log_(text("the backend {} cannot run the model on these shapes: {}. The next backend is used",
@@ -164,18 +106,16 @@ void Engine::on_working_route(Workspace& workspace, Action action) {
   const MeterPtr meter = current_meter();
   const size_t refusals = meter ? meter->refusals() : 0;
   bool has_made_room = false;
-  workspace.key.start(workspace.arguments);
-  for (size_t route = routes_.size() == 1 ? 0 : first_route(workspace.key);;) {
+  for (size_t route = routes_.size() == 1 ? 0 : first_route(workspace.start_guard());;) {
     try {
       workspace.context.start_run(workspace.arguments.inputs());
-      return action(routes_[route].planner);
+      return action(routes_[route]);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Device && route + 1 != routes_.size()) {
         leave_route(route++, workspace, error);
       } else if (meter && meter->refusals() != refusals && error.kind() == ErrorKind::MemoryLimit &&
                  !std::exchange(has_made_room, true)) {
         make_room(workspace);
-        workspace.key.start(workspace.arguments);
       } else {
         throw;
       }
@@ -195,53 +135,39 @@ void Engine::run_into(const TensorMap& inputs, const TensorMap& outputs, const s
 
 PlanReport Engine::profile(const TensorMap& inputs) {
   TensorMap results;
-  PlanReport profile;
+  Profile profile;
   execute(inputs, results, &results, {}, &profile);
-  return profile;
+  return profile.whole();
 }
 
 void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
-                     PlanReport* profile) {
+                     Profile* profile) {
   const Cancellation cancellation(stop, time_limit_ms_);
   const CancellationScope scope(cancellation);
   const MeterScope metered(budget_.meter());
   KeptState::Turn turn(state_);
-  Loan loan(*this);
-  Arguments& arguments = loan.workspace().arguments;
-  Context& context = loan.workspace().context;
-  PlanKey& key = loan.workspace().key;
-
+  WorkspacePool::Checkout checkout(workspaces_);
+  Arguments& arguments = checkout.workspace().arguments;
   arguments.set_inputs(inputs, outputs);
   turn.set_inputs(arguments);
   Team team(threads_, cancellation);
-  const auto run_piece = [&](const PlanPtr& plan) {
-    team.throw_if_cancelled();
-    prepare(context, plan, team);
-    if (plan->is_last()) {
-      for (size_t index = 0; index < model_.outputs.size() && results != nullptr; ++index) {
-        const TensorInfo& info = plan->outputs()[index].info;
-        const MeterScope callers_memory(nullptr);
-        results->set(model_.outputs[index].name, Tensor(info.type, info.shape));
-      }
-      arguments.set_outputs(outputs, *plan);
-      turn.set_outputs(arguments, *plan);
+
+  bool has_graph_breaks = false;
+  on_working_route(checkout.workspace(), [&](Route& route) {
+    Walk walk(route.plans, route.optimizer, {model_, checkout, turn, team, outputs, results, profile});
+    if (!walk.follow_cached_plans()) {
+      walk.finish(route.importer.import(arguments, std::bind_front(&Walk::cross_break, &walk)));
     }
-    context.bind(arguments.outputs());
-    context.execute(team, profile);
-    if (!plan->is_last()) {
-      loan.workspace().pass_cut(*plan);
-    }
-    return !plan->is_last();
-  };
-  on_working_route(loan.workspace(), [&](Planner& planner) { planner.for_each_piece(key, run_piece); });
+    has_graph_breaks = walk.has_crossed_a_break();
+  });
   cancellation.throw_if_due();  // The last step may have run past the time limit.
-  if (key.pieces() != 0) {
+  if (has_graph_breaks) {
     read_ahead();
   }
   turn.commit();
 }
 
-// Where a plan is cut, other values of the same shapes may take a branch whose weights no run has read yet.
+// At a graph break, other values of the same shapes may take a branch whose weights no run has read yet.
 void Engine::read_ahead() {
   if (budget_.has_limit() || has_read_ahead_) {
     return;
@@ -260,36 +186,13 @@ void Engine::read_ahead() {
 }
 
 void Engine::make_room(Workspace& workspace) {
-  drop_idle_workspaces();
+  workspaces_.drop_idle();
   workspace.arguments.free_spare_outputs();
   workspace.context.make_room();
   for (Route& route : routes_) {
-    route.planner.forget_plans();
+    route.plans.forget_plans();
   }
   discard_free_heap_pages();
-}
-
-void Engine::prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler) {
-  try {
-    context.prepare(plan, scheduler);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::MemoryLimit || !drop_idle_workspaces()) {
-      throw;
-    }
-    context.prepare(plan, scheduler);
-  }
-}
-
-bool Engine::drop_idle_workspaces() {
-  std::list<Workspace> dropped;
-  {
-    const std::lock_guard lock(mutex_);
-    dropped.swap(idle_);
-  }
-  for (const Workspace& workspace : dropped) {
-    budget_.release(&workspace.context);
-  }
-  return !dropped.empty();
 }
 
 template <typename Use>
@@ -298,8 +201,13 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
   const CancellationScope scope(cancellation);
   const MeterScope metered(budget_.meter());
   PlanPtr plan;
-  const auto use_first_plan = [&](Planner& planner) {
-    plan = first_plan(planner, workspace.key);
+  const auto use_first_plan = [&](Route& route) {
+    PlanTree::Cursor cursor(route.plans, workspace.start_guard());
+    if (!cursor.plan()) {
+      cursor.set_plan(
+          plan_subgraph(route.importer.import_first(workspace.arguments), cursor, workspace, route.optimizer));
+    }
+    plan = cursor.plan();
     use(plan);
   };
   workspace.arguments.set_input_shapes(shapes);
@@ -312,9 +220,9 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
 }
 
 PlanReport Engine::plan(const ShapeMap& shapes) {
-  Loan loan(*this);
+  WorkspacePool::Checkout checkout(workspaces_);
   PlanPtr latest;
-  plan_ahead(loan.workspace(), shapes, [&](const PlanPtr& plan) {
+  plan_ahead(checkout.workspace(), shapes, [&](const PlanPtr& plan) {
     budget_.check(plan);
     latest = plan;
   });
@@ -322,11 +230,11 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
 }
 
 void Engine::prepare(const ShapeMap& shapes) {
-  Loan loan(*this);
-  Workspace& workspace = loan.workspace();
+  WorkspacePool::Checkout checkout(workspaces_);
+  Workspace& workspace = checkout.workspace();
   Team team(threads_, Cancellation({}, time_limit_ms_));
   plan_ahead(workspace, shapes, [&](const PlanPtr& plan) {
-    prepare(workspace.context, plan, team);
+    checkout.prepare(plan, 0, team);
     workspace.context.bind(workspace.arguments.outputs());
   });
 }

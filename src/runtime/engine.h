@@ -1,18 +1,28 @@
 #pragma once
 
+// The engine joins three jobs, and the calls between them go one way:
+//
+//   Importer    builds the model's subgraphs, and hands each to the walk (planning/importer.h)
+//   Walk        executes plans along a path of the PlanTree, and has a subgraph planned where one is missing
+//   (execution/walk.h) make_plan   turns one subgraph into a plan, and knows of neither (planning/plan.h)
+//
+// A run first lets its walk follow the cached plans, and starts the importer only on a miss. Around that, the engine
+// keeps what belongs to a whole call: the time limit, the memory limit, the model's state, and a new start on the next
+// backend if a device fails.
+
 #include <atomic>
 #include <deque>
-#include <list>
-#include <map>
+#include <memory>
 #include <stop_token>
 #include <string>
+#include <unordered_map>
 
 #include "core/fork.h"
-#include "runtime/execution/arguments.h"
-#include "runtime/execution/context.h"
 #include "runtime/execution/kept_state.h"
-#include "runtime/execution/loop_lists.h"
-#include "runtime/planning/planner.h"
+#include "runtime/execution/workspace.h"
+#include "runtime/planning/importer.h"
+#include "runtime/planning/plan_tree.h"
+#include "runtime/reports.h"
 
 namespace tercel {
 
@@ -22,7 +32,6 @@ class Engine {
   /// A sibling runs another signature of the same file. The two share their state and their memory limit.
   Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
          const Engine* sibling = nullptr);
-  ~Engine() { drop_idle_workspaces(); }
 
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {});
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {});
@@ -34,24 +43,14 @@ class Engine {
   int threads() const { return threads_; }
 
  private:
-  /// All that a run changes.
-  struct Workspace {
-    Arguments arguments;
-    PlanKey key;
-    Context context;
-    LoopLists lists = {};
-
-    /// After a piece that is not the last has run, readies the key and the slots for the next.
-    void pass_cut(const Plan& plan);
-  };
-
   /// Plans for one list of backends.
   struct Route {
     Route(Backends backends, const Engine& engine, ConstantStore& constants, const SessionOptions& options);
 
     Placer placer;
     Optimizer optimizer;
-    Planner planner;
+    Importer importer;
+    PlanTree plans;
   };
 
   struct Shared {
@@ -61,27 +60,22 @@ class Engine {
     KeptState state;
   };
 
-  class Loan;
-
-  /// Starts the key and the context from the workspace's arguments, and calls `action(planner)`. If a device fails,
+  /// Starts the context from the workspace's arguments, and calls `action(route)`. If a device fails,
   /// does so again on the next route, which runs with these arguments then start from. If the meter refuses an
   /// allocation, makes room and tries once more.
   template <typename Action>
   void on_working_route(Workspace& workspace, Action action);
-  size_t first_route(const PlanKey& key);
+  size_t first_route(const Guard& start);
   void leave_route(size_t route, Workspace& workspace, const Error& reason);
 
-  /// Calls `use(plan)` with the first piece of a first run and then, if that leaves state, of the run after it.
+  /// Calls `use(plan)` with the first plan of a first run and then, if that leaves state, of the run after it.
   template <typename Use>
   void plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use);
 
   /// With `results`, the outputs are allocated there. Otherwise they go to `outputs`.
   void execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
-               PlanReport* profile = nullptr);
+               Profile* profile = nullptr);
 
-  /// Where the memory limit is in the way, the contexts of earlier concurrent runs go first.
-  void prepare(Context& context, const PlanPtr& plan, IScheduler& scheduler);
-  bool drop_idle_workspaces();
   void make_room(Workspace& workspace);
   void read_ahead();
 
@@ -96,11 +90,10 @@ class Engine {
   std::shared_ptr<Shared> shared_;
   MemoryBudget& budget_ = shared_->budget;
   KeptState& state_ = shared_->state;
-  Mutex mutex_;
-  std::list<Workspace> idle_;                   // The most recently used first, since its caches are warm.
-  std::map<std::string, size_t> later_routes_;  // By the start of the key.
+  WorkspacePool workspaces_{model_, budget_, plan_cache_size_};
+  Mutex mutex_;  // For the next two.
+  std::unordered_map<Guard, size_t, Guard::Hash> later_routes_;
   std::string last_failure_;
-  size_t calls_ = 0;
   std::atomic<bool> has_read_ahead_ = false;
 };
 

@@ -28,22 +28,15 @@ size_t bytes_touched(const Plan& plan, const Plan::Step& step) {
   return bytes;
 }
 
-/// A loop's iterations on the same shapes add up.
-void add_workloads(const std::vector<WorkloadReport>& piece, bool is_in_loop, std::vector<WorkloadReport>& whole) {
-  const auto are_alike = [](const WorkloadReport& a, const WorkloadReport& b) {
-    return a.node == b.node && a.op == b.op && a.backend == b.backend && a.inputs == b.inputs && a.outputs == b.outputs;
+/// The same for workloads that do the same work.
+std::string describe_workloads(const PlanReport& subgraph) {
+  const auto list = [](const std::vector<Shape>& shapes) {
+    return join(shapes, [](const Shape& shape) { return to_string(shape); });
   };
-  auto earlier = is_in_loop ? std::ranges::search(whole, piece, are_alike).begin() : whole.end();
-  if (earlier == whole.end()) {
-    whole.insert(whole.end(), piece.begin(), piece.end());
-    return;
-  }
-  for (const WorkloadReport& workload : piece) {
-    earlier->seconds += workload.seconds;
-    earlier->multiply_adds += workload.multiply_adds;
-    earlier->bytes += workload.bytes;
-    ++earlier;
-  }
+  return join(subgraph.workloads, [&](const WorkloadReport& workload) {
+    return text("{} {} on {}: {} to {}", workload.node, workload.op, workload.backend, list(workload.inputs),
+                list(workload.outputs));
+  });
 }
 
 }  // namespace
@@ -51,7 +44,7 @@ void add_workloads(const std::vector<WorkloadReport>& piece, bool is_in_loop, st
 PlanReport report(const PlanPtr& plan) {
   PlanReport report{.arena_bytes = plan->arena_bytes,
                     .weight_bytes = weight_bytes({&plan, 1}),
-                    .cut_at = plan->is_last() ? "" : std::string(plan->cut_at.name)};
+                    .cut_at = plan->is_last() ? "" : std::string(plan->graph_break->origin.name)};
   for (const Plan::Arena& arena : plan->arenas) {
     report.arena_floor_bytes += arena.floor_bytes;
   }
@@ -69,11 +62,23 @@ PlanReport report(const PlanPtr& plan) {
   return report;
 }
 
-void add_piece(const PlanReport& piece, bool is_in_loop, PlanReport& whole) {
-  add_workloads(piece.workloads, is_in_loop, whole.workloads);
-  whole.arena_bytes = std::max(whole.arena_bytes, piece.arena_bytes);
-  whole.arena_floor_bytes = std::max(whole.arena_floor_bytes, piece.arena_floor_bytes);
-  whole.weight_bytes = std::max(whole.weight_bytes, piece.weight_bytes);
+void Profile::add(const PlanReport& subgraph, bool is_in_loop) {
+  std::vector<WorkloadReport>& rows = whole_.workloads;
+  size_t row =
+      is_in_loop ? first_rows_.try_emplace(describe_workloads(subgraph), rows.size()).first->second : rows.size();
+  for (const WorkloadReport& workload : subgraph.workloads) {
+    if (row == rows.size()) {
+      rows.push_back(workload);
+    } else {
+      rows[row].seconds += workload.seconds;
+      rows[row].multiply_adds += workload.multiply_adds;
+      rows[row].bytes += workload.bytes;
+    }
+    ++row;
+  }
+  whole_.arena_bytes = std::max(whole_.arena_bytes, subgraph.arena_bytes);
+  whole_.arena_floor_bytes = std::max(whole_.arena_floor_bytes, subgraph.arena_floor_bytes);
+  whole_.weight_bytes = std::max(whole_.weight_bytes, subgraph.weight_bytes);
 }
 
 }  // namespace tercel

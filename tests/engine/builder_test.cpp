@@ -11,7 +11,7 @@ using ::testing::IsEmpty;
 class BuilderTest : public ::testing::Test {
  public:
   ConstantStore constants{reference::evaluate};
-  Builder b{constants, [](const Piece&) -> std::vector<std::byte> { throw std::logic_error("the plan was cut"); }};
+  Builder b{constants, [](const Subgraph&) -> BreakValue { throw std::logic_error("an unexpected graph break"); }};
 };
 
 TEST_F(BuilderTest, FoldsShapeArithmeticAway) {

@@ -96,7 +96,7 @@ TEST_F(OnADevice, ASmallModelThatFitsWholeStaysThere) {
   EXPECT_THAT(steps(model), ElementsAre("Upload on fake", "Unary on fake", "Download on fake"));
 }
 
-TEST_F(OnADevice, OnlyTheDecidingValueLeavesItAtACut) {
+TEST_F(OnADevice, OnlyTheDecidingValueLeavesItAtAGraphBreak) {
   BuiltModel model({image}, [](Builder& b, const Values& x) {
     const Value y = heavy(b, x[0]);
     const bool is_large = b.resolve_float(b.reduce(ReduceOperation::Max, y, 0b1111, false)) > 0;

@@ -23,7 +23,7 @@ Values pooled_features(Builder& b, const Values& x) {
   return {b.reduce(ReduceOperation::Mean, conv(b, joined, 4), 0b0110, false)};
 }
 
-/// Its plan is cut.
+/// It has a graph break.
 Values attention_in_groups(Builder& b, const Values& x) {
   const Value tokens = b.matmul(b.reshape(x[0], {b.resolve_integer(x[1]), -1, 8}), random_constant(b, {8, 8}));
   const Value weights = b.softmax(b.matmul(tokens, b.transpose(tokens, {0, 2, 1})), -1);

@@ -15,10 +15,10 @@ using ::testing::ElementsAre;
 
 class Loops : public ::testing::Test {
  protected:
-  using Step = std::function<void(const Value& counter, LoopState& state)>;
+  using Iteration = std::function<void(const Value& counter, LoopState& state)>;
 
   /// Runs `step` for each counter below `count`. The counter is carried last.
-  LoopState repeat(Builder& b, const Value& count, Values carried, size_t lists, const Step& step) {
+  LoopState repeat(Builder& b, const Value& count, Values carried, size_t lists, const Iteration& step) {
     const auto with_counter = [&](LoopState state, const Value& counter) {
       state.goes_on = b.compare(ComparisonOperation::Less, counter, count);
       state.carried.push_back(counter);
@@ -148,7 +148,7 @@ TEST_F(Loops, CarriedTensorsMayChangePlacesOrStay) {
   EXPECT_THAT(values_of(outputs.at("y2")), ElementsAre(1, 2));
 }
 
-TEST_F(Loops, NestWithCutsInsideInAnySizeOfCacheOnManyThreads) {
+TEST_F(Loops, NestWithGraphBreaksInsideInAnySizeOfCacheOnManyThreads) {
   // Adds x0 for each pair j < i < x0 with an odd j.
   BuiltModel model(inputs, [&](Builder& b, const Values& x) {
     const auto inner = [&](const Value& j, LoopState& state) {
@@ -172,6 +172,21 @@ TEST_F(Loops, NestWithCutsInsideInAnySizeOfCacheOnManyThreads) {
     const std::jthread other(run_all);
     run_all();
   }
+}
+
+TEST_F(Loops, WhatAnIterationResolvesIsDataAgainAfterIt) {
+  BuiltModel model(inputs, [&](Builder& b, const Values& x) {
+    const Value real = b.dequantize(b.cast(x[0], DataType::Int8), {{0.5F}, {0}});
+    b.resolve(b.neg(x[1]));  // From here on, only `real` leads to its integers.
+    const LoopState end = repeat(b, x[0], {x[1]}, 0, [&](const Value&, LoopState& state) {
+      state.carried[0] = b.add(state.carried[0], b.scalar_like(real, b.resolve_float(real)));
+    });
+    EXPECT_FALSE(real.is_constant());
+    return Values{b.mul(end.carried[0], real)};
+  });
+  Engine engine = model.engine(kQuiet);
+  EXPECT_THAT(values_of(engine.run(feed(4)).at("y0")), ElementsAre(18, 20));
+  EXPECT_THAT(values_of(engine.run(feed(6)).at("y0")), ElementsAre(57, 60));
 }
 
 TEST_F(Loops, CarriedTensorsStayOnADevice) {

@@ -46,7 +46,7 @@ TEST(MemoryLimit, CountsSharedWeightsAndTheOneArenaOnce) {
   EXPECT_LT(counter.bytes(), 48 * 512 * sizeof(float) + 100'000);  // The output, and no new arena or weights.
 }
 
-TEST(MemoryLimit, IsNotUsedUpByWhatAnEarlierRunCarriedAcrossACut) {
+TEST(MemoryLimit, IsNotUsedUpByWhatAnEarlierRunCarriedAcrossAGraphBreak) {
   BuiltModel model({floats({kFreeAxis, 4})}, [](Builder& b, const Values& x) {
     const Value wide = b.broadcast(b.slice(x[0], 0, 0, 1), {5000, 4});
     if (x[0].extent(0) == 1) {
@@ -68,7 +68,7 @@ TEST(AllocationCounter, SeesAnotherThreadsAllocations) {
   EXPECT_GE(counter.bytes(), 64 * 4000U);
 }
 
-TEST(WarmRun, AllocatesNothingOnAnyThreadEvenAcrossACut) {
+TEST(WarmRun, AllocatesNothingOnAnyThreadEvenAcrossAGraphBreak) {
   BuiltModel model({floats({1, 40, 40, 16}), {DataType::Int64, {}}}, [](Builder& b, const Values& x) {
     const Value y = b.relu(conv(b, x[0], 32, {.kernel = 3}));
     const Value joined = b.concat({conv(b, y, 32, {.kernel = 3, .groups = 32}), x[0]}, 3);

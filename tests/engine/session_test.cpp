@@ -43,7 +43,7 @@ TEST(Session, TakesAnyBatchThatTheModelAllows) {
   EXPECT_EQ(model.import_count(), 4);
 }
 
-TEST(Session, CutsThePlanAtAShapeAndABranchThatComeFromData) {
+TEST(Session, BreaksTheGraphAtAShapeAndABranchThatComeFromData) {
   BuiltModel model(
       {floats({4}), {DataType::Int64, {}}, {DataType::Bool, {}}},
       [](Builder& b, const Values& x) {
@@ -81,12 +81,12 @@ TEST(Session, KeepsOnlyTheMostRecentlyUsedPlans) {
   EXPECT_EQ(model.import_count(), 4);
 }
 
-TEST(Session, KeepsAllThePiecesOfARunThatHasMoreThanTheCacheHolds) {
+TEST(Session, KeepsAllThePlansOfARunThatHasMoreThanTheCacheHolds) {
   const auto probe = std::make_shared<ProbeBackend>();
   BuiltModel model({floats({1})}, [](Builder& b, Values x) {
-    for (int piece = 1; piece <= 5; ++piece) {
+    for (int subgraph = 1; subgraph <= 5; ++subgraph) {
       b.resolve(b.abs(x[0]));
-      x[0] = b.add(x[0], b.scalar_like(x[0], piece));
+      x[0] = b.add(x[0], b.scalar_like(x[0], subgraph));
     }
     return x;
   });

@@ -103,7 +103,7 @@ TEST_F(RunningTotal, CountsBothItsCopiesTowardsTheMemoryLimit) {
   }
 }
 
-TEST(KeptState, MayGrowAndCrossACut) {
+TEST(KeptState, MayGrowAndCrossAGraphBreak) {
   BuiltModel model({floats({1})}, [](Builder& b, const Values& x) {
     const Value earlier = x[1] ? x[1] : b.full(DataType::Float32, {0}, 0);
     const Value all = b.concat({earlier, x[0]}, 0);

@@ -287,8 +287,8 @@ void Arguments::set_state_inputs(std::span<const Tensor> state) {
   }
 }
 
-void Arguments::set_state_shapes(const Plan& last_piece) {
-  std::ranges::transform(last_piece.outputs().last(model_.state_count),
+void Arguments::set_state_shapes(const Plan& last_plan) {
+  std::ranges::transform(last_plan.outputs().last(model_.state_count),
                          std::span(input_infos_).last(model_.state_count).begin(), &Plan::Port::info);
 }
 

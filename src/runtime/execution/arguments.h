@@ -30,7 +30,7 @@ class Arguments {
   /// In place of `set_inputs`, for planning alone.
   void set_input_shapes(const ShapeMap& shapes);
 
-  /// Finds memory for each output of the last piece: the caller's, or spare memory for one that it does not want.
+  /// Finds memory for each output of the last subgraph: the caller's, or spare memory for one that it does not want.
   void set_outputs(const TensorMap& outputs, const Plan& plan);
 
   bool counts_runs() const { return model_.counts_runs; }
@@ -39,7 +39,7 @@ class Arguments {
   // The model's state, which is absent after `set_inputs` and `set_input_shapes`.
 
   void set_state_inputs(std::span<const Tensor> state);
-  void set_state_shapes(const Plan& last_piece);  ///< For planning alone: as that piece leaves it.
+  void set_state_shapes(const Plan& last_plan);  ///< For planning alone: as that plan leaves it.
   void set_state_outputs(std::span<const Tensor> state);
 
   /// Lets go of the copies of inputs, and keeps the room for the next run.

@@ -17,7 +17,6 @@ std::span<const Plan::Port> carried_outputs(const Plan& plan) {
 }  // namespace
 
 void Context::start_run(std::span<const Memory> inputs) {
-  pieces_run_ = 0;
   slots_.resize(std::max(slots_.size(), inputs.size()));
   std::fill(std::ranges::copy(inputs, slots_.begin()).out, slots_.end(), Memory());
 }
@@ -25,6 +24,21 @@ void Context::start_run(std::span<const Memory> inputs) {
 void Context::add_slots_up_to(size_t index) {
   slots_.resize(std::max(slots_.size(), index + 1));  // First, so that every buffer has a slot even if memory runs out.
   carried_.resize(std::max(carried_.size(), index + 1));
+}
+
+void Context::reserve_slot(size_t index, size_t bytes, const IDevice* device) {
+  ReusedBuffer& buffer = carried_[index];
+  carried_bytes_ -= buffer.bytes();  // If it cannot grow, it is left empty.
+  buffer.reserve(bytes, device);
+  carried_bytes_ += buffer.bytes();
+  slots_[index] = buffer.memory();
+}
+
+void Context::recount_carried_bytes() {
+  carried_bytes_ = 0;
+  for (const ReusedBuffer& buffer : carried_) {
+    carried_bytes_ += buffer.bytes();
+  }
 }
 
 void Context::move_slot(size_t from, size_t to) {
@@ -36,17 +50,17 @@ std::byte* Context::grow_slot(size_t index, size_t bytes) {
   if (!carried_[index].holds(bytes, nullptr)) {
     const size_t room = bytes + bytes / 2;  // So that appending takes linear time.
     if (budget_.has_limit()) {
-      claim_memory(instances_.front().plan(), room);
+      claim_memory(prepared_->plan(), room);
     }
     ReusedBuffer larger;
     larger.reserve(room, nullptr);
     if (const ReusedBuffer& old = carried_[index]; old.holds(0, nullptr)) {
       std::memcpy(larger.memory().host, old.memory().host, old.bytes());
     }
+    carried_bytes_ += larger.bytes() - carried_[index].bytes();
     carried_[index] = std::move(larger);
   }
-  carried_[index].reserve(bytes, nullptr);
-  slots_[index] = carried_[index].memory();
+  reserve_slot(index, bytes, nullptr);
   return static_cast<std::byte*>(slots_[index].host);
 }
 
@@ -56,11 +70,11 @@ void Context::lend_slot(size_t index, const Memory& memory) {
 }
 
 void Context::clear() {
-  instances_by_plan_.clear();
-  instances_.clear();
+  instances_.erase_all_but(nullptr);
   parked_.clear();
   arenas_.clear();
   carried_.clear();
+  carried_bytes_ = 0;
   budget_.release(this);
 }
 
@@ -68,6 +82,7 @@ void Context::make_room() {
   drop_instances_except(nullptr);
   arenas_.clear();
   carried_.clear();
+  carried_bytes_ = 0;
   budget_.release(this);
 }
 
@@ -78,19 +93,19 @@ void Context::trim() {
     }
   }
   std::ranges::for_each(carried_, &ReusedBuffer::trim);
+  recount_carried_bytes();
 }
 
 void Context::drop_instances_except(const Plan* kept) {
   std::set<const ITensorHandle*> seen;
-  for (const PlanInstance& instance : instances_) {
+  instances_.for_each([&](const PlanInstance& instance) {
     for (size_t index = 0; index < instance.weights().size(); ++index) {
       if (seen.insert(instance.weights()[index].get()).second) {
         parked_.push_back({instance.plan()->weights[index], instance.weights()[index]});
       }
     }
-  }
-  std::erase_if(instances_by_plan_, [&](const auto& entry) { return entry.first != kept; });
-  std::erase_if(instances_, [&](const PlanInstance& instance) { return instance.plan().get() != kept; });
+  });
+  instances_.erase_all_but(kept);
 }
 
 void Context::free_parked_weights_unused_by(const Plan& plan) {
@@ -104,36 +119,46 @@ void Context::free_parked_weights_unused_by(const Plan& plan) {
 void Context::free_arena(const IDevice* device) {
   arenas_[device] = {};
   if (device != nullptr) {
-    std::ranges::for_each(instances_, &PlanInstance::unbind);  // Their kernels hold on to it.
+    instances_.for_each([](PlanInstance& instance) { instance.unbind(); });  // Their kernels hold on to it.
   }
 }
 
+bool Context::try_claim_all(const PlanPtr& plan, size_t bytes) {
+  if (budget_.plan_count(this) == instances_.size()) {
+    return budget_.try_add(this, plan, bytes);
+  }
+  // The budget has started anew in a forked child, or has admitted a plan whose instance could not be made.
+  MemoryBudget::Claim all{bytes, {plan}};
+  instances_.for_each([&](const PlanInstance& instance) { all.plans.push_back(instance.plan()); });
+  return budget_.try_claim(this, all);
+}
+
+/// Asks the budget to admit the plan beside all that the context holds. Failing that, frees all that the run can spare.
 void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
   const auto is_live = [&](size_t slot) { return slots_[slot] != Memory(); };
   const auto growth = [](size_t needed, const ReusedBuffer& buffer) {
     return needed - std::min(needed, buffer.bytes());
   };
-  MemoryBudget::Claim least{plan->arena_bytes + more_bytes, {plan}};
-  MemoryBudget::Claim all{more_bytes, {plan}};
+  size_t all_bytes = carried_bytes_ + more_bytes;
   for (const Plan::Arena& arena : plan->arenas) {
-    all.bytes += growth(arena.bytes, arenas_[arena.device]);
+    all_bytes += growth(arena.bytes, arenas_[arena.device]);
   }
   for (const auto& [device, arena] : arenas_) {
-    all.bytes += arena.bytes();
+    all_bytes += arena.bytes();
   }
+  for (const Plan::Port& port : carried_outputs(*plan)) {
+    all_bytes += growth(port.info.bytes(), carried_[port.slot]);
+  }
+  if (try_claim_all(plan, all_bytes)) {
+    return;
+  }
+
+  MemoryBudget::Claim least{plan->arena_bytes + more_bytes, {plan}};
   for (size_t slot = 0; slot < carried_.size(); ++slot) {
     least.bytes += is_live(slot) ? carried_[slot].bytes() : 0;
-    all.bytes += carried_[slot].bytes();
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
     least.bytes += port.info.bytes();
-    all.bytes += growth(port.info.bytes(), carried_[port.slot]);
-  }
-  for (const PlanInstance& instance : instances_) {
-    all.plans.push_back(instance.plan());
-  }
-  if (budget_.try_claim(this, all)) {
-    return;
   }
   budget_.claim(this, least);
   drop_instances_except(plan.get());
@@ -146,54 +171,37 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
       carried_[slot] = {};
     }
   }
+  recount_carried_bytes();
 }
 
 // The plan's shapes may come again after the model's file has been overwritten. What its weights are made from is kept,
 // and not the weights themselves, of which each shape may have its own.
 void Context::keep_weights_within_reach(const PlanInstance& instance) {
   // Another session's hold on a weight does not count, since that may be closed.
-  std::set<const ITensorHandle*> doomed;
-  for (const auto& memory : instance.weights()) {
-    doomed.insert(memory.get());
-  }
-  for (auto other = instances_.begin(); other != instances_.end() && !doomed.empty(); ++other) {
-    for (size_t index = 0; &*other != &instance && index < other->weights().size(); ++index) {
-      doomed.erase(other->weights()[index].get());
-    }
-  }
-  for (size_t index = 0; index < instance.weights().size(); ++index) {
-    const auto& memory = instance.weights()[index];
+  for (const size_t index : instances_.weights_held_only_by(*instance.plan())) {
     const Plan::Weight& weight = instance.plan()->weights[index];
     try {
-      if (doomed.contains(memory.get())) {
-        weight.constant->keep_sources();
-      }
+      weight.constant->keep_sources();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::File) {
         throw;
       }
-      irreplaceable_.push_back({weight, memory});
+      irreplaceable_.push_back({weight, instance.weights()[index]});
     }
   }
 }
 
-// A loop on ever new shapes makes room among its own, so that the weights before and after it stay packed.
-void Context::drop_an_instance() {
-  const auto is_in_loop = [](const PlanInstance& instance) { return instance.plan()->is_in_loop; };
-  const auto in_loops = static_cast<size_t>(std::ranges::count_if(instances_, is_in_loop));
-  const bool loops_have_most = in_loops > std::max(capacity_ / 2, pieces_run_ + 1);
-  const auto oldest =
-      loops_have_most ? std::find_if(instances_.rbegin(), instances_.rend(), is_in_loop) : instances_.rbegin();
-  if (!budget_.has_limit()) {
-    keep_weights_within_reach(*oldest);
+void Context::evict(const PlanInstance& instance) {
+  if (budget_.has_limit()) {
+    budget_.remove(this, *instance.plan());
+  } else {
+    keep_weights_within_reach(instance);
   }
-  instances_by_plan_.erase(oldest->plan().get());
-  instances_.erase(std::prev(oldest.base()));
+  instances_.erase(*instance.plan());
 }
 
-void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
-  const auto known = instances_by_plan_.find(plan.get());
-  const bool is_new = known == instances_by_plan_.end();
+void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) {
+  const bool is_new = !instances_.contains(*plan);
   const auto is_short = [&](const Plan::Arena& arena) {
     return !arenas_[arena.device].holds(arena.bytes, arena.device);
   };
@@ -208,16 +216,11 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
 
   if (is_new) {
     free_parked_weights_unused_by(*plan);
-    // The oldest goes only afterwards, so that the weights that it shares with this plan stay packed.
-    std::list<PlanInstance> made;
-    made.emplace_back(plan, scheduler);
-    instances_by_plan_.emplace(plan.get(), made.begin());
-    instances_.splice(instances_.begin(), made);
-    if (instances_.size() > std::max(capacity_, pieces_run_ + 1)) {
-      drop_an_instance();
-    }
-  } else {
-    instances_.splice(instances_.begin(), instances_, known->second);
+  }
+  prepared_ = &instances_.use(plan, scheduler);
+  // The oldest goes only now, so that the weights that it shares with this plan stay packed.
+  if (const PlanInstance* oldest = is_new ? instances_.surplus(depth) : nullptr) {
+    evict(*oldest);
   }
   parked_.clear();
   for (const Plan::Arena& arena : plan->arenas) {
@@ -227,13 +230,12 @@ void Context::prepare(const PlanPtr& plan, IScheduler& scheduler) {
     arenas_[arena.device].reserve(arena.bytes, arena.device);
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
-    carried_[port.slot].reserve(port.info.bytes(), port.device);
-    slots_[port.slot] = carried_[port.slot].memory();
+    reserve_slot(port.slot, port.info.bytes(), port.device);
   }
 }
 
 void Context::bind(std::span<const Memory> outputs) {
-  const Plan& plan = *instances_.front().plan();
+  const Plan& plan = *prepared_->plan();
   regions_.clear();
   for (const Plan::Arena& arena : plan.arenas) {
     regions_.push_back(arenas_[arena.device].memory());
@@ -245,12 +247,15 @@ void Context::bind(std::span<const Memory> outputs) {
     regions_.push_back(plan.is_last() ? outputs[port.slot] : slots_[port.slot]);
   }
   const std::span regions(regions_);
-  instances_.front().bind(regions.first(plan.arenas.size()), regions.subspan(plan.arenas.size()));
+  prepared_->bind(regions.first(plan.arenas.size()), regions.subspan(plan.arenas.size()));
 }
 
-void Context::execute(Team& team, PlanReport* profile) {
-  profile != nullptr ? instances_.front().profile(team, *profile) : instances_.front().execute(team);
-  ++pieces_run_;
+void Context::execute(Team& team, Profile* profile) {
+  if (profile != nullptr) {
+    profile->add(prepared_->profile(team), prepared_->plan()->is_in_loop);
+  } else {
+    prepared_->execute(team);
+  }
 }
 
 }  // namespace tercel

@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstddef>
-#include <list>
 #include <map>
 #include <memory>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
+#include "runtime/execution/instance_cache.h"
 #include "runtime/execution/memory_budget.h"
 #include "runtime/execution/plan_instance.h"
 #include "runtime/execution/reused_buffer.h"
+#include "runtime/reports.h"
 
 namespace tercel {
 
@@ -18,27 +18,26 @@ namespace tercel {
 /// every plan.
 class Context {
  public:
-  /// Keeps the workloads of at most `capacity` plans, or of all the pieces of a run if they are more.
-  Context(MemoryBudget& budget, size_t capacity) : budget_(budget), capacity_(capacity) {}
+  /// Keeps the workloads of at most `capacity` plans, or of all the subgraphs of a run if they are more.
+  Context(MemoryBudget& budget, size_t capacity) : budget_(budget), instances_(capacity) {}
 
   /// Puts the model's inputs in the first slots, and empties the others.
   void start_run(std::span<const Memory> inputs);
 
-  /// Gets the plan's weights and memory, if the budget allows. In a piece before a cut, each output gets a buffer.
-  void prepare(const PlanPtr& plan, IScheduler& scheduler);
+  /// Gets the plan's weights and memory, if the budget allows. Before a graph break, each output gets a buffer.
+  /// `depth` is that of the run's cursor in the plan tree.
+  void prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler);
 
-  /// Readies the plan last prepared for the slots as they stand. In the last piece the outputs go to `outputs`.
+  /// Readies the plan last prepared for the slots as they stand. In the last subgraph the outputs go to `outputs`.
   void bind(std::span<const Memory> outputs);
 
   /// With a profile, also adds the workloads and their times to it.
-  void execute(Team& team, PlanReport* profile = nullptr);
+  void execute(Team& team, Profile* profile);
 
-  /// The memory in a slot: a model's input, or a tensor that an earlier piece of this run has written.
+  /// The memory in a slot: a model's input, or a tensor that an earlier subgraph of this run has written.
   const Memory& slot(size_t index) const { return slots_[index]; }
 
   // For the edges of loops, after `execute`.
-
-  std::span<const Memory> slots() const { return slots_; }
 
   /// Gives `to` the buffer of `from`, and `from` the old one to use again.
   void move_slot(size_t from, size_t to);
@@ -48,9 +47,6 @@ class Context {
 
   /// Puts memory that another slot owns in a slot.
   void lend_slot(size_t index, const Memory& memory);
-
-  /// Counts the run's pieces from here, since a loop's are the same ones again.
-  void set_pieces_run(size_t count) { pieces_run_ = count; }
 
   /// Frees all that it holds, between runs.
   void clear();
@@ -68,23 +64,25 @@ class Context {
     std::shared_ptr<const ITensorHandle> memory;
   };
 
+  bool try_claim_all(const PlanPtr& plan, size_t bytes);
   void claim_memory(const PlanPtr& plan, size_t more_bytes = 0);
   void add_slots_up_to(size_t index);
-  void drop_an_instance();
+  void reserve_slot(size_t index, size_t bytes, const IDevice* device);
+  void recount_carried_bytes();
+  void evict(const PlanInstance& instance);
   void keep_weights_within_reach(const PlanInstance& instance);
   void drop_instances_except(const Plan* kept);
   void free_parked_weights_unused_by(const Plan& plan);
   void free_arena(const IDevice* device);
 
   MemoryBudget& budget_;
-  size_t capacity_;
-  size_t pieces_run_ = 0;
-  std::list<PlanInstance> instances_;  // The most recently used first.
-  std::unordered_map<const Plan*, std::list<PlanInstance>::iterator> instances_by_plan_;
+  InstanceCache instances_;
+  PlanInstance* prepared_ = nullptr;
   std::vector<LooseWeight> parked_;         // Until the next plan is prepared.
   std::vector<LooseWeight> irreplaceable_;  // Their file has been overwritten.
   std::map<const IDevice*, ReusedBuffer> arenas_;
   std::vector<ReusedBuffer> carried_;  // By slot.
+  size_t carried_bytes_ = 0;           // Their sum.
   std::vector<Memory> slots_;
   std::vector<Memory> regions_;  // The arenas and then the ports of the plan being run.
 };

@@ -30,7 +30,7 @@ class KeptState {
     /// Puts the run's number and the state after the model's inputs.
     void set_inputs(Arguments& arguments) const;
 
-    /// Puts memory for the new state after the model's outputs, if the budget allows. `plan` is the last piece.
+    /// Puts memory for the new state after the model's outputs, if the budget allows. `plan` is the last subgraph.
     void set_outputs(Arguments& arguments, const Plan& plan);
 
     void commit();

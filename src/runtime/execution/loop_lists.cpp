@@ -1,6 +1,7 @@
 #include "runtime/execution/loop_lists.h"
 
 #include <algorithm>
+#include <span>
 
 #include "core/aligned_memory.h"
 
@@ -18,7 +19,7 @@ bool holds_items_like(const TensorInfo& stack, const TensorInfo& item) {
 }  // namespace
 
 void LoopLists::append(const Plan& plan, Context& context) {
-  const LoopEdge& edge = *plan.loop_edge;
+  const LoopEdge& edge = *plan.graph_break->loop_edge;
   stacks_.resize(std::max<size_t>(stacks_.size(), edge.first_carried));
   bytes_.resize(stacks_.size());
   for (uint32_t list = edge.first_list; edge.enters && list < edge.first_carried; ++list) {
@@ -40,16 +41,16 @@ void LoopLists::append(const Plan& plan, Context& context) {
   }
 }
 
-std::span<const std::vector<TensorInfo>> LoopLists::finish(const LoopEdge& edge, Context& context) const {
+void LoopLists::finish(const LoopEdge& edge, Context& context, std::vector<LoopHead::Stack>& stacks) const {
   size_t slot = edge.first_stack;
   for (uint32_t list = edge.first_list; list < edge.first_carried; ++list) {
     size_t start = 0;
     for (const TensorInfo& stack : stacks_[list]) {
       context.lend_slot(slot++, {.host = static_cast<std::byte*>(context.slot(list).host) + start});
+      stacks.push_back({list - edge.first_list, stack});
       start = start_of_next_stack(start + stack.bytes());
     }
   }
-  return std::span(stacks_).subspan(edge.first_list, edge.first_carried - edge.first_list);
 }
 
 }  // namespace tercel

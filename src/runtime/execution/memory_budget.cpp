@@ -1,8 +1,10 @@
 #include "runtime/execution/memory_budget.h"
 
 #include <mutex>
+#include <utility>
 
 #include "core/errors.h"
+#include "graph/located_error.h"
 
 namespace tercel {
 
@@ -11,7 +13,9 @@ MemoryBudget::Total MemoryBudget::total_with(const void* owner, const Claim& cla
   for (const auto& [other_owner, other] : claims_) {
     if (other_owner != owner) {
       all.bytes += other.bytes;
-      all.plans.insert(all.plans.end(), other.plans.begin(), other.plans.end());
+      for (const auto& [plan, entry] : other.plans) {
+        all.plans.push_back(entry.plan());
+      }
     }
   }
   return {weight_bytes(all.plans), all.bytes};
@@ -31,12 +35,20 @@ MeterPtr MemoryBudget::meter() {
   return meter_;
 }
 
+void MemoryBudget::grant(const void* owner, const Claim& claim) {
+  GrantedClaim granted{.bytes = claim.bytes};
+  for (const PlanPtr& plan : claim.plans) {
+    granted.plans.try_emplace(plan.get(), weights_, plan);
+  }
+  claims_[owner] = std::move(granted);
+}
+
 bool MemoryBudget::try_claim(const void* owner, const Claim& claim) {
   const std::lock_guard lock(mutex_);
   const Total total = total_with(owner, claim);
   const bool fits = total.weights + total.contexts <= limit_;
   if (fits) {
-    claims_[owner] = claim;
+    grant(owner, claim);
   }
   return fits;
 }
@@ -44,7 +56,33 @@ bool MemoryBudget::try_claim(const void* owner, const Claim& claim) {
 void MemoryBudget::claim(const void* owner, const Claim& claim) {
   const std::lock_guard lock(mutex_);
   check(total_with(owner, claim));
-  claims_[owner] = claim;
+  grant(owner, claim);
+}
+
+bool MemoryBudget::try_add(const void* owner, const PlanPtr& plan, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const WeightTally::Entry trial(weights_, plan);
+  size_t total = weights_.bytes() + bytes;
+  for (const auto& [other_owner, other] : claims_) {
+    total += other_owner != owner ? other.bytes : 0;
+  }
+  if (total > limit_) {
+    return false;
+  }
+  GrantedClaim& granted = claims_[owner];
+  granted.plans.try_emplace(plan.get(), weights_, plan);
+  granted.bytes = bytes;
+  return true;
+}
+
+void MemoryBudget::remove(const void* owner, const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  claims_[owner].plans.erase(&plan);
+}
+
+size_t MemoryBudget::plan_count(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  return claims_[owner].plans.size();
 }
 
 void MemoryBudget::release(const void* owner) {

@@ -8,6 +8,7 @@
 #include "core/fork.h"
 #include "core/memory_meter.h"
 #include "runtime/planning/plan.h"
+#include "runtime/planning/weight_tally.h"
 
 namespace tercel {
 
@@ -34,6 +35,13 @@ class MemoryBudget {
   /// The same, but throws with the figure needed if it does not fit.
   void claim(const void* owner, const Claim& claim);
 
+  // These follow a claim one plan at a time, without going over the plans that it has already.
+
+  /// Adds a plan to the owner's claim, and makes `bytes` its own memory, if the total then fits.
+  bool try_add(const void* owner, const PlanPtr& plan, size_t bytes);
+  void remove(const void* owner, const Plan& plan);
+  size_t plan_count(const void* owner);
+
   void release(const void* owner);
 
   /// Throws if even a session that held nothing else could not run the plan.
@@ -45,12 +53,19 @@ class MemoryBudget {
     size_t contexts;
   };
 
+  struct GrantedClaim {
+    size_t bytes = 0;
+    std::map<const Plan*, WeightTally::Entry> plans = {};
+  };
+
   Total total_with(const void* owner, const Claim& claim) const;
+  void grant(const void* owner, const Claim& claim);
   void check(const Total& total) const;
 
   size_t limit_;
   Mutex mutex_;
-  std::map<const void*, Claim> claims_;
+  WeightTally weights_;
+  std::map<const void*, GrantedClaim> claims_;
   MeterPtr meter_;
   uint32_t generation_ = fork_generation();
 };

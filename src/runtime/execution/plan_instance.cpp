@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "core/raw_bytes.h"
+#include "graph/located_error.h"
 #include "runtime/reports.h"
 
 namespace tercel {
@@ -193,14 +194,14 @@ void PlanInstance::execute(Team& team) {
   }
 }
 
-void PlanInstance::profile(Team& team, PlanReport& whole) {
-  PlanReport piece = report(plan_);
+PlanReport PlanInstance::profile(Team& team) {
+  PlanReport timed = report(plan_);
   for (size_t step = 0; step < workloads_.size(); ++step) {
     const IDevice* device = plan_->steps[step].device;
     const auto execute = [&] { workloads_[step]->execute(team); };
     blame(plan_->steps[step].origin, [&] {
       const auto start = std::chrono::steady_clock::now();
-      double& seconds = piece.workloads[step].seconds;
+      double& seconds = timed.workloads[step].seconds;
       if (device == nullptr) {
         execute();
         seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -210,7 +211,7 @@ void PlanInstance::profile(Team& team, PlanReport& whole) {
       }
     });
   }
-  add_piece(piece, plan_->is_in_loop, whole);
+  return timed;
 }
 
 }  // namespace tercel

@@ -8,6 +8,7 @@
 #include "core/thread_pool.h"
 #include "runtime/execution/memory.h"
 #include "runtime/planning/plan.h"
+#include "tercel/plan_report.h"
 
 namespace tercel {
 
@@ -32,8 +33,8 @@ class PlanInstance {
   /// Returns, or throws, only when no device has work left.
   void execute(Team& team);
 
-  /// Executes one step at a time, and adds each to the report, with its time.
-  void profile(Team& team, PlanReport& whole);
+  /// Executes one step at a time, and returns the plan's report with their times.
+  PlanReport profile(Team& team);
 
  private:
   /// A workload's input or output that lies in a port's memory.

@@ -1,3 +1,12 @@
+// Static memory planning. All of a plan's intermediate tensors lie in one arena, and two may share bytes if no step
+// uses both. Finding the smallest such layout is NP-hard, so this uses the heuristic known as greedy by size: take the
+// tensors from the largest down, and put each at the lowest offset that is free for its whole lifetime. With A (4 KiB,
+// steps 0 to 1), B (2 KiB, steps 1 to 2) and C (3 KiB, steps 2 to 3), A goes to 0, C also to 0, and B to 4 KiB. That
+// makes 6 KiB, which is the floor: the most bytes that are live at one step.
+//
+// Greedy by size compares the tensors that are live together in pairs. Where those are too many, a best-fit allocator
+// goes through the steps instead.
+
 #include "runtime/planning/arena_layout.h"
 
 #include <algorithm>
@@ -48,11 +57,11 @@ bool are_crowded(std::span<const Lifetime> lifetimes, size_t steps) {
 }
 
 /// The free parts of an arena that has no end.
-class Gaps {
+class FreeList {
  public:
-  Gaps() { add(0, std::numeric_limits<size_t>::max()); }
+  FreeList() { add(0, std::numeric_limits<size_t>::max()); }
 
-  /// From the smallest that is large enough.
+  /// Best fit: from the smallest block that is large enough. Returns the offset.
   size_t take(size_t bytes) {
     const auto fit = by_size_.lower_bound({bytes, 0});
     if (fit == by_size_.end()) {
@@ -82,10 +91,10 @@ class Gaps {
   }
 
   /// Returns its end.
-  size_t remove(std::map<size_t, size_t>::iterator gap) {
-    const auto [start, end] = *gap;
+  size_t remove(std::map<size_t, size_t>::iterator block) {
+    const auto [start, end] = *block;
     by_size_.erase({end - start, start});
-    ends_.erase(gap);
+    ends_.erase(block);
     return end;
   }
 
@@ -93,7 +102,7 @@ class Gaps {
   std::set<std::pair<size_t, size_t>> by_size_;
 };
 
-/// Goes through the steps as an allocator would. That may waste more, but its time does not depend on how many are
+/// Goes through the steps as malloc and free would. That may waste more, but its time does not depend on how many are
 /// live.
 ArenaLayout place_step_by_step(std::span<const Lifetime> lifetimes) {
   const auto sorted_by = [&](size_t Lifetime::*step) {
@@ -105,14 +114,14 @@ ArenaLayout place_step_by_step(std::span<const Lifetime> lifetimes) {
   const std::vector<size_t> by_end = sorted_by(&Lifetime::last);
   auto ended = by_end.begin();
   ArenaLayout layout{.offsets = std::vector<size_t>(lifetimes.size())};
-  Gaps gaps;
+  FreeList free_list;
   for (const size_t index : sorted_by(&Lifetime::first)) {
     for (; lifetimes[*ended].last < lifetimes[index].first; ++ended) {
       if (lifetimes[*ended].bytes != 0) {
-        gaps.give_back(layout.offsets[*ended], padded(lifetimes[*ended].bytes));
+        free_list.give_back(layout.offsets[*ended], padded(lifetimes[*ended].bytes));
       }
     }
-    layout.offsets[index] = gaps.take(padded(lifetimes[index].bytes));
+    layout.offsets[index] = free_list.take(padded(lifetimes[index].bytes));
     layout.bytes = std::max(layout.bytes, layout.offsets[index] + padded(lifetimes[index].bytes));
   }
   return layout;

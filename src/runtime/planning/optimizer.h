@@ -12,6 +12,7 @@
 
 namespace tercel {
 
+/// What one mutator did to a graph.
 struct Pass {
   std::string_view name;
   bool enabled;

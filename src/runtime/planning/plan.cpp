@@ -35,13 +35,14 @@ class PackWorkload final : public IWorkload {
 /// Turns the nodes of a placed graph into steps, and gives every tensor that they touch a home.
 class PlanWriter {
  public:
-  PlanWriter(const Piece& piece, const Boundary& boundary, Plan& plan) : graph_(piece.graph), plan_(plan) {
+  PlanWriter(const Subgraph& subgraph, const Boundary& boundary, Plan& plan) : graph_(subgraph.graph), plan_(plan) {
     for (size_t index = 0; index < graph_.inputs().size(); ++index) {
-      add_port(graph_.inputs()[index], piece.input_slots[index], boundary.inputs[index]);
+      add_port(graph_.inputs()[index], subgraph.input_slots[index], boundary.inputs[index]);
     }
     plan_.input_count = plan_.ports.size();
     for (size_t index = 0; index < graph_.outputs().size(); ++index) {
-      add_port(graph_.outputs()[index], piece.key_slot ? piece.output_slots[index] : static_cast<uint32_t>(index),
+      add_port(graph_.outputs()[index],
+               subgraph.graph_break ? subgraph.output_slots[index] : static_cast<uint32_t>(index),
                *boundary.outputs[index]);
     }
     for (const Node& node : graph_.nodes()) {
@@ -255,16 +256,13 @@ class PlanWriter {
 
 }  // namespace
 
-PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer) {
+PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimizer) {
   auto plan = std::make_shared<Plan>();
-  plan->passes = optimizer.optimize(piece.graph, boundary, std::move(piece.folds));
-  plan->key_slot = piece.key_slot;
-  plan->key_bytes = piece.key_bytes;
-  plan->cut_at = piece.cut_at;
-  plan->loop_edge = std::move(piece.loop_edge);
+  plan->passes = optimizer.optimize(subgraph.graph, boundary, std::move(subgraph.folds));
+  plan->graph_break = subgraph.graph_break;
   plan->is_in_loop = boundary.is_in_loop;
-  PlanWriter writer(piece, boundary, *plan);
-  for (Node& node : piece.graph.nodes()) {
+  PlanWriter writer(subgraph, boundary, *plan);
+  for (Node& node : subgraph.graph.nodes()) {
     if (!node.is_view) {
       writer.add_steps(node);
     }

@@ -5,18 +5,19 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
 #include "core/memory_meter.h"
-#include "graph/builder.h"
+#include "graph/graph_break.h"
 #include "runtime/planning/optimizer.h"
 
 namespace tercel {
 
-/// How to run one piece of a model on one set of shapes. It is immutable, and holds offsets and not pointers, so any
+/// How to run one subgraph of a model on one set of shapes. It is immutable, and holds offsets and not pointers, so any
 /// number of contexts can run it.
 struct Plan {
   using TensorIndex = uint32_t;
@@ -55,7 +56,7 @@ struct Plan {
   /// An input or output: memory that each run supplies.
   struct Port {
     TensorInfo info;
-    uint32_t slot;  ///< As in Piece. For the last piece's outputs, the position among the model's.
+    uint32_t slot;  ///< As in Subgraph. For the last subgraph's outputs, the position among the model's.
     const IDevice* device;
   };
 
@@ -66,7 +67,7 @@ struct Plan {
     size_t floor_bytes = 0;
   };
 
-  /// A buffer of the host's, which a device works on in place for one stretch of its steps.
+  /// A buffer of the host's, which a device works on in place during consecutive steps of its own.
   struct Loan {
     TensorIndex tensor;
     const IDevice* device;
@@ -75,6 +76,7 @@ struct Plan {
     bool is_written = false;
   };
 
+  /// One workload, and the tensors that it is given.
   struct Step {
     std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload;
     std::vector<TensorIndex> inputs;
@@ -95,7 +97,7 @@ struct Plan {
     return steps.size() * (sizeof(Step) + sizeof(Descriptor)) + tensors.size() * sizeof(Tensor);
   }
 
-  bool is_last() const { return !key_slot; }
+  bool is_last() const { return !graph_break; }
   std::span<const Port> inputs() const { return std::span(ports).first(input_count); }
   std::span<const Port> outputs() const { return std::span(ports).subspan(input_count); }
 
@@ -108,10 +110,7 @@ struct Plan {
   std::vector<Arena> arenas;
   size_t arena_bytes = 0;  ///< Of them all.
 
-  std::optional<uint32_t> key_slot;
-  size_t key_bytes = 0;
-  Origin cut_at;
-  std::optional<LoopEdge> loop_edge;
+  std::optional<GraphBreak> graph_break;
   bool is_in_loop = false;
   std::vector<Pass> passes;
   MemoryCharge own_memory;
@@ -119,8 +118,8 @@ struct Plan {
 
 using PlanPtr = std::shared_ptr<const Plan>;
 
-/// Optimises the piece, and plans its memory.
-PlanPtr make_plan(Piece piece, Boundary boundary, const Optimizer& optimizer);
+/// Optimises the subgraph, and plans its memory.
+PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimizer);
 
 /// The bytes of the plans' weights, counting once those that they share.
 size_t weight_bytes(std::span<const PlanPtr> plans);

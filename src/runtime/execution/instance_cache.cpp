@@ -1,0 +1,55 @@
+#include "runtime/execution/instance_cache.h"
+
+#include <algorithm>
+#include <map>
+
+namespace tercel {
+
+PlanInstance& InstanceCache::use(const PlanPtr& plan, IScheduler& scheduler) {
+  Entries& entries = entries_for(*plan);
+  if (const auto known = by_plan_.find(plan.get()); known != by_plan_.end()) {
+    entries.splice(entries.begin(), entries, known->second);
+  } else {
+    Entries made;  // Joins the cache only when nothing more can fail.
+    made.emplace_back(plan, scheduler, weights_);
+    by_plan_.emplace(plan.get(), made.begin());
+    entries.splice(entries.begin(), made);
+  }
+  entries.front().last_used = ++clock_;
+  return entries.front().instance;
+}
+
+const PlanInstance* InstanceCache::surplus(size_t depth) const {
+  if (by_plan_.size() <= std::max(capacity_, depth + 1)) {
+    return nullptr;
+  }
+  // A loop on ever new shapes makes room among its own, so that the weights before and after it stay packed.
+  const bool loops_have_most = in_loops_.size() > std::max(capacity_ / 2, depth + 1);
+  const bool oldest_is_in_loop =
+      outside_loops_.empty() || (!in_loops_.empty() && in_loops_.back().last_used < outside_loops_.back().last_used);
+  return &(loops_have_most || oldest_is_in_loop ? in_loops_ : outside_loops_).back().instance;
+}
+
+std::vector<size_t> InstanceCache::weights_held_only_by(const Plan& plan) const {
+  std::map<Plan::Weight::Key, size_t> own_uses;
+  std::vector<size_t> indices;
+  for (size_t index = 0; index < plan.weights.size(); ++index) {
+    if (const Plan::Weight& weight = plan.weights[index]; ++own_uses[weight.key()] == weights_.uses(weight)) {
+      indices.push_back(index);
+    }
+  }
+  return indices;
+}
+
+void InstanceCache::erase(const Plan& plan) {
+  entries_for(plan).erase(by_plan_.extract(&plan).mapped());
+}
+
+void InstanceCache::erase_all_but(const Plan* kept) {
+  std::erase_if(by_plan_, [&](const auto& item) { return item.first != kept; });
+  for (Entries* entries : {&in_loops_, &outside_loops_}) {
+    entries->remove_if([&](const Entry& entry) { return entry.instance.plan().get() != kept; });
+  }
+}
+
+}  // namespace tercel

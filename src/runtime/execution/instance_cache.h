@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/execution/plan_instance.h"
+#include "runtime/planning/weight_tally.h"
+
+namespace tercel {
+
+/// One context's plan instances, in the order of their use. Finding, adding and evicting one take no longer when there
+/// are thousands.
+class InstanceCache {
+ public:
+  explicit InstanceCache(size_t capacity) : capacity_(capacity) {}
+  InstanceCache(const InstanceCache&) = delete;
+  InstanceCache& operator=(const InstanceCache&) = delete;
+
+  size_t size() const { return by_plan_.size(); }
+  bool contains(const Plan& plan) const { return by_plan_.contains(&plan); }
+
+  /// Finds or makes the plan's instance, which becomes the most recently used.
+  PlanInstance& use(const PlanPtr& plan, IScheduler& scheduler);
+
+  /// The instance to evict, or null if there is room. There is always room for the `depth + 1` plans of the current
+  /// run.
+  const PlanInstance* surplus(size_t depth) const;
+
+  /// The indices of those of a cached plan's weights that no other instance here holds.
+  std::vector<size_t> weights_held_only_by(const Plan& plan) const;
+
+  void erase(const Plan& plan);
+
+  /// With null, erases all.
+  void erase_all_but(const Plan* kept);
+
+  template <typename Action>
+  void for_each(Action action) {
+    for (Entries* entries : {&in_loops_, &outside_loops_}) {
+      for (Entry& entry : *entries) {
+        action(entry.instance);
+      }
+    }
+  }
+
+ private:
+  struct Entry {
+    Entry(const PlanPtr& plan, IScheduler& scheduler, WeightTally& weights)
+        : instance(plan, scheduler), counted(weights, plan) {}
+
+    PlanInstance instance;
+    WeightTally::Entry counted;
+    uint64_t last_used = 0;
+  };
+  using Entries = std::list<Entry>;  // The most recently used first.
+
+  Entries& entries_for(const Plan& plan) { return plan.is_in_loop ? in_loops_ : outside_loops_; }
+
+  size_t capacity_;
+  WeightTally weights_;
+  Entries in_loops_;
+  Entries outside_loops_;
+  std::unordered_map<const Plan*, Entries::iterator> by_plan_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace tercel

@@ -1,0 +1,100 @@
+#include "runtime/execution/walk.h"
+
+#include <optional>
+#include <utility>
+
+#include "core/memory_meter.h"
+
+namespace tercel {
+
+PlanPtr plan_subgraph(Subgraph subgraph, const PlanTree::Cursor& cursor, const Workspace& workspace,
+                      const Optimizer& optimizer) {
+  const std::optional<GraphBreak>& graph_break = subgraph.graph_break;
+  Boundary boundary{.is_whole_model = !graph_break && cursor.depth() == 0, .is_in_loop = cursor.is_in_loop()};
+  for (const uint32_t slot : subgraph.input_slots) {
+    boundary.inputs.push_back(workspace.context.slot(slot).device());
+  }
+  if (!graph_break) {
+    boundary.outputs.assign(workspace.arguments.output_devices().begin(), workspace.arguments.output_devices().end());
+  } else {
+    // The host reads the break's value and collects a loop's lists. All else stays where it is made.
+    for (const uint32_t slot : subgraph.output_slots) {
+      boundary.outputs.push_back(slot == graph_break->slot ? Whereabouts(nullptr) : std::nullopt);
+    }
+    if (graph_break->loop_edge) {
+      for (const LoopEdge::Handover& item : graph_break->loop_edge->appends) {
+        boundary.outputs[item.output] = nullptr;
+      }
+    }
+  }
+  return make_plan(std::move(subgraph), std::move(boundary), optimizer);
+}
+
+Walk::Walk(PlanTree& plans, const Optimizer& optimizer, const Call& call)
+    : optimizer_(optimizer),
+      call_(call),
+      workspace_(call.checkout.workspace()),
+      cursor_(plans, workspace_.start_guard()) {}
+
+bool Walk::follow_cached_plans() {
+  while (cursor_.plan() && !cursor_.plan()->is_last()) {
+    execute_and_advance();
+  }
+  if (!cursor_.plan()) {
+    replay_ = cursor_.values_since(cursor_.start());
+    return false;
+  }
+  execute();
+  return true;
+}
+
+BreakValue Walk::cross_break(Subgraph subgraph) {
+  if (replay_.empty()) {
+    plan_if_missing(std::move(subgraph));
+    const PlanTree::Node& branch_point = cursor_.branch_point();
+    // From the head of a loop the importer can build any iteration. So it waits there while those that have plans run.
+    do {
+      execute_and_advance();
+    } while (cursor_.plan() && cursor_.is_in_loop_of(branch_point));
+    replay_ = cursor_.values_since(branch_point);
+  }
+  const BreakValue* value = replay_.back();
+  replay_.pop_back();
+  return *value;
+}
+
+void Walk::finish(Subgraph subgraph) {
+  plan_if_missing(std::move(subgraph));
+  execute();
+}
+
+void Walk::plan_if_missing(Subgraph subgraph) {
+  if (!cursor_.plan()) {
+    cursor_.set_plan(plan_subgraph(std::move(subgraph), cursor_, workspace_, optimizer_));
+  }
+}
+
+void Walk::execute() {
+  const PlanPtr& plan = cursor_.plan();
+  Arguments& arguments = workspace_.arguments;
+  call_.team.throw_if_cancelled();
+  call_.checkout.prepare(plan, cursor_.depth(), call_.team);
+  if (plan->is_last()) {
+    for (size_t index = 0; index < call_.model.outputs.size() && call_.results != nullptr; ++index) {
+      const TensorInfo& info = plan->outputs()[index].info;
+      const MeterScope callers_memory(nullptr);
+      call_.results->set(call_.model.outputs[index].name, Tensor(info.type, info.shape));
+    }
+    arguments.set_outputs(call_.outputs, *plan);
+    call_.turn.set_outputs(arguments, *plan);
+  }
+  workspace_.context.bind(arguments.outputs());
+  workspace_.context.execute(call_.team, call_.profile);
+}
+
+void Walk::execute_and_advance() {
+  execute();
+  cursor_.advance(workspace_.cross_break(*cursor_.plan()));
+}
+
+}  // namespace tercel
