@@ -21,7 +21,7 @@ def count_multiply_adds(model: Path, inputs: Arrays) -> int:
     session = tercel.Session(model, backend="reference", disabled_mutators="NodeFusionMutator")
     plan = session.plan({name: array.shape for name, array in inputs.items()})
     if plan["cut_at"]:
-        raise ValueError(f"{model}: the plan is cut at {plan['cut_at']}, so its multiply-adds cannot be counted")
+        raise ValueError(f"{model}: multiply-adds cannot be counted past the graph break at {plan['cut_at']}")
     return sum(workload["multiply_adds"] for workload in plan["workloads"])
 
 

@@ -147,7 +147,8 @@ void print_plan(const PlanReport& plan) {
   }
   print_table("Workloads: " + std::to_string(plan.workloads.size()), workloads);
   if (!plan.cut_at.empty()) {
-    print_line("The plan is cut at " + quote(plan.cut_at) + ", which needs run-time data; the run plans the rest.");
+    print_line("There is a graph break at " + quote(plan.cut_at) +
+               ", which needs run-time data; the run plans the rest.");
   }
 
   Table passes;

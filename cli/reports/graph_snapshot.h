@@ -26,7 +26,7 @@ using GraphSnapshot = std::vector<NodeSnapshot>;
 
 enum class SnapshotStage : uint8_t { Imported, Planned };
 
-/// Options for a session that adds to `snapshot` the graph of each piece that it plans. The snapshot must outlive it.
+/// Options for a session that adds to `snapshot` each subgraph that it plans. The snapshot must outlive it.
 SessionOptions with_snapshot(SessionOptions options, SnapshotStage stage, GraphSnapshot& snapshot);
 
 /// In Graphviz's language.

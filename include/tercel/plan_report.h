@@ -36,8 +36,8 @@ struct PlanReport {
   size_t arena_floor_bytes = 0;  ///< The most of those bytes that are live at any one step.
   size_t weight_bytes = 0;       ///< Constants as the workloads hold them, shared by all runs.
 
-  /// Empty if the plan reaches the model's outputs. Otherwise, the node whose shape or branch depends on run-time
-  /// data; the report covers the model up to there, and the rest is planned during the run.
+  /// Empty if the plan reaches the model's outputs. Otherwise, the first graph break: the node whose shape or branch
+  /// depends on run-time data; the report covers the model up to there, and the rest is planned during the run.
   std::string cut_at;
 };
 

@@ -35,8 +35,8 @@ struct SessionOptions {
   /// passing, the process grows by at most 1.25 times this plus 16 MiB, beside the caller's tensors. 0 is no limit.
   size_t memory_limit = 0;
 
-  /// How many plans are kept. Each set of input shapes has one, or one for each piece where it is cut; a run with
-  /// more pieces than this still keeps them all.
+  /// How many plans are kept. Each set of input shapes has one, or one for each subgraph if there are graph breaks; a
+  /// run with more subgraphs than this still keeps them all.
   size_t plan_cache_size = 32;
 
   /// Graph rewrites to leave out, from `mutator_names()`, or "all" for all that only optimise.

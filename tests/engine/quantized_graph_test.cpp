@@ -102,7 +102,7 @@ TEST(IntegerArithmeticMutator, LeavesWhatHasNoIntegerFormInFloatAndSaysSo) {
   EXPECT_THAT(changes_of(plan, "IntegerArithmeticMutator"), Contains(HasSubstr("left in float")));
 }
 
-TEST(IntegerArithmeticMutator, StillSeesIntegersThatWereDequantizedBeforeACut) {
+TEST(IntegerArithmeticMutator, StillSeesIntegersThatWereDequantizedBeforeAGraphBreak) {
   BuiltModel model({floats({1, 4}), {DataType::Int64, {}}}, [](Builder& b, const Values& x) {
     const Value a = rounded(b, x[0]);
     const Value weights = rounded(b, random_constant(b, {4, 2}));
@@ -115,7 +115,7 @@ TEST(IntegerArithmeticMutator, StillSeesIntegersThatWereDequantizedBeforeACut) {
   const std::vector<float> weights = values_of(random_tensor({4, 2}, 1));
   EXPECT_THAT(values_of<int8_t>(outputs.at("y0")),
               ElementsAre(std::lrint(weights[0] / kStep), std::lrint(weights[1] / kStep)));
-  EXPECT_THAT(model.operations(kQuiet), ElementsAre("Quantize"));  // Its integers cross the cut, and no floats.
+  EXPECT_THAT(model.operations(kQuiet), ElementsAre("Quantize"));  // Its integers cross the break, and no floats.
 }
 
 /// 100 times each of 4 weights, plus a bias, at an output scale of 1.

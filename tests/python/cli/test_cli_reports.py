@@ -120,11 +120,11 @@ def test_python_gives_the_same_plan(cli):
     assert cli.json(*PLAN) == model_fields | plan
 
 
-def test_a_plan_says_where_it_is_cut(cli):
+def test_a_plan_says_where_its_graph_break_is(cli):
     node = helper.make_node("Reshape", ["x", "shape"], ["y"], name="by_input")
     Path("model.onnx").write_bytes(serialize([node], [spec("x", [6]), spec("shape", [2], "int64")], [spec("y", None)]))
     assert "by_input" in cli.json("inspect", "model.onnx", "--plan")["cut_at"]
-    assert re.search("cut at .*by_input", cli("inspect", "model.onnx", "--plan").stdout)
+    assert re.search("graph break at .*by_input", cli("inspect", "model.onnx", "--plan").stdout)
 
 
 def test_mutators_are_switched_off_by_name(cli):

@@ -229,7 +229,7 @@ def products():
 @every_configuration
 @pytest.mark.parametrize("fed", [1, 7], ids=["constant", "run-time"])
 @pytest.mark.parametrize("node", [*conversions(), *products()], ids=str)
-def test_conversions_and_integer_products_agree_with_a_peer_without_a_cut(node, fed, options):
+def test_conversions_and_integer_products_agree_with_a_peer_without_a_graph_break(node, fed, options):
     model, feeds = node.model_and_feeds(fed)
     peer = evaluate if node.node.op_type == "MatMulInteger" else run_onnxruntime  # Whose product can saturate.
     assert_same(run(model, feeds, **options), peer(model, feeds))

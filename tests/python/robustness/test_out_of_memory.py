@@ -36,7 +36,7 @@ def with_external_data():
     return Path("saved.onnx").read_bytes()
 
 
-def attention_with_cuts():
+def attention_with_graph_breaks():
     model = parse("""g (int64 n, float[N,4] x) => (float[?,?] y) <int64 two = {2}, int64[1] axis = {0}> {
         keys = Transpose(x)
         scores = MatMul(x, keys)
@@ -55,7 +55,7 @@ def attention_with_cuts():
 MODELS = {
     "convolutions": convolutions,
     "external data": with_external_data,
-    "attention with cuts": attention_with_cuts,
+    "attention with graph breaks": attention_with_graph_breaks,
     "onnx loop": test_onnx_loops.LOOPS["recurrence"].SerializeToString,
     "tflite loop": lambda: test_tflite_loops.recurrence().to_bytes(),
     "tflite state": lambda: test_tflite_variables.running_total().to_bytes(),

@@ -260,7 +260,7 @@ def test_damaged_file_gives_an_error_or_runs(make_graph):
 
 
 @pytest.mark.parametrize("name", ["SLICE", "STRIDED_SLICE"])
-def test_position_of_a_slice_does_not_cut_the_plan(name):
+def test_position_of_a_slice_makes_no_graph_break(name):
     graph = Graph()
     x, begin = graph.input(floats(4, 5), name="x"), graph.input(i32([2, 0]), name="begin")
     if name == "SLICE":

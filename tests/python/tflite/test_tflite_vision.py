@@ -135,7 +135,7 @@ def test_mediapipe_transposed_convolution_agrees_with_litert(padding, kernel, st
 
 
 @pytest.mark.parametrize("regular", [False, True])
-def test_detection_post_process_does_not_cut_the_plan(regular):
+def test_detection_post_process_makes_no_graph_break(regular):
     assert tercel.Session(post_process(floats(1, 9, 4), use_regular_nms=regular).to_bytes()).plan()["cut_at"] == ""
 
 

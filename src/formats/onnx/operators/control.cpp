@@ -1,4 +1,5 @@
 // Branches, function calls, sequences and optionals. All are settled while importing, and leave no operation behind.
+// An If on run-time data is a graph break, after which only the branch taken is imported.
 
 #include <algorithm>
 

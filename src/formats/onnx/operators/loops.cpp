@@ -1,4 +1,7 @@
-// Loop and Scan, on the builder's loops.
+// Loop and Scan, on the builder's loops (graph/builder_loops.cpp). Those carry plain tensors and collect lists, so the
+// work here is to translate ONNX's variables. One that the body changes is carried, a sequence as one stack if its
+// items are alike. One that the body only passes on stays outside, so that weights remain constants. A sequence that
+// the body only appends to becomes a list, as each scan output does.
 
 #include <algorithm>
 #include <functional>

@@ -72,7 +72,7 @@ Value import_quantize_linear(Builder& b, const OnnxNode& node) {
 /// A QLinear node, seen as its float operator's operands and result.
 class QLinear {
  public:
-  /// Resolves the parameters first, since a cut between the operator and its Quantize would keep it in float.
+  /// Resolves the parameters first, since a graph break between the operator and its Quantize would keep it in float.
   QLinear(Builder& b, const OnnxNode& node) : builder_(b), node_(node), layout_(node.op().quantized) {
     for (size_t index = 0; index < node.input_count(); ++index) {
       const bool is_scale = (index > 0 && layout_.has_integers_at(index - 1)) || index == layout_.output_scale;

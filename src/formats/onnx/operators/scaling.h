@@ -36,7 +36,7 @@ class Scaling {
   /// The zero point in the integers' type, shaped to broadcast to them.
   Value zero_point() const;
 
-  /// Parameters that are not listed stay data, so neither of these cuts the plan.
+  /// Parameters that are not listed stay data, so neither of these makes a graph break.
   Value dequantize(const Value& integers) const;
   Value quantize(const Value& reals, DataType precision = DataType::Float32) const;
 

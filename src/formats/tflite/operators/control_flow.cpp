@@ -1,3 +1,7 @@
+// Branches, calls and loops. A callee is imported in place. A branch on run-time data is a graph break, after which
+// only the side taken is imported; a loop is unrolled while its condition is a constant, and then left to
+// `Builder::loop`.
+
 #include <algorithm>
 
 #include "core/errors.h"
