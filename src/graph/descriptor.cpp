@@ -57,6 +57,10 @@ std::string_view Descriptor::name() const {
   return visit([](const auto& parameters) { return parameters.kName; });
 }
 
+bool Descriptor::is_composite() const {
+  return visit([]<typename D>(const D& /*parameters*/) { return Composite<D>; });
+}
+
 OperationProperties Descriptor::properties() const {
   return visit([](const auto& parameters) { return parameters.properties(); });
 }

@@ -2,12 +2,15 @@
 
 namespace tercel {
 
-StandardMutators standard_mutators(const PlaceNode& place, const SessionOptions& options) {
+StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBackend>>& backends, const PlaceNode& place,
+                                   const SessionOptions& options) {
   StandardMutators mutators;
   mutators.ir.push_back(std::make_unique<DeadNodeMutator>());
   mutators.ir.push_back(std::make_unique<IntegerArithmeticMutator>());
   mutators.ir.push_back(std::make_unique<ActivationPatternMutator>());
   mutators.ir.push_back(std::make_unique<NormalizationPatternMutator>());
+  // After the normalisations are recognised, which would undo it; and before attention's operands become strides.
+  mutators.ir.push_back(std::make_unique<DecompositionMutator>(backends));
   mutators.ir.push_back(std::make_unique<AttentionPatternMutator>(place));
   mutators.ir.push_back(std::make_unique<AttentionLayoutMutator>());  // Before its transposes move.
   mutators.ir.push_back(std::make_unique<TransposeSinkingMutator>());

@@ -84,6 +84,21 @@ class AttentionLayoutMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
+/// Replaces a composite operation by its decomposition, where the session's backends decline it. The mutators after
+/// this one then optimise the parts like any other nodes.
+class DecompositionMutator final : public IGraphMutator {
+ public:
+  explicit DecompositionMutator(std::vector<std::shared_ptr<const IBackend>> backends)
+      : backends_(std::move(backends)) {}
+
+  std::string_view name() const override { return "DecompositionMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  std::vector<std::shared_ptr<const IBackend>> backends_;  // In order of preference.
+};
+
 /// Moves transposes past the operations that do not care about layout, until they meet and cancel. This is what puts
 /// an NCHW model into NHWC from end to end.
 class TransposeSinkingMutator final : public IGraphMutator {
@@ -247,6 +262,7 @@ struct StandardMutators {
   MutatorList memory;     ///< These make values share memory, once the copies to and from devices are in place.
 };
 
-StandardMutators standard_mutators(const PlaceNode& place, const SessionOptions& options);
+StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBackend>>& backends, const PlaceNode& place,
+                                   const SessionOptions& options);
 
 }  // namespace tercel

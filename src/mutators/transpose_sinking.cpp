@@ -120,6 +120,10 @@ class Sinker {
     if (!layout) {
       return {};
     }
+    const bool scales_channels = node.as<NormalizeDescriptor>() != nullptr && node.inputs.size() > 1;
+    if (scales_channels && (*layout)[layout->size() - 1] != layout->size() - 1) {
+      return {};  // Its scale and shift can only run along the last axis.
+    }
     Descriptor descriptor = node.descriptor;
     if (!descriptor.permute_axes(*layout)) {
       return {};

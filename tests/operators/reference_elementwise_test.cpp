@@ -265,6 +265,12 @@ TEST(ReferenceNormalize, KeepsASmallVarianceBesideALargeMean) {
                 kSixDigits);
 }
 
+TEST(ReferenceNormalize, TakesValuesWhoseSquaresOverflowTheirType) {
+  EXPECT_OUTPUT(NormalizeDescriptor{.axes = 1}, {row({-1e30, 1e30})}, row({-1, 1}));
+  EXPECT_OUTPUT(NormalizeDescriptor{.axes = 1}, {row({-1000, 1000}, DataType::Float16)},
+                row({-1, 1}, DataType::Float16));
+}
+
 TEST(ReferenceNormalize, CanDivideByTheRootMeanSquare) {
   EXPECT_OUTPUT(NormalizeDescriptor{.axes = 1, .epsilon = 3.5F, .subtract_mean = false}, {row({3, 4})}, row({0.75, 1}));
 }

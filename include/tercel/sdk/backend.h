@@ -40,6 +40,9 @@ struct Offer {
   /// The first output may have the very memory of one of these, if their types and shapes are the same.
   InputSet in_place_inputs = {};
 
+  /// The node is a composite, and the workload only runs its parts one by one, so another backend may as well do that.
+  bool runs_decomposition = false;
+
   /// Called once for each context. It must not refer to the graph, which is gone by then.
   std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload = {};
 };

@@ -94,6 +94,9 @@ class TERCEL_API Descriptor {
   /// Such as "Conv".
   std::string_view name() const;
 
+  /// Whether it derives from CompositeDescriptor.
+  bool is_composite() const;
+
   // BaseDescriptor says what these mean.
   OperationProperties properties() const;
   bool permute_axes(const PermutationVector& order);

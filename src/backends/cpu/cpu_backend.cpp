@@ -15,9 +15,12 @@ namespace {
 /// These fall back to the reference. A chain is claimed by `offer_chain`.
 using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, FftDescriptor, RandomDescriptor, UniqueDescriptor>;
 
+/// The composites that have a kernel. Any other is declined, and comes back as its parts.
+using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;
+
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {
-  if constexpr (NoKernel::kHas<D>) {
+  if constexpr (Composite<D> ? !FusedComposites::kHas<D> : NoKernel::kHas<D>) {
     return Refusal{text("it has no {} kernel", D::kName)};
   } else if constexpr (requires { descriptor.quantized; }) {
     return descriptor.quantized ? offer_quantized(request, descriptor) : offer(request, descriptor);

@@ -17,6 +17,9 @@ using NoKernel =
              NonMaxSuppressionDescriptor, NonZeroDescriptor, RandomDescriptor, RoiAlignDescriptor,
              ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
 
+/// The composites that have a kernel. Any other is declined, and comes back as its parts.
+using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;
+
 // Leaves room for a whole tile or work group past the end.
 constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max() - (1 << 20);
 
@@ -59,7 +62,7 @@ LaunchPlan::LaunchPlan(const Device& target, const Descriptor& descriptor, std::
     return;
   }
   descriptor.visit([&]<typename D>(const D& parameters) {
-    if constexpr (NoKernel::kHas<D>) {
+    if constexpr (Composite<D> ? !FusedComposites::kHas<D> : NoKernel::kHas<D>) {
       unsupported("it has no {} kernel", D::kName);
     } else {
       describe(*this, parameters);

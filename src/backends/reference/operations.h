@@ -7,7 +7,8 @@
 namespace tercel::reference {
 
 /// The definition of one operation, on dense handles that have been validated, with at least one output that is not
-/// empty. Each operation specialises it in its family's file; one that does not fails to link.
+/// empty. Each operation specialises it in its family's file; one that does not fails to link. A composite
+/// needs none, since its decomposition defines it.
 template <typename D>
 void compute(const QueueDescriptorWithParameters<D>& queue);
 

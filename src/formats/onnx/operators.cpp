@@ -23,9 +23,10 @@ const Operator* find_operator(std::string_view domain, std::string_view name, in
              loss_operators(),          matrix_operators(),    movement_operators(),        ngram_operators(),
              normalization_operators(), pooling_operators(),   quantized_operators(),       random_operators(),
              recurrent_operators(),     reduction_operators(), sampling_operators(),        signal_operators()});
-    add("com.microsoft", {microsoft_attention_operators(), microsoft_decoder_operators(), microsoft_few_bit_operators(),
-                          microsoft_integer_product_operators(), microsoft_layer_operators(),
-                          microsoft_quantized_operators(), microsoft_recurrent_operators()});
+    add("com.microsoft",
+        {microsoft_attention_operators(), microsoft_decoder_operators(), microsoft_block_quantized_operators(),
+         microsoft_integer_product_operators(), microsoft_layer_operators(), microsoft_quantized_operators(),
+         microsoft_recurrent_operators()});
     return by_name;
   }();
   const Operator* newest = nullptr;

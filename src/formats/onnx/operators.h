@@ -76,7 +76,7 @@ std::span<const Operator> signal_operators();
 
 std::span<const Operator> microsoft_attention_operators();
 std::span<const Operator> microsoft_decoder_operators();
-std::span<const Operator> microsoft_few_bit_operators();
+std::span<const Operator> microsoft_block_quantized_operators();
 std::span<const Operator> microsoft_integer_product_operators();
 std::span<const Operator> microsoft_layer_operators();
 std::span<const Operator> microsoft_quantized_operators();

@@ -77,23 +77,6 @@ void expect_something_to_sample(const TensorInfo& x, const TensorInfo& output) {
   }
 }
 
-/// Throws unless all the heads that `layout` addresses lie inside `input`. `heads` is [batch, heads, rows, columns],
-/// and not empty.
-void expect_within(const TensorInfo& input, const HeadLayout& layout, const Shape& heads) {
-  const auto& [offset, batch_stride, head_stride, row_stride, sharing_heads] = layout;
-  if (std::min({offset, batch_stride, head_stride, row_stride}) < 0 || sharing_heads < 1) {
-    invalid("the heads' offset and strides must not be negative, and each matrix must serve a head");
-  }
-  int64_t end = checked_add(offset, heads[3]);
-  end = checked_add(end, checked_mul(heads[0] - 1, batch_stride));
-  end = checked_add(end, checked_mul((heads[1] - 1) / sharing_heads, head_stride));
-  end = checked_add(end, checked_mul(heads[2] - 1, row_stride));
-  if (end > input.elements()) {
-    invalid("the heads {} need {} elements as they are laid out, but found {}", to_string(heads), end,
-            to_string(input));
-  }
-}
-
 }  // namespace
 
 template <>
@@ -142,29 +125,6 @@ Outputs infer(const MatMulDescriptor& product, const Operands& in) {
   shape.push_back(a.shape[a.rank() - 2]);
   shape.push_back(b.shape[b.rank() - (product.transpose_b ? 2 : 1)]);
   return checked_epilogue(product.epilogue, in, {a.type, shape});
-}
-
-template <>
-Outputs infer(const AttentionDescriptor& attention, const Operands& in) {
-  const auto heads_of = [&](int64_t rows, int64_t columns) {
-    return Shape{attention.batch, attention.heads, rows, columns};
-  };
-  const std::array operands{
-      heads_of(attention.queries, attention.key_size), heads_of(attention.keys, attention.key_size),
-      heads_of(attention.keys, attention.value_size), heads_of(attention.queries, attention.keys)};
-  const DataType type = in.of_type(0, kFloats).type;
-  for (size_t index = 0; index < operands.size(); ++index) {
-    if (element_count(operands[index]) == 0) {
-      invalid("the heads {} must not be empty", to_string(operands[index]));
-    }
-    if (index != AttentionDescriptor::kMaskInput || in.optional(index) != nullptr) {
-      expect_within(in.of_type(index, type), attention.layouts[index], operands[index]);
-    }
-  }
-  if (attention.output_order.size() != 4 || attention.output_order[3] != 3) {
-    invalid("the output's order must have four axes, and keep the last");
-  }
-  return TensorInfo{type, attention.output_order.apply(heads_of(attention.queries, attention.value_size))};
 }
 
 template <>

@@ -1,4 +1,3 @@
-#include "graph/axes.h"
 #include "graph/shape_rules/operands.h"
 
 namespace tercel {
@@ -48,18 +47,6 @@ Outputs infer(const TopKDescriptor& top, const Operands& in) {
 template <>
 Outputs infer(const SoftmaxDescriptor& softmax, const Operands& in) {
   expect_axis(in[0], softmax.axis);
-  return in.of_type(0, kFloats);
-}
-
-template <>
-Outputs infer(const NormalizeDescriptor& normalize, const Operands& in) {
-  reduced(in[0], normalize.axes);
-  for (const size_t factor : {NormalizeDescriptor::kScaleInput, NormalizeDescriptor::kShiftInput}) {
-    in.expect_optional(factor, "scale and the shift", {in[0].type, {in[0].channels()}});
-    if (in.optional(factor) != nullptr && !is_last_axis(normalize.axes, in[0].rank())) {
-      invalid("a scale or a shift needs {} to be normalised over its last axis alone", to_string(in[0].shape));
-    }
-  }
   return in.of_type(0, kFloats);
 }
 

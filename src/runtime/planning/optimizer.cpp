@@ -27,7 +27,7 @@ void copy_borrowed_outputs(Graph& graph) {
 Optimizer::Optimizer(const SessionOptions& options, const Placer& placer)
     : placer_(placer),
       strict_(options.strict),
-      mutators_(standard_mutators(std::bind_front(&Placer::place, &placer), options)) {
+      mutators_(standard_mutators(placer.backends(), std::bind_front(&Placer::place, &placer), options)) {
   const std::vector<std::string> standard = names();
   for (const auto& mutator : options.custom_mutators) {
     if (!mutator) {

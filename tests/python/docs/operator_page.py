@@ -133,7 +133,7 @@ def onnx_models():
     listed = [
         *transformers.ATTENTION,
         *transformers.LAYERS,
-        *transformers.FEW_BITS,
+        *transformers.BLOCK_QUANTIZED,
         *microsoft.DECODERS,
         *microsoft.FUSED,
     ]

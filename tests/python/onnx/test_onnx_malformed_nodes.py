@@ -9,7 +9,7 @@ from onnx_node_cases import BY_NAME
 from onnx_writer import session_of
 from test_onnx_microsoft import DECODERS
 from test_onnx_recurrent import CASES as RECURRENT
-from test_onnx_transformers import ATTENTION, FEW_BITS, LAYERS
+from test_onnx_transformers import ATTENTION, BLOCK_QUANTIZED, LAYERS
 
 import tercel
 
@@ -21,7 +21,9 @@ NAMES += ("causal_conv_with_state_basic", "logcumsumexp_axis_-1", "maxunpool_exp
 NAMES += ("constant_pad_negative_pads", "attention_local_window_gqa_rank4_mask")
 
 MODELS = [BY_NAME[name].model_and_feeds() for name in NAMES]
-MODELS += [case.model_and_feeds(None) for case in (*RECURRENT[5::6], *ATTENTION[1::3], *LAYERS[7::2], FEW_BITS[3])]
+MODELS += [
+    case.model_and_feeds(None) for case in (*RECURRENT[5::6], *ATTENTION[1::3], *LAYERS[7::2], BLOCK_QUANTIZED[3])
+]
 MODELS += [
     case.model_and_feeds(None) for case in (*DECODERS[2:4], DECODERS[5], DECODERS[9], DECODERS[15], RECURRENT[-4])
 ]

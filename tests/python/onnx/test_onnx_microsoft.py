@@ -49,6 +49,10 @@ DECODERS = [
     group_query(3, 4, [6], None, None, None, 3 * noise(1, HEADS, 3, 7), softcap=1.5),
     group_query(3, 0, [2, 2], *TABLES, ints([2, 7, 1], [5, 3, 4]), do_rotary=1),
     microsoft("RotaryEmbedding", noise(2, HEADS, 3, SIZE), ints(4), *TABLES, scale=3.0),
+    microsoft("RotaryEmbedding", noise(1, 3, 2 * SIZE), ints([4, 0, 11]), *TABLES, num_heads=2, rotary_embedding_dim=6),
+    microsoft(
+        "RotaryEmbedding", noise(2, 2, 3, SIZE), ints(5), *TABLES, num_heads=2, rotary_embedding_dim=4, interleaved=1
+    ),
 ]
 
 CONV = [noise(1, 3, 5, 5), noise(4, 3, 3, 3), noise(4)]
@@ -107,8 +111,12 @@ def test_the_gelus_that_onnx_runtime_has_only_for_gpus_follow_their_definitions(
         (group_query(1, 4, [4], sliding_window_cache=1), "'sliding_window_cache'.* is 1, but must be 0"),
         (group_query(1, 20, [15], *TABLES, do_rotary=1), "index 15 is out of range"),
         (microsoft("FusedConv", *CONV, activation="Loop"), "'Loop', but must be one of 'Relu'"),
+        (
+            microsoft("RotaryEmbedding", noise(1, 3, 24), ints(0), *TABLES, num_heads=1, rotary_embedding_dim=4),
+            "rotary_embedding_dim is 4.*'x2'",
+        ),
     ],
-    ids=["windowed cache", "past the tables", "activation"],
+    ids=["windowed cache", "past the tables", "activation", "width of the tables"],
 )
 def test_a_form_that_cannot_run_is_explained(case, message):
     with pytest.raises(tercel.Error, match=message):

@@ -19,6 +19,8 @@ from onnx_writer import (
     session_of,
 )
 
+import tercel
+
 pytestmark = every_configuration
 
 
@@ -302,3 +304,30 @@ def test_no_operator_overflows_in_an_exponential(op_type, expected, options):
 def test_every_variance_is_right_far_from_zero(op_type, others, attributes, options):
     y = OneNode(op_type, 21, floats([[40000, 40001, 40002, 40003]]), *others, **attributes).run(**options)
     assert_same([y.ravel()], [floats(-1.342, -0.447, 0.447, 1.342)], atol=1e-3)
+
+
+PADDED_IMAGE, PADDED_FILTERS = noise(1, 2, 5, 5), noise(2, 2, 2, 3)
+
+
+def padded(op_type, **attributes):
+    weights = [PADDED_FILTERS] if op_type.startswith("Conv") else []
+    return OneNode(op_type, 19, PADDED_IMAGE, *weights, kernel_shape=[2, 3], **attributes)
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"])
+def test_pads_beside_auto_pad_must_be_zero_or_the_same_padding(op_type, options):
+    expected = run_onnxruntime(*padded(op_type, auto_pad="SAME_UPPER").model_and_feeds())
+    for pads in ([0, 1, 1, 1], [0, 0, 0, 0]):
+        assert_same([padded(op_type, auto_pad="SAME_UPPER", pads=pads).run(**options)], expected)
+    for auto_pad, implied in (("SAME_LOWER", "1,1,0,1"), ("VALID", "0,0,0,0")):
+        with pytest.raises(tercel.Error, match=rf"'pads' is \[0,1,1,1\].*'auto_pad' is '{auto_pad}'.*\[{implied}\]"):
+            padded(op_type, auto_pad=auto_pad, pads=[0, 1, 1, 1]).run(**options)
+
+
+def test_split_beside_num_outputs_must_give_the_same_parts(options):
+    x = noise(5)
+    assert_same(
+        run(*OneNode("Split", 18, x, ints(3, 2), num_outputs=2, outputs=2).model_and_feeds(), **options), [x[:3], x[3:]]
+    )
+    with pytest.raises(tercel.Error, match=r"'split' is \[1,4\].*'num_outputs' makes parts of \[3,2\]"):
+        OneNode("Split", 18, x, ints(1, 4), num_outputs=2, outputs=2).run(**options)

@@ -91,7 +91,7 @@ LAYERS = [
 ]
 
 
-def few_bits(bits, zero_points=None, bias=None, blocks=None):
+def block_quantized(bits, zero_points=None, bias=None, blocks=None):
     """The depth of 40 ends in the middle of the third block."""
     operands = [
         noise(2, 3, 40),
@@ -104,17 +104,17 @@ def few_bits(bits, zero_points=None, bias=None, blocks=None):
     return microsoft("MatMulNBits", *operands, K=40, N=6, bits=bits, block_size=16)
 
 
-FEW_BITS = [
-    *(few_bits(bits) for bits in (2, 4, 8)),
-    few_bits(4, integers(np.uint8, 256, 12), noise(6)),
-    few_bits(4, noise(18) + 8),
-    few_bits(8, integers(np.uint8, 256, 18)),
+BLOCK_QUANTIZED = [
+    *(block_quantized(bits) for bits in (2, 4, 8)),
+    block_quantized(4, integers(np.uint8, 256, 12), noise(6)),
+    block_quantized(4, noise(18) + 8),
+    block_quantized(8, integers(np.uint8, 256, 18)),
 ]
 
 
 @every_configuration
 @pytest.mark.parametrize("fed", [1, None], ids=["stored", "fed"])
-@pytest.mark.parametrize("case", ATTENTION + LAYERS + FEW_BITS, ids=str)
+@pytest.mark.parametrize("case", ATTENTION + LAYERS + BLOCK_QUANTIZED, ids=str)
 def test_an_operator_agrees_with_onnx_runtime(case, fed, options):
     model, feeds = case.model_and_feeds(fed)
     assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
@@ -211,8 +211,8 @@ def test_a_cap_on_the_scores_leaves_the_future_hidden():
         (attention(np.ones((BATCH, 4), np.int32)), "cannot be broadcast|do not broadcast|does not fit"),
         (microsoft("Attention", X, WEIGHTS, BIAS, num_heads=3), "divides into 3 heads"),
         (multi_head(), "packed queries"),
-        (few_bits(4, blocks=integers(np.int32, 3, 48)), "g_idx input 4.*without reordering"),
-        (few_bits(3), "'bits'.* is 3, but must be one of 2, 4, 8"),
+        (block_quantized(4, blocks=integers(np.int32, 3, 48)), "g_idx input 4.*without reordering"),
+        (block_quantized(3), "'bits'.* is 3, but must be one of 2, 4, 8"),
     ],
     ids=lambda value: str(value) if isinstance(value, OneNode) else "",
 )

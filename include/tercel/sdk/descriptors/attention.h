@@ -34,7 +34,7 @@ struct HeadLayout {
 /// A mask of the lowest float, or of -infinity, hides a key from a query that has a score above -1e20, since no finite
 /// score can make up for it. A backend may leave hidden keys out, so causal and padded attention cost less, and a NaN
 /// among those keys or their values need not reach the output.
-struct AttentionDescriptor : BaseDescriptor {
+struct AttentionDescriptor : CompositeDescriptor {
   static constexpr std::string_view kName = "Attention";
 
   static constexpr size_t kMaskInput = 3;
@@ -77,6 +77,20 @@ struct AttentionDescriptor : BaseDescriptor {
   bool operator==(const AttentionDescriptor&) const = default;
 };
 
-using AttentionOperations = TypeList<AttentionDescriptor>;
+/// x, cosines, sines -> x with rotary position embedding (RoPE), on floats.
+///
+/// x is [batch, heads, positions, size], and the others [batch or 1, positions or 1, pairs]. The first 2 * pairs
+/// elements of each row form pairs (a, b), which become (a cos - b sin, a sin + b cos). The rest stay as they are.
+struct RotaryEmbeddingDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "RotaryEmbedding";
+
+  bool interleaved = false;  ///< Pair i is the elements 2i and 2i + 1. Otherwise it is i and i + pairs.
+
+  auto fields() const { return std::tie(interleaved); }
+  OperationProperties properties() const { return {.float16_safe = true}; }
+  bool operator==(const RotaryEmbeddingDescriptor&) const = default;
+};
+
+using AttentionOperations = TypeList<AttentionDescriptor, RotaryEmbeddingDescriptor>;
 
 }  // namespace tercel

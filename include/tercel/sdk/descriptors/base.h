@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 #include "tercel/sdk/input_set.h"
 #include "tercel/sdk/permutation_vector.h"
@@ -71,6 +72,15 @@ struct BaseDescriptor {
 
   bool operator==(const BaseDescriptor&) const = default;
 };
+
+/// Marks an operation that is defined by its decomposition into simpler ones. A backend needs no kernel for it: if it
+/// declines the whole, it is offered the parts.
+struct CompositeDescriptor : BaseDescriptor {
+  bool operator==(const CompositeDescriptor&) const = default;
+};
+
+template <typename D>
+concept Composite = std::is_base_of_v<CompositeDescriptor, D>;
 
 /// Bit `i` stands for axis `i`.
 using AxisSet = std::bitset<kMaxRank>;

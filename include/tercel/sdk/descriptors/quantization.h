@@ -70,6 +70,15 @@ struct LookupDescriptor : BaseDescriptor {
   bool operator==(const LookupDescriptor&) const = default;
 };
 
-using QuantizationOperations = TypeList<QuantizeDescriptor, DequantizeDescriptor, LookupDescriptor>;
+/// float32 x -> x as uint8, with the float32 scale and the uint8 zero point that just cover its range and 0. Those two
+/// have no axes. A tensor of zeros gets the scale 1.
+struct DynamicQuantizeDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "DynamicQuantize";
+
+  bool operator==(const DynamicQuantizeDescriptor&) const = default;
+};
+
+using QuantizationOperations =
+    TypeList<QuantizeDescriptor, DequantizeDescriptor, LookupDescriptor, DynamicQuantizeDescriptor>;
 
 }  // namespace tercel

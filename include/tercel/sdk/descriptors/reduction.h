@@ -108,7 +108,7 @@ struct SoftmaxDescriptor : BaseDescriptor {
 
 /// x, [scale], [shift] -> (x - mean) / sqrt(variance + epsilon) * scale + shift over `axes`, on floats. The scale and
 /// the shift are [channels], and need `axes` to be the last axis alone.
-struct NormalizeDescriptor : BaseDescriptor {
+struct NormalizeDescriptor : CompositeDescriptor {
   static constexpr std::string_view kName = "Normalize";
 
   static constexpr size_t kScaleInput = 1;
@@ -119,7 +119,7 @@ struct NormalizeDescriptor : BaseDescriptor {
   bool subtract_mean = true;  ///< Otherwise x / sqrt(mean(x^2) + epsilon).
 
   auto fields() const { return std::tie(axes, epsilon, subtract_mean); }
-  OperationProperties properties() const { return {.float16_safe = true}; }
+  OperationProperties properties() const { return {.float16_safe = true, .permuted_inputs = {0}}; }
   /// Only where the axes stay neighbours, which is what the fast kernels take.
   bool permute_axes(const PermutationVector& order) {
     axes = axes_before(order, axes);
@@ -129,7 +129,20 @@ struct NormalizeDescriptor : BaseDescriptor {
   bool operator==(const NormalizeDescriptor&) const = default;
 };
 
+/// x [batch, channels, ...], scale, shift -> each group of neighbouring channels of each image, normalised as one, and
+/// then scaled and shifted. The scale and the shift are both [channels], or both [groups]. With a group for each
+/// channel, this is instance normalisation.
+struct GroupNormalizeDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "GroupNormalize";
+
+  int64_t groups = 1;
+  float epsilon = 1e-5F;
+
+  auto fields() const { return std::tie(groups, epsilon); }
+  bool operator==(const GroupNormalizeDescriptor&) const = default;
+};
+
 using ReductionOperations = TypeList<ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor, TopKDescriptor,
-                                     SoftmaxDescriptor, NormalizeDescriptor>;
+                                     SoftmaxDescriptor, NormalizeDescriptor, GroupNormalizeDescriptor>;
 
 }  // namespace tercel

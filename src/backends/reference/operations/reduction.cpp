@@ -238,34 +238,4 @@ void compute(const QueueDescriptorWithParameters<SoftmaxDescriptor>& queue) {
   });
 }
 
-template <>
-void compute(const QueueDescriptorWithParameters<NormalizeDescriptor>& queue) {
-  const NormalizeDescriptor& parameters = queue.parameters;
-  const Groups groups(queue.inputs[0]->shape(), parameters.axes);
-  const auto count = static_cast<double>(groups.group_size());
-  visit_float_type(queue.inputs[0]->info().type, [&]<typename T>(T) {
-    const Input<T> x(*queue.inputs[0]);
-    Output<T> y(*queue.outputs[0]);
-    groups.for_each_group([&](int64_t /*group*/, int64_t start) {
-      const double sum = groups.fold(start, 0.0, [&](double total, int64_t at) { return total + x[at]; });
-      const double mean = parameters.subtract_mean ? sum / count : 0;
-      const double squares =
-          groups.fold(start, 0.0, [&](double total, int64_t at) { return total + (x[at] - mean) * (x[at] - mean); });
-      const double deviation = std::sqrt(squares / count + parameters.epsilon);
-      groups.for_each_member(start, [&](int64_t at) { y[at] = static_cast<T>((x[at] - mean) / deviation); });
-    });
-    const auto combine = [&](size_t input, auto operation) {
-      if (const ITensorHandle* handle = queue.optional_input(input)) {
-        const Input<T> factors(*handle);
-        const TensorInfo& info = queue.inputs[0]->info();
-        for (int64_t at = 0, end = info.elements(); at < end; ++at) {
-          y[at] = operation(y[at], factors[at % info.channels()]);
-        }
-      }
-    };
-    combine(NormalizeDescriptor::kScaleInput, std::multiplies<T>());
-    combine(NormalizeDescriptor::kShiftInput, std::plus<T>());
-  });
-}
-
 }  // namespace tercel::reference

@@ -1,5 +1,7 @@
 // The standard's attention, with its position embedding and its cache.
 
+#include "graph/composites/attention.h"
+
 #include <algorithm>
 #include <limits>
 
@@ -23,26 +25,26 @@ int64_t window_size(const OnnxNode& node, std::string_view name) {
 }
 
 /// How many keys come before the first query: those of the past, or those that a static cache held before this step.
-Value keys_before_queries(Builder& b, const OnnxNode& node, const Value& scores) {
+Value keys_before_queries(Builder& b, const OnnxNode& node, const TensorInfo& scores) {
   if (node.has_input(4) || !node.has_input(6)) {
     return b.integers(Shape{node.has_input(4) ? node.stored_input(4).extent(2) : 0});
   }
-  const Value lengths = b.reshape(b.cast(node.input(6), DataType::Int64), {scores.extent(0), 1, 1, 1});
-  return b.sub(lengths, b.integers(Shape{scores.extent(2)}));
+  const Value lengths = b.reshape(b.cast(node.input(6), DataType::Int64), {scores.shape[0], 1, 1, 1});
+  return b.sub(lengths, b.integers(Shape{scores.shape[2]}));
 }
 
 /// The sum of the node's masks, if it has any.
-Value attention_bias(Builder& b, const OnnxNode& node, const Value& scores) {
+Value attention_bias(Builder& b, const OnnxNode& node, const TensorInfo& scores) {
   Value bias;
-  const auto add = [&](const Value& term) { bias = bias ? b.add(bias, term) : term; };
+  const auto add = [&](const Value& term) { bias = add_masks(b, bias, term); };
   if (node.has_input(3)) {
     const Value given = node.input_of_rank_at_least(3, 1);
     const Value mask =
-        given.type() == DataType::Bool ? mask_bias(b, scores, given, kHidden) : b.cast(given, scores.type());
+        given.type() == DataType::Bool ? mask_bias(b, scores, given, kHidden) : b.cast(given, scores.type);
     // From opset 24, the keys past the end of a mask are hidden.
     PadDescriptor pad{.before = Shape(mask.rank(), 0), .after = Shape(mask.rank(), 0)};
-    pad.after.back() = node.opset() < 24 ? 0 : std::max<int64_t>(scores.extent(3) - mask.extent(-1), 0);
-    add(b.pad(mask, pad, b.scalar_like(scores, kHidden)));
+    pad.after.back() = node.opset() < 24 ? 0 : std::max<int64_t>(scores.shape[3] - mask.extent(-1), 0);
+    add(b.pad(mask, pad, b.scalar(scores.type, kHidden)));
   }
   const int64_t left = window_size(node, "left_window_size");
   const int64_t asked_right = window_size(node, "right_window_size");
@@ -79,16 +81,21 @@ Operands import_attention(Builder& b, const OnnxNode& node) {
   const Value keys = after_past(b, node.optional_input(4), heads_of(1, "kv_num_heads"));
   const Value values = after_past(b, node.optional_input(5), heads_of(2, "kv_num_heads"));
 
-  const std::optional<float> scale = node.has("scale") ? std::optional(node.real("scale")) : std::nullopt;
-  const Value scores = attention_scores(b, heads_of(0, "q_num_heads"), keys, scale);
-  const Value capped = soft_capped(b, node, scores);
-  const Value bias = attention_bias(b, node, scores);
-  const Value masked = bias ? add_to_scores(b, capped, bias) : capped;
-  const Value weights = b.softmax(masked, -1);
-  const Value heads = b.cast(weigh_values(b, b.cast(weights, values.type()), values), scores.type());
+  const Value queries = heads_of(0, "q_num_heads");
+  const Value bias = attention_bias(b, node, attention_scores_info(queries, keys));
+  const AttentionOperands operands{
+      .queries = queries,
+      .keys = keys,
+      .values = values,
+      .mask = bias,
+      .scale = node.has("scale") ? std::optional<double>(node.real("scale")) : std::nullopt,
+      .soft_cap = node.real("softcap", 0.0F)};
+  const std::optional<AttentionStages> stages =
+      node.wants_output(3) ? std::optional(attend_in_stages(b, operands)) : std::nullopt;
+  const Value heads = stages ? stages->result : attend(b, operands);
 
-  // A query that sees no key has NaN for weights, and must give zeros. Those are put in as late as can be, so that all
-  // before can be fused into one operation: after the heads are merged, if they share their mask.
+  // A query that sees no key has NaN for weights, and must give zeros. Those are put in after the heads are merged, if
+  // the heads share their mask, so that the merging transpose can still become the strides of Attention's output.
   const Value is_masked = fully_masked_rows(b, node, bias);
   const auto zeroed = [&](const Value& x) {
     if (!is_masked) {
@@ -100,11 +107,11 @@ Operands import_attention(Builder& b, const OnnxNode& node) {
   const Value y = !is_merged          ? zeroed(heads)
                   : masks_heads_alike ? zeroed(merge_heads(b, heads))
                                       : merge_heads(b, zeroed(heads));
-  if (!node.wants_output(3)) {
+  if (!stages) {
     return {y, keys, values};
   }
-  const std::vector<Value> stages{scores, capped, masked, zeroed(weights)};
-  return {y, keys, values, stages.at(node.integer("qk_matmul_output_mode", 0))};
+  const std::vector<Value> by_mode{stages->scores, stages->capped, stages->masked, zeroed(stages->weights)};
+  return {y, keys, values, by_mode.at(node.integer("qk_matmul_output_mode", 0))};
 }
 
 Value import_rotary_embedding(Builder& b, const OnnxNode& node) {
@@ -117,25 +124,13 @@ Value import_rotary_embedding(Builder& b, const OnnxNode& node) {
     invalid("{} of each head's {} elements cannot be rotated in pairs", width, x.extent(3));
   }
   const auto table = [&](size_t index) {
-    const Value rows = node.has_input(3) ? b.gather(node.input(index), node.input(3), 0) : node.input(index);
+    Value rows = node.has_input(3) ? b.gather(node.input(index), node.input(3), 0) : node.input(index);
     if (rows.rank() != 3 || rows.extent(2) != width / 2) {
       invalid("{} must give {} values for each position of each sequence", node.describe_input(index), width / 2);
     }
-    return b.unsqueeze(rows, Shape{1});
+    return rows;
   };
-  const Value cos = table(1);
-  const Value sin = table(2);
-
-  const bool interleaved = node.flag("interleaved");
-  const int64_t step = interleaved ? 2 : 1;
-  const Value real = b.slice(x, 3, 0, width / 2, step);
-  const Value imaginary = b.slice(x, 3, interleaved ? 1 : width / 2, width / 2, step);
-  const Shape pair_axis{interleaved ? 4 : 3};
-  const Value pairs = b.concat({b.unsqueeze(b.sub(b.mul(cos, real), b.mul(sin, imaginary)), pair_axis),
-                                b.unsqueeze(b.add(b.mul(sin, real), b.mul(cos, imaginary)), pair_axis)},
-                               pair_axis[0]);
-  const Value rotated = b.reshape(pairs, {x.extent(0), x.extent(1), x.extent(2), width});
-  const Value y = b.concat({rotated, b.slice(x, 3, width, x.extent(3) - width)}, 3);
+  const Value y = b.apply(RotaryEmbeddingDescriptor{.interleaved = node.flag("interleaved")}, {x, table(1), table(2)});
   return is_merged ? merge_heads(b, y) : y;
 }
 
@@ -146,7 +141,7 @@ Value import_tensor_scatter(Builder& b, const OnnxNode& node) {
   Shape expected = cache.shape();
   expected[axis] = std::min(expected[axis], update.extent(static_cast<int64_t>(axis)));
   if (axis == 0 || update.shape() != expected) {
-    invalid("{} must be a stretch of {} along axis {}, which cannot be the batch", node.describe_input(1),
+    invalid("{} must be a slice of {} along axis {}, which cannot be the batch", node.describe_input(1),
             node.describe_input(0), axis);
   }
   const auto along = [&](size_t position, const Value& vector) {

@@ -109,15 +109,18 @@ Window transposed_window(const OnnxNode& node, const Value& x, std::span<const i
     if (extra[axis] < 0 || (!asked.empty() && asked[axis] < 0)) {
       invalid("output_padding and output_shape must not be negative");
     }
-    if (asked.empty() && (padding == AutoPad::NotSet || padding == AutoPad::Valid)) {
-      along.pad_after = checked_add(along.pad_after, -extra[axis]);
-      continue;
+    if (!asked.empty() || padding == AutoPad::SameUpper || padding == AutoPad::SameLower) {
+      const int64_t excess =
+          (extent - 1) * along.stride + along.span() - (asked.empty() ? extent * along.stride : asked[axis]);
+      const int64_t total = checked_add(excess, extra[axis]);
+      const int64_t cropped = std::max<int64_t>(total, 0);
+      along.pad_before = padding == AutoPad::SameUpper ? cropped / 2 : cropped - cropped / 2;
+      along.pad_after = total - along.pad_before;
     }
-    const int64_t excess =
-        (extent - 1) * along.stride + along.span() - (asked.empty() ? extent * along.stride : asked[axis]);
-    const int64_t total = std::max<int64_t>(checked_add(excess, extra[axis]), 0);
-    along.pad_before = padding == AutoPad::SameUpper ? total / 2 : total - total / 2;
-    along.pad_after = excess - along.pad_before;
+  }
+  expect_pads_match_auto_pad(node, window);
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    window[axis].pad_after = checked_add(window[axis].pad_after, -extra[axis]);
   }
   return window;
 }

@@ -126,15 +126,8 @@ Operands import_dynamic_quantize_linear(Builder& b, const OnnxNode& node) {
   if (x.type() != DataType::Float32) {
     invalid("{} is {}, but must be float32", node.describe_input(0), to_string(x.type()));
   }
-  const Value zero = b.scalar_like(x, 0);
-  const Value low = b.min(b.reduce(ReduceOperation::Min, x, axis_range(0, x.rank()), false), zero);
-  const Value high = b.max(b.reduce(ReduceOperation::Max, x, axis_range(0, x.rank()), false), zero);
-  // The standard gives a tensor of zeros the scale 1, and not the 0 of its range.
-  const Value scale = b.select(b.compare(ComparisonOperation::Equal, high, low), b.scalar_like(x, 1),
-                               b.div(b.sub(high, low), b.scalar_like(x, 255)));
-  const Value zero_point = b.quantize(b.neg(b.div(low, scale)), DataType::UInt8, {{1}, {0}});
-  const Scaling scaling(b, node.input_name(0), {DataType::UInt8, x.shape()}, scale, zero_point, {});
-  return {scaling.quantize(x), scale, zero_point};
+  const std::vector<Value> outputs = b.apply_many(DynamicQuantizeDescriptor{}, {x});
+  return {outputs.begin(), outputs.end()};
 }
 
 /// The scale at `index` of the operand at `operand`, shaped for the product's columns.

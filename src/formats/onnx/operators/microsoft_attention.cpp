@@ -5,13 +5,14 @@
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/attention_heads.h"
+#include "graph/composites/attention.h"
 
 namespace tercel::onnx {
 namespace {
 
 /// A mask holds each sequence's end, its end and then its start, or a flag for each key or each query and key.
-Value visible_keys(Builder& b, const Value& scores, const Value& mask) {
-  const int64_t batch = scores.extent(0);
+Value visible_keys(Builder& b, const TensorInfo& scores, const Value& mask) {
+  const int64_t batch = scores.shape[0];
   if (mask.shape() == Shape{batch}) {
     return is_before(b, scores, mask);
   }
@@ -28,7 +29,7 @@ Value visible_keys(Builder& b, const Value& scores, const Value& mask) {
   return b.compare(ComparisonOperation::Greater, flags, b.scalar_like(flags, 0));
 }
 
-struct AttentionOperands {
+struct MicrosoftAttentionInputs {
   Value queries;
   Value keys;  ///< With the past, as are the values.
   Value values;
@@ -37,21 +38,25 @@ struct AttentionOperands {
   Value bias;
 };
 
-Value attend(Builder& b, const OnnxNode& node, const AttentionOperands& in) {
-  Value scores = attention_scores(b, in.queries, in.keys, nonzero_scale(node));
+Value attend_and_merge(Builder& b, const OnnxNode& node, const MicrosoftAttentionInputs& in) {
+  const TensorInfo scores = attention_scores_info(in.queries, in.keys);
+  Value mask;
   if (in.mask) {
-    const float penalty = node.real("mask_filter_value", -10000);
-    scores = add_to_scores(b, scores, mask_bias(b, scores, visible_keys(b, scores, in.mask), penalty));
+    mask = mask_bias(b, scores, visible_keys(b, scores, in.mask), node.real("mask_filter_value", -10000));
   }
   if (in.bias) {
-    scores = add_to_scores(b, scores, in.bias);
+    mask = add_masks(b, mask, in.bias);
   }
-  if (node.flag("unidirectional") && scores.extent(2) > 1) {
+  if (node.flag("unidirectional") && scores.shape[2] > 1) {
     const Value is_visible =
         is_in_window(b, scores, query_positions(b, scores, b.integers(Shape{in.past_length})), -1, 0);
-    scores = b.add(scores, mask_bias(b, scores, is_visible, std::numeric_limits<float>::lowest()));
+    mask = add_masks(b, mask, mask_bias(b, scores, is_visible, std::numeric_limits<float>::lowest()));
   }
-  return merge_heads(b, weigh_values(b, b.softmax(scores, -1), in.values));
+  return merge_heads(
+      b,
+      attend(
+          b,
+          {.queries = in.queries, .keys = in.keys, .values = in.values, .mask = mask, .scale = nonzero_scale(node)}));
 }
 
 /// `projected` holds the queries, keys and values side by side, and `past` stacks the keys on the values.
@@ -72,7 +77,7 @@ Operands attend_to_self(Builder& b, const OnnxNode& node, const Value& projected
     parts[1] = after_past(b, b.squeeze(halves[0], Shape{0}), parts[1]);
     parts[2] = after_past(b, b.squeeze(halves[1], Shape{0}), parts[2]);
   }
-  const Value y = attend(b, node, {parts[0], parts[1], parts[2], past ? past.extent(3) : 0, mask, bias});
+  const Value y = attend_and_merge(b, node, {parts[0], parts[1], parts[2], past ? past.extent(3) : 0, mask, bias});
   return {y, node.wants_output(1) ? b.concat({b.with_rank(parts[1], 5), b.with_rank(parts[2], 5)}, 0) : Value()};
 }
 
@@ -108,7 +113,8 @@ Operands import_multi_head_attention(Builder& b, const OnnxNode& node) {
   const Value keys = after_past(b, node.optional_input(6), heads_of(1));
   const Value values = after_past(b, node.optional_input(7), heads_of(2));
   const int64_t past_length = node.has_input(6) ? node.stored_input(6).extent(2) : 0;
-  return {attend(b, node, {heads_of(0), keys, values, past_length, node.optional_input(4), node.optional_input(5)}),
+  return {attend_and_merge(b, node,
+                           {heads_of(0), keys, values, past_length, node.optional_input(4), node.optional_input(5)}),
           keys, values};
 }
 

@@ -1,5 +1,4 @@
-// The attention and the position embedding that ONNX Runtime's builders write for language models, in terms of the
-// standard's operators.
+// The attention and the position embedding that ONNX Runtime's builders write for language models.
 
 #include <algorithm>
 #include <limits>
@@ -7,32 +6,50 @@
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/attention_heads.h"
+#include "graph/composites/attention.h"
 
 namespace tercel::onnx {
 namespace {
 
-/// `tables` is the place of the cosines among the node's inputs, and the sines follow.
-Value rotated_heads(const OnnxNode& node, const Value& heads, const Value& positions, size_t tables, bool interleaved) {
-  const Value& cos = node.stored_input(tables);
-  return node.import_as("RotaryEmbedding", 23,
-                        {{0, heads}, {tables, cos}, {tables + 1, node.stored_input(tables + 1)}, {0, positions}},
-                        {{"interleaved", int64_t{interleaved}}, {"rotary_embedding_dim", 2 * cos.extent(1)}});
+/// Rotates the first `2 * pairs` elements of each head. `tables` is the place of the cosines among the node's inputs,
+/// and the sines follow.
+Value rotated_heads(Builder& b, const OnnxNode& node, const Value& heads, const Value& positions, size_t tables,
+                    int64_t pairs, bool interleaved) {
+  const auto angles = [&](size_t index) {
+    Value table = node.input(index);
+    if (table.rank() != 2 || pairs < 1 || table.extent(1) < pairs) {
+      invalid("{} must have a row for each position, with a column for each of the {} rotated pairs",
+              node.describe_input(index), pairs);
+    }
+    if (const int64_t rows = table.extent(0); table.extent(1) != pairs) {
+      // ONNX Runtime takes a wider table as packed rows of `pairs` values, and not as the first columns of its own
+      // rows.
+      table = b.reshape(b.slice(b.reshape(table, {table.elements()}), 0, 0, rows * pairs), {rows, pairs});
+    }
+    return b.gather(table, positions, 0);
+  };
+  return b.apply(RotaryEmbeddingDescriptor{.interleaved = interleaved}, {heads, angles(tables), angles(tables + 1)});
 }
 
 Value import_microsoft_rotary_embedding(Builder& b, const OnnxNode& node) {
-  const int64_t rotated = node.integer("rotary_embedding_dim", 0);
-  if (rotated != 0 && rotated != 2 * node.stored_input(2).extent(1)) {
-    invalid("rotary_embedding_dim is {}, so {} must have half as many columns", rotated, node.describe_input(2));
-  }
   const Value x = node.input(0);
+  const int64_t table_width = 2 * node.stored_input(2).extent(1);
   const int64_t given = node.integer("num_heads", 0);
-  const int64_t heads = given != 0 ? given : x.extent(-1) / std::max<int64_t>(2 * node.stored_input(2).extent(1), 1);
+  const int64_t heads = given != 0 ? given : x.extent(-1) / std::max<int64_t>(table_width, 1);
   const Value split = x.rank() == 4 ? x : split_heads(b, x, heads);
+  const int64_t asked = node.integer("rotary_embedding_dim", 0);
+  const int64_t width = asked != 0 ? asked : table_width;
+  if (width % 2 != 0 || (table_width != width && table_width != split.extent(3))) {
+    invalid(
+        "rotary_embedding_dim is {}, which must be even; and {} must have a column for each pair of those, or of a "
+        "head's {} elements",
+        asked, node.describe_input(2), split.extent(3));
+  }
   Value positions = b.cast(node.input(1), DataType::Int64);
   if (positions.rank() < 2) {  // Only the first is given.
     positions = b.add(b.reshape(positions, {1, 1}), b.iota(split.extent(2)));
   }
-  const Value y = rotated_heads(node, split, positions, 2, node.flag("interleaved"));
+  const Value y = rotated_heads(b, node, split, positions, 2, width / 2, node.flag("interleaved"));
   return x.rank() == 4 ? y : merge_heads(b, y);
 }
 
@@ -66,7 +83,7 @@ Value updated_cache(Builder& b, const Value& past, const Value& heads, const Val
 }
 
 /// What is added to the scores of the queries at `positions` [batch, queries].
-Value group_query_bias(Builder& b, const OnnxNode& node, const Value& scores, const Value& positions) {
+Value group_query_bias(Builder& b, const OnnxNode& node, const TensorInfo& scores, const Value& positions) {
   const int64_t window = node.integer("local_window_size", -1);  // It counts the query's own position.
   const bool is_causal = node.flag("causal", true);
   if (window == 0 || (window > 0 && !is_causal)) {
@@ -75,25 +92,21 @@ Value group_query_bias(Builder& b, const OnnxNode& node, const Value& scores, co
   const Value is_visible =
       is_causal ? is_in_window(b, scores, b.unsqueeze(positions, Shape{1, 3}), window > 0 ? window - 1 : -1, 0)
                 : is_before(b, scores, b.add(node.input(5), b.scalar_like(node.input(5), 1)));
-  Value bias = b.scalar_like(scores, 0);
+  Value bias = b.scalar(scores.type, 0);
   if (node.has_input(10)) {
-    const int64_t given = std::min(node.stored_input(10).extent(3), scores.extent(3));
+    const int64_t given = std::min(node.stored_input(10).extent(3), scores.shape[3]);
     bias = b.pad(b.slice(node.input(10), 3, 0, given),
-                 {.before = {0, 0, 0, 0}, .after = {0, 0, 0, scores.extent(3) - given}});
+                 {.before = {0, 0, 0, 0}, .after = {0, 0, 0, scores.shape[3] - given}});
   }
-  return b.select(is_visible, bias, b.scalar_like(scores, -std::numeric_limits<double>::infinity()));
+  return b.select(is_visible, bias, b.scalar(scores.type, -std::numeric_limits<double>::infinity()));
 }
 
-/// An attention sink is one more score for each head, which takes its share of the softmax and has no value.
-/// "smooth_softmax" is a sink of 0.
-Value softmax_with_sinks(Builder& b, const OnnxNode& node, const Value& scores) {
-  if (!node.has_input(11) && node.integer("smooth_softmax", 0) != 1) {
-    return b.softmax(scores, -1);
+/// Empty if there are none. "smooth_softmax" is a sink of 0.
+Value attention_sinks(Builder& b, const OnnxNode& node, const TensorInfo& scores) {
+  if (node.has_input(11)) {
+    return b.reshape(node.input(11), {scores.shape[1], 1, 1});
   }
-  const Value sinks =
-      node.has_input(11) ? b.reshape(node.input(11), {scores.extent(1), 1, 1}) : b.scalar_like(scores, 0);
-  const Value column = b.broadcast(sinks, {scores.extent(0), scores.extent(1), scores.extent(2), 1});
-  return b.slice(b.softmax(b.concat({scores, column}, 3), -1), 3, 0, scores.extent(3));
+  return node.integer("smooth_softmax", 0) == 1 ? b.scalar(scores.type, 0) : Value();
 }
 
 /// The positions by which queries and keys are rotated. Of those given for a first prompt, only the first counts.
@@ -117,8 +130,8 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
                                      : b.reshape(b.cast(node.input(5), DataType::Int64), {batch, 1});
   const Value positions = b.add(lasts, b.sub(b.iota(count), b.integers(Shape{count - 1})));
   for (size_t index = 0; index < 2 && node.flag("do_rotary"); ++index) {
-    heads[index] = rotated_heads(node, heads[index], rotary_positions(b, node, positions, total == count), 7,
-                                 node.flag("rotary_interleaved"));
+    heads[index] = rotated_heads(b, node, heads[index], rotary_positions(b, node, positions, total == count), 7,
+                                 node.stored_input(7).extent(1), node.flag("rotary_interleaved"));
   }
   const int64_t length = std::max(total, node.has_input(3) ? node.stored_input(3).extent(2) : 0);
   const Value keys = updated_cache(b, node.optional_input(3), heads[1], positions, length);
@@ -133,9 +146,16 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
                                       b.reshape(lasts, {batch, 1, 1, 1}));
     return b.select(is_filled, longest, b.scalar_like(longest, 0));
   };
-  const Value scores = soft_capped(b, node, attention_scores(b, heads[0], filled(keys), nonzero_scale(node)));
-  const Value masked = add_to_scores(b, scores, group_query_bias(b, node, scores, positions));
-  return {merge_heads(b, weigh_values(b, softmax_with_sinks(b, node, masked), filled(values))), keys, values};
+  const Value filled_keys = filled(keys);
+  const TensorInfo scores = attention_scores_info(heads[0], filled_keys);
+  const Value y = attend(b, {.queries = heads[0],
+                             .keys = filled_keys,
+                             .values = filled(values),
+                             .mask = group_query_bias(b, node, scores, positions),
+                             .scale = nonzero_scale(node),
+                             .soft_cap = node.real("softcap", 0.0F),
+                             .sinks = attention_sinks(b, node, scores)});
+  return {merge_heads(b, y), keys, values};
 }
 
 constexpr Operator kMicrosoftDecoderOperators[] = {

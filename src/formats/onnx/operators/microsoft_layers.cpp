@@ -1,4 +1,4 @@
-// The fused layers that ONNX Runtime's optimiser and quantizer write. Each is taken apart, for Tercel's own mutators.
+// The fused layers that ONNX Runtime's optimiser and quantizer write.
 
 #include <algorithm>
 #include <functional>
@@ -6,6 +6,7 @@
 
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/operators/normalization.h"
 #include "formats/onnx/operators/sliding_window.h"
 #include "graph/axes.h"
 
@@ -30,7 +31,7 @@ Value normalize_rows(Builder& b, const OnnxNode& node, const Value& x, const Val
   const NormalizeDescriptor normalize{.axes = normalize_axes(Shape{-1}, x.rank()),
                                       .epsilon = node.real("epsilon", 1e-12F),
                                       .subtract_mean = subtract_mean};
-  return plus_optional(b, b.mul(b.apply(normalize, {x}), scale), shift);
+  return normalize_and_scale(b, normalize, x, scale, shift);
 }
 
 /// The simplified form keeps the mean, and has no shift among its inputs.

@@ -1,8 +1,9 @@
-// Operators that rearrange, cut, join or extend tensors.
+// Operators that rearrange, slice, join or extend tensors.
 
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <string>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -78,14 +79,20 @@ Operands import_split(Builder& b, const OnnxNode& node) {
   if (node.integer("num_outputs", count) != count) {
     invalid("attribute 'num_outputs' is {}, but it has {} outputs", node.integer("num_outputs"), count);
   }
+  std::vector<int64_t> even_sizes(node.output_count());
+  const int64_t size = ceil_div(x.extent(axis), count);
+  for (int64_t part = 0; part < count; ++part) {
+    even_sizes[part] = std::clamp<int64_t>(x.extent(axis) - part * size, 0, size);
+  }
   if (sizes.empty()) {
     if (node.opset() < 18 && x.extent(axis) % count != 0) {
       invalid("axis {} of {} does not divide into {} equal parts", axis, node.describe_input(0), count);
     }
-    const int64_t size = ceil_div(x.extent(axis), count);
-    for (int64_t part = 0; part < count; ++part) {
-      sizes.push_back(std::clamp<int64_t>(x.extent(axis) - part * size, 0, size));
-    }
+    sizes = std::move(even_sizes);
+  } else if (node.has("num_outputs") && sizes != even_sizes) {
+    const auto to_text = [](int64_t extent) { return std::to_string(extent); };
+    invalid("'split' is [{}], but attribute 'num_outputs' makes parts of [{}]; give only one of the two",
+            join(sizes, to_text, ","), join(even_sizes, to_text, ","));
   }
   const std::vector<Value> parts = b.split(x, axis, std::move(sizes));
   return {parts.begin(), parts.end()};

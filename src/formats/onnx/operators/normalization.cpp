@@ -1,5 +1,9 @@
 // Normalisations and softmax.
 
+#include "formats/onnx/operators/normalization.h"
+
+#include <algorithm>
+
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
@@ -29,11 +33,6 @@ Value scale_and_shift(Builder& b, const Value& x, const Value& scale, const Valu
     return b.reshape(values, shape);
   };
   return b.add(b.mul(x, over_channels(scale)), over_channels(shift));
-}
-
-Value normalize(Builder& b, const OnnxNode& node, const Value& x, const AxisSet& axes, bool subtract_mean = true) {
-  const float epsilon = node.real("epsilon", kDefaultEpsilon);
-  return b.apply(NormalizeDescriptor{.axes = axes, .epsilon = epsilon, .subtract_mean = subtract_mean}, {x});
 }
 
 struct Moments {
@@ -82,45 +81,46 @@ Operands import_batch_normalization(Builder& b, const OnnxNode& node) {
   return {y, updated(running.mean, used.mean), updated(running.variance, used.variance)};
 }
 
-Value apply_channel_inputs(Builder& b, const OnnxNode& node, const Value& x) {
-  return scale_and_shift(b, x, per_channel_input(b, node, 1, x), per_channel_input(b, node, 2, x));
+/// The scale and the shift have `factors` values each: one for each channel, or for each group.
+Value normalize_groups(Builder& b, const OnnxNode& node, const Value& x, int64_t groups, int64_t factors) {
+  const auto vector_at = [&](size_t index) {
+    if (node.stored_input(index).elements() != factors) {
+      invalid("{} must have a value for each of the {} {} of {}", node.describe_input(index), factors,
+              factors == x.extent(1) ? "channels" : "groups", node.describe_input(0));
+    }
+    return b.reshape(b.cast(node.input(index), x.type()), {factors});
+  };
+  const GroupNormalizeDescriptor normalize{.groups = groups, .epsilon = node.real("epsilon", kDefaultEpsilon)};
+  return b.apply(normalize, {x, vector_at(1), vector_at(2)});
 }
 
 Value import_instance_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 3);
-  return apply_channel_inputs(b, node, normalize(b, node, x, axis_range(2, x.rank())));
+  return normalize_groups(b, node, x, std::max<int64_t>(x.extent(1), 1), x.extent(1));
 }
 
 Value import_group_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 2);
   const int64_t groups = node.integer("num_groups");
-  if (groups < 1 || x.extent(1) % groups != 0) {
-    invalid("the channels of {} do not divide into {} groups", node.describe_input(0), groups);
-  }
-  Shape shape = x.shape();
-  shape[1] /= groups;
-  shape.insert(1, groups);
-  const Value grouped = normalize(b, node, b.reshape(x, shape), axis_range(2, shape.size()));
   // Before opset 21, the scale and bias are for each group.
-  if (node.opset() < 21 && node.stored_input(1).elements() == groups) {
-    return b.reshape(apply_channel_inputs(b, node, grouped), x.shape());
-  }
-  return apply_channel_inputs(b, node, b.reshape(grouped, x.shape()));
+  const bool scales_groups = node.opset() < 21 && node.stored_input(1).elements() == groups;
+  return normalize_groups(b, node, x, groups, scales_groups ? groups : x.extent(1));
 }
 
-AxisSet trailing_axes(const OnnxNode& node, const Value& x) {
-  return axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
+NormalizeDescriptor over_trailing_axes(const OnnxNode& node, const Value& x, bool subtract_mean) {
+  return {.axes = axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank()),
+          .epsilon = node.real("epsilon", kDefaultEpsilon),
+          .subtract_mean = subtract_mean};
 }
 
 Operands import_layer_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
-  const AxisSet axes = trailing_axes(node, x);
-  const Value scaled = b.mul(normalize(b, node, x, axes), node.input(1));
-  const Value y = node.has_input(2) ? b.add(scaled, node.input(2)) : scaled;
+  const NormalizeDescriptor normalize = over_trailing_axes(node, x, true);
+  const Value y = normalize_and_scale(b, normalize, x, node.input(1), node.optional_input(2));
   if (!node.wants_output(1) && !node.wants_output(2)) {
     return {y};
   }
-  const Moments moments = moments_of(b, b.cast(x, DataType::Float32), axes, true);
+  const Moments moments = moments_of(b, b.cast(x, DataType::Float32), normalize.axes, true);
   return {y, Operand::in_float32(moments.mean),
           Operand::in_float32(b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, moments.variance)))};
 }
@@ -128,7 +128,9 @@ Operands import_layer_normalization(Builder& b, const OnnxNode& node) {
 Value import_rms_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
   const Value scale = node.input(1);
-  return b.mul(b.cast(normalize(b, node, x, trailing_axes(node, x), false), scale.type()), scale);
+  const NormalizeDescriptor normalize = over_trailing_axes(node, x, false);
+  return scale.type() == x.type() ? normalize_and_scale(b, normalize, x, scale, {})
+                                  : b.mul(b.cast(b.apply(normalize, {x}), scale.type()), scale);
 }
 
 Value import_mean_variance_normalization(Builder& b, const OnnxNode& node) {
@@ -204,6 +206,16 @@ constexpr Operator kNormalizationOperators[] = {
 };
 
 }  // namespace
+
+Value normalize_and_scale(Builder& b, const NormalizeDescriptor& normalize, const Value& x, const Value& scale,
+                          const Value& shift) {
+  const auto is_per_channel = [&](const Value& factor) { return factor.shape() == Shape{x.extent(-1)}; };
+  if (is_last_axis(normalize.axes, x.rank()) && is_per_channel(scale) && (!shift || is_per_channel(shift))) {
+    return b.apply(normalize, {x, scale, shift});
+  }
+  const Value scaled = b.mul(b.apply(normalize, {x}), scale);
+  return shift ? b.add(scaled, shift) : scaled;
+}
 
 std::span<const Operator> normalization_operators() {
   return kNormalizationOperators;

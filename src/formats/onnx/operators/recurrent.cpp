@@ -105,7 +105,7 @@ class RecurrentLayer {
     return b_.squeeze(b_.slice(all, 0, direction, 1), Shape{0});
   }
 
-  /// They are widened once for the model, and the layer runs in floats.
+  /// They are dequantized once for the model, and the layer runs in floats.
   Value dequantized_weights(size_t index, int64_t columns) const {
     const auto parameter = [&](size_t place) {
       return b_.reshape(b_.cast(node_.input(place), x_.type()), {directions(), 1, -1});

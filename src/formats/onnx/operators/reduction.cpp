@@ -95,7 +95,7 @@ Value import_cumulative(Builder& b, const OnnxNode& node) {
                  {x});
 }
 
-/// A parallel prefix scan: each round doubles the stretch that an element covers. One shift for the whole axis, as
+/// A parallel prefix scan: each round doubles the range that an element covers. One shift for the whole axis, as
 /// ReduceLogSumExp takes, would let the prefixes before a large element underflow.
 Value import_log_cum_sum_exp(Builder& b, const OnnxNode& node) {
   Value y = node.input(0);

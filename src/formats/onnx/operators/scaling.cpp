@@ -10,6 +10,7 @@
 #include "core/errors.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
+#include "graph/composites/dynamic_quantization.h"
 #include "graph/definitions/requantize.h"
 #include "graph/located_error.h"
 
@@ -146,14 +147,7 @@ Value Scaling::quantize(const Value& reals, DataType precision) const {
   if (is_listed() && precision == DataType::Float32) {
     return b.quantize(b.cast(reals, precision), integers_.type, listed_);
   }
-  const auto rounded = [&](const Value& x) { return widen(b, b.cast(x, precision)); };
-  // 0 / 0 would be NaN, and not the zero point. The smallest scale gives that, and still saturates the rest.
-  const Value scale = rounded(scale_);
-  const Value is_zero = b.compare(ComparisonOperation::Equal, scale, b.scalar_like(scale, 0));
-  const Value divisor = b.select(is_zero, b.scalar_like(scale, std::numeric_limits<float>::min()), scale);
-  const Value steps = b.unary(UnaryOperation::Round, rounded(b.div(rounded(reals), spread(divisor))));
-  const Value shifted = b.add(b.cast(steps, DataType::Float32), b.cast(zero_point(), DataType::Float32));
-  return b.quantize(shifted, integers_.type, {{1}, {0}});  // This only saturates.
+  return quantize_by_tensors(b, reals, spread(scale_), zero_point(), precision);
 }
 
 }  // namespace tercel::onnx

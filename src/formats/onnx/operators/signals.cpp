@@ -18,7 +18,7 @@ int64_t positive_length(int64_t length, std::string_view role) {
   return length;
 }
 
-/// Cuts the end off an axis, or adds zeros to it.
+/// Truncates an axis, or pads its end with zeros.
 Value with_length(Builder& b, const Value& x, size_t axis, int64_t length) {
   PadDescriptor pad{.before = Shape(x.rank(), 0), .after = Shape(x.rank(), 0)};
   pad.after[axis] = length - x.shape()[axis];

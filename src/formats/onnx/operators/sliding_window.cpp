@@ -1,5 +1,7 @@
 #include "formats/onnx/operators/sliding_window.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "formats/onnx/operators/axis_lists.h"
 #include "graph/definitions/window.h"
@@ -55,6 +57,23 @@ Window explicit_window(const OnnxNode& node, std::span<const int64_t> kernel) {
   return window;
 }
 
+void expect_pads_match_auto_pad(const OnnxNode& node, const Window& padded) {
+  const std::span<const int64_t> given = node.integers("pads");
+  if (auto_pad(node) == AutoPad::NotSet || std::ranges::count(given, 0) == std::ssize(given)) {
+    return;
+  }
+  Shape implied(2 * padded.size(), 0);
+  for (size_t axis = 0; axis < padded.size(); ++axis) {
+    implied[axis] = padded[axis].pad_before;
+    implied[padded.size() + axis] = padded[axis].pad_after;
+  }
+  check_list_length("pads", given.size(), implied.size());
+  if (Shape(given) != implied) {
+    invalid("attribute 'pads' is {}, but attribute 'auto_pad' is {}, which pads {} by {}; give only one of the two",
+            to_string(Shape(given)), quote(node.string("auto_pad")), node.describe_input(0), to_string(implied));
+  }
+}
+
 Window window_over(const OnnxNode& node, const Value& x, std::span<const int64_t> kernel) {
   const std::span<const int64_t> extents = spatial_extents(x);
   check_list_length("kernel_shape", kernel.size(), extents.size());
@@ -65,6 +84,7 @@ Window window_over(const OnnxNode& node, const Value& x, std::span<const int64_t
       pad_same(window[axis], extents[axis], padding == AutoPad::SameUpper);
     }
   }
+  expect_pads_match_auto_pad(node, window);
   return window;
 }
 

@@ -28,7 +28,10 @@ Value image_input(const OnnxNode& node);
 /// A window with the node's strides, dilations and explicit pads.
 Window explicit_window(const OnnxNode& node, std::span<const int64_t> kernel);
 
-/// The same, but padded for `x` [N, C, spatial...] if `auto_pad` says so.
+/// Throws if the node has `auto_pad`, and also `pads` that are neither all zero nor the ones in `padded`.
+void expect_pads_match_auto_pad(const OnnxNode& node, const Window& padded);
+
+/// `explicit_window`, but padded for `x` [N, C, spatial...] if `auto_pad` says so.
 Window window_over(const OnnxNode& node, const Value& x, std::span<const int64_t> kernel);
 
 }  // namespace tercel::onnx

@@ -1,4 +1,5 @@
-// ONNX Runtime's operators on weights of a few bits, with a scale for each block.
+// ONNX Runtime's operators on block-quantized weights: integers of 2, 4 or 8 bits, in blocks of neighbours that share
+// a scale and a zero point. A weight is (integer - zero point) * scale.
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ Value unpack_bits(Builder& b, const Value& bytes, int64_t bits, int64_t rows, in
   return b.slice(b.reshape(fields, {rows, -1}), 1, 0, count);
 }
 
-/// The weights are widened once for the model, and the product is in floats whatever `accuracy_level` allows.
+/// The weights are dequantized once for the model, and the product is in floats whatever `accuracy_level` allows.
 Value import_mat_mul_n_bits(Builder& b, const OnnxNode& node) {
   const int64_t depth = node.integer("K");
   const int64_t columns = node.integer("N");
@@ -45,13 +46,13 @@ Value import_mat_mul_n_bits(Builder& b, const OnnxNode& node) {
   return node.has_input(5) ? b.add(y, node.input(5)) : y;
 }
 
-/// Only the rows that are picked are unpacked and widened.
+/// Only the rows that are picked are unpacked and dequantized.
 Value import_gather_block_quantized(Builder& b, const OnnxNode& node) {
   const Value& table = node.stored_input(0);
   const auto axis = static_cast<int64_t>(normalize_axis(node.integer("gather_axis", 0), table.rank()));
   const auto along = static_cast<int64_t>(normalize_axis(node.integer("quantize_axis", 1), table.rank()));
   const int64_t block = node.integer("block_size", 128);
-  const bool is_packed = node.operand(0).packed_bits == 0;  // In bytes, where the file has no type of so few bits.
+  const bool is_packed = node.operand(0).packed_bits == 0;  // Stored as uint8, several to a byte, and not as int4.
   const int64_t bits = is_packed ? node.integer("bits", 4) : 8;
   if (axis == along || block < 1 || (is_packed && along + 1 != std::ssize(table.shape()))) {
     unsupported("{} must be quantized in blocks along another axis than is gathered, and bytes along their last",
@@ -77,7 +78,7 @@ Value import_gather_block_quantized(Builder& b, const OnnxNode& node) {
   return b.mul(b.sub(picked(0, length), zero_points), spread(scales));
 }
 
-constexpr Operator kMicrosoftFewBitOperators[] = {
+constexpr Operator kMicrosoftBlockQuantizedOperators[] = {
     {"GatherBlockQuantized",
      import_gather_block_quantized,
      {.inputs = 4, .attributes = "bits:int=2|4|8 block_size:int gather_axis:int quantize_axis:int"}},
@@ -90,8 +91,8 @@ constexpr Operator kMicrosoftFewBitOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> microsoft_few_bit_operators() {
-  return kMicrosoftFewBitOperators;
+std::span<const Operator> microsoft_block_quantized_operators() {
+  return kMicrosoftBlockQuantizedOperators;
 }
 
 }  // namespace tercel::onnx
