@@ -10,7 +10,7 @@ namespace {
 constexpr std::align_val_t kBlockAlignment{kCacheLine};
 
 /// malloc keeps freed blocks of up to 32 MiB for reuse. That spares page faults, which are worth sparing for a block
-/// too small for large pages, unless there is a limit to keep.
+/// too small for huge pages, unless there is a limit to keep.
 bool is_mapped(size_t bytes, const MemoryMeter* meter) {
   return !kUsesOnlyTheHeap && bytes >= (meter != nullptr ? size_t{64} << 10 : kLargePage);
 }

@@ -14,7 +14,7 @@ inline constexpr size_t kCacheLine = 64;
 /// system when it is freed. Throws `std::bad_alloc`, or the meter's error.
 std::shared_ptr<std::byte> allocate_aligned(size_t bytes);
 
-/// The same in two halves, which must be given the same size and meter. That may be null.
+/// The same without the shared pointer. Both must be given the same size and the same meter, which may be null.
 std::byte* allocate_block(size_t bytes, MemoryMeter* meter);
 void free_block(std::byte* block, size_t bytes, MemoryMeter* meter);
 

@@ -38,7 +38,7 @@ class CancellationScope {
 /// the reference's nested loops.
 void throw_if_cancelled();
 
-/// For loops whose turns are too short to look at the clock in each, such as the comparisons of a sort.
+/// For loops whose iterations are too short to look at the clock in each, such as the comparisons of a sort.
 class CancellationPoll {
  public:
   /// Counts `steps` of a few nanoseconds each, and calls `throw_if_cancelled` when many have passed.

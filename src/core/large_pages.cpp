@@ -14,19 +14,20 @@ namespace {
 
 constexpr size_t kRegionBytes = size_t{64} << 20;
 
-// A region starts with this much on small pages, so that a small model does not pay for a large one.
+// A region starts with this much on small pages, so that a small model does not pay for a huge one.
 constexpr size_t kSmallPagesBytes = size_t{1} << 20;
 
 constexpr size_t kLeastRegionPart = size_t{16} << 10;
 
-/// Addresses that are given out once each. They take memory only while they are in use.
+/// A bump allocator over one mapping. Addresses are never reused, and take memory only while they are in use.
 class Region {
  public:
   explicit Region(size_t bytes)
       : mapped_bytes_(bytes + kSmallPagesBytes + kLargePage), mapping_(map_pages(mapped_bytes_)) {
     const std::span all(mapping_, mapped_bytes_);
     free_ = all.subspan(bytes_to_boundary(mapping_ + kSmallPagesBytes, kLargePage));
-    madvise(free_.data() + kSmallPagesBytes, free_.size() - kSmallPagesBytes, MADV_HUGEPAGE);  // Only a wish.
+    madvise(free_.data() + kSmallPagesBytes, free_.size() - kSmallPagesBytes,
+            MADV_HUGEPAGE);  // A hint, which may be ignored.
   }
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
@@ -64,7 +65,7 @@ class RegionPart final : public TensorHandle {
 }  // namespace
 
 std::unique_ptr<ITensorHandle> allocate_on_large_pages(size_t bytes) {
-  // The system may fill the gaps between a region's parts with large pages, which no meter would see.
+  // The system may fill the gaps between a region's parts with huge pages, which no meter would see.
   if (kUsesOnlyTheHeap || bytes < kLeastRegionPart || current_meter()) {
     return std::make_unique<ScopedTensorHandle>(raw_bytes(bytes));
   }

@@ -51,12 +51,12 @@ inline constexpr int64_t kMaxDeterminantOrder = 1024;
 // Folding is slow, and holds whole tensors where a plan would reuse its arena. An operation that passes one of these
 // is not refused, but left to the backends.
 
-/// The elements that a fold gives.
+/// In a fold's outputs.
 inline constexpr int64_t kMaxFoldedElements = int64_t{1} << 31;
 
-/// Beyond this many, it must take one element for each `kMaxFoldGrowth` that it gives, as blocks of weights do with
-/// their scales.
-inline constexpr int64_t kMaxConjuredElements = int64_t{1} << 26;
+/// Beyond this many, the outputs may be at most `kMaxFoldGrowth` times as large as the inputs. That admits the scales
+/// of block-quantized weights being expanded, and not a huge ConstantOfShape.
+inline constexpr int64_t kMaxGeneratedElements = int64_t{1} << 26;
 inline constexpr int64_t kMaxFoldGrowth = 1024;
 
 inline constexpr double kMaxFoldedMultiplyAdds = 0x1p32;

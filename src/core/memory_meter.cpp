@@ -27,6 +27,10 @@ void MemoryMeter::add(size_t bytes) {
   }
 }
 
+bool MemoryMeter::has_room_for(size_t bytes) const {
+  return least_limit_for(bytes_ + bytes) <= limit_;
+}
+
 MeterPtr current_meter() {
   return meter_of_this_thread != nullptr ? *meter_of_this_thread : nullptr;
 }

@@ -1,9 +1,12 @@
 #pragma once
 
+// Allocation accounting, for sessions with a memory limit.
+//
 // A session's budget (runtime/execution/memory_budget.h) admits a plan by the weights and arena that it states. But
-// memory is also taken in passing: to fold and pack weights, to convert inputs, in the reference backend, and by the
-// plans themselves. So under a memory limit, each large allocation of a call is also counted on a meter, which refuses
-// the one that would pass a ceiling a little above the limit.
+// there is transient memory too: to fold and pack weights, to convert inputs, in the reference backend, and for the
+// plans themselves. So each large allocation of a call is also counted on the session's *meter*, which the call puts in
+// a thread-local variable. The meter refuses the allocation that would pass a ceiling of 1.25 times the limit plus 8
+// MiB.
 
 #include <atomic>
 #include <cstddef>
@@ -19,6 +22,9 @@ class MemoryMeter {
   /// Throws ErrorKind::MemoryLimit, and counts nothing, if the total would pass the ceiling.
   void add(size_t bytes);
   void remove(size_t bytes) { bytes_ -= bytes; }
+
+  /// Whether `add` would succeed now.
+  bool has_room_for(size_t bytes) const;
 
   /// How often `add` has thrown.
   size_t refusals() const { return refusals_; }

@@ -2,22 +2,21 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <cerrno>
 #include <cstring>
+#include <mutex>
 #include <optional>
-#include <string_view>
 #include <system_error>
 #include <utility>
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "core/errors.h"
+#include "core/memory_meter.h"
+#include "core/open_file.h"
 #include "core/pages.h"
 
 namespace tercel {
@@ -25,140 +24,123 @@ namespace {
 
 constexpr size_t kHashedPage = 4096;
 
-// Read at a time. It is hashed while it is still in the second-level cache.
-constexpr size_t kReadStep = size_t{64} << 10;
-
-std::atomic<size_t> held_descriptors = 0;
-
-[[noreturn]] void fail_with_errno() {
-  fail(ErrorKind::File, "cannot read the file: {}", std::generic_category().message(errno));
-}
+// Read at a time, so that they are hashed while they are still in the second-level cache.
+constexpr size_t kPagesPerRead = 16;
 
 size_t pages_in(size_t bytes) {
   return (bytes + kHashedPage - 1) / kHashedPage;
 }
 
-size_t hash_of_page(std::span<const std::byte> pages, size_t index) {
-  const std::string_view all(reinterpret_cast<const char*>(pages.data()), pages.size());
-  return std::hash<std::string_view>()(all.substr(index * kHashedPage, kHashedPage));
+uint64_t hash_of_page(std::span<const std::byte> pages, size_t index) {
+  const std::span rest = pages.subspan(index * kHashedPage);
+  return XXH3_64bits(rest.data(), std::min(rest.size(), kHashedPage));
 }
 
 /// Some models have a file for each of thousands of tensors, and must leave the process most of its descriptors. A file
 /// that may not stay open is kept in memory.
-bool may_hold_a_descriptor() {
+bool may_stay_open() {
   rlimit limit{};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && held_descriptors <= limit.rlim_cur / 4;
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && OpenFile::count() <= limit.rlim_cur / 4;
+}
+
+std::shared_ptr<std::byte> sparse_memory(size_t bytes) {
+  return {map_sparse_pages(bytes), [bytes](std::byte* start) { unmap_pages(start, bytes); }};
 }
 
 }  // namespace
 
-/// It goes on reading the same file when that is deleted, or another is renamed over it. A daemon may close all its
-/// descriptors, and then give this number to a file of its own, so the number is trusted only while the inode is ours.
-class ModelFile::Descriptor {
- public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  explicit Descriptor(const std::filesystem::path& path)
-      : number_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (number_ < 0) {
-      fail_with_errno();
-    }
-    identity_ = identity();
-    ++held_descriptors;
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  ~Descriptor() {
-    if (is_still_open()) {
-      close(number_);
-    }
-    --held_descriptors;
-  }
-
-  bool is_still_open() const { return identity() == identity_; }
-
-  size_t size_of_regular_file() const {
-    struct stat status {};
-    if (fstat(number_, &status) != 0) {
-      fail_with_errno();
-    }
-    if (!S_ISREG(status.st_mode)) {
-      fail(ErrorKind::File, "this is a {}, and a regular file is needed",
-           S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
-    }
-    return static_cast<size_t>(status.st_size);
-  }
-
-  /// False if the file ends first.
-  bool read(size_t offset, std::span<std::byte> target) const {
-    for (size_t done = 0; done < target.size();) {
-      const ssize_t count =
-          pread(number_, target.data() + done, target.size() - done, static_cast<off_t>(offset + done));
-      if (count == 0) {
-        return false;
-      }
-      if (count < 0 && errno != EINTR) {
-        fail_with_errno();
-      }
-      done += static_cast<size_t>(std::max<ssize_t>(count, 0));
-    }
-    return true;
-  }
-
- private:
-  using Identity = std::optional<std::pair<dev_t, ino_t>>;
-
-  Identity identity() const {
-    struct stat status {};
-    return fstat(number_, &status) == 0 ? Identity({status.st_dev, status.st_ino}) : std::nullopt;
-  }
-
-  int number_;
-  Identity identity_;
+/// A forked child shares the file with its parent. That is safe, since both write the same bytes to the same places.
+struct ModelFile::Backup {
+  LongMutex mutex;
+  std::unique_ptr<const OpenFile> file;  // Made for the first page.
+  std::atomic<size_t> size = 0;
 };
 
 ModelFile::ModelFile(const std::filesystem::path& path)
-    : descriptor_(std::make_unique<Descriptor>(path)), size_(descriptor_->size_of_regular_file()) {
+    : file_(std::make_unique<OpenFile>(path)),
+      size_(file_->size()),
+      page_states_(pages_in(size_)),
+      backup_(std::make_shared<Backup>()) {
   std::error_code no_working_folder;
   path_ = std::filesystem::absolute(path, no_working_folder);
   path_ = no_working_folder ? path : path_;
+  backup_->size = pages_in(size_) * kHashedPage;
   page_hashes_.reserve(pages_in(size_));
-  outlined_pages_.resize(pages_in(size_));
-  std::vector<std::byte> buffer(std::min(kReadStep, size_));
-  for (size_t offset = 0; offset < size_; offset += kReadStep) {
-    const std::span pages = std::span(buffer).first(std::min(kReadStep, size_ - offset));
-    if (!descriptor_->read(offset, pages)) {
+  std::vector<std::byte> buffer(bytes_in_pages(0, kPagesPerRead));
+  for (size_t first = 0; first < pages_in(size_); first += kPagesPerRead) {
+    const std::span pages = std::span(buffer).first(bytes_in_pages(first, kPagesPerRead));
+    if (!file_->read(first * kHashedPage, pages)) {
       fail(ErrorKind::File, "the file shrank while it was being read; load it again once it is written");
     }
     for (size_t page = 0; page < pages_in(pages.size()); ++page) {
       page_hashes_.push_back(hash_of_page(pages, page));
     }
   }
-  if (!may_hold_a_descriptor()) {
+  if (!may_stay_open()) {
     peek({0, size_});
-    descriptor_.reset();
+    file_.reset();
   }
 }
 
 ModelFile::ModelFile(std::span<const std::byte> bytes_to_copy)
-    : size_(bytes_to_copy.size()), outline_(allocate_aligned(size_)), outlined_pages_(pages_in(size_), true) {
+    : size_(bytes_to_copy.size()),
+      page_states_(pages_in(size_)),
+      outline_(allocate_aligned(size_)),
+      backup_(std::make_shared<Backup>()) {
   std::ranges::copy(bytes_to_copy, outline_.get());
+  std::fill(page_states_.begin(), page_states_.end(), PageState::InOutline);
 }
 
 ModelFile::~ModelFile() = default;
 
+/// The pages from `first_page` on that are in one state: at least one, and at most kPagesPerRead.
+ModelFile::PageRun ModelFile::run_at(size_t first_page, size_t end_page) const {
+  PageRun run{page_states_[first_page], 1};
+  while (run.count < std::min(end_page - first_page, kPagesPerRead) &&
+         page_states_[first_page + run.count] == run.state) {
+    ++run.count;
+  }
+  return run;
+}
+
+/// The file's last page may be short.
+size_t ModelFile::bytes_in_pages(size_t first_page, size_t count) const {
+  return std::min(count * kHashedPage, size_ - first_page * kHashedPage);
+}
+
+/// Reads pages from a copy of the model that starts at `offset` in `file`. False if they are not the original ones.
+bool ModelFile::read_unchanged(const OpenFile& file, size_t offset, size_t first_page,
+                               std::span<std::byte> target) const {
+  bool is_same = file.read(offset + first_page * kHashedPage, target);
+  for (size_t page = 0; is_same && page < pages_in(target.size()); ++page) {
+    is_same = hash_of_page(target, page) == page_hashes_[first_page + page];
+  }
+  return is_same;
+}
+
 /// `target` holds whole pages, or ends where the file does.
 void ModelFile::read_pages(size_t first_page, std::span<std::byte> target) const {
-  const std::unique_ptr<const Descriptor> reopened =
-      descriptor_ && descriptor_->is_still_open() ? nullptr : std::make_unique<Descriptor>(path_);
-  for (size_t done = 0; done < target.size(); done += kReadStep, first_page += kReadStep / kHashedPage) {
+  std::optional<OpenFile> reopened;
+  const OpenFile* original = nullptr;
+  const size_t end_page = first_page + pages_in(target.size());
+  PageRun run;
+  for (size_t page = first_page; page < end_page; page += run.count) {
     throw_if_cancelled();
-    const std::span pages = target.subspan(done, std::min(kReadStep, target.size() - done));
-    bool is_same = (reopened ? reopened : descriptor_)->read(first_page * kHashedPage, pages);
-    for (size_t page = 0; is_same && page < pages_in(pages.size()); ++page) {
-      is_same = hash_of_page(pages, page) == page_hashes_[first_page + page];
+    run = run_at(page, end_page);
+    const std::span pages = target.subspan((page - first_page) * kHashedPage, bytes_in_pages(page, run.count));
+    if (run.state == PageState::InOutline || run.state == PageState::BackedUpInMemory) {
+      const std::byte* copy = (run.state == PageState::InOutline ? outline_ : backup_in_memory_).get();
+      std::memcpy(pages.data(), copy + page * kHashedPage, pages.size());
+      continue;
     }
-    if (!is_same) {
+    if (run.state == PageState::BackedUpOnDisk && backup_->file->is_still_open() &&
+        read_unchanged(*backup_->file, backup_offset_, page, pages)) {
+      continue;
+    }
+    if (original == nullptr) {
+      original = file_->is_still_open() ? file_.get() : &reopened.emplace(path_);
+    }
+    if (!read_unchanged(*original, 0, page, pages)) {
       fail(ErrorKind::File, "{} was written to after it was loaded, and has lost bytes that are needed; load it again",
            quote(path_.string()));
     }
@@ -167,18 +149,17 @@ void ModelFile::read_pages(size_t first_page, std::span<std::byte> target) const
 
 std::span<const std::byte> ModelFile::peek(FileRange range) {
   if (!outline_ && size_ != 0) {
-    outline_.reset(map_sparse_pages(size_), [size = size_](std::byte* start) { unmap_pages(start, size); });
+    outline_ = sparse_memory(size_);
   }
   range.offset = std::min(range.offset, size_);
   range.size = std::min(range.size, size_ - range.offset);
-  const size_t end = range.size == 0 ? 0 : pages_in(range.offset + range.size);
-  for (size_t page = range.offset / kHashedPage; page < end; ++page) {
-    const size_t first = page;
-    while (page < end && !outlined_pages_[page]) {
-      outlined_pages_[page++] = true;
-    }
-    if (page != first) {
-      read_pages(first, {outline_.get() + first * kHashedPage, outline_.get() + std::min(page * kHashedPage, size_)});
+  const size_t end_page = range.size == 0 ? 0 : pages_in(range.offset + range.size);
+  PageRun run;
+  for (size_t page = range.offset / kHashedPage; page < end_page; page += run.count) {
+    run = run_at(page, end_page);
+    if (run.state != PageState::InOutline) {
+      read_pages(page, {outline_.get() + page * kHashedPage, bytes_in_pages(page, run.count)});
+      std::fill_n(&page_states_[page], run.count, PageState::InOutline);
     }
   }
   return outline().subspan(range.offset, range.size);
@@ -201,82 +182,107 @@ FileRange ModelFile::range_of(std::span<const std::byte> part) const {
 }
 
 bool ModelFile::is_in_outline(FileRange range) const {
-  const auto page = [&](size_t index) { return outlined_pages_.begin() + static_cast<ptrdiff_t>(index); };
-  return outline_ &&
-         std::all_of(page(range.offset / kHashedPage), page(pages_in(range.offset + range.size)), std::identity());
-}
-
-/// A page that the range only partly covers must be read whole to be checked, unless the outline has it.
-void ModelFile::read_checked(FileRange range, std::byte* target) const {
-  std::array<std::byte, kHashedPage> whole_page;
-  for (size_t offset = range.offset, end = range.offset + range.size; offset < end;) {
-    const size_t page = offset / kHashedPage;
-    const size_t skipped = offset % kHashedPage;
-    size_t count = std::min(kHashedPage - skipped, end - offset);
-    if (outlined_pages_[page]) {
-      std::memcpy(target, outline_.get() + offset, count);
-    } else if (count < kHashedPage) {
-      read_pages(page, std::span(whole_page).first(std::min(kHashedPage, size_ - page * kHashedPage)));
-      std::memcpy(target, whole_page.data() + skipped, count);
-    } else {
-      count = (end - offset) / kHashedPage * kHashedPage;
-      read_pages(page, {target, count});
-    }
-    offset += count;
-    target += count;
-  }
+  const auto page = [&](size_t index) { return page_states_.begin() + static_cast<ptrdiff_t>(index); };
+  return outline_ && std::all_of(page(range.offset / kHashedPage), page(pages_in(range.offset + range.size)),
+                                 [](PageState state) { return state == PageState::InOutline; });
 }
 
 ModelFile::Bytes ModelFile::read(FileRange range, size_t alignment) const {
   if (is_in_outline(range) && range.offset % alignment == 0) {
     return {outline_, outline_.get() + range.offset};
   }
-  if (const std::lock_guard lock(mutex_); const auto entry = unread_.extract(range)) {
-    if (entry.mapped()) {
-      return entry.mapped();
+  std::shared_ptr<std::byte> bytes = allocate_aligned(range.size);
+  std::array<std::byte, kHashedPage> whole_page;
+  const size_t end = range.offset + range.size;
+  for (size_t offset = range.offset, count = 0; offset < end; offset += count) {
+    std::byte* target = bytes.get() + (offset - range.offset);
+    const size_t page = offset / kHashedPage;
+    const size_t skipped = offset % kHashedPage;
+    count = std::min(kHashedPage - skipped, end - offset);
+    if (count < kHashedPage) {  // Only a whole page can be checked.
+      read_pages(page, std::span(whole_page).first(bytes_in_pages(page, 1)));
+      std::memcpy(target, whole_page.data() + skipped, count);
+    } else {
+      count = (end - offset) / kHashedPage * kHashedPage;
+      read_pages(page, {target, count});
     }
   }
-  std::shared_ptr<std::byte> bytes = allocate_aligned(range.size);
-  read_checked(range, bytes.get());
+  for (size_t page = pages_in(range.offset); page < end / kHashedPage; ++page) {
+    PageState unread = PageState::Unread;
+    page_states_[page].compare_exchange_strong(unread, PageState::Read);
+  }
   return bytes;
 }
 
-std::shared_ptr<const ModelFile> ModelFile::open_companion(const std::filesystem::path& path) const {
-  auto companion = std::make_shared<const ModelFile>(path);
+std::shared_ptr<const ModelFile> ModelFile::open_external_data(const std::filesystem::path& path) const {
+  auto data = std::make_shared<ModelFile>(path);
+  data->backup_offset_ = backup_->size.fetch_add(data->backup_->size);
+  data->backup_ = backup_;
   const std::lock_guard lock(mutex_);
-  return companions_.emplace_back(std::move(companion));
+  return external_data_.emplace_back(std::move(data));
 }
 
-void ModelFile::expect(FileRange range) const {
-  const std::lock_guard lock(mutex_);
-  // Ranges may overlap, so that a small file could otherwise ask for any amount of memory.
-  if (!is_in_outline(range) && expected_bytes_ + range.size <= size_ && unread_.try_emplace(range).second) {
-    expected_bytes_ += range.size;
+/// With the backup's mutex held. False if there is no room for the pages.
+bool ModelFile::store_in_backup(size_t first_page, std::span<const std::byte> pages) const {
+  if (!backup_->file) {
+    backup_->file = OpenFile::temporary();
   }
+  const size_t offset = first_page * kHashedPage;
+  const bool is_on_disk = backup_->file && backup_->file->write(backup_offset_ + offset, pages);
+  if (!is_on_disk) {
+    if (current_meter()) {
+      return false;
+    }
+    if (!backup_in_memory_) {
+      const ForkGuard guard;
+      backup_in_memory_ = sparse_memory(size_);
+    }
+    std::ranges::copy(pages, backup_in_memory_.get() + offset);
+  }
+  std::fill_n(&page_states_[first_page], pages_in(pages.size()),
+              is_on_disk ? PageState::BackedUpOnDisk : PageState::BackedUpInMemory);
+  return true;
 }
 
-void ModelFile::read_ahead() const {
-  std::vector<FileRange> ranges;
-  std::vector<std::shared_ptr<const ModelFile>> companions;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [range, bytes] : unread_) {
-      if (!bytes) {
-        ranges.push_back(range);
+bool ModelFile::back_up_pages(size_t first_page, size_t end_page, BackupScope scope) const {
+  const std::lock_guard lock(backup_->mutex);
+  std::vector<std::byte> buffer;
+  PageRun run;
+  for (size_t page = first_page; page < end_page; page += run.count) {
+    run = run_at(page, end_page);
+    if (run.state != PageState::Unread && (run.state != PageState::Read || scope != BackupScope::AllWeights)) {
+      continue;
+    }
+    buffer.resize(bytes_in_pages(page, run.count));
+    try {
+      read_pages(page, buffer);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::File) {
+        throw;
       }
+      return false;
     }
-    companions = companions_;
-  }
-  for (const FileRange& range : ranges) {
-    std::shared_ptr<std::byte> bytes = allocate_aligned(range.size);
-    read_checked(range, bytes.get());
-    const std::lock_guard lock(mutex_);
-    if (const auto entry = unread_.find(range); entry != unread_.end()) {
-      entry->second = std::move(bytes);
+    if (!store_in_backup(page, buffer)) {
+      break;
     }
   }
-  for (const auto& companion : companions) {
-    companion->read_ahead();
+  return true;
+}
+
+bool ModelFile::back_up(FileRange range) const {
+  return back_up_pages(range.offset / kHashedPage, pages_in(range.offset + range.size), BackupScope::AllWeights);
+}
+
+void ModelFile::back_up(BackupScope scope) const {
+  if (scope == BackupScope::Nothing) {
+    return;
+  }
+  back_up_pages(0, pages_in(size_), scope);
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<const ModelFile>> files = external_data_;
+  lock.unlock();
+  for (const auto& file : files) {
+    file->back_up(scope);
   }
 }
 

@@ -43,7 +43,7 @@ std::byte* map_pages_to_fill(size_t bytes) {
   std::byte* start = mapping + before;
   unmap_pages(mapping, before);
   unmap_pages(start + bytes + bytes_to_boundary(start + bytes, page_bytes()), kLargePage - before);
-  madvise(start, bytes, MADV_HUGEPAGE);  // Only a wish.
+  madvise(start, bytes, MADV_HUGEPAGE);  // A hint, which may be ignored.
   return start;
 }
 

@@ -6,6 +6,7 @@
 
 namespace tercel {
 
+/// A transparent huge page.
 inline constexpr size_t kLargePage = size_t{2} << 20;
 
 // The sanitizer can watch only the heap.
@@ -21,18 +22,19 @@ inline size_t bytes_to_boundary(const std::byte* address, size_t boundary) {
 
 size_t page_bytes();
 
-/// Zeros, straight from the system. A page takes memory only once it is written. Throws `std::bad_alloc`.
+/// An anonymous mapping, full of zeros. A page takes memory only once it is written. Throws `std::bad_alloc`.
 std::byte* map_pages(size_t bytes);
 
-/// The same, for memory of which little will be written: never on large pages, and not set aside in advance.
+/// The same, for memory of which little will be written: never on huge pages, and with no swap space reserved.
 std::byte* map_sparse_pages(size_t bytes);
 
-/// The same, for memory that will all be written soon: on large pages where they fit, which come several times faster.
+/// The same, for memory that will all be written soon: on huge pages where they fit, which take far fewer page faults.
 std::byte* map_pages_to_fill(size_t bytes);
 
 void unmap_pages(std::byte* start, size_t bytes);
 
-/// Gives the system the pages that lie wholly in `part`. They stay usable, and their content is lost.
+/// Gives the system the pages that lie wholly in `part` (MADV_DONTNEED). They stay usable. Their content is lost,
+/// unless they are a shared mapping of a file.
 void discard_pages(std::span<std::byte> part);
 
 /// Gives the system the pages that malloc holds and nobody uses.

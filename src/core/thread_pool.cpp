@@ -85,13 +85,13 @@ struct Team::Worker {
       if (change(kPosted, kRunning)) {
         set_float_mode(team->float_mode_);
         const CancellationScope scope(team->cancellation_);
-        team->work(share, thread);
+        team->work(range, thread);
         state.store(kIdle);
       }
     }
   }
 
-  Share share{.worker = this};
+  TaskRange range{.worker = this};
   std::atomic<State> state = kIdle;
   Team* team = nullptr;
   int thread = 0;
@@ -125,15 +125,15 @@ class Team::Pool {
       idle_.pop_back();
       worker->team = &team;
       worker->thread = team.size_++;
-      worker->share.neighbour = std::exchange(team.callers_share_.neighbour, &worker->share);
+      worker->range.neighbour = std::exchange(team.callers_range_.neighbour, &worker->range);
     }
   }
 
   /// In the reverse order of lending, so that the next team gives each worker the same rows, which its cache holds.
   void take_back(Team& team) {
     const std::lock_guard lock(mutex_);
-    for (Share* share = team.callers_share_.neighbour; share->worker != nullptr; share = share->neighbour) {
-      idle_.push_back(share->worker);
+    for (TaskRange* range = team.callers_range_.neighbour; range->worker != nullptr; range = range->neighbour) {
+      idle_.push_back(range->worker);
     }
   }
 
@@ -204,20 +204,20 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
   closure_ = closure;
   function_ = function;
   float_mode_ = current_float_mode();
-  Share* share = &callers_share_;
-  for (int64_t member = 0; member < size_; ++member, share = share->neighbour) {
-    share->next.store(count * member / size_, std::memory_order_relaxed);
-    share->end = count * (member + 1) / size_;
+  TaskRange* range = &callers_range_;
+  for (int64_t member = 0; member < size_; ++member, range = range->neighbour) {
+    range->next.store(count * member / size_, std::memory_order_relaxed);
+    range->end = count * (member + 1) / size_;
   }
   const int64_t helpers = std::min<int64_t>(size_, count) - 1;
   const auto for_each_helper = [&](void (Worker::*action)()) {
-    Share* helper = callers_share_.neighbour;
+    TaskRange* helper = callers_range_.neighbour;
     for (int64_t member = 0; member < helpers; ++member, helper = helper->neighbour) {
       (helper->worker->*action)();
     }
   };
   for_each_helper(&Worker::post);
-  work(callers_share_, 0);
+  work(callers_range_, 0);
   for_each_helper(&Worker::finish);
   if (failed_.load()) {
     failed_.store(false);
@@ -225,16 +225,16 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
   }
 }
 
-void Team::work(Share& own, int thread) noexcept {
+void Team::work(TaskRange& own, int thread) noexcept {
   try {
-    Share* share = &own;
+    TaskRange* range = &own;
     do {
-      for (int64_t index = 0; (index = share->next.fetch_add(1, std::memory_order_relaxed)) < share->end;) {
+      for (int64_t index = 0; (index = range->next.fetch_add(1, std::memory_order_relaxed)) < range->end;) {
         throw_if_cancelled();
         function_(closure_, index, thread);
       }
-      share = share->neighbour;
-    } while (share != &own);
+      range = range->neighbour;
+    } while (range != &own);
   } catch (...) {
     if (!failed_.exchange(true)) {
       failure_ = std::current_exception();

@@ -1,5 +1,16 @@
 #pragma once
 
+// The thread pool: fork-join parallel loops with work stealing.
+//
+// A run is hundreds of short parallel loops, so starting and joining one must cost about a microsecond. All sessions
+// share the process's workers, so that several do not oversubscribe the cores. A run makes a `Team`, as in OpenMP: the
+// calling thread, and workers that it borrows until the run ends. Between loops they spin, and later sleep on a futex.
+//
+// A loop's tasks are split into one contiguous range for each thread. So a thread tends to get the same rows in layer
+// after layer, and finds them in its own cache. When it has finished its range, it steals from the others'. With 8
+// tasks and 2 threads, the caller starts on 0 to 3 and the worker on 4 to 7; if the worker is slow to wake, the caller
+// does all eight and does not wait for it.
+
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -29,18 +40,18 @@ class Team final : public IScheduler {
   class Pool;
   struct Worker;
 
-  /// One thread's share of the tasks, which the others help with when they have finished their own.
-  struct alignas(kCacheLine) Share {
+  /// One thread's range of the tasks, from which the others steal when they have finished their own.
+  struct alignas(kCacheLine) TaskRange {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
-    Share* neighbour = this;  // A team's shares form a ring.
+    TaskRange* neighbour = this;  // A team's ranges form a circular list.
     Worker* worker = nullptr;
   };
 
   void run(int64_t count, const void* closure, TaskFunction function) override;
-  void work(Share& own, int thread) noexcept;
+  void work(TaskRange& own, int thread) noexcept;
 
-  Share callers_share_;
+  TaskRange callers_range_;
   Pool* pool_ = nullptr;
   int wanted_;
   int size_ = 1;

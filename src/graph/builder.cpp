@@ -7,7 +7,6 @@
 #include "core/element_types.h"
 #include "core/errors.h"
 #include "core/limits.h"
-#include "core/memory_meter.h"
 #include "graph/axes.h"
 #include "graph/definitions/requantize.h"
 
@@ -211,9 +210,6 @@ Constant::Values Builder::resolve(const Value& x) {
   }
   if (!x.is_constant()) {
     break_graph(x.record());
-  }
-  if (!current_meter()) {
-    x.record().constant->keep_sources();  // These shapes may be planned again after the file has been overwritten.
   }
   return x.record().constant->read();
 }

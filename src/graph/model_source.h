@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/model_file.h"
 #include "graph/builder.h"
 #include "tercel/model.h"
 
@@ -45,8 +46,8 @@ class IModelSource {
   /// `Builder::resolve`. It should drop each Value after its last use, since a graph break carries all that are held.
   virtual std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const = 0;
 
-  /// Brings into memory the weights that no plan has read so far, in case their file is overwritten.
-  virtual void read_ahead() const {}
+  /// As `ModelFile::back_up`, for a source that has a file.
+  virtual void back_up(BackupScope /*scope*/) const {}
 
   /// The model behind one of the description's signatures. It has the same state, and may outlive this one.
   virtual std::unique_ptr<IModelSource> signature(size_t /*index*/) const { return nullptr; }

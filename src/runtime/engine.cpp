@@ -161,34 +161,14 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     has_graph_breaks = walk.has_crossed_a_break();
   });
   cancellation.throw_if_due();  // The last step may have run past the time limit.
-  if (has_graph_breaks) {
-    read_ahead();
-  }
+  weights_.finish_run(has_graph_breaks);
   turn.commit();
-}
-
-// At a graph break, other values of the same shapes may take a branch whose weights no run has read yet.
-void Engine::read_ahead() {
-  if (budget_.has_limit() || has_read_ahead_) {
-    return;
-  }
-  // Like loading, it has no time limit: one that is shorter than the reading would otherwise fail every run.
-  const Cancellation never;
-  const CancellationScope scope(never);
-  try {
-    source_.read_ahead();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::File) {  // That is for a run that needs those weights to report.
-      throw;
-    }
-  }
-  has_read_ahead_ = true;
 }
 
 void Engine::make_room(Workspace& workspace) {
   workspaces_.drop_idle();
   workspace.arguments.free_spare_outputs();
-  workspace.context.make_room();
+  workspace.context.clear();
   for (Route& route : routes_) {
     route.plans.forget_plans();
   }

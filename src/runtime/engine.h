@@ -10,7 +10,6 @@
 // keeps what belongs to a whole call: the time limit, the memory limit, the model's state, and a new start on the next
 // backend if a device fails.
 
-#include <atomic>
 #include <deque>
 #include <memory>
 #include <stop_token>
@@ -77,7 +76,6 @@ class Engine {
                Profile* profile = nullptr);
 
   void make_room(Workspace& workspace);
-  void read_ahead();
 
   std::unique_ptr<IModelSource> float_io_;
   const IModelSource& source_;
@@ -90,11 +88,11 @@ class Engine {
   std::shared_ptr<Shared> shared_;
   MemoryBudget& budget_ = shared_->budget;
   KeptState& state_ = shared_->state;
-  WorkspacePool workspaces_{model_, budget_, plan_cache_size_};
+  WeightCache weights_{source_, budget_};
+  WorkspacePool workspaces_{model_, budget_, weights_, plan_cache_size_};
   Mutex mutex_;  // For the next two.
   std::unordered_map<Guard, size_t, Guard::Hash> later_routes_;
   std::string last_failure_;
-  std::atomic<bool> has_read_ahead_ = false;
 };
 
 }  // namespace tercel

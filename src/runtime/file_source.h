@@ -20,7 +20,7 @@ class FileSource final : public IModelSource {
   const ModelDescription& description() const override { return parsed_->description(); }
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override;
   std::unique_ptr<IModelSource> signature(size_t index) const override;
-  void read_ahead() const override { file_->read_ahead(); }
+  void back_up(BackupScope scope) const override { file_->back_up(scope); }
   const std::shared_ptr<const ModelFile>& file() const { return file_; }
 
  private:

@@ -11,7 +11,7 @@ class FloatIoSource final : public IModelSource {
 
   const ModelDescription& description() const override { return description_; }
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override;
-  void read_ahead() const override { inner_.read_ahead(); }
+  void back_up(BackupScope scope) const override { inner_.back_up(scope); }
 
  private:
   const IModelSource& inner_;

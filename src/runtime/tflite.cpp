@@ -27,7 +27,7 @@ class ResizableSource final : public IModelSource {
     return original_->import(builder, std::move(inputs));
   }
 
-  void read_ahead() const override { original_->read_ahead(); }
+  void back_up(BackupScope scope) const override { original_->back_up(scope); }
 
   std::unique_ptr<IModelSource> signature(size_t index) const override {
     return std::make_unique<ResizableSource>(original_->signature(index));

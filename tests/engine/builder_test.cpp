@@ -34,8 +34,8 @@ TEST_F(BuilderTest, ComputesALargeConstantOnlyWhenItIsRead) {
 }
 
 TEST_F(BuilderTest, LeavesToTheBackendsAFoldThatConjuresAHugeTensor) {
-  EXPECT_TRUE(b.full(DataType::Float32, {kMaxConjuredElements}, 1).is_constant());
-  EXPECT_FALSE(b.full(DataType::Float32, {kMaxConjuredElements + 1}, 1).is_constant());
+  EXPECT_TRUE(b.full(DataType::Float32, {kMaxGeneratedElements}, 1).is_constant());
+  EXPECT_FALSE(b.full(DataType::Float32, {kMaxGeneratedElements + 1}, 1).is_constant());
 }
 
 TEST_F(BuilderTest, FoldsHugeWeightsUpToTheLimit) {

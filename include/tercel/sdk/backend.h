@@ -26,6 +26,10 @@ struct Packing {
   std::string layout;  ///< Names all that the packed bytes depend on, other than the input itself.
   size_t bytes = 0;
   std::function<void(const ITensorHandle& input, ITensorHandle& packed, IScheduler& scheduler)> pack;
+
+  /// Whether `pack` writes only in its scheduler's tasks, each of which fills a small part of the output. A session
+  /// with no memory for both the input and the output can then page the output out to disk as it is written.
+  bool writes_in_tasks = false;
 };
 
 /// How a backend will run a node.

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,24 +21,29 @@ struct Magnitudes {
   bool has_zero = false;
 };
 
-/// A tensor that is the same in every run. Its values are computed when they are read, and last only while someone
-/// holds them, so weights that have been packed take no other memory.
+/// A tensor that is the same in every run. It is a recipe and not a buffer: a range of the model's file, or an
+/// operation on other constants (a fold). The values are computed on demand, and last only while someone holds them, so
+/// weights that have been packed take no other memory.
 ///
-/// A constant's address is its name: one place in the file, with the same folds applied, is always the same object.
+/// Constants are interned: one range of the file, with the same folds applied, is always the same object. So their
+/// addresses can be compared, and all plans and sessions share what is packed from one.
 class TERCEL_API Constant {
  public:
   using Values = std::shared_ptr<const ConstTensorHandle>;
+  using RetainedValues = std::map<std::shared_ptr<const Constant>, Values>;
 
   struct Recipe {
     std::vector<std::shared_ptr<const Constant>> inputs = {};  ///< Null where one is absent.
     std::function<Values(std::span<const Values> inputs)> compute = {};
     size_t fold_count = 0;
-    bool reads_file = false;     ///< Then `compute` may fail one day, since the file can be overwritten.
-    bool only_reorders = false;  ///< It has the elements of its first input.
+    bool only_reorders = false;  ///< It has the elements of its first input, as a transpose does.
+
+    /// Set if `compute` reads a file, which may be overwritten. Copies those bytes somewhere safe, or returns false if
+    /// it is too late.
+    std::function<bool()> back_up = {};
   };
 
   Constant(const TensorInfo& info, Recipe recipe);
-  Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count = 0);
   explicit Constant(Values values);
   Constant(const Constant&) = delete;
   Constant& operator=(const Constant&) = delete;
@@ -47,19 +54,25 @@ class TERCEL_API Constant {
   /// The most operations that one read computes.
   size_t fold_count() const { return recipe_.fold_count; }
 
-  /// The values, dense and aligned for their type. What is read for one plan will be read for the next, so the small
-  /// tensors of the file that they come from stay in memory from now on.
+  /// Whether it has another number of elements than the largest stored tensor that it comes from. A mask or a slice
+  /// that was made for one input shape does, and weights that were only transposed, scaled or cast do not.
+  bool is_resized() const { return info_.elements() != stored_elements_; }
+
+  /// The values, dense and aligned for their type, for planning. A plan may be made again after the model's file has
+  /// been overwritten, so what this takes from the file stays in memory if it is small, and is otherwise backed up.
   Values read() const;
 
-  /// For a rewrite or a method that is exact only on ordinary numbers. The values are read once, and not kept.
+  /// For a rewrite or a method that is exact only on ordinary numbers. The result is cached, and the values are not.
   Magnitudes magnitudes() const;
 
   /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
   /// layout in the same place share them.
   std::shared_ptr<const ITensorHandle> hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const;
 
-  /// Keeps in memory all the tensors of the file that it comes from, so that it never needs the file again.
-  void keep_sources() const;
+  /// Sees to it that the values can be computed again without the model's file. If the file has been overwritten
+  /// already, inputs that are still in memory may serve, and are added to `retained` for the caller to hold. False if
+  /// that is not enough.
+  bool back_up(RetainedValues& retained) const;
 
  private:
   struct Cache;
@@ -71,6 +84,7 @@ class TERCEL_API Constant {
   TensorInfo info_;
   Recipe recipe_;
   Values literal_;  // In place of a recipe.
+  int64_t stored_elements_ = 0;
   std::unique_ptr<Cache> cache_;
 };
 

@@ -77,7 +77,7 @@ std::shared_ptr<const ModelFile> ExternalData::open(std::string_view location) {
     const fs::path path = real_path(location);
     std::shared_ptr<const ModelFile>& known = files_by_real_path_[path];
     try {
-      file = known = known ? known : model_.open_companion(path);
+      file = known = known ? known : model_.open_external_data(path);
     } catch (const Error& error) {
       refuse_unreadable(error.kind(), location, error.what());
     }

@@ -1,3 +1,13 @@
+// Evaluates constants on demand, and caches what is made of them.
+//
+// A convolution with a fused scale has the weights Mul(Transpose(w), s): two folds over two ranges of the file.
+// Planning only builds that tree. `hold` then reads w and s, evaluates both folds, packs the result for the backend,
+// and frees all but the packed bytes. The caches are weak pointers, so a second plan or session gets the same packed
+// bytes while any other holds them, and nothing stays in memory merely because the model does.
+//
+// There are two exceptions, both tensors of the file: small ones that planning has read, and ones that many different
+// folds are made from. Those stay for the model's life.
+
 #include "tercel/sdk/constant.h"
 
 #include <algorithm>
@@ -14,12 +24,12 @@
 #include "core/errors.h"
 #include "core/fork.h"
 #include "core/memory_meter.h"
-#include "core/raw_bytes.h"
+#include "graph/constants/packing.h"
 
 namespace tercel {
 namespace {
 
-// Enough for the scales of a layer with a channel for each word of a vocabulary.
+// Enough for the per-channel scales of a layer with an output for each token of a vocabulary.
 constexpr size_t kKeptForPlanning = size_t{256} << 10;
 
 // A tensor that has been fetched for this many different folds, as when each takes a slice, is cheaper to keep.
@@ -34,17 +44,7 @@ Held uploaded(const ITensorHandle& values, const IDevice& device) {
   return copy;
 }
 
-Held packed(const ITensorHandle& values, const Packing& packing, IScheduler& scheduler) {
-  const IDevice* device = values.device();
-  std::shared_ptr<ITensorHandle> bytes = allocate_bytes(packing.bytes, device);
-  packing.pack(values, *bytes, scheduler);
-  if (device != nullptr) {
-    device->wait();
-  }
-  return bytes;
-}
-
-/// Floats with no sign are ordered as their bits are, and as integers they compare with no branch for NaN.
+/// Non-negative floats are ordered as their bit patterns are, and as integers they compare with no branch for NaN.
 Magnitudes magnitudes_of(std::span<const float> values) {
   constexpr auto kInfinityBits = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
   uint32_t least = kInfinityBits;
@@ -87,19 +87,30 @@ struct Constant::Cache {
 };
 
 Constant::Constant(const TensorInfo& info, Recipe recipe)
-    : info_(info), recipe_(std::move(recipe)), cache_(std::make_unique<Cache>()) {}
-
-Constant::Constant(const TensorInfo& info, std::function<Values()> compute, size_t fold_count)
-    : Constant(info, Recipe{.compute = [compute = std::move(compute)](std::span<const Values>) { return compute(); },
-                            .fold_count = fold_count}) {}
+    : info_(info), recipe_(std::move(recipe)), cache_(std::make_unique<Cache>()) {
+  const bool is_decoded = recipe_.fold_count == 0 && !recipe_.inputs.empty();  // As sparse and 4-bit tensors are.
+  if (recipe_.back_up || is_decoded) {
+    stored_elements_ = info_.elements();
+    return;
+  }
+  for (const ConstantPtr& input : recipe_.inputs) {
+    stored_elements_ = std::max(stored_elements_, input ? input->stored_elements_ : 0);
+  }
+}
 
 Constant::Constant(Values values)
-    : info_(values->info()), literal_(std::move(values)), cache_(std::make_unique<Cache>()) {}
+    : info_(values->info()),
+      literal_(std::move(values)),
+      stored_elements_(info_.elements()),
+      cache_(std::make_unique<Cache>()) {}
 
 Constant::~Constant() = default;
 
 Constant::Values Constant::read() const {
-  return values(kKeptForPlanning);
+  Values result = values(kKeptForPlanning);
+  RetainedValues held_by_others;
+  back_up(held_by_others);
+  return result;
 }
 
 Constant::Values Constant::values(size_t kept_bytes) const {
@@ -117,7 +128,7 @@ Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
     const bool is_new_fold = !std::exchange(cache_->was_computed, true) && !current_meter();
     std::vector<Values> operands(recipe_.inputs.size());
     std::ranges::transform(recipe_.inputs, operands.begin(), [&](const ConstantPtr& input) -> Values {
-      if (input && is_new_fold && input->recipe_.reads_file) {
+      if (input && is_new_fold && input->recipe_.back_up) {
         const std::lock_guard lock(input->cache_->mutex);
         input->cache_->fetches_for_folds += input->cache_->values.expired() ? 1 : 0;
       }
@@ -127,7 +138,7 @@ Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
   }
   const ForkGuard guard;
   cache_->values = result;
-  if (recipe_.reads_file && (info_.bytes() <= kept_bytes || cache_->fetches_for_folds >= kMostFetches)) {
+  if (recipe_.back_up && (info_.bytes() <= kept_bytes || cache_->fetches_for_folds >= kMostFetches)) {
     cache_->kept = result;
   }
   return result;
@@ -150,15 +161,22 @@ Magnitudes Constant::magnitudes() const {
   return *cache_->magnitudes;
 }
 
-void Constant::keep_sources() const {
-  if (recipe_.reads_file) {
-    values(SIZE_MAX);
+bool Constant::back_up(RetainedValues& retained) const {
+  if (recipe_.back_up) {
+    const std::lock_guard lock(cache_->mutex);
+    return cache_->kept || recipe_.back_up();
   }
-  for (const ConstantPtr& input : recipe_.inputs) {
-    if (input) {
-      input->keep_sources();
+  return std::ranges::all_of(recipe_.inputs, [&](const ConstantPtr& input) {
+    if (!input || input->back_up(retained)) {
+      return true;
     }
-  }
+    const std::lock_guard lock(input->cache_->mutex);
+    const Values in_memory = input->cache_->values.lock();
+    if (in_memory) {
+      retained[input] = in_memory;
+    }
+    return in_memory != nullptr;
+  });
 }
 
 Held Constant::hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const {
@@ -172,7 +190,8 @@ Held Constant::hold(const Packing* packing, const IDevice* device, IScheduler& s
   if (packing == nullptr) {
     return plain();
   }
-  Held held = cache_->find_or_make(device, packing->layout, [&] { return packed(*plain(), *packing, scheduler); });
+  Held held =
+      cache_->find_or_make(device, packing->layout, [&] { return pack_constant(plain(), *packing, scheduler); });
   if (held->info().bytes() != packing->bytes) {
     fail(ErrorKind::Internal, "the layout {} names packings of both {} and {} bytes", quote(packing->layout),
          held->info().bytes(), packing->bytes);

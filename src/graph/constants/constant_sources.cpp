@@ -36,9 +36,9 @@ ConstantPtr verbatim_constant(const TensorInfo& info, const std::shared_ptr<cons
   if (range.size <= kLiteralBytes) {
     return std::make_shared<Constant>(values_in(*file, range, info));
   }
-  file->expect(range);
   const auto compute = [info, file, range](std::span<const Constant::Values>) { return values_in(*file, range, info); };
-  return std::make_shared<Constant>(info, Constant::Recipe{.compute = compute, .reads_file = true});
+  const auto back_up = [file, range] { return file->back_up(range); };
+  return std::make_shared<Constant>(info, Constant::Recipe{.compute = compute, .back_up = back_up});
 }
 
 std::shared_ptr<ScopedTensorHandle> zeroed_values(const TensorInfo& info) {
@@ -92,11 +92,12 @@ ConstantPtr decoded_constant(const TensorInfo& info, ConstantPtr stored,
 
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode) {
   element_count(info.shape);
-  return std::make_shared<Constant>(info, [info, decode = std::move(decode)] {
+  auto compute = [info, decode = std::move(decode)](std::span<const Constant::Values>) {
     auto values = zeroed_values(info);
     decode(static_cast<std::byte*>(values->map_for_writing()));
     return values;
-  });
+  };
+  return std::make_shared<Constant>(info, Constant::Recipe{.compute = std::move(compute)});
 }
 
 }  // namespace tercel

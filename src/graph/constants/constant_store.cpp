@@ -1,3 +1,13 @@
+// Constant folding with hash-consing (interning).
+//
+// A graph is built anew for each set of input shapes, and each build folds the same operations on the same weights.
+// If each got a new constant, each plan would pack its own copy. So the store remembers, by weak pointers, which
+// constant came of which operation on which inputs, and returns that again while it is alive.
+//
+// Large folds are lazy: Transpose(w) is a recipe that is evaluated when it is packed. Small ones, such as the
+// Shape-Gather-Concat chains that exporters write, are evaluated at once and become literals, which are interned by
+// their bytes. So Reshape(w, [64, -1]) is the same constant in every plan, however each arrived at [64, -1].
+
 #include "graph/constants/constant_store.h"
 
 #include <algorithm>
@@ -14,8 +24,7 @@
 namespace tercel {
 namespace {
 
-// Shape arithmetic is this small. It is done at once, and naming the result by its content
-// lets what is folded from it keep its name from one input shape to the next.
+// Folds up to this size are evaluated at once. It is enough for shape arithmetic.
 constexpr int64_t kEagerElements = 64;
 
 // About a megabyte, and the shape arithmetic of several plans.
@@ -34,15 +43,17 @@ std::string_view bytes_of(const TensorInfo& info, const void* data) {
 
 bool is_within_folding_limits(const Descriptor& descriptor, std::span<const TensorInfo* const> inputs,
                               std::span<const TensorInfo> outputs) {
-  int64_t taken = 0;
+  int64_t input_elements = 0;
   for (const TensorInfo* input : inputs) {
-    taken += input != nullptr ? input->elements() : 0;
+    input_elements += input != nullptr ? input->elements() : 0;
   }
-  int64_t given = 0;
+  int64_t output_elements = 0;
   for (const TensorInfo& output : outputs) {
-    given += output.elements();
+    output_elements += output.elements();
   }
-  return given <= kMaxFoldedElements && (given <= kMaxConjuredElements || given / kMaxFoldGrowth <= taken) &&
+  const bool grows_too_much =
+      output_elements > kMaxGeneratedElements && output_elements / kMaxFoldGrowth > input_elements;
+  return output_elements <= kMaxFoldedElements && !grows_too_much &&
          descriptor.multiply_adds(inputs, outputs[0]) <= kMaxFoldedMultiplyAdds;
 }
 

@@ -29,7 +29,8 @@ ConstantPtr decoded_constant(const TensorInfo& info, ConstantPtr stored,
 /// The same, where `decode` itself holds all that it needs.
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode);
 
-/// Gives each field of `bits` a byte, with its sign if `info` is int8. The first is in a byte's lowest bits.
+/// Widens sub-byte integers, such as int4, to a byte each, with sign extension if `info` is int8. The first element is
+/// in a byte's lowest bits.
 ConstantPtr unpacked_constant(const TensorInfo& info, int bits, ConstantPtr packed);
 
 /// Whether the operation, given constants, may be replaced by constants.
@@ -38,7 +39,7 @@ bool is_foldable(const Descriptor& descriptor);
 /// Computes one operation on dense host tensors.
 using Evaluator = void (*)(const Descriptor& descriptor, QueueDescriptor handles);
 
-/// Gives a model's derived constants their identity: while one is in use, by any plan of any session, asking for it
+/// Interns a model's literals and folded constants: while one is in use, by any plan of any session, asking for it
 /// again returns the same object, and with it the weights packed from it.
 class ConstantStore {
  public:

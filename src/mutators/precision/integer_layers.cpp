@@ -43,7 +43,10 @@ class LayerWriter {
       multipliers.push_back(target_.multiplier(sum_scale(channel)));
     }
     IntegerArithmetic result = target_.arithmetic(x_, std::move(multipliers));
-    result.weight_zero_points = weights_.quantization.zero_points;
+    // Symmetric weights have a zero for each channel. One stands for all, and is quicker to check, copy and compare.
+    const std::vector<int32_t>& zero_points = weights_.quantization.zero_points;
+    const bool are_equal = std::ranges::count(zero_points, zero_points.front()) == std::ssize(zero_points);
+    result.weight_zero_points = are_equal ? std::vector{zero_points.front()} : zero_points;
     return result;
   }
 
@@ -56,6 +59,7 @@ class LayerWriter {
     }
     const std::vector<double> numbers = read_constant<double>(graph_, constant);
     std::vector<int64_t> sums;
+    sums.reserve(static_cast<size_t>(around_.extent));
     for (int64_t channel = 0; channel < around_.extent; ++channel) {
       const double number = for_channel(numbers, channel);
       const double exact =

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <iterator>
-#include <set>
+#include <utility>
 
 #include "core/errors.h"
 
@@ -70,16 +69,7 @@ void Context::lend_slot(size_t index, const Memory& memory) {
 }
 
 void Context::clear() {
-  instances_.erase_all_but(nullptr);
-  parked_.clear();
-  arenas_.clear();
-  carried_.clear();
-  carried_bytes_ = 0;
-  budget_.release(this);
-}
-
-void Context::make_room() {
-  drop_instances_except(nullptr);
+  instances_.erase_if([](const PlanInstance&) { return true; });
   arenas_.clear();
   carried_.clear();
   carried_bytes_ = 0;
@@ -94,26 +84,17 @@ void Context::trim() {
   }
   std::ranges::for_each(carried_, &ReusedBuffer::trim);
   recount_carried_bytes();
-}
 
-void Context::drop_instances_except(const Plan* kept) {
-  std::set<const ITensorHandle*> seen;
+  const size_t needed = std::exchange(recent_resized_bytes_, 0);
+  const auto is_oversized = [&](const PlanInstance& instance) {
+    return is_worth_trimming(instance.weights().resized_bytes(), needed);
+  };
   instances_.for_each([&](const PlanInstance& instance) {
-    for (size_t index = 0; index < instance.weights().size(); ++index) {
-      if (seen.insert(instance.weights()[index].get()).second) {
-        parked_.push_back({instance.plan()->weights[index], instance.weights()[index]});
-      }
+    if (is_oversized(instance)) {
+      budget_.remove(this, *instance.plan());
     }
   });
-  instances_.erase_all_but(kept);
-}
-
-void Context::free_parked_weights_unused_by(const Plan& plan) {
-  if (!parked_.empty()) {
-    std::set<Plan::Weight::Key> used;
-    std::ranges::transform(plan.weights, std::inserter(used, used.end()), &Plan::Weight::key);
-    std::erase_if(parked_, [&](const LooseWeight& parked) { return !used.contains(parked.weight.key()); });
-  }
+  instances_.erase_if(is_oversized);
 }
 
 void Context::free_arena(const IDevice* device) {
@@ -161,8 +142,8 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
     least.bytes += port.info.bytes();
   }
   budget_.claim(this, least);
-  drop_instances_except(plan.get());
-  free_parked_weights_unused_by(*plan);
+  instances_.erase_if([&](const PlanInstance& instance) { return instance.plan() != plan; });
+  weights_.evict_unused(plan.get());
   for (const auto& [device, arena] : arenas_) {
     free_arena(device);
   }
@@ -172,32 +153,6 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
     }
   }
   recount_carried_bytes();
-}
-
-// The plan's shapes may come again after the model's file has been overwritten. What its weights are made from is kept,
-// and not the weights themselves, of which each shape may have its own.
-void Context::keep_weights_within_reach(const PlanInstance& instance) {
-  // Another session's hold on a weight does not count, since that may be closed.
-  for (const size_t index : instances_.weights_held_only_by(*instance.plan())) {
-    const Plan::Weight& weight = instance.plan()->weights[index];
-    try {
-      weight.constant->keep_sources();
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::File) {
-        throw;
-      }
-      irreplaceable_.push_back({weight, instance.weights()[index]});
-    }
-  }
-}
-
-void Context::evict(const PlanInstance& instance) {
-  if (budget_.has_limit()) {
-    budget_.remove(this, *instance.plan());
-  } else {
-    keep_weights_within_reach(instance);
-  }
-  instances_.erase(*instance.plan());
 }
 
 void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) {
@@ -214,15 +169,15 @@ void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) 
     claim_memory(plan);
   }
 
-  if (is_new) {
-    free_parked_weights_unused_by(*plan);
-  }
+  weights_.evict_unused(plan.get());
   prepared_ = &instances_.use(plan, scheduler);
+  recent_resized_bytes_ = std::max(recent_resized_bytes_, prepared_->weights().resized_bytes());
   // The oldest goes only now, so that the weights that it shares with this plan stay packed.
   if (const PlanInstance* oldest = is_new ? instances_.surplus(depth) : nullptr) {
-    evict(*oldest);
+    budget_.remove(this, *oldest->plan());
+    instances_.erase(*oldest->plan());
+    weights_.evict_unused();
   }
-  parked_.clear();
   for (const Plan::Arena& arena : plan->arenas) {
     if (is_short(arena)) {
       free_arena(arena.device);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -19,7 +18,8 @@ namespace tercel {
 class Context {
  public:
   /// Keeps the workloads of at most `capacity` plans, or of all the subgraphs of a run if they are more.
-  Context(MemoryBudget& budget, size_t capacity) : budget_(budget), instances_(capacity) {}
+  Context(MemoryBudget& budget, WeightCache& weights, size_t capacity)
+      : budget_(budget), weights_(weights), instances_(weights, capacity) {}
 
   /// Puts the model's inputs in the first slots, and empties the others.
   void start_run(std::span<const Memory> inputs);
@@ -48,38 +48,25 @@ class Context {
   /// Puts memory that another slot owns in a slot.
   void lend_slot(size_t index, const Memory& memory);
 
-  /// Frees all that it holds, between runs.
+  /// Frees all that it holds, between runs. The weights go when the next plan is known, unless that uses them.
   void clear();
 
-  /// The same, but the weights go only when the next plan is known, and only those that it does not use.
-  void make_room();
-
-  /// Between runs, as `ReusedBuffer::trim`.
+  /// Between runs: gives up the buffers and the constants that only much larger shapes than the recent ones need.
   void trim();
 
  private:
-  /// A weight that outlasts the workloads that used it.
-  struct LooseWeight {
-    Plan::Weight weight;
-    std::shared_ptr<const ITensorHandle> memory;
-  };
-
   bool try_claim_all(const PlanPtr& plan, size_t bytes);
   void claim_memory(const PlanPtr& plan, size_t more_bytes = 0);
   void add_slots_up_to(size_t index);
   void reserve_slot(size_t index, size_t bytes, const IDevice* device);
   void recount_carried_bytes();
-  void evict(const PlanInstance& instance);
-  void keep_weights_within_reach(const PlanInstance& instance);
-  void drop_instances_except(const Plan* kept);
-  void free_parked_weights_unused_by(const Plan& plan);
   void free_arena(const IDevice* device);
 
   MemoryBudget& budget_;
+  WeightCache& weights_;
   InstanceCache instances_;
   PlanInstance* prepared_ = nullptr;
-  std::vector<LooseWeight> parked_;         // Until the next plan is prepared.
-  std::vector<LooseWeight> irreplaceable_;  // Their file has been overwritten.
+  size_t recent_resized_bytes_ = 0;  // The most that one plan has needed since the last `trim`.
   std::map<const IDevice*, ReusedBuffer> arenas_;
   std::vector<ReusedBuffer> carried_;  // By slot.
   size_t carried_bytes_ = 0;           // Their sum.

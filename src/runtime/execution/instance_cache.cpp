@@ -1,7 +1,6 @@
 #include "runtime/execution/instance_cache.h"
 
 #include <algorithm>
-#include <map>
 
 namespace tercel {
 
@@ -11,7 +10,7 @@ PlanInstance& InstanceCache::use(const PlanPtr& plan, IScheduler& scheduler) {
     entries.splice(entries.begin(), entries, known->second);
   } else {
     Entries made;  // Joins the cache only when nothing more can fail.
-    made.emplace_back(plan, scheduler, weights_);
+    made.emplace_back(plan, weights_, scheduler);
     by_plan_.emplace(plan.get(), made.begin());
     entries.splice(entries.begin(), made);
   }
@@ -30,26 +29,8 @@ const PlanInstance* InstanceCache::surplus(size_t depth) const {
   return &(loops_have_most || oldest_is_in_loop ? in_loops_ : outside_loops_).back().instance;
 }
 
-std::vector<size_t> InstanceCache::weights_held_only_by(const Plan& plan) const {
-  std::map<Plan::Weight::Key, size_t> own_uses;
-  std::vector<size_t> indices;
-  for (size_t index = 0; index < plan.weights.size(); ++index) {
-    if (const Plan::Weight& weight = plan.weights[index]; ++own_uses[weight.key()] == weights_.uses(weight)) {
-      indices.push_back(index);
-    }
-  }
-  return indices;
-}
-
 void InstanceCache::erase(const Plan& plan) {
   entries_for(plan).erase(by_plan_.extract(&plan).mapped());
-}
-
-void InstanceCache::erase_all_but(const Plan* kept) {
-  std::erase_if(by_plan_, [&](const auto& item) { return item.first != kept; });
-  for (Entries* entries : {&in_loops_, &outside_loops_}) {
-    entries->remove_if([&](const Entry& entry) { return entry.instance.plan().get() != kept; });
-  }
 }
 
 }  // namespace tercel

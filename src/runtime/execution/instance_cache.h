@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <list>
 #include <unordered_map>
-#include <vector>
 
 #include "runtime/execution/plan_instance.h"
-#include "runtime/planning/weight_tally.h"
+#include "runtime/execution/weight_cache.h"
 
 namespace tercel {
 
@@ -15,7 +14,7 @@ namespace tercel {
 /// are thousands.
 class InstanceCache {
  public:
-  explicit InstanceCache(size_t capacity) : capacity_(capacity) {}
+  InstanceCache(WeightCache& weights, size_t capacity) : weights_(weights), capacity_(capacity) {}
   InstanceCache(const InstanceCache&) = delete;
   InstanceCache& operator=(const InstanceCache&) = delete;
 
@@ -29,13 +28,15 @@ class InstanceCache {
   /// run.
   const PlanInstance* surplus(size_t depth) const;
 
-  /// The indices of those of a cached plan's weights that no other instance here holds.
-  std::vector<size_t> weights_held_only_by(const Plan& plan) const;
-
   void erase(const Plan& plan);
 
-  /// With null, erases all.
-  void erase_all_but(const Plan* kept);
+  template <typename Predicate>
+  void erase_if(Predicate is_erased) {
+    std::erase_if(by_plan_, [&](const auto& item) { return is_erased(item.second->instance); });
+    for (Entries* entries : {&in_loops_, &outside_loops_}) {
+      entries->remove_if([&](const Entry& entry) { return is_erased(entry.instance); });
+    }
+  }
 
   template <typename Action>
   void for_each(Action action) {
@@ -48,19 +49,17 @@ class InstanceCache {
 
  private:
   struct Entry {
-    Entry(const PlanPtr& plan, IScheduler& scheduler, WeightTally& weights)
-        : instance(plan, scheduler), counted(weights, plan) {}
+    Entry(const PlanPtr& plan, WeightCache& weights, IScheduler& scheduler) : instance(plan, weights, scheduler) {}
 
     PlanInstance instance;
-    WeightTally::Entry counted;
     uint64_t last_used = 0;
   };
   using Entries = std::list<Entry>;  // The most recently used first.
 
   Entries& entries_for(const Plan& plan) { return plan.is_in_loop ? in_loops_ : outside_loops_; }
 
+  WeightCache& weights_;
   size_t capacity_;
-  WeightTally weights_;
   Entries in_loops_;
   Entries outside_loops_;
   std::unordered_map<const Plan*, Entries::iterator> by_plan_;

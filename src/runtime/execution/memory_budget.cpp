@@ -50,6 +50,7 @@ bool MemoryBudget::try_claim(const void* owner, const Claim& claim) {
   if (fits) {
     grant(owner, claim);
   }
+  has_refused_a_claim_ = has_refused_a_claim_ || !fits;
   return fits;
 }
 
@@ -67,6 +68,7 @@ bool MemoryBudget::try_add(const void* owner, const PlanPtr& plan, size_t bytes)
     total += other_owner != owner ? other.bytes : 0;
   }
   if (total > limit_) {
+    has_refused_a_claim_ = true;
     return false;
   }
   GrantedClaim& granted = claims_[owner];
@@ -77,7 +79,9 @@ bool MemoryBudget::try_add(const void* owner, const PlanPtr& plan, size_t bytes)
 
 void MemoryBudget::remove(const void* owner, const Plan& plan) {
   const std::lock_guard lock(mutex_);
-  claims_[owner].plans.erase(&plan);
+  if (const auto claim = claims_.find(owner); claim != claims_.end()) {
+    claim->second.plans.erase(&plan);
+  }
 }
 
 size_t MemoryBudget::plan_count(const void* owner) {
@@ -88,6 +92,14 @@ size_t MemoryBudget::plan_count(const void* owner) {
 void MemoryBudget::release(const void* owner) {
   const std::lock_guard lock(mutex_);
   claims_.erase(owner);
+}
+
+bool MemoryBudget::has_been_full() {
+  if (!has_limit()) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  return has_refused_a_claim_ || (meter_ && meter_->refusals() != 0);
 }
 
 void MemoryBudget::check(const PlanPtr& plan) const {

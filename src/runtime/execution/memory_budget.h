@@ -12,7 +12,9 @@
 
 namespace tercel {
 
-/// Keeps the weights and the contexts of a session within its memory limit.
+/// Admission control for a session's memory limit. Before a context allocates weights or an arena for a plan, it claims
+/// all that it would then hold. Weights that several plans or contexts share count once. core/memory_meter.h covers the
+/// transient memory that no plan states.
 class MemoryBudget {
  public:
   /// What one context holds: memory of its own, and the weights of some plans.
@@ -44,6 +46,9 @@ class MemoryBudget {
 
   void release(const void* owner);
 
+  /// Whether a claim or an allocation has ever not fitted, so that the session may have to evict weights.
+  bool has_been_full();
+
   /// Throws if even a session that held nothing else could not run the plan.
   void check(const PlanPtr& plan) const;
 
@@ -66,6 +71,7 @@ class MemoryBudget {
   Mutex mutex_;
   WeightTally weights_;
   std::map<const void*, GrantedClaim> claims_;
+  bool has_refused_a_claim_ = false;
   MeterPtr meter_;
   uint32_t generation_ = fork_generation();
 };

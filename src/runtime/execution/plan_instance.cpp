@@ -1,10 +1,7 @@
 #include "runtime/execution/plan_instance.h"
 
-#include <algorithm>
 #include <chrono>
-#include <functional>
-#include <numeric>
-#include <tuple>
+#include <utility>
 
 #include "core/raw_bytes.h"
 #include "graph/located_error.h"
@@ -24,7 +21,8 @@ void after_an_error(Action action) {
 
 }  // namespace
 
-PlanInstance::PlanInstance(PlanPtr plan, IScheduler& scheduler) : plan_(std::move(plan)) {
+PlanInstance::PlanInstance(PlanPtr plan, WeightCache& weights, IScheduler& scheduler)
+    : plan_(std::move(plan)), weights_(weights, *plan_, scheduler) {
   for (const Plan::Arena& arena : plan_->arenas) {
     arenas_.push_back({{raw_bytes(arena.bytes), nullptr}});
   }
@@ -34,27 +32,13 @@ PlanInstance::PlanInstance(PlanPtr plan, IScheduler& scheduler) : plan_(std::mov
   for (const Plan::Loan& loan : plan_->loans) {
     borrowers_.push_back(loan.device->make_borrower(plan_->tensors[loan.tensor].info, loan.is_written));
   }
-  // Packing holds a tensor twice for a moment, which costs least before the other weights are in memory. So the packed
-  // ones come first, from the largest down.
-  const std::vector<Plan::Weight>& weights = plan_->weights;
-  std::vector<size_t> order(weights.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](size_t index) {
-    return std::tuple(weights[index].packing.has_value(), weights[index].bytes(), weights.size() - index);
-  });
-  weights_.resize(weights.size());
-  for (const size_t index : order) {
-    const Plan::Weight& weight = weights[index];
-    const Packing* packing = weight.packing ? &*weight.packing : nullptr;
-    weights_[index] = blame(weight.origin, [&] { return weight.constant->hold(packing, weight.device, scheduler); });
-  }
 }
 
 std::unique_ptr<ITensorHandle> PlanInstance::make_handle(const Plan::Tensor& tensor) const {
   if (tensor.home == Plan::Home::Nowhere) {
     return std::make_unique<PassthroughTensorHandle>(tensor.info, nullptr);
   }
-  const ITensorHandle& parent = tensor.home == Plan::Home::Weight  ? *weights_[tensor.index]
+  const ITensorHandle& parent = tensor.home == Plan::Home::Weight  ? weights_[tensor.index]
                                 : tensor.home == Plan::Home::Loan  ? borrowers_[tensor.index]->tensor()
                                 : tensor.home == Plan::Home::Arena ? arenas_[tensor.index].handle()
                                                                    : ports_[tensor.index].handle();

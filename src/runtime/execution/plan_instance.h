@@ -7,6 +7,7 @@
 
 #include "core/thread_pool.h"
 #include "runtime/execution/memory.h"
+#include "runtime/execution/weight_cache.h"
 #include "runtime/planning/plan.h"
 #include "tercel/plan_report.h"
 
@@ -16,12 +17,11 @@ namespace tercel {
 class PlanInstance {
  public:
   /// Packs those of the plan's weights that nothing holds yet.
-  PlanInstance(PlanPtr plan, IScheduler& scheduler);
+  PlanInstance(PlanPtr plan, WeightCache& weights, IScheduler& scheduler);
 
   const PlanPtr& plan() const { return plan_; }
 
-  /// One for each of the plan's.
-  std::span<const std::shared_ptr<const ITensorHandle>> weights() const { return weights_; }
+  const WeightCache::Lease& weights() const { return weights_; }
 
   /// Makes the workloads, or points them at this memory: one for each of the plan's arenas and ports. A device's arena
   /// must stay the same until `unbind`.
@@ -69,7 +69,7 @@ class PlanInstance {
 
   PlanPtr plan_;
   MemoryCharge own_memory_{plan_->bookkeeping_bytes()};
-  std::vector<std::shared_ptr<const ITensorHandle>> weights_;
+  WeightCache::Lease weights_;
   std::vector<Region> arenas_;
   std::vector<Region> ports_;
   std::vector<std::unique_ptr<IBorrower>> borrowers_;  // One for each loan.

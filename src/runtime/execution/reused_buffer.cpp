@@ -8,12 +8,11 @@
 #include "core/raw_bytes.h"
 
 namespace tercel {
-namespace {
 
-// Less is not worth the page faults of taking it back.
-constexpr size_t kLeastTrimmedBytes = size_t{4} << 20;
-
-}  // namespace
+bool is_worth_trimming(size_t held_bytes, size_t needed_bytes) {
+  constexpr size_t kLeastTrimmedBytes = size_t{4} << 20;  // Less is not worth the page faults of taking it back.
+  return held_bytes >= 2 * needed_bytes + kLeastTrimmedBytes;
+}
 
 bool ReusedBuffer::holds(size_t needed, const IDevice* device) const {
   return handle_ && needed <= bytes_ && handle_->device() == device;
@@ -35,7 +34,7 @@ void ReusedBuffer::reserve(size_t needed, const IDevice* device) {
 
 bool ReusedBuffer::trim() {
   const size_t needed = std::exchange(recent_bytes_, 0);
-  if (touched_bytes_ < 2 * needed + kLeastTrimmedBytes) {
+  if (!is_worth_trimming(touched_bytes_, needed)) {
     return false;
   }
   if (handle_->device() != nullptr) {

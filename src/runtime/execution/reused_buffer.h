@@ -7,6 +7,9 @@
 
 namespace tercel {
 
+/// Whether memory is so much larger than recent runs have needed that it should go back to the system.
+bool is_worth_trimming(size_t held_bytes, size_t needed_bytes);
+
 /// Memory that serves run after run. It grows when it must, and forgets its content when it does.
 class ReusedBuffer {
  public:

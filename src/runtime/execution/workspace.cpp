@@ -74,7 +74,7 @@ void Workspace::cross_loop_edge(const Plan& plan) {
 WorkspacePool::Checkout::Checkout(WorkspacePool& pool) : pool_(pool) {
   const std::lock_guard lock(pool.mutex_);
   if (pool.idle_.empty()) {
-    held_.emplace_back(pool.model_, pool.budget_, pool.plan_capacity_);
+    held_.emplace_back(pool.model_, pool.budget_, pool.weights_, pool.plan_capacity_);
   } else {
     held_.splice(held_.begin(), pool.idle_, pool.idle_.begin());
   }

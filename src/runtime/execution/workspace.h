@@ -15,8 +15,8 @@ namespace tercel {
 /// All that a run changes. It is reused from run to run, which is why a warm run allocates nothing.
 class Workspace {
  public:
-  Workspace(const ModelDescription& model, MemoryBudget& budget, size_t plan_capacity)
-      : arguments(model), context(budget, plan_capacity) {}
+  Workspace(const ModelDescription& model, MemoryBudget& budget, WeightCache& weights, size_t plan_capacity)
+      : arguments(model), context(budget, weights, plan_capacity) {}
 
   /// The guard of the first plan for these arguments. It lasts until the next call of this or of `cross_break`.
   const Guard& start_guard();
@@ -56,8 +56,8 @@ class WorkspacePool {
     std::list<Workspace> held_;
   };
 
-  WorkspacePool(const ModelDescription& model, MemoryBudget& budget, size_t plan_capacity)
-      : model_(model), budget_(budget), plan_capacity_(plan_capacity) {}
+  WorkspacePool(const ModelDescription& model, MemoryBudget& budget, WeightCache& weights, size_t plan_capacity)
+      : model_(model), budget_(budget), weights_(weights), plan_capacity_(plan_capacity) {}
   ~WorkspacePool() { drop_idle(); }
 
   /// Returns whether there were any.
@@ -66,6 +66,7 @@ class WorkspacePool {
  private:
   const ModelDescription& model_;
   MemoryBudget& budget_;
+  WeightCache& weights_;
   size_t plan_capacity_;
   Mutex mutex_;
   std::list<Workspace> idle_;  // The most recently used first, since its caches are warm.

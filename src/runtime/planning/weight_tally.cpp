@@ -25,9 +25,4 @@ WeightTally::Entry::~Entry() {
   }
 }
 
-size_t WeightTally::uses(const Plan::Weight& weight) const {
-  const auto known = uses_.find(weight.key());
-  return known != uses_.end() ? known->second : 0;
-}
-
 }  // namespace tercel

@@ -32,8 +32,6 @@ class WeightTally {
   /// Of all the weights, counting once those that plans share.
   size_t bytes() const { return bytes_; }
 
-  size_t uses(const Plan::Weight& weight) const;
-
  private:
   /// A Plan::Weight::Key that can outlast the plan that it came from.
   using Key = std::tuple<const Constant*, const IDevice*, std::string>;

@@ -1,5 +1,7 @@
 """A model's file, or its external data, may be overwritten under an open session, as `cp new old` does."""
 
+import contextlib
+import gc
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -218,3 +220,139 @@ def test_more_models_than_descriptors_may_lose_their_files(tmp_path):
     path.unlink()
     found = run_embedding(tercel.Session(models[-1]))
     np.testing.assert_allclose(found, (TABLE[:3] + POSITIONS[:3]) @ WEIGHTS, atol=1e-4)
+
+
+MIB = 1 << 20
+SLICED = noise(1024, 1536)  # 6 MiB.
+
+
+def save_sliced_weights(path):
+    """Each length has weights of its own, of 6 KiB a row."""
+    model = parse("""g (float[1,N] x) => (float[1,1536] y) <int64[1] zero = {0}> {
+        length = Shape<start = 1>(x)
+        rows = Slice(weights, zero, length)
+        y = MatMul(x, rows)
+    }""")
+    model.graph.initializer.append(numpy_helper.from_array(SLICED, "weights"))
+    onnx.save(model, path)
+    return path
+
+
+def check_sliced(session, length):
+    x = noise(1, length)
+    np.testing.assert_allclose(session.run({"x": x})["y"], x @ SLICED[:length], atol=1e-3)
+
+
+def nameless_files():
+    links = [link.readlink() for link in Path("/proc/self/fd").iterdir() if link.exists()]
+    return sum(link.name.endswith("(deleted)") for link in links)
+
+
+@contextlib.contextmanager
+def no_disk():
+    """No file can grow, as where every temporary folder is read-only."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@every_overwrite
+def test_shapes_that_take_turns_within_a_memory_limit_keep_their_answers(overwrite, tmp_path):
+    path = save_sliced_weights(tmp_path / "model")
+    session = tercel.Session(path, memory_limit=11 * MIB)
+    for length in (1000, 1001):
+        check_sliced(session, length)
+    overwrite(path)
+    for length in (1000, 1001, 1000):
+        check_sliced(session, length)
+
+
+def save_two_branches(path):
+    """The weights of the branches take 6 MiB each."""
+    model = parse("""g (bool first, float[1,1024] x) => (float[1,1536] y) {
+        y = If(first) <then_branch = t () => (float[1,1536] a) { a = MatMul(x, one) },
+                       else_branch = e () => (float[1,1536] b) { b = MatMul(x, other) }>
+    }""")
+    model.graph.initializer.extend([numpy_helper.from_array(SLICED, "one"), numpy_helper.from_array(-SLICED, "other")])
+    onnx.save(model, path, save_as_external_data=True, all_tensors_to_one_file=False)
+    return [path.with_name("one"), path.with_name("other")]
+
+
+@pytest.mark.parametrize(
+    ("limit", "before", "after"), [(8, [True, False], [True, False, True]), (16, [True], [False, True])]
+)
+def test_branches_keep_their_weights_within_a_memory_limit(limit, before, after, tmp_path):
+    data = save_two_branches(tmp_path / "model")
+    session, x = tercel.Session(tmp_path / "model", memory_limit=limit * MIB), noise(1, 1024)
+    for first in before:
+        session.run({"first": np.array(first), "x": x})
+    for path in data:
+        truncate(path)
+    for first in after:
+        y = session.run({"first": np.array(first), "x": x})["y"]
+        np.testing.assert_allclose(y, x @ (SLICED if first else -SLICED), atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"memory_limit": 11 * MIB}, {"plan_cache_size": 1}])
+def test_a_new_shape_does_not_push_out_weights_whose_file_is_gone(options, tmp_path):
+    path = save_sliced_weights(tmp_path / "model")
+    session = tercel.Session(path, **options)
+    check_sliced(session, 1000)
+    invert(path)
+    with pytest.raises((tercel.FileError, tercel.MemoryLimitError)):
+        check_sliced(session, 1001)
+    check_sliced(session, 1000)
+
+
+def test_a_large_tensor_that_planning_reads_can_be_read_again(tmp_path):
+    """The float16 mutator looks at the table, which no run then needs as float32."""
+    model = parse("""g (float[N,2000,64] x) => (float[N,2000,96] y) {
+        product = MatMul(x, weights)
+        positive = Relu(product)
+        y = Mul(positive, table)
+    }""")
+    arrays = {"weights": WEIGHTS, "table": noise(2000, 96)}
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in arrays.items())
+    onnx.save(model, tmp_path / "model")
+    session = tercel.Session(tmp_path / "model", backend="reference", precision="float16", plan_cache_size=1)
+    x = noise(1, 2000, 64)
+    before = session.run({"x": x})["y"]
+    session.plan({"x": [2, 2000, 64]})
+    invert(tmp_path / "model")
+    np.testing.assert_array_equal(session.run({"x": x})["y"], before)
+
+
+def test_a_backup_is_made_only_when_weights_are_evicted_and_leaves_nothing(tmp_path, monkeypatch):
+    path = save_sliced_weights(tmp_path / "model")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    gc.collect()
+    before = nameless_files()
+    session = tercel.Session(path, plan_cache_size=2)
+    for length in (5, 6):
+        check_sliced(session, length)
+    assert nameless_files() == before
+    check_sliced(session, 7)
+    assert nameless_files() == before + 1
+    assert list(tmp_path.iterdir()) == [path]
+    del session
+    assert nameless_files() == before
+
+
+def test_with_no_disk_the_backup_is_kept_in_memory(tmp_path):
+    path = save_sliced_weights(tmp_path / "model")
+    session = tercel.Session(path, plan_cache_size=1)
+    with no_disk():
+        for length in (5, 6):
+            check_sliced(session, length)
+    truncate(path)
+    check_sliced(session, 5)
+
+
+def test_with_no_disk_shapes_still_take_turns_within_a_memory_limit(tmp_path):
+    session = tercel.Session(save_sliced_weights(tmp_path / "model"), memory_limit=11 * MIB)
+    with no_disk():
+        for length in (1000, 1001, 1000):
+            check_sliced(session, length)

@@ -24,7 +24,7 @@ def run(*shape):
     return "ran"
 x = numpy.arange(1 << 21, dtype="f")
 start = resident()
-session = tercel.Session(sys.argv[1], threads=1, memory_limit=int(sys.argv[2]))
+session = tercel.Session(sys.argv[1], threads=1, memory_limit=int(sys.argv[2]), plan_cache_size=int(sys.argv[4]))
 outcomes = set(eval(sys.argv[3]))
 print(*outcomes, resident("VmHWM") - start, resident() - start)
 """
@@ -34,11 +34,11 @@ print(*outcomes, resident("VmHWM") - start, resident() - start)
 def measure(tmp_path):
     """Returns whether the runs ran or were refused, and by how much the process grew at its peak and at the end."""
 
-    def start(text, runs, limit=LIMIT, **constants):
+    def start(text, runs, limit=LIMIT, plans=32, **constants):
         model = parse(text)
         model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
         (tmp_path / "model").write_bytes(model.SerializeToString())
-        command = [sys.executable, "-c", PROGRAM, tmp_path / "model", str(limit), runs]
+        command = [sys.executable, "-c", PROGRAM, tmp_path / "model", str(limit), runs, str(plans)]
         outcome, peak, end = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
         return outcome, int(peak), int(end)
 
@@ -72,7 +72,7 @@ def test_memory_that_is_taken_in_passing_counts(name, measure):
     assert peak < MOST_GROWTH
 
 
-@pytest.mark.parametrize(("columns", "expected"), [(3000, "ran"), (3900, "refused"), (12000, "refused")])
+@pytest.mark.parametrize(("columns", "expected"), [(3000, "ran"), (4050, "ran"), (4200, "refused"), (12000, "refused")])
 def test_loading_and_packing_count(columns, expected, measure):
     text = "g (float[1,1024] x) => (float[1,N] y) { y = MatMul(x, w) }"
     outcome, peak, _ = measure(text, "[run(1, 1024)]", w=np.ones((1024, columns), "f"))
@@ -98,6 +98,32 @@ def test_without_a_limit_the_arena_of_one_huge_input_goes_back_to_the_system(mea
     outcome, peak, end = measure(text, "[run(rows, 1) for rows in [4000] + [10] * 40]", limit=0)
     assert outcome == "ran"
     assert peak > 60 * MIB
+    assert end < 16 * MIB
+
+
+def test_without_a_limit_the_constant_of_one_huge_input_goes_back_to_the_system(measure):
+    text = """g (float[N] x) => (float y) {
+        length = Shape(x)
+        shape = Concat<axis = 0>(length, length)
+        mask = ConstantOfShape<value = float[1] {1}>(shape)
+        product = Max(mask, x)
+        y = ReduceMax<keepdims = 0>(product)
+    }"""
+    outcome, peak, end = measure(text, "[run(length) for length in [3000] + [10] * 40]", limit=0)
+    assert outcome == "ran"
+    assert peak > 60 * MIB
+    assert end < 16 * MIB
+
+
+def test_what_the_weights_of_evicted_plans_are_made_from_takes_no_memory(measure):
+    text = """g (float[1,N] x) => (float[1,8192] y) <int64[1] zero = {0}> {
+        length = Shape<start = 1>(x)
+        rows = Slice(w, zero, length)
+        y = MatMul(x, rows)
+    }"""
+    runs = "[run(1, length) for length in (1, 2, 3)]"
+    outcome, _, end = measure(text, runs, limit=0, plans=1, w=np.ones((1024, 8192), "f"))
+    assert outcome == "ran"
     assert end < 16 * MIB
 
 

@@ -163,20 +163,22 @@ Packing IntegerWeights::packing() const {
           .layout = text("cpu words of {}{}, taps{}, zero points{}", to_string(type_), numbers_text(sizes),
                          numbers_text(source_.tap_offsets), numbers_text(zero_points_)),
           .bytes = static_cast<size_t>(panel_offset(matrices(), 0, 0)),
-          .pack = [*this](const ITensorHandle& weights, ITensorHandle& target, IScheduler& scheduler) {
-            auto* packed = static_cast<std::byte*>(target.map_for_writing());
-            const auto pack_range = [&](int64_t first, int64_t end, int) {
-              visit_type(type_, [&]<typename T>(T) {
-                if constexpr (std::is_integral_v<T> && is_quantized_type(kDataTypeOf<T>)) {
-                  for (int64_t panel = first; panel < end; ++panel) {
-                    pack_panel(weights.data<T>(), panel, packed);
-                  }
-                }
-              });
-            };
-            for_each_range(scheduler, matrices() * groups() * layout_.panels_per_group(),
-                           words() * values_per_word_ * layout_.width, pack_range);
-          }};
+          .pack =
+              [*this](const ITensorHandle& weights, ITensorHandle& target, IScheduler& scheduler) {
+                auto* packed = static_cast<std::byte*>(target.map_for_writing());
+                const auto pack_range = [&](int64_t first, int64_t end, int) {
+                  visit_type(type_, [&]<typename T>(T) {
+                    if constexpr (std::is_integral_v<T> && is_quantized_type(kDataTypeOf<T>)) {
+                      for (int64_t panel = first; panel < end; ++panel) {
+                        pack_panel(weights.data<T>(), panel, packed);
+                      }
+                    }
+                  });
+                };
+                for_each_range(scheduler, matrices() * groups() * layout_.panels_per_group(),
+                               words() * values_per_word_ * layout_.width, pack_range);
+              },
+          .writes_in_tasks = true};
 }
 
 }  // namespace tercel::cpu

@@ -71,6 +71,7 @@ Offer with_panels(Offer offer, const Request& request, const PanelLayout& layout
                           static_cast<T*>(packed.map_for_writing()), scheduler);
             });
           },
+      .writes_in_tasks = true,
   });
   return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
 }
