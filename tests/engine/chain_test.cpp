@@ -1,4 +1,4 @@
-// Chains of layers, which the cpu backend runs in bands of lines.
+// Chains of layers, which the cpu backend runs with depth-first tiling.
 
 #include <random>
 
@@ -8,7 +8,7 @@
 namespace tercel::testing {
 namespace {
 
-/// With so small a cache, small images gain by bands too.
+/// With so small a cache, small images gain by it too.
 SessionOptions with_small_cache(int threads) {
   const cpu::Target target{.kernels = cpu::select_kernels(), .threads = threads, .cache_bytes = 8192};
   return {.threads = threads, .custom_backends = {std::make_shared<cpu::CpuBackend>(target)}};

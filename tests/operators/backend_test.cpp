@@ -33,6 +33,7 @@ struct TestedBackend {
   std::vector<std::string_view> methods = {};  ///< That it can be asked for.
   std::function<bool(const OperatorCase&)> must_take = [](const OperatorCase&) { return true; };
   bool has_integer_winograd = true;
+  bool needs_constant_weights = false;  ///< For the kernels that it is there to test.
 
   bool must_use(const OperatorCase& test, std::string_view method) const {
     return method == test.method &&
@@ -83,6 +84,23 @@ std::vector<TestedBackend> backends_with_halves() {
   for (const cpu::Kernels* kernels : cpu::available_kernels()) {
     if (kernels->halves != nullptr) {
       backends.push_back(cpu_with(kernels));
+    }
+  }
+  return backends;
+}
+
+std::vector<TestedBackend> backends_with_bfloat16() {
+  std::vector<TestedBackend> backends;
+  for (const auto& sets : {cpu::available_kernels(), cpu::emulated_kernels()}) {
+    for (const cpu::Kernels* kernels : sets) {
+      if (std::ranges::count(cpu::products_of(*kernels), cpu::kBfloat16, &cpu::ProductKernel::input) > 0) {
+        const auto make = [kernels](int threads) {
+          return std::make_unique<cpu::CpuBackend>(
+              cpu::Target{.kernels = *kernels, .threads = threads, .allows_bfloat16 = true});
+        };
+        backends.push_back(
+            {.name = kernels->name, .make = make, .must_take = cpu_must_take, .needs_constant_weights = true});
+      }
     }
   }
   return backends;
@@ -175,7 +193,7 @@ const std::vector<SolvedCase>& solved_cases(const Family& family) {
     CaseList list;
     family.add_cases(list);
     for (const OperatorCase& test : is_emulated_run() ? small_cases(list.cases()) : list.cases()) {
-      cases.push_back({test, test.fails ? std::vector<Tensor>() : reference_outputs(test.descriptor, test.inputs)});
+      cases.push_back({test, test.fails ? std::vector<Tensor>() : test.expected_outputs()});
     }
   }
   return cases;
@@ -228,7 +246,7 @@ class CaseCheck {
   /// Returns the method that ran, which is empty if the backend refused. A method that is `done` is not run again.
   /// One that the case was not written for gets two runs only, since it may be a hundred times slower.
   std::string run(bool required, std::string_view done = {}) {
-    const CaseGraph graph(test_, /*constant_operands=*/false);
+    const CaseGraph graph(test_, backend_.needs_constant_weights);
     const auto backend = backend_.make(1);
     const Answer answer = graph.ask(*backend, method_);
     if (const auto* refusal = std::get_if<Refusal>(&answer)) {
@@ -471,6 +489,10 @@ INSTANTIATE_TEST_SUITE_P(, OperatorCases,
                          name_of_instance);
 INSTANTIATE_TEST_SUITE_P(Half, OperatorCases,
                          testing::Combine(testing::ValuesIn(backends_with_halves()), testing::ValuesIn(kHalfFamilies)),
+                         name_of_instance);
+INSTANTIATE_TEST_SUITE_P(Bfloat16, OperatorCases,
+                         testing::Combine(testing::ValuesIn(backends_with_bfloat16()),
+                                          testing::Values(Family{"bfloat16", add_bfloat16_cases})),
                          name_of_instance);
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <optional>
@@ -14,6 +13,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "backends/cpu/cost_model.h"
 #include "backends/cpu/emulated_kernels.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "operators/workload_runner.h"
@@ -106,44 +106,44 @@ TEST(CpuBackend, PacksQuantizedWeightsByTheirZeroPointsAndNotByTheImageSize) {
   }
 }
 
-TEST(CpuBackend, RoundsFactorsToBfloat16OnRequestWhereItHasThatProduct) {
-  CaseList list;
-  const Epilogue silu{{.operation = UnaryOperation::Silu}};
-  list.add("", ConvolutionDescriptor{.window = Window(2, {3, 2, 1, 1, 1}), .epilogue = silu},
-           {list.random({2, 5, 6, 10}), list.random({37, 3, 3, 10}), list.random({37}), list.random({2, 3, 3, 37})});
-  list.add("", MatMulDescriptor{}, {list.random({7, 18}), list.random({18, 70})});
-  list.add("", MatMulDescriptor{.transpose_b = true}, {list.random({7, 18}), list.random({70, 18})});
-  list.add("", MatMulDescriptor{}, {list.random({101, 64}), list.random({64, 90}), list.random({90})});
-  list.add("", ConvolutionDescriptor{.window = Window(2, {3, 2, 1, 1, 1}), .groups = 2},
-           {list.random({1, 11, 11, 108}), list.random({62, 3, 3, 54})});
-  // Neither a row nor a panel may see the infinities of the next.
-  const Tensor x = list.random({20, 34});
-  const Tensor weights = list.random({34, 80});
-  x.mutable_values<float>()[34] = weights.mutable_values<float>()[64] = INFINITY;
-  list.add("", MatMulDescriptor{}, {x, weights});
-  for (const auto& sets : {cpu::available_kernels(), cpu::emulated_kernels()}) {
-    for (const cpu::Kernels* kernels : sets) {
-      for (const OperatorCase& test : list.cases()) {
-        Inputs factors = test.inputs;
-        for (size_t index = 0; index < 2 && kernels->bfloat16 != nullptr; ++index) {
-          factors[index] = factors[index]->cast(DataType::BFloat16).cast(DataType::Float32);
-        }
-        const CaseGraph graph(test, /*constant_operands=*/true);
-        const cpu::CpuBackend backend({.kernels = *kernels, .threads = 1, .allows_bfloat16 = true});
-        const Tensor y =
-            run_offer(std::get<Offer>(graph.ask(backend, {})), test.inputs, graph.outputs(), {.replace_handles = true})
-                .front();
-        EXPECT_EQ(
-            difference(y, reference_outputs(test.descriptor, factors).front(), {.absolute = 1e-5, .relative = 1e-5}),
-            "")
-            << kernels->name;
-      }
-    }
-  }
+const cpu::Kernels& emulated(std::string_view name) {
+  const std::vector<const cpu::Kernels*> sets = cpu::emulated_kernels();
+  return **std::ranges::find_if(sets, [&](const cpu::Kernels* kernels) { return kernels->name == name; });
+}
+
+TEST(CpuCostModel, ChoosesTheFastestProductKernelThatPays) {
+  const auto chosen = [](std::string_view set, cpu::NumberType type, int64_t channels, int64_t columns, bool small) {
+    const cpu::cost::ProductProblem problem{
+        .input = type, .weights = type, .channels = channels, .columns = columns, .has_small_inputs = small};
+    return std::string(cpu::cost::choose_product_kernel(emulated(set), problem).name);
+  };
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, true), "small bytes");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, false), "int16");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 31, 128, true), "int16");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 127, true), "int16");
+  EXPECT_EQ(chosen("emulated_avx2_vnni", cpu::kInt8, 32, 128, true), "byte dot product");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 32, 128, true), "byte dot product");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 33, 128, true), "byte AMX");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt16, 64, 128, true), "int16");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kFloat32, 64, 128, false), "float32");
+}
+
+TEST(CpuBackend, RoundsToBfloat16OnlyWhereThatBeatsFloat32) {
+  const auto method = [](std::string_view set, const OperatorCase& test, std::string_view requested = {}) {
+    const cpu::CpuBackend backend({.kernels = emulated(set), .threads = 1, .allows_bfloat16 = true});
+    return std::get<Offer>(CaseGraph(test, /*constant_operands=*/true).ask(backend, requested)).method;
+  };
+  EXPECT_EQ(method("emulated_avx512", convolution(5, 64, 1, 1)), "pointwise");
+  EXPECT_EQ(method("emulated_avx512_vnni", convolution(5, 64, 1, 1)), "pointwise_bf16");
+  EXPECT_EQ(method("emulated_avx512_vnni", convolution(5, 64, 1, 1), "pointwise"), "pointwise");
+  EXPECT_EQ(method("emulated_avx512_vnni", convolution(5, 62, 1, 1)), "pointwise");
+  EXPECT_EQ(method("emulated_avx512_vnni", convolution(5, 65, 1, 1)), "pointwise");
+  EXPECT_EQ(method("emulated_avx512_vnni", convolution(58, 64, 3, 1)), "winograd4");
+  EXPECT_EQ(method("emulated_amx", convolution(58, 64, 3, 1)), "indirect_gemm_bf16");
 }
 
 #ifdef __x86_64__
-TEST(CpuBackend, MultipliesBytesInAProcessWhoseSignalStackIsTooSmallForMatrixRegisters) {
+TEST(CpuBackend, MultipliesBytesInAProcessWhoseSignalStackIsTooSmallForAmxTiles) {
   const auto multiply = [] {
     static std::array<char, 8192> memory;
     const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
@@ -153,7 +153,7 @@ TEST(CpuBackend, MultipliesBytesInAProcessWhoseSignalStackIsTooSmallForMatrixReg
     const Tensor y = run_offer(std::get<Offer>(ask(test)), test.inputs, CaseGraph(test, true).outputs(), {}).front();
     _exit(has_stack && std::ranges::count(y.values<int32_t>(), 64 * 3 * -2) == 64 ? 0 : 1);
   };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has not asked for the registers yet.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has not asked for the tiles yet.
   EXPECT_EXIT(multiply(), testing::ExitedWithCode(0), "");
 }
 #endif

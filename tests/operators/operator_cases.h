@@ -20,6 +20,15 @@ struct OperatorCase {
   bool required = true;          ///< A fast backend may not refuse it.
   std::string_view method = {};  ///< Nor may it refuse this method.
   bool fails = false;            ///< The data is wrong, and running is an error.
+  bool in_bfloat16 = false;      ///< The answer is for the first two inputs rounded to bfloat16.
+
+  std::vector<Tensor> expected_outputs() const {
+    Inputs factors = inputs;
+    for (size_t index = 0; in_bfloat16 && index < 2; ++index) {
+      factors[index] = factors[index]->cast(DataType::BFloat16).cast(DataType::Float32);
+    }
+    return reference_outputs(descriptor, factors);
+  }
 };
 
 /// A family of cases, and the seeded source of their data.
@@ -102,6 +111,7 @@ void add_sampling_cases(CaseList& list);
 
 void add_half_layer_cases(CaseList& list);
 void add_half_elementwise_cases(CaseList& list);
+void add_bfloat16_cases(CaseList& list);
 
 void add_quantized_convolution_cases(CaseList& list);
 void add_quantized_matmul_cases(CaseList& list);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -56,6 +57,10 @@ std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std
   if (overshoots(test.descriptor) && std::isfinite(planted.value_)) {
     planted.value_ = std::clamp(planted.value_, -1e20F, 1e20F);
   }
+  if (test.in_bfloat16) {
+    // Exact in either type, since a layer need not round, and short of the infinity that rounding could reach.
+    planted.value_ = std::bit_cast<float>(std::bit_cast<uint32_t>(planted.value_) & 0xffff0000U);
+  }
   const Tensor input(DataType::Float32, test.inputs[index]->shape());
   const std::span<float> values = input.mutable_values<float>();
   std::ranges::copy(test.inputs[index]->values<float>(), values.begin());
@@ -63,7 +68,7 @@ std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std
   values[element] = planted.value_;
   planted.test_.inputs[index] = input;
   planted.test_.label += text(", with {} at element {} of input {}", planted.value_, element, index);
-  planted.expected_ = reference_outputs(test.descriptor, planted.test_.inputs);
+  planted.expected_ = planted.test_.expected_outputs();
   // Padding and hidden keys need not be multiplied at all.
   planted.may_skip_nan_ = (test.descriptor.is<ConvolutionDescriptor>() && index == 1) ||
                           (test.descriptor.is<AttentionDescriptor>() && test.inputs.size() > 3);

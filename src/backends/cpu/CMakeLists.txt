@@ -20,8 +20,8 @@ endif()
 
 set(real_kernels kernels/elementwise/binary.cpp kernels/convolution/depthwise.cpp kernels/products/gemm.cpp)
 set(byte_kernels kernels/convolution/byte_depthwise.cpp kernels/products/byte_gemm.cpp)
-set(bfloat16_kernels kernels/products/bfloat16.cpp kernels/products/gemm.cpp)
-set(matrix_kernels kernels/products/bfloat16.cpp kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
+set(bfloat16_kernels kernels/products/gemm.cpp)
+set(amx_kernels kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
 set(base_kernels
   ${real_kernels}
   kernels/reduction/attention.cpp
@@ -62,7 +62,7 @@ if(TERCEL_FOR_X86_64)
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma)
   add_kernel_set(tercel_objects avx512_bf16 kAvx512Tiles avx512 SOURCES ${bfloat16_kernels}
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
-  add_kernel_set(tercel_objects amx kAvx512Tiles avx512 SOURCES ${matrix_kernels}
+  add_kernel_set(tercel_objects amx kAvx512Tiles avx512 SOURCES ${amx_kernels}
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
 else()
   add_kernel_set(tercel_objects neon kNeonTiles neon SOURCES ${base_kernels})
@@ -84,6 +84,6 @@ if(TERCEL_BUILD_TESTS)
   add_kernel_set(tercel_emulated_kernels emulated_avx512 kAvx512Tiles generic ${emulation})
   add_kernel_set(tercel_emulated_kernels emulated_bf16 kAvx512Tiles generic SOURCES ${bfloat16_kernels}
     OPTIONS -O0 -Wno-psabi -DTERCEL_FLOAT_SET=emulated_avx512)
-  add_kernel_set(tercel_emulated_kernels emulated_amx kAvx512Tiles generic SOURCES ${matrix_kernels}
+  add_kernel_set(tercel_emulated_kernels emulated_amx kAvx512Tiles generic SOURCES ${amx_kernels}
     OPTIONS -O1 -Wno-psabi -DTERCEL_EMULATED -DTERCEL_FLOAT_SET=emulated_avx512)
 endif()

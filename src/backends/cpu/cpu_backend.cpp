@@ -5,7 +5,6 @@
 #include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/denormals.h"
 #include "backends/cpu/workloads/offers.h"
-#include "backends/cpu/workloads/products/bfloat16_layer.h"
 #include "core/errors.h"
 #include "graph/custom_workload.h"
 
@@ -40,13 +39,10 @@ Refusal Request::refuse_type() const {
 }
 
 Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
-  const Request request{graph, node, method, target_};
+  const Request request{graph, node, method_named(method), target_, method};
   Answer answer = node.descriptor.visit([&](const auto& descriptor) { return offer_any(request, descriptor); });
   if (const Offer* made = std::get_if<Offer>(&answer); made != nullptr && !method.empty() && made->method != method) {
     return Refusal{text("its method for this node is {}, not {}", quote(made->method), quote(method))};
-  }
-  if (target_.allows_bfloat16 && method.empty() && std::holds_alternative<Offer>(answer)) {
-    answer = in_bfloat16(request, std::get<Offer>(std::move(answer)));
   }
   if (Offer* made = std::get_if<Offer>(&answer); made != nullptr && sums_float_products(request)) {
     flush_denormals_in(*made);
@@ -55,7 +51,7 @@ Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view 
 }
 
 std::optional<ChainOffer> CpuBackend::offer_chain(const Graph& graph, std::span<const Node* const> nodes) const {
-  return offer_bands(graph, nodes, target_);
+  return offer_depth_first(graph, nodes, target_);
 }
 
 }  // namespace tercel::cpu

@@ -6,26 +6,26 @@ namespace tercel::cpu {
 
 namespace emulated_avx2 {
 extern const Kernels kKernels;
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }  // namespace emulated_avx2
 namespace emulated_avx512 {
 extern const Kernels kKernels;
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }  // namespace emulated_avx512
 namespace emulated_bf16 {
-extern const Bfloat16Kernels kBfloat16;
+extern const ProductKernel kBfloat16Product;
 }
 namespace emulated_amx {
-extern const MatrixKernels kMatrices;
+extern const ProductKernel kByteProduct, kBfloat16Product;
 }
 
 std::vector<const Kernels*> emulated_kernels() {
   static const Kernels avx2_vnni =
-      extended(emulated_avx2::kKernels, "emulated_avx2_vnni", &emulated_avx2::kByteProduct);
+      extended(emulated_avx2::kKernels, "emulated_avx2_vnni", {&emulated_avx2::kByteProduct});
   static const Kernels avx512_vnni = extended(emulated_avx512::kKernels, "emulated_avx512_vnni",
-                                              &emulated_avx512::kByteProduct, nullptr, &emulated_bf16::kBfloat16);
-  static const Kernels amx = extended(emulated_avx512::kKernels, "emulated_amx", &emulated_avx512::kByteProduct,
-                                      nullptr, &emulated_bf16::kBfloat16, &emulated_amx::kMatrices);
+                                              {&emulated_avx512::kByteProduct, &emulated_bf16::kBfloat16Product});
+  static const Kernels amx =
+      extended(avx512_vnni, "emulated_amx", {&emulated_amx::kByteProduct, &emulated_amx::kBfloat16Product});
   return {&emulated_avx2::kKernels, &avx2_vnni, &emulated_avx512::kKernels, &avx512_vnni, &amx};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/processor_features.h"
@@ -15,32 +16,33 @@ extern const Kernels kKernels;
 }
 namespace avx2 {
 extern const Kernels kKernels;
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kKernels;
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }  // namespace avx512
 namespace avx512_bf16 {
-extern const Bfloat16Kernels kBfloat16;
+extern const ProductKernel kBfloat16Product;
 }
 namespace amx {
-extern const MatrixKernels kMatrices;
+extern const ProductKernel kByteProduct, kBfloat16Product;
 }
 namespace neon_bf16 {
-extern const Bfloat16Kernels kBfloat16;
+extern const ProductKernel kBfloat16Product;
 }
 namespace neon {
 extern const Kernels kKernels;
 }
 namespace neon_fp16 {
 extern const RealKernels<Half> kReals;
-}
+extern const ProductKernel kFloatProduct;
+}  // namespace neon_fp16
 namespace neon_dot {
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }
 namespace neon_i8mm {
-extern const WordProduct kByteProduct;
+extern const ProductKernel kByteProduct;
 }
 
 namespace {
@@ -52,28 +54,34 @@ struct KernelSet {
 
 /// From the plainest to the best.
 std::vector<KernelSet> compiled_sets() {
-  // It changes nothing unless it is asked for, so it does not make a set of its own.
-  const bool has_bfloat16 = std::ranges::count(processor_features(), "bf16") > 0;
+  // bfloat16 changes nothing unless it is asked for, so it does not make a set of its own.
+  const auto if_bfloat16 = [](const ProductKernel& kernel) {
+    return std::ranges::count(processor_features(), "bf16") > 0 ? &kernel : nullptr;
+  };
+#ifdef __x86_64__
+  const Kernels vnni =
+      extended(avx512::kKernels, "avx512_vnni", {&avx512::kByteProduct, if_bfloat16(avx512_bf16::kBfloat16Product)});
   return {
       {generic::kKernels, {}},
-#ifdef __x86_64__
       {avx2::kKernels, {"avx2", "fma"}},
-      {extended(avx2::kKernels, "avx2_vnni", &avx2::kByteProduct), {"avx2", "fma", "avxvnni"}},
+      {extended(avx2::kKernels, "avx2_vnni", {&avx2::kByteProduct}), {"avx2", "fma", "avxvnni"}},
       {avx512::kKernels, {"avx512f", "avx512dq", "avx512bw", "avx512vl"}},
-      {extended(avx512::kKernels, "avx512_vnni", &avx512::kByteProduct, nullptr,
-                has_bfloat16 ? &avx512_bf16::kBfloat16 : nullptr),
-       {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni"}},
-      {extended(avx512::kKernels, "amx", &avx512::kByteProduct, nullptr, &avx512_bf16::kBfloat16, &amx::kMatrices),
+      {vnni, {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni"}},
+      {extended(vnni, "amx", {&amx::kByteProduct, &amx::kBfloat16Product}),
        {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni", "bf16", "amx"}},
-#else
-      {neon::kKernels, {"neon"}},
-      {extended(neon::kKernels, "neon_fp16", nullptr, &neon_fp16::kReals), {"neon", "fp16"}},
-      {extended(neon::kKernels, "neon_dot", &neon_dot::kByteProduct, &neon_fp16::kReals), {"neon", "fp16", "dotprod"}},
-      {extended(neon::kKernels, "neon_i8mm", &neon_i8mm::kByteProduct, &neon_fp16::kReals,
-                has_bfloat16 ? &neon_bf16::kBfloat16 : nullptr),
-       {"neon", "fp16", "dotprod", "i8mm"}},
-#endif
   };
+#else
+  Kernels fp16 = extended(neon::kKernels, "neon_fp16", {&neon_fp16::kFloatProduct});
+  fp16.halves = &neon_fp16::kReals;
+  return {
+      {generic::kKernels, {}},
+      {neon::kKernels, {"neon"}},
+      {fp16, {"neon", "fp16"}},
+      {extended(fp16, "neon_dot", {&neon_dot::kByteProduct}), {"neon", "fp16", "dotprod"}},
+      {extended(fp16, "neon_i8mm", {&neon_i8mm::kByteProduct, if_bfloat16(neon_bf16::kBfloat16Product)}),
+       {"neon", "fp16", "dotprod", "i8mm"}},
+  };
+#endif
 }
 
 }  // namespace
@@ -82,18 +90,27 @@ std::string_view name_of(const Kernels& kernels) {
   return kernels.name;
 }
 
-Kernels extended(Kernels kernels, const char* name, const WordProduct* byte_product, const RealKernels<Half>* halves,
-                 const Bfloat16Kernels* bfloat16, const MatrixKernels* matrices) {
-  kernels.name = name;
-  kernels.byte_product = byte_product;
-  kernels.halves = halves;
-  kernels.bfloat16 = bfloat16;
-  kernels.matrices = matrices;
-  return kernels;
+std::span<const ProductKernel* const> products_of(const Kernels& kernels) {
+  return {std::begin(kernels.products), std::ranges::find(kernels.products, nullptr)};
 }
 
-const MatrixKernels* usable_matrices(const Kernels& kernels) {
-  return kernels.matrices != nullptr && !are_matrix_registers_withheld() ? kernels.matrices : nullptr;
+const ProductKernel& base_product(const Kernels& kernels, NumberType input) {
+  for (const ProductKernel* kernel : products_of(kernels)) {
+    if (kernel->input == input) {
+      return *kernel;
+    }
+  }
+  throw std::logic_error("the instruction set has no product kernel for this type");
+}
+
+Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products) {
+  const size_t count = products_of(kernels).size();
+  if (count + products.size() > kMaxProductKernels) {
+    throw std::logic_error("an instruction set has more product kernels than kMaxProductKernels");
+  }
+  kernels.name = name;
+  std::ranges::remove_copy(products, kernels.products + count, nullptr);
+  return kernels;
 }
 
 std::vector<const Kernels*> available_kernels() {

@@ -1,20 +1,34 @@
 #pragma once
 
+#include <cstdint>
+#include <initializer_list>
+#include <span>
 #include <string_view>
 #include <vector>
 
-namespace tercel::cpu {
+#include "backends/cpu/kernels/products/product_kernel.h"
 
-/// The kernels, compiled for one instruction set.
-struct Kernels;
-struct MatrixKernels;
+namespace tercel::cpu {
 
 /// Such as "avx2".
 std::string_view name_of(const Kernels& kernels);
 
-/// Null if the set has none, or the system withholds their registers. Asking affects the process: see
-/// `are_matrix_registers_withheld`.
-const MatrixKernels* usable_matrices(const Kernels& kernels);
+std::span<const ProductKernel* const> products_of(const Kernels& kernels);
+
+/// The set's first kernel for this type of input: one that has the set's own `tiles`, and needs no set-up or staging.
+const ProductKernel& base_product(const Kernels& kernels, NumberType input);
+
+/// How many neighbours along the depth a lane of the kernel's input holds.
+inline int64_t values_per_lane(const ProductKernel& kernel) {
+  return kernel.sums.bits / kernel.input.bits;
+}
+
+inline int64_t panel_width(const ProductKernel& kernel) {
+  return int64_t{kernel.tile.lanes} * kernel.tile.vectors;
+}
+
+/// A set with the product kernels that an extension adds. Nulls are left out.
+Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products);
 
 /// The sets that this processor can run, from the plainest to the best.
 std::vector<const Kernels*> available_kernels();

@@ -11,6 +11,7 @@
 #include <sys/auxv.h>
 #endif
 
+#include "backends/cpu/amx_permission.h"
 #include "core/fork.h"
 
 namespace tercel::cpu {
@@ -68,11 +69,11 @@ std::vector<std::string_view> processor_features() {
   return features;
 }
 
-bool are_matrix_registers_withheld() {
+bool request_amx_permission() {
 #ifdef __x86_64__
   const ForkGuard guard;
   static const bool withheld = has_amx() && syscall(SYS_arch_prctl, kRequestState, kAmxTileDataState) != 0;
-  return withheld;
+  return !withheld;
 #else
   return false;
 #endif

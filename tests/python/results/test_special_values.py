@@ -242,6 +242,38 @@ def test_a_denormal_after_a_product_keeps_its_logarithm_finite(term, options):
     np.testing.assert_allclose(found, np.full((3, 8), np.log(1e-38)), rtol=1e-6)
 
 
+PADS = {"pads": [1, 1, 1, 1]}
+
+# The operator, its attributes, the shapes of its input, weights and output, and a method.
+LAYERS = {
+    "product": ("MatMul", {}, (29, 300), (300, 21), (29, 21), "gemm"),
+    "one row": ("MatMul", {}, (1, 8), (8, 260), (1, 260), "gemm"),
+    "indirect": ("Conv", PADS, (1, 8, 9, 10), (19, 8, 3, 3), (1, 19, 9, 10), "indirect_gemm"),
+    "winograd": ("Conv", PADS, (1, 8, 9, 10), (19, 8, 3, 3), (1, 19, 9, 10), "winograd4"),
+    "depthwise": ("Conv", {**PADS, "group": 19}, (1, 19, 9, 10), (19, 1, 3, 3), (1, 19, 9, 10), "depthwise"),
+    "transposed": ("ConvTranspose", {"strides": [2, 2]}, (1, 8, 4, 5), (8, 19, 2, 2), (1, 19, 8, 10), "indirect_gemm"),
+}
+
+
+@pytest.mark.parametrize("order", ["Relu Add", "Add Relu", "Add"])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_denormal_in_a_run_time_residual_keeps_its_logarithm_finite(layer, order):
+    op_type, attributes, x_shape, weights_shape, y_shape, method = LAYERS[layer]
+    # Few enough that most tiles have none, and in the first and the last place.
+    p = np.abs(noise(*y_shape)) + F(1)
+    p.ravel()[::401] = p.ravel()[-1] = TINY
+    nodes = [node(op_type, ["x", "w"], ["t0"], **attributes)]
+    for index, name in enumerate([*order.split(), "Log"]):
+        nodes.append(node(name, [f"t{index}", "p"] if name == "Add" else [f"t{index}"], [f"t{index + 1}"]))
+    nodes[-1].output[0] = "y"
+    feed = {"x": np.zeros(x_shape, F), "p": p}
+    session = session_of(graph_model(nodes, feed, constants={"w": noise(*weights_shape)}), methods={op_type: method})
+    workloads = session.plan()["workloads"]
+    assert method in [workload["method"] for workload in workloads]
+    assert "Add" not in [workload["op"] for workload in workloads]
+    np.testing.assert_allclose(session.run(feed)["y"], np.log(p.astype(np.float64)), rtol=1e-6, atol=1e-6)
+
+
 @pytest.mark.parametrize("op_type", ["Sigmoid", "Softplus", "Softmax"])
 def test_a_denormal_probability_has_a_logarithm(op_type):
     nodes = [node("MatMul", ["x", "w"], ["logits"]), node(op_type, ["logits"], ["p"]), node("Log", ["p"], ["y"])]

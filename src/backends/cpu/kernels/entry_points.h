@@ -5,7 +5,15 @@
 #include "backends/cpu/kernels/convolution/winograd.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/products/integer_layers.h"
+#include "backends/cpu/kernels/products/product_kernel.h"
 #include "backends/cpu/simd/simd.h"
+
+// An extension that compiles only product kernels borrows the epilogue of the set that it extends.
+#ifdef TERCEL_FLOAT_SET
+namespace tercel::cpu::TERCEL_FLOAT_SET {
+void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const FloatEpilogue<float>& epilogue);
+}
+#endif
 
 namespace tercel::cpu::TERCEL_SET {
 
@@ -17,18 +25,21 @@ extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
 extern const SmallIntegerTable kSmallIntegers;
 extern const IntegerLayerKernels kIntegerLayers;
-extern const WordProduct kByteProduct;
+extern const ProductKernel kFloatProduct;
+extern const ProductKernel kShortProduct;
+extern const ProductKernel kSmallByteProduct;
 extern const WinogradKernels kWinograd[2];
-extern const Bfloat16Kernels kBfloat16;
-extern const MatrixKernels kMatrices;
 extern const Kernels kKernels;
 
-void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& ending);
-void gemm(const GemmArgs<Real>& args);
+#ifdef TERCEL_FLOAT_SET
+using TERCEL_FLOAT_SET::apply_epilogue;
+#else
+void apply_epilogue(int64_t rows, int64_t columns, Rows<Real> sums, const FloatEpilogue<Real>& epilogue);
+#endif
 DepthwiseKernel<Real> find_depthwise(int64_t width, int64_t stride);
 DepthwiseKernel<float> find_narrow_groups(int64_t width, int64_t stride);
 IntegerDepthwiseKernel find_integer_depthwise(int64_t width, int64_t stride);
-IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int pieces);
+IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int terms);
 void attend(const AttentionArgs& args);
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);

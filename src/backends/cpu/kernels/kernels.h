@@ -74,46 +74,28 @@ struct Activation {
   UnaryKernel kernel;
   float alpha;
   float beta;
-  bool is_clamp;  ///< From alpha to beta, which a tile does in its registers.
+  bool is_clamp;  ///< To [alpha, beta]. A microkernel does that in its registers, and does not call `kernel`.
   bool before_residual;
 };
 
-/// What becomes of the sums of a convolution or matrix product. The bias and the residual may be null.
+/// The epilogue of a convolution or matrix product: output = activation(sums + bias + residual), unless the activation
+/// comes before the residual. The bias and the residual may be null.
 template <typename T>
-struct Ending {
+struct FloatEpilogue {
   const T* bias;
   Rows<const T> residual;
   Rows<T> output;
   Activation activation;
 };
 
-/// A layer's input as a table of pointers to pixels, so that kernels know nothing of strides, dilation or padding.
-/// Each segment, or row of the table, meets its own part of the weights.
+/// An indirection buffer: a layer's input as a table of pointers to pixels, so that kernels know nothing of strides,
+/// dilation or padding. A row of the table is a segment. It stands for one tap of the window, or for one line of taps,
+/// and is multiplied by that tap's or line's weights.
 template <typename T>
 struct Segments {
   int64_t count;
   Rows<const T* const> pixels;
-  const int64_t* parts;  ///< For each segment, which part that is.
-};
-
-constexpr int64_t kMaxGemmRows = 96;
-
-/// A product of one row is fastest on a multiple of this many panels.
-constexpr int kPanelsForOneRow = 4;
-
-/// Row r of the left operand is `depth` values from `input.pixels[s][r] + offset`, for each segment s in turn.
-/// The weights are panels of [panel_depth, lanes * gemm_vectors], and the last has only as many vectors as it needs.
-/// The output may be the residual.
-template <typename T>
-struct GemmArgs {
-  int64_t rows;  ///< At most kMaxGemmRows.
-  int64_t columns;
-  int64_t depth;
-  Segments<T> input;
-  int64_t offset;
-  const T* weights;
-  int64_t panel_depth;
-  Ending<T> ending;
+  const int64_t* weight_indices;  ///< For each segment, which tap or line that is.
 };
 
 /// Output pixel p takes `width` pixels of each segment, from p * stride on; a kernel is found for those two. The
@@ -125,7 +107,7 @@ struct DepthwiseArgs {
   Segments<T> input;
   const T* weights;
   int64_t taps;
-  Ending<T> ending;
+  FloatEpilogue<T> epilogue;
   int64_t width;
 
   /// For the kernels of narrow groups, a power of 2 up to a vector. Panels are then [group channels, taps, lanes].
@@ -135,28 +117,17 @@ struct DepthwiseArgs {
 template <typename T>
 using DepthwiseKernel = void (*)(const DepthwiseArgs<T>&);
 
-/// The kernels that are compiled for floats, and in some sets for halves, which have twice the lanes.
+/// The kernels that are compiled for float32, and in some sets for float16, which has twice the lanes.
 template <typename T>
 struct RealKernels {
   const BinaryKernels<T>& binary;
 
-  /// Applies all of an ending but its bias. It may overwrite sums of floats. The output may be the sums or the
-  /// residual.
-  void (*finish)(int64_t rows, int64_t columns, Rows<T> sums, const Ending<T>& ending);
+  /// Applies all of an epilogue but its bias, and keeps the residual's denormals in any mode. It may overwrite float32
+  /// sums. The output may be the sums or the residual.
+  void (*apply_epilogue)(int64_t rows, int64_t columns, Rows<T> sums, const FloatEpilogue<T>& epilogue);
 
-  void (*gemm)(const GemmArgs<T>&);
-
-  /// Null if there is none; 1 and 1 always has one.
+  /// Null if there is none. A width and a stride of 1 always have one.
   DepthwiseKernel<T> (*find_depthwise)(int64_t width, int64_t stride);
-};
-
-struct Bfloat16Kernels {
-  /// To the nearest, with ties to even.
-  void (*round)(int64_t rows, int64_t columns, Rows<const float> input, Rows<uint16_t> output);
-
-  /// Each float of the input and the weights holds two bfloat16, which are neighbours along the depth. The
-  /// segments must meet the weights' parts in order.
-  void (*gemm)(const GemmArgs<float>&);
 };
 
 /// Each row of the output is the reduction, from `initial`, of a box of input pixels, divided by `divisor`.
@@ -213,7 +184,7 @@ struct VectorProductArgs {
 };
 using VectorProductKernel = void (*)(const VectorProductArgs&);
 
-/// Attention takes this many keys at a time, so that their scores stay in the first-level cache.
+/// Flash attention takes this many keys at a time, so that their scores stay in the first-level cache.
 constexpr int64_t kKeysInPass = 96;
 
 /// Some queries of one head: at most `lanes * gemm_vectors`. The mask may be null.
@@ -254,13 +225,9 @@ using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float
 struct SmallIntegerTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
-struct WordProduct;
+struct ProductKernel;
 
-/// Products in matrix registers.
-struct MatrixKernels {
-  const WordProduct& bytes;
-  const Bfloat16Kernels& bfloat16;
-};
+constexpr int kMaxProductKernels = 12;
 
 struct Kernels {
   const char* name;
@@ -280,16 +247,11 @@ struct Kernels {
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].
   VectorProductKernel weigh_rows;  ///< The matrix is [depth, count].
 
-  // What only some processors with these registers have.
-  const WordProduct* byte_product = nullptr;
-  const RealKernels<Half>* halves = nullptr;
-  const Bfloat16Kernels* bfloat16 = nullptr;
-  const MatrixKernels* matrices = nullptr;
-};
+  /// The matrix product kernels, and then nulls. The set's own come first, and have its `tiles`; those of extensions
+  /// follow.
+  const ProductKernel* products[kMaxProductKernels];
 
-/// A set with the kernels that extensions of its instruction set add.
-Kernels extended(Kernels kernels, const char* name, const WordProduct* byte_product,
-                 const RealKernels<Half>* halves = nullptr, const Bfloat16Kernels* bfloat16 = nullptr,
-                 const MatrixKernels* matrices = nullptr);
+  const RealKernels<Half>* halves = nullptr;  ///< Only with an extension for float16 arithmetic.
+};
 
 }  // namespace tercel::cpu

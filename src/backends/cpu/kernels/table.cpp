@@ -3,7 +3,7 @@
 namespace tercel::cpu::TERCEL_SET {
 
 // Constant initialisation, since no code of a set may run before the processor has been checked.
-constinit const RealKernels<Real> kReals{kBinary, finish, gemm, find_depthwise};
+constinit const RealKernels<Real> kReals{kBinary, apply_epilogue, find_depthwise};
 constinit const Kernels kKernels{
     .name = TERCEL_SET_NAME,
     .tiles = kTiles,
@@ -21,6 +21,11 @@ constinit const Kernels kKernels{
     .attend = attend,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
+#ifdef TERCEL_HAS_SMALL_QUADS
+    .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct},
+#else
+    .products = {&kFloatProduct, &kShortProduct},
+#endif
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

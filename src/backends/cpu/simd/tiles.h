@@ -32,9 +32,6 @@ constexpr Tiles kAvx2Tiles{
 // 6 x 4 accumulators, 4 weights and 1 broadcast fill 29 of the 32 registers.
 constexpr Tiles kAvx512Tiles{.lanes = 16, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8};
 
-/// A matrix register holds this many rows of as many words.
-constexpr int kMatrixRows = 16;
-
 // 6 x 4 accumulators, 6 runs of the left operand and 2 weights fill all 32 registers.
 constexpr Tiles kNeonTiles{.lanes = 4, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8};
 constexpr Tiles kNeonHalfTiles{.lanes = 8, .gemm_rows = 6, .gemm_vectors = 4, .depthwise_pixels = 8};

@@ -1,7 +1,8 @@
 #pragma once
 
 // Many cores take a hundred times longer to multiply a denormal, and trained weights are often that small in dead
-// channels. So denormals count as zero inside sums of products, and only there: `log(p + 1e-38)` needs them.
+// channels. So denormals count as zero inside sums of products, and only there: `log(p + 1e-38)` needs them. A
+// fused residual is no part of the sum; kernels/products/residual_denormals.h says how it keeps its own.
 
 #include "backends/cpu/workloads/offers.h"
 

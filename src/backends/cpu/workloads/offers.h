@@ -9,26 +9,22 @@
 #include <type_traits>
 #include <utility>
 
+#include "backends/cpu/cost_model.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/methods.h"
 #include "core/arithmetic.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel::cpu {
 
-/// How a matrix product multiplies, where its type does not say.
-struct Multiplier {
-  const Bfloat16Kernels* pairs = nullptr;  ///< If each float of the input and the weights holds two bfloat16.
-  bool in_matrices = false;
-};
-
 /// A node to answer for.
 struct Request {
   const Graph& graph;
   const Node& node;
-  std::string_view method;  ///< Matters only where there is a choice: the backend refuses an offer of another.
+  Method method;  ///< Matters only where there is a choice: the backend refuses an offer of another.
   Target target;
-  Multiplier multiplier = {};
+  std::string_view method_text = {};  ///< As the user wrote it, for refusals.
 
   const TensorInfo& input(size_t index = 0) const { return graph.info(node.inputs[index]); }
   const TensorInfo& output() const { return graph.info(node.outputs.front()); }
@@ -57,7 +53,12 @@ Offer offer_of(std::string_view method, const typename Workload::Queue::Paramete
           }};
 }
 
-/// Lets the outputs and `inputs` have gaps between their rows.
+template <typename Workload, typename... Arguments>
+Offer offer_of(Method method, const typename Workload::Queue::Parameters& parameters, const Arguments&... arguments) {
+  return offer_of<Workload>(name_of(method), parameters, arguments...);
+}
+
+/// Lets the outputs and `inputs` be strided: their row stride may be larger than their rows.
 inline Offer with_gaps(Offer offer, InputSet inputs = InputSet::all()) {
   offer.strided_inputs = inputs;
   offer.strided_outputs = true;
@@ -76,7 +77,17 @@ Rows<T> write_rows(ITensorHandle* handle) {
   return {static_cast<T*>(handle->map_for_writing()), handle->row_stride()};
 }
 
-/// The set must have them.
+/// The handle's rows, with a stride in bytes.
+inline Rows<const uint8_t> read_bytes(const ITensorHandle& handle) {
+  return {static_cast<const uint8_t*>(handle.map()),
+          handle.row_stride() * static_cast<int64_t>(size_of(handle.info().type))};
+}
+
+inline Rows<uint8_t> write_bytes(ITensorHandle& handle) {
+  return {static_cast<uint8_t*>(handle.map_for_writing()), read_bytes(handle).stride};
+}
+
+/// The kernels for float or Half. The set must have them.
 template <typename T>
 const RealKernels<T>& real_kernels(const Kernels& kernels) {
   if constexpr (std::is_same_v<T, float>) {
@@ -123,11 +134,8 @@ class ThreadScratch {
   int64_t bytes_;
 };
 
-/// A few microseconds of loads and stores: enough to pay for a task, and few enough to share out evenly.
-constexpr int64_t kElementsPerTask = int64_t{1} << 14;
-
 inline int64_t items_per_task(int64_t elements_per_item) {
-  return std::max<int64_t>(kElementsPerTask / std::max<int64_t>(elements_per_item, 1), 1);
+  return std::max<int64_t>(cost::kElementsPerTask / std::max<int64_t>(elements_per_item, 1), 1);
 }
 
 /// Shares out `count` items by calling `work(first, end, thread)`.

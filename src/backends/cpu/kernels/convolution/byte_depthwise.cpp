@@ -5,7 +5,7 @@
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-template <int Pieces>
+template <int Terms>
 struct ByteTiles {
   using Args = IntegerDepthwiseArgs;
 
@@ -13,12 +13,12 @@ struct ByteTiles {
   [[gnu::flatten]] static void run(const Args& __restrict args) {
     const auto flip = __builtin_bit_cast(Ints, Bits{} + args.flip * 0x01010101U);
     const int64_t last = args.input.count - 1;
-    const int64_t panel_words = (last / kSegmentsInWord + 1) * Width * Pieces;
+    const int64_t panel_lanes = (last / kSegmentsInLane + 1) * Width * Terms;
 
     for_each_integer_tile<Stride, Pixels>(
         args, [&](Ints(&sums)[Pixels], Segments<uint8_t> input, int64_t panel, int64_t channel) {
-          const int32_t* weights = static_cast<const int32_t*>(args.weights) + panel * panel_words;
-          for (int64_t segment = 0; segment <= last; segment += kSegmentsInWord, weights += Width * Pieces * kLanes) {
+          const int32_t* weights = static_cast<const int32_t*>(args.weights) + panel * panel_lanes;
+          for (int64_t segment = 0; segment <= last; segment += kSegmentsInLane, weights += Width * Terms * kLanes) {
             // Lines past the last meet weights of 0.
             const auto line = [&](int64_t index) { return hidden(row_of(input.pixels, smaller(index, last))); };
             for_each_term<Width, Stride>(
@@ -29,8 +29,8 @@ struct ByteTiles {
                 },
                 [&](Ints sum, Ints x, int tap) {
                   TERCEL_UNROLL
-                  for (int piece = 0; piece < Pieces; ++piece) {
-                    sum = dot_quads(sum, x, load_ints(weights + (tap * Pieces + piece) * kLanes));
+                  for (int term = 0; term < Terms; ++term) {
+                    sum = dot_quads(sum, x, load_ints(weights + (tap * Terms + term) * kLanes));
                   }
                   return sum;
                 });
@@ -39,22 +39,22 @@ struct ByteTiles {
   }
 };
 
-template <int Width, int Pieces>
+template <int Width, int Terms>
 IntegerDepthwiseKernel find_for_stride(int64_t stride) {
-  return stride == 1   ? depthwise<ByteTiles<Pieces>, Width, 1>
-         : stride == 2 ? depthwise<ByteTiles<Pieces>, Width, 2>
+  return stride == 1   ? depthwise<ByteTiles<Terms>, Width, 1>
+         : stride == 2 ? depthwise<ByteTiles<Terms>, Width, 2>
                        : nullptr;
 }
 
 template <int Width>
-IntegerDepthwiseKernel find_for_width(int64_t stride, int pieces) {
-  return pieces == 1 ? find_for_stride<Width, 1>(stride) : find_for_stride<Width, 2>(stride);
+IntegerDepthwiseKernel find_for_width(int64_t stride, int terms) {
+  return terms == 1 ? find_for_stride<Width, 1>(stride) : find_for_stride<Width, 2>(stride);
 }
 
 }  // namespace
 
-IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int pieces) {
-  return width == 3 ? find_for_width<3>(stride, pieces) : width == 5 ? find_for_width<5>(stride, pieces) : nullptr;
+IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int terms) {
+  return width == 3 ? find_for_width<3>(stride, terms) : width == 5 ? find_for_width<5>(stride, terms) : nullptr;
 }
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -28,18 +28,19 @@ struct RealTiles {
 
   template <int Width, int Stride, int Pixels>
   [[gnu::flatten]] static void run(const Args& __restrict args) {
-    const Ending<Real>& ending = args.ending;
-    const bool ends_in_registers = ending.activation.is_clamp && ending.residual.data == nullptr;
-    const Vec low = splat(ends_in_registers ? ending.activation.alpha : -kInfinity);
-    const Vec high = splat(ends_in_registers ? ending.activation.beta : kInfinity);
+    const FloatEpilogue<Real>& epilogue = args.epilogue;
+    const bool epilogue_in_registers = epilogue.activation.is_clamp && epilogue.residual.data == nullptr;
+    const Vec low = splat(epilogue_in_registers ? epilogue.activation.alpha : -kInfinity);
+    const Vec high = splat(epilogue_in_registers ? epilogue.activation.beta : kInfinity);
 
     for (int64_t first = 0; first < args.pixels; first += Pixels) {
-      const Segments<Real> input{args.input.count, from(args.input.pixels, 0, first * Stride), args.input.parts};
-      const Rows<Real> output = from(ending.output, first, 0);
+      const Segments<Real> input{args.input.count, from(args.input.pixels, 0, first * Stride),
+                                 args.input.weight_indices};
+      const Rows<Real> output = from(epilogue.output, first, 0);
 
       for_each_vector(args.channels, [&](int64_t channel, auto lanes) {
         hide(channel);
-        const Vec bias = ending.bias != nullptr ? load(ending.bias + channel, lanes) : Vec{};
+        const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + channel, lanes) : Vec{};
         Vec sums[Pixels];
         TERCEL_UNROLL
         for (int pixel = 0; pixel < Pixels; ++pixel) {
@@ -59,8 +60,8 @@ struct RealTiles {
         });
       });
     }
-    if (!ends_in_registers) {
-      finish(args.pixels, args.channels, ending.output, ending);
+    if (!epilogue_in_registers) {
+      apply_epilogue(args.pixels, args.channels, epilogue.output, epilogue);
     }
   }
 };

@@ -40,10 +40,10 @@ void accumulate(Vec (&sums)[Pixels], Segments<T> input, int64_t width, const Rea
   for (int64_t segment = 0; segment < input.count; ++segment) {
     const T* const* pixels = row_of(input.pixels, segment);
     if constexpr (Width != kAnyWidth) {
-      slide<Width, Stride>(sums, pixels, panel + input.parts[segment] * Width * kLanes, read);
+      slide<Width, Stride>(sums, pixels, panel + input.weight_indices[segment] * Width * kLanes, read);
     } else {
       constexpr int kTaps = 4;
-      const Real* weights = panel + input.parts[segment] * width * kLanes;
+      const Real* weights = panel + input.weight_indices[segment] * width * kLanes;
       int64_t tap = 0;
       for (; tap + kTaps <= width; tap += kTaps) {
         slide<kTaps, Stride>(sums, pixels + tap, weights + tap * kLanes, read);

@@ -11,11 +11,12 @@ namespace tercel::cpu::TERCEL_SET {
 /// to its offsets.
 template <int Stride, int Pixels, typename Sum>
 void for_each_integer_tile(const IntegerDepthwiseArgs& args, Sum sum) {
-  const IntegerEnding& ending = args.ending;
-  const OutputRounder round(ending.range);
+  const IntegerEpilogue& epilogue = args.epilogue;
+  const OutputRounder round(epilogue.range);
   for (int64_t first = 0; first < args.pixels; first += Pixels) {
-    const Segments<uint8_t> input{args.input.count, from(args.input.pixels, 0, first * Stride), args.input.parts};
-    const Rows<uint8_t> output{row_of(ending.output, first), ending.output.stride};
+    const Segments<uint8_t> input{args.input.count, from(args.input.pixels, 0, first * Stride),
+                                  args.input.weight_indices};
+    const Rows<uint8_t> output{row_of(epilogue.output, first), epilogue.output.stride};
 
     for (int64_t panel = 0; panel < args.channels; panel += kLanes) {
       int64_t channel = smaller(panel, args.channels - kLanes);
@@ -23,7 +24,7 @@ void for_each_integer_tile(const IntegerDepthwiseArgs& args, Sum sum) {
       Ints sums[Pixels];
       TERCEL_UNROLL
       for (int pixel = 0; pixel < Pixels; ++pixel) {
-        sums[pixel] = load_ints(ending.offsets + channel);
+        sums[pixel] = load_ints(epilogue.offsets + channel);
       }
       sum(sums, input, panel, channel);
 
@@ -34,11 +35,11 @@ void for_each_integer_tile(const IntegerDepthwiseArgs& args, Sum sum) {
           row += output.stride;
         });
       };
-      if (ending.multipliers == nullptr) {
+      if (epilogue.multipliers == nullptr) {
         for_each_output(
             [&](uint8_t* row, Ints total) { store_ints(reinterpret_cast<int32_t*>(row) + channel, total); });
       } else {
-        const Vec multipliers = load(ending.multipliers + channel);
+        const Vec multipliers = load(epilogue.multipliers + channel);
         for_each_output(
             [&](uint8_t* row, Ints total) { store_ints(row + channel, round(to_floats(total) * multipliers)); });
       }

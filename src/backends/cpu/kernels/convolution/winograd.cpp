@@ -1,5 +1,9 @@
+// Winograd's input transform (B^T d B, `to_points`) and output transform (A^T m A, `from_points`), on one vector of
+// channels at a time. winograd.h describes the method.
+
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
+#include "backends/cpu/kernels/products/residual_denormals.h"
 #include "backends/cpu/kernels/vector_math.h"
 
 namespace tercel::cpu::TERCEL_SET {
@@ -95,10 +99,10 @@ template <int From, int To, typename Read, typename Transform, typename Write>
   }
 }
 
-/// `read(pixel)` gives the vector that goes to `word` of the tile's rows.
+/// `read(pixel)` gives the vector that goes to `lane` of the tile's rows.
 template <int Size, auto Points, typename Args, typename Read>
-[[gnu::always_inline]] inline void input_tile(const Args& args, int64_t tile, int64_t word, Read read) {
-  auto* const target = args.planes.data + tile * args.planes.tile_stride + word;
+[[gnu::always_inline]] inline void input_tile(const Args& args, int64_t tile, int64_t lane, Read read) {
+  auto* const target = args.planes.data + tile * args.planes.tile_stride + lane;
   const int64_t stride = args.planes.plane_stride;
   const auto pixels = from(args.pixels, 0, tile * Size);
   transform_square<Size + 2, Size + 2>([&](int y, int x) { return read(hidden(row_of(pixels, y)[x])); },
@@ -143,11 +147,11 @@ auto from_float_points(Line<Vec, Count> line) {
   return from_points<kFloatPoints>(line);
 }
 
-/// One tile's outputs, before their ending.
+/// One tile's outputs, before their epilogue.
 template <int Size>
 class TileSums {
  public:
-  TileSums(const WinogradOutputArgs<float, Ending<float>>& args, int64_t tile)
+  TileSums(const WinogradOutputArgs<float, FloatEpilogue<float>>& args, int64_t tile)
       : lines_(args.lines), width_(smaller(args.pixels - tile * Size, Size)), columns_(args.columns) {
     const int64_t stride = args.planes.plane_stride;
     Vec total{};
@@ -216,32 +220,38 @@ class TileSums {
 };
 
 template <int Size>
-[[gnu::flatten]] void output(const WinogradOutputArgs<float, Ending<float>>& __restrict args) {
-  const Ending<float>& ending = args.ending;
-  const bool ends_in_registers = ending.activation.is_clamp && !ending.activation.before_residual;
-  const Rows<const float> residual = ends_in_registers ? ending.residual : Rows<const float>{};
-  const Vec low = splat(ends_in_registers ? ending.activation.alpha : -kInfinity);
-  const Vec high = splat(ends_in_registers ? ending.activation.beta : kInfinity);
+[[gnu::flatten]] void output(const WinogradOutputArgs<float, FloatEpilogue<float>>& __restrict args) {
+  const FloatEpilogue<float>& epilogue = args.epilogue;
+  const bool epilogue_in_registers = epilogue.activation.is_clamp && !epilogue.activation.before_residual;
+  const Rows<const float> residual = epilogue_in_registers ? epilogue.residual : Rows<const float>{};
+  const Vec low = splat(epilogue_in_registers ? epilogue.activation.alpha : -kInfinity);
+  const Vec high = splat(epilogue_in_registers ? epilogue.activation.beta : kInfinity);
   for (int64_t tile = 0; tile * Size < args.pixels; ++tile) {
     const TileSums<Size> tile_sums(args, tile);
-    args.is_inexact[tile] = !tile_sums.is_accurate();
+    const auto test_residual = [&](auto test) {
+      tile_sums.for_each_pixel([&](int64_t y, int64_t x, const Vec*) {
+        const float* terms = row_of(residual, y * args.line_pixels + tile * Size + x);
+        for_each_vector(args.columns, [&](int64_t column, auto lanes) { test(load(terms + column, lanes)); });
+      });
+    };
+    args.is_inexact[tile] = !tile_sums.is_accurate() || (residual.data != nullptr && has_denormals(test_residual));
     if (args.is_inexact[tile]) {
       continue;
     }
     for_each_vector(args.columns, [&](int64_t column, auto lanes) {
-      const Vec bias = ending.bias != nullptr ? load(ending.bias + column, lanes) : Vec{};
+      const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + column, lanes) : Vec{};
       tile_sums.for_each_pixel([&](int64_t y, int64_t x, const Vec* sums) {
         const int64_t pixel = y * args.line_pixels + tile * Size + x;
         Vec sum = sums[column / kLanes] + bias;
         sum = residual.data != nullptr ? sum + load(row_of(residual, pixel) + column, lanes) : sum;
-        store(row_of(ending.output, pixel) + column, clamp(sum, low, high), lanes);
+        store(row_of(epilogue.output, pixel) + column, clamp(sum, low, high), lanes);
       });
     });
   }
-  for (int64_t line = 0; !ends_in_registers && line < args.lines; ++line) {
-    const Rows<float> sums = from(ending.output, line * args.line_pixels, 0);
-    finish(args.pixels, args.columns, sums,
-           {nullptr, from(ending.residual, line * args.line_pixels, 0), sums, ending.activation});
+  for (int64_t line = 0; !epilogue_in_registers && line < args.lines; ++line) {
+    const Rows<float> sums = from(epilogue.output, line * args.line_pixels, 0);
+    apply_epilogue(args.pixels, args.columns, sums,
+                   {nullptr, from(epilogue.residual, line * args.line_pixels, 0), sums, epilogue.activation});
   }
 }
 
@@ -282,20 +292,20 @@ Line<Bits, 4> from_integer_points(const Line<Bits, 6>& m) {
 }
 
 template <int Size>
-[[gnu::flatten]] void integer_output(const WinogradOutputArgs<int32_t, IntegerEnding>& __restrict args) {
+[[gnu::flatten]] void integer_output(const WinogradOutputArgs<int32_t, IntegerEpilogue>& __restrict args) {
   constexpr uint32_t kInverseOfNine = 0x38e38e39;  // Modulo 2^32; 576 is 9 times 64.
-  const IntegerEnding& ending = args.ending;
-  const OutputRounder round(ending.range);
+  const IntegerEpilogue& epilogue = args.epilogue;
+  const OutputRounder round(epilogue.range);
   for (int64_t tile = 0; tile * Size < args.pixels; ++tile) {
     for_each_vector(args.columns, [&](int64_t column, auto lanes) {
-      const Ints offsets = load_ints(ending.offsets + column);
-      const Vec multipliers = load(ending.multipliers + column);
+      const Ints offsets = load_ints(epilogue.offsets + column);
+      const Vec multipliers = load(epilogue.multipliers + column);
       output_tile<Size, Bits>(
           args, tile, column, [](const auto& line) { return from_integer_points(line); },
           [&](int64_t pixel, Bits scaled) {
             const Ints sum = Size == 2 ? __builtin_bit_cast(Ints, scaled) >> 2
                                        : __builtin_bit_cast(Ints, scaled * kInverseOfNine) >> 6;
-            store_ints(row_of(ending.output, pixel) + column,
+            store_ints(row_of(epilogue.output, pixel) + column,
                        round(to_floats(wrapping_add(sum, offsets)) * multipliers), lanes);
           });
     });

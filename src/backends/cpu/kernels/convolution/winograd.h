@@ -2,8 +2,16 @@
 
 // What workloads see of Winograd's transforms for 3 x 3 kernels. The rules of kernels.h hold here too.
 //
-// A tile of `size` x `size` outputs takes (size + 2)^2 products for each pair of channels, in place of 9 size^2. Each
-// of those positions is a plane: a matrix with a row for each tile, which is multiplied by weights of its own.
+// The method is F(size x size, 3 x 3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". It treats
+// the input and the kernel as polynomials, evaluates both at a few points, multiplies the values, and interpolates. In
+// one dimension, two outputs of three taps g on four inputs d take four multiplications in place of six:
+//
+//   m0 = (d0 - d2) g0    m1 = (d1 + d2) (g0 + g1 + g2) / 2    y0 = m0 + m1 + m2
+//   m3 = (d3 - d1) g2    m2 = (d2 - d1) (g0 - g1 + g2) / 2    y1 = m1 - m2 + m3
+//
+// In two, a tile of `size` x `size` outputs takes (size + 2)^2 products for each pair of channels, in place of
+// 9 size^2. Each of those positions is a plane: a matrix with a row for each tile and a column for each channel, which
+// is multiplied by weights of its own.
 //
 // Its rounding errors are in proportion to the whole tile, and not to each output's window. One NaN, infinity or huge
 // value would so spoil outputs that do not depend on it. The float output transform therefore compares each pixel with
@@ -28,35 +36,35 @@ constexpr WinogradPoints<float> kFloatPoints{0.625F, 1.5F};
 constexpr WinogradPoints<int> kIntegerPoints{1, 2};
 constexpr int64_t kLargestWinogradSums[] = {int64_t{1} << 29, int64_t{1} << 25};
 
-/// Strides count floats, or words of two int16. Rows have room for whole vectors.
-template <typename Word>
+/// Strides count floats, or packed int32 lanes of two int16. Rows have room for whole vectors.
+template <typename Lane>
 struct Planes {
-  Word* data;
+  Lane* data;
   int64_t plane_stride;
   int64_t tile_stride;
 };
 
 /// A run of tiles along a line. Bytes are XORed with `flip`, and taken as int8.
-template <typename T, typename Word>
+template <typename T, typename Lane>
 struct WinogradInputArgs {
   int64_t tiles;
   int64_t channels;
   Rows<const T* const> pixels;  ///< [size + 2, tiles * size + 2]
-  Planes<Word> planes;
+  Planes<Lane> planes;
   uint8_t flip;
 };
 
 /// The last tile may reach past the pixels, and all past the lines. The output may be the residual only if the
-/// activation is a clamp that comes last. An integer ending must have multipliers.
-template <typename Word, typename End>
+/// activation is a clamp that comes last. An integer epilogue must have multipliers.
+template <typename Lane, typename Epilogue>
 struct WinogradOutputArgs {
   int64_t lines;
   int64_t pixels;
   int64_t columns;
-  Planes<Word> planes;
-  int64_t line_pixels;  ///< From one line of the ending to the next.
-  End ending;
-  bool* is_inexact;  ///< For floats: set for each tile, to whether it was left unwritten.
+  Planes<Lane> planes;
+  int64_t line_pixels;  ///< From one line of the epilogue to the next.
+  Epilogue epilogue;
+  bool* is_inexact;  ///< For floats: set for each tile, to whether it was left for the direct method.
 };
 
 /// The most columns of one output transform.
@@ -65,9 +73,9 @@ constexpr int kMostWinogradColumns = 64;
 /// For one size of tile.
 struct WinogradKernels {
   void (*input)(const WinogradInputArgs<float, float>&);
-  void (*output)(const WinogradOutputArgs<float, Ending<float>>&);
+  void (*output)(const WinogradOutputArgs<float, FloatEpilogue<float>>&);
   void (*integer_input)(const WinogradInputArgs<uint8_t, int32_t>&);
-  void (*integer_output)(const WinogradOutputArgs<int32_t, IntegerEnding>&);
+  void (*integer_output)(const WinogradOutputArgs<int32_t, IntegerEpilogue>&);
 };
 
 }  // namespace tercel::cpu

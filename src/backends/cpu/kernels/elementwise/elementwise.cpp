@@ -242,24 +242,27 @@ constinit const CastKernels kCast{
     .float_to_half = cast<float, uint16_t, float_to_half>,
 };
 
-void finish(int64_t rows, int64_t columns, Rows<float> sums, const Ending<Real>& ending) {
-  const Activation& activation = ending.activation;
+void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const FloatEpilogue<Real>& epilogue) {
+  const Activation& activation = epilogue.activation;
   const Rows<const float> values{sums.data, sums.stride};
   const auto activate = [&](Rows<float> output) {
     activation.kernel({rows, columns, values, output, activation.alpha, activation.beta});
   };
   const auto add_residual = [&](Rows<float> output) {
-    kBinary.add({rows, columns, values, ending.residual, output, Repeated::Neither});
+    kBinary.add({rows, columns, values, epilogue.residual, output, Repeated::Neither});
   };
 
-  if (ending.residual.data == nullptr) {
-    activate(ending.output);
-  } else if (activation.before_residual) {
+  if (epilogue.residual.data == nullptr) {
+    return activate(epilogue.output);
+  }
+  // The product may have flushed denormals, but those of the residual are no part of its sum.
+  const FloatModeScope unflushed(FloatMode::Ieee);
+  if (activation.before_residual) {
     activate(sums);
-    add_residual(ending.output);
+    add_residual(epilogue.output);
   } else {
     add_residual(sums);
-    activate(ending.output);
+    activate(epilogue.output);
   }
 }
 

@@ -6,10 +6,10 @@ namespace tercel::cpu::TERCEL_SET {
 
 // Activations have only float32 kernels, so the sums are widened into a buffer, activated there, and narrowed into the
 // output. `sums` is not written.
-void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& ending) {
+void apply_epilogue(int64_t rows, int64_t columns, Rows<Real> sums, const FloatEpilogue<Real>& epilogue) {
   constexpr int64_t kBufferFloats = 1024;
   alignas(64) float buffer[kBufferFloats];
-  const Activation& activation = ending.activation;
+  const Activation& activation = epilogue.activation;
 
   for (int64_t column = 0; column < columns; column += kBufferFloats) {
     const int64_t count = smaller(columns - column, kBufferFloats);
@@ -23,7 +23,7 @@ void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& 
         }
       };
       const auto with_residual = [&](bool now, Vec x, int64_t row, int64_t at, auto lanes) {
-        return now && ending.residual.data != nullptr ? x + load(row_of(ending.residual, row) + at, lanes) : x;
+        return now && epilogue.residual.data != nullptr ? x + load(row_of(epilogue.residual, row) + at, lanes) : x;
       };
 
       for_each_place([&](float* floats, int64_t row, int64_t at, auto lanes) {
@@ -32,13 +32,13 @@ void finish(int64_t rows, int64_t columns, Rows<Real> sums, const Ending<Real>& 
       });
       activation.kernel({1, height * width, {buffer, 0}, {buffer, 0}, activation.alpha, activation.beta});
       for_each_place([&](float* floats, int64_t row, int64_t at, auto lanes) {
-        store(row_of(ending.output, row) + at,
+        store(row_of(epilogue.output, row) + at,
               with_residual(activation.before_residual, from_floats(floats), row, at, lanes), lanes);
       });
     }
   }
 }
 
-constinit const RealKernels<Real> kReals{kBinary, finish, gemm, find_depthwise};
+constinit const RealKernels<Real> kReals{kBinary, apply_epilogue, find_depthwise};
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -1,10 +1,13 @@
+// The product of bytes, on processors with an instruction for it: `vpdpbusd` (VNNI), `sdot` (Arm's dot product) or
+// `smmla` (i8mm).
+
 #include "backends/cpu/kernels/products/integer_gemm.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-struct QuadProduct : words::OfQuads, words::ByLanes<QuadProduct> {
-  [[maybe_unused]] static constexpr int kStepsInWord = 1;
+struct LaneProduct : integers::ByteDotProducts, integers::ByLanes<LaneProduct> {
+  [[maybe_unused]] static constexpr int kStepsInLane = 1;
 
   template <int Step, typename Run>
   static Ints add(Ints sum, Run run, Ints weights) {
@@ -12,10 +15,10 @@ struct QuadProduct : words::OfQuads, words::ByLanes<QuadProduct> {
   }
 };
 
-/// A product whose instruction keeps the sums of two rows and two columns in a vector of four lanes. An odd last row is
-/// paired with itself. It is a template so that other layers need not have the instruction.
+/// `smmla` keeps the sums of two rows and two columns in a vector of four lanes. An odd last row is paired with itself.
+/// This is a template so that other instruction sets need not compile it.
 template <typename Vector>
-struct BlockProduct : words::OfQuads {
+struct BlockProduct : integers::ByteDotProducts {
   struct Halves {
     Vector of[2];
   };
@@ -35,7 +38,7 @@ struct BlockProduct : words::OfQuads {
   }
 
   template <int Height, int Vectors>
-  [[gnu::always_inline]] static void accumulate(Vector (&sums)[Height][Vectors], const words::Pass& pass,
+  [[gnu::always_inline]] static void accumulate(Vector (&sums)[Height][Vectors], const integers::PanelPass& pass,
                                                 Rows<const int32_t> input, const int32_t*& ahead) {
     constexpr int kPairs = (Height + 1) / 2;
     const auto second = [](int pair) { return smaller(2 * pair + 1, Height - 1); };
@@ -45,7 +48,7 @@ struct BlockProduct : words::OfQuads {
     });
 
     const int32_t* weights = pass.weights;
-    words::for_each_run<2, Vectors>(
+    integers::for_each_run<2, Vectors>(
         pass, ahead, [&]<int Count>(int64_t k) __attribute__((always_inline)) {
           const auto read = [&](int64_t row) { return load_run<Count>(row_of(input, row) + k); };
           Halves runs[kPairs];
@@ -63,17 +66,25 @@ struct BlockProduct : words::OfQuads {
 };
 
 template <int BytesInStep>
-constexpr WordProduct product_of_bytes() {
+constexpr auto gemm_of_bytes() {
   if constexpr (BytesInStep == 4) {
-    return {words::gemm<QuadProduct>, BytesInStep, kSignedBytes, nullptr, find_byte_depthwise};
+    return integers::gemm<LaneProduct>;
   } else {
-    return {words::gemm<BlockProduct<VectorOf<int32_t, BytesInStep / 2>>>, BytesInStep, kSignedBytes, nullptr,
-            find_byte_depthwise};
+    return integers::gemm<BlockProduct<VectorOf<int32_t, BytesInStep / 2>>>;
   }
 }
 
 }  // namespace
 
-constinit const WordProduct kByteProduct = product_of_bytes<kTiles.bytes_in_step>();
+extern constinit const ProductKernel kByteProduct{
+    .name = "byte dot product",
+    .input = kSignedBytes ? kInt8 : kUInt8,
+    .weights = kInt8,
+    .sums = kInt32,
+    .tile = integers::kTile,
+    .packing = {.step = kTiles.bytes_in_step},
+    .multiply = {.int32 = gemm_of_bytes<kTiles.bytes_in_step>()},
+    .find_depthwise = find_byte_depthwise,
+};
 
 }  // namespace tercel::cpu::TERCEL_SET

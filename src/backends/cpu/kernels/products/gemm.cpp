@@ -1,22 +1,46 @@
+// The matrix product in vector registers, with floating-point sums. It is compiled for float32, for float16, and, with
+// TERCEL_FLOAT_SET, for bfloat16 factors, where a lane holds two of them and the multiply-add is a dot product.
+//
+// The loops, from the outside in: panels of weights; passes over ranges of K, so that a panel's range stays in the
+// first-level cache; tiles of rows; and the microkernel of gemm_tiles.h.
+
 #include "backends/cpu/kernels/products/gemm_tiles.h"
+
+#ifdef TERCEL_FLOAT_SET
+#include "backends/cpu/kernels/products/bfloat16.h"
+#endif
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
 using namespace reals;
 
+#ifdef TERCEL_FLOAT_SET
+constexpr int kValuesInLane = 2;
+#else
+constexpr int kValuesInLane = 1;
+#endif
+
+constexpr int64_t in_lanes(int64_t values) {
+  return values / kValuesInLane;
+}
+
+const Real* panel_at(const GemmArgs<Real>& args, int64_t column) {
+  return static_cast<const Real*>(args.weights) + column * in_lanes(args.panel_depth);
+}
+
 // With AVX2 this much of a panel is 16 KiB, which stays in the first-level cache while the rows go by.
 constexpr int64_t kPassDepth = 256;
 
-// Up to here a tile ends within the processor's window of instructions, so a low one overlaps with the next.
+// Up to this depth a tile of few rows fits the processor's out-of-order window, and so overlaps with the next.
 constexpr int64_t kShallowDepth = 64;
 
-/// Cuts rows into tiles, evenly, since one or two rows have too few sums to keep the multipliers busy. The first
+/// Splits rows into tiles, evenly, since one or two rows have too few sums to keep the multipliers busy. The first
 /// `taller` have one row more than `height`.
-struct RowCut {
-  RowCut(const GemmArgs<Real>& args, int64_t vectors) {
+struct RowSplit {
+  RowSplit(const GemmArgs<Real>& args, int64_t vectors) {
     const int64_t limit = tallest_tile(vectors);
-    const bool is_shallow = args.input.count == 1 && args.depth <= kShallowDepth && vectors > 1;
+    const bool is_shallow = args.input.count == 1 && in_lanes(args.depth) <= kShallowDepth && vectors > 1;
     tiles = larger(larger((args.rows + limit - 1) / limit, is_shallow ? args.rows / kTiles.shallow_gemm_rows : 0), 1);
     height = args.rows / tiles;
     taller = args.rows % tiles;
@@ -29,7 +53,7 @@ struct RowCut {
   int64_t ahead_step;
 };
 
-/// Multiplies by one panel after another. A deep panel takes several passes, which keep their sums in a strip.
+/// Multiplies by one panel after another. A deep panel takes several passes, which keep their sums in a buffer.
 ///
 /// The pass is changed field by field: to copy a struct that was just written would wait for every earlier store.
 class PanelProduct {
@@ -37,51 +61,54 @@ class PanelProduct {
   explicit PanelProduct(const GemmArgs<Real>& args)
       : args_(args),
         rows_(args, kTiles.gemm_vectors),
-        segment_step_(args.depth > 0 && args.depth < kPassDepth ? kPassDepth / args.depth : 1) {
+        depth_(in_lanes(args.depth)),
+        segment_step_(depth_ > 0 && depth_ < kPassDepth ? kPassDepth / depth_ : 1) {
+    pass_.buffer = &buffer_;
     pass_.input.pixels.stride = args.input.pixels.stride;
-    pass_.residual.stride = args.ending.residual.stride;
-    pass_.low = args.ending.activation.alpha;
-    pass_.high = args.ending.activation.beta;
+    pass_.residual.stride = args.epilogue.residual.stride;
+    pass_.low = args.epilogue.activation.alpha;
+    pass_.high = args.epilogue.activation.beta;
   }
 
   void run(int64_t column) {
-    const Ending<Real>& ending = args_.ending;
+    const FloatEpilogue<Real>& epilogue = args_.epilogue;
     const int64_t columns = smaller(args_.columns - column, kPanelWidth);
     const int64_t vectors = (columns + kLanes - 1) / kLanes;
     const int64_t width = vectors * kLanes;
-    const bool ends_in_registers = ending.activation.is_clamp && !ending.activation.before_residual;
-    const Real* panel = args_.weights + column * args_.panel_depth;
+    const bool epilogue_in_registers = epilogue.activation.is_clamp && !epilogue.activation.before_residual;
+    const Real* panel = panel_at(args_, column);
 
     if (vectors == 1) {
-      rows_ = RowCut(args_, vectors);
+      rows_ = RowSplit(args_, vectors);
     }
-    pass_.part_stride = args_.depth * width;
+    pass_.segment_stride = depth_ * width;
     pass_.bias = bias_of(column, columns);
     pass_.earlier = nullptr;
+    buffer_.deferred_count = 0;
     pass_.ahead_step = rows_.ahead_step;
     int64_t segment = 0;
     int64_t k = 0;
     do {
       const int64_t segments = smaller(args_.input.count - segment, segment_step_);
-      const int64_t depth = smaller(args_.depth - k, kPassDepth);
+      const int64_t depth = smaller(depth_ - k, kPassDepth);
       pass_.input.count = segments;
-      pass_.input.pixels.data = row_of(args_.input.pixels, segment);
-      pass_.input.parts = args_.input.parts + segment;
-      pass_.offset = args_.offset + k;
+      pass_.input.pixels.data = reinterpret_cast<const Real* const*>(row_of(args_.input.pixels, segment));
+      pass_.input.weight_indices = args_.input.weight_indices + segment;
+      pass_.offset = in_lanes(args_.offset) + k;
       pass_.end = pass_.offset + depth;
       pass_.last_run = pass_.end - kRunLength;
       pass_.weights = panel + k * width;
-      pass_.ahead = pass_.weights + ((segment * args_.depth) + (segments * depth)) * width;
+      pass_.ahead = pass_.weights + ((segment * depth_) + (segments * depth)) * width;
 
       k += depth;
-      if (k == args_.depth) {
+      if (k == depth_) {
         k = 0;
         segment += segments;
       }
-      const bool ends = segment == args_.input.count && ends_in_registers;
-      pass_.residual.data = ends ? from(ending.residual, 0, column).data : nullptr;
-      pass_.output.data = ends ? ending.output.data + column : strip_;
-      pass_.output.stride = ends ? ending.output.stride : width;
+      const bool ends = segment == args_.input.count && epilogue_in_registers;
+      pass_.residual.data = ends ? from(epilogue.residual, 0, column).data : nullptr;
+      pass_.output.data = ends ? epilogue.output.data + column : buffer_.sums;
+      pass_.output.stride = ends ? epilogue.output.stride : width;
       pass_.last_lanes = ends ? static_cast<int>(columns - width) + kLanes : kLanes;
       pass_.has_low = ends && pass_.low != -kInfinity;
       pass_.has_high = ends && pass_.high != kInfinity;
@@ -89,20 +116,27 @@ class PanelProduct {
         run_tiles(rows_.height + 1, vectors, pass_, 0, rows_.taller);
       }
       run_tiles(rows_.height, vectors, pass_, rows_.taller * (rows_.height + 1), rows_.tiles - rows_.taller);
-      pass_.earlier = strip_;
+      pass_.earlier = buffer_.sums;
     } while (segment < args_.input.count);
 
-    if (!ends_in_registers) {
-      finish(args_.rows, columns, {strip_, width},
-             {nullptr, from(ending.residual, 0, column), from(ending.output, 0, column), ending.activation});
+    const auto finish_rows = [&](int64_t first, int64_t rows) {
+      apply_epilogue(
+          rows, columns, {buffer_.sums + first * width, width},
+          {nullptr, from(epilogue.residual, first, column), from(epilogue.output, first, column), epilogue.activation});
+    };
+    if (!epilogue_in_registers) {
+      finish_rows(0, args_.rows);
+    }
+    for (int64_t tile = 0; tile < buffer_.deferred_count; ++tile) {
+      finish_rows(buffer_.deferred[tile].first_row, buffer_.deferred[tile].rows);
     }
   }
 
  private:
-  /// In whole vectors.
+  /// The bias, padded to whole vectors.
   const Real* bias_of(int64_t column, int64_t columns) {
     static constexpr Real kZeros[kPanelWidth] = {};
-    const Real* bias = args_.ending.bias;
+    const Real* bias = args_.epilogue.bias;
     if (bias == nullptr || columns % kLanes == 0) {
       return bias != nullptr ? bias + column : kZeros;
     }
@@ -111,36 +145,37 @@ class PanelProduct {
   }
 
   const GemmArgs<Real>& args_;
-  RowCut rows_;
+  RowSplit rows_;
+  int64_t depth_;  // Of a segment, in lanes.
   int64_t segment_step_;
-  Pass pass_;
+  DepthPass pass_;
   alignas(64) Real last_bias_[kPanelWidth];
-  alignas(64) Real strip_[kMaxGemmRows * kPanelWidth];
+  SumBuffer buffer_;
 };
 
 /// One row of one segment, times `kPanelsForOneRow` whole panels. Its time goes into fetching the weights, and main
 /// memory gives several streams faster than one.
 [[gnu::flatten]] void multiply_one_row(const GemmArgs<Real>& args, int64_t column) {
-  const Ending<Real>& ending = args.ending;
-  const Real* row = *args.input.pixels.data + args.offset;
-  const Real* weights = args.weights + column * args.panel_depth + *args.input.parts * args.depth * kPanelWidth;
+  const FloatEpilogue<Real>& epilogue = args.epilogue;
+  const int64_t depth = in_lanes(args.depth);
+  const int64_t panel_stride = in_lanes(args.panel_depth) * kPanelWidth;
+  const Real* row = reinterpret_cast<const Real*>(*args.input.pixels.data) + in_lanes(args.offset);
+  const Real* weights = panel_at(args, column) + *args.input.weight_indices * depth * kPanelWidth;
   Vec sums[kPanelsForOneRow][kTiles.gemm_vectors];
   for_each_sum(sums, [&](Vec& sum, int panel, int vector) {
-    sum = ending.bias != nullptr ? load(ending.bias + column + panel * kPanelWidth + vector * kLanes) : Vec{};
+    sum = epilogue.bias != nullptr ? load(epilogue.bias + column + panel * kPanelWidth + vector * kLanes) : Vec{};
   });
-  for (int64_t k = 0; k < args.depth; ++k, weights += kPanelWidth) {
+  for (int64_t k = 0; k < depth; ++k, weights += kPanelWidth) {
     for_each_sum(sums, [&, run = load_run<1>(row + k)](Vec& sum, int panel, int vector) {
-      sum = RealProduct::add<0>(sum, run, load(weights + panel * args.panel_depth * kPanelWidth + vector * kLanes));
+      sum = RealProduct::add<0>(sum, run, load(weights + panel * panel_stride + vector * kLanes));
     });
   }
   Real line[kPanelsForOneRow * kPanelWidth];
   for_each_sum(sums,
                [&](Vec& sum, int panel, int vector) { store(line + panel * kPanelWidth + vector * kLanes, sum); });
-  finish(1, kPanelsForOneRow * kPanelWidth, {line, 0},
-         {nullptr, from(ending.residual, 0, column), from(ending.output, 0, column), ending.activation});
+  apply_epilogue(1, kPanelsForOneRow * kPanelWidth, {line, 0},
+                 {nullptr, from(epilogue.residual, 0, column), from(epilogue.output, 0, column), epilogue.activation});
 }
-
-}  // namespace
 
 void gemm(const GemmArgs<Real>& args) {
   int64_t column = 0;
@@ -154,5 +189,43 @@ void gemm(const GemmArgs<Real>& args) {
     product.run(column);
   }
 }
+
+constexpr ProductTile kTile{kTiles.gemm_rows, kLanes, kTiles.gemm_vectors};
+
+}  // namespace
+
+#if defined(TERCEL_FLOAT_SET)
+extern constinit const ProductKernel kBfloat16Product{
+    .name = "bfloat16 dot product",
+    .method_suffix = "_bf16",
+    .input = kBfloat16,
+    .weights = kBfloat16,
+    .sums = kFloat32,
+    .tile = kTile,
+    .staging = {.convert = bfloat16::convert_rows},
+    .packing = {.step = 2, .convert = bfloat16::convert_weights},
+    // Some processors issue it as often as a float32 multiply-add, and some half as often.
+    .cost = {.time = 1.5, .least_products_per_input = bfloat16::kLeastProductsPerInput},
+    .multiply = {.float32 = gemm},
+};
+#elif defined(TERCEL_HALVES)
+constinit const ProductKernel kFloatProduct{
+    .name = "float16",
+    .input = kFloat16,
+    .weights = kFloat16,
+    .sums = kFloat16,
+    .tile = kTile,
+    .multiply = {.float16 = gemm},
+};
+#else
+constinit const ProductKernel kFloatProduct{
+    .name = "float32",
+    .input = kFloat32,
+    .weights = kFloat32,
+    .sums = kFloat32,
+    .tile = kTile,
+    .multiply = {.float32 = gemm},
+};
+#endif
 
 }  // namespace tercel::cpu::TERCEL_SET

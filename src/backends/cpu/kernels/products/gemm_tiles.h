@@ -1,9 +1,10 @@
 #pragma once
 
-// The tiles of the matrix product of reals.
+// The microkernels of gemm.cpp: one for each height and width of tile.
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/products/product_tile.h"
+#include "backends/cpu/kernels/products/residual_denormals.h"
 
 namespace tercel::cpu::TERCEL_SET::reals {
 
@@ -12,7 +13,7 @@ constexpr int kCacheLineReals = 64 / sizeof(Real);
 // Two multipliers, which take four cycles each.
 constexpr int kSumsToFillPipes = 8;
 
-// Halves would lose small terms in a long sum, so each pass adds up its own from 0, and joins the others at the end.
+// float16 would lose small terms in a long sum, so each pass adds up its own from 0, and joins the others at the end.
 constexpr bool kPassesStartAfresh = sizeof(Real) < sizeof(float);
 
 struct RealProduct {
@@ -28,14 +29,26 @@ struct RealProduct {
   }
 };
 
-/// All the rows, times a part of one panel: output = clamp(initial + product + residual).
-struct Pass {
+/// Holds one panel's sums for a block of rows, between passes and until the epilogue.
+struct SumBuffer {
+  alignas(64) Real sums[kMaxGemmRows * kPanelWidth];
+
+  // The tiles that left their sums here because their residual has a denormal.
+  int64_t deferred_count;
+  struct {
+    int64_t first_row;
+    int64_t rows;
+  } deferred[kMaxGemmRows];
+};
+
+/// All the rows, times a range of K of one panel: output = clamp(initial + product + residual). It counts in lanes.
+struct DepthPass {
   Segments<Real> input;
   int64_t offset;
   int64_t last_run;  // Where in a segment the last whole run may start.
   int64_t end;
   const Real* weights;
-  int64_t part_stride;
+  int64_t segment_stride;
   const Real* bias;
   const Real* earlier;  // The sums of earlier passes, which take the place of the bias, or null.
   Rows<const Real> residual;
@@ -45,6 +58,7 @@ struct Pass {
   bool has_high;
   float low;
   float high;
+  SumBuffer* buffer;
 
   // The tiles share the work of fetching the next pass's weights, which often come from main memory.
   const Real* ahead;
@@ -68,8 +82,8 @@ template <int Height, int Vectors, typename T, typename Lanes, typename Action>
 }
 
 template <int Height, int Vectors, typename Action>
-[[gnu::always_inline]] inline void for_each_initial(Vec (&sums)[Height][Vectors], const Pass& pass, int64_t first_row,
-                                                    Action action) {
+[[gnu::always_inline]] inline void for_each_initial(Vec (&sums)[Height][Vectors], const DepthPass& pass,
+                                                    int64_t first_row, Action action) {
   if (pass.earlier == nullptr) [[likely]] {
     for_each_sum(sums,
                  [bias = pass.bias, action](Vec& sum, int, int vector) { action(sum, load(bias + vector * kLanes)); });
@@ -80,10 +94,32 @@ template <int Height, int Vectors, typename Action>
   }
 }
 
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void defer_epilogue(Vec (&sums)[Height][Vectors], SumBuffer& buffer, int64_t first_row) {
+  Real* target = hidden(buffer.sums + first_row * Vectors * kLanes);
+  for_each_sum(sums, [&](Vec& sum, int row, int vector) { store(target + (row * Vectors + vector) * kLanes, sum); });
+  buffer.deferred[buffer.deferred_count++] = {first_row, Height};
+}
+
 template <int Height, int Vectors, typename Lanes>
-[[gnu::always_inline]] inline void end_tile(Vec (&sums)[Height][Vectors], const Pass& pass, int64_t first_row,
+[[gnu::always_inline]] inline void end_tile(Vec (&sums)[Height][Vectors], const DepthPass& pass, int64_t first_row,
                                             Lanes last) {
   if (pass.residual.data != nullptr) [[unlikely]] {
+    // Not unrolled, since the sums leave few registers.
+    const auto test_residual = [&](auto test) __attribute__((always_inline)) {
+      const Real* terms = row_of(pass.residual, first_row);
+      for (int64_t rows = Height; rows > 0; --rows, terms += pass.residual.stride) {
+        hide(rows);
+        TERCEL_UNROLL
+        for (int vector = 0; vector < Vectors - 1; ++vector) {
+          test(load(terms + vector * kLanes));
+        }
+        test(load(terms + (Vectors - 1) * kLanes, last));
+      }
+    };
+    if (has_denormals(test_residual)) [[unlikely]] {
+      return defer_epilogue(sums, *pass.buffer, first_row);
+    }
     for_each_place(sums, pass.residual, first_row, last,
                    [](Vec& sum, const Real* term, auto lanes) { sum += load(term, lanes); });
   }
@@ -98,7 +134,7 @@ template <int Height, int Vectors, typename Lanes>
 }
 
 template <int Height, int Vectors>
-[[gnu::always_inline]] inline void add_segment(Vec (&sums)[Height][Vectors], const Pass& pass,
+[[gnu::always_inline]] inline void add_segment(Vec (&sums)[Height][Vectors], const DepthPass& pass,
                                                const Real* const* pixels, const Real* weights, const Real*& ahead) {
   const Real* rows[Height];
   TERCEL_UNROLL
@@ -120,7 +156,7 @@ template <int Height, int Vectors>
 }
 
 template <int Height, int Vectors>
-[[gnu::always_inline]] inline void tile(const Pass& pass, int64_t first_row, const Real*& ahead) {
+[[gnu::always_inline]] inline void tile(const DepthPass& pass, int64_t first_row, const Real*& ahead) {
   Vec sums[Height][Vectors];
   if (kPassesStartAfresh) {
     for_each_sum(sums, [](Vec& sum, int, int) { sum = Vec{}; });
@@ -128,7 +164,7 @@ template <int Height, int Vectors>
     for_each_initial(sums, pass, first_row, [](Vec& sum, Vec initial) { sum = initial; });
   }
 
-  // The tile's own lines arrive while it is multiplying.
+  // The output's cache lines arrive while it is multiplying.
   const Real* target = row_of(pass.output, first_row);
   TERCEL_UNROLL
   for (int row = 0; row < Height; ++row, target += pass.output.stride) {
@@ -140,8 +176,9 @@ template <int Height, int Vectors>
   }
 
   const Real* const* pixels = pass.input.pixels.data;
-  for (const int64_t* part = pass.input.parts; part != pass.input.parts + pass.input.count; ++part) {
-    add_segment(sums, pass, pixels + first_row, pass.weights + *part * pass.part_stride, ahead);
+  const int64_t* const indices = pass.input.weight_indices;
+  for (const int64_t* index = indices; index != indices + pass.input.count; ++index) {
+    add_segment(sums, pass, pixels + first_row, pass.weights + *index * pass.segment_stride, ahead);
     pixels += pass.input.pixels.stride;
   }
 
@@ -156,18 +193,18 @@ template <int Height, int Vectors>
 }
 
 /// A shallow tile is over so soon that its bookkeeping shows. Most passes are plain, and are compiled without it.
-inline bool is_plain(const Pass& pass) {
+inline bool is_plain(const DepthPass& pass) {
   return pass.input.count == 1 && pass.offset == 0 && pass.earlier == nullptr && pass.last_lanes == kLanes;
 }
 
 template <int Height, int Vectors, bool Plain>
-[[gnu::flatten, gnu::noinline]] void tiles(Pass& given, int64_t first_row, int64_t count) {
-  static constexpr int64_t kNoPart = 0;
-  Pass known = given;
-  Pass& pass = Plain ? known : given;
+[[gnu::flatten, gnu::noinline]] void tiles(DepthPass& given, int64_t first_row, int64_t count) {
+  static constexpr int64_t kFirstSegment = 0;
+  DepthPass known = given;
+  DepthPass& pass = Plain ? known : given;
   if constexpr (Plain) {
-    pass.weights += *pass.input.parts * pass.part_stride;
-    pass.input = {1, pass.input.pixels, &kNoPart};
+    pass.weights += *pass.input.weight_indices * pass.segment_stride;
+    pass.input = {1, pass.input.pixels, &kFirstSegment};
     pass.offset = 0;
     pass.earlier = nullptr;
     pass.last_lanes = kLanes;
@@ -188,7 +225,7 @@ constexpr int tallest_tile(int64_t vectors) {
 
 /// Runs `count` tiles of a size that is known only now.
 template <int Vectors = kTiles.gemm_vectors, int Height = tallest_tile(Vectors)>
-void run_tiles(int64_t height, int64_t vectors, Pass& pass, int64_t first_row, int64_t count) {
+void run_tiles(int64_t height, int64_t vectors, DepthPass& pass, int64_t first_row, int64_t count) {
   if constexpr (Vectors > 1 && Height == tallest_tile(Vectors)) {
     if (vectors < Vectors) {
       return run_tiles<Vectors - 1>(height, vectors, pass, first_row, count);

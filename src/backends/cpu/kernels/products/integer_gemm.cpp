@@ -1,13 +1,16 @@
+// The integer products that need no extension of an instruction set.
+
 #include "backends/cpu/kernels/products/integer_gemm.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-struct ShortProduct : words::ByLanes<ShortProduct> {
+/// `vpmaddwd` on x86, and `smlal` on Arm.
+struct ShortProduct : integers::ByLanes<ShortProduct> {
   static constexpr bool kOfBytes = false;
   static constexpr int kRows = kTiles.gemm_rows;
-  static constexpr int kStepsInWord = 2 / kShortsInStep;
-  using Weights = VectorOf<int32_t, kLanes / kStepsInWord>;
+  static constexpr int kStepsInLane = 2 / kShortsInStep;
+  using Weights = VectorOf<int32_t, kLanes / kStepsInLane>;
 
   template <int Step, typename Run>
   static Ints add(Ints sum, Run run, Weights weights) {
@@ -16,39 +19,43 @@ struct ShortProduct : words::ByLanes<ShortProduct> {
 };
 
 #ifdef TERCEL_HAS_SMALL_QUADS
-/// Multiplies two words of bytes in five instructions where shorts take eight, but the four inputs that meet in each
-/// half of a lane must not add up to more than 256. After a ReLU few do. Such words are lightened, and what is taken
-/// from them goes into a list after their row: a count, and then each piece's place and value.
+/// The `vpmaddubsw` path, for x86 without VNNI. It multiplies two lanes of bytes in five instructions where int16 takes
+/// eight. But its 16-bit sums saturate unless the four inputs that meet in each add up to 256 or less. After a ReLU
+/// nearly all do. From the other lanes `split` takes the excess, and lists it after their row: a count, and then each
+/// excess's place and value. The kernel multiplies those one by one, so the result is exact for any input.
 struct SmallByteProduct {
   static constexpr bool kOfBytes = true;
 
   // 4 x 2 sums, 4 weights, 2 inputs and 2 products fill the 16 registers.
   static constexpr int kRows = 4;
 
-  /// The sums of the two bytes in each half of a word.
-  template <typename Word>
-  static Word pair_sums(Word word) {
-    return (word & 0x00ff00ffU) + (word >> 8 & 0x00ff00ffU);
+  /// The sums of the two bytes in each half of a lane.
+  template <typename Lane>
+  static Lane pair_sums(Lane lane) {
+    return (lane & 0x00ff00ffU) + (lane >> 8 & 0x00ff00ffU);
   }
 
-  template <typename Word>
-  static auto is_large(Word sums) {
+  template <typename Lane>
+  static auto is_large(Lane sums) {
     return ((sums + 0x7eff7effU) & 0x80008000U) != 0;
   }
 
-  /// Lists half of a word that is large by itself, and returns the rest.
-  static uint32_t lighten(uint32_t word, int64_t place, int32_t*& list) {
-    const uint32_t half = is_large(pair_sums(word)) ? word >> 1 & 0x7f7f7f7fU : 0;
+  /// If a lane is too large by itself, lists half of its value. Returns the rest.
+  static uint32_t shed_excess(uint32_t lane, int64_t place, int32_t*& list) {
+    const uint32_t half = is_large(pair_sums(lane)) ? lane >> 1 & 0x7f7f7f7fU : 0;
     append(half, place, list);
-    return word - half;
+    return lane - half;
   }
 
-  static void append(uint32_t piece, int64_t place, int32_t*& list) {
-    if (piece != 0) {
+  static void append(uint32_t excess, int64_t place, int32_t*& list) {
+    if (excess != 0) {
       *list++ = static_cast<int32_t>(place);
-      *list++ = static_cast<int32_t>(piece);
+      *list++ = static_cast<int32_t>(excess);
     }
   }
+
+  /// The row, the count, and at worst three places and values for each two lanes.
+  static int64_t row_stride(int64_t depth) { return 4 * depth + 1; }
 
   static void split(int64_t rows, int64_t depth, Rows<int32_t> input) {
     using Couples = VectorOf<uint64_t, kLanes / 2>;
@@ -60,9 +67,9 @@ struct SmallByteProduct {
         const Bits next = __builtin_bit_cast(Bits, __builtin_bit_cast(Couples, sums) >> 32);
         for (uint32_t large = true_lanes(is_large(sums + next)) & 0x55555555U; large != 0; large &= large - 1) {
           const int64_t place = at + __builtin_ctz(large);
-          row[place] = static_cast<int32_t>(lighten(row[place], place, list));
+          row[place] = static_cast<int32_t>(shed_excess(row[place], place, list));
           if (place + 1 < depth) {
-            append(lighten(row[place + 1], place + 1, list), place + 1, list);
+            append(shed_excess(row[place + 1], place + 1, list), place + 1, list);
             row[place + 1] = 0;
           }
         }
@@ -72,7 +79,7 @@ struct SmallByteProduct {
   }
 
   template <typename Visit>
-  [[gnu::always_inline]] static void for_each_piece(const int32_t* row, int64_t depth, Visit visit) {
+  [[gnu::always_inline]] static void for_each_excess(const int32_t* row, int64_t depth, Visit visit) {
     const int32_t* list = row + depth + 1;
     for (int32_t left = row[depth]; left > 0; --left, list += 2) {
       visit(list[0], list + 1);
@@ -81,30 +88,30 @@ struct SmallByteProduct {
 
   static int32_t sum_of_row(const int32_t* row, int64_t depth) {
     auto sum = static_cast<uint32_t>(
-        words::sum_of_bytes(row, depth, [](Ints total, Ints a, Ints b) { return dot_small_quads(total, a, b); }));
-    for_each_piece(row, depth, [&](int32_t, const int32_t* piece) {
-      const uint32_t pairs = pair_sums<uint32_t>(*piece);
+        integers::sum_of_bytes(row, depth, [](Ints total, Ints a, Ints b) { return dot_small_quads(total, a, b); }));
+    for_each_excess(row, depth, [&](int32_t, const int32_t* excess) {
+      const uint32_t pairs = pair_sums<uint32_t>(*excess);
       sum += (pairs & 0xffff) + (pairs >> 16);
     });
     return static_cast<int32_t>(sum);
   }
 
   template <int Height, int Vectors>
-  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const words::Pass& pass,
+  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const integers::PanelPass& pass,
                                                 Rows<const int32_t> input, const int32_t*& ahead) {
     const int32_t* weights = pass.weights;
     const int32_t* rows[Height];
-    words::point_at(rows, input);
-    words::for_each_run<1, Vectors>(
+    integers::point_at(rows, input);
+    integers::for_each_run<1, Vectors>(
         pass, ahead, [&]<int Count>(int64_t & k) __attribute__((always_inline)) {
           hide(k);
           hide(weights);
           TERCEL_UNROLL
           for (int step = 0; step < Count; step += 2) {
             for_each_sum(sums, [&](Ints& sum, int row, int vector) {
-              const auto inputs = [&](int word) { return Ints{} + rows[row][k + step + word]; };
-              const auto factors = [&](int word) {
-                return load_ints(weights + ((step + word) * Vectors + vector) * kLanes);
+              const auto inputs = [&](int lane) { return Ints{} + rows[row][k + step + lane]; };
+              const auto factors = [&](int lane) {
+                return load_ints(weights + ((step + lane) * Vectors + vector) * kLanes);
               };
               sum = Count == 1 ? dot_small_quads(sum, inputs(0), factors(0))
                                : dot_small_quads(sum, inputs(0), factors(0), inputs(1), factors(1));
@@ -114,30 +121,49 @@ struct SmallByteProduct {
         });
     TERCEL_UNROLL
     for (int row = 0; row < Height; ++row) {
-      for_each_piece(
-          row_of(input, row), pass.depth, [&](int64_t place, const int32_t* piece) __attribute__((always_inline)) {
+      for_each_excess(
+          row_of(input, row), pass.depth, [&](int64_t place, const int32_t* excess) __attribute__((always_inline)) {
             TERCEL_UNROLL
             for (int vector = 0; vector < Vectors; ++vector) {
-              sums[row][vector] = dot_small_quads(sums[row][vector], Ints{} + *piece,
+              sums[row][vector] = dot_small_quads(sums[row][vector], Ints{} + *excess,
                                                   load_ints(pass.weights + (place * Vectors + vector) * kLanes));
             }
           });
     }
   }
 };
-
-constexpr WordProduct kSmallByteProduct{words::gemm<SmallByteProduct>, 4, false, SmallByteProduct::split};
-#else
-constexpr WordProduct kSmallByteProduct{};
 #endif
 
 }  // namespace
 
+constinit const ProductKernel kShortProduct{
+    .name = "int16",
+    .input = kInt16,
+    .weights = kInt16,
+    .sums = kInt32,
+    .tile = integers::kTile,
+    .packing = {.step = kShortsInStep},
+    .multiply = {.int32 = integers::gemm<ShortProduct>},
+};
+
+#ifdef TERCEL_HAS_SMALL_QUADS
+constinit const ProductKernel kSmallByteProduct{
+    .name = "small bytes",
+    .input = kUInt8,
+    .weights = kInt8,
+    .sums = kInt32,
+    .tile = integers::kTile,
+    .staging = {.row_stride = SmallByteProduct::row_stride, .rewrite = SmallByteProduct::split},
+    .packing = {.step = 4},
+    // A layer of few channels may read an image, and with few columns the search for large inputs costs too much.
+    .cost = {.time = 1.5, .least_channels = 32, .least_columns = 128, .needs_small_inputs = true},
+    .multiply = {.int32 = integers::gemm<SmallByteProduct>},
+};
+#endif
+
 constinit const IntegerLayerKernels kIntegerLayers{
-    .copy = words::stage<uint8_t>,
-    .widen = words::stage<uint16_t>,
-    .short_product = {words::gemm<ShortProduct>, kShortsInStep},
-    .small_byte_product = kSmallByteProduct,
+    .copy = integers::stage<uint8_t>,
+    .widen = integers::stage<uint16_t>,
     .find_depthwise = find_integer_depthwise,
 };
 

@@ -1,17 +1,32 @@
 #pragma once
 
-// The quantized matrix product, for any kind of word.
+// The integer GEMM, for any instruction that multiplies packed int32 lanes: two int16, or four bytes, to a lane.
+//
+// A quantized product is the sum over k of (x[k] - x0) * (w[k] - w0), where x0 and w0 are zero points. Bytes have no
+// room to take those off first, so the kernel multiplies raw values, and the rest is added to each sum at its start:
+//
+//   sum(x * w)  -  w0 * sum(x)  -  x0 * sum(w - w0)  +  bias
+//                  `row_factors`   `offsets`, which the workload works out from the columns' sums
+//
+// int16 weights are packed with w0 taken off, and symmetric ones have none, so most layers need no row sums. All sums
+// wrap at 32 bits, so their order does not matter, and every kernel gives the same bytes. The epilogue scales the sums
+// as floats, rounds them and stores 8 bits, while the tile is still in registers.
+//
+// A `Product` supplies the instruction: `kRows` in its tile, `accumulate(sums, pass, input, ahead)`, `kOfBytes`, and
+// for bytes `sum_of_row`.
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
 #include "backends/cpu/kernels/products/product_tile.h"
 
-namespace tercel::cpu::TERCEL_SET::words {
+namespace tercel::cpu::TERCEL_SET::integers {
 
-constexpr int kCacheLineWords = 16;
+constexpr int kLanesInCacheLine = 16;
+
+constexpr ProductTile kTile{kTiles.gemm_rows, kLanes, kTiles.gemm_vectors};
 
 template <typename To, int Count>
-void stage_piece(const uint8_t* from, uint8_t* to, uint16_t flip) {
+void stage_chunk(const uint8_t* from, uint8_t* to, uint16_t flip) {
   using Bytes = VectorOf<uint8_t, Count>;
   using Flips = VectorOf<uint16_t, Count / 2>;
   using Staged = VectorOf<To, Count>;
@@ -21,22 +36,22 @@ void stage_piece(const uint8_t* from, uint8_t* to, uint16_t flip) {
   __builtin_memcpy(to, &staged, sizeof(staged));
 }
 
-/// Covers each row with the largest pieces that fit. The last overlaps the one before it.
-template <typename To, int Piece = sizeof(Vec) / sizeof(To)>
+/// Covers each row with the largest chunks that fit. The last overlaps the one before it.
+template <typename To, int Chunk = sizeof(Vec) / sizeof(To)>
 void stage(const StageArgs& args) {
   const auto [rows, bytes, input, output, flip] = args;
-  if (bytes >= Piece) {
-    const int64_t last = bytes - Piece;
+  if (bytes >= Chunk) {
+    const int64_t last = bytes - Chunk;
     for (int64_t row = 0; row < rows; ++row) {
       const uint8_t* from = row_of(input, row);
       uint8_t* to = row_of(output, row);
-      for (int64_t at = 0; at < last; at += Piece) {
-        stage_piece<To, Piece>(from + at, to + at * sizeof(To), flip);
+      for (int64_t at = 0; at < last; at += Chunk) {
+        stage_chunk<To, Chunk>(from + at, to + at * sizeof(To), flip);
       }
-      stage_piece<To, Piece>(from + last, to + last * sizeof(To), flip);
+      stage_chunk<To, Chunk>(from + last, to + last * sizeof(To), flip);
     }
-  } else if constexpr (Piece > 2) {
-    stage<To, Piece / 2>(args);
+  } else if constexpr (Chunk > 2) {
+    stage<To, Chunk / 2>(args);
   } else if (bytes == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       const To staged = static_cast<uint8_t>(*row_of(input, row) ^ flip);
@@ -46,7 +61,7 @@ void stage(const StageArgs& args) {
 }
 
 /// All the rows, times one panel.
-struct Pass {
+struct PanelPass {
   Rows<const int32_t> input;
   int64_t depth;
   const int32_t* weights;
@@ -70,13 +85,13 @@ template <int Height>
   }
 }
 
-/// Calls `multiply<Count>(k)` for runs of words that cover the depth. The shortest is `Least` words long.
+/// Calls `multiply<Count>(k)` for runs of lanes that cover the depth. The shortest is `Least` lanes long.
 template <int Least, int Vectors, typename Multiply>
-[[gnu::always_inline]] inline void for_each_run(const Pass& pass, const int32_t*& ahead, Multiply multiply) {
+[[gnu::always_inline]] inline void for_each_run(const PanelPass& pass, const int32_t*& ahead, Multiply multiply) {
   int64_t k = 0;
   for (; k <= pass.depth - kRunLength; k += kRunLength) {
     TERCEL_UNROLL
-    for (int line = 0; line < Vectors * kLanes; line += kCacheLineWords) {
+    for (int line = 0; line < Vectors * kLanes; line += kLanesInCacheLine) {
       __builtin_prefetch(ahead + line, 0, 2);
     }
     ahead += pass.ahead_step;
@@ -91,34 +106,34 @@ template <int Least, int Vectors, typename Multiply>
 template <typename Product>
 struct ByLanes {  // NOLINT(bugprone-crtp-constructor-accessibility): no product is ever constructed.
   template <int Height, int Vectors>
-  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const Pass& pass,
+  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Height][Vectors], const PanelPass& pass,
                                                 Rows<const int32_t> input, const int32_t*& ahead) {
     const int32_t* rows[Height];
     point_at(rows, input);
     const int32_t* weights = pass.weights;
     for_each_run<1, Vectors>(
         pass, ahead, [&]<int Count>(int64_t & k) __attribute__((always_inline)) {
-          multiply_rows<Product, Count, Count * Product::kStepsInWord>(sums, rows, k, weights);
+          multiply_rows<Product, Count, Count * Product::kStepsInLane>(sums, rows, k, weights);
         });
   }
 };
 
-/// The sum of the bytes of `count` words, by `dot(sum, bytes, weights)`. The last vector is read whole, but the words
+/// The sum of the bytes of `count` lanes, by `dot(sum, bytes, weights)`. The last vector is read whole, but the lanes
 /// past the end meet zeros.
 template <typename Dot>
-int32_t sum_of_bytes(const int32_t* words, int64_t count, Dot dot) {
+int32_t sum_of_bytes(const int32_t* row, int64_t count, Dot dot) {
   const Ints ones = Ints{} + 0x01010101;
   Ints sums{};
   int64_t at = 0;
   for (; at + kLanes < count; at += kLanes) {
-    sums = dot(sums, load_ints(words + at), ones);
+    sums = dot(sums, load_ints(row + at), ones);
   }
-  sums = dot(sums, load_ints(words + at), ones & (lane_numbers() < static_cast<int32_t>(count - at)));
+  sums = dot(sums, load_ints(row + at), ones & (lane_numbers() < static_cast<int32_t>(count - at)));
   return across_lanes(sums, wrapping_add)[0];
 }
 
-/// For the products of a processor that has `dot_quads`.
-struct OfQuads {
+/// For the products of a processor that has a dot product of four bytes.
+struct ByteDotProducts {
   static constexpr bool kOfBytes = true;
   static constexpr int kRows = kTiles.gemm_rows;
   using Weights = Ints;
@@ -127,7 +142,7 @@ struct OfQuads {
 };
 
 template <typename Product, int Height, int Vectors>
-[[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
+[[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const PanelPass& pass, int64_t first_row) {
   for_each_sum(sums, [&](Ints& sum, int, int vector) { sum = load_ints(pass.offsets + vector * kLanes); });
   if (Product::kOfBytes && pass.row_factors != nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
@@ -139,7 +154,7 @@ template <typename Product, int Height, int Vectors>
 }
 
 template <int Height, int Vectors>
-[[gnu::always_inline]] inline void end_tile(Ints (&sums)[Height][Vectors], const Pass& pass, int64_t first_row) {
+[[gnu::always_inline]] inline void end_tile(Ints (&sums)[Height][Vectors], const PanelPass& pass, int64_t first_row) {
   const Rows<uint8_t> output{row_of(pass.output, first_row), pass.output.stride};
   if (pass.multipliers == nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
@@ -157,7 +172,7 @@ template <int Height, int Vectors>
 
 /// Takes as many rows as it can in tiles of `Height`, and the rest in tiles of half that.
 template <typename Product, int Vectors, int Height = Product::kRows>
-[[gnu::flatten, gnu::noinline]] void tiles(const Pass& __restrict pass, int64_t row, int64_t rows) {
+[[gnu::flatten, gnu::noinline]] void tiles(const PanelPass& __restrict pass, int64_t row, int64_t rows) {
   const int32_t* ahead = pass.ahead;
   for (; row + Height <= rows; row += Height) {
     hide(row);
@@ -185,26 +200,26 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
 
   // A panel that ends within a vector is written here first.
   alignas(Vec) uint8_t strip[kMaxGemmRows * kPanelWidth * sizeof(int32_t)];
-  const IntegerEnding& ending = args.ending;
-  const int64_t element_size = ending.multipliers != nullptr ? 1 : sizeof(int32_t);
+  const IntegerEpilogue& epilogue = args.epilogue;
+  const int64_t element_size = epilogue.multipliers != nullptr ? 1 : sizeof(int32_t);
   const int64_t row_tiles = (args.rows + Product::kRows - 1) / Product::kRows;
   for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
     const int64_t columns = smaller(args.columns - column, kPanelWidth);
     const int64_t vectors = (columns + kLanes - 1) / kLanes;
     const int64_t width = vectors * kLanes;
-    const Rows<uint8_t> output = from(ending.output, 0, column * element_size);
+    const Rows<uint8_t> output = from(epilogue.output, 0, column * element_size);
     const int32_t* panel = args.weights + column * args.panel_depth;
-    const Pass pass{.input = args.input,
-                    .depth = args.depth,
-                    .weights = panel,
-                    .row_sums = row_sums,
-                    .row_factors = args.row_factors != nullptr ? args.row_factors + column : nullptr,
-                    .offsets = ending.offsets + column,
-                    .multipliers = ending.multipliers != nullptr ? ending.multipliers + column : nullptr,
-                    .round = OutputRounder(ending.range),
-                    .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
-                    .ahead = panel + args.panel_depth * width,
-                    .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
+    const PanelPass pass{.input = args.input,
+                         .depth = args.depth,
+                         .weights = panel,
+                         .row_sums = row_sums,
+                         .row_factors = args.row_factors != nullptr ? args.row_factors + column : nullptr,
+                         .offsets = epilogue.offsets + column,
+                         .multipliers = epilogue.multipliers != nullptr ? epilogue.multipliers + column : nullptr,
+                         .round = OutputRounder(epilogue.range),
+                         .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
+                         .ahead = panel + args.panel_depth * width,
+                         .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
     with_vectors(vectors, [&]<int Vectors> { run.template operator()<Vectors>(pass); });
     if (columns < width) {
       stage<uint8_t>({args.rows, columns * element_size, {strip, pass.output.stride}, output, 0});
@@ -214,7 +229,8 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
 
 template <typename Product>
 void gemm(const IntegerGemmArgs& args) {
-  for_each_panel<Product>(args, [&]<int Vectors>(const Pass& pass) { tiles<Product, Vectors>(pass, 0, args.rows); });
+  for_each_panel<Product>(args,
+                          [&]<int Vectors>(const PanelPass& pass) { tiles<Product, Vectors>(pass, 0, args.rows); });
 }
 
-}  // namespace tercel::cpu::TERCEL_SET::words
+}  // namespace tercel::cpu::TERCEL_SET::integers

@@ -17,16 +17,17 @@ struct StageArgs {
 };
 using StageKernel = void (*)(const StageArgs&);
 
-/// What becomes of a layer's int32 sums. The lists have an entry for each column, and may be read in whole vectors.
-struct IntegerEnding {
+/// The epilogue of a quantized layer, which requantizes its int32 sums. The tables have an entry for each column, and
+/// may be read in whole vectors.
+struct IntegerEpilogue {
   const int32_t* offsets;    ///< Added first, wrapping.
   const float* multipliers;  ///< If null, the output is the int32 sums. Otherwise it has 8 bits.
   OutputRange range;
   Rows<uint8_t> output;
 };
 
-/// A product of words. A word is two int16, or four bytes, which are signed in the weights. The weights are panels as
-/// wide as those of GemmArgs, in which each step along the depth has its values for one column after another.
+/// A product with int32 sums, as integer_gemm.h describes. Depths and strides count packed int32 lanes, of two int16
+/// or four bytes. The weights are panels, as in product_kernel.h.
 struct IntegerGemmArgs {
   int64_t rows;  ///< At most kMaxGemmRows.
   int64_t columns;
@@ -35,20 +36,19 @@ struct IntegerGemmArgs {
   const int32_t* weights;
   int64_t panel_depth;
   const int32_t* row_factors;  ///< For bytes, or null: each column also gets its factor times the sum of the row.
-  IntegerEnding ending;
+  IntegerEpilogue epilogue;
 };
-using IntegerGemmKernel = void (*)(const IntegerGemmArgs&);
 
-/// Without a byte product the depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.
+/// Without a dot product of bytes the depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.
 constexpr int64_t kMaxIntegerDepthwiseTaps = 258;
 
-/// The depthwise kernels of a byte product take this many segments at once.
-constexpr int kSegmentsInWord = 3;
+/// The depthwise kernels with a dot product of bytes take this many segments in one lane.
+constexpr int kSegmentsInLane = 3;
 
 /// As DepthwiseArgs, for at least a vector of 8-bit channels. The last panel is moved back to end with the last
-/// channel, and the weights are less their zero points. They are floats, unless the kernel is a byte product's. That
-/// needs every segment, leaves the input's zero point in the sums, and has panels of [segments / 3, width, pieces,
-/// lanes] words, in which each weight is the sum of its pieces.
+/// channel, and the weights have their zero points taken off. They are floats, unless the kernel uses a dot product of
+/// bytes. Such a kernel needs every segment, and leaves the input's zero point in the sums. Its panels are
+/// [segments / 3, width, terms, lanes] of packed int32, where a weight too large for int8 is the sum of two terms.
 struct IntegerDepthwiseArgs {
   int64_t pixels;
   int64_t channels;
@@ -57,31 +57,14 @@ struct IntegerDepthwiseArgs {
   int32_t zero_point;  ///< Of the flipped input.
   const void* weights;
   int64_t taps;
-  IntegerEnding ending;
+  IntegerEpilogue epilogue;
   int64_t width;
 };
 using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 
-struct WordProduct {
-  IntegerGemmKernel gemm;
-  int values_in_step;
-  bool signed_bytes = false;  ///< In the input.
-
-  /// If not null, this must rewrite the rows first. Each then needs room for 4 * depth + 1 words.
-  void (*split)(int64_t rows, int64_t depth, Rows<int32_t> input) = nullptr;
-
-  /// For a byte product, with weights in one piece or two. Null if there is none.
-  IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride, int pieces) = nullptr;
-
-  /// Then it reads rows and words in multiples of kMatrixRows, and those past the depth must meet weights of 0.
-  bool in_matrices = false;
-};
-
 struct IntegerLayerKernels {
   StageKernel copy;
   StageKernel widen;  ///< From bytes to int16.
-  WordProduct short_product;
-  WordProduct small_byte_product;  ///< Faster than that while most inputs are under 128. Its `gemm` may be null.
   IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);
 };
 

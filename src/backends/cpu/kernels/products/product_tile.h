@@ -1,6 +1,9 @@
 #pragma once
 
-// What the float and the quantized matrix products share.
+// The inner loop that the floating-point and the integer microkernels share. A tile of `Height` rows by `Vectors`
+// vectors of sums stays in registers. Each step along the reduction depth K loads one row of the weights' panel, and
+// multiplies it by one lane of each input row, broadcast. A "run" is a few neighbouring lanes of an input row: Arm
+// loads it into one register and multiplies by element, and x86 broadcasts each lane from memory.
 
 #include "backends/cpu/simd/simd.h"
 
@@ -8,7 +11,7 @@ namespace tercel::cpu::TERCEL_SET {
 
 constexpr int kPanelWidth = kTiles.gemm_vectors * kLanes;
 
-/// Steps along the depth between prefetches, and the values in a whole run.
+/// Steps along the depth between prefetches, and the lanes in a whole run.
 constexpr int kRunLength = 4;
 
 /// Calls `action<Vectors>()` with that number of vectors, or with those of a whole panel if it has fewer.
@@ -74,7 +77,7 @@ template <typename Product, int Steps, int Step = 0, typename Sum, int Height, i
   }
 }
 
-/// `multiply_runs`, for the `Count` values of each row from `k` on.
+/// `multiply_runs`, for the `Count` lanes of each row from `k` on.
 template <typename Product, int Count, int Steps = Count, typename Sum, int Height, int Vectors, typename T>
 [[gnu::always_inline]] inline void multiply_rows(Sum (&sums)[Height][Vectors], const T* const (&rows)[Height],
                                                  int64_t& k, const T*& weights) {

@@ -2,20 +2,12 @@
 
 // The ways to run a convolution. Each is offered only where it is valid.
 
-#include <string_view>
+#include <algorithm>
 
 #include "backends/cpu/workloads/offers.h"
 #include "graph/definitions/window.h"
 
 namespace tercel::cpu {
-
-constexpr std::string_view kPointwise = "pointwise";
-constexpr std::string_view kIndirectGemm = "indirect_gemm";
-constexpr std::string_view kDepthwise = "depthwise";
-constexpr std::string_view kMultipliedDepthwise = "multiplied_depthwise";
-constexpr std::string_view kNarrowGroups = "narrow_groups";
-constexpr std::string_view kWinograd2 = "winograd2";
-constexpr std::string_view kWinograd4 = "winograd4";
 
 /// Whether each output pixel reads only the input pixel in the same place.
 inline bool is_pointwise(const WindowGeometry& geometry) {
@@ -37,8 +29,10 @@ inline bool is_depthwise(const WindowGeometry& geometry, int64_t groups) {
   return groups == geometry.input_channels && groups == geometry.output_channels;
 }
 
-Offer offer_pointwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
-Offer offer_indirect(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+/// The layer as one matrix product, of any type. Only Pointwise does not read through windows.
+Offer offer_as_product(const Request& request, Method method, const ConvolutionDescriptor& convolution,
+                       const WindowGeometry& geometry);
+
 Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                                  const WindowGeometry& geometry);

@@ -14,7 +14,7 @@ namespace {
 
 /// Multiplies each image by a scale for each channel, as squeeze-and-excite does. It reads whole tensors, so it can
 /// only start a chain.
-class ChannelScaling final : public BaseWorkload<QueueOf<ElementwiseBinaryDescriptor>>, public IBandWorkload {
+class ChannelScaling final : public BaseWorkload<QueueOf<ElementwiseBinaryDescriptor>>, public ILineWorkload {
  public:
   ChannelScaling(Queue queue, const Kernels* kernels, size_t image_input)
       : BaseWorkload(std::move(queue)), mul_(kernels->floats.binary.mul), image_input_(image_input) {}
@@ -22,20 +22,20 @@ class ChannelScaling final : public BaseWorkload<QueueOf<ElementwiseBinaryDescri
   void execute(IScheduler& scheduler) override {
     const Shape& shape = data_.outputs[0]->shape();
     scheduler.parallel_for(shape[0] * shape[1], [&](int64_t line, int) {
-      execute_band(
+      execute_lines(
           {.first_line = line, .lines = 1, .output = rows_from(write_rows(data_.outputs[0]), line * shape[2])});
     });
   }
 
-  void execute_band(const Band& band) const override {
+  void execute_lines(const LineRange& range) const override {
     const FloatModeScope as_when_alone(FloatMode::Ieee);
     const Shape& shape = data_.outputs[0]->shape();
-    const Rows<const float> scales = rows_from(read_rows(data_.inputs[1 - image_input_]), band.first_line / shape[1]);
-    mul_({band.lines * shape[2],
+    const Rows<const float> scales = rows_from(read_rows(data_.inputs[1 - image_input_]), range.first_line / shape[1]);
+    mul_({range.lines * shape[2],
           shape[3],
-          rows_from(read_rows(data_.inputs[image_input_]), band.first_line * shape[2]),
+          rows_from(read_rows(data_.inputs[image_input_]), range.first_line * shape[2]),
           {scales.data, 0},
-          band.output,
+          range.output,
           Repeated::Neither});
   }
 
@@ -44,6 +44,7 @@ class ChannelScaling final : public BaseWorkload<QueueOf<ElementwiseBinaryDescri
   size_t image_input_;
 };
 
+/// One layer of a chain.
 struct Link {
   Offer offer;
   TensorInfo output;
@@ -51,39 +52,39 @@ struct Link {
   int64_t input_lines = 0;  ///< In each image.
   size_t other_inputs = 0;
   size_t packings = 0;
-  int64_t ring_lines = 0;  ///< Of its output. The last link has no ring.
+  int64_t buffer_lines = 0;  ///< Of its output. The last link has no line buffer.
   int64_t scratch_offset = 0;
-  int64_t ring_offset = 0;  ///< In floats, within a thread's rings.
+  int64_t buffer_offset = 0;  ///< In floats, within a thread's line buffers.
 
   int64_t lines() const { return output.shape[1]; }
   int64_t line_floats() const { return output.shape[2] * output.channels(); }
 
   /// As many as make one block of a matrix product.
-  int64_t band_lines() const { return std::clamp<int64_t>(kMaxGemmRows / output.shape[2], 1, lines()); }
+  int64_t task_lines() const { return std::clamp<int64_t>(kMaxGemmRows / output.shape[2], 1, lines()); }
 
   /// The lines of the input under these of the output, which are in one image.
-  Span input_of(Span band) const {
-    const int64_t image = band.first / lines();
+  Span input_of(Span range) const {
+    const int64_t image = range.first / lines();
     const auto inside = [&](int64_t line, int64_t reach) {
       const int64_t y = (line - image * lines()) * height.stride - height.pad_before + reach;
       return image * input_lines + std::clamp<int64_t>(y, 0, input_lines);
     };
-    return {inside(band.first, 0), inside(band.end - 1, height.span())};
+    return {inside(range.first, 0), inside(range.end - 1, height.span())};
   }
 };
 
-struct BandPlan {
+struct ChainPlan {
   std::vector<Link> links;
   int64_t threads;
-  int64_t scratch_bytes = 0;  ///< The links' own, which the rings follow.
-  int64_t ring_floats = 0;    ///< For each thread.
+  int64_t scratch_bytes = 0;  ///< The links' own, which the line buffers follow.
+  int64_t buffer_floats = 0;  ///< For each thread.
 };
 
-/// Each task asks the last link for a band, and each link asks the one before for the lines that its ring lacks. So a
-/// thread that takes neighbouring tasks makes no line twice.
-class BandedChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
+/// Each task asks the last link for a few lines, and each link asks the one before for the lines that its line buffer
+/// lacks. So a thread that takes neighbouring tasks makes no line twice.
+class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
  public:
-  BandedChain(Queue queue, std::shared_ptr<const BandPlan> plan)
+  DepthFirstChain(Queue queue, std::shared_ptr<const ChainPlan> plan)
       : BaseWorkload(std::move(queue)), plan_(std::move(plan)), made_(plan_->threads * kProgressStride) {
     const ITensorHandle* input = data_.inputs[0];
     auto other = data_.inputs.begin() + 1;
@@ -101,7 +102,7 @@ class BandedChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
       }
       input = own.outputs[0];
       workloads_.push_back(link.offer.make_workload(std::move(own)));
-      layers_.push_back(&dynamic_cast<const IBandWorkload&>(*workloads_.back()));
+      layers_.push_back(&dynamic_cast<const ILineWorkload&>(*workloads_.back()));
     }
   }
 
@@ -116,12 +117,12 @@ class BandedChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
 
   void execute(IScheduler& scheduler) override {
     const Link& last = plan_->links.back();
-    const int64_t per_image = ceil_div(last.lines(), last.band_lines());
+    const int64_t per_image = ceil_div(last.lines(), last.task_lines());
     std::ranges::fill(made_, Span());
     scheduler.parallel_for(last.output.shape[0] * per_image, [&](int64_t task, int thread) {
-      const int64_t y = task % per_image * last.band_lines();
+      const int64_t y = task % per_image * last.task_lines();
       const int64_t first = task / per_image * last.lines() + y;
-      run(plan_->links.size() - 1, {first, first + std::min(last.band_lines(), last.lines() - y)},
+      run(plan_->links.size() - 1, {first, first + std::min(last.task_lines(), last.lines() - y)},
           rows_from(write_rows(data_.outputs[0]), first * last.output.shape[2]), thread);
     });
   }
@@ -134,44 +135,46 @@ class BandedChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
     return handles_.emplace_back(new Handle(arguments...)).get();
   }
 
-  Rows<float> ring_of(const Link& link, int thread) const {
-    auto* rings =
+  Rows<float> line_buffer_of(const Link& link, int thread) const {
+    auto* buffers =
         reinterpret_cast<float*>(static_cast<std::byte*>(data_.scratch->map_for_writing()) + plan_->scratch_bytes);
-    return {rings + thread * plan_->ring_floats + link.ring_offset, link.output.channels()};
+    return {buffers + thread * plan_->buffer_floats + link.buffer_offset, link.output.channels()};
   }
 
   void run(size_t index, Span lines, Rows<float> output, int thread) {
-    Band band{lines.first, lines.end - lines.first, read_rows(data_.inputs[0]), kNoRing, output, thread};
+    LineRange range{lines.first, lines.end - lines.first, read_rows(data_.inputs[0]), kWholeInput, output, thread};
     if (index > 0) {
       const Link& before = plan_->links[index - 1];
-      fill_ring(index - 1, plan_->links[index].input_of(lines), thread);
-      band.input = {ring_of(before, thread).data, before.output.channels()};
-      band.ring_lines = before.ring_lines;
+      fill_line_buffer(index - 1, plan_->links[index].input_of(lines), thread);
+      range.input = {line_buffer_of(before, thread).data, before.output.channels()};
+      range.buffer_lines = before.buffer_lines;
     }
-    layers_[index]->execute_band(band);
+    layers_[index]->execute_lines(range);
   }
 
-  void fill_ring(size_t index, Span needed, int thread) {
+  void fill_line_buffer(size_t index, Span needed, int thread) {
     const Link& link = plan_->links[index];
     Span& made = made_[thread * kProgressStride + index];
-    if (needed.first < std::max(made.first, made.end - link.ring_lines) || needed.first > made.end) {
+    if (needed.first < std::max(made.first, made.end - link.buffer_lines) || needed.first > made.end) {
       made = {needed.first, needed.first};
     }
     while (made.end < needed.end) {
-      const int64_t place = made.end % link.ring_lines;
-      const int64_t count = std::min({needed.end - made.end, link.band_lines(), link.ring_lines - place});
-      run(index, {made.end, made.end + count}, rows_from(ring_of(link, thread), place * link.output.shape[2]), thread);
+      const int64_t place = made.end % link.buffer_lines;
+      const int64_t count = std::min({needed.end - made.end, link.task_lines(), link.buffer_lines - place});
+      run(index, {made.end, made.end + count}, rows_from(line_buffer_of(link, thread), place * link.output.shape[2]),
+          thread);
       made.end += count;
     }
   }
 
-  std::shared_ptr<const BandPlan> plan_;
+  std::shared_ptr<const ChainPlan> plan_;
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
-  std::vector<const IBandWorkload*> layers_;
-  std::vector<Span> made_;  // For each thread and link, the lines that have gone through its ring.
+  std::vector<const ILineWorkload*> layers_;
+  std::vector<Span> made_;  // For each thread and link, the lines that have gone through its line buffer.
 };
 
+/// The request has the method that the node was placed with.
 std::optional<Link> link_of(const Request& request, bool is_first) {
   const TensorInfo& output = request.output();
   if (output.type != DataType::Float32 || output.rank() != 4 || request.input().elements() == 0) {
@@ -179,12 +182,13 @@ std::optional<Link> link_of(const Request& request, bool is_first) {
   }
   if (const auto* convolution = request.node.as<ConvolutionDescriptor>()) {
     const WindowGeometry geometry(convolution->window, request.input().shape, output.shape);
-    const std::string& method = request.node.placement.offer.method;
-    // Only `indirect_gemm` reads through a table, which a ring needs. A pointwise depthwise layer has joined its lines.
-    if (method == kPointwise || method == kIndirectGemm) {
-      return Link{offer_indirect(request, *convolution, geometry), output, geometry.axes[1], geometry.input[1]};
+    const Method method = request.method;
+    // Only an indirection buffer can point into a line buffer. A pointwise depthwise layer has joined its lines.
+    if (method == Method::Pointwise || method == Method::IndirectGemm) {
+      return Link{offer_as_product(request, Method::IndirectGemm, *convolution, geometry), output, geometry.axes[1],
+                  geometry.input[1]};
     }
-    if ((method == kDepthwise || method == kNarrowGroups) && !is_pointwise(geometry)) {
+    if ((method == Method::Depthwise || method == Method::NarrowGroups) && !is_pointwise(geometry)) {
       return Link{offer_depthwise(request, *convolution, geometry), output, geometry.axes[1], geometry.input[1]};
     }
   }
@@ -202,20 +206,18 @@ std::optional<Link> link_of(const Request& request, bool is_first) {
 
 /// As many of the nodes as gain by being in one chain.
 std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> nodes, const Target& target) {
-  constexpr size_t kMostLinks = 6;
   std::vector<Link> links;
   int64_t weight_bytes = 0;
-  // A tensor that is small enough stays in the cache anyway. The processors with the largest second-level caches lose
-  // most by leaving them, so there it must leave room for its neighbour.
   const auto is_small = [&](const TensorInfo& tensor) {
-    return std::cmp_less(tensor.bytes(), std::min<int64_t>(target.cache_bytes, 1 << 20));
+    return cost::stays_in_cache(static_cast<int64_t>(tensor.bytes()), target.cache_bytes);
   };
   double overlap = 0;  // Lines that two threads both make, in lines of the last link.
-  for (const Node* node : nodes.first(std::min(nodes.size(), kMostLinks))) {
+  for (const Node* node : nodes.first(std::min<size_t>(nodes.size(), cost::kMostChainedLayers))) {
     if (links.empty() && is_small(graph.info(node->outputs[0]))) {
       break;
     }
-    std::optional<Link> link = link_of({graph, *node, {}, target}, links.empty());
+    std::optional<Link> link =
+        link_of({graph, *node, method_named(node->placement.offer.method), target}, links.empty());
     if (!link) {
       break;
     }
@@ -227,17 +229,17 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
       overlap = (overlap + static_cast<double>(std::max<int64_t>(height.span() - height.stride, 0))) /
                 static_cast<double>(height.stride);
     }
-    // The weights are read for each band, and each thread needs enough bands to itself.
-    const int64_t share = link->output.shape[0] * link->lines() / target.threads;
-    if (2 * weight_bytes > target.cache_bytes || share < 2 * link->band_lines() ||
-        (target.threads > 1 && static_cast<double>(share) < 6 * overlap) ||
-        (!links.empty() && 2 * height.span() > link->input_lines)) {
+    const int64_t thread_lines = link->output.shape[0] * link->lines() / target.threads;
+    if (weight_bytes > cost::most_chain_weight_bytes(target.cache_bytes) ||
+        thread_lines < cost::kLeastChainTasksPerThread * link->task_lines() ||
+        (target.threads > 1 && static_cast<double>(thread_lines) < cost::kLeastLinesPerRepeatedLine * overlap) ||
+        (!links.empty() && link->input_lines < cost::kLeastWindowsPerImage * height.span())) {
       break;
     }
     link->other_inputs = node->inputs.size() - 1;
     link->packings = link->offer.packings.size();
     links.push_back(std::move(*link));
-    // Ending at a narrow tensor costs little, and lets the next chain have the wide one after it whole.
+    // To stop at a narrow tensor costs little, and lets the next chain have the wide one after it whole.
     if (is_small(links.back().output) ||
         (links.size() > 2 && links.back().output.channels() < links[links.size() - 2].output.channels())) {
       break;
@@ -248,12 +250,13 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
 
 }  // namespace
 
-std::optional<ChainOffer> offer_bands(const Graph& graph, std::span<const Node* const> nodes, const Target& target) {
+std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const Node* const> nodes,
+                                            const Target& target) {
   std::vector<Link> links = choose_links(graph, nodes, target);
   if (links.size() < 2) {
     return std::nullopt;
   }
-  const auto plan = std::make_shared<BandPlan>(BandPlan{std::move(links), target.threads});
+  const auto plan = std::make_shared<ChainPlan>(ChainPlan{std::move(links), target.threads});
   Offer offer{.method = "bands", .strided_inputs = {0}, .strided_outputs = true};
   size_t earlier_inputs = 0;
   for (Link& link : plan->links) {
@@ -273,13 +276,14 @@ std::optional<ChainOffer> offer_bands(const Graph& graph, std::span<const Node* 
     plan->scratch_bytes += round_up(static_cast<int64_t>(link.offer.scratch_bytes), 64);
     if (&link != &plan->links.back()) {
       const Link& next = (&link)[1];
-      link.ring_lines = (next.band_lines() - 1) * next.height.stride + next.height.span();
-      link.ring_offset = plan->ring_floats;
-      plan->ring_floats += round_up(link.ring_lines * link.line_floats(), 16);
+      link.buffer_lines = (next.task_lines() - 1) * next.height.stride + next.height.span();
+      link.buffer_offset = plan->buffer_floats;
+      plan->buffer_floats += round_up(link.buffer_lines * link.line_floats(), 16);
     }
   }
-  offer.scratch_bytes = static_cast<size_t>(plan->scratch_bytes + checked_mul(plan->ring_floats * 4, target.threads));
-  offer.make_workload = offer_of<BandedChain>({}, chain_of(nodes.first(plan->links.size())), plan).make_workload;
+  offer.scratch_bytes = static_cast<size_t>(plan->scratch_bytes + checked_mul(plan->buffer_floats * 4, target.threads));
+  offer.make_workload =
+      offer_of<DepthFirstChain>(offer.method, chain_of(nodes.first(plan->links.size())), plan).make_workload;
   flush_denormals_in(offer);
   return ChainOffer{plan->links.size(), std::move(offer)};
 }

@@ -1,6 +1,15 @@
 #pragma once
 
-// Runs a chain of layers a few lines at a time, so that the tensors between them never leave the cache.
+// Depth-first tiling ("layer fusion"). Run one after another, the layers of an inverted residual block write a tensor
+// six times as wide as their input, which leaves the cache before it is read. Here each layer of a chain makes only the
+// lines that the next one needs, into a line buffer: a ring of a few lines, of which each thread has its own.
+//
+// Take a 1x1, a depthwise 3x3 and a 1x1 layer, where a task is one line of the output. For line 10 the last layer asks
+// the depthwise one for its line 10, and that asks the first for lines 9 to 11. If this thread has just made line 9,
+// two of those are still in the buffer, and only line 11 is computed, over line 8.
+//
+// Each layer runs its own kernels on the same values, so the bits are those of the separate layers. The plan calls this
+// method "bands". cost_model.h has the rules for where it pays.
 
 #include <optional>
 
@@ -9,24 +18,25 @@
 namespace tercel::cpu {
 
 /// Some lines of a float32 layer's output, within one image.
-struct Band {
+struct LineRange {
   int64_t first_line;
   int64_t lines;
   Rows<const float> input;
-  int64_t ring_lines;  ///< Line i of the input is at i modulo this.
-  Rows<float> output;  ///< From the first line on.
+  int64_t buffer_lines;  ///< Line i of the input is at i modulo this.
+  Rows<float> output;    ///< From the first line on.
   int thread;
 };
 
-/// A workload that can also make a band, on the calling thread, with the same bits. It takes its other inputs and its
-/// scratch from its handles.
-class IBandWorkload {
+/// A workload that can also make a range of lines, on the calling thread, with the same bits. It takes its other inputs
+/// and its scratch from its handles.
+class ILineWorkload {
  public:
-  virtual ~IBandWorkload() = default;
+  virtual ~ILineWorkload() = default;
 
-  virtual void execute_band(const Band& band) const = 0;
+  virtual void execute_lines(const LineRange& range) const = 0;
 };
 
-std::optional<ChainOffer> offer_bands(const Graph& graph, std::span<const Node* const> nodes, const Target& target);
+std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const Node* const> nodes,
+                                            const Target& target);
 
 }  // namespace tercel::cpu

@@ -8,32 +8,33 @@ namespace tercel::cpu {
 namespace {
 
 template <typename T>
-class DepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>>, public IBandWorkload {
+class DepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>>, public ILineWorkload {
  public:
   DepthwiseConvolution(Queue queue, const DepthwisePlan<DepthwiseKernel<T>>& plan)
       : BaseWorkload(std::move(queue)), plan_(plan), zeros_(plan.channels()) {}
 
   void execute(IScheduler& scheduler) override {
-    plan_.for_each_piece(scheduler, data_, read_rows<T>(data_.inputs.front()), zeros_.data(),
-                         runner(ending_of<T>(data_, data_.parameters.epilogue, plan_.kernels())));
+    plan_.for_each_chunk(scheduler, data_, read_rows<T>(data_.inputs.front()), zeros_.data(),
+                         runner(epilogue_of<T>(data_, data_.parameters.epilogue, plan_.kernels())));
   }
 
-  void execute_band(const Band& band) const override {
+  void execute_lines(const LineRange& range) const override {
     if constexpr (std::is_same_v<T, float>) {
-      plan_.for_each_piece(band, data_, zeros_.data(), runner(ending_of(data_, plan_.kernels(), band)));
+      plan_.for_each_chunk(range, data_, zeros_.data(),
+                           runner(epilogue_of(data_, data_.parameters.epilogue, plan_.kernels(), range)));
     }
   }
 
  private:
-  auto runner(const Ending<T>& ending) const {
-    return [this, ending, weights = packed_weights<T>(data_),
-            group_channels = plan_.channels() / data_.parameters.groups](const DepthwisePiece<T>& piece) {
-      plan_.kernel()({piece.count,
+  auto runner(const FloatEpilogue<T>& epilogue) const {
+    return [this, epilogue, weights = packed_weights<T>(data_),
+            group_channels = plan_.channels() / data_.parameters.groups](const DepthwiseChunk<T>& chunk) {
+      plan_.kernel()({chunk.count,
                       plan_.channels(),
-                      piece.input,
+                      chunk.input,
                       weights,
                       plan_.taps(),
-                      {ending.bias, piece.own(ending.residual), piece.own(ending.output), ending.activation},
+                      {epilogue.bias, chunk.own(epilogue.residual), chunk.own(epilogue.output), epilogue.activation},
                       plan_.width(),
                       group_channels});
     };
@@ -68,7 +69,7 @@ template <typename Workload, typename Kernel>
 Offer offer_with(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
                  Kernel (*find)(int64_t, int64_t)) {
   const DepthwisePlan<Kernel> plan(request.kernels(), find, geometry);
-  Offer offer = offer_of<Workload>(kDepthwise, convolution, plan);
+  Offer offer = offer_of<Workload>(Method::Depthwise, convolution, plan);
   offer.scratch_bytes = plan.scratch().total_bytes(request.target);
   return offer;
 }
@@ -89,7 +90,7 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
       depthwise_layout(kernels, request.input().type, geometry.taps() * group_channels, geometry.input_channels);
   if (group_channels > 1) {
     Offer offer = offer_with<DepthwiseConvolution<float>>(request, convolution, geometry, kernels.find_narrow_groups);
-    offer.method = kNarrowGroups;
+    offer.method = name_of(Method::NarrowGroups);
     offer.packings.push_back(narrow_group_panels(layout, group_channels));
     return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
   }
@@ -99,7 +100,8 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
   if (is_pointwise(geometry)) {
     offer.in_place_inputs = {0};
   }
-  return with_panels(std::move(offer), request, layout);
+  offer.packings.push_back(panel_packing(request, layout));
+  return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
 }
 
 }  // namespace tercel::cpu

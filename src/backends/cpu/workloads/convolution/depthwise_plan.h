@@ -6,13 +6,9 @@
 
 namespace tercel::cpu {
 
-// A longer line is cut into pieces, which keeps the table in the first-level cache.
-constexpr int64_t kMaxPieceTiles = 16;
-constexpr int64_t kLeastPieceTiles = 5;  // So that a short line is not cut into tiles that it cannot fill.
-
 /// Outputs of one line that lie `step` pixels apart, and their input.
 template <typename T>
-struct DepthwisePiece {
+struct DepthwiseChunk {
   int64_t first;
   int64_t count;
   int64_t step;
@@ -25,9 +21,10 @@ struct DepthwisePiece {
   }
 };
 
-/// Cuts lines of the output into pieces, and reads their input. A kernel that slides takes a line of taps from each
-/// segment; where there is none for the window, each tap is a segment. With a dilation of d, it slides over each of the
-/// d sets of outputs that share inputs.
+/// Splits the lines of a depthwise layer's output into chunks, and makes the indirection buffer of each. A
+/// sliding-window kernel takes a line of taps from each segment, and loads each pixel once for all of them. Where there
+/// is no such kernel for the window, each tap is a segment. With a dilation of d, the outputs that lie d apart share
+/// their inputs, so the window slides over each of those d phases.
 template <typename Kernel>
 class DepthwisePlan {
  public:
@@ -42,8 +39,9 @@ class DepthwisePlan {
               (width.dilation == 1 || (width.stride == 1 && geometry_.output[2] >= width.dilation * (tile - 2)));
     phases_ = slides_ ? width.dilation : 1;
     kernel_ = slides_ ? find(width.kernel, width.stride) : find(1, 1);
-    piece_pixels_ = std::min(tile * std::clamp(items_per_task(tile * channels()), kLeastPieceTiles, kMaxPieceTiles),
-                             ceil_div(geometry_.output[2], phases_));
+    chunk_pixels_ =
+        std::min(tile * std::clamp(items_per_task(tile * channels()), cost::kLeastChunkTiles, cost::kMostChunkTiles),
+                 ceil_div(geometry_.output[2], phases_));
     segments_ = slides_ ? taps() / width.kernel : taps();
   }
 
@@ -52,75 +50,76 @@ class DepthwisePlan {
   int64_t channels() const { return geometry_.input_channels; }
   int64_t taps() const { return geometry_.taps(); }
   int64_t width() const { return slides_ ? geometry_.axes[2].kernel : 1; }
-  int64_t piece_pixels() const { return piece_pixels_; }
+  int64_t chunk_pixels() const { return chunk_pixels_; }
 
   ThreadScratch scratch() const {
-    return ThreadScratch(segments_ * (sizeof(int64_t) + entries(piece_pixels_) * sizeof(void*)));
+    return ThreadScratch(segments_ * (sizeof(int64_t) + entries(chunk_pixels_) * sizeof(void*)));
   }
 
-  /// Calls `work(DepthwisePiece)`.
+  /// Calls `work(DepthwiseChunk)`.
   template <typename T, typename Work>
-  void for_each_piece(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
+  void for_each_chunk(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
                       const Work& work) const {
     const WindowReader reader(geometry_, input, padding);
-    const int64_t pieces = geometry_.batch * geometry_.output[0] * geometry_.output[1] * pieces_per_line();
-    // An output costs more than one element of a copy does.
-    for_each_range(scheduler, pieces, 2 * piece_pixels_ * channels(), [&](int64_t first, int64_t end, int thread) {
+    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line();
+    const int64_t chunk_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * channels();
+    for_each_range(scheduler, chunks, chunk_cost, [&](int64_t first, int64_t end, int thread) {
       visit(reader, {first, end}, queue, thread, work);
     });
   }
 
-  /// The same for a band, whose pixels are counted from its first.
+  /// The same for a range of lines, whose pixels are counted from its first.
   template <typename Work>
-  void for_each_piece(const Band& band, const QueueDescriptor& queue, const float* padding, const Work& work) const {
-    visit(WindowReader(geometry_, band.input, padding, band.ring_lines),
-          {band.first_line * pieces_per_line(), (band.first_line + band.lines) * pieces_per_line()}, queue, band.thread,
-          [&](DepthwisePiece<float> piece) {
-            piece.first -= band.first_line * geometry_.output[2];
-            work(piece);
+  void for_each_chunk(const LineRange& range, const QueueDescriptor& queue, const float* padding,
+                      const Work& work) const {
+    visit(WindowReader(geometry_, range.input, padding, range.buffer_lines),
+          {range.first_line * chunks_per_line(), (range.first_line + range.lines) * chunks_per_line()}, queue,
+          range.thread, [&](DepthwiseChunk<float> chunk) {
+            chunk.first -= range.first_line * geometry_.output[2];
+            work(chunk);
           });
   }
 
  private:
-  int64_t pieces_per_line() const { return phases_ * ceil_div(geometry_.output[2], phases_ * piece_pixels_); }
+  int64_t chunks_per_line() const { return phases_ * ceil_div(geometry_.output[2], phases_ * chunk_pixels_); }
 
   template <typename T, typename Work>
-  void visit(const WindowReader<T>& reader, Span pieces, const QueueDescriptor& queue, int thread,
+  void visit(const WindowReader<T>& reader, Span chunks, const QueueDescriptor& queue, int thread,
              const Work& work) const {
     auto* table = scratch().template of<int64_t>(queue, thread);
     const int64_t width = geometry_.output[2];
-    for_each_run(pieces.first, pieces.end - pieces.first, pieces_per_line(), [&](const PixelRun& line) {
-      for (int64_t piece = line.x; piece < line.x + line.count; ++piece) {
-        const int64_t x = piece / phases_ * phases_ * piece_pixels_ + piece % phases_;
+    for_each_run(chunks.first, chunks.end - chunks.first, chunks_per_line(), [&](const PixelRun& line) {
+      for (int64_t chunk = line.x; chunk < line.x + line.count; ++chunk) {
+        const int64_t x = chunk / phases_ * phases_ * chunk_pixels_ + chunk % phases_;
         if (x < width) {
-          const PixelRun run{line.line, x, std::min(piece_pixels_, ceil_div(width - x, phases_)), 0};
-          work(DepthwisePiece<T>{run.line * width + x, run.count, phases_, read(reader, run, table), thread});
+          const PixelRun run{line.line, x, std::min(chunk_pixels_, ceil_div(width - x, phases_)), 0};
+          work(DepthwiseChunk<T>{run.line * width + x, run.count, phases_, read(reader, run, table), thread});
         }
       }
     });
   }
 
-  /// Entries in a segment, for a piece of this many pixels.
+  /// Entries in a segment, for a chunk of this many pixels.
   int64_t entries(int64_t pixels) const {
     const int64_t whole_tiles = round_up(pixels, kernels_->tiles.depthwise_pixels);
     return slides_ ? (whole_tiles - 1) * geometry_.axes[2].stride + geometry_.axes[2].kernel : whole_tiles;
   }
 
   template <typename T>
-  Segments<T> read(const WindowReader<T>& reader, const PixelRun& run, int64_t* parts) const {
+  Segments<T> read(const WindowReader<T>& reader, const PixelRun& run, int64_t* weight_indices) const {
     const WindowAxis& width = geometry_.axes[2];
     const int64_t length = entries(run.count);
     const int64_t per_line = slides_ ? 1 : width.kernel;
-    auto* table = reinterpret_cast<const T**>(parts + segments_);
+    auto* table = reinterpret_cast<const T**>(weight_indices + segments_);
     int64_t count = 0;
     reader.for_each_kernel_line(run.line, [&](int64_t index, const T* line) {
       for (int64_t tap = 0; (line != nullptr || needs_every_segment_) && tap < per_line; ++tap, ++count) {
         reader.point(table + count * length, length, line, reader.input_x(run.x, tap),
                      slides_ ? phases_ : width.stride);
-        parts[count] = index * per_line + tap;
+        weight_indices[count] = index * per_line + tap;
       }
     });
-    return {count, {table, length}, parts};
+    return {count, {table, length}, weight_indices};
   }
 
   const Kernels* kernels_;
@@ -129,7 +128,7 @@ class DepthwisePlan {
   Kernel kernel_;
   bool slides_;
   int64_t phases_;
-  int64_t piece_pixels_;
+  int64_t chunk_pixels_;
   int64_t segments_;
 };
 

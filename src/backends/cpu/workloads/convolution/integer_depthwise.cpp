@@ -14,40 +14,40 @@ using IntegerDepthwisePlan = DepthwisePlan<IntegerDepthwiseKernel>;
 /// The weights as IntegerDepthwiseArgs describes them. Bytes come after an int64 sum for each channel.
 class DepthwiseWeights {
  public:
-  /// `pieces` is 0 for floats.
+  /// Each weight is the sum of `terms` int8, or a float if that is 0.
   DepthwiseWeights(const Request& request, const IntegerArithmetic& arithmetic, const IntegerDepthwisePlan& plan,
-                   int pieces)
+                   int terms)
       : type_(request.input(kWeightsInput).type),
         zero_points_(arithmetic.weight_zero_points),
         channels_(plan.channels()),
         lanes_(plan.kernels().tiles.lanes),
         taps_(plan.taps()),
         width_(plan.width()),
-        pieces_(pieces) {}
+        terms_(terms) {}
 
-  bool are_bytes() const { return pieces_ > 0; }
+  bool are_bytes() const { return terms_ > 0; }
   int64_t sums_bytes() const { return are_bytes() ? round_up(channels_ * 8, 64) : 0; }
 
   Packing packing() const {
     return {.input = kWeightsInput,
             .layout = text("cpu depthwise {} {}x{} {} {} {}, zero points{}", to_string(type_), taps_, channels_, width_,
-                           lanes_, pieces_, numbers_text(zero_points_)),
-            .bytes = static_cast<size_t>(sums_bytes() + round_up(channels_, lanes_) * channel_words() * 4),
+                           lanes_, terms_, numbers_text(zero_points_)),
+            .bytes = static_cast<size_t>(sums_bytes() + round_up(channels_, lanes_) * channel_lanes() * 4),
             .pack = [*this](const ITensorHandle& weights, ITensorHandle& packed, IScheduler&) {
               pack(static_cast<const uint8_t*>(weights.map()), static_cast<std::byte*>(packed.map_for_writing()));
             }};
   }
 
  private:
-  int64_t channel_words() const {
-    return are_bytes() ? ceil_div(taps_ / width_, kSegmentsInWord) * width_ * pieces_ : taps_;
+  int64_t channel_lanes() const {
+    return are_bytes() ? ceil_div(taps_ / width_, kSegmentsInLane) * width_ * terms_ : taps_;
   }
 
   void pack(const uint8_t* source, std::byte* packed) const {
     for (int64_t place = 0; place < round_up(channels_, lanes_); ++place) {
       const int64_t panel = place / lanes_ * lanes_;
       const int64_t channel = std::min(panel, channels_ - lanes_) + place % lanes_;
-      std::byte* lane = packed + sums_bytes() + (panel * channel_words() + place % lanes_) * 4;
+      std::byte* lane = packed + sums_bytes() + (panel * channel_lanes() + place % lanes_) * 4;
       const auto weight = [&, zero_point = for_channel(zero_points_, channel)](int64_t tap) {
         const uint8_t byte = source[channel * taps_ + tap];
         return (type_ == DataType::Int8 ? static_cast<int8_t>(byte) : byte) - zero_point;
@@ -65,18 +65,18 @@ class DepthwiseWeights {
   /// Returns the channel's sum.
   template <typename Weight>
   int64_t pack_bytes(const Weight& weight, int8_t* lane) const {
-    for (int64_t word = 0; word < channel_words(); ++word) {
-      std::fill_n(lane + word * lanes_ * 4, 4, 0);
+    for (int64_t row = 0; row < channel_lanes(); ++row) {
+      std::fill_n(lane + row * lanes_ * 4, 4, 0);
     }
     int64_t sum = 0;
     for (int64_t line = 0; line * width_ < taps_; ++line) {
       for (int64_t x = 0; x < width_; ++x) {
         int rest = weight(line * width_ + x);
         sum += rest;
-        for (int piece = 0; piece < pieces_; ++piece) {
-          const int64_t word = (line / kSegmentsInWord * width_ + x) * pieces_ + piece;
+        for (int term = 0; term < terms_; ++term) {
+          const int64_t row = (line / kSegmentsInLane * width_ + x) * terms_ + term;
           const int part = std::clamp(rest, INT8_MIN, INT8_MAX);
-          lane[word * lanes_ * 4 + line % kSegmentsInWord] = static_cast<int8_t>(part);
+          lane[row * lanes_ * 4 + line % kSegmentsInLane] = static_cast<int8_t>(part);
           rest -= part;
         }
       }
@@ -90,30 +90,30 @@ class DepthwiseWeights {
   int64_t lanes_;
   int64_t taps_;
   int64_t width_;
-  int pieces_;
+  int terms_;
 };
 
 class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>> {
  public:
-  IntegerDepthwiseConvolution(Queue queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights)
+  IntegerDepthwiseConvolution(Queue queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights,
+                              bool signed_bytes)
       : BaseWorkload(std::move(queue)),
         plan_(plan),
         sums_bytes_(weights.sums_bytes()),
-        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels(),
-                 weights.are_bytes() && plan.kernels().byte_product->signed_bytes),
-        lists_(*data_.parameters.quantized, plan.kernels().tiles, plan.channels()) {}
+        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels(), signed_bytes),
+        tables_(*data_.parameters.quantized, plan.kernels().tiles.lanes, plan.channels()) {}
 
   void execute(IScheduler& scheduler) override {
     const std::byte* weights = packed_weights<std::byte>(data_) + sums_bytes_;
-    const IntegerEnding whole =
-        lists_.update(data_, sums_bytes_ > 0 ? packed_weights<int64_t>(data_) : nullptr, flipped_.zero_point);
-    plan_.for_each_piece(
+    const IntegerEpilogue whole =
+        tables_.update(data_, sums_bytes_ > 0 ? packed_weights<int64_t>(data_) : nullptr, flipped_.zero_point);
+    plan_.for_each_chunk(
         scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
-        [&](const DepthwisePiece<uint8_t>& piece) {
-          IntegerEnding ending = whole;
-          ending.output = piece.own(whole.output);
-          plan_.kernel()({piece.count, plan_.channels(), piece.input, static_cast<uint8_t>(flipped_.flip),
-                          flipped_.zero_point, weights, plan_.taps(), ending, plan_.width()});
+        [&](const DepthwiseChunk<uint8_t>& chunk) {
+          IntegerEpilogue epilogue = whole;
+          epilogue.output = chunk.own(whole.output);
+          plan_.kernel()({chunk.count, plan_.channels(), chunk.input, static_cast<uint8_t>(flipped_.flip),
+                          flipped_.zero_point, weights, plan_.taps(), epilogue, plan_.width()});
         });
   }
 
@@ -121,17 +121,17 @@ class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<Convolutio
   IntegerDepthwisePlan plan_;
   int64_t sums_bytes_;
   FlippedInput flipped_;
-  EndingLists lists_;
+  RequantizationTables tables_;
 };
 
 /// How many int8 add up to any weight less its zero point.
-int pieces_of_weights(DataType type, const std::vector<int32_t>& zero_points) {
+int terms_of_weights(DataType type, const std::vector<int32_t>& zero_points) {
   const auto [low, high] = range_of(type);
-  int64_t pieces = 1;
+  int64_t terms = 1;
   for (const int64_t zero_point : zero_points) {
-    pieces = std::max({pieces, ceil_div(high - zero_point, INT8_MAX), ceil_div(zero_point - low, -INT8_MIN)});
+    terms = std::max({terms, ceil_div(high - zero_point, INT8_MAX), ceil_div(zero_point - low, -INT8_MIN)});
   }
-  return static_cast<int>(pieces);
+  return static_cast<int>(terms);
 }
 
 }  // namespace
@@ -145,26 +145,27 @@ Offer offer_integer_depthwise(const Request& request, const ConvolutionDescripto
                               const WindowGeometry& geometry) {
   const Kernels& kernels = request.kernels();
   const IntegerArithmetic& arithmetic = *convolution.quantized;
-  const auto offer_with = [&](const IntegerDepthwisePlan& plan, int pieces) {
-    const DepthwiseWeights weights(request, arithmetic, plan, pieces);
-    Offer offer = offer_of<IntegerDepthwiseConvolution>(kDepthwise, convolution, plan, weights);
+  const auto offer_with = [&](const IntegerDepthwisePlan& plan, int terms, bool signed_bytes) {
+    const DepthwiseWeights weights(request, arithmetic, plan, terms);
+    Offer offer = offer_of<IntegerDepthwiseConvolution>(Method::Depthwise, convolution, plan, weights, signed_bytes);
     offer.scratch_bytes = plan.scratch().total_bytes(request.target);
     offer.packings.push_back(weights.packing());
     return with_gaps(std::move(offer), {0});
   };
 
-  const int pieces = pieces_of_weights(request.input(kWeightsInput).type, arithmetic.weight_zero_points);
-  if (kernels.byte_product != nullptr && pieces <= 2) {
-    const auto find = [&](int64_t width, int64_t stride) {
-      return kernels.byte_product->find_depthwise(width, stride, pieces);
-    };
-    // A single line of taps would leave most of each word empty.
+  const int terms = terms_of_weights(request.input(kWeightsInput).type, arithmetic.weight_zero_points);
+  for (const ProductKernel* product : products_of(kernels)) {
+    if (product->find_depthwise == nullptr || terms > 2) {
+      continue;
+    }
+    const auto find = [&](int64_t width, int64_t stride) { return product->find_depthwise(width, stride, terms); };
+    // A single line of taps would leave most of each lane empty.
     if (const IntegerDepthwisePlan plan(kernels, find, geometry, true);
         plan.kernel() != nullptr && plan.taps() > plan.width()) {
-      return offer_with(plan, pieces);
+      return offer_with(plan, terms, product->input == kInt8);
     }
   }
-  return offer_with({kernels, kernels.integer_layers.find_depthwise, geometry}, 0);
+  return offer_with({kernels, kernels.integer_layers.find_depthwise, geometry}, 0, false);
 }
 
 }  // namespace tercel::cpu

@@ -10,14 +10,14 @@ namespace tercel::cpu {
 namespace {
 
 struct MultipliedPlan {
-  DepthwisePlan<DepthwiseKernel<float>> pieces;
+  DepthwisePlan<DepthwiseKernel<float>> chunks;
   PanelLayout layout;    ///< A group for each of a channel's outputs.
   int64_t table_floats;  ///< The room that all the threads' tables take.
 
-  int64_t piece_floats() const { return pieces.piece_pixels() * layout.groups * layout.columns; }
+  int64_t chunk_floats() const { return chunks.chunk_pixels() * layout.groups * layout.columns; }
 
-  /// After the tables: a piece's sums, and then those interleaved.
-  ThreadScratch sums() const { return ThreadScratch(checked_mul(piece_floats(), 2 * sizeof(float))); }
+  /// After the tables: a chunk's sums, and then those interleaved.
+  ThreadScratch sums() const { return ThreadScratch(checked_mul(chunk_floats(), 2 * sizeof(float))); }
 };
 
 /// Runs the depthwise kernel for each of a channel's outputs, and interleaves the sums.
@@ -27,34 +27,35 @@ class MultipliedDepthwise final : public BaseWorkload<QueueOf<ConvolutionDescrip
       : BaseWorkload(std::move(queue)), plan_(plan), zeros_(plan.layout.columns) {}
 
   void execute(IScheduler& scheduler) override {
-    const Ending<float> ending = ending_of<float>(data_, data_.parameters.epilogue, plan_.pieces.kernels());
-    plan_.pieces.for_each_piece(scheduler, data_, read_rows(data_.inputs.front()), zeros_.data(),
-                                [&](const DepthwisePiece<float>& piece) { run(piece, ending); });
+    const FloatEpilogue<float> epilogue = epilogue_of<float>(data_, data_.parameters.epilogue, plan_.chunks.kernels());
+    plan_.chunks.for_each_chunk(scheduler, data_, read_rows(data_.inputs.front()), zeros_.data(),
+                                [&](const DepthwiseChunk<float>& chunk) { run(chunk, epilogue); });
   }
 
  private:
-  void run(const DepthwisePiece<float>& piece, const Ending<float>& ending) const {
-    const Kernels& kernels = plan_.pieces.kernels();
+  void run(const DepthwiseChunk<float>& chunk, const FloatEpilogue<float>& epilogue) const {
+    const Kernels& kernels = plan_.chunks.kernels();
     const auto [multiplier, taps, channels, width, lanes] = plan_.layout;
-    float* scratch = plan_.sums().of<float>(data_, piece.thread) + plan_.table_floats;
-    const int64_t plane = piece.count * channels;
+    float* scratch = plan_.sums().of<float>(data_, chunk.thread) + plan_.table_floats;
+    const int64_t plane = chunk.count * channels;
     for (int64_t output = 0; output < multiplier; ++output) {
-      plan_.pieces.kernel()({piece.count,
+      plan_.chunks.kernel()({chunk.count,
                              channels,
-                             piece.input,
+                             chunk.input,
                              packed_weights<float>(data_) + plan_.layout.offset(output),
                              taps,
                              {nullptr, {}, {scratch + output * plane, channels}, no_activation(kernels)},
-                             plan_.pieces.width()});
+                             plan_.chunks.width()});
     }
-    const Rows<float> sums{scratch + plan_.piece_floats(), channels * multiplier};
+    const Rows<float> sums{scratch + plan_.chunk_floats(), channels * multiplier};
     kernels.transpose(plane, multiplier, {scratch, plane}, {sums.data, multiplier});
-    if (ending.bias != nullptr) {
+    if (epilogue.bias != nullptr) {
       kernels.floats.binary.add(
-          {piece.count, sums.stride, {sums.data, sums.stride}, {ending.bias, 0}, sums, Repeated::Neither});
+          {chunk.count, sums.stride, {sums.data, sums.stride}, {epilogue.bias, 0}, sums, Repeated::Neither});
     }
-    kernels.floats.finish(piece.count, sums.stride, sums,
-                          {nullptr, piece.own(ending.residual), piece.own(ending.output), ending.activation});
+    kernels.floats.apply_epilogue(
+        chunk.count, sums.stride, sums,
+        {nullptr, chunk.own(epilogue.residual), chunk.own(epilogue.output), epilogue.activation});
   }
 
   MultipliedPlan plan_;
@@ -85,13 +86,13 @@ Packing panels_by_output(const PanelLayout& layout) {
 
 Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                                  const WindowGeometry& geometry) {
-  const DepthwisePlan<DepthwiseKernel<float>> pieces(request.kernels(), request.kernels().floats.find_depthwise,
+  const DepthwisePlan<DepthwiseKernel<float>> chunks(request.kernels(), request.kernels().floats.find_depthwise,
                                                      geometry);
   PanelLayout layout = depthwise_layout(request.kernels(), DataType::Float32, geometry.taps(), geometry.input_channels);
   layout.groups = geometry.output_channels / geometry.input_channels;
-  const size_t table_bytes = pieces.scratch().total_bytes(request.target);
-  const MultipliedPlan plan{pieces, layout, static_cast<int64_t>(table_bytes / sizeof(float))};
-  Offer offer = offer_of<MultipliedDepthwise>(kMultipliedDepthwise, convolution, plan);
+  const size_t table_bytes = chunks.scratch().total_bytes(request.target);
+  const MultipliedPlan plan{chunks, layout, static_cast<int64_t>(table_bytes / sizeof(float))};
+  Offer offer = offer_of<MultipliedDepthwise>(Method::MultipliedDepthwise, convolution, plan);
   offer.scratch_bytes = table_bytes + plan.sums().total_bytes(request.target);
   offer.packings.push_back(panels_by_output(layout));
   return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});

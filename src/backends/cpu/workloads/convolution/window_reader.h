@@ -34,16 +34,16 @@ struct Span {
   int64_t end = 0;
 };
 
-/// The lines in the ring of an input that is whole.
-constexpr int64_t kNoRing = INT64_MAX;
+/// Stands for the lines of a line buffer, where the input is a whole tensor.
+constexpr int64_t kWholeInput = INT64_MAX;
 
-/// Points the tables that kernels read at the input pixels under a window, and at zeros where that is padding.
+/// Fills indirection buffers: points them at the input pixels under a window, and at zeros where that is padding.
 template <typename T>
 class WindowReader {
  public:
-  /// The geometry's dilations may be negative. Line i of the input is at i modulo `ring_lines`.
-  WindowReader(const WindowGeometry& geometry, Rows<const T> input, const T* zeros, int64_t ring_lines = kNoRing)
-      : geometry_(geometry), input_(input), zeros_(zeros), ring_lines_(ring_lines) {}
+  /// The geometry's dilations may be negative. In a line buffer, line i is at i modulo `buffer_lines`.
+  WindowReader(const WindowGeometry& geometry, Rows<const T> input, const T* zeros, int64_t buffer_lines = kWholeInput)
+      : geometry_(geometry), input_(input), zeros_(zeros), buffer_lines_(buffer_lines) {}
 
   /// Calls `visit(index, line)` for each line of the kernel, with the input line that is under it for this line of the
   /// output, or null.
@@ -61,7 +61,7 @@ class WindowReader {
         const int64_t y = top + j * height.dilation;
         const bool present = z >= 0 && z < geometry_.input[0] && y >= 0 && y < geometry_.input[1];
         const int64_t line = (image * geometry_.input[0] + z) * geometry_.input[1] + y;
-        const int64_t place = line < ring_lines_ ? line : line % ring_lines_;
+        const int64_t place = line < buffer_lines_ ? line : line % buffer_lines_;
         visit(i * height.kernel + j, present ? input_.data + place * geometry_.input[2] * input_.stride : nullptr);
       }
     }
@@ -98,7 +98,7 @@ class WindowReader {
   const WindowGeometry& geometry_;
   Rows<const T> input_;
   const T* zeros_;
-  int64_t ring_lines_;
+  int64_t buffer_lines_;
 };
 
 }  // namespace tercel::cpu

@@ -1,3 +1,16 @@
+// Winograd convolution, for 3 x 3 kernels of stride 1. kernels/convolution/winograd.h has the mathematics.
+//
+// The weights are transformed once, as they are packed (winograd_plan.h). A task takes a block of tiles and a range of
+// output channels through three stages, in scratch that fits the second-level cache:
+//
+//   1. transform the block's input pixels into planes, unless the thread's last task already has;
+//   2. multiply each plane, [tiles, input channels], by that plane's weights;
+//   3. transform the sums back into pixels, and apply the epilogue.
+//
+// For example, tiles of 4 x 4 cover a 56 x 56 output with 196 tiles in 36 planes: 7,056 multiplications for each pair
+// of channels, where the direct method has 28,224. Quantized layers are exact. A float tile that would lose too many
+// bits, or whose residual has a denormal, is convolved directly.
+
 #include <array>
 #include <vector>
 
@@ -10,19 +23,19 @@ namespace tercel::cpu {
 namespace {
 
 /// One plane's product, for a block of tiles and a range of columns.
-template <typename Word>
+template <typename Lane>
 struct PlaneProduct {
   int64_t rows;
   int64_t columns;
-  Rows<const Word> input;
-  const Word* weights;
-  Rows<Word> sums;
+  Rows<const Lane> input;
+  const Lane* weights;
+  Rows<Lane> sums;
 };
 
 class FloatWinograd {
  public:
   using Element = float;
-  using Word = float;
+  using Lane = float;
   static constexpr auto kInput = &WinogradKernels::input;
   static constexpr auto kOutput = &WinogradKernels::output;
 
@@ -31,48 +44,45 @@ class FloatWinograd {
 
   const float* padding() const { return zeros_.data(); }
   static uint8_t flip() { return 0; }
-  Ending<float> ending() const { return ending_of<float>(queue_, queue_.parameters.epilogue, *plan_.kernels); }
+  FloatEpilogue<float> epilogue() const {
+    return epilogue_of<float>(queue_, queue_.parameters.epilogue, *plan_.kernels);
+  }
 
   void multiply(const PlaneProduct<float>& product) const {
-    std::array<const float*, kMaxGemmRows> pointers;
-    for (int64_t row = 0; row < product.rows; ++row) {
-      pointers[row] = product.input.data + row * product.input.stride;
-    }
-    const int64_t only_part = 0;
-    plan_.kernels->floats.gemm({.rows = product.rows,
-                                .columns = product.columns,
-                                .depth = plan_.depth,
-                                .input = {1, {pointers.data(), 0}, &only_part},
-                                .weights = product.weights,
-                                .panel_depth = plan_.depth,
-                                .ending = {nullptr, {}, product.sums, no_activation(*plan_.kernels)}});
+    const RowPointers rows(product.input, product.rows);
+    plan_.gemm(GemmArgs<float>{.rows = product.rows,
+                               .columns = product.columns,
+                               .depth = plan_.depth,
+                               .input = rows.segments(),
+                               .weights = product.weights,
+                               .panel_depth = plan_.depth,
+                               .epilogue = {nullptr, {}, product.sums, no_activation(*plan_.kernels)}});
   }
 
   /// Convolves one tile tap by tap. `window` points at its input pixels, and `tile` says where its outputs go.
   void convolve_directly(Rows<const float* const> window, int64_t column,
-                         const WinogradOutputArgs<float, Ending<float>>& tile) const {
+                         const WinogradOutputArgs<float, FloatEpilogue<float>>& tile) const {
     std::array<float, size_t{16} * kMostWinogradColumns> storage;
     const Rows<float> sums{storage.data(), kMostWinogradColumns};
-    std::array<const float*, 16> pointers;
+    RowPointers rows;
     const int64_t count = tile.lines * tile.pixels;
-    const int64_t only_part = 0;
     for (int64_t tap = 0; tap < 9; ++tap) {
       for (int64_t pixel = 0; pixel < count; ++pixel) {
-        pointers[pixel] = *rows_from(window, pixel / tile.pixels + tap / 3, pixel % tile.pixels + tap % 3).data;
+        rows.set(pixel, *rows_from(window, pixel / tile.pixels + tap / 3, pixel % tile.pixels + tap % 3).data);
       }
       const Rows<const float> earlier{tap == 0 ? nullptr : sums.data, sums.stride};
-      plan_.kernels->floats.gemm(
-          {.rows = count,
-           .columns = tile.columns,
-           .depth = plan_.depth,
-           .input = {1, {pointers.data(), 0}, &only_part},
-           .weights = packed_weights<float>(queue_) + plan_.tap_offset(column, tap),
-           .panel_depth = plan_.depth,
-           .ending = {tap == 0 ? tile.ending.bias : nullptr, earlier, sums, no_activation(*plan_.kernels)}});
+      plan_.gemm(GemmArgs<float>{
+          .rows = count,
+          .columns = tile.columns,
+          .depth = plan_.depth,
+          .input = rows.segments(),
+          .weights = packed_weights<float>(queue_) + plan_.tap_offset(column, tap),
+          .panel_depth = plan_.depth,
+          .epilogue = {tap == 0 ? tile.epilogue.bias : nullptr, earlier, sums, no_activation(*plan_.kernels)}});
     }
     for (int64_t line = 0; line < tile.lines; ++line) {
-      plan_.kernels->floats.finish(tile.pixels, tile.columns, rows_from(sums, line * tile.pixels),
-                                   ending_from(tile.ending, line * tile.line_pixels));
+      plan_.kernels->floats.apply_epilogue(tile.pixels, tile.columns, rows_from(sums, line * tile.pixels),
+                                           epilogue_from(tile.epilogue, line * tile.line_pixels));
     }
   }
 
@@ -85,7 +95,7 @@ class FloatWinograd {
 class IntegerWinograd {
  public:
   using Element = uint8_t;
-  using Word = int32_t;
+  using Lane = int32_t;
   static constexpr auto kInput = &WinogradKernels::integer_input;
   static constexpr auto kOutput = &WinogradKernels::integer_output;
 
@@ -93,41 +103,42 @@ class IntegerWinograd {
       : queue_(queue),
         plan_(plan),
         flipped_(queue.inputs.front()->info().type, *queue.parameters.quantized, plan.geometry.input_channels, true),
-        lists_(*queue.parameters.quantized, plan.kernels->tiles, plan.geometry.output_channels),
+        tables_(*queue.parameters.quantized, plan.kernels->tiles.lanes, plan.geometry.output_channels),
         zeros_(plan.range_columns) {}
 
   const uint8_t* padding() const { return flipped_.padding.data(); }
   uint8_t flip() const { return static_cast<uint8_t>(flipped_.flip); }
-  IntegerEnding ending() { return lists_.update(queue_, packed_weights<int64_t>(queue_), flipped_.zero_point); }
+  IntegerEpilogue epilogue() { return tables_.update(queue_, packed_weights<int64_t>(queue_), flipped_.zero_point); }
 
   void multiply(const PlaneProduct<int32_t>& product) const {
-    plan_.kernels->integer_layers.short_product.gemm(
-        {.rows = product.rows,
-         .columns = product.columns,
-         .depth = plan_.depth,
-         .input = product.input,
-         .weights = product.weights,
-         .panel_depth = plan_.depth,
-         .ending = {.offsets = zeros_.data(),
-                    .output = {reinterpret_cast<uint8_t*>(product.sums.data), product.sums.stride * 4}}});
+    plan_.gemm(IntegerGemmArgs{
+        .rows = product.rows,
+        .columns = product.columns,
+        .depth = plan_.depth,
+        .input = product.input,
+        .weights = product.weights,
+        .panel_depth = plan_.depth,
+        .epilogue = {.offsets = zeros_.data(),
+                     .output = {reinterpret_cast<uint8_t*>(product.sums.data), product.sums.stride * 4}}});
   }
 
  private:
   const QueueOf<ConvolutionDescriptor>& queue_;
   const WinogradPlan& plan_;
   FlippedInput flipped_;
-  EndingLists lists_;
+  RequantizationTables tables_;
   std::vector<int32_t> zeros_;
 };
 
-IntegerEnding ending_from(IntegerEnding ending, int64_t row, int64_t column) {
-  return {ending.offsets + column, ending.multipliers + column, ending.range, rows_from(ending.output, row, column)};
+IntegerEpilogue epilogue_from(IntegerEpilogue epilogue, int64_t row, int64_t column) {
+  return {epilogue.offsets + column, epilogue.multipliers + column, epilogue.range,
+          rows_from(epilogue.output, row, column)};
 }
 
 /// A thread's transformed inputs, and then its sums.
 ThreadScratch scratch_of(const WinogradPlan& plan) {
-  const int64_t words = plan.plane_stride(plan.padded_depth) + plan.plane_stride(plan.range_columns);
-  return ThreadScratch(checked_mul(plan.planes() * 4, words));
+  const int64_t lanes = plan.plane_stride(plan.padded_depth) + plan.plane_stride(plan.range_columns);
+  return ThreadScratch(checked_mul(plan.planes() * 4, lanes));
 }
 
 template <typename Arithmetic>
@@ -149,17 +160,17 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
 
   void execute(IScheduler& scheduler) override {
     const WindowReader reader(tile_windows_, read_rows<Element>(data_.inputs.front()), arithmetic_.padding());
-    const auto ending = arithmetic_.ending();
-    const Word* weights = packed_weights<Word>(data_);
+    const auto epilogue = arithmetic_.epilogue();
+    const Lane* weights = packed_weights<Lane>(data_);
     std::ranges::fill(transformed_, Transformed());
 
     scheduler.parallel_for(ceil_div(plan_.tiles(), plan_.block_tiles) * plan_.ranges(), [&](int64_t task, int thread) {
       const int64_t first = task / plan_.ranges() * plan_.block_tiles;
       const int64_t count = std::min(plan_.block_tiles, plan_.tiles() - first);
       const int64_t column = task % plan_.ranges() * plan_.range_columns;
-      const Planes<Word> inputs{scratch_of(plan_).template of<Word>(data_, thread),
+      const Planes<Lane> inputs{scratch_of(plan_).template of<Lane>(data_, thread),
                                 plan_.plane_stride(plan_.padded_depth), plan_.padded_depth};
-      const Planes<Word> sums{inputs.data + plan_.planes() * inputs.plane_stride,
+      const Planes<Lane> sums{inputs.data + plan_.planes() * inputs.plane_stride,
                               plan_.plane_stride(plan_.range_columns), plan_.range_columns};
       if (std::exchange(transformed_[thread].first_tile, first) != first) {
         transform_inputs(reader, first, count, inputs);
@@ -171,20 +182,20 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
                               weights + plan_.weights_offset(column, plane),
                               {sums.data + plane * sums.plane_stride, sums.tile_stride}});
       }
-      transform_sums(reader, sums, first, count, column, ending);
+      transform_sums(reader, sums, first, count, column, epilogue);
     });
   }
 
  private:
   using Element = typename Arithmetic::Element;
-  using Word = typename Arithmetic::Word;
+  using Lane = typename Arithmetic::Lane;
 
   /// The block that a thread's scratch holds, which its next task often needs too.
   struct alignas(64) Transformed {
     int64_t first_tile = -1;
   };
 
-  static Planes<Word> from_tile(Planes<Word> planes, int64_t tile) {
+  static Planes<Lane> from_tile(Planes<Lane> planes, int64_t tile) {
     planes.data += tile * planes.tile_stride;
     return planes;
   }
@@ -199,7 +210,7 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
     return {table, length};
   }
 
-  void transform_inputs(const WindowReader<Element>& reader, int64_t first, int64_t count, Planes<Word> planes) const {
+  void transform_inputs(const WindowReader<Element>& reader, int64_t first, int64_t count, Planes<Lane> planes) const {
     std::array<const Element*, 6 * (4 * kMaxGemmRows + 2)> table;
     for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
       (kernels_.*Arithmetic::kInput)({run.count, plan_.geometry.input_channels,
@@ -208,9 +219,9 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
     });
   }
 
-  template <typename End>
-  void transform_sums(const WindowReader<Element>& reader, Planes<Word> sums, int64_t first, int64_t count,
-                      int64_t column, const End& ending) const {
+  template <typename KernelEpilogue>
+  void transform_sums(const WindowReader<Element>& reader, Planes<Lane> sums, int64_t first, int64_t count,
+                      int64_t column, const KernelEpilogue& epilogue) const {
     const int64_t height = plan_.geometry.output[1];
     const int64_t width = plan_.geometry.output[2];
     for_each_run(first, count, plan_.line_tiles, [&](const PixelRun& run) {
@@ -218,21 +229,21 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
       const int64_t x = run.x * plan_.size;
       const int64_t pixel = (run.line / plan_.tile_lines * height + y) * width + x;
       std::array<bool, kMaxGemmRows> is_inexact;
-      const WinogradOutputArgs<Word, End> outputs{
+      const WinogradOutputArgs<Lane, KernelEpilogue> outputs{
           std::min(plan_.size, height - y),
           std::min(run.count * plan_.size, width - x),
           std::min(plan_.range_columns, plan_.geometry.output_channels - column),
           from_tile(sums, run.position),
           width,
-          ending_from(ending, pixel, column),
+          epilogue_from(epilogue, pixel, column),
           is_inexact.data()};
       (kernels_.*Arithmetic::kOutput)(outputs);
-      if constexpr (std::is_same_v<Word, float>) {
+      if constexpr (std::is_same_v<Lane, float>) {
         for (int64_t tile = 0; tile < run.count; ++tile) {
           if (is_inexact[tile]) {
-            WinogradOutputArgs<Word, End> own = outputs;
+            WinogradOutputArgs<Lane, KernelEpilogue> own = outputs;
             own.pixels = std::min(plan_.size, outputs.pixels - tile * plan_.size);
-            own.ending = ending_from(outputs.ending, tile * plan_.size);
+            own.epilogue = epilogue_from(outputs.epilogue, tile * plan_.size);
             std::array<const float*, 36> table;
             arithmetic_.convolve_directly(point_at_tiles(reader, {run.line, run.x + tile, 1}, table.data()), column,
                                           own);
@@ -254,7 +265,7 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
 Offer offer_winograd(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
                      int64_t size) {
   const WinogradPlan plan(request, convolution, geometry, size);
-  const std::string_view method = size == 2 ? kWinograd2 : kWinograd4;
+  const Method method = size == 2 ? Method::Winograd2 : Method::Winograd4;
   const int threads = request.target.threads;
   Offer offer = convolution.quantized
                     ? offer_of<WinogradConvolution<IntegerWinograd>>(method, convolution, plan, threads)

@@ -5,24 +5,21 @@
 
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
 #include "backends/cpu/workloads/products/integer_layer.h"
-#include "backends/cpu/workloads/products/integer_weights.h"
+#include "backends/cpu/workloads/products/product.h"
 #include "core/errors.h"
 #include "graph/definitions/requantize.h"
 
 namespace tercel::cpu {
 namespace {
 
-// Each block reads all the weights again, which takes too long beside the products of fewer tiles than this.
-constexpr int64_t kLeastBlockTiles = 24;
-
 constexpr int64_t kTaps = 9;
 constexpr int64_t kTapsOffCorners = 5;
 constexpr int64_t kMostPlanes = 36;
 constexpr int64_t kWidestPanel = 64;
-constexpr int64_t kChannelsPerBlend = 16;  // Weights are transformed in pieces, which stay in the first-level cache.
+constexpr int64_t kChannelsPerBlend = 16;  // Weights are transformed in blocks, which stay in the first-level cache.
 
-/// What each tap along one axis adds to each point. Integer weights leave out the points' factors, and
-/// floats that of the point 0.
+/// The matrix G of the weights' transform: what each tap along one axis adds to each point. Integer weights leave out
+/// the points' factors, and floats that of the point 0.
 std::vector<std::array<double, 3>> taps_at_points(int64_t size, bool integers) {
   const double near = size == 2 || integers ? kIntegerPoints.near : kFloatPoints.near;
   const double far = integers ? kIntegerPoints.far : kFloatPoints.far;
@@ -53,7 +50,7 @@ class WeightTransform {
   }
 
   /// A part of one panel.
-  struct Piece {
+  struct Block {
     int64_t column;
     int64_t columns;
     int64_t width;
@@ -64,7 +61,7 @@ class WeightTransform {
     int64_t range;  ///< The first column of the panel's range.
   };
 
-  /// For each piece, `read(piece, tap, rows)` fills [channels, columns] floats, and `write(piece, blend, taps)` stores
+  /// For each block, `read(block, tap, rows)` fills [channels, columns] floats, and `write(block, blend, taps)` stores
   /// the planes that `blend(first plane, count, rows)` gives.
   template <typename Read, typename Write>
   void run(IScheduler& scheduler, const Read& read, const Write& write) const {
@@ -77,7 +74,7 @@ class WeightTransform {
       const int64_t columns = std::min(panel_width, geometry.output_channels - column);
       std::array<float, kTaps * kChannelsPerBlend * kWidestPanel> taps{};
       for (int64_t channel = 0; channel < geometry.input_channels; channel += kChannelsPerBlend) {
-        const Piece piece{.column = column,
+        const Block block{.column = column,
                           .columns = columns,
                           .width = round_up(columns, tiles.lanes),
                           .channel = channel,
@@ -86,12 +83,12 @@ class WeightTransform {
                           .plane_stride = plan_.padded_columns(range) * plan_.depth,
                           .range = range};
         for (int64_t tap = 0; tap < kTaps; ++tap) {
-          read(piece, tap, Rows<float>{&taps[tap_offsets_[tap]], piece.width});
+          read(block, tap, Rows<float>{&taps[tap_offsets_[tap]], block.width});
         }
         write(
-            piece,
+            block,
             [&](int64_t plane, int64_t count, Rows<float> output) {
-              plan_.kernels->blend({count, piece.channels * piece.width, kTaps, taps.data(), tap_offsets_.data(),
+              plan_.kernels->blend({count, block.channels * block.width, kTaps, taps.data(), tap_offsets_.data(),
                                     &factors_[plane * kTaps], output});
             },
             taps.data());
@@ -101,18 +98,18 @@ class WeightTransform {
 
   void pack(const float* weights, float* packed, IScheduler& scheduler) const {
     const int64_t channels = plan_.geometry.input_channels;
-    const auto read = [&](const Piece& piece, int64_t tap, Rows<float> rows) {
+    const auto read = [&](const Block& block, int64_t tap, Rows<float> rows) {
       plan_.kernels->transpose(
-          piece.channels, piece.columns,
-          rows_from<const float>({weights, kTaps * channels}, piece.column, tap * channels + piece.channel), rows);
+          block.channels, block.columns,
+          rows_from<const float>({weights, kTaps * channels}, block.column, tap * channels + block.channel), rows);
     };
-    run(scheduler, read, [&](const Piece& piece, const auto& blend, const float* taps) {
-      blend(0, plan_.planes(), {packed + piece.offset + piece.channel * piece.width, piece.plane_stride});
+    run(scheduler, read, [&](const Block& block, const auto& blend, const float* taps) {
+      blend(0, plan_.planes(), {packed + block.offset + block.channel * block.width, block.plane_stride});
       // The corners too, since a blend takes 0 times an infinite tap beside them.
-      const int64_t within_range = (piece.column - piece.range) * plan_.depth + piece.channel * piece.width;
+      const int64_t within_range = (block.column - block.range) * plan_.depth + block.channel * block.width;
       for (int64_t tap = 0; tap < kTaps; ++tap) {
-        std::copy_n(taps + tap_offsets_[tap], piece.channels * piece.width,
-                    packed + plan_.tap_offset(piece.range, tap) + within_range);
+        std::copy_n(taps + tap_offsets_[tap], block.channels * block.width,
+                    packed + plan_.tap_offset(block.range, tap) + within_range);
       }
     });
   }
@@ -121,31 +118,31 @@ class WeightTransform {
   template <typename T>
   void pack(const T* weights, const std::vector<int32_t>& zero_points, int32_t* packed, IScheduler& scheduler) const {
     const int64_t channels = plan_.geometry.input_channels;
-    const int64_t step = plan_.kernels->integer_layers.short_product.values_in_step;
+    const int64_t step = plan_.gemm.kernel().packing.step;
     auto* sums = reinterpret_cast<int64_t*>(packed);
     std::fill_n(sums, plan_.geometry.output_channels, 0);
-    const auto read = [&](const Piece& piece, int64_t tap, Rows<float> rows) {
-      for (int64_t column = 0; column < piece.columns; ++column) {
-        const T* source = weights + ((piece.column + column) * kTaps + tap) * channels + piece.channel;
-        const int32_t zero_point = for_channel(zero_points, piece.column + column);
+    const auto read = [&](const Block& block, int64_t tap, Rows<float> rows) {
+      for (int64_t column = 0; column < block.columns; ++column) {
+        const T* source = weights + ((block.column + column) * kTaps + tap) * channels + block.channel;
+        const int32_t zero_point = for_channel(zero_points, block.column + column);
         int32_t sum = 0;
-        for (int64_t channel = 0; channel < piece.channels; ++channel) {
+        for (int64_t channel = 0; channel < block.channels; ++channel) {
           rows.data[channel * rows.stride + column] = static_cast<float>(source[channel] - zero_point);
           sum += source[channel] - zero_point;
         }
-        sums[piece.column + column] += sum;
+        sums[block.column + column] += sum;
       }
     };
-    run(scheduler, read, [&](const Piece& piece, const auto& blend, const float* /*taps*/) {
+    run(scheduler, read, [&](const Block& block, const auto& blend, const float* /*taps*/) {
       std::array<float, kChannelsPerBlend * kWidestPanel> values{};  // An odd last channel is paired with zeros.
       for (int64_t plane = 0; plane < plan_.planes(); ++plane) {
         blend(plane, 1, {values.data(), 0});
-        auto* target = reinterpret_cast<int16_t*>(packed + piece.offset + plane * piece.plane_stride) +
-                       piece.channel * piece.width;
-        for (int64_t channel = 0; channel < round_up(piece.channels, 2); ++channel) {
-          int16_t* row = target + channel / step * step * piece.width + channel % step;
-          for (int64_t column = 0; column < piece.width; ++column) {
-            row[column * step] = static_cast<int16_t>(values[channel * piece.width + column]);
+        auto* target = reinterpret_cast<int16_t*>(packed + block.offset + plane * block.plane_stride) +
+                       block.channel * block.width;
+        for (int64_t channel = 0; channel < round_up(block.channels, 2); ++channel) {
+          int16_t* row = target + channel / step * step * block.width + channel % step;
+          for (int64_t column = 0; column < block.width; ++column) {
+            row[column * step] = static_cast<int16_t>(values[channel * block.width + column]);
           }
         }
       }
@@ -168,21 +165,29 @@ bool sums_fit(const Request& request, const IntegerArithmetic& arithmetic, int64
   return kTaps * request.input().channels() * 128 * largest_weight < kLargestWinogradSums[size / 4];
 }
 
+/// Transformed bytes need int16.
+const ProductKernel& plane_kernel(const Request& request, const ConvolutionDescriptor& convolution) {
+  return base_product(request.kernels(), convolution.quantized ? kInt16 : kFloat32);
+}
+
 }  // namespace
 
 WinogradPlan::WinogradPlan(const Request& request, const ConvolutionDescriptor& convolution,
                            const WindowGeometry& layer, int64_t tile_size)
     : kernels(&request.kernels()),
+      gemm(*kernels, plane_kernel(request, convolution)),
       geometry(layer),
       size(tile_size),
       tile_lines(ceil_div(layer.output[1], size)),
       line_tiles(ceil_div(layer.output[2], size)),
-      depth(ceil_div(layer.input_channels, convolution.quantized ? 2 : 1)),
+      depth(ceil_div(layer.input_channels, values_per_lane(gemm.kernel()))),
       padded_depth(round_up(depth, kernels->tiles.lanes)),
       range_columns(std::max(32, kernels->tiles.gemm_vectors * kernels->tiles.lanes)),
-      sums_words(convolution.quantized ? round_up(2 * layer.output_channels, 16) : 0) {
-  const int64_t fitting = request.target.cache_bytes / 2 / (planes() * (padded_depth + range_columns) * 4);
-  const int64_t blocks = std::max(tiles() / std::max(fitting, kLeastBlockTiles), ceil_div(tiles(), kMaxGemmRows));
+      sums_lanes(convolution.quantized ? round_up(2 * layer.output_channels, 16) : 0) {
+  const int64_t fitting =
+      cost::winograd_block_bytes(request.target.cache_bytes) / (planes() * (padded_depth + range_columns) * 4);
+  const int64_t blocks =
+      std::max(tiles() / std::max(fitting, cost::kLeastWinogradBlockTiles), ceil_div(tiles(), kMaxGemmRows));
   block_tiles = std::min({round_up(ceil_div(tiles(), blocks), kernels->tiles.gemm_rows), kMaxGemmRows, tiles()});
 }
 
@@ -201,11 +206,11 @@ Packing WinogradPlan::packing(const Request& request, const ConvolutionDescripto
   const DataType type = request.input(kWeightsInput).type;
   const auto zero_points = convolution.quantized ? convolution.quantized->weight_zero_points : std::vector<int32_t>();
   const int64_t matrices = planes() + (convolution.quantized ? 0 : kTapsOffCorners);
-  const int64_t words = sums_words + round_up(geometry.output_channels, kernels->tiles.lanes) * matrices * depth;
+  const int64_t lanes = sums_lanes + round_up(geometry.output_channels, kernels->tiles.lanes) * matrices * depth;
   return {.input = kWeightsInput,
           .layout = text("cpu winograd {} {} {} {}x{}, zero points{}", kernels->name, size, to_string(type),
                          geometry.input_channels, geometry.output_channels, numbers_text(zero_points)),
-          .bytes = static_cast<size_t>(checked_mul(words, 4)),
+          .bytes = static_cast<size_t>(checked_mul(lanes, 4)),
           .pack = [transform = std::make_shared<WeightTransform>(*this, type != DataType::Float32), type, zero_points](
                       const ITensorHandle& weights, ITensorHandle& packed, IScheduler& scheduler) {
             void* target = packed.map_for_writing();
@@ -236,36 +241,18 @@ bool fits_winograd(const Request& request, const ConvolutionDescriptor& convolut
 
 int64_t best_winograd_size(const Request& request, const ConvolutionDescriptor& convolution,
                            const WindowGeometry& geometry) {
-  const Kernels& kernels = request.kernels();
-  if (request.target.compact_weights || !request.graph.constant(request.node.inputs[kWeightsInput]) ||
-      (convolution.quantized && kernels.byte_product != nullptr)) {
+  if (request.target.compact_weights || !request.graph.constant(request.node.inputs[kWeightsInput])) {
     return 0;
   }
-  // Costs are in multiply-adds of a vector. One that comes from main memory takes as long as this many.
-  const double fetch = 1.6 * std::min(kernels.tiles.lanes, multiplier_lanes());
-  const auto vectors = [&](int64_t words) { return static_cast<double>(ceil_div(words, kernels.tiles.lanes)); };
-  const int64_t depth = ceil_div(geometry.input_channels, convolution.quantized ? 2 : 1);
-  const auto product = [&](int64_t rows, int64_t steps) {
-    constexpr int64_t kStepsToEndATile = 6;
-    return std::max(static_cast<double>(rows), fetch) * static_cast<double>(steps + kStepsToEndATile) *
-           vectors(geometry.output_channels);
-  };
-
-  const bool has_small_bytes =
-      convolution.quantized && word_product_for(request, *convolution.quantized, geometry.input_channels,
-                                                geometry.output_channels, geometry.taps())
-                                       .split != nullptr;
-  // A small gain is not worth the memory.
-  double least = 0.8 * (has_small_bytes ? 0.75 : 1) * product(geometry.batch * geometry.output_pixels(), kTaps * depth);
+  const cost::WinogradRule rule(plane_kernel(request, convolution), geometry.input_channels, geometry.output_channels);
+  double least = rule.time_to_beat(product_kernel_for(request, convolution_matrices(geometry, 1)),
+                                   geometry.batch * geometry.output_pixels());
   int64_t best = 0;
   for (const int64_t size : {2, 4}) {
     if (fits_winograd(request, convolution, geometry, size)) {
       const WinogradPlan plan(request, convolution, geometry, size);
-      const double transforms =
-          static_cast<double>(plan.tiles()) * (7 * vectors(depth) + 6 * vectors(geometry.output_channels));
-      if (const double cost = static_cast<double>(plan.planes()) * (product(plan.tiles(), depth) + transforms);
-          cost < least) {
-        least = cost;
+      if (const double time = rule.time_of(plan.planes(), plan.tiles()); time < least) {
+        least = time;
         best = size;
       }
     }

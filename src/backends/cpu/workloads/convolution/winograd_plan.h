@@ -1,12 +1,13 @@
 #pragma once
 
 #include "backends/cpu/kernels/convolution/winograd.h"
+#include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
 #include "graph/definitions/window.h"
 
 namespace tercel::cpu {
 
-/// The sizes of a Winograd convolution, in words: floats, or pairs of int16.
+/// The sizes of a Winograd convolution, in lanes: floats, or pairs of int16.
 ///
 /// A task takes a block of tiles and a range of output channels. The weights lie in the order that tasks read them: by
 /// range, then by plane, then as the panels of a matrix product. Integer ones follow the int64 sums of their columns.
@@ -25,20 +26,21 @@ struct WinogradPlan {
     return round_up(std::min(range_columns, geometry.output_channels - column), kernels->tiles.lanes);
   }
 
-  /// Words before a plane's panels, in the range that starts at `column`.
+  /// Lanes before a plane's panels, in the range that starts at `column`.
   int64_t weights_offset(int64_t column, int64_t plane) const {
-    return sums_words + (column * planes() + plane * padded_columns(column)) * depth;
+    return sums_lanes + (column * planes() + plane * padded_columns(column)) * depth;
   }
 
-  /// Words before the panels of a tap itself, of 0 to 8, in the range that starts at `column`.
+  /// Lanes before the panels of a tap itself, of 0 to 8, in the range that starts at `column`.
   int64_t tap_offset(int64_t column, int64_t tap) const;
 
   /// Of a block's transformed inputs or sums. An odd number of cache lines keeps planes out of each other's cache sets.
-  int64_t plane_stride(int64_t row_words) const { return round_up(block_tiles * row_words, 16) | 16; }
+  int64_t plane_stride(int64_t row_lanes) const { return round_up(block_tiles * row_lanes, 16) | 16; }
 
   Packing packing(const Request& request, const ConvolutionDescriptor& convolution) const;
 
   const Kernels* kernels;
+  GemmCaller gemm;  ///< Multiplies the planes.
   WindowGeometry geometry;
   int64_t size;
   int64_t tile_lines;
@@ -47,7 +49,7 @@ struct WinogradPlan {
   int64_t padded_depth;
   int64_t range_columns;
   int64_t block_tiles;
-  int64_t sums_words;
+  int64_t sums_lanes;
 };
 
 }  // namespace tercel::cpu

@@ -57,8 +57,8 @@ BlockFunction power_by_scalar(const UnaryKernels& kernels) {
 BlockFunction on_half_blocks(const RealKernels<Half>& kernels, const Activation& activation) {
   return [&kernels, activation](const Block& block) {
     const Rows<const Half> input = block.input<Half>(0);
-    kernels.finish(block.rows.extent, block.columns.extent, {const_cast<Half*>(input.data), input.stride},
-                   {.output = block.output<Half>(), .activation = activation});
+    kernels.apply_epilogue(block.rows.extent, block.columns.extent, {const_cast<Half*>(input.data), input.stride},
+                           {.output = block.output<Half>(), .activation = activation});
   };
 }
 

@@ -20,31 +20,24 @@ FlippedInput::FlippedInput(DataType type, const IntegerArithmetic& arithmetic, i
   }
 }
 
-Rows<const uint8_t> read_bytes(const ITensorHandle& handle) {
-  return {static_cast<const uint8_t*>(handle.map()),
-          handle.row_stride() * static_cast<int64_t>(size_of(handle.info().type))};
-}
-
-Rows<uint8_t> write_bytes(ITensorHandle& handle) {
-  return {static_cast<uint8_t*>(handle.map_for_writing()), read_bytes(handle).stride};
-}
-
-EndingLists::EndingLists(const IntegerArithmetic& arithmetic, const Tiles& tiles, int64_t channels, int64_t matrices)
+RequantizationTables::RequantizationTables(const IntegerArithmetic& arithmetic, int64_t lanes, int64_t channels,
+                                           int64_t matrices)
     : channels_(channels),
       matrices_(matrices),
       range_(output_range_of(arithmetic)),
-      offsets_(matrices * channels + tiles.lanes) {
+      offsets_(matrices * channels + lanes) {
   if (arithmetic.multipliers.empty()) {
     range_ = {};
     return;
   }
-  multipliers_.resize(channels + tiles.lanes);
+  multipliers_.resize(channels + lanes);
   for (int64_t channel = 0; channel < channels; ++channel) {
     multipliers_[channel] = narrow_multiplier(for_channel(arithmetic.multipliers, channel));
   }
 }
 
-IntegerEnding EndingLists::update(const QueueDescriptor& queue, const int64_t* column_sums, int32_t zero_point) {
+IntegerEpilogue RequantizationTables::update(const QueueDescriptor& queue, const int64_t* column_sums,
+                                             int32_t zero_point) {
   const ITensorHandle* bias = queue.optional_input(Epilogue::kBiasInput);
   for (int64_t matrix = 0; matrix < matrices_; ++matrix) {
     int32_t* offsets = &offsets_[matrix * channels_];

@@ -1,6 +1,6 @@
 #pragma once
 
-// What quantized convolutions and matrix products have in common: the input's zero point, and an ending.
+// What quantized convolutions and matrix products have in common: the input's zero point, and the epilogue.
 
 #include <string>
 #include <vector>
@@ -20,19 +20,15 @@ struct FlippedInput {
   std::vector<uint8_t> padding;  ///< The zero point over and over, before the flip.
 };
 
-/// The handle's rows, with a stride in bytes.
-Rows<const uint8_t> read_bytes(const ITensorHandle& handle);
-Rows<uint8_t> write_bytes(ITensorHandle& handle);
-
-/// Holds the lists of an 8-bit layer's ending.
-class EndingLists {
+/// Holds the per-channel tables of an 8-bit layer's epilogue.
+class RequantizationTables {
  public:
-  /// There are offsets for each of `matrices` weight matrices.
-  EndingLists(const IntegerArithmetic& arithmetic, const Tiles& tiles, int64_t channels, int64_t matrices = 1);
+  /// There are offsets for each of `matrices` weight matrices. The tables are padded by a vector of `lanes`.
+  RequantizationTables(const IntegerArithmetic& arithmetic, int64_t lanes, int64_t channels, int64_t matrices = 1);
 
-  /// The ending of the whole layer at its handles' present addresses, with the first matrix's offsets. Each offset is
+  /// The epilogue of the whole layer at its handles' present addresses, with the first matrix's offsets. Each offset is
   /// the bias, less `zero_point` times the column's sum if there are any.
-  IntegerEnding update(const QueueDescriptor& queue, const int64_t* column_sums = nullptr, int32_t zero_point = 0);
+  IntegerEpilogue update(const QueueDescriptor& queue, const int64_t* column_sums = nullptr, int32_t zero_point = 0);
 
  private:
   int64_t channels_;

@@ -1,45 +1,97 @@
 #pragma once
 
-#include <array>
-#include <functional>
-#include <optional>
+// The tasks of a quantized product. Each gathers a block of rows into its thread's scratch (im2col.h), and multiplies
+// it by a range of panels (integer_weights.h). kernels/products/integer_gemm.h says how the zero points come off.
+//
+// A 16-bit ("wide") input would overflow int32 sums. Its product runs in short passes along K, whose sums are added up
+// in int64, and requantized one by one.
 
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/workloads/products/gemm_caller.h"
+#include "backends/cpu/workloads/products/integer_layer.h"
 #include "backends/cpu/workloads/products/integer_weights.h"
-#include "graph/definitions/window.h"
+#include "backends/cpu/workloads/products/product.h"
+#include "graph/definitions/requantize.h"
 
 namespace tercel::cpu {
 
-/// A convolution by one weight matrix: a whole layer, one matrix of a batch, or one phase of a transposed convolution.
-struct ProductPart {
-  WindowGeometry geometry;
-  int64_t matrix = 0;
-  int64_t first_input_row = 0;
-  int64_t first_output_row = 0;
+struct IntegerProductPlan {
+  IntegerProductPlan(const Request& request, Product layer, const ProductKernel& kernel);
 
-  /// For outputs that are not neighbours: the rows from one image to the next, and along each axis.
-  std::optional<std::array<int64_t, 4>> output_steps = {};
+  /// Adds the scratch, the packing, and the strided tensors.
+  Offer with_memory(const Request& request, Offer offer) const;
+
+  /// A thread's next task should need the block that it has just gathered.
+  static bool interleaves_subproducts() { return false; }
+
+  /// Scratch holds a block of rows and a vector to spare, and for a wide input then its int64 and its int32 sums.
+  int64_t staged_bytes() const;
+  int64_t wide_sums() const { return wide ? tasks.block_rows() * tasks.block_columns() : 0; }
+  ThreadScratch scratch() const { return ThreadScratch(staged_bytes() + wide_sums() * (8 + 4)); }
+
+  const Kernels& kernels;
+  GemmCaller gemm;
+  Product product;
+  IntegerWeights weights;
+  GemmPlan tasks;
+  int64_t row_stride;  ///< Of the gathered rows, in lanes.
+  bool wide;
+  int threads;
 };
 
-/// All have the same kernel, and none has more outputs than the first.
-struct ProductParts {
-  int64_t count;
-  std::function<ProductPart(int64_t)> at;
+class IntegerProduct {
+ public:
+  using Plan = IntegerProductPlan;
+
+  template <typename QD>
+  IntegerProduct(const QD& queue, const Plan& plan) : IntegerProduct(queue, *queue.parameters.quantized, plan) {}
+
+  /// Starts an execution, at the handles' present addresses.
+  void begin(IScheduler& scheduler);
+
+  void run(const Subproduct& subproduct, const GemmTask& task, int thread);
+
+ private:
+  /// What a thread's scratch holds, which its next task often needs too.
+  struct alignas(64) StagedBlock {
+    int64_t first_output_row = -1;  // Tells the subproducts apart.
+    int64_t first_row = 0;
+    int64_t group = 0;
+
+    bool operator==(const StagedBlock&) const = default;
+  };
+
+  IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan);
+
+  void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const;
+
+  // These take a task that lies within one group.
+  IntegerGemmArgs product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+                             int64_t plane = 0) const;
+  void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const;
+  int64_t* sum_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
+  void multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
+
+  const QueueDescriptor& queue_;
+  const IntegerArithmetic& arithmetic_;
+  const Plan& plan_;
+  ThreadScratch scratch_;
+  int64_t channels_;
+  FlippedInput flipped_;
+  RequantizationTables tables_;
+  std::vector<int32_t> row_factors_;
+  std::vector<StagedBlock> staged_;
+
+  // For a wide input.
+  std::vector<int32_t> zeros_;
+  std::vector<Requantizer> requantizers_;
+
+  // Of the present execution.
+  Rows<const uint8_t> input_ = {};
+  const std::byte* packed_ = nullptr;
+  IntegerEpilogue epilogue_ = {};
 };
-
-/// The weights of a convolution, with no taps listed yet.
-inline WeightMatrices convolution_matrices(const WindowGeometry& geometry, int64_t groups) {
-  const int64_t channels = geometry.input_channels / groups;
-  return {.groups = groups,
-          .taps = geometry.taps(),
-          .channels = channels,
-          .columns = geometry.output_channels / groups,
-          .channel_stride = 1,
-          .column_stride = geometry.taps() * channels};
-}
-
-/// Any quantized layer, as matrix products. Defined for Conv, ConvTranspose and MatMul.
-template <typename D>
-Offer offer_integer_product(const Request& request, std::string_view method, const D& layer, WeightMatrices matrices,
-                            const ProductParts& parts);
 
 }  // namespace tercel::cpu

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/workloads/products/integer_layer.h"
 #include "core/element_types.h"
 #include "core/errors.h"
@@ -13,8 +12,8 @@
 namespace tercel::cpu {
 namespace {
 
-// A piece of a panel this deep stays in the first-level cache while it is written. It is a whole number of steps.
-constexpr int64_t kPieceDepth = 256;
+// This much of the depth of a panel stays in the first-level cache while it is written. It is a whole number of steps.
+constexpr int64_t kIntegerPackDepth = 256;
 
 template <size_t Bytes>
 void copy_steps(const void* from, int64_t steps, int64_t width, void* to) {
@@ -27,7 +26,7 @@ void copy_steps(const void* from, int64_t steps, int64_t width, void* to) {
 /// Writes `convert(value)` down a column of a panel, and fills the last step with zeros.
 template <typename To, typename Convert>
 void spread(std::span<const int32_t> values, int64_t step, int64_t width, To* column, Convert convert) {
-  std::array<To, kPieceDepth> line;
+  std::array<To, kIntegerPackDepth> line;
   const int64_t steps = ceil_div(std::ssize(values), step);
   const auto end = std::ranges::transform(values, line.begin(), [=](int32_t x) { return static_cast<To>(convert(x)); });
   std::fill(end.out, line.begin() + steps * step, 0);
@@ -45,35 +44,16 @@ int64_t groups_to_merge(const WeightMatrices& matrices, int64_t lanes) {
 
 }  // namespace
 
-const WordProduct& word_product_for(const Request& request, const IntegerArithmetic& arithmetic, int64_t channels,
-                                    int64_t columns, int64_t taps) {
-  const Kernels& kernels = request.kernels();
-  const DataType type = request.input().type;
-  if (size_of(type) == 1 && kernels.byte_product != nullptr) {
-    // A shallow product's time goes into its ending, which vectors' sums reach without going through memory.
-    const MatrixKernels* matrices = taps * channels > 32 ? usable_matrices(kernels) : nullptr;
-    return matrices != nullptr ? matrices->bytes : *kernels.byte_product;
-  }
-  // With its zero point at the bottom, a layer's input comes from a ReLU or the like, unless it is an image. A layer
-  // that gives its sums may have had its zero point taken out. With few columns, the search for large inputs costs too
-  // much.
-  const bool is_mostly_small = size_of(type) == 1 && arithmetic.input_zero_points[0] - range_of(type).min < 16 &&
-                               channels >= 32 && columns >= 128 && !arithmetic.multipliers.empty();
-  const IntegerLayerKernels& layers = kernels.integer_layers;
-  return is_mostly_small && layers.small_byte_product.gemm != nullptr ? layers.small_byte_product
-                                                                      : layers.short_product;
-}
-
-IntegerWeights::IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices)
+IntegerWeights::IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices,
+                               const ProductKernel& kernel)
     : source_(std::move(matrices)),
       type_(request.input(kWeightsInput).type),
       zero_points_(arithmetic.weight_zero_points),
-      product_(&word_product_for(request, arithmetic, source_.channels, source_.columns, source_.taps)),
-      values_per_word_(product_->values_in_step >= 4 ? 4 : 2),
-      merged_(groups_to_merge(source_, request.kernels().tiles.lanes)),
-      layout_(gemm_layout(request.kernels(), DataType::Int32, source_.count() * groups() * planes(),
-                          round_up(words(), product_->in_matrices ? kMatrixRows : 1), source_.columns * merged_)),
-      sums_bytes_(round_up(source_.count() * groups() * columns() * int64_t{sizeof(int64_t)}, 64)) {}
+      kernel_(&kernel),
+      merged_(groups_to_merge(source_, kernel.tile.lanes)),
+      layout_(gemm_layout(kernel, source_.count * groups() * planes(), round_up(depth(), kernel.packing.depth_multiple),
+                          source_.columns * merged_)),
+      sums_bytes_(round_up(source_.count * groups() * columns() * int64_t{sizeof(int64_t)}, 64)) {}
 
 int32_t IntegerWeights::byte_zero_point(int64_t output_channel) const {
   return for_channel(zero_points_, output_channel) - (type_ == DataType::UInt8 ? 128 : 0);
@@ -100,7 +80,7 @@ void IntegerWeights::read_column(const T* weights, int64_t matrix, int64_t outpu
   for (int64_t run = first / source_.channels, channel = first % source_.channels; !values.empty();
        ++run, channel = 0) {
     const int64_t count = std::min(source_.channels - channel, std::ssize(values));
-    const int64_t offset = source_.tap_offsets[matrix * source_.taps + run / merged_];
+    const int64_t offset = source_.tap_offset(matrix, run / merged_);
     if (run % merged_ != own_group || offset == WeightMatrices::kAbsent) {
       std::fill_n(values.begin(), count, 0);
     } else if (const T* from = weights + offset + output_channel * source_.column_stride + channel * stride;
@@ -124,17 +104,17 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
   const int64_t width = round_up(count, layout_.lanes);
   const auto panel = [&](int64_t plane) { return packed + panel_offset(matrix, group, first, plane); };
   for (int64_t plane = 0; plane < planes(); ++plane) {
-    std::memset(panel(plane), 0, panel_words() * width * sizeof(int32_t));
+    std::memset(panel(plane), 0, layout_.depth * width * sizeof(int32_t));
   }
   const int64_t first_channel = group * columns() + first;
   int64_t* sums = reinterpret_cast<int64_t*>(packed) + matrix * groups() * columns() + first_channel;
   std::fill_n(sums, count, 0);
 
-  const int64_t depth = source_.taps * channels();
-  const int64_t step = product_->values_in_step;
-  std::array<int32_t, kPieceDepth> piece;
-  for (int64_t k = 0; k < depth; k += kPieceDepth) {
-    const std::span values(piece.data(), std::min(depth - k, kPieceDepth));
+  const int64_t rows = source_.taps * channels();
+  const int64_t step = kernel_->packing.step;
+  std::array<int32_t, kIntegerPackDepth> chunk;
+  for (int64_t k = 0; k < rows; k += kIntegerPackDepth) {
+    const std::span values(chunk.data(), std::min(rows - k, kIntegerPackDepth));
     for (int64_t column = 0; column < count; ++column) {
       read_column(weights, matrix, first_channel + column, k, values);
       sums[column] += std::accumulate(values.begin(), values.end(), 0);
@@ -155,12 +135,12 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
 }
 
 Packing IntegerWeights::packing() const {
-  const std::vector<int64_t> sizes{source_.groups,           source_.taps,           source_.channels,
-                                   source_.columns,          source_.channel_stride, source_.column_stride,
-                                   values_per_word_,         layout_.width,          layout_.lanes,
-                                   product_->values_in_step, layout_.depth};
+  const std::vector<int64_t> sizes{source_.groups,        source_.taps,           source_.channels,
+                                   source_.columns,       source_.channel_stride, source_.column_stride,
+                                   kernel_->weights.bits, layout_.width,          layout_.lanes,
+                                   kernel_->packing.step, layout_.depth};
   return {.input = kWeightsInput,
-          .layout = text("cpu words of {}{}, taps{}, zero points{}", to_string(type_), numbers_text(sizes),
+          .layout = text("cpu integer panels of {}{}, taps{}, zero points{}", to_string(type_), numbers_text(sizes),
                          numbers_text(source_.tap_offsets), numbers_text(zero_points_)),
           .bytes = static_cast<size_t>(panel_offset(matrices(), 0, 0)),
           .pack =
@@ -176,7 +156,7 @@ Packing IntegerWeights::packing() const {
                   });
                 };
                 for_each_range(scheduler, matrices() * groups() * layout_.panels_per_group(),
-                               words() * values_per_word_ * layout_.width, pack_range);
+                               depth() * values_per_lane(*kernel_) * layout_.width, pack_range);
               },
           .writes_in_tasks = true};
 }

@@ -4,36 +4,17 @@
 #include <span>
 #include <vector>
 
-#include "backends/cpu/kernels/products/integer_layers.h"
+#include "backends/cpu/workloads/products/product.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
 
 namespace tercel::cpu {
 
-/// Where the weight matrices of a quantized product lie in its second operand. Each has [taps, channels] rows and
-/// `columns` columns for each group.
-struct WeightMatrices {
-  /// The offset of a tap whose weights all stand for 0.
-  static constexpr int64_t kAbsent = -1;
-
-  int64_t groups;
-  int64_t taps;
-  int64_t channels;
-  int64_t columns;
-  int64_t channel_stride;
-  int64_t column_stride;
-  std::vector<int64_t> tap_offsets;  ///< [matrices, taps]
-
-  int64_t count() const { return std::ssize(tap_offsets) / taps; }
-};
-
-/// The fastest product for a layer whose groups have this many inputs and outputs.
-const WordProduct& word_product_for(const Request& request, const IntegerArithmetic& arithmetic, int64_t channels,
-                                    int64_t columns, int64_t taps);
-
-/// Weight matrices as panels of words, after the int64 sum of each column less its zero point.
+/// The packed weights of a quantized product: the int64 sum of each column less its zero point, and then panels of
+/// packed int32 lanes.
 ///
-/// int16 values are less their zero points. A 16-bit weight would not fit, so it is two halves of at most 255 in size,
-/// in two planes of panels. Bytes are int8, to which uint8 and its zero points are moved by taking 128.
+/// For an int16 kernel the zero points are taken off. A 16-bit weight would then not fit, so it is split into two
+/// digits of at most 255 in size, which lie in two planes of panels. For a kernel of bytes the weights keep their zero
+/// points, and uint8 weights and zero points become int8 by taking off 128.
 ///
 /// Groups with few columns are merged until they fill a vector, with weights that stand for 0 between them.
 class IntegerWeights {
@@ -41,21 +22,23 @@ class IntegerWeights {
   /// The second plane counts this many times.
   static constexpr int32_t kPlaneFactor = 256;
 
-  IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices);
+  IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices,
+                 const ProductKernel& kernel);
 
-  const WordProduct& product() const { return *product_; }
-  bool has_bytes() const { return values_per_word_ == 4; }
-  int64_t matrices() const { return source_.count(); }
+  int64_t matrices() const { return source_.count; }
   int64_t planes() const { return static_cast<int64_t>(size_of(type_)); }
 
   // After merging.
   int64_t groups() const { return source_.groups / merged_; }
   int64_t channels() const { return source_.channels * merged_; }
   int64_t columns() const { return layout_.columns; }
-  int64_t words() const {
-    return ceil_div(round_up(source_.taps * channels(), product_->values_in_step), values_per_word_);
+
+  /// In lanes, up to a whole step. The layout's depth also has the padding that the kernel asks for.
+  int64_t depth() const {
+    return ceil_div(round_up(source_.taps * channels(), kernel_->packing.step), values_per_lane(*kernel_));
   }
-  int64_t panel_words() const { return layout_.depth; }  ///< With the zeros that fill the product's last block.
+
+  const PanelLayout& layout() const { return layout_; }
 
   /// For IntegerGemmArgs. Empty if there is no need for them.
   std::vector<int32_t> row_factors() const;
@@ -72,6 +55,7 @@ class IntegerWeights {
   }
 
  private:
+  bool has_bytes() const { return kernel_->weights == kInt8; }
   int32_t byte_zero_point(int64_t output_channel) const;
 
   template <typename T>
@@ -84,8 +68,7 @@ class IntegerWeights {
   WeightMatrices source_;
   DataType type_;
   std::vector<int32_t> zero_points_;
-  const WordProduct* product_;
-  int64_t values_per_word_;
+  const ProductKernel* kernel_;
   int64_t merged_;
   PanelLayout layout_;
   int64_t sums_bytes_;

@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/products/weighted_layer.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "backends/cpu/workloads/elementwise/elementwise.h"
@@ -9,78 +10,102 @@
 namespace tercel::cpu {
 namespace {
 
-// A piece of a panel this deep stays in the first-level cache while it is written.
+// A panel is written in blocks of this depth, which stay in the first-level cache.
 constexpr int64_t kPackDepth = 128;
 
-template <typename T>
-void pack_panel(const Kernels& kernels, const PanelLayout& layout, WeightOrder order, const T* matrix, int64_t column,
-                T* panel) {
-  const int64_t columns = std::min(layout.columns - column, layout.width);
-  const int64_t width = round_up(columns, layout.lanes);
-  const bool transposes = order == WeightOrder::ColumnsByDepth;
-  for (int64_t k = 0; k < layout.depth; k += kPackDepth) {
-    const int64_t depth = std::min(layout.depth - k, kPackDepth);
+// A block that is to be converted is first laid out on the stack.
+constexpr int64_t kConvertedBlockValues = kPackDepth * 64;
+
+struct PanelPacker {
+  const Kernels& kernels;
+  PanelLayout layout;
+  WeightOrder order;
+  WeightPacking format;
+  int64_t bits;  ///< Of a packed weight.
+
+  /// Copies [depth, columns] weights, from row `k` and `column` on, and pads each row with zeros.
+  template <typename T>
+  void copy_block(const T* matrix, int64_t k, int64_t depth, int64_t column, int64_t columns, Rows<T> block) const {
+    const bool transposes = order == WeightOrder::ColumnsByDepth;
     const Rows<const T> source = transposes ? rows_from<const T>({matrix, layout.depth}, column, k)
                                             : rows_from<const T>({matrix, layout.columns}, k, column);
-    const Rows<T> piece{panel + k * width, width};
-    if (columns < width) {
-      std::fill_n(piece.data, depth * width, T{});
+    if (columns < block.stride) {
+      std::fill_n(block.data, depth * block.stride, T{});
     }
     if constexpr (std::is_same_v<T, float>) {
-      transposes ? kernels.transpose(depth, columns, source, piece)
-                 : kernels.unary.identity({depth, columns, source, piece});
+      transposes ? kernels.transpose(depth, columns, source, block)
+                 : kernels.unary.identity({depth, columns, source, block});
     } else {
       for (int64_t row = 0; row < depth; ++row) {
         for (int64_t at = 0; at < columns; ++at) {
-          piece.data[row * width + at] = source.data[transposes ? at * source.stride + row : row * source.stride + at];
+          *rows_from(block, row, at).data =
+              *(transposes ? rows_from(source, at, row) : rows_from(source, row, at)).data;
         }
       }
     }
   }
-}
 
-template <typename T>
-void pack_panels(const Kernels& kernels, const PanelLayout& layout, WeightOrder order, const T* weights, T* packed,
-                 IScheduler& scheduler) {
-  const int64_t per_group = layout.panels_per_group();
-  for_each_range(scheduler, layout.groups * per_group, layout.depth * layout.width,
-                 [&](int64_t first, int64_t end, int) {
-                   for (int64_t panel = first; panel < end; ++panel) {
-                     const int64_t group = panel / per_group;
-                     const int64_t column = panel % per_group * layout.width;
-                     pack_panel(kernels, layout, order, weights + group * layout.columns * layout.depth, column,
-                                packed + layout.offset(group, column));
-                   }
-                 });
-}
+  template <typename T>
+  void pack_panel(const T* matrix, int64_t column, std::byte* panel) const {
+    const int64_t columns = std::min(layout.columns - column, layout.width);
+    const int64_t width = round_up(columns, layout.lanes);
+    const int64_t block_depth = std::min(kPackDepth, kConvertedBlockValues / layout.width) / format.step * format.step;
+    for (int64_t k = 0; k < layout.depth; k += block_depth) {
+      const int64_t depth = std::min(layout.depth - k, block_depth);
+      std::byte* target = panel + k * width * bits / 8;
+      if (format.convert == nullptr) {
+        copy_block<T>(matrix, k, depth, column, columns, {reinterpret_cast<T*>(target), width});
+      } else if constexpr (std::is_same_v<T, float>) {
+        std::array<float, kConvertedBlockValues> block;
+        copy_block<T>(matrix, k, depth, column, columns, {block.data(), width});
+        format.convert(depth, width, block.data(), target);
+      }
+    }
+  }
+
+  template <typename T>
+  void pack(const T* weights, std::byte* packed, IScheduler& scheduler) const {
+    const int64_t per_group = layout.panels_per_group();
+    for_each_range(scheduler, layout.groups * per_group, layout.depth * layout.width,
+                   [&](int64_t first, int64_t end, int) {
+                     for (int64_t panel = first; panel < end; ++panel) {
+                       const int64_t group = panel / per_group;
+                       const int64_t column = panel % per_group * layout.width;
+                       pack_panel(weights + group * layout.columns * layout.depth, column,
+                                  packed + layout.offset(group, column) * bits / 8);
+                     }
+                   });
+  }
+};
 
 }  // namespace
 
-Offer with_panels(Offer offer, const Request& request, const PanelLayout& layout, WeightOrder order) {
+Packing panel_packing(const Request& request, const PanelLayout& layout, WeightOrder order,
+                      const ProductKernel* kernel) {
   const DataType type = request.input().type;
-  offer.packings.push_back({
-      .input = kWeightsInput,
-      .layout = text("cpu {} {}x{}x{} {} {} {}", to_string(type), layout.groups, layout.depth, layout.columns,
-                     layout.width, layout.lanes, static_cast<int>(order)),
-      .bytes = static_cast<size_t>(layout.offset(layout.groups)) * size_of(type),
-      .pack =
-          [&kernels = request.kernels(), type, layout, order](const ITensorHandle& weights, ITensorHandle& packed,
-                                                              IScheduler& scheduler) {
-            visit_real(type, [&]<typename T> {
-              pack_panels(kernels, layout, order, read_rows<T>(&weights).data,
-                          static_cast<T*>(packed.map_for_writing()), scheduler);
-            });
-          },
-      .writes_in_tasks = true,
-  });
-  return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+  const bool converts = kernel != nullptr && kernel->packing.convert != nullptr;
+  const PanelPacker packer{request.kernels(), layout, order, converts ? kernel->packing : WeightPacking{},
+                           converts ? kernel->weights.bits : static_cast<int64_t>(8 * size_of(type))};
+  return {.input = kWeightsInput,
+          .layout = text("cpu {} {}x{}x{} {} {} {}", converts ? kernel->name : to_string(type), layout.groups,
+                         layout.depth, layout.columns, layout.width, layout.lanes, static_cast<int>(order)),
+          .bytes = static_cast<size_t>(layout.offset(layout.groups) * packer.bits / 8),
+          .pack =
+              [packer, type](const ITensorHandle& weights, ITensorHandle& packed, IScheduler& scheduler) {
+                visit_real(type, [&]<typename T> {
+                  packer.pack(read_rows<T>(&weights).data, static_cast<std::byte*>(packed.map_for_writing()),
+                              scheduler);
+                });
+              },
+          .writes_in_tasks = true};
 }
 
-Ending<float> ending_of(const QueueOf<ConvolutionDescriptor>& queue, const Kernels& kernels, const Band& band) {
-  Ending<float> ending = ending_from(ending_of<float>(queue, queue.parameters.epilogue, kernels),
-                                     band.first_line * queue.outputs.front()->shape()[2]);
-  ending.output = band.output;
-  return ending;
+FloatEpilogue<float> epilogue_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels,
+                                 const LineRange& range) {
+  FloatEpilogue<float> lines =
+      epilogue_from(epilogue_of<float>(queue, epilogue, kernels), range.first_line * queue.outputs.front()->shape()[2]);
+  lines.output = range.output;
+  return lines;
 }
 
 Activation no_activation(const Kernels& kernels) {

@@ -2,6 +2,8 @@
 
 // What convolutions and matrix products have in common: packed weights and an epilogue.
 
+#include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/kernels/products/product_kernel.h"
 #include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/offers.h"
 
@@ -9,8 +11,8 @@ namespace tercel::cpu {
 
 constexpr size_t kWeightsInput = 1;
 
-/// Weight matrices of [depth, columns], one for each group, cut into panels of `width` columns that a kernel reads from
-/// start to end. A group's last panel has only as many vectors as it needs, and is filled out with zeros.
+/// Weight matrices of [depth, columns], one for each group, split into panels of `width` columns that a kernel reads
+/// from start to end. A group's last panel has only as many vectors as it needs, and is padded with zeros.
 struct PanelLayout {
   int64_t groups;
   int64_t depth;
@@ -26,26 +28,22 @@ struct PanelLayout {
   }
 };
 
-/// The words of a quantized layer take as much room as floats.
-inline int64_t lanes_of(const Kernels& kernels, DataType type) {
-  return type == DataType::Float16 ? 2 * kernels.tiles.lanes : kernels.tiles.lanes;
-}
-
-inline PanelLayout gemm_layout(const Kernels& kernels, DataType type, int64_t groups, int64_t depth, int64_t columns) {
-  return {groups, depth, columns, kernels.tiles.gemm_vectors * lanes_of(kernels, type), lanes_of(kernels, type)};
+inline PanelLayout gemm_layout(const ProductKernel& kernel, int64_t groups, int64_t depth, int64_t columns) {
+  return {groups, depth, columns, panel_width(kernel), kernel.tile.lanes};
 }
 
 /// For the depthwise kernels, which take all the channels as the columns of one matrix.
 inline PanelLayout depthwise_layout(const Kernels& kernels, DataType type, int64_t taps, int64_t channels) {
-  return {1, taps, channels, lanes_of(kernels, type), lanes_of(kernels, type)};
+  const int64_t lanes = type == DataType::Float16 ? 2 * kernels.tiles.lanes : kernels.tiles.lanes;
+  return {1, taps, channels, lanes, lanes};
 }
 
 /// The order of each weight matrix before it is packed.
 enum class WeightOrder : uint8_t { ColumnsByDepth, DepthByColumns };
 
-/// Asks for the weights in panels, and accepts gaps in the input, the residual and the output.
-Offer with_panels(Offer offer, const Request& request, const PanelLayout& layout,
-                  WeightOrder order = WeightOrder::ColumnsByDepth);
+/// Packs floating-point weights into panels. They keep their type, unless there is a `kernel` that converts them.
+Packing panel_packing(const Request& request, const PanelLayout& layout,
+                      WeightOrder order = WeightOrder::ColumnsByDepth, const ProductKernel* kernel = nullptr);
 
 /// Lets the output be the residual, for a workload that reads each residual before it writes that output.
 inline Offer over_residual(Offer offer) {
@@ -61,22 +59,23 @@ const T* packed_weights(const QueueDescriptor& queue) {
 Activation no_activation(const Kernels& kernels);
 Activation activation_of(const Epilogue& epilogue, const Kernels& kernels);
 
-/// The ending of the whole layer, at its handles' present addresses.
+/// The epilogue of the whole layer, at its handles' present addresses.
 template <typename T>
-Ending<T> ending_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels) {
+FloatEpilogue<T> epilogue_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels) {
   return {read_rows<T>(queue.optional_input(Epilogue::kBiasInput)).data,
           read_rows<T>(queue.optional_input(Epilogue::kResidualInput)), write_rows<T>(queue.outputs.front()),
           activation_of(epilogue, kernels)};
 }
 
-/// The ending of a band, from its first pixel on.
-Ending<float> ending_of(const QueueOf<ConvolutionDescriptor>& queue, const Kernels& kernels, const Band& band);
+/// The epilogue of a range of lines, from its first pixel on.
+FloatEpilogue<float> epilogue_of(const QueueDescriptor& queue, const Epilogue& epilogue, const Kernels& kernels,
+                                 const LineRange& range);
 
-/// The ending of the outputs from this position on.
+/// The epilogue of the outputs from this position on.
 template <typename T>
-Ending<T> ending_from(const Ending<T>& ending, int64_t row, int64_t column = 0) {
-  return {ending.bias != nullptr ? ending.bias + column : nullptr, rows_from(ending.residual, row, column),
-          rows_from(ending.output, row, column), ending.activation};
+FloatEpilogue<T> epilogue_from(const FloatEpilogue<T>& epilogue, int64_t row, int64_t column = 0) {
+  return {epilogue.bias != nullptr ? epilogue.bias + column : nullptr, rows_from(epilogue.residual, row, column),
+          rows_from(epilogue.output, row, column), epilogue.activation};
 }
 
 }  // namespace tercel::cpu

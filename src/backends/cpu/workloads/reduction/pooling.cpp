@@ -71,7 +71,7 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     const Rows<std::byte> output{static_cast<std::byte*>(y.map_for_writing()), y.row_stride()};
     const int64_t lines = geometry_.batch * geometry_.output[0] * geometry_.output[1];
     const int64_t line_elements = geometry_.output[2] * geometry_.input_channels;
-    const int64_t taps = std::min(geometry_.taps(), kElementsPerTask);
+    const int64_t taps = std::min(geometry_.taps(), cost::kElementsPerTask);
     for_each_range(scheduler, lines, line_elements * taps, [&](int64_t first, int64_t end, int) {
       for (int64_t line = first; line < end; ++line) {
         pool_line(line, input, output);

@@ -1,3 +1,6 @@
+// Flash attention: a task takes a panel of one head's queries, one to a lane, through the keys a block at a time, with
+// an online softmax. The matrix of scores is never stored. kernels/reduction/attention.cpp has the arithmetic.
+
 #include <limits>
 
 #include "backends/cpu/workloads/offers.h"
@@ -9,7 +12,7 @@ int64_t queries_in_panel(const Kernels& kernels) {
   return int64_t{kernels.tiles.lanes} * kernels.tiles.gemm_vectors;
 }
 
-/// How many keys are left without the last ones that the mask hides from all these queries.
+/// The keys that matter: all but the last ones, which a causal or padding mask hides from every one of these queries.
 int64_t keys_in_sight(Rows<const float> mask, int64_t queries, int64_t keys) {
   int64_t most = 0;
   for (int64_t query = mask.stride == 0 ? 1 : queries; query-- > 0 && most < keys;) {

@@ -1,10 +1,13 @@
-// Lstm and Gru. Each step is a matrix product over all the sequences, and then arithmetic on each sequence's row.
+// Lstm and Gru. The input has already been multiplied by its weights, for all time steps at once. Each time step is a
+// matrix product over all the sequences, and then arithmetic on each sequence's row.
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/workloads/elementwise/elementwise.h"
+#include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/gemm_plan.h"
+#include "backends/cpu/workloads/products/weighted_layer.h"
 #include "graph/definitions/sequence_steps.h"
 
 namespace tercel::cpu {
@@ -12,19 +15,17 @@ namespace {
 
 constexpr std::string_view kRecurrent = "recurrent";
 
-// About what a gate's activation costs, in loads and stores.
-constexpr int64_t kWorkPerSum = 8;
-
 /// Multiplies a row for each sequence by the weights of some gates, which are packed as groups.
 class GateProduct {
  public:
   GateProduct(const Kernels& kernels, int64_t sequences, int64_t gates, int64_t depth, int64_t units)
-      : plan_(kernels, DataType::Float32, sequences, 1, depth, units), gates_(gates) {}
+      : kernels_(&kernels),
+        gemm_(kernels, base_product(kernels, kFloat32)),
+        layout_(gemm_layout(gemm_.kernel(), gates, depth, units)),
+        plan_(gemm_.kernel(), sequences, 1, depth, units) {}
 
   Packing packing(const Request& request, size_t input) const {
-    PanelLayout layout = plan_.layout();
-    layout.groups = gates_;
-    Packing panels = with_panels({}, request, layout).packings.front();
+    Packing panels = panel_packing(request, layout_);
     panels.input = input;
     return panels;
   }
@@ -32,29 +33,31 @@ class GateProduct {
   /// Writes the columns of the gates from `first` up to, but not including, `end`.
   void run(IScheduler& scheduler, Rows<const float> input, const ITensorHandle& weights, Rows<float> sums,
            int64_t first, int64_t end) const {
-    const PanelLayout& layout = plan_.layout();
-    const int64_t tasks = plan_.tasks();
-    const int64_t loads = layout.depth * std::min(plan_.block_columns(), layout.columns) / layout.lanes;
+    const int64_t tasks = plan_.count();
+    const int64_t loads = layout_.depth * std::min(plan_.block_columns(), layout_.columns) / layout_.lanes;
     for_each_range(scheduler, (end - first) * tasks, loads * plan_.block_rows(), [&](int64_t from, int64_t to, int) {
       for (int64_t index = from; index < to; ++index) {
         const int64_t gate = first + index / tasks;
-        const GemmTask task = plan_.task(index % tasks);
-        std::array<const float*, kMaxGemmRows> pointers;
-        for (int64_t row = 0; row < task.rows; ++row) {
-          pointers[row] = rows_from(input, task.first_row + row).data;
-        }
-        const int64_t only_part = 0;
-        const Rows<float> output = rows_from(sums, task.first_row, gate * layout.columns + task.first_column);
-        plan_.run<float>(task, {1, {pointers.data(), 0}, &only_part}, layout.depth,
-                         static_cast<const float*>(weights.map()) + layout.offset(gate),
-                         {nullptr, {}, output, no_activation(plan_.kernels())});
+        const GemmTask task = plan_.at(index % tasks);
+        const RowPointers rows(rows_from(input, task.first_row), task.rows);
+        const Rows<float> output = rows_from(sums, task.first_row, gate * layout_.columns + task.first_column);
+        gemm_(GemmArgs<float>{
+            .rows = task.rows,
+            .columns = task.columns,
+            .depth = layout_.depth,
+            .input = rows.segments(),
+            .weights = static_cast<const float*>(weights.map()) + layout_.offset(gate, task.first_column),
+            .panel_depth = layout_.depth,
+            .epilogue = {nullptr, {}, output, no_activation(*kernels_)}});
       }
     });
   }
 
  private:
+  const Kernels* kernels_;
+  GemmCaller gemm_;
+  PanelLayout layout_;
   GemmPlan plan_;
-  int64_t gates_;
 };
 
 /// The elementwise kernels, on runs of `count` floats.
@@ -115,7 +118,7 @@ class RecurrentRun {
       std::fill_n(sums_.data, sequences_ * sums_.stride, 0.0F);  // Products also read the rows of finished sequences.
     }
     for (int64_t sequence = 0; sequence < sequences_; ++sequence) {
-      turns_ = std::max(turns_, steps_.length(sequence));
+      time_steps_ = std::max(time_steps_, steps_.length(sequence));
     }
   }
 
@@ -123,12 +126,13 @@ class RecurrentRun {
     return TensorInfo{DataType::Float32, {x.shape[1], x.channels() + spare}}.bytes();
   }
 
-  int64_t turns() const { return turns_; }
+  int64_t time_steps() const { return time_steps_; }
   Rows<const float> hidden() const { return {hidden_.data, hidden_.stride}; }
   Rows<float> sums(int64_t column = 0) const { return rows_from(sums_, 0, column); }
   Rows<const float> spare() const { return {sums_.data + x_.stride, sums_.stride}; }
 
-  struct Step {
+  /// One sequence's rows at one time step.
+  struct TimeStep {
     int64_t sequence;
     const float* x;
     float* sums;
@@ -139,14 +143,14 @@ class RecurrentRun {
 
   /// Calls `work(step)` for each sequence that is not yet over.
   template <typename Work>
-  void for_each_step(IScheduler& scheduler, int64_t turn, const Work& work) const {
-    for_each_range(scheduler, sequences_, x_.stride * kWorkPerSum, [&](int64_t first, int64_t end, int) {
+  void for_each_step(IScheduler& scheduler, int64_t time, const Work& work) const {
+    for_each_range(scheduler, sequences_, x_.stride * cost::kElementsPerGateSum, [&](int64_t first, int64_t end, int) {
       for (int64_t sequence = first; sequence < end; ++sequence) {
-        if (turn < steps_.length(sequence)) {
-          const int64_t row = steps_.row(sequence, turn);
+        if (time < steps_.length(sequence)) {
+          const int64_t row = steps_.row(sequence, time);
           float* sums = rows_from(sums_, sequence).data;
-          work(Step{sequence, rows_from(x_, row).data, sums, sums + x_.stride, rows_from(hidden_, sequence).data,
-                    rows_from(y_, row).data});
+          work(TimeStep{sequence, rows_from(x_, row).data, sums, sums + x_.stride, rows_from(hidden_, sequence).data,
+                        rows_from(y_, row).data});
         }
       }
     });
@@ -159,7 +163,7 @@ class RecurrentRun {
   Rows<float> hidden_;
   Rows<float> sums_;
   int64_t sequences_;
-  int64_t turns_ = 0;
+  int64_t time_steps_ = 0;
 };
 
 class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
@@ -180,9 +184,9 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
     auto* cells = data_.outputs[2]->mutable_data<float>();
     std::copy_n(operand(LstmDescriptor::kCellInput), data_.outputs[2]->info().elements(), cells);
 
-    for (int64_t turn = 0; turn < run.turns(); ++turn) {
+    for (int64_t time = 0; time < run.time_steps(); ++time) {
       gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
-      run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) {
+      run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) {
         advance(step, cells + step.sequence * units);
         if (!projects) {
           emit(step, step.spare, width);
@@ -190,7 +194,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
       });
       if (projects) {
         projection_.run(scheduler, run.spare(), *data_.packed[1], run.sums((lstm.gates() + 1) * units), 0, 1);
-        run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) { finish_projection(step, width); });
+        run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) { finish_projection(step, width); });
       }
     }
   }
@@ -198,12 +202,12 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
  private:
   const float* operand(size_t input) const { return read_rows(data_.optional_input(input)).data; }
 
-  static void emit(const RecurrentRun::Step& step, const float* hidden, int64_t width) {
+  static void emit(const RecurrentRun::TimeStep& step, const float* hidden, int64_t width) {
     std::copy_n(hidden, width, step.hidden);
     std::copy_n(hidden, width, step.y);
   }
 
-  float* gate(const RecurrentRun::Step& step, int64_t index, const float* cell) const {
+  float* gate(const RecurrentRun::TimeStep& step, int64_t index, const float* cell) const {
     const LstmDescriptor& lstm = data_.parameters;
     const int64_t candidate = lstm.gates() - 2;
     const int64_t first = index * math_.count;
@@ -232,7 +236,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
   }
 
   /// Updates the cell, and leaves its output in the spare floats.
-  void advance(const RecurrentRun::Step& step, float* cell) const {
+  void advance(const RecurrentRun::TimeStep& step, float* cell) const {
     const LstmDescriptor& lstm = data_.parameters;
     const float* forget = gate(step, lstm.gates() - 3, cell);
     float* candidate = gate(step, lstm.gates() - 2, cell);
@@ -252,7 +256,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
     }
   }
 
-  void finish_projection(const RecurrentRun::Step& step, int64_t width) const {
+  void finish_projection(const RecurrentRun::TimeStep& step, int64_t width) const {
     const RunArithmetic math{math_.kernels, width};
     float* projected = step.spare + math_.count;
     if (const float* bias = operand(LstmDescriptor::kProjectionBiasInput)) {
@@ -280,15 +284,15 @@ class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
     const ITensorHandle& weights = *data_.packed[0];
     const RecurrentRun run(gru.recurrence, data_, math_.count);
     const bool resets_state = gru.form == GruForm::ResetState;
-    for (int64_t turn = 0; turn < run.turns(); ++turn) {
+    for (int64_t time = 0; time < run.time_steps(); ++time) {
       gates_.run(scheduler, run.hidden(), weights, run.sums(), 0, resets_state ? 2 : gru.gates());
       if (resets_state) {
-        run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) {
+        run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) {
           math_.mul(gate(step, kReset), step.hidden, step.spare);
         });
         gates_.run(scheduler, run.spare(), weights, run.sums(), 2, 3);
       }
-      run.for_each_step(scheduler, turn, [&](const RecurrentRun::Step& step) { advance(step); });
+      run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) { advance(step); });
     }
   }
 
@@ -296,14 +300,14 @@ class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
   static constexpr int64_t kUpdate = 0;
   static constexpr int64_t kReset = 1;
 
-  const float* gate(const RecurrentRun::Step& step, int64_t index) const {
+  const float* gate(const RecurrentRun::TimeStep& step, int64_t index) const {
     float* sums = step.sums + index * math_.count;
     math_.add(sums, step.x + index * math_.count, sums);
     math_.activate(data_.parameters.recurrence.gate_activation, data_.parameters.recurrence.clip, sums);
     return sums;
   }
 
-  void advance(const RecurrentRun::Step& step) const {
+  void advance(const RecurrentRun::TimeStep& step) const {
     const GruDescriptor& gru = data_.parameters;
     const int64_t first = (gru.gates() - 1) * math_.count;
     float* candidate = step.sums + first;

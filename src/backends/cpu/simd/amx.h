@@ -1,24 +1,24 @@
 #pragma once
 
-// Intel's matrix registers (AMX), for a set whose layer has 16 lanes, and a plain twin on which any machine can test
-// their kernels. Each of the eight holds 16 rows of one vector.
+// Intel's AMX tiles, for a set whose vectors have 16 lanes, and a plain twin on which any machine can test their
+// kernels. Each of the eight tile registers holds 16 rows of one vector.
 
 #include "backends/cpu/simd/simd.h"
 
 namespace tercel::cpu::TERCEL_SET {
 
+constexpr int kAmxRows = 16;
+
 #ifndef TERCEL_EMULATED
 
-/// Holds the calling thread's registers while it lives. Other libraries on the thread give them other shapes, and
-/// registers in use slow down every switch of threads, so it should not outlive a task. Strides count bytes.
+/// The calling thread's tiles, between `configure` and `release`. Other libraries on the thread give them other shapes,
+/// and tiles in use slow down every context switch, so they should not be held beyond a task. Strides count bytes.
 ///
-/// GCC 12's intrinsics do not say what memory they touch.
-class Matrices {
+/// This is assembly because GCC 12's intrinsics do not say what memory they touch.
+class AmxTiles {
  public:
-  Matrices() { asm volatile("ldtilecfg %0" : : "m"(kShapes)); }
-  ~Matrices() { asm volatile("tilerelease"); }
-  Matrices(const Matrices&) = delete;
-  Matrices& operator=(const Matrices&) = delete;
+  static void configure() { asm volatile("ldtilecfg %0" : : "m"(kShapes)); }
+  static void release() { asm volatile("tilerelease"); }
 
   template <int M>
   void zero() {
@@ -41,7 +41,7 @@ class Matrices {
     asm volatile("tilestored %%tmm%c0, (%1,%2,1)" : : "i"(M), "r"(to), "r"(stride) : "memory");
   }
 
-  /// Adds A times B to the sums, where words are multiplied as by `dot_quads`.
+  /// Adds A times B to the sums, where lanes are multiplied as by `dot_quads`.
   template <int Sums, int A, int B>
   void multiply_bytes() {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
@@ -64,8 +64,18 @@ class Matrices {
 
 #else
 
-class Matrices {
+class AmxTiles {
  public:
+  static void configure() { is_configured() = true; }
+  static void release() { is_configured() = false; }
+
+  /// The real instructions fault too.
+  AmxTiles() {
+    if (!is_configured()) {
+      __builtin_trap();
+    }
+  }
+
   template <int M>
   void zero() {
     __builtin_memset(rows_[M], 0, sizeof(rows_[M]));
@@ -73,7 +83,7 @@ class Matrices {
 
   template <int M>
   void load(const void* from, int64_t stride) {
-    for (int row = 0; row < kMatrixRows; ++row) {
+    for (int row = 0; row < kAmxRows; ++row) {
       __builtin_memcpy(&rows_[M][row], static_cast<const char*>(from) + row * stride, sizeof(Ints));
     }
   }
@@ -85,7 +95,7 @@ class Matrices {
 
   template <int M>
   void store(void* to, int64_t stride) {
-    for (int row = 0; row < kMatrixRows; ++row) {
+    for (int row = 0; row < kAmxRows; ++row) {
       __builtin_memcpy(static_cast<char*>(to) + row * stride, &rows_[M][row], sizeof(Ints));
     }
   }
@@ -104,16 +114,21 @@ class Matrices {
   }
 
  private:
+  static bool& is_configured() {
+    thread_local bool configured = false;
+    return configured;
+  }
+
   template <typename Dot>
   static void multiply(Ints* sums, const Ints* a, const Ints* b, Dot dot) {
-    for (int row = 0; row < kMatrixRows; ++row) {
+    for (int row = 0; row < kAmxRows; ++row) {
       for (int k = 0; k < kLanes; ++k) {
         sums[row] = dot(sums[row], Ints{} + a[row][k], b[k]);
       }
     }
   }
 
-  Ints rows_[8][kMatrixRows];
+  Ints rows_[8][kAmxRows];
 };
 
 #endif

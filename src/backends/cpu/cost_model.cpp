@@ -1,0 +1,133 @@
+#include "backends/cpu/cost_model.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/processor_features.h"
+#include "core/arithmetic.h"
+
+namespace tercel::cpu::cost {
+namespace {
+
+// About ten microseconds of float32.
+constexpr int64_t kProductsPerTask = int64_t{1} << 19;
+
+// With fewer rows than this, a task's time goes into reading the weights.
+constexpr int64_t kMemoryBoundRows = 8;
+
+// Every panel reads the block's rows again, so they should stay in the second-level cache. But every block reads all
+// the weights again, so it should not have few rows either.
+constexpr int64_t kBlockLanes = int64_t{48} << 10;
+constexpr int64_t kLeastBlockRows = 60;
+
+// A vector of weights from main memory takes as long as this many multiply-adds, for each lane of the multipliers.
+constexpr double kFetchTimePerLane = 1.6;
+
+// To start and to store a tile's sums takes as long as this many steps along the depth.
+constexpr int64_t kStepsToEndATile = 6;
+
+// For one vector in one plane of a Winograd tile.
+constexpr double kInputTransformTime = 7;
+constexpr double kOutputTransformTime = 6;
+
+// Winograd's weights are up to 4.6 times as large, which a small gain is not worth.
+constexpr double kWorthwhileWinogradShare = 0.8;
+
+// What its transforms leave of Winograd's gain does not make up for a direct kernel that is twice as fast.
+constexpr double kUnbeatenDirectShare = 0.5;
+
+/// How many times as many lanes it gets through as a float32 kernel, and at least 1.
+int64_t speed_of(const ProductKernel& kernel) {
+  return std::max<int64_t>(static_cast<int64_t>(1 / kernel.cost.time), 1);
+}
+
+double time_per_value(const ProductKernel& kernel) {
+  return kernel.cost.time / static_cast<double>(values_per_lane(kernel));
+}
+
+bool is_integer(NumberType type) {
+  return type.kind == NumberType::Signed || type.kind == NumberType::Unsigned;
+}
+
+bool can_compute(const ProductKernel& kernel, const ProductProblem& problem) {
+  if (is_integer(problem.input)) {
+    // Staging widens integers, and gives them either signedness.
+    return is_integer(kernel.input) && kernel.input.bits >= problem.input.bits &&
+           kernel.weights.bits >= problem.weights.bits;
+  }
+  const auto takes = [&](NumberType own, NumberType given) {
+    return own == given || (own == kBfloat16 && problem.may_round_to_bfloat16);
+  };
+  // Floating-point rows are read in place, so a tap's channels must be whole steps.
+  return takes(kernel.input, problem.input) && takes(kernel.weights, problem.weights) &&
+         problem.channels % kernel.packing.step == 0;
+}
+
+bool pays(const ProductCost& cost, const ProductProblem& problem) {
+  return problem.taps * problem.channels >= cost.least_depth && problem.channels >= cost.least_channels &&
+         problem.columns >= cost.least_columns && problem.products_per_input >= cost.least_products_per_input &&
+         (problem.has_small_inputs || !cost.needs_small_inputs);
+}
+
+}  // namespace
+
+int64_t most_block_rows(const ProductKernel& kernel, int64_t depth) {
+  // A faster kernel needs more rows to keep it busy while the weights arrive.
+  const int64_t least = std::min(kLeastBlockRows * speed_of(kernel), kMaxGemmRows);
+  return std::clamp(kBlockLanes / depth, least, kMaxGemmRows);
+}
+
+int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t depth) {
+  const int64_t panel_products = std::max(block_rows, kMemoryBoundRows) * depth * panel_width(kernel);
+  return ceil_div(kProductsPerTask * speed_of(kernel), panel_products);
+}
+
+const ProductKernel& choose_product_kernel(const Kernels& kernels, const ProductProblem& problem) {
+  const ProductKernel* best = nullptr;
+  // From the last, so that a kernel is asked for its permission only if no later extension is faster.
+  const std::span<const ProductKernel* const> products = products_of(kernels);
+  for (auto next = products.rbegin(); next != products.rend(); ++next) {
+    const ProductKernel& kernel = **next;
+    if (can_compute(kernel, problem) && pays(kernel.cost, problem) &&
+        (best == nullptr || time_per_value(kernel) < time_per_value(*best)) &&
+        (kernel.set_up.is_permitted == nullptr || kernel.set_up.is_permitted())) {
+      best = &kernel;
+    }
+  }
+  if (best == nullptr) {
+    throw std::logic_error("the instruction set has no product kernel for this type");
+  }
+  return *best;
+}
+
+WinogradRule::WinogradRule(const ProductKernel& kernel, int64_t channels, int64_t columns)
+    : kernel_(kernel), depth_(ceil_div(channels, values_per_lane(kernel))), columns_(columns) {}
+
+double WinogradRule::time_to_beat(const ProductKernel& direct, int64_t pixels) const {
+  constexpr int64_t kTaps = 9;
+  const double share = time_per_value(direct) / time_per_value(kernel_);
+  if (share <= kUnbeatenDirectShare) {
+    return 0;
+  }
+  // A small gain is not counted where a pass over the input has to pay for it.
+  const double counted_share = direct.staging.convert != nullptr ? 1 : share;
+  return kWorthwhileWinogradShare * counted_share * product_time(pixels, kTaps * depth_);
+}
+
+double WinogradRule::time_of(int64_t planes, int64_t tiles) const {
+  const double tile_transforms = kInputTransformTime * vectors(depth_) + kOutputTransformTime * vectors(columns_);
+  return static_cast<double>(planes) * (product_time(tiles, depth_) + static_cast<double>(tiles) * tile_transforms);
+}
+
+double WinogradRule::product_time(int64_t rows, int64_t depth) const {
+  const double fetch_time = kFetchTimePerLane * std::min(kernel_.tile.lanes, multiplier_lanes());
+  return std::max(static_cast<double>(rows), fetch_time) * static_cast<double>(depth + kStepsToEndATile) *
+         vectors(columns_);
+}
+
+double WinogradRule::vectors(int64_t lanes) const {
+  return static_cast<double>(ceil_div(lanes, kernel_.tile.lanes));
+}
+
+}  // namespace tercel::cpu::cost

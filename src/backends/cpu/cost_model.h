@@ -1,0 +1,117 @@
+#pragma once
+
+// The cpu backend's cost model: the constants and rules by which it sizes tasks, and chooses kernels and methods.
+//
+// Nothing here is measured at run time, and no choice that changes a sum's order looks at the number of threads, so a
+// model gives the same bits in every run. What is true of one kernel alone is in that kernel's ProductCost.
+
+#include <cstdint>
+
+#include "backends/cpu/kernels/products/product_kernel.h"
+
+namespace tercel::cpu::cost {
+
+// Tasks.
+
+/// A few microseconds of loads and stores: enough to pay for a task, and few enough to share out evenly.
+constexpr int64_t kElementsPerTask = int64_t{1} << 14;
+
+// What some work costs, in elements that are loaded and stored.
+constexpr int64_t kElementsPerDepthwiseOutput = 2;
+constexpr int64_t kElementsPerGateSum = 8;  ///< Mostly the activation of a recurrent layer's gate.
+
+/// A depthwise layer's line is split into chunks of at most this many tiles, whose table of pointers stays in the
+/// first-level cache. The least keeps a short line from being split into tiles that it cannot fill.
+constexpr int64_t kMostChunkTiles = 16;
+constexpr int64_t kLeastChunkTiles = 5;
+
+// Matrix products.
+
+/// The most rows in a block of a product whose rows are `depth` lanes long.
+int64_t most_block_rows(const ProductKernel& kernel, int64_t depth);
+
+/// How many panels make a task with a block of this size.
+int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t depth);
+
+/// Below this many lanes of channels, changing from one tap's pointers to the next takes much of a product's time.
+constexpr int64_t kLeastLanesPerSegment = 32;
+
+/// A layer whose input's zero point is closer than this to the bottom of its type most likely follows a ReLU.
+constexpr int64_t kRectifiedZeroPoint = 16;
+
+/// A product, as far as the choice of its kernel goes.
+struct ProductProblem {
+  NumberType input;
+  NumberType weights;
+  int64_t taps = 1;
+  int64_t channels;  ///< Of one group, as are the columns.
+  int64_t columns;
+  int64_t products_per_input = INT64_MAX;
+  bool may_round_to_bfloat16 = false;
+  bool has_small_inputs = false;  ///< Most are likely to be below 128.
+};
+
+/// The fastest of the set's kernels that can compute the product, and pays on one of this size. There must be one for
+/// the type of the input.
+const ProductKernel& choose_product_kernel(const Kernels& kernels, const ProductProblem& problem);
+
+// Convolution methods.
+
+/// A few groups this wide run as well as convolutions of their own, on views of the input and the output.
+constexpr int64_t kMostSeparateGroups = 8;
+constexpr int64_t kLeastSeparateGroupChannels = 32;
+
+/// Each block of Winograd tiles reads all the weights again, which takes too long beside the products of fewer tiles.
+constexpr int64_t kLeastWinogradBlockTiles = 24;
+
+/// A Winograd block's transformed inputs and sums should fit this much. The rest is for the weights that stream by.
+constexpr int64_t winograd_block_bytes(int64_t cache_bytes) {
+  return cache_bytes / 2;
+}
+
+/// Weighs Winograd's methods against the direct product, for one 3 x 3 layer. Times are in multiply-adds of a vector.
+class WinogradRule {
+ public:
+  /// `kernel` multiplies Winograd's planes.
+  WinogradRule(const ProductKernel& kernel, int64_t channels, int64_t columns);
+
+  /// The time below which Winograd is worth its memory, if the direct method would use the kernel `direct`.
+  double time_to_beat(const ProductKernel& direct, int64_t pixels) const;
+
+  double time_of(int64_t planes, int64_t tiles) const;
+
+ private:
+  double product_time(int64_t rows, int64_t depth) const;
+  double vectors(int64_t lanes) const;
+
+  const ProductKernel& kernel_;
+  int64_t depth_;
+  int64_t columns_;
+};
+
+// Depth-first tiling.
+
+/// Longer chains gain little, since their weights and line buffers crowd each other out of the cache.
+constexpr int64_t kMostChainedLayers = 6;
+
+/// Whether a tensor stays in the second-level cache anyway. The processors with the largest caches lose most by leaving
+/// them, so there it must leave room for its neighbour.
+constexpr bool stays_in_cache(int64_t tensor_bytes, int64_t cache_bytes) {
+  return tensor_bytes < cache_bytes && tensor_bytes < (1 << 20);
+}
+
+/// A chain reads all its weights for every few lines, so they must stay in the cache beside the line buffers.
+constexpr int64_t most_chain_weight_bytes(int64_t cache_bytes) {
+  return cache_bytes / 2;
+}
+
+/// With fewer tasks for each thread, the threads would finish far apart.
+constexpr int64_t kLeastChainTasksPerThread = 2;
+
+/// Neighbouring threads both compute the lines at their border. Each must have this many lines for each such line.
+constexpr double kLeastLinesPerRepeatedLine = 6;
+
+/// A window that spans much of the image needs a line buffer that is hardly smaller than the tensor.
+constexpr int64_t kLeastWindowsPerImage = 2;
+
+}  // namespace tercel::cpu::cost

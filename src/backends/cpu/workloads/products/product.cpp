@@ -1,0 +1,109 @@
+#include "backends/cpu/workloads/products/product.h"
+
+#include <memory>
+
+#include "backends/cpu/cost_model.h"
+#include "backends/cpu/workloads/products/float_product.h"
+#include "backends/cpu/workloads/products/integer_product.h"
+#include "core/element_types.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// `Arithmetic` is a FloatProduct or the IntegerProduct.
+template <typename D, typename Arithmetic>
+class ProductWorkload : public BaseWorkload<QueueOf<D>> {
+ public:
+  using Plan = typename Arithmetic::Plan;
+
+  ProductWorkload(QueueOf<D> queue, std::shared_ptr<const Plan> plan)
+      : BaseWorkload<QueueOf<D>>(std::move(queue)), plan_(std::move(plan)), arithmetic_(this->data_, *plan_) {}
+
+  void execute(IScheduler& scheduler) override {
+    arithmetic_.begin(scheduler);
+    const int64_t subproducts = plan_->product.subproducts;
+    const int64_t tasks = plan_->tasks.count();
+    const bool interleaves = plan_->interleaves_subproducts();
+    scheduler.parallel_for(subproducts * tasks, [&](int64_t index, int thread) {
+      const Subproduct subproduct = plan_->product.subproduct(interleaves ? index % subproducts : index / tasks);
+      GemmTask task = plan_->tasks.at(interleaves ? index / subproducts : index % tasks);
+      task.rows = std::min(task.rows, subproduct.rows() - task.first_row);
+      if (task.rows > 0) {
+        arithmetic_.run(subproduct, task, thread);
+      }
+    });
+  }
+
+ protected:
+  std::shared_ptr<const Plan> plan_;
+  Arithmetic arithmetic_;
+};
+
+/// A float32 convolution, which depth-first tiling can also ask for a few lines.
+class LineProductWorkload final : public ProductWorkload<ConvolutionDescriptor, FloatProduct<float>>,
+                                  public ILineWorkload {
+ public:
+  using ProductWorkload::ProductWorkload;
+
+  void execute_lines(const LineRange& range) const override { arithmetic_.run_lines(range); }
+};
+
+template <typename Arithmetic, typename D>
+Offer offer_in(const Request& request, const D& layer, Product product, const ProductKernel& kernel) {
+  constexpr bool kMakesLines =
+      std::is_same_v<D, ConvolutionDescriptor> && std::is_same_v<Arithmetic, FloatProduct<float>>;
+  using Workload = std::conditional_t<kMakesLines, LineProductWorkload, ProductWorkload<D, Arithmetic>>;
+  const auto plan = std::make_shared<const typename Arithmetic::Plan>(request, std::move(product), kernel);
+  Offer offer = plan->with_memory(request, offer_of<Workload>(plan->product.method, layer, plan));
+  offer.method += kernel.method_suffix;
+  return offer;
+}
+
+/// Signedness does not matter to the choice, since staging and packing can change it.
+NumberType number_type_of(DataType type) {
+  return {is_float(type) ? NumberType::Float : NumberType::Signed, static_cast<int>(8 * size_of(type))};
+}
+
+}  // namespace
+
+const ProductKernel& product_kernel_for(const Request& request, const WeightMatrices& weights) {
+  const TensorInfo& input = request.input();
+  const Descriptor& layer = request.node.descriptor;
+  cost::ProductProblem problem{.input = number_type_of(input.type),
+                               .weights = number_type_of(request.input(kWeightsInput).type),
+                               .taps = weights.taps,
+                               .channels = weights.channels,
+                               .columns = weights.columns};
+  const int64_t rows = request.output().elements() / request.output().channels();
+  if (const int64_t inputs_per_row = input.elements() / rows; inputs_per_row > 0) {
+    problem.products_per_input = request.input(kWeightsInput).elements() / inputs_per_row;
+  }
+  if (const IntegerArithmetic* arithmetic = layer.integer_arithmetic()) {
+    // A layer that gives its sums, and so has no multipliers, may have had its zero point taken out.
+    problem.has_small_inputs = !arithmetic->multipliers.empty() &&
+                               arithmetic->input_zero_points[0] - range_of(input.type).min < cost::kRectifiedZeroPoint;
+  } else {
+    // Not every bfloat16 kernel can skip taps, as the phases of a transposed convolution do.
+    problem.may_round_to_bfloat16 = request.target.allows_bfloat16 && request.method == Method::Any &&
+                                    input.type == DataType::Float32 && input.elements() > 0 &&
+                                    request.graph.constant(request.node.inputs[kWeightsInput]) &&
+                                    !layer.is<TransposeConvolutionDescriptor>();
+  }
+  return cost::choose_product_kernel(request.kernels(), problem);
+}
+
+template <typename D>
+Offer offer_product(const Request& request, const D& layer, Product product) {
+  const ProductKernel& kernel = product_kernel_for(request, product.weights);
+  if (kernel.sums == kInt32) {
+    return offer_in<IntegerProduct>(request, layer, std::move(product), kernel);
+  }
+  return visit_real(request.output().type,
+                    [&]<typename T> { return offer_in<FloatProduct<T>>(request, layer, std::move(product), kernel); });
+}
+
+template Offer offer_product(const Request&, const ConvolutionDescriptor&, Product);
+template Offer offer_product(const Request&, const TransposeConvolutionDescriptor&, Product);
+template Offer offer_product(const Request&, const MatMulDescriptor&, Product);
+
+}  // namespace tercel::cpu
