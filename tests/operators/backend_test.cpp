@@ -199,17 +199,18 @@ const std::vector<SolvedCase>& solved_cases(const Family& family) {
   return cases;
 }
 
-Arrangement all_gaps(const Offer& offer, const Inputs& inputs) {
-  Arrangement arrangement{.outputs_with_gaps = offer.strided_outputs};
+Arrangement all_strided(const Offer& offer, const Inputs& inputs) {
+  Arrangement arrangement{.strided_outputs = offer.strided_outputs};
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (offer.strided_inputs.contains(input) && !is_packed(offer, input)) {
-      arrangement.inputs_with_gaps.insert(input);
+      arrangement.strided_inputs.insert(input);
     }
   }
   return arrangement;
 }
 
-/// Each use of gaps and of shared memory that `offer` allows, alone, since dense tensors may take a path of their own.
+/// Each use of row strides and of shared memory that `offer` allows, alone, since dense tensors may take a path of
+/// their own.
 std::map<std::string, Arrangement> single_arrangements(const Offer& offer, const Inputs& inputs,
                                                        const TensorInfo& output) {
   std::map<std::string, Arrangement> arrangements;
@@ -220,18 +221,18 @@ std::map<std::string, Arrangement> single_arrangements(const Offer& offer, const
     }
     const bool strided = offer.strided_inputs.contains(input);
     if (strided) {
-      arrangements[text("gaps in input {}", input)] = {.inputs_with_gaps = {input}};
+      arrangements[text("strided input {}", input)] = {.strided_inputs = {input}};
     }
     if (offer.in_place_inputs.contains(input) && info_of(*inputs[input]) == output) {
       arrangements[text("in place on input {}", input)] = {.in_place_input = input};
       if (strided && offer.strided_outputs) {
-        arrangements[text("in place on input {}, with gaps", input)] = {
-            .inputs_with_gaps = {input}, .in_place_input = input, .reversed_threads = 1};
+        arrangements[text("in place on strided input {}", input)] = {
+            .strided_inputs = {input}, .in_place_input = input, .reversed_threads = 1};
       }
     }
   }
   if (offer.strided_outputs) {
-    arrangements["gaps in the outputs"] = {.outputs_with_gaps = true};
+    arrangements["strided outputs"] = {.strided_outputs = true};
   }
 
   return arrangements;
@@ -261,7 +262,7 @@ class CaseCheck {
     if (test_.fails) {
       EXPECT_THROW(run_offer(offer, test_.inputs, outputs_, {}, device_), Error) << describe_case(test_);
     } else if (offer.method != done && check_dense(offer)) {
-      check("all gaps", offer, all_gaps(offer, test_.inputs), /*exact=*/false);
+      check("all strided", offer, all_strided(offer, test_.inputs), /*exact=*/false);
       if ((method_.empty() || method_ == test_.method) && !is_emulated_run()) {
         for (const auto& [name, arrangement] : single_arrangements(offer, test_.inputs, outputs_.front())) {
           check(name, offer, arrangement, /*exact=*/false);
@@ -330,12 +331,12 @@ class CaseCheck {
   const IDevice* device_ = nullptr;
 };
 
-TEST(WorkloadRunner, ExposesAWorkloadThatIgnoresGaps) {
+TEST(WorkloadRunner, ExposesAWorkloadThatIgnoresRowStrides) {
   const OperatorCase copy{.descriptor = CopyDescriptor{}, .inputs = {counting({3, 5})}};
   const CaseGraph graph(copy, /*constant_operands=*/false);
   const Offer dense_only = std::get<Offer>(graph.ask(reference::ReferenceBackend(), ""));
-  EXPECT_THROW(run_offer(dense_only, copy.inputs, graph.outputs(), {.outputs_with_gaps = true}), std::logic_error);
-  const Tensor misread = run_offer(dense_only, copy.inputs, graph.outputs(), {.inputs_with_gaps = {0}}).front();
+  EXPECT_THROW(run_offer(dense_only, copy.inputs, graph.outputs(), {.strided_outputs = true}), std::logic_error);
+  const Tensor misread = run_offer(dense_only, copy.inputs, graph.outputs(), {.strided_inputs = {0}}).front();
   EXPECT_EQ(difference(misread, *copy.inputs[0]), "element 5 of float32 [3,5] is -nan, but should be 5");
 }
 

@@ -183,13 +183,13 @@ class Buffers {
     for (size_t index = 0; index < inputs.size(); ++index) {
       inputs_.push_back(nullptr);
       if (inputs[index]) {
-        inputs_.back() = add(info_of(*inputs[index]), arrangement.inputs_with_gaps.contains(index));
+        inputs_.back() = add(info_of(*inputs[index]), arrangement.strided_inputs.contains(index));
         inputs_.back()->fill(*inputs[index]);
       }
     }
     for (const TensorInfo& info : outputs) {
       const bool in_place = outputs_.empty() && arrangement.in_place_input;
-      outputs_.push_back(in_place ? inputs_[*arrangement.in_place_input] : add(info, arrangement.outputs_with_gaps));
+      outputs_.push_back(in_place ? inputs_[*arrangement.in_place_input] : add(info, arrangement.strided_outputs));
     }
   }
 
@@ -218,9 +218,9 @@ class Buffers {
   }
 
  private:
-  GuardedTensor* add(const TensorInfo& info, bool with_gaps) {
+  GuardedTensor* add(const TensorInfo& info, bool with_row_strides) {
     // Each tensor has a gap of its own size, which shows up a kernel that uses one's stride for another.
-    const int64_t gap = with_gaps && info.rank() > 0 && info.elements() > 0 ? 3 + 2 * std::ssize(tensors_) : 0;
+    const int64_t gap = with_row_strides && info.rank() > 0 && info.elements() > 0 ? 3 + 2 * std::ssize(tensors_) : 0;
     return &tensors_.emplace_back(device_, info, gap);
   }
 

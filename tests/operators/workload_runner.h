@@ -30,8 +30,8 @@ class CaseGraph {
 
 /// One of the ways in which a planner may use an Offer.
 struct Arrangement {
-  InputSet inputs_with_gaps = {};
-  bool outputs_with_gaps = false;
+  InputSet strided_inputs = {};
+  bool strided_outputs = false;
   std::optional<size_t> in_place_input = {};
 
   /// Tasks run on this many threads, each from its last task to its first. With 0 they run in order, on the caller's.

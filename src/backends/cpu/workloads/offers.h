@@ -59,7 +59,7 @@ Offer offer_of(Method method, const typename Workload::Queue::Parameters& parame
 }
 
 /// Lets the outputs and `inputs` be strided: their row stride may be larger than their rows.
-inline Offer with_gaps(Offer offer, InputSet inputs = InputSet::all()) {
+inline Offer with_row_strides(Offer offer, InputSet inputs = InputSet::all()) {
   offer.strided_inputs = inputs;
   offer.strided_outputs = true;
   return offer;

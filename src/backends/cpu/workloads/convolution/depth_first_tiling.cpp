@@ -197,7 +197,7 @@ std::optional<Link> link_of(const Request& request, bool is_first) {
     for (const size_t image : {0, 1}) {
       if (request.input(image) == output &&
           request.input(1 - image).shape == Shape{output.shape[0], 1, 1, output.channels()}) {
-        return Link{with_gaps(offer_of<ChannelScaling>("scale", *binary, &request.kernels(), image)), output};
+        return Link{with_row_strides(offer_of<ChannelScaling>("scale", *binary, &request.kernels(), image)), output};
       }
     }
   }

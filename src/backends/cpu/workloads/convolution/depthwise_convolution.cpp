@@ -92,7 +92,7 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
     Offer offer = offer_with<DepthwiseConvolution<float>>(request, convolution, geometry, kernels.find_narrow_groups);
     offer.method = name_of(Method::NarrowGroups);
     offer.packings.push_back(narrow_group_panels(layout, group_channels));
-    return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+    return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
   }
   Offer offer = visit_real(request.input().type, [&]<typename T> {
     return offer_with<DepthwiseConvolution<T>>(request, convolution, geometry, real_kernels<T>(kernels).find_depthwise);
@@ -101,7 +101,7 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
     offer.in_place_inputs = {0};
   }
   offer.packings.push_back(panel_packing(request, layout));
-  return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+  return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
 }
 
 }  // namespace tercel::cpu

@@ -150,7 +150,7 @@ Offer offer_integer_depthwise(const Request& request, const ConvolutionDescripto
     Offer offer = offer_of<IntegerDepthwiseConvolution>(Method::Depthwise, convolution, plan, weights, signed_bytes);
     offer.scratch_bytes = plan.scratch().total_bytes(request.target);
     offer.packings.push_back(weights.packing());
-    return with_gaps(std::move(offer), {0});
+    return with_row_strides(std::move(offer), {0});
   };
 
   const int terms = terms_of_weights(request.input(kWeightsInput).type, arithmetic.weight_zero_points);

@@ -95,7 +95,7 @@ Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescri
   Offer offer = offer_of<MultipliedDepthwise>(Method::MultipliedDepthwise, convolution, plan);
   offer.scratch_bytes = table_bytes + plan.sums().total_bytes(request.target);
   offer.packings.push_back(panels_by_output(layout));
-  return with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+  return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
 }
 
 }  // namespace tercel::cpu

@@ -272,7 +272,7 @@ Offer offer_winograd(const Request& request, const ConvolutionDescriptor& convol
                     : offer_of<WinogradConvolution<FloatWinograd>>(method, convolution, plan, threads);
   offer.scratch_bytes = scratch_of(plan).total_bytes(request.target);
   offer.packings.push_back(plan.packing(request, convolution));
-  offer = with_gaps(std::move(offer), {0, Epilogue::kResidualInput});
+  offer = with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
   const Activation activation = activation_of(convolution.epilogue, request.kernels());
   return activation.is_clamp && !activation.before_residual ? over_residual(std::move(offer)) : offer;
 }

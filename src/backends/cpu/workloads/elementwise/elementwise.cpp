@@ -13,7 +13,7 @@ Answer offer_elementwise(const Request& request, const D& descriptor, const Bloc
   if (!function) {
     return request.refuse_type();
   }
-  Offer offer = with_gaps(offer_of<LoopWorkload<QueueOf<D>>>(method, descriptor, function));
+  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<D>>>(method, descriptor, function));
   offer.in_place_inputs = InputSet::all();
   return offer;
 }
@@ -180,8 +180,8 @@ Answer offer(const Request& request, const CastDescriptor& cast) {
       }
     }
   };
-  return with_gaps(offer_of<LoopWorkload<QueueOf<CastDescriptor>>>(kernel != nullptr ? kVector : kScalar, cast,
-                                                                   BlockFunction(function)));
+  return with_row_strides(offer_of<LoopWorkload<QueueOf<CastDescriptor>>>(kernel != nullptr ? kVector : kScalar, cast,
+                                                                          BlockFunction(function)));
 }
 
 }  // namespace tercel::cpu

@@ -77,11 +77,11 @@ Answer offer_conversion(const Request& request, const D& descriptor, DataType in
                         ConversionKernel SmallIntegerKernels::*vector_kernel, ConversionKernel for_int32) {
   using Workload = Conversion<QueueOf<D>>;
   if (is_quantized_type(integers)) {
-    return with_gaps(
+    return with_row_strides(
         offer_of<Workload>("vector", descriptor, integer_kernels(request.kernels(), integers).*vector_kernel));
   }
   if (integers == DataType::Int32) {
-    return with_gaps(offer_of<Workload>("scalar", descriptor, for_int32));
+    return with_row_strides(offer_of<Workload>("scalar", descriptor, for_int32));
   }
   return Refusal{text("it has no {} kernel for {}", D::kName, to_string(integers))};
 }
@@ -131,7 +131,7 @@ Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
 template <>
 Answer offer(const Request& request, const LookupDescriptor& lookup) {
   const BlockFunction function = lookup_of(request.kernels(), request.input().type, request.output().type);
-  Offer offer = with_gaps(offer_of<LoopWorkload<QueueOf<LookupDescriptor>>>("table", lookup, function), {0});
+  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<LookupDescriptor>>>("table", lookup, function), {0});
   offer.in_place_inputs = {0};
   return offer;
 }
@@ -156,7 +156,7 @@ Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor
     kernel({block.rows.extent, block.columns.extent, operand(1 - second), operand(second), block.step(second) == 0,
             block.untyped_output(size), rescale});
   };
-  Offer offer = with_gaps(offer_of<LoopWorkload<QueueOf<ElementwiseBinaryDescriptor>>>(
+  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<ElementwiseBinaryDescriptor>>>(
       "vector", binary, joining_short_rows(function, size_of(request.input().type))));
   offer.in_place_inputs = InputSet::all();
   return offer;

@@ -191,7 +191,7 @@ class CopyWorkload final : public BaseWorkload<QD> {
 
 template <typename D>
 Offer offer_copies(const D& descriptor) {
-  return with_gaps(offer_of<CopyWorkload<QueueOf<D>>>("copy", descriptor));
+  return with_row_strides(offer_of<CopyWorkload<QueueOf<D>>>("copy", descriptor));
 }
 
 /// Whether the output's innermost axis is not contiguous in the input, so that rows cannot simply be copied.
@@ -242,7 +242,7 @@ Answer offer(const Request& request, const TransposeDescriptor& transpose) {
   const Kernels& kernels = request.kernels();
   const BlockFunction function =
       size == 1 ? on_blocks(kernels.small_integers.transpose_bytes) : on_blocks(kernels.transpose);
-  return with_gaps(offer_of<LoopWorkload<TransposeQueueDescriptor>>("tiles", transpose, function));
+  return with_row_strides(offer_of<LoopWorkload<TransposeQueueDescriptor>>("tiles", transpose, function));
 }
 
 template <>

@@ -64,7 +64,7 @@ Offer FloatProductPlan::with_memory(const Request& request, Offer offer) const {
   all_matrices.groups *= product.weights.count;
   const auto order = product.weights.channel_stride == 1 ? WeightOrder::ColumnsByDepth : WeightOrder::DepthByColumns;
   offer.packings.push_back(panel_packing(request, all_matrices, order, &kernel));
-  return over_residual(with_gaps(std::move(offer), {0, Epilogue::kResidualInput}));
+  return over_residual(with_row_strides(std::move(offer), {0, Epilogue::kResidualInput}));
 }
 
 template <typename T>

@@ -26,7 +26,7 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
 Offer IntegerProductPlan::with_memory(const Request& request, Offer offer) const {
   offer.scratch_bytes = scratch().total_bytes(request.target);
   offer.packings.push_back(weights.packing());
-  return with_gaps(std::move(offer), {0});
+  return with_row_strides(std::move(offer), {0});
 }
 
 int64_t IntegerProductPlan::staged_bytes() const {

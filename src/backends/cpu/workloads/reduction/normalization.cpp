@@ -147,7 +147,7 @@ Answer offer_normalization(const Request& request, const D& descriptor, const Ax
   const int64_t length = extent_product(input.shape, first_axis, input.rank());
   Offer offer = offer_of<RowNormalization<QueueOf<D>, Kernel>>("rows", descriptor, row_kernel, length);
   offer.in_place_inputs = {0};
-  return length == input.channels() ? with_gaps(std::move(offer)) : std::move(offer);
+  return length == input.channels() ? with_row_strides(std::move(offer)) : std::move(offer);
 }
 
 }  // namespace

@@ -137,7 +137,7 @@ WindowFunction on_floats(const ReductionKind& kind) {
 
 Offer offer_windows(const Request& request, const PoolingDescriptor& pooling, const WindowFunction& function) {
   const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
-  return with_gaps(offer_of<Pooling>("window", pooling, geometry, function));
+  return with_row_strides(offer_of<Pooling>("window", pooling, geometry, function));
 }
 
 bool is_global(const WindowGeometry& geometry) {

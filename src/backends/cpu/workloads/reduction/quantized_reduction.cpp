@@ -102,8 +102,9 @@ Answer offer_quantized(const Request& request, const ReduceDescriptor& reduce) {
   }
   const int64_t terms = input.elements() / request.output().elements();
   const double divisor = reduce.operation == ReduceOperation::Mean ? static_cast<double>(terms) : 1;
-  return with_gaps(offer_of<QuantizedSum>("reduce", reduce, integer_kernels(request.kernels(), input.type, terms).sum,
-                                          arithmetic.input_zero_points[0], rescale_of(arithmetic, divisor)));
+  return with_row_strides(offer_of<QuantizedSum>("reduce", reduce,
+                                                 integer_kernels(request.kernels(), input.type, terms).sum,
+                                                 arithmetic.input_zero_points[0], rescale_of(arithmetic, divisor)));
 }
 
 template <>

@@ -164,7 +164,7 @@ Answer offer(const Request& request, const GridSampleDescriptor& sample) {
   if (request.input().rank() > kMostGridAxes + 2) {
     return Refusal{"it samples along at most three axes"};
   }
-  return with_gaps(offer_of<GridSampling>("blend", sample, &request.kernels()));
+  return with_row_strides(offer_of<GridSampling>("blend", sample, &request.kernels()));
 }
 
 template <>
@@ -179,7 +179,7 @@ Answer offer(const Request& request, const RoiAlignDescriptor& roi) {
     return roi.sampling_ratio > 0 ? std::min(std::min(roi.sampling_ratio, extent) * 2, extent) : extent;
   };
   const RoiScratchLayout layout{most_pixels(request.input().shape[1]), most_pixels(request.input().shape[2])};
-  Offer made = with_gaps(offer_of<RoiAlignWorkload>("blend", roi, &request.kernels(), layout), {0, 1});
+  Offer made = with_row_strides(offer_of<RoiAlignWorkload>("blend", roi, &request.kernels(), layout), {0, 1});
   made.scratch_bytes = layout.scratch().total_bytes(request.target);
   return made;
 }

@@ -293,7 +293,7 @@ Answer offer_lines(const Request& request, const ResizeDescriptor& resize) {
   Offer offer = offer_of<Resize>("lines", resize, &request.kernels(), axes, scratch, integers);
   offer.scratch_bytes = scratch.total_bytes(request.target);
   const bool pixels_are_rows = axes->size() + 1 == input.rank();
-  return pixels_are_rows ? with_gaps(std::move(offer)) : std::move(offer);
+  return pixels_are_rows ? with_row_strides(std::move(offer)) : std::move(offer);
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ Answer offer(const Request& request, const RoiPoolingDescriptor& pooling) {
     return request.refuse_type();
   }
   const ThreadScratch scratch(2 * request.input().channels() * static_cast<int64_t>(sizeof(float)));
-  Offer made = with_gaps(offer_of<RoiPoolingWorkload>("bins", pooling, scratch));
+  Offer made = with_row_strides(offer_of<RoiPoolingWorkload>("bins", pooling, scratch));
   made.scratch_bytes = scratch.total_bytes(request.target);
   return made;
 }

@@ -94,7 +94,7 @@ Answer offer(const Request& request, const AttentionDescriptor& attention) {
       std::max(attention.keys + attention.key_size,
                (attention.key_size + attention.value_size + kKeysInPass) * queries_in_panel(request.kernels()));
   const ThreadScratch scratch(floats * int64_t{sizeof(float)});
-  Offer offer = with_gaps(offer_of<AttentionWorkload>("fused", attention, &request.kernels(), scratch), {});
+  Offer offer = with_row_strides(offer_of<AttentionWorkload>("fused", attention, &request.kernels(), scratch), {});
   offer.scratch_bytes = scratch.total_bytes(request.target);
   return offer;
 }
