@@ -17,22 +17,16 @@ class CLTranspose final : public ICLSimpleFunction, public CLOperation<CLTranspo
 
 // The Compute Library's names for the others. A convolution may be grouped or depthwise, in one to three dimensions.
 using CLArgMinMaxLayer = CLFunction<ArgReduceDescriptor>;
-using CLAttentionLayer = CLFunction<AttentionDescriptor>;
-using CLBroadcast = CLFunction<BroadcastDescriptor>;
 using CLCast = CLFunction<CastDescriptor>;
 using CLComparison = CLFunction<ComparisonDescriptor>;
 using CLConcatenateLayer = CLFunction<ConcatDescriptor>;
 using CLConvolutionLayer = CLFunction<ConvolutionDescriptor>;
 using CLCopy = CLFunction<CopyDescriptor>;
-using CLCumulative = CLFunction<CumulativeDescriptor>;
 using CLDeconvolutionLayer = CLFunction<TransposeConvolutionDescriptor>;
 using CLDequantizationLayer = CLFunction<DequantizeDescriptor>;
 using CLElementwiseBinaryLayer = CLFunction<ElementwiseBinaryDescriptor>;
 using CLElementwiseUnaryLayer = CLFunction<ElementwiseUnaryDescriptor>;
 using CLGather = CLFunction<GatherDescriptor>;
-using CLGatherElements = CLFunction<GatherElementsDescriptor>;
-using CLGatherNd = CLFunction<GatherNdDescriptor>;
-using CLLookupLayer = CLFunction<LookupDescriptor>;
 using CLMatMul = CLFunction<MatMulDescriptor>;
 using CLMeanStdDevNormalizationLayer = CLFunction<NormalizeDescriptor>;
 using CLPadLayer = CLFunction<PadDescriptor>;

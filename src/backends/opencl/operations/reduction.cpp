@@ -90,12 +90,21 @@ void describe(LaunchPlan& plan, const CumulativeDescriptor& cumulative) {
   const Operand x = plan.input();
   const Operand& y = plan.output();
   const size_t axis = cumulative.axis;
+  const int64_t length = x.shape()[axis];
   Shape lines = x.shape();
   lines[axis] = 1;
-  const Indexer indexer = make_indexer(lines, {y.strides(), x.strides()});
+  const int64_t count = element_count(lines);
+
+  // A part of a float product can overflow where no running product does, so such a line stays whole.
+  const bool may_split = !cumulative.product || !is_float(x.info.type);
+  const int group_size = cost::cooperative_group_size(plan.device);
+  const int64_t wanted = may_split ? cost::items_per_segment(plan.device, count, length, x.strides()[axis] == 1) : 1;
+  const int parts = std::min(narrow(std::bit_ceil<uint64_t>(wanted)), group_size);
+
   plan.method = Method::Lines;
   plan.in_place_inputs = {0};
-  plan.launch({"cumulative.cl"}, "accumulate", items_of(indexer), y, x, indexer, narrow(x.shape()[axis]),
+  plan.launch({"cumulative.cl"}, "scan", {round_up(count * parts, group_size), group_size}, y, x,
+              make_indexer(lines, {y.strides(), x.strides()}), narrow(count), narrow(length), parts,
               narrow(y.strides()[axis]), narrow(x.strides()[axis]), x.info.type, cumulative.product,
               cumulative.exclusive, cumulative.reverse);
 }
