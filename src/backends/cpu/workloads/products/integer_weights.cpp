@@ -1,8 +1,10 @@
 #include "backends/cpu/workloads/products/integer_weights.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <numeric>
+#include <type_traits>
 
 #include "backends/cpu/workloads/products/integer_layer.h"
 #include "core/element_types.h"
@@ -15,23 +17,61 @@ namespace {
 // This much of the depth of a panel stays in the first-level cache while it is written. It is a whole number of steps.
 constexpr int64_t kIntegerPackDepth = 256;
 
-template <size_t Bytes>
-void copy_steps(const void* from, int64_t steps, int64_t width, void* to) {
-  for (int64_t step = 0; step < steps; ++step) {
-    std::memcpy(static_cast<std::byte*>(to) + step * width * Bytes, static_cast<const std::byte*>(from) + step * Bytes,
-                Bytes);
+// Columns are packed four at a time, since a 4 x 4 transpose of 32-bit steps then writes whole vectors.
+constexpr int64_t kPackedColumns = 4;
+
+/// A run of `kIntegerPackDepth` rows of each of those columns.
+template <typename T>
+using ColumnRuns = std::array<std::array<T, kIntegerPackDepth>, kPackedColumns>;
+
+/// Writes the columns' steps, of `Bytes` each, side by side into a panel that is `width` columns wide.
+template <size_t Bytes, typename T>
+void interleave_steps(const ColumnRuns<T>& columns, int64_t steps, int64_t width, T* panel) {
+  constexpr int64_t kStep = Bytes / sizeof(T);
+  int64_t step = 0;
+  if constexpr (Bytes == sizeof(int32_t)) {
+    using Quad __attribute__((vector_size(4 * Bytes))) = int32_t;
+    for (; step + 4 <= steps; step += 4) {
+      Quad in[kPackedColumns];
+      for (int column = 0; column < kPackedColumns; ++column) {
+        std::memcpy(&in[column], &columns[column][step * kStep], sizeof(Quad));
+      }
+      const Quad low[]{__builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
+                       __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5)};
+      const Quad high[]{__builtin_shufflevector(in[0], in[1], 2, 6, 3, 7),
+                        __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)};
+      const Quad out[]{
+          __builtin_shufflevector(low[0], low[1], 0, 1, 4, 5), __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7),
+          __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5), __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7)};
+      for (int row = 0; row < 4; ++row) {
+        std::memcpy(panel + (step + row) * width * kStep, &out[row], sizeof(Quad));
+      }
+    }
+  }
+  for (; step < steps; ++step) {
+    for (int column = 0; column < kPackedColumns; ++column) {
+      std::memcpy(panel + (step * width + column) * kStep, &columns[column][step * kStep], Bytes);
+    }
   }
 }
 
-/// Writes `convert(value)` down a column of a panel, and fills the last step with zeros.
-template <typename To, typename Convert>
-void spread(std::span<const int32_t> values, int64_t step, int64_t width, To* column, Convert convert) {
-  std::array<To, kIntegerPackDepth> line;
-  const int64_t steps = ceil_div(std::ssize(values), step);
-  const auto end = std::ranges::transform(values, line.begin(), [=](int32_t x) { return static_cast<To>(convert(x)); });
-  std::fill(end.out, line.begin() + steps * step, 0);
+/// Writes `convert(value, column)` for the first `rows` values of the first `count` columns into a panel. Zeros fill
+/// the last step, and the other columns.
+template <typename To, typename From, typename Convert>
+void write_columns(const ColumnRuns<From>& values, int64_t rows, int64_t count, int64_t step, int64_t width, To* panel,
+                   Convert convert) {
+  ColumnRuns<To> columns;
+  const int64_t steps = ceil_div(rows, step);
+  for (int64_t column = 0; column < kPackedColumns; ++column) {
+    const auto end =
+        std::transform(values[column].begin(), values[column].begin() + (column < count ? rows : 0),
+                       columns[column].begin(), [&](From value) { return static_cast<To>(convert(value, column)); });
+    std::fill(end, columns[column].begin() + steps * step, 0);
+  }
   const size_t bytes = step * sizeof(To);
-  (bytes == 2 ? copy_steps<2> : bytes == 4 ? copy_steps<4> : copy_steps<8>)(line.data(), steps, width, column);
+  (bytes == 2   ? interleave_steps<2, To>
+   : bytes == 4 ? interleave_steps<4, To>
+                : interleave_steps<8, To>)(columns, steps, width, panel);
 }
 
 int64_t groups_to_merge(const WeightMatrices& matrices, int64_t lanes) {
@@ -71,10 +111,10 @@ std::vector<int32_t> IntegerWeights::row_factors() const {
 }
 
 /// Reads a merged group's column from row `first` on, less its zero point.
-template <typename T>
+template <typename T, typename Value>
 void IntegerWeights::read_column(const T* weights, int64_t matrix, int64_t output_channel, int64_t first,
-                                 std::span<int32_t> values) const {
-  const int32_t zero_point = for_channel(zero_points_, output_channel);
+                                 std::span<Value> values) const {
+  const auto zero_point = static_cast<Value>(for_channel(zero_points_, output_channel));
   const int64_t own_group = output_channel / source_.columns % merged_;
   const int64_t stride = source_.channel_stride;
   for (int64_t run = first / source_.channels, channel = first % source_.channels; !values.empty();
@@ -112,23 +152,31 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
 
   const int64_t rows = source_.taps * channels();
   const int64_t step = kernel_->packing.step;
-  std::array<int32_t, kIntegerPackDepth> chunk;
+  ColumnRuns<std::conditional_t<sizeof(T) == 1, int16_t, int32_t>> values;  // Wide enough to take off a zero point.
   for (int64_t k = 0; k < rows; k += kIntegerPackDepth) {
-    const std::span values(chunk.data(), std::min(rows - k, kIntegerPackDepth));
-    for (int64_t column = 0; column < count; ++column) {
-      read_column(weights, matrix, first_channel + column, k, values);
-      sums[column] += std::accumulate(values.begin(), values.end(), 0);
-      const int64_t place = k * width + column * step;
-      if (has_bytes()) {
-        spread(values, step, width, reinterpret_cast<int8_t*>(panel(0)) + place,
-               [zero_point = byte_zero_point(first_channel + column)](int32_t weight) { return weight + zero_point; });
-        continue;
+    const int64_t run = std::min(rows - k, kIntegerPackDepth);
+    for (int64_t column = 0; column < count; column += kPackedColumns) {
+      const int64_t together = std::min(count - column, kPackedColumns);
+      std::array<int32_t, kPackedColumns> zero_points{};
+      for (int64_t index = 0; index < together; ++index) {
+        const std::span own(values[index].data(), run);
+        read_column(weights, matrix, first_channel + column + index, k, own);
+        sums[column + index] += std::accumulate(own.begin(), own.end(), 0);
+        zero_points[index] = byte_zero_point(first_channel + column + index);
       }
-      spread(values, step, width, reinterpret_cast<int16_t*>(panel(0)) + place,
-             [](int32_t weight) { return sizeof(T) > 1 ? weight % kPlaneFactor : weight; });
-      if constexpr (sizeof(T) > 1) {
-        spread(values, step, width, reinterpret_cast<int16_t*>(panel(1)) + place,
-               [](int32_t weight) { return weight / kPlaneFactor; });
+      const auto write = [&]<typename To>(To* plane, auto convert) {
+        write_columns(values, run, together, step, width, plane + k * width + column * step, convert);
+      };
+      if (has_bytes()) {
+        write(reinterpret_cast<int8_t*>(panel(0)),
+              [zero_points](int32_t weight, int64_t index) { return weight + zero_points[index]; });
+      } else if constexpr (sizeof(T) == 1) {
+        write(reinterpret_cast<int16_t*>(panel(0)), [](int32_t weight, int64_t /*index*/) { return weight; });
+      } else {
+        write(reinterpret_cast<int16_t*>(panel(0)),
+              [](int32_t weight, int64_t /*index*/) { return weight % kPlaneFactor; });
+        write(reinterpret_cast<int16_t*>(panel(1)),
+              [](int32_t weight, int64_t /*index*/) { return weight / kPlaneFactor; });
       }
     }
   }

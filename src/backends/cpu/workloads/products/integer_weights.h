@@ -58,9 +58,9 @@ class IntegerWeights {
   bool has_bytes() const { return kernel_->weights == kInt8; }
   int32_t byte_zero_point(int64_t output_channel) const;
 
-  template <typename T>
+  template <typename T, typename Value>
   void read_column(const T* weights, int64_t matrix, int64_t output_channel, int64_t first,
-                   std::span<int32_t> values) const;
+                   std::span<Value> values) const;
 
   template <typename T>
   void pack_panel(const T* weights, int64_t index, std::byte* packed) const;
