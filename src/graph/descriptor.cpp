@@ -129,7 +129,7 @@ std::vector<TensorInfo> infer_outputs(const Descriptor& descriptor, std::span<co
   for (const TensorInfo& output : outputs) {
     element_count(output.shape);  // Throws if it overflows.
   }
-  return std::move(outputs);
+  return outputs;
 }
 
 }  // namespace tercel

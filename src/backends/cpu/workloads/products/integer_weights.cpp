@@ -20,6 +20,8 @@ constexpr int64_t kIntegerPackDepth = 256;
 // Columns are packed four at a time, since a 4 x 4 transpose of 32-bit steps then writes whole vectors.
 constexpr int64_t kPackedColumns = 4;
 
+using Quad = int32_t __attribute__((vector_size(4 * sizeof(int32_t))));
+
 /// A run of `kIntegerPackDepth` rows of each of those columns.
 template <typename T>
 using ColumnRuns = std::array<std::array<T, kIntegerPackDepth>, kPackedColumns>;
@@ -30,7 +32,6 @@ void interleave_steps(const ColumnRuns<T>& columns, int64_t steps, int64_t width
   constexpr int64_t kStep = Bytes / sizeof(T);
   int64_t step = 0;
   if constexpr (Bytes == sizeof(int32_t)) {
-    using Quad __attribute__((vector_size(4 * Bytes))) = int32_t;
     for (; step + 4 <= steps; step += 4) {
       Quad in[kPackedColumns];
       for (int column = 0; column < kPackedColumns; ++column) {
@@ -158,25 +159,25 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
     for (int64_t column = 0; column < count; column += kPackedColumns) {
       const int64_t together = std::min(count - column, kPackedColumns);
       std::array<int32_t, kPackedColumns> zero_points{};
-      for (int64_t index = 0; index < together; ++index) {
-        const std::span own(values[index].data(), run);
-        read_column(weights, matrix, first_channel + column + index, k, own);
-        sums[column + index] += std::accumulate(own.begin(), own.end(), 0);
-        zero_points[index] = byte_zero_point(first_channel + column + index);
+      for (int64_t member = 0; member < together; ++member) {
+        const std::span own(values[member].data(), run);
+        read_column(weights, matrix, first_channel + column + member, k, own);
+        sums[column + member] += std::accumulate(own.begin(), own.end(), 0);
+        zero_points[member] = byte_zero_point(first_channel + column + member);
       }
       const auto write = [&]<typename To>(To* plane, auto convert) {
         write_columns(values, run, together, step, width, plane + k * width + column * step, convert);
       };
       if (has_bytes()) {
         write(reinterpret_cast<int8_t*>(panel(0)),
-              [zero_points](int32_t weight, int64_t index) { return weight + zero_points[index]; });
+              [zero_points](int32_t weight, int64_t member) { return weight + zero_points[member]; });
       } else if constexpr (sizeof(T) == 1) {
-        write(reinterpret_cast<int16_t*>(panel(0)), [](int32_t weight, int64_t /*index*/) { return weight; });
+        write(reinterpret_cast<int16_t*>(panel(0)), [](int32_t weight, int64_t /*member*/) { return weight; });
       } else {
         write(reinterpret_cast<int16_t*>(panel(0)),
-              [](int32_t weight, int64_t /*index*/) { return weight % kPlaneFactor; });
+              [](int32_t weight, int64_t /*member*/) { return weight % kPlaneFactor; });
         write(reinterpret_cast<int16_t*>(panel(1)),
-              [](int32_t weight, int64_t /*index*/) { return weight / kPlaneFactor; });
+              [](int32_t weight, int64_t /*member*/) { return weight / kPlaneFactor; });
       }
     }
   }
