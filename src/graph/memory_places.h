@@ -16,7 +16,7 @@ struct MemoryPlace {
 
 MemoryPlace memory_place(const Graph& graph, ValueId value);
 
-inline bool has_gaps(const Graph& graph, ValueId value) {
+inline bool is_strided_view(const Graph& graph, ValueId value) {
   return memory_place(graph, value).row_stride != graph.info(value).channels();
 }
 

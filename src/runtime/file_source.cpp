@@ -6,9 +6,9 @@
 
 #include "core/errors.h"
 #include "formats/onnx/onnx_model.h"
-#include "formats/onnx/outline.h"
-#include "formats/tflite/outline.h"
+#include "formats/onnx/weight_ranges.h"
 #include "formats/tflite/tflite_model.h"
+#include "formats/tflite/weight_ranges.h"
 
 namespace tercel {
 namespace {

@@ -31,7 +31,7 @@ set(base_kernels
   kernels/convolution/integer_depthwise.cpp
   kernels/products/integer_gemm.cpp
   kernels/reduction/reduce.cpp
-  kernels/quantized/small_integers.cpp
+  kernels/quantized/quantized_kernels.cpp
   kernels/table.cpp
   kernels/movement/transpose.cpp
   kernels/movement/transpose_bytes.cpp

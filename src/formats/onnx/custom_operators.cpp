@@ -38,9 +38,9 @@ const CustomOperator* find_custom_operator(std::span<const CustomOperator> opera
   return found == operators.end() ? nullptr : &*found;
 }
 
-Operands import_custom(Builder& b, const Step& step, const OnnxNode& node) {
+Operands import_custom(Builder& b, const LinkedNode& linked, const OnnxNode& node) {
   CustomNode custom{.inputs = {}, .output_count = node.output_count()};
-  for (const Attribute& attribute : step.attributes) {
+  for (const Attribute& attribute : linked.attributes) {
     if (auto value = std::visit(ToCustomAttribute(), attribute.proto->value)) {
       custom.attributes.emplace(attribute.name, *std::move(value));
     }
@@ -49,7 +49,7 @@ Operands import_custom(Builder& b, const Step& step, const OnnxNode& node) {
   for (size_t index = 0; index < inputs.size(); ++index) {
     inputs[index] = node.optional_input(index);
   }
-  const std::vector<Value> outputs = apply_custom(b, *step.custom, std::move(custom), std::move(inputs));
+  const std::vector<Value> outputs = apply_custom(b, *linked.custom, std::move(custom), std::move(inputs));
   return {outputs.begin(), outputs.end()};
 }
 

@@ -33,15 +33,15 @@ Operands initial_slots(Builder& b, const Block& block, Operands& arguments) {
   return slots;
 }
 
-void store_outputs(const Step& step, std::span<Operand> results, Operands& slots) {
-  for (size_t index = 0; index < step.outputs.size(); ++index) {
-    if (step.outputs[index] == kNoSlot) {
+void store_outputs(const LinkedNode& linked, std::span<Operand> results, Operands& slots) {
+  for (size_t index = 0; index < linked.outputs.size(); ++index) {
+    if (linked.outputs[index] == kNoSlot) {
       continue;
     }
     if (index >= results.size()) {
-      invalid("it lists {} outputs, but gives {}", step.outputs.size(), results.size());
+      invalid("it lists {} outputs, but gives {}", linked.outputs.size(), results.size());
     }
-    slots[step.outputs[index]] = std::move(results[index]);
+    slots[linked.outputs[index]] = std::move(results[index]);
   }
 }
 
@@ -51,31 +51,31 @@ bool only_moves_elements(std::string_view name) {
   return std::ranges::count(kNames, name) != 0;
 }
 
-void import_step(Builder& b, const Step& step, Operands& inputs, Operands& slots) {
-  const OnnxNode node(b, step, inputs);
-  if (step.custom != nullptr) {
-    Operands results = import_custom(b, step, node);
-    store_outputs(step, results, slots);
+void import_node(Builder& b, const LinkedNode& linked, Operands& inputs, Operands& slots) {
+  const OnnxNode node(b, linked, inputs);
+  if (linked.custom != nullptr) {
+    Operands results = import_custom(b, linked, node);
+    store_outputs(linked, results, slots);
     return;
   }
-  if (step.op == nullptr) {
+  if (linked.op == nullptr) {
     unsupported("this operator is not supported");
   }
   // The results of a branch, a loop body or a function got their declared types from the nodes inside.
-  const std::optional<DataType> type = step.blocks.empty() ? float_result_type(node) : std::nullopt;
-  if (step.op->import_one != nullptr) {
-    Operand result = step.op->import_one(b, node);
-    if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(step.op->name)) {
+  const std::optional<DataType> type = linked.blocks.empty() ? float_result_type(node) : std::nullopt;
+  if (linked.op->import_one != nullptr) {
+    Operand result = linked.op->import_one(b, node);
+    if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(linked.op->name)) {
       result.packed_bits = inputs[0].packed_bits;
     }
     declare_type(result, type);
-    store_outputs(step, {&result, 1}, slots);
+    store_outputs(linked, {&result, 1}, slots);
   } else {
-    Operands results = step.op->import_many(b, node);
+    Operands results = linked.op->import_many(b, node);
     for (Operand& result : results) {
       declare_type(result, type);
     }
-    store_outputs(step, results, slots);
+    store_outputs(linked, results, slots);
   }
 }
 
@@ -91,9 +91,9 @@ Value import_tensor(Builder& b, const StoredTensor& tensor) {
 
 Operands import_block(Builder& b, const Block& block, Operands arguments) {
   Operands slots = initial_slots(b, block, arguments);
-  for (const Step& step : block.steps) {
+  for (const LinkedNode& linked : block.nodes) {
     arguments.clear();
-    for (const Read& read : step.inputs) {
+    for (const Read& read : linked.inputs) {
       // The last reader takes the value out of its slot, so that a later graph break does not keep it alive.
       if (read.is_last) {
         arguments.push_back(std::move(slots[read.slot]));
@@ -101,7 +101,7 @@ Operands import_block(Builder& b, const Block& block, Operands arguments) {
         arguments.push_back(read.slot == kNoSlot ? Operand() : slots[read.slot]);
       }
     }
-    b.within(step.origin, [&] { import_step(b, step, arguments, slots); });
+    b.within(linked.origin, [&] { import_node(b, linked, arguments, slots); });
   }
 
   Operands outputs;

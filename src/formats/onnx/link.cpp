@@ -36,7 +36,7 @@ constexpr int64_t kOldestOpset = 7;
 class Scope {
  public:
   /// For a nested graph, `holder` is the node of `outer` (an If or a Loop, say) that has it as an attribute.
-  explicit Scope(Block& block, Scope* outer = nullptr, Step* holder = nullptr)
+  explicit Scope(Block& block, Scope* outer = nullptr, LinkedNode* holder = nullptr)
       : block_(block), outer_(outer), holder_(holder) {}
 
   Block& block() const { return block_; }
@@ -69,7 +69,7 @@ class Scope {
  private:
   Block& block_;
   Scope* outer_;
-  Step* holder_;
+  LinkedNode* holder_;
   std::unordered_map<std::string_view, Slot> slots_;
 };
 
@@ -140,15 +140,16 @@ std::optional<StoredTensor> numbers_as_tensor(const AttributeProto& attribute) {
   return std::nullopt;
 }
 
-StoredTensor value_of_constant_node(const Step& step) {
+StoredTensor value_of_constant_node(const LinkedNode& linked) {
   constexpr int64_t kStringCode = 8;
-  std::vector<Attribute> values = step.attributes;
+  std::vector<Attribute> values = linked.attributes;
   std::erase_if(values, [&](const Attribute& each) {
     return fault_in(each, "Constant", kConstantSignature) || cannot_change_result("Constant", each.name);
   });
-  if (values.size() != 1 || step.outputs.size() != 1) {
+  if (values.size() != 1 || linked.outputs.size() != 1) {
     invalid("it has {} values and {} outputs, but needs one of each; its attributes are {}", values.size(),
-            step.outputs.size(), join(step.attributes, [](const Attribute& each) { return quote_briefly(each.name); }));
+            linked.outputs.size(),
+            join(linked.attributes, [](const Attribute& each) { return quote_briefly(each.name); }));
   }
   const AttributeProto& attribute = *values[0].proto;
   if (const auto* tensor = std::get_if<StoredTensor>(&attribute.value)) {
@@ -205,8 +206,8 @@ class Linker {
 
  private:
   void link_graph(const GraphProto& graph, Scope& scope, Context context);
-  void link_node(Step& step, Scope& scope, const Context& context);
-  void link_call(Step& step, const FunctionProto& function, const Context& caller);
+  void link_node(LinkedNode& linked, Scope& scope, const Context& context);
+  void link_call(LinkedNode& linked, const FunctionProto& function, const Context& caller);
 
   void count_foreign_types(const std::vector<ValueInfoProto>& values, std::string_view role) {
     for (const ValueInfoProto& value : values) {
@@ -248,33 +249,34 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   }
 
   // Every name is defined before any is looked up, since the nodes may be in any order.
-  block.steps.reserve(graph.nodes.size());
+  block.nodes.reserve(graph.nodes.size());
   for (const NodeProto& node : graph.nodes) {
-    Step& step = block.steps.emplace_back();
-    step.proto = &node;
-    step.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
-    step.opset = context.opset;
-    step.attributes = bind_attributes(node, context);
-    charge(size_of_node(node, step.attributes));
+    LinkedNode& linked = block.nodes.emplace_back();
+    linked.proto = &node;
+    linked.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
+    linked.opset = context.opset;
+    linked.attributes = bind_attributes(node, context);
+    charge(size_of_node(node, linked.attributes));
     for (const std::string_view name : node.outputs) {
-      step.outputs.push_back(scope.define(name));
+      linked.outputs.push_back(scope.define(name));
     }
     if (node.domain.empty()) {
       check_opset(context.opset);
     }
   }
-  for (Step& step : block.steps) {
-    blame(step.origin, [&] { link_node(step, scope, context); });
+  for (LinkedNode& linked : block.nodes) {
+    blame(linked.origin, [&] { link_node(linked, scope, context); });
   }
   for (const ValueInfoProto& output : graph.outputs) {
     block.outputs.push_back(scope.find(output.name));
   }
 
   schedule(block);
-  for (const Step& step : block.steps) {
-    if (step.op != nullptr) {
-      const bool is_call = step.op == &function_call_operator();
-      NodeReview(step, tally_).check_outputs(is_call ? step.blocks[0].outputs.size() : step.op->signature.outputs);
+  for (const LinkedNode& linked : block.nodes) {
+    if (linked.op != nullptr) {
+      const bool is_call = linked.op == &function_call_operator();
+      NodeReview(linked, tally_)
+          .check_outputs(is_call ? linked.blocks[0].outputs.size() : linked.op->signature.outputs);
     }
   }
   for (const Block::Initializer& initializer : block.initializers) {
@@ -284,51 +286,51 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
   }
 }
 
-void Linker::link_node(Step& step, Scope& scope, const Context& context) {
-  const NodeProto& node = *step.proto;
+void Linker::link_node(LinkedNode& linked, Scope& scope, const Context& context) {
+  const NodeProto& node = *linked.proto;
   const bool is_standard = node.domain.empty();
-  const NodeReview review(step, tally_);
+  const NodeReview review(linked, tally_);
   review.check_attribute_list(context.arguments != nullptr);
   if (is_standard && node.op_type == "Constant") {
     review.check_against(kConstantSignature, context.opset);
-    StoredTensor tensor = value_of_constant_node(step);
-    scope.block().initializers.push_back({std::move(tensor), step.outputs[0]});
-    step.outputs.clear();  // With no outputs, scheduling drops it.
+    StoredTensor tensor = value_of_constant_node(linked);
+    scope.block().initializers.push_back({std::move(tensor), linked.outputs[0]});
+    linked.outputs.clear();  // With no outputs, scheduling drops it.
     tally_.count("Constant", true);
     return;
   }
 
   for (const std::string_view name : node.inputs) {
-    step.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
+    linked.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
   }
-  step.custom = find_custom_operator(custom_operators_, node);
-  step.op = step.custom == nullptr ? find_operator(node.domain, node.op_type, context.opset) : nullptr;
-  const bool is_known = step.op != nullptr || step.custom != nullptr;
+  linked.custom = find_custom_operator(custom_operators_, node);
+  linked.op = linked.custom == nullptr ? find_operator(node.domain, node.op_type, context.opset) : nullptr;
+  const bool is_known = linked.op != nullptr || linked.custom != nullptr;
   const auto function = functions_.find({node.domain, node.op_type, node.overload});
   if (!is_known && function != functions_.end()) {
-    link_call(step, *function->second, context);
+    link_call(linked, *function->second, context);
     return;
   }
 
   tally_.count(full_name(node), is_known);
-  if (step.custom != nullptr) {
+  if (linked.custom != nullptr) {
     review.check_custom();
-  } else if (step.op != nullptr) {
-    review.check_against(step.op->signature, is_standard ? context.opset : context.microsoft_opset);
+  } else if (linked.op != nullptr) {
+    review.check_against(linked.op->signature, is_standard ? context.opset : context.microsoft_opset);
   }
-  for (const Attribute& attribute : step.attributes) {
+  for (const Attribute& attribute : linked.attributes) {
     if (const auto* graph = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.proto->value)) {
-      Block& block = step.blocks.emplace_back();
+      Block& block = linked.blocks.emplace_back();
       block.attribute = attribute.name;
-      Scope inner(block, &scope, &step);
+      Scope inner(block, &scope, &linked);
       link_graph(**graph, inner, context);
     }
   }
 }
 
-void Linker::link_call(Step& step, const FunctionProto& function, const Context& caller) {
+void Linker::link_call(LinkedNode& linked, const FunctionProto& function, const Context& caller) {
   Arguments arguments;
-  for (const Attribute& attribute : step.attributes) {
+  for (const Attribute& attribute : linked.attributes) {
     arguments.by_name.emplace(attribute.name, attribute.proto);
   }
   for (const AttributeProto& fallback : function.defaults) {
@@ -337,10 +339,10 @@ void Linker::link_call(Step& step, const FunctionProto& function, const Context&
   Context context = caller.importing(function.opsets);
   context.arguments = &arguments;
   charge(arguments.by_name.size());
-  step.op = &function_call_operator();
-  Scope scope(step.blocks.emplace_back());
+  linked.op = &function_call_operator();
+  Scope scope(linked.blocks.emplace_back());
   link_graph(function.body, scope, context);
-  NodeReview(step, tally_).check_call(function, arguments.referenced);
+  NodeReview(linked, tally_).check_call(function, arguments.referenced);
 }
 
 }  // namespace

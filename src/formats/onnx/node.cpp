@@ -15,15 +15,15 @@ Value widen(Builder& b, const Value& x) {
 }
 
 const Operator& OnnxNode::op() const {
-  return *step_.op;
+  return *linked_.op;
 }
 
 int64_t OnnxNode::opset() const {
-  return step_.opset;
+  return linked_.opset;
 }
 
 size_t OnnxNode::input_count() const {
-  return step_.proto->inputs.size();
+  return linked_.proto->inputs.size();
 }
 
 bool OnnxNode::has_input(size_t index) const {
@@ -39,7 +39,7 @@ const Operand& OnnxNode::operand(size_t index) const {
 
 const Value& OnnxNode::stored_input(size_t index) const {
   if (operand(index).sequence) {
-    invalid("input {} is a sequence, but must be a tensor", quote(step_.proto->inputs[index]));
+    invalid("input {} is a sequence, but must be a tensor", quote(linked_.proto->inputs[index]));
   }
   return inputs_[index].tensor;
 }
@@ -89,27 +89,27 @@ Value OnnxNode::scalar_input(size_t index) const {
 
 std::string OnnxNode::describe_input(size_t index) const {
   const Shape& shape = stored_input(index).shape();
-  return text("input {} {}", quote(step_.proto->inputs[index]), to_string(shape));
+  return text("input {} {}", quote(linked_.proto->inputs[index]), to_string(shape));
 }
 
 std::string_view OnnxNode::input_name(size_t index) const {
-  return index < input_count() ? step_.proto->inputs[index] : "";
+  return index < input_count() ? linked_.proto->inputs[index] : "";
 }
 
 std::string_view OnnxNode::output_name(size_t index) const {
-  return step_.proto->outputs.at(index);
+  return linked_.proto->outputs.at(index);
 }
 
 size_t OnnxNode::output_count() const {
-  return step_.outputs.size();
+  return linked_.outputs.size();
 }
 
 bool OnnxNode::wants_output(size_t index) const {
-  return index < output_count() && step_.outputs[index] != kNoSlot;
+  return index < output_count() && linked_.outputs[index] != kNoSlot;
 }
 
 const AttributeProto* OnnxNode::find(std::string_view name) const {
-  for (const Attribute& attribute : step_.attributes) {
+  for (const Attribute& attribute : linked_.attributes) {
     if (attribute.name == name) {
       return attribute.proto;
     }
@@ -189,9 +189,9 @@ std::vector<int64_t> OnnxNode::integers_or_input(std::string_view name, size_t i
 }
 
 const Block& OnnxNode::graph(std::string_view name, size_t inputs) const {
-  const auto block = std::find_if(step_.blocks.begin(), step_.blocks.end(),
+  const auto block = std::find_if(linked_.blocks.begin(), linked_.blocks.end(),
                                   [&](const Block& candidate) { return candidate.attribute == name; });
-  if (block == step_.blocks.end() || block->inputs.size() != inputs) {
+  if (block == linked_.blocks.end() || block->inputs.size() != inputs) {
     invalid("attribute '{}' must be a graph with {} inputs", name, inputs == 0 ? "no" : std::to_string(inputs));
   }
   return *block;
@@ -208,7 +208,7 @@ Operands OnnxNode::import_body(std::string_view name, const Operands& arguments)
 }
 
 Operands OnnxNode::import_function() const {
-  return import_block(builder_, step_.blocks.front(), std::move(inputs_));
+  return import_block(builder_, linked_.blocks.front(), std::move(inputs_));
 }
 
 Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs) const {
@@ -218,30 +218,30 @@ Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::ve
     proto.inputs.push_back(input_name(input.index));
     operands.emplace_back(input.value);
   }
-  Step step;
-  step.proto = &proto;
-  step.op = find_operator("", op_type, opset);
-  step.opset = opset;
-  step.attributes = step_.attributes;
-  const OnnxNode node(builder_, step, operands);
-  if (step.op->import_one != nullptr) {
-    return step.op->import_one(builder_, node);
+  LinkedNode linked;
+  linked.proto = &proto;
+  linked.op = find_operator("", op_type, opset);
+  linked.opset = opset;
+  linked.attributes = linked_.attributes;
+  const OnnxNode node(builder_, linked, operands);
+  if (linked.op->import_one != nullptr) {
+    return linked.op->import_one(builder_, node);
   }
-  step.outputs = {Slot{0}};
-  return step.op->import_many(builder_, node).front().tensor;
+  linked.outputs = {Slot{0}};
+  return linked.op->import_many(builder_, node).front().tensor;
 }
 
 Value OnnxNode::import_as(std::string_view op_type, int64_t opset, const std::vector<StandIn>& inputs,
                           const std::vector<Setting>& attributes) const {
   std::vector<AttributeProto> protos(attributes.size());
-  Step step;
-  step.proto = step_.proto;
+  LinkedNode linked;
+  linked.proto = linked_.proto;
   for (const auto& [name, value] : attributes) {
-    AttributeProto& proto = protos[step.attributes.size()];
+    AttributeProto& proto = protos[linked.attributes.size()];
     std::visit([&](auto number) { proto.value = number; }, value);
-    step.attributes.push_back({name, &proto});
+    linked.attributes.push_back({name, &proto});
   }
-  return OnnxNode(builder_, step, inputs_).import_as(op_type, opset, inputs);
+  return OnnxNode(builder_, linked, inputs_).import_as(op_type, opset, inputs);
 }
 
 }  // namespace tercel::onnx

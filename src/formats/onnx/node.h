@@ -20,7 +20,7 @@ namespace tercel::onnx {
 struct AttributeProto;
 struct Block;
 struct Operator;
-struct Step;
+struct LinkedNode;
 
 /// What passes between nodes: a tensor, a sequence of them, or neither for an absent input.
 struct Operand {
@@ -48,7 +48,8 @@ using Operands = std::vector<Operand>;
 /// A node as its importer sees it. Whatever is asked for and is missing, or of the wrong kind, throws.
 class OnnxNode {
  public:
-  OnnxNode(Builder& builder, const Step& step, Operands& inputs) : builder_(builder), step_(step), inputs_(inputs) {}
+  OnnxNode(Builder& builder, const LinkedNode& linked, Operands& inputs)
+      : builder_(builder), linked_(linked), inputs_(inputs) {}
 
   const Operator& op() const;
   int64_t opset() const;
@@ -165,7 +166,7 @@ class OnnxNode {
   [[noreturn]] void refuse_choice(std::string_view name, std::span<const std::string_view> words) const;
 
   Builder& builder_;
-  const Step& step_;
+  const LinkedNode& linked_;
   Operands& inputs_;
 };
 

@@ -29,12 +29,12 @@ void NodeReview::refuse(std::string_view part, std::string_view place, std::stri
 }
 
 void NodeReview::refuse_attribute(std::string_view name, std::string_view fault) const {
-  refuse(text("attribute {}", quote_briefly(name)), text("at node {}", quote_briefly(step_.origin.name)),
+  refuse(text("attribute {}", quote_briefly(name)), text("at node {}", quote_briefly(linked_.origin.name)),
          fault.empty() ? "" : text("it {}", fault));
 }
 
 void NodeReview::refuse_tensor(std::string_view role, size_t index, std::string_view name) const {
-  refuse(text("{} {}", role, index), text("{} at node {}", quote_briefly(name), quote_briefly(step_.origin.name)));
+  refuse(text("{} {}", role, index), text("{} at node {}", quote_briefly(name), quote_briefly(linked_.origin.name)));
 }
 
 void NodeReview::check_attribute_list(bool is_in_function) const {
@@ -63,8 +63,8 @@ void NodeReview::check_inputs(size_t count) const {
 }
 
 void NodeReview::check_outputs(size_t count) const {
-  for (size_t index = count; index < step_.outputs.size(); ++index) {
-    if (step_.outputs[index] != kNoSlot) {
+  for (size_t index = count; index < linked_.outputs.size(); ++index) {
+    if (linked_.outputs[index] != kNoSlot) {
       refuse_tensor("output", index, node_.outputs[index]);
     }
   }
@@ -77,7 +77,7 @@ void NodeReview::check_against(const Signature& signature, int64_t version) cons
                   text("the newest supported is {}", newest));
   }
   if (!node_.overload.empty()) {
-    refuse(text("overload {}", quote_briefly(node_.overload)), text("at node {}", quote_briefly(step_.origin.name)));
+    refuse(text("overload {}", quote_briefly(node_.overload)), text("at node {}", quote_briefly(linked_.origin.name)));
   }
   check_inputs(signature.inputs);
   if (signature.lacked_input) {
@@ -86,7 +86,7 @@ void NodeReview::check_against(const Signature& signature, int64_t version) cons
       refuse_tensor(text("{} input", name), index, node_.inputs[index]);
     }
   }
-  for (const Attribute& attribute : step_.attributes) {
+  for (const Attribute& attribute : linked_.attributes) {
     if (const std::optional<std::string> fault = fault_in(attribute, node_.op_type, signature)) {
       refuse_attribute(attribute.name, *fault);
     }
@@ -94,7 +94,7 @@ void NodeReview::check_against(const Signature& signature, int64_t version) cons
 }
 
 void NodeReview::check_custom() const {
-  for (const Attribute& attribute : step_.attributes) {
+  for (const Attribute& attribute : linked_.attributes) {
     if (!can_pass_to_custom_operator(*attribute.proto) && !cannot_change_result({}, attribute.name)) {
       refuse_attribute(attribute.name, "is of a type that cannot be passed to a custom operator");
     }
@@ -103,7 +103,7 @@ void NodeReview::check_custom() const {
 
 void NodeReview::check_call(const FunctionProto& function, const std::set<std::string_view>& referenced) const {
   check_inputs(function.body.inputs.size());
-  for (const Attribute& attribute : step_.attributes) {
+  for (const Attribute& attribute : linked_.attributes) {
     if (!function.attribute_names.contains(attribute.name) && !referenced.contains(attribute.name) &&
         !cannot_change_result({}, attribute.name)) {
       refuse_attribute(attribute.name);

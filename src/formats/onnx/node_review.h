@@ -25,7 +25,7 @@ std::string full_name(const NodeProto& node);
 /// Checks one node, at load time, for anything that Tercel does not understand, and adds each finding to the tally.
 class NodeReview {
  public:
-  NodeReview(const Step& step, OperatorTally& tally) : step_(step), node_(*step.proto), tally_(tally) {}
+  NodeReview(const LinkedNode& linked, OperatorTally& tally) : linked_(linked), node_(*linked.proto), tally_(tally) {}
 
   /// For every node. Only a function's body may refer to a caller's attributes.
   void check_attribute_list(bool is_in_function) const;
@@ -47,7 +47,7 @@ class NodeReview {
   void refuse_tensor(std::string_view role, size_t index, std::string_view name) const;
   void check_inputs(size_t count) const;
 
-  const Step& step_;
+  const LinkedNode& linked_;
   const NodeProto& node_;
   OperatorTally& tally_;
 };

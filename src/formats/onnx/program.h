@@ -39,7 +39,7 @@ struct Read {
 };
 
 /// One node, with its names resolved.
-struct Step {
+struct LinkedNode {
   const NodeProto* proto = nullptr;
   const Operator* op = nullptr;  ///< Null if it is unsupported or custom.
   const CustomOperator* custom = nullptr;
@@ -70,7 +70,7 @@ struct Block {
   std::vector<Slot> inputs;
   std::vector<Capture> captures;
   std::vector<Initializer> initializers;  ///< Also Constant nodes. One in an input's slot is that input's default.
-  std::vector<Step> steps;
+  std::vector<LinkedNode> nodes;
   std::vector<Slot> outputs;
 };
 

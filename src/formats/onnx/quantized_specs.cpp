@@ -11,13 +11,13 @@ namespace tercel::onnx {
 namespace {
 
 /// The axis of per-axis scales. For activations, only QuantizeLinear and DequantizeLinear have one.
-std::optional<int64_t> listed_axis(const Step& step) {
-  if (step.op->name != "QuantizeLinear" && step.op->name != "DequantizeLinear") {
+std::optional<int64_t> listed_axis(const LinkedNode& linked) {
+  if (linked.op->name != "QuantizeLinear" && linked.op->name != "DequantizeLinear") {
     return std::nullopt;
   }
   const auto integer = [&](std::string_view name, int64_t fallback) {
-    const auto found = std::ranges::find(step.attributes, name, &Attribute::name);
-    const auto* value = found != step.attributes.end() ? std::get_if<int64_t>(&found->proto->value) : nullptr;
+    const auto found = std::ranges::find(linked.attributes, name, &Attribute::name);
+    const auto* value = found != linked.attributes.end() ? std::get_if<int64_t>(&found->proto->value) : nullptr;
     return value != nullptr ? *value : fallback;
   };
   return integer("block_size", 0) == 0 ? std::optional(integer("axis", 1)) : std::nullopt;
@@ -29,14 +29,14 @@ QuantizedSpecs::QuantizedSpecs(const Block& block) : tensors_(block.slot_count) 
   for (const Block::Initializer& initializer : block.initializers) {
     tensors_[initializer.slot].stored = initializer.tensor.constant.get();
   }
-  for (const Step& step : block.steps) {
-    for (size_t index = 0; index < step.inputs.size(); ++index) {
-      if (step.inputs[index].slot != kNoSlot) {
-        tensors_[step.inputs[index].slot].readers.push_back({&step, index});
+  for (const LinkedNode& linked : block.nodes) {
+    for (size_t index = 0; index < linked.inputs.size(); ++index) {
+      if (linked.inputs[index].slot != kNoSlot) {
+        tensors_[linked.inputs[index].slot].readers.push_back({&linked, index});
       }
     }
-    if (!step.outputs.empty() && step.outputs[0] != kNoSlot) {
-      tensors_[step.outputs[0]].writer = &step;
+    if (!linked.outputs.empty() && linked.outputs[0] != kNoSlot) {
+      tensors_[linked.outputs[0]].writer = &linked;
     }
   }
 }
@@ -46,9 +46,9 @@ std::optional<Quantization> QuantizedSpecs::as_read(Slot slot, const TensorSpec&
     return std::nullopt;
   }
   std::optional<Quantization> agreed;
-  for (const auto& [step, input] : tensors_[slot].readers) {
-    const bool dequantizes = step->op != nullptr && step->op->quantized.has_integers_at(input);
-    const std::optional<Quantization> own = dequantizes ? parameters_at(*step, input + 1, spec) : std::nullopt;
+  for (const auto& [linked, input] : tensors_[slot].readers) {
+    const bool dequantizes = linked->op != nullptr && linked->op->quantized.has_integers_at(input);
+    const std::optional<Quantization> own = dequantizes ? parameters_at(*linked, input + 1, spec) : std::nullopt;
     if (!own || (agreed && agreed != own)) {
       return std::nullopt;
     }
@@ -58,15 +58,15 @@ std::optional<Quantization> QuantizedSpecs::as_read(Slot slot, const TensorSpec&
 }
 
 std::optional<Quantization> QuantizedSpecs::as_written(Slot slot, const TensorSpec& spec) const {
-  const Step* step = tensors_[slot].writer;
+  const LinkedNode* linked = tensors_[slot].writer;
   const std::optional<size_t> scale =
-      step != nullptr && step->op != nullptr ? step->op->quantized.output_scale : std::nullopt;
-  return scale ? parameters_at(*step, *scale, spec) : std::nullopt;
+      linked != nullptr && linked->op != nullptr ? linked->op->quantized.output_scale : std::nullopt;
+  return scale ? parameters_at(*linked, *scale, spec) : std::nullopt;
 }
 
-std::optional<Quantization> QuantizedSpecs::parameters_at(const Step& step, size_t scale_index,
+std::optional<Quantization> QuantizedSpecs::parameters_at(const LinkedNode& linked, size_t scale_index,
                                                           const TensorSpec& spec) const {
-  const auto slot_at = [&](size_t index) { return index < step.inputs.size() ? step.inputs[index].slot : kNoSlot; };
+  const auto slot_at = [&](size_t index) { return index < linked.inputs.size() ? linked.inputs[index].slot : kNoSlot; };
   const auto list_at = [&](size_t index) -> Constant::Values {
     const Constant* stored = slot_at(index) != kNoSlot ? tensors_[slot_at(index)].stored : nullptr;
     const bool is_list = stored != nullptr && stored->info().elements() <= kMaxListedScales &&
@@ -84,7 +84,7 @@ std::optional<Quantization> QuantizedSpecs::parameters_at(const Step& step, size
   Shape shape = spec.shape.value_or(Shape());
   try {
     if (!quantization.is_per_tensor()) {
-      const std::optional<int64_t> axis = listed_axis(step);
+      const std::optional<int64_t> axis = listed_axis(linked);
       if (!axis) {
         return std::nullopt;
       }

@@ -23,17 +23,17 @@ class QuantizedSpecs {
 
  private:
   struct Use {
-    const Step* step;
+    const LinkedNode* linked;
     size_t input;
   };
 
   struct Tensor {
     const Constant* stored = nullptr;
-    const Step* writer = nullptr;
+    const LinkedNode* writer = nullptr;
     std::vector<Use> readers;
   };
 
-  std::optional<Quantization> parameters_at(const Step& step, size_t scale_index, const TensorSpec& spec) const;
+  std::optional<Quantization> parameters_at(const LinkedNode& linked, size_t scale_index, const TensorSpec& spec) const;
 
   std::vector<Tensor> tensors_;  // By slot.
   // Bounds the work at load time: any number of nodes may name one long list of scales, and each would copy it.

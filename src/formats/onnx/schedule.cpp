@@ -15,12 +15,12 @@
 namespace tercel::onnx {
 namespace {
 
-constexpr size_t kNoStep = ~size_t{0};
+constexpr size_t kNoNode = ~size_t{0};
 
 std::vector<size_t> producers_of_slots(const Block& block) {
-  std::vector<size_t> producers(block.slot_count, kNoStep);
-  for (size_t index = 0; index < block.steps.size(); ++index) {
-    for (const Slot slot : block.steps[index].outputs) {
+  std::vector<size_t> producers(block.slot_count, kNoNode);
+  for (size_t index = 0; index < block.nodes.size(); ++index) {
+    for (const Slot slot : block.nodes[index].outputs) {
       if (slot != kNoSlot) {
         producers[slot] = index;
       }
@@ -34,36 +34,36 @@ std::vector<size_t> producers_of_slots(const Block& block) {
 std::vector<size_t> topological_order(const Block& block) {
   enum class Mark : uint8_t { Unseen, InProgress, Placed };
   struct Visit {
-    size_t step;
+    size_t linked;
     size_t next_input = 0;
   };
 
   const std::vector<size_t> producers = producers_of_slots(block);
-  std::vector<Mark> marks(block.steps.size(), Mark::Unseen);
+  std::vector<Mark> marks(block.nodes.size(), Mark::Unseen);
   std::vector<Visit> stack;
   const auto visit = [&](size_t index) {
-    if (index == kNoStep || marks[index] == Mark::Placed) {
+    if (index == kNoNode || marks[index] == Mark::Placed) {
       return;
     }
     if (marks[index] == Mark::InProgress) {
-      invalid("the graph has a cycle: {} depends on its own output", to_string(block.steps[index].origin));
+      invalid("the graph has a cycle: {} depends on its own output", to_string(block.nodes[index].origin));
     }
     marks[index] = Mark::InProgress;
     stack.push_back({index});
   };
 
   std::vector<size_t> order;
-  for (size_t root = 0; root < block.steps.size(); ++root) {
+  for (size_t root = 0; root < block.nodes.size(); ++root) {
     visit(root);
     while (!stack.empty()) {
       Visit& top = stack.back();
-      const std::vector<Read>& inputs = block.steps[top.step].inputs;
+      const std::vector<Read>& inputs = block.nodes[top.linked].inputs;
       if (top.next_input < inputs.size()) {
         const Slot slot = inputs[top.next_input++].slot;
-        visit(slot == kNoSlot ? kNoStep : producers[slot]);
+        visit(slot == kNoSlot ? kNoNode : producers[slot]);
       } else {
-        marks[top.step] = Mark::Placed;
-        order.push_back(top.step);
+        marks[top.linked] = Mark::Placed;
+        order.push_back(top.linked);
         stack.pop_back();
       }
     }
@@ -81,23 +81,23 @@ void schedule(Block& block) {
   }
 
   const std::vector<size_t> order = topological_order(block);
-  std::vector<Step> needed;
+  std::vector<LinkedNode> needed;
   for (auto index = order.rbegin(); index != order.rend(); ++index) {
-    Step& step = block.steps[*index];
-    if (std::all_of(step.outputs.begin(), step.outputs.end(), is_unread)) {
+    LinkedNode& linked = block.nodes[*index];
+    if (std::all_of(linked.outputs.begin(), linked.outputs.end(), is_unread)) {
       continue;
     }
-    std::replace_if(step.outputs.begin(), step.outputs.end(), is_unread, kNoSlot);
-    for (auto read = step.inputs.rbegin(); read != step.inputs.rend(); ++read) {
+    std::replace_if(linked.outputs.begin(), linked.outputs.end(), is_unread, kNoSlot);
+    for (auto read = linked.inputs.rbegin(); read != linked.inputs.rend(); ++read) {
       if (read->slot != kNoSlot) {
         read->is_last = !read_later[read->slot];
         read_later[read->slot] = true;
       }
     }
-    needed.push_back(std::move(step));
+    needed.push_back(std::move(linked));
   }
   std::reverse(needed.begin(), needed.end());
-  block.steps = std::move(needed);
+  block.nodes = std::move(needed);
 
   std::replace_if(block.inputs.begin(), block.inputs.end(), is_unread, kNoSlot);
   std::erase_if(block.captures, [&](const Block::Capture& capture) { return is_unread(capture.slot); });

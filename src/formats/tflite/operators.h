@@ -54,7 +54,7 @@ struct OperatorImporter {
 
   /// If this use of the operator cannot be imported, returns the reason, such as "shuffled weights", and otherwise an
   /// empty string. It is called when the file is loaded, before any shape is known.
-  std::string_view (*obstacle)(const Step& step, const Subgraph& subgraph) = nullptr;
+  std::string_view (*obstacle)(const ParsedOperator& op, const Subgraph& subgraph) = nullptr;
 };
 
 /// Null if there is none.

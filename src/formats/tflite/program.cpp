@@ -74,8 +74,8 @@ std::vector<size_t> find_callees(const schema::Operator& table, Code code, size_
 }
 
 /// Adds the reasons why the importer cannot take the operator's tensors, or this variant of the operator.
-void find_obstacles(const Step& step, const Subgraph& subgraph, Causes& causes) {
-  for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
+void find_obstacles(const ParsedOperator& op, const Subgraph& subgraph, Causes& causes) {
+  for (const std::span<const int32_t> indices : {op.inputs, op.outputs}) {
     for (const int32_t index : indices) {
       if (index == kAbsent) {
         continue;
@@ -83,12 +83,12 @@ void find_obstacles(const Step& step, const Subgraph& subgraph, Causes& causes) 
       const TensorEntry& tensor = subgraph.tensors[index];
       if (!tensor.obstacle.empty()) {
         causes.insert(tensor.obstacle);
-      } else if (!tensor.opaque_type.empty() && !takes_opaque_type(step.importer->code, tensor.table->type())) {
+      } else if (!tensor.opaque_type.empty() && !takes_opaque_type(op.importer->code, tensor.table->type())) {
         causes.insert(tensor.opaque_type);
       }
     }
   }
-  const std::string_view variant = step.importer->obstacle == nullptr ? "" : step.importer->obstacle(step, subgraph);
+  const std::string_view variant = op.importer->obstacle == nullptr ? "" : op.importer->obstacle(op, subgraph);
   if (!variant.empty()) {
     causes.emplace(variant);
   }
@@ -112,23 +112,23 @@ void check_order(const Subgraph& subgraph) {
     }
   };
   write(subgraph.inputs);
-  for (const Step& step : subgraph.steps) {
-    if (step.supported()) {
-      blame(step.origin, [&] { read(step.inputs); });
+  for (const ParsedOperator& op : subgraph.operators) {
+    if (op.supported()) {
+      blame(op.origin, [&] { read(op.inputs); });
     }
-    write(step.outputs);
+    write(op.outputs);
   }
   read(subgraph.outputs);
 }
 
-bool may_change_state(const Step& step, const Subgraph& subgraph) {
-  if (!step.supported()) {
+bool may_change_state(const ParsedOperator& op, const Subgraph& subgraph) {
+  if (!op.supported()) {
     return false;
   }
   const auto is_variable = [&](int32_t index) { return subgraph.tensors[index].variable.has_value(); };
-  const bool is_recurrent = step.importer->scales == Scales::Recurrent && !step.outputs.empty();
-  return is_recurrent || step.importer->code == Code::ASSIGN_VARIABLE || !step.callees.empty() ||
-         std::ranges::any_of(step.outputs, is_variable);
+  const bool is_recurrent = op.importer->scales == Scales::Recurrent && !op.outputs.empty();
+  return is_recurrent || op.importer->code == Code::ASSIGN_VARIABLE || !op.callees.empty() ||
+         std::ranges::any_of(op.outputs, is_variable);
 }
 
 /// Backward liveness analysis. An operator is needed if it writes a live tensor or may change the model's state.
@@ -138,19 +138,19 @@ void analyse_liveness(Subgraph& subgraph) {
   for (const int32_t index : subgraph.outputs) {
     live[index] = true;
   }
-  for (auto step = subgraph.steps.rbegin(); step != subgraph.steps.rend(); ++step) {
-    step->needed = std::ranges::any_of(step->outputs, is_live) || may_change_state(*step, subgraph);
-    if (!step->needed) {
+  for (auto op = subgraph.operators.rbegin(); op != subgraph.operators.rend(); ++op) {
+    op->needed = std::ranges::any_of(op->outputs, is_live) || may_change_state(*op, subgraph);
+    if (!op->needed) {
       continue;
     }
-    for (const std::span<const int32_t> indices : {step->inputs, step->outputs}) {
-      std::ranges::copy_if(indices, std::back_inserter(step->last_uses),
+    for (const std::span<const int32_t> indices : {op->inputs, op->outputs}) {
+      std::ranges::copy_if(indices, std::back_inserter(op->last_uses),
                            [&](int32_t index) { return index != kAbsent && !live[index]; });
     }
-    for (const int32_t index : step->outputs) {
+    for (const int32_t index : op->outputs) {
       live[index] = false;
     }
-    for (const int32_t index : step->inputs) {
+    for (const int32_t index : op->inputs) {
       if (index != kAbsent) {
         live[index] = true;
       }
@@ -179,8 +179,8 @@ class SubgraphParser {
     }
     subgraph.inputs = tensor_indices(table.inputs(), subgraph);
     subgraph.outputs = tensor_indices(table.outputs(), subgraph);
-    for (const schema::Operator* step : tables(table.operators())) {
-      subgraph.steps.push_back(parse_step(*step, subgraph));
+    for (const schema::Operator* op : tables(table.operators())) {
+      subgraph.operators.push_back(parse_operator(*op, subgraph));
     }
     check_order(subgraph);
     analyse_liveness(subgraph);
@@ -203,22 +203,22 @@ class SubgraphParser {
 
   /// The index in the model's state that an operator uses. VAR_HANDLEs of one name share a variable across subgraphs,
   /// and CALL_ONCEs of one subgraph share a flag. A seeded random operator has one for its generator's state.
-  std::optional<size_t> find_variable(const Step& step, Code code) {
+  std::optional<size_t> find_variable(const ParsedOperator& op, Code code) {
     const auto shared = [&](auto& known, const auto& key) {
       const auto [entry, is_new] = known.try_emplace(key, variable_count_);
       variable_count_ += is_new ? 1 : 0;
       return entry->second;
     };
     if (code == Code::VAR_HANDLE) {
-      const auto& options = or_defaults(step.table->builtin_options_as_VarHandleOptions());
+      const auto& options = or_defaults(op.table->builtin_options_as_VarHandleOptions());
       const std::pair name(view(options.container()), view(options.shared_name()));
       budget_.spend(name.first.size() + name.second.size());
       return shared(resources_, name);
     }
     if (code == Code::CALL_ONCE) {
-      return shared(called_once_, step.callees.front());
+      return shared(called_once_, op.callees.front());
     }
-    if (has_seed(or_defaults(step.table->builtin_options_as_RandomOptions()))) {
+    if (has_seed(or_defaults(op.table->builtin_options_as_RandomOptions()))) {
       return variable_count_++;
     }
     return std::nullopt;
@@ -236,45 +236,45 @@ class SubgraphParser {
     return indices;
   }
 
-  Step parse_step(const schema::Operator& table, const Subgraph& subgraph) {
+  ParsedOperator parse_operator(const schema::Operator& table, const Subgraph& subgraph) {
     const size_t code_index = checked_index(table.opcode_index(), program_.operator_names.size(), "operator code");
     const schema::OperatorCode& code = *model_.operator_codes()->Get(code_index);
-    Step step{.table = &table,
-              .importer = find_importer(builtin_code(code), view(code.custom_code())),
-              .origin = {.op = program_.operator_names[code_index]}};
+    ParsedOperator op{.table = &table,
+                      .importer = find_importer(builtin_code(code), view(code.custom_code())),
+                      .origin = {.op = program_.operator_names[code_index]}};
     const auto custom = std::ranges::find(program_.custom_operators, view(code.custom_code()), &CustomOperator::name);
     if (builtin_code(code) == Code::CUSTOM && custom != program_.custom_operators.end()) {
-      step.custom = &*custom;
-      step.importer = &custom_importer();
+      op.custom = &*custom;
+      op.importer = &custom_importer();
     }
-    blame(step.origin, [&] {
-      step.outputs = tensor_indices(table.outputs(), subgraph);
-      if (!step.outputs.empty()) {
-        step.origin.name = subgraph.tensors[step.outputs.front()].name;
+    blame(op.origin, [&] {
+      op.outputs = tensor_indices(table.outputs(), subgraph);
+      if (!op.outputs.empty()) {
+        op.origin.name = subgraph.tensors[op.outputs.front()].name;
       }
-      step.inputs = tensor_indices(table.inputs(), subgraph, /*may_be_absent=*/true);
-      step.intermediates = tensor_indices(table.intermediates(), subgraph, /*may_be_absent=*/true);
+      op.inputs = tensor_indices(table.inputs(), subgraph, /*may_be_absent=*/true);
+      op.intermediates = tensor_indices(table.intermediates(), subgraph, /*may_be_absent=*/true);
       const FileRange options = stored_range(*program_.file, table.custom_options(),
                                              table.large_custom_options_offset(), table.large_custom_options_size());
       budget_.spend(program_.file->is_in_outline(options) ? 0 : options.size);
-      step.custom_options_owner = program_.file->read(options);
-      step.custom_options = {step.custom_options_owner.get(), options.size};
-      step.callees = find_callees(table, builtin_code(code), model_.subgraphs()->size());
-      budget_.spend(step.callees.size());
-      step.variable = find_variable(step, builtin_code(code));
-      if (step.importer != nullptr) {
+      op.custom_options_owner = program_.file->read(options);
+      op.custom_options = {op.custom_options_owner.get(), options.size};
+      op.callees = find_callees(table, builtin_code(code), model_.subgraphs()->size());
+      budget_.spend(op.callees.size());
+      op.variable = find_variable(op, builtin_code(code));
+      if (op.importer != nullptr) {
         Causes causes =
-            unread_in(table, code, step.custom_options, step.importer->reads, program_.file->outline(), budget_);
+            unread_in(table, code, op.custom_options, op.importer->reads, program_.file->outline(), budget_);
         // A registered custom operator is responsible for all its versions.
         if (const int32_t newest = newest_version(builtin_code(code));
-            code.version() > newest && step.custom == nullptr) {
+            code.version() > newest && op.custom == nullptr) {
           causes.insert(text("version {}, but the newest known is {}", code.version(), newest));
         }
-        find_obstacles(step, subgraph, causes);
-        step.obstacle = to_phrase(causes);
+        find_obstacles(op, subgraph, causes);
+        op.obstacle = to_phrase(causes);
       }
     });
-    return step;
+    return op;
   }
 
   const Program& program_;
@@ -300,15 +300,15 @@ CallCost check_calls(const Program& program, size_t index, size_t callers, std::
     return costs[index];
   }
   CallCost cost{.depth = 1, .size = program.subgraphs[index].tensors.size()};
-  for (const Step& step : program.subgraphs[index].steps) {
+  for (const ParsedOperator& op : program.subgraphs[index].operators) {
     // A loop imports its condition twice and its body once. Of branches, only one is imported.
     size_t imported = 0;
-    for (const size_t callee : step.callees) {
+    for (const size_t callee : op.callees) {
       const CallCost inner = check_calls(program, callee, callers + 1, costs);
       cost.depth = std::max(cost.depth, inner.depth + 1);
-      imported = step.is_loop() ? 2 * imported + inner.size : std::max(imported, inner.size);
+      imported = op.is_loop() ? 2 * imported + inner.size : std::max(imported, inner.size);
     }
-    cost.size += 1 + step.inputs.size() + step.outputs.size() + imported;
+    cost.size += 1 + op.inputs.size() + op.outputs.size() + imported;
   }
   check_model_size(cost.size);
   return costs[index] = cost;
@@ -316,11 +316,11 @@ CallCost check_calls(const Program& program, size_t index, size_t callers, std::
 
 }  // namespace
 
-bool Step::is_loop() const {
+bool ParsedOperator::is_loop() const {
   return importer != nullptr && importer->code == Code::WHILE;
 }
 
-std::string Step::label() const {
+std::string ParsedOperator::label() const {
   return obstacle.empty() ? std::string(origin.op) : text("{} ({})", origin.op, obstacle);
 }
 
@@ -351,8 +351,8 @@ std::vector<const Subgraph*> reachable_subgraphs(const Program& program, size_t 
   std::vector<const Subgraph*> reached{&program.subgraphs[first]};
   std::set<size_t> seen{first};
   for (size_t next = 0; next < reached.size(); ++next) {
-    for (const Step& step : reached[next]->steps) {
-      for (const size_t callee : step.callees) {
+    for (const ParsedOperator& op : reached[next]->operators) {
+      for (const size_t callee : op.callees) {
         if (seen.insert(callee).second) {
           reached.push_back(&program.subgraphs[callee]);
         }

@@ -28,7 +28,7 @@ struct OperatorImporter;
 inline constexpr int32_t kAbsent = -1;
 
 /// An operator, with every index checked.
-struct Step {
+struct ParsedOperator {
   const schema::Operator* table = nullptr;
   const OperatorImporter* importer = nullptr;  ///< Null if Tercel has none.
   const CustomOperator* custom = nullptr;      ///< If the application registered one, for the importer to call.
@@ -57,7 +57,7 @@ struct Subgraph {
   std::vector<TensorEntry> tensors;
   std::span<const int32_t> inputs;
   std::span<const int32_t> outputs;
-  std::vector<Step> steps;
+  std::vector<ParsedOperator> operators;
   std::vector<int32_t> unread_inputs;
   std::string obstacle;  ///< The fields of the SubGraph table itself that are unsupported.
 };

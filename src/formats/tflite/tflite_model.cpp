@@ -61,8 +61,8 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
     if (!subgraph->obstacle.empty()) {
       count(text("subgraph ({})", subgraph->obstacle), false);
     }
-    for (const Step& step : subgraph->steps) {
-      count(step.label(), step.supported());
+    for (const ParsedOperator& op : subgraph->operators) {
+      count(op.label(), op.supported());
     }
   }
   // An input or output of an unsupported type stops the model even if no operator touches it.

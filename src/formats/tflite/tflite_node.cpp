@@ -53,25 +53,25 @@ class Frame {
     }
   }
 
-  void import(const Step& step) {
-    if (!step.supported()) {
-      unsupported("{} is not supported", step.label());
+  void import(const ParsedOperator& op) {
+    if (!op.supported()) {
+      unsupported("{} is not supported", op.label());
     }
-    const QdqAdapter qdq(subgraph_, step);
-    for (const int32_t index : step.inputs) {
+    const QdqAdapter qdq(subgraph_, op);
+    for (const int32_t index : op.inputs) {
       operands_.push_back(index == kAbsent ? Value() : qdq.operand(b_, operands_.size(), read(index)));
     }
-    const TfliteNode node(program_, subgraph_, step, qdq, operands_, variables_);
-    const auto* import_one = std::get_if<ImportOne>(&step.importer->import);
+    const TfliteNode node(program_, subgraph_, op, qdq, operands_, variables_);
+    const auto* import_one = std::get_if<ImportOne>(&op.importer->import);
     std::vector<Value> results = import_one != nullptr ? std::vector{(*import_one)(b_, node)}
-                                                       : std::get<ImportMany>(step.importer->import)(b_, node);
+                                                       : std::get<ImportMany>(op.importer->import)(b_, node);
     node.refuse_unread_inputs();
-    for (size_t position = 0; position < std::min(results.size(), step.outputs.size()); ++position) {
+    for (size_t position = 0; position < std::min(results.size(), op.outputs.size()); ++position) {
       results[position] = qdq.result(b_, position, results[position]);
     }
-    write(step.outputs, results);
+    write(op.outputs, results);
     operands_.clear();
-    drop(step.last_uses);
+    drop(op.last_uses);
   }
 
  private:
@@ -101,14 +101,14 @@ void TfliteNode::refuse_unread_inputs() const {
   for (size_t index = 0; index < inputs_.size(); ++index) {
     if (inputs_[index] && inputs_[index].elements() != 0 && !is_read_[index]) {
       unsupported("input {} ({}) has no use in this form of the operator, so it must be left out", index,
-                  quote(subgraph_.tensors[step_.inputs[index]].name));
+                  quote(subgraph_.tensors[op_.inputs[index]].name));
     }
   }
 }
 
 const TensorEntry* TfliteNode::intermediate(size_t index) const {
-  const bool is_present = index < step_.intermediates.size() && step_.intermediates[index] != kAbsent;
-  return is_present ? &subgraph_.tensors[step_.intermediates[index]] : nullptr;
+  const bool is_present = index < op_.intermediates.size() && op_.intermediates[index] != kAbsent;
+  return is_present ? &subgraph_.tensors[op_.intermediates[index]] : nullptr;
 }
 
 const Value& TfliteNode::input(size_t index, size_t rank) const {
@@ -129,7 +129,7 @@ std::vector<Value> TfliteNode::inputs(size_t first) const {
 
 const TensorEntry& TfliteNode::input_tensor(size_t index) const {
   input(index);
-  return subgraph_.tensors[step_.inputs[index]];
+  return subgraph_.tensors[op_.inputs[index]];
 }
 
 float TfliteNode::input_scale(size_t index) const {
@@ -161,11 +161,11 @@ Value TfliteNode::set_state(Builder& b, size_t index, const Value& value) const 
 }
 
 const TensorEntry& TfliteNode::output_tensor(size_t index) const {
-  return subgraph_.tensors[step_.outputs[checked_index(static_cast<int64_t>(index), output_count(), "output")]];
+  return subgraph_.tensors[op_.outputs[checked_index(static_cast<int64_t>(index), output_count(), "output")]];
 }
 
 std::vector<Value> TfliteNode::call(Builder& b, size_t callee, std::vector<Value> arguments) const {
-  return import_subgraph(b, program_, step_.callees[callee], std::move(arguments), variables_);
+  return import_subgraph(b, program_, op_.callees[callee], std::move(arguments), variables_);
 }
 
 std::vector<Value> import_subgraph(Builder& b, const Program& program, size_t index, std::vector<Value> arguments,
@@ -177,9 +177,9 @@ std::vector<Value> import_subgraph(Builder& b, const Program& program, size_t in
   }
   frame.write(subgraph.inputs, arguments);
   frame.drop(subgraph.unread_inputs);
-  for (const Step& step : subgraph.steps) {
-    if (step.needed) {
-      b.within(step.origin, [&] { frame.import(step); });
+  for (const ParsedOperator& op : subgraph.operators) {
+    if (op.needed) {
+      b.within(op.origin, [&] { frame.import(op); });
     }
   }
   std::vector<Value> results;

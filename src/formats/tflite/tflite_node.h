@@ -13,11 +13,11 @@ namespace tercel::tflite {
 /// An operator as its importer sees it. Half-precision and quantized inputs have become float32.
 class TfliteNode {
  public:
-  TfliteNode(const Program& program, const Subgraph& subgraph, const Step& step, const QdqAdapter& qdq,
+  TfliteNode(const Program& program, const Subgraph& subgraph, const ParsedOperator& op, const QdqAdapter& qdq,
              std::span<const Value> inputs, Variables& variables)
       : program_(program),
         subgraph_(subgraph),
-        step_(step),
+        op_(op),
         qdq_(qdq),
         inputs_(inputs),
         variables_(variables),
@@ -47,7 +47,7 @@ class TfliteNode {
   const TensorEntry* intermediate(size_t index) const;
 
   /// At least one, unless the operator is run only for what it does to the state.
-  size_t output_count() const { return step_.outputs.size(); }
+  size_t output_count() const { return op_.outputs.size(); }
 
   /// As the file declares it. Throws if there is no such output.
   const TensorEntry& output_tensor(size_t index) const;
@@ -56,16 +56,16 @@ class TfliteNode {
   template <typename Options>
   const Options& options() const {
     if constexpr (schema::BuiltinOptions2Traits<Options>::enum_value != schema::BuiltinOptions2::NONE) {
-      return or_defaults(step_.table->builtin_options_2_as<Options>());
+      return or_defaults(op_.table->builtin_options_2_as<Options>());
     } else {
-      return or_defaults(step_.table->builtin_options_as<Options>());
+      return or_defaults(op_.table->builtin_options_as<Options>());
     }
   }
 
-  std::span<const std::byte> custom_options() const { return step_.custom_options; }
+  std::span<const std::byte> custom_options() const { return op_.custom_options; }
 
   /// For `custom_importer()`.
-  const CustomOperator& custom_operator() const { return *step_.custom; }
+  const CustomOperator& custom_operator() const { return *op_.custom; }
 
   /// An input that holds a recurrent operator's state, in this shape. A variable starts as zeros of any shape.
   Value state(Builder& b, size_t index, const Shape& shape) const;
@@ -75,11 +75,11 @@ class TfliteNode {
 
   Variables& variables() const { return variables_; }
 
-  /// For an operator that has a `Step::variable`.
-  size_t own_variable() const { return step_.variable.value(); }
+  /// For an operator that has a `ParsedOperator::variable`.
+  size_t own_variable() const { return op_.variable.value(); }
 
   const Program& program() const { return program_; }
-  std::span<const size_t> callees() const { return step_.callees; }
+  std::span<const size_t> callees() const { return op_.callees; }
 
   /// Inlines one of the operator's `callees`.
   std::vector<Value> call(Builder& b, size_t callee, std::vector<Value> arguments) const;
@@ -87,7 +87,7 @@ class TfliteNode {
  private:
   const Program& program_;
   const Subgraph& subgraph_;
-  const Step& step_;
+  const ParsedOperator& op_;
   const QdqAdapter& qdq_;
   std::span<const Value> inputs_;
   Variables& variables_;

@@ -26,7 +26,7 @@ std::optional<SubTensor> part_along_axis(const Graph& graph, ValueId whole, size
 bool is_strided_at(const Graph& graph, const SubTensor& place) {
   const TensorInfo& parent = graph.info(place.parent);
   return place.kind == SubTensor::Kind::Channels ? parent.elements() != parent.channels()
-                                                 : has_gaps(graph, place.parent);
+                                                 : is_strided_view(graph, place.parent);
 }
 
 Placement place_copy(const Graph& graph, const Node& node, ValueId value, const PlaceNode& place) {

@@ -23,7 +23,7 @@ extern const BinaryKernels<int32_t> kInt32Binary;
 extern const RealKernels<Real> kReals;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
-extern const SmallIntegerTable kSmallIntegers;
+extern const QuantizedKernelTable kQuantizedKernels;
 extern const IntegerLayerKernels kIntegerLayers;
 extern const ProductKernel kFloatProduct;
 extern const ProductKernel kShortProduct;

@@ -222,7 +222,7 @@ struct BlendArgs {
 /// Moves the bits of four-byte elements. The rows and columns are the output's.
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
-struct SmallIntegerTable;
+struct QuantizedKernelTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
 struct ProductKernel;
@@ -237,7 +237,7 @@ struct Kernels {
   const BinaryKernels<int32_t>& int32_binary;  ///< Some are null.
   const CastKernels& cast;
   const ReduceKernels& reduce;
-  const SmallIntegerTable& small_integers;
+  const QuantizedKernelTable& quantized;
   const IntegerLayerKernels& integer_layers;
   DepthwiseKernel<float> (*find_narrow_groups)(int64_t width, int64_t stride);
   const WinogradKernels* winograd;  ///< For tiles of 2 and of 4.

@@ -12,7 +12,7 @@ constinit const Kernels kKernels{
     .int32_binary = kInt32Binary,
     .cast = kCast,
     .reduce = kReduce,
-    .small_integers = kSmallIntegers,
+    .quantized = kQuantizedKernels,
     .integer_layers = kIntegerLayers,
     .find_narrow_groups = find_narrow_groups,
     .winograd = kWinograd,
@@ -21,7 +21,7 @@ constinit const Kernels kKernels{
     .attend = attend,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
-#ifdef TERCEL_HAS_SMALL_QUADS
+#ifdef TERCEL_HAS_MADDUBS
     .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct},
 #else
     .products = {&kFloatProduct, &kShortProduct},

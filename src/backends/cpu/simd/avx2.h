@@ -141,7 +141,7 @@ inline Vec permute(Vec x, Ints places) {
   return _mm256_permutevar_ps(x, native(places));
 }
 
-#define TERCEL_HAS_SMALL_QUADS
+#define TERCEL_HAS_MADDUBS
 
 // Adds both int16 halves of each lane to its int32 sum, by a vpmaddwd with ones. The ones are a memory operand, since
 // the GEMM tile has no register to spare.
@@ -151,11 +151,11 @@ inline Ints add_halves(Ints sum, __m256i halves) {
   return sum;
 }
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
+inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b) {
   return add_halves(sum, _mm256_maddubs_epi16(native(a), native(b)));
 }
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c, Ints d) {
+inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c, Ints d) {
   return add_halves(
       sum, _mm256_add_epi16(_mm256_maddubs_epi16(native(a), native(b)), _mm256_maddubs_epi16(native(c), native(d))));
 }

@@ -147,13 +147,13 @@ inline Vec permute(Vec x, Ints places) {
   return _mm512_maskz_permutexvar_ps(kAllLanes, native(places), x);
 }
 
-#define TERCEL_HAS_SMALL_QUADS
+#define TERCEL_HAS_MADDUBS
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b) {
+inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b) {
   return dot_pairs(sum, to_ints(_mm512_maddubs_epi16(native(a), native(b))), Ints{} + 0x00010001);
 }
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c, Ints d) {
+inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c, Ints d) {
   const __m512i halves =
       _mm512_add_epi16(_mm512_maddubs_epi16(native(a), native(b)), _mm512_maddubs_epi16(native(c), native(d)));
   return dot_pairs(sum, to_ints(halves), Ints{} + 0x00010001);

@@ -145,9 +145,9 @@ inline Vec permute(Vec x, Ints places) {
 
 // An emulation of x86's vpmaddubsw path, with its 16-bit saturation. It is slow, and only lets tests run those kernels.
 #ifdef TERCEL_EMULATED
-#define TERCEL_HAS_SMALL_QUADS
+#define TERCEL_HAS_MADDUBS
 
-inline Ints dot_small_quads(Ints sum, Ints a, Ints b, Ints c = Ints{}, Ints d = Ints{}) {
+inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c = Ints{}, Ints d = Ints{}) {
   Bits total = __builtin_bit_cast(Bits, sum);
   for (int first = 0; first < 32; first += 16) {
     const auto half = static_cast<int32_t>(0xffffU << first);

@@ -36,10 +36,10 @@
 //                             fourth that may be anything
 //
 // x86 without VNNI multiplies bytes with vpmaddubsw, which adds pairs of products in 16 bits, and so is exact only for
-// small enough inputs. A layer with that path defines TERCEL_HAS_SMALL_QUADS, and has:
-//   dot_small_quads(sum, a, b)        `dot_quads`, but each pair of products saturates to int16
-//   dot_small_quads(sum, a, b, c, d)  also adds c times d; corresponding pairs of the two must together fit int16
-//   true_lanes(comparison)            a bit for each lane (movemask)
+// small enough inputs. A layer with that path defines TERCEL_HAS_MADDUBS, and has:
+//   dot_quads_in_int16(sum, a, b)        `dot_quads`, but each pair of products saturates to int16
+//   dot_quads_in_int16(sum, a, b, c, d)  also adds c times d; matching pairs of the two must together fit int16
+//   true_lanes(comparison)               a bit for each lane (movemask)
 //
 // A layer that narrows with saturating packs defines TERCEL_HAS_PACKS. Its `round_to_ints` also takes numbers below
 // -2^22, and gives an integer no larger than that. It has:

@@ -86,7 +86,7 @@ void blend_pixels(const PixelBlendArgs& args) {
 
 /// Fills in the kernels that need int64 sums.
 template <typename T>
-SmallIntegerKernels with_int64_loops(SmallIntegerKernels kernels, int64_t most_terms) {
+QuantizedKernels with_int64_loops(QuantizedKernels kernels, int64_t most_terms) {
   if constexpr (sizeof(T) > 1) {
     kernels.multiply = multiply<T>;
     kernels.blend_lines = blend_lines<T>;
@@ -100,8 +100,8 @@ SmallIntegerKernels with_int64_loops(SmallIntegerKernels kernels, int64_t most_t
 
 }  // namespace
 
-SmallIntegerKernels integer_kernels(const Kernels& kernels, DataType type, int64_t most_terms) {
-  const SmallIntegerTable& table = kernels.small_integers;
+QuantizedKernels integer_kernels(const Kernels& kernels, DataType type, int64_t most_terms) {
+  const QuantizedKernelTable& table = kernels.quantized;
   switch (type) {
     case DataType::Int8:
       return with_int64_loops<int8_t>(table.int8, most_terms);

@@ -8,9 +8,9 @@
 
 #include "core/errors.h"
 #include "formats/onnx/declared_types.h"
+#include "formats/onnx/loop_carried.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/axis_lists.h"
-#include "formats/onnx/passage.h"
 #include "formats/onnx/program.h"
 #include "graph/axes.h"
 
@@ -36,10 +36,10 @@ class Repetition {
 
   Repetition(Builder& b, size_t scan_count) : b_(b), scan_count_(scan_count) {}
 
-  void add_variable(const Operand& start, Passage passage) {
-    passage = passage == Passage::Appends && !start.sequence ? Passage::Changes : passage;
-    passages_.push_back(passage);
-    kept_.push_back(passage == Passage::Keeps ? indexable(b_, start) : Operand());
+  void add_variable(const Operand& start, CarriedUse use) {
+    use = use == CarriedUse::AppendOnly && !start.sequence ? CarriedUse::Changed : use;
+    uses_.push_back(use);
+    kept_.push_back(use == CarriedUse::Invariant ? indexable(b_, start) : Operand());
     start_.push_back(start);
     types_.push_back(start.type());
   }
@@ -98,10 +98,10 @@ class Repetition {
     for (const Value& scan : outcome.scans) {
       state.lists.push_back(scan ? std::vector{widen(b_, scan)} : std::vector<Value>());
     }
-    for (size_t index = 0; index < passages_.size(); ++index) {
-      if (passages_[index] == Passage::Changes) {
+    for (size_t index = 0; index < uses_.size(); ++index) {
+      if (uses_[index] == CarriedUse::Changed) {
         carry(outcome.variables[index], state);
-      } else if (passages_[index] == Passage::Appends) {
+      } else if (uses_[index] == CarriedUse::AppendOnly) {
         state.lists.push_back(outcome.variables[index].sequence->items(b_));
       }
     }
@@ -113,10 +113,10 @@ class Repetition {
     auto carried = state.carried.begin() + 1;
     auto layout = state.layout.begin();
     size_t list = scan_count_;
-    for (size_t index = 0; index < passages_.size(); ++index) {
-      if (passages_[index] == Passage::Appends) {
+    for (size_t index = 0; index < uses_.size(); ++index) {
+      if (uses_[index] == CarriedUse::AppendOnly) {
         variables[index] = Operand(Sequence::of_stacks(b_, state.lists[list++]));
-      } else if (passages_[index] == Passage::Changes) {
+      } else if (uses_[index] == CarriedUse::Changed) {
         const int64_t form = *layout++;
         const auto first = std::exchange(carried, carried + (form < 0 ? 1 : form));
         variables[index] = form == kTensor  ? Operand(*first)
@@ -130,7 +130,7 @@ class Repetition {
 
   Builder& b_;
   size_t scan_count_;
-  std::vector<Passage> passages_;
+  std::vector<CarriedUse> uses_;
   std::vector<std::optional<DataType>> types_;
   Operands kept_;
   Operands start_;
@@ -156,7 +156,7 @@ class LoopBody {
   Repetition start(const Operands& variables, size_t first_input) const {
     Repetition repetition(b_, scan_count());
     for (size_t index = 0; index < variables_; ++index) {
-      repetition.add_variable(variables[index], passage_through(block_, first_input + index, conditions_ + index));
+      repetition.add_variable(variables[index], classify_carried(block_, first_input + index, conditions_ + index));
     }
     return repetition;
   }

@@ -80,10 +80,10 @@ constexpr Operator kRandomOperators[] = {
 }  // namespace
 
 bool draws_with_seed(const Block& block) {
-  return std::ranges::any_of(block.steps, [](const Step& step) {
-    const bool draws = std::ranges::any_of(kRandomOperators, [&](const Operator& op) { return &op == step.op; });
-    return (draws && std::ranges::count(step.attributes, "seed", &Attribute::name) != 0) ||
-           std::ranges::any_of(step.blocks, draws_with_seed);
+  return std::ranges::any_of(block.nodes, [](const LinkedNode& linked) {
+    const bool draws = std::ranges::any_of(kRandomOperators, [&](const Operator& op) { return &op == linked.op; });
+    return (draws && std::ranges::count(linked.attributes, "seed", &Attribute::name) != 0) ||
+           std::ranges::any_of(linked.blocks, draws_with_seed);
   });
 }
 

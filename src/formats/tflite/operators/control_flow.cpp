@@ -75,10 +75,10 @@ class WhileLoop {
     size_t operators = 1;
     for (const size_t callee : node_.callees()) {
       for (const Subgraph* subgraph : reachable_subgraphs(node_.program(), callee)) {
-        if (std::ranges::any_of(subgraph->steps, &Step::is_loop)) {
+        if (std::ranges::any_of(subgraph->operators, &ParsedOperator::is_loop)) {
           return 0;
         }
-        operators += subgraph->steps.size();
+        operators += subgraph->operators.size();
       }
     }
     return kMaxUnrolledOperators / operators;
@@ -105,8 +105,8 @@ class WhileLoop {
   /// Weights and handles pass through a body, and must stay constants in it.
   bool is_passed_on(size_t position) const {
     const int32_t tensor = body_.inputs[position];
-    const auto writes_it = [&](const Step& step) { return std::ranges::count(step.outputs, tensor) != 0; };
-    return body_.outputs[position] == tensor && std::ranges::none_of(body_.steps, writes_it);
+    const auto writes_it = [&](const ParsedOperator& op) { return std::ranges::count(op.outputs, tensor) != 0; };
+    return body_.outputs[position] == tensor && std::ranges::none_of(body_.operators, writes_it);
   }
 
   LoopState pack(Iteration now) const {

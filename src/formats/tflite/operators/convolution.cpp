@@ -186,9 +186,9 @@ Value import_fully_connected(Builder& b, const TfliteNode& node) {
   return options.keep_num_dims() && x.rank() < 2 ? b.reshape(y, {weights.extent(0)}) : y;
 }
 
-std::string_view shuffled_weights(const Step& step, const Subgraph& /*subgraph*/) {
-  return or_defaults(step.table->builtin_options_as_FullyConnectedOptions()).weights_format() != 0 ? "shuffled weights"
-                                                                                                   : "";
+std::string_view shuffled_weights(const ParsedOperator& op, const Subgraph& /*subgraph*/) {
+  return or_defaults(op.table->builtin_options_as_FullyConnectedOptions()).weights_format() != 0 ? "shuffled weights"
+                                                                                                 : "";
 }
 
 Value swap_last_axes(Builder& b, const Value& x) {

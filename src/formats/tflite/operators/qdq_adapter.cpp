@@ -62,10 +62,10 @@ Quantization checked_parameters(const TensorEntry& tensor, const Shape& shape) {
 
 }  // namespace
 
-QdqAdapter::QdqAdapter(const Subgraph& subgraph, const Step& step)
-    : subgraph_(subgraph), step_(step), scales_(step.importer->scales) {
+QdqAdapter::QdqAdapter(const Subgraph& subgraph, const ParsedOperator& op)
+    : subgraph_(subgraph), op_(op), scales_(op.importer->scales) {
   bool has_floats = false;
-  for (const std::span<const int32_t> indices : {step.inputs, step.outputs}) {
+  for (const std::span<const int32_t> indices : {op.inputs, op.outputs}) {
     for (const int32_t index : indices) {
       if (index == kAbsent) {
         continue;
@@ -97,14 +97,14 @@ bool QdqAdapter::stays_as_stored(const TensorEntry& tensor) const {
 }
 
 const TensorEntry* QdqAdapter::input(size_t position) const {
-  const bool present = position < step_.inputs.size() && step_.inputs[position] != kAbsent;
-  return present ? &subgraph_.tensors[step_.inputs[position]] : nullptr;
+  const bool present = position < op_.inputs.size() && op_.inputs[position] != kAbsent;
+  return present ? &subgraph_.tensors[op_.inputs[position]] : nullptr;
 }
 
 Quantization QdqAdapter::parameters(const TensorEntry& tensor, const Shape& shape) const {
   // A scale of 0 usually means none. But CONCATENATION rescales its inputs, so there it makes an input all zeros.
   const auto is_this = [&](int32_t index) { return &subgraph_.tensors[index] == &tensor; };
-  const bool is_rescaled = step_.importer->code == Code::CONCATENATION && std::ranges::none_of(step_.outputs, is_this);
+  const bool is_rescaled = op_.importer->code == Code::CONCATENATION && std::ranges::none_of(op_.outputs, is_this);
   const bool has_own = has_scale(tensor) || (is_rescaled && !view(table_of(tensor).scale()).empty());
   const bool borrows = scales_ == Scales::Shared && !has_own;
   const TensorEntry& source = borrows ? *first_scaled_ : tensor;
@@ -140,13 +140,13 @@ bool QdqAdapter::holds_signed_bytes(size_t position, const Quantization& quantiz
   const bool is_weights =
       scales_ == Scales::Recurrent || (position == kWeights && (scales_ == Scales::Layer || scales_ == Scales::Table));
   return is_weights && input(position)->table->type() == schema::TensorType::UINT8 &&
-         is_float(subgraph_.tensors[step_.outputs[0]].type) &&
+         is_float(subgraph_.tensors[op_.outputs[0]].type) &&
          std::ranges::count(quantization.zero_points, 0) == std::ssize(quantization.zero_points);
 }
 
 Value QdqAdapter::operand(Builder& b, size_t position, const Value& stored) const {
   const TensorEntry& tensor = *input(position);
-  if (stays_as_stored(tensor) || position == step_.importer->plain_input) {
+  if (stays_as_stored(tensor) || position == op_.importer->plain_input) {
     return stored;
   }
   if (!is_quantized_type(tensor.type) && !converts_every_integer()) {
@@ -165,7 +165,7 @@ Value QdqAdapter::operand(Builder& b, size_t position, const Value& stored) cons
 }
 
 Value QdqAdapter::result(Builder& b, size_t position, const Value& computed) const {
-  return quantized_for(b, subgraph_.tensors[step_.outputs[position]], computed);
+  return quantized_for(b, subgraph_.tensors[op_.outputs[position]], computed);
 }
 
 Value QdqAdapter::updated_operand(Builder& b, size_t position, const Value& computed) const {

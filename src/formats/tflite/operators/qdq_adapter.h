@@ -41,7 +41,7 @@ enum class Scales {
 /// here, where they are used, and not at load time, since files are full of meaningless ones.
 class QdqAdapter {
  public:
-  QdqAdapter(const Subgraph& subgraph, const Step& step);
+  QdqAdapter(const Subgraph& subgraph, const ParsedOperator& op);
 
   /// An input that is present, dequantized if it should be.
   Value operand(Builder& b, size_t position, const Value& stored) const;
@@ -68,7 +68,7 @@ class QdqAdapter {
   bool holds_signed_bytes(size_t position, const Quantization& quantization) const;
 
   const Subgraph& subgraph_;
-  const Step& step_;
+  const ParsedOperator& op_;
   Scales scales_;
   const TensorEntry* first_scaled_ = nullptr;
   bool dequantizes_ = false;

@@ -280,15 +280,15 @@ std::vector<Value> import_lstm(Builder& b, const TfliteNode& node) {
   return {only_step(b, lstm_direction(b, node, {.x = as_one_step(b, node), .weights = 1, .state = 18}, options))};
 }
 
-std::string_view lstm_obstacle(const Step& step, const Subgraph& /*subgraph*/) {
-  const auto& options = or_defaults(step.table->builtin_options_as_LSTMOptions());
+std::string_view lstm_obstacle(const ParsedOperator& op, const Subgraph& /*subgraph*/) {
+  const auto& options = or_defaults(op.table->builtin_options_as_LSTMOptions());
   using enum schema::ActivationFunctionType;
   const auto activation = options.fused_activation_function();
   if (options.kernel_type() == schema::LSTMKernelType::BASIC &&
       (options.cell_clip() != 0 || options.proj_clip() != 0 || (activation != TANH && activation != NONE))) {
     return "basic kernel with cell_clip, proj_clip or a fused_activation_function other than TANH";
   }
-  return step.intermediates.size() > kLstmIntermediates ? "8-bit gates" : "";
+  return op.intermediates.size() > kLstmIntermediates ? "8-bit gates" : "";
 }
 
 Value import_sequence_lstm(Builder& b, const TfliteNode& node) {

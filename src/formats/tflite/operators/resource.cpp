@@ -27,9 +27,9 @@ std::vector<Value> import_assign_variable(Builder& b, const TfliteNode& node) {
   return {};
 }
 
-std::string_view numbered_variable(const Step& step, const Subgraph& subgraph) {
-  const bool has_input = !step.inputs.empty() && step.inputs[0] != kAbsent;
-  return has_input && subgraph.tensors[step.inputs[0]].table->type() != schema::TensorType::RESOURCE ? "no handle" : "";
+std::string_view numbered_variable(const ParsedOperator& op, const Subgraph& subgraph) {
+  const bool has_input = !op.inputs.empty() && op.inputs[0] != kAbsent;
+  return has_input && subgraph.tensors[op.inputs[0]].table->type() != schema::TensorType::RESOURCE ? "no handle" : "";
 }
 
 std::vector<Value> import_call_once(Builder& b, const TfliteNode& node) {

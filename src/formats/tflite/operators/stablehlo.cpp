@@ -77,10 +77,10 @@ Value import_hlo_gather(Builder& b, const TfliteNode& node) {
 }
 
 /// Whether the operator is supported, and has no fused activation.
-bool is_plain_operator(const Step& step) {
-  const auto& add = or_defaults(step.table->builtin_options_as_AddOptions());
-  const auto& mul = or_defaults(step.table->builtin_options_as_MulOptions());
-  return step.obstacle.empty() && add.fused_activation_function() == schema::ActivationFunctionType::NONE &&
+bool is_plain_operator(const ParsedOperator& op) {
+  const auto& add = or_defaults(op.table->builtin_options_as_AddOptions());
+  const auto& mul = or_defaults(op.table->builtin_options_as_MulOptions());
+  return op.obstacle.empty() && add.fused_activation_function() == schema::ActivationFunctionType::NONE &&
          mul.fused_activation_function() == schema::ActivationFunctionType::NONE;
 }
 
@@ -92,13 +92,13 @@ ScatterOperation combiner_in(const TfliteNode& node, int32_t index) {
       {"MAXIMUM", Max},     {"STABLEHLO_MAXIMUM", Max}, {"MINIMUM", Min},    {"STABLEHLO_MINIMUM", Min},
       {"LOGICAL_AND", Min}, {"STABLEHLO_AND", Min},     {"LOGICAL_OR", Max}, {"STABLEHLO_OR", Max}};
   const std::vector<Subgraph>& subgraphs = node.program().subgraphs;
-  const std::vector<Step>& steps = subgraphs[checked_index(index, subgraphs.size(), "subgraph")].steps;
-  if (steps.empty()) {
+  const std::vector<ParsedOperator>& body = subgraphs[checked_index(index, subgraphs.size(), "subgraph")].operators;
+  if (body.empty()) {
     return Replace;
   }
   for (const auto& [name, operation] : kCombiners) {
     const bool is_logical = name.ends_with("AND") || name.ends_with("OR");
-    if (steps.size() == 1 && is_plain_operator(steps[0]) && steps[0].origin.op == name &&
+    if (body.size() == 1 && is_plain_operator(body[0]) && body[0].origin.op == name &&
         (!is_logical || node.input(0).type() == DataType::Bool)) {
       return operation;
     }

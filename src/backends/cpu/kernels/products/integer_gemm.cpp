@@ -18,7 +18,7 @@ struct ShortProduct : integers::ByLanes<ShortProduct> {
   }
 };
 
-#ifdef TERCEL_HAS_SMALL_QUADS
+#ifdef TERCEL_HAS_MADDUBS
 /// The `vpmaddubsw` path, for x86 without VNNI. It multiplies two lanes of bytes in five instructions where int16 takes
 /// eight. But its 16-bit sums saturate unless the four inputs that meet in each add up to 256 or less. After a ReLU
 /// nearly all do. From the other lanes `split` takes the excess, and lists it after their row: a count, and then each
@@ -88,7 +88,7 @@ struct SmallByteProduct {
 
   static int32_t sum_of_row(const int32_t* row, int64_t depth) {
     auto sum = static_cast<uint32_t>(
-        integers::sum_of_bytes(row, depth, [](Ints total, Ints a, Ints b) { return dot_small_quads(total, a, b); }));
+        integers::sum_of_bytes(row, depth, [](Ints total, Ints a, Ints b) { return dot_quads_in_int16(total, a, b); }));
     for_each_excess(row, depth, [&](int32_t, const int32_t* excess) {
       const uint32_t pairs = pair_sums<uint32_t>(*excess);
       sum += (pairs & 0xffff) + (pairs >> 16);
@@ -113,8 +113,8 @@ struct SmallByteProduct {
               const auto factors = [&](int lane) {
                 return load_ints(weights + ((step + lane) * Vectors + vector) * kLanes);
               };
-              sum = Count == 1 ? dot_small_quads(sum, inputs(0), factors(0))
-                               : dot_small_quads(sum, inputs(0), factors(0), inputs(1), factors(1));
+              sum = Count == 1 ? dot_quads_in_int16(sum, inputs(0), factors(0))
+                               : dot_quads_in_int16(sum, inputs(0), factors(0), inputs(1), factors(1));
             });
           }
           weights += Count * Vectors * kLanes;
@@ -125,8 +125,8 @@ struct SmallByteProduct {
           row_of(input, row), pass.depth, [&](int64_t place, const int32_t* excess) __attribute__((always_inline)) {
             TERCEL_UNROLL
             for (int vector = 0; vector < Vectors; ++vector) {
-              sums[row][vector] = dot_small_quads(sums[row][vector], Ints{} + *excess,
-                                                  load_ints(pass.weights + (place * Vectors + vector) * kLanes));
+              sums[row][vector] = dot_quads_in_int16(sums[row][vector], Ints{} + *excess,
+                                                     load_ints(pass.weights + (place * Vectors + vector) * kLanes));
             }
           });
     }
@@ -146,7 +146,7 @@ constinit const ProductKernel kShortProduct{
     .multiply = {.int32 = integers::gemm<ShortProduct>},
 };
 
-#ifdef TERCEL_HAS_SMALL_QUADS
+#ifdef TERCEL_HAS_MADDUBS
 constinit const ProductKernel kSmallByteProduct{
     .name = "small bytes",
     .input = kUInt8,

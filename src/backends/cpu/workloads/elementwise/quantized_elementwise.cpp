@@ -74,7 +74,7 @@ float dequantize_int32(int32_t x, float scale, int32_t zero_point) {
 
 template <typename D>
 Answer offer_conversion(const Request& request, const D& descriptor, DataType integers,
-                        ConversionKernel SmallIntegerKernels::*vector_kernel, ConversionKernel for_int32) {
+                        ConversionKernel QuantizedKernels::*vector_kernel, ConversionKernel for_int32) {
   using Workload = Conversion<QueueOf<D>>;
   if (is_quantized_type(integers)) {
     return with_row_strides(
@@ -106,7 +106,7 @@ BlockFunction lookup_of(const Kernels& kernels, DataType indices, DataType entri
   if (size_of(entries) > 1) {
     return look_up<uint8_t, uint16_t>;
   }
-  return [kernel = kernels.small_integers.look_up_bytes](const Block& block) {
+  return [kernel = kernels.quantized.look_up_bytes](const Block& block) {
     for (int64_t row = 0; row < block.rows.extent; ++row) {
       kernel(block.columns.extent, rows_from(block.input<uint8_t>(0), row).data,
              static_cast<const uint8_t*>(block.origins[2]), rows_from(block.output<uint8_t>(), row).data);
@@ -118,13 +118,13 @@ BlockFunction lookup_of(const Kernels& kernels, DataType indices, DataType entri
 
 template <>
 Answer offer(const Request& request, const QuantizeDescriptor& quantize) {
-  return offer_conversion(request, quantize, quantize.type, &SmallIntegerKernels::quantize,
+  return offer_conversion(request, quantize, quantize.type, &QuantizedKernels::quantize,
                           convert_each<float, int32_t, quantize_int32>);
 }
 
 template <>
 Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
-  return offer_conversion(request, dequantize, request.input().type, &SmallIntegerKernels::dequantize,
+  return offer_conversion(request, dequantize, request.input().type, &QuantizedKernels::dequantize,
                           convert_each<int32_t, float, dequantize_int32>);
 }
 
@@ -139,7 +139,7 @@ Answer offer(const Request& request, const LookupDescriptor& lookup) {
 template <>
 Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary) {
   const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
-  const SmallIntegerKernels kernels = integer_kernels(request.kernels(), request.input().type);
+  const QuantizedKernels kernels = integer_kernels(request.kernels(), request.input().type);
   const IntegerBinaryKernel kernel = binary.operation == BinaryOperation::Mul ? kernels.multiply : kernels.add;
   const float sign = binary.operation == BinaryOperation::Sub ? -1 : 1;
   const std::array multipliers{narrow_multiplier(arithmetic.multipliers.front()),

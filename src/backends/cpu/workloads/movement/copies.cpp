@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "backends/cpu/kernels/quantized/small_integers.h"
+#include "backends/cpu/kernels/quantized/quantized_kernels.h"
 #include "backends/cpu/workloads/elementwise/scalar_loops.h"
 #include "backends/cpu/workloads/loop_workload.h"
 #include "core/errors.h"
@@ -241,7 +241,7 @@ Answer offer(const Request& request, const TransposeDescriptor& transpose) {
   }
   const Kernels& kernels = request.kernels();
   const BlockFunction function =
-      size == 1 ? on_blocks(kernels.small_integers.transpose_bytes) : on_blocks(kernels.transpose);
+      size == 1 ? on_blocks(kernels.quantized.transpose_bytes) : on_blocks(kernels.transpose);
   return with_row_strides(offer_of<LoopWorkload<TransposeQueueDescriptor>>("tiles", transpose, function));
 }
 

@@ -60,7 +60,7 @@ class QuantizedSum final : public BaseWorkload<QueueOf<ReduceDescriptor>> {
 
 class QuantizedSoftmax final : public BaseWorkload<SoftmaxQueueDescriptor> {
  public:
-  QuantizedSoftmax(Queue queue, const SmallIntegerKernels& kernels, const IntegerArithmetic& arithmetic)
+  QuantizedSoftmax(Queue queue, const QuantizedKernels& kernels, const IntegerArithmetic& arithmetic)
       : BaseWorkload(std::move(queue)),
         kernel_(kernels.softmax),
         table_(softmax_table(arithmetic.multipliers[0], data_.inputs.front()->info().type)),

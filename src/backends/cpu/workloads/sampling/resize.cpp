@@ -67,7 +67,7 @@ struct MeteredTaps {
 
 /// What a quantized Resize has in place of the float kernel.
 struct IntegerBlend {
-  SmallIntegerKernels kernels;
+  QuantizedKernels kernels;
   int32_t zero_point;
   Rescale rescale;
 };

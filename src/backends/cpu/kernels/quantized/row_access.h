@@ -4,9 +4,9 @@
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
-#include "backends/cpu/kernels/quantized/small_integers.h"
+#include "backends/cpu/kernels/quantized/quantized_kernels.h"
 
-namespace tercel::cpu::TERCEL_SET::small_integers {
+namespace tercel::cpu::TERCEL_SET::quantized {
 
 template <typename T>
 constexpr int32_t kLowest = static_cast<T>(-1) < 0 ? -(1 << (8 * sizeof(T) - 1)) : 0;
@@ -85,4 +85,4 @@ class Rescaler {
   OutputRounder round_;
 };
 
-}  // namespace tercel::cpu::TERCEL_SET::small_integers
+}  // namespace tercel::cpu::TERCEL_SET::quantized

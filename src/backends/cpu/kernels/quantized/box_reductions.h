@@ -3,9 +3,9 @@
 // Max pooling of 8- and 16-bit integers, and the sums behind 8-bit average pooling, Sum and Mean. A "box" is the window
 // of input pixels, in up to three dimensions, that one output pixel reduces.
 
-#include "backends/cpu/kernels/quantized/small_integer_rows.h"
+#include "backends/cpu/kernels/quantized/row_access.h"
 
-namespace tercel::cpu::TERCEL_SET::small_integers {
+namespace tercel::cpu::TERCEL_SET::quantized {
 
 // Independent accumulators hide latency, and use more of each cache line of a pixel.
 constexpr int kChains = 4;
@@ -107,4 +107,4 @@ template <typename T>
   }
 }
 
-}  // namespace tercel::cpu::TERCEL_SET::small_integers
+}  // namespace tercel::cpu::TERCEL_SET::quantized

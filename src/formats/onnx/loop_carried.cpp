@@ -3,7 +3,7 @@
 // `list_out = SequenceInsert(list_in, x)` and no other reader of either list only appends. The loop can then collect
 // the items in a growing buffer, and the body's plan does not depend on the list's length.
 
-#include "formats/onnx/passage.h"
+#include "formats/onnx/loop_carried.h"
 
 #include <algorithm>
 
@@ -27,19 +27,19 @@ bool is_at(const std::vector<Slot>& slots, size_t index, Slot slot) {
 }
 
 /// Traces a node's output back to one of its inputs. There is no source if the node computes that output.
-Provenance trace_through(const Step& step, size_t output) {
-  const std::string_view op = step.op != nullptr ? step.op->name : "";
-  const auto input = [&](size_t index) { return index < step.inputs.size() ? step.inputs[index].slot : kNoSlot; };
+Provenance trace_through(const LinkedNode& linked, size_t output) {
+  const std::string_view op = linked.op != nullptr ? linked.op->name : "";
+  const auto input = [&](size_t index) { return index < linked.inputs.size() ? linked.inputs[index].slot : kNoSlot; };
   if (op == "Identity" || (op == "SequenceInsert" && input(2) == kNoSlot)) {
     return {.source = output == 0 ? input(0) : kNoSlot, .is_appended_to = op != "Identity"};
   }
-  if (op == "Loop" && step.blocks.size() == 1) {
+  if (op == "Loop" && linked.blocks.size() == 1) {
     // A body's outputs start with the condition, and its inputs, like the node's, with a count and the condition.
-    Provenance provenance = trace_output(step.blocks[0], output + 1);
-    provenance.source = is_at(step.blocks[0].inputs, output + 2, provenance.source) ? input(output + 2) : kNoSlot;
+    Provenance provenance = trace_output(linked.blocks[0], output + 1);
+    provenance.source = is_at(linked.blocks[0].inputs, output + 2, provenance.source) ? input(output + 2) : kNoSlot;
     return provenance;
   }
-  if (op != "If" || step.blocks.size() != 2) {
+  if (op != "If" || linked.blocks.size() != 2) {
     return {};
   }
   const auto through_branch = [&](const Block& branch) {
@@ -48,8 +48,8 @@ Provenance trace_through(const Step& step, size_t output) {
     provenance.source = capture != branch.captures.end() ? input(capture->input) : kNoSlot;
     return provenance;
   };
-  const Provenance a = through_branch(step.blocks[0]);
-  const Provenance b = through_branch(step.blocks[1]);
+  const Provenance a = through_branch(linked.blocks[0]);
+  const Provenance b = through_branch(linked.blocks[1]);
   return {a.source == b.source ? a.source : kNoSlot, a.is_appended_to || b.is_appended_to,
           a.has_no_other_reader && b.has_no_other_reader};
 }
@@ -59,8 +59,8 @@ Provenance trace_output(const Block& block, size_t output) {
     return {};
   }
   std::vector<size_t> reads(block.slot_count);
-  for (const Step& step : block.steps) {
-    for (const Read& read : step.inputs) {
+  for (const LinkedNode& linked : block.nodes) {
+    for (const Read& read : linked.inputs) {
       if (read.slot != kNoSlot) {
         ++reads[read.slot];
       }
@@ -71,13 +71,13 @@ Provenance trace_output(const Block& block, size_t output) {
   }
 
   Provenance provenance{.source = block.outputs[output], .has_no_other_reader = reads[block.outputs[output]] == 1};
-  for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
-    if (const auto written = std::ranges::find(step->outputs, provenance.source); written != step->outputs.end()) {
-      const Provenance before = trace_through(*step, written - step->outputs.begin());
+  for (auto linked = block.nodes.rbegin(); linked != block.nodes.rend(); ++linked) {
+    if (const auto written = std::ranges::find(linked->outputs, provenance.source); written != linked->outputs.end()) {
+      const Provenance before = trace_through(*linked, written - linked->outputs.begin());
       if (before.source == kNoSlot) {
         return {};
       }
-      const size_t own_reads = std::max<size_t>(step->blocks.size(), 1);  // Each branch captures it.
+      const size_t own_reads = std::max<size_t>(linked->blocks.size(), 1);  // Each branch captures it.
       provenance = {before.source, provenance.is_appended_to || before.is_appended_to,
                     provenance.has_no_other_reader && before.has_no_other_reader && reads[before.source] == own_reads};
     }
@@ -87,14 +87,14 @@ Provenance trace_output(const Block& block, size_t output) {
 
 }  // namespace
 
-Passage passage_through(const Block& body, size_t input, size_t output) {
+CarriedUse classify_carried(const Block& body, size_t input, size_t output) {
   const Provenance provenance = trace_output(body, output);
   if (!is_at(body.inputs, input, provenance.source)) {
-    return Passage::Changes;
+    return CarriedUse::Changed;
   }
-  return !provenance.is_appended_to       ? Passage::Keeps
-         : provenance.has_no_other_reader ? Passage::Appends
-                                          : Passage::Changes;
+  return !provenance.is_appended_to       ? CarriedUse::Invariant
+         : provenance.has_no_other_reader ? CarriedUse::AppendOnly
+                                          : CarriedUse::Changed;
 }
 
 }  // namespace tercel::onnx

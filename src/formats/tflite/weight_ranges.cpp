@@ -1,4 +1,4 @@
-#include "formats/tflite/outline.h"
+#include "formats/tflite/weight_ranges.h"
 
 #include <algorithm>
 #include <cstdint>

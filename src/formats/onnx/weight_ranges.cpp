@@ -1,4 +1,4 @@
-#include "formats/onnx/outline.h"
+#include "formats/onnx/weight_ranges.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -91,7 +91,7 @@ struct IntegerSoftmaxArgs {
 };
 
 /// For inputs of one type, or outputs in the case of `quantize`.
-struct SmallIntegerKernels {
+struct QuantizedKernels {
   ConversionKernel quantize;
   ConversionKernel dequantize;
   IntegerBinaryKernel add;
@@ -105,8 +105,8 @@ struct SmallIntegerKernels {
   void (*blend_pixels)(const PixelBlendArgs&);
 };
 
-struct SmallIntegerTable {
-  SmallIntegerKernels int8, uint8, int16, uint16;
+struct QuantizedKernelTable {
+  QuantizedKernels int8, uint8, int16, uint16;
 
   /// The table has 256 entries. The output may be the input.
   void (*look_up_bytes)(int64_t count, const uint8_t* input, const uint8_t* table, uint8_t* output);

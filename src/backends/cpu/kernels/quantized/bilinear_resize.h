@@ -3,9 +3,9 @@
 // Bilinear resize of 8-bit integers, with fixed-point weights, in two passes. `blend_lines` interpolates vertically
 // into int32 sums, and `blend_pixels` interpolates those horizontally and requantizes.
 
-#include "backends/cpu/kernels/quantized/small_integer_rows.h"
+#include "backends/cpu/kernels/quantized/row_access.h"
 
-namespace tercel::cpu::TERCEL_SET::small_integers {
+namespace tercel::cpu::TERCEL_SET::quantized {
 
 template <typename T>
 [[gnu::flatten]] void blend_lines(const LineBlendArgs& args) {
@@ -47,4 +47,4 @@ inline Ints weighted_sum(Ints a, Ints a_weight, Ints b, Ints b_weight) {
   }
 }
 
-}  // namespace tercel::cpu::TERCEL_SET::small_integers
+}  // namespace tercel::cpu::TERCEL_SET::quantized

@@ -1,14 +1,14 @@
 // The quantized elementwise kernels (Quantize, Dequantize, Add, Mul, table lookup) and softmax.
 
-#include "backends/cpu/kernels/quantized/small_integers.h"
+#include "backends/cpu/kernels/quantized/quantized_kernels.h"
 
-#include "backends/cpu/kernels/quantized/small_integer_blends.h"
-#include "backends/cpu/kernels/quantized/small_integer_boxes.h"
+#include "backends/cpu/kernels/quantized/bilinear_resize.h"
+#include "backends/cpu/kernels/quantized/box_reductions.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
-using namespace small_integers;
+using namespace quantized;
 
 /// Calls `convert(row, parameters)`, where `parameters(column, lanes)` gives scales and zero points.
 template <typename Convert>
@@ -168,15 +168,15 @@ template <typename Vector>
 }
 
 template <typename T>
-constexpr SmallIntegerKernels kShortKernels{quantize<T>, dequantize<T>, add<T>, max_of_boxes<T>, softmax<T>};
+constexpr QuantizedKernels kShortKernels{quantize<T>, dequantize<T>, add<T>, max_of_boxes<T>, softmax<T>};
 
 template <typename T>
-constexpr SmallIntegerKernels kByteKernels{quantize<T>, dequantize<T>,   add<T>,         max_of_boxes<T>, softmax<T>,
-                                           multiply<T>, sum_of_boxes<T>, blend_lines<T>, blend_pixels};
+constexpr QuantizedKernels kByteKernels{quantize<T>, dequantize<T>,   add<T>,         max_of_boxes<T>, softmax<T>,
+                                        multiply<T>, sum_of_boxes<T>, blend_lines<T>, blend_pixels};
 
 }  // namespace
 
-constinit const SmallIntegerTable kSmallIntegers{
+constinit const QuantizedKernelTable kQuantizedKernels{
     .int8 = kByteKernels<int8_t>,
     .uint8 = kByteKernels<uint8_t>,
     .int16 = kShortKernels<int16_t>,
