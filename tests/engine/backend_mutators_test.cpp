@@ -22,7 +22,7 @@ std::vector<std::string> checked_operations(const BuiltModel::Recipe& recipe, si
   return model.operations(kQuiet);
 }
 
-/// Only the reference backend has it, and that takes no sub-tensors with gaps.
+/// Only the reference backend has it, and that takes no strided sub-tensors.
 Value dense_only(Builder& b, const Value& x) {
   return b.apply(BitCastDescriptor{.shape = x.shape()}, {x});
 }

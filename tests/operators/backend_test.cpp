@@ -426,7 +426,7 @@ std::optional<SolvedCase> in_halves(OperatorCase test) {
       input = input->cast(DataType::Float16);
     }
   }
-  test.tolerance = {.absolute = 4e-3, .relative = 2e-3};  // The reference rounds a layer's sum before its ending.
+  test.tolerance = {.absolute = 4e-3, .relative = 2e-3};  // The reference rounds a layer's sum before its epilogue.
   return SolvedCase{test, reference_outputs(test.descriptor, test.inputs)};
 }
 

@@ -275,7 +275,7 @@ void add_quantized_matmul_cases(CaseList& list) {
     add_product(list, form, {3, 0}, {0, 5}, false);
     add_extreme_product(list, form, size_of(form.input) > 1 ? 600 : 64);
   }
-  // Matrix registers take 16 rows, 64 bytes and 16 columns, alone or in twos.
+  // AMX tiles take 16 rows, 64 bytes and 16 columns, alone or in twos.
   for (const Form& form : {kForms[0], kForms[1], kForms[4]}) {
     for (const auto& [rows, depth, columns] :
          {std::array{5, 33, 7}, {16, 64, 32}, {17, 65, 40}, {33, 130, 64}, {49, 40, 150}, {101, 260, 16}}) {

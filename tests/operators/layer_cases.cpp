@@ -11,51 +11,52 @@ namespace {
 constexpr Tolerance kSum{.absolute = 1e-5, .relative = 1e-5};
 
 /// An epilogue, and which of its inputs are present.
-struct Ending {
+struct EpilogueCase {
   Epilogue epilogue = {};
   bool bias = true;
   bool residual = false;
   bool required = true;
 };
 
-constexpr Ending kPlain{.bias = false};
-constexpr Ending kResidualRelu{{.activation = {.operation = UnaryOperation::Clamp, .beta = kInfinity}}, true, true};
+constexpr EpilogueCase kPlain{.bias = false};
+constexpr EpilogueCase kResidualRelu{
+    {.activation = {.operation = UnaryOperation::Clamp, .beta = kInfinity}}, true, true};
 
-std::vector<Ending> all_endings() {
+std::vector<EpilogueCase> all_epilogues() {
   using enum UnaryOperation;
-  std::vector<Ending> endings{
+  std::vector<EpilogueCase> epilogues{
       kPlain, kResidualRelu, {.bias = false, .residual = true}, {.epilogue = {{.operation = Sin}}, .required = false}};
   for (const UnaryOperation operation :
        {Clamp, LeakyRelu, Elu, Sigmoid, HardSigmoid, Silu, HardSwish, Gelu, GeluTanh, Tanh, Softplus, Mish, Abs}) {
     const ElementwiseUnaryDescriptor activation{.operation = operation, .alpha = 0.1F, .beta = 0.6F};
-    endings.push_back({{activation}});
+    epilogues.push_back({{activation}});
     if (operation == Clamp || operation == Silu) {
-      endings.push_back({{activation, false}, true, true});
-      endings.push_back({{activation, true}, true, true});
+      epilogues.push_back({{activation, false}, true, true});
+      epilogues.push_back({{activation, true}, true, true});
     }
   }
-  return endings;
+  return epilogues;
 }
 
 /// Completes a convolution or matrix product with the inputs of its epilogue.
 template <typename Layer>
 OperatorCase& add_layer(CaseList& list, const std::string& label, Layer layer, const Tensor& x, const Tensor& weights,
-                        const Ending& ending) {
+                        const EpilogueCase& variant) {
   const TensorInfo operands[] = {info_of(x), info_of(weights)};
   const TensorInfo output = infer_outputs(layer, std::array{&operands[0], &operands[1]}).front();
   Inputs inputs{x, weights};
-  if (ending.bias) {
+  if (variant.bias) {
     inputs.emplace_back(list.random({output.channels()}, -1, 1, output.type));
   }
-  if (ending.residual) {
+  if (variant.residual) {
     inputs.resize(Epilogue::kResidualInput);
     inputs.emplace_back(list.random(output.shape, -1, 1, output.type));
   }
-  layer.epilogue = ending.epilogue;
+  layer.epilogue = variant.epilogue;
   OperatorCase& test = list.add(text("{}, activation {}, residual last {}", label,
-                                     label_of(ending.epilogue.activation.operation), ending.epilogue.residual_last),
+                                     label_of(variant.epilogue.activation.operation), variant.epilogue.residual_last),
                                 layer, inputs, kSum);
-  test.required = ending.required;
+  test.required = variant.required;
 
   return test;
 }
@@ -67,11 +68,11 @@ Tensor random_weights(CaseList& list, const Shape& shape, int64_t terms) {
 
 template <typename Convolution = ConvolutionDescriptor>
 OperatorCase& add_convolution(CaseList& list, const Shape& input, int64_t outputs, const Window& window,
-                              int64_t groups = 1, const Ending& ending = {}) {
+                              int64_t groups = 1, const EpilogueCase& variant = {}) {
   const Shape weights = weights_shape(outputs, window, input.back() / groups);
   const Tensor x = list.random(input);
   return add_layer(list, describe(window), Convolution{.window = window, .groups = groups}, x,
-                   random_weights(list, weights, element_count(weights) / outputs), ending);
+                   random_weights(list, weights, element_count(weights) / outputs), variant);
 }
 
 void poison_one_element(OperatorCase& test) {
@@ -102,10 +103,11 @@ void add_convolution_cases(CaseList& list) {
     add_convolution(list, {1, 2, pixels, 5}, channels, square(3, 1, 1), 1, kResidualRelu).method = "indirect_gemm";
     add_convolution(list, {1, 4, 5, channels}, 10, square(3, 1, 1)).method = "indirect_gemm";
   }
-  for (const Ending& ending : all_endings()) {
-    add_convolution(list, {2, 3, 5, 9}, 83, square(1), 1, ending).method = ending.required ? "pointwise" : "";
-    add_convolution(list, {1, 3, 7, 8}, 40, square(1), 1, ending);
-    add_convolution(list, {2, 3, 5, 9}, 21, square(3, 1, 1), 1, ending).method = ending.required ? "indirect_gemm" : "";
+  for (const EpilogueCase& variant : all_epilogues()) {
+    add_convolution(list, {2, 3, 5, 9}, 83, square(1), 1, variant).method = variant.required ? "pointwise" : "";
+    add_convolution(list, {1, 3, 7, 8}, 40, square(1), 1, variant);
+    add_convolution(list, {2, 3, 5, 9}, 21, square(3, 1, 1), 1, variant).method =
+        variant.required ? "indirect_gemm" : "";
   }
   for (const Window& window : odd_windows()) {
     add_convolution(list, {2, 7, 9, 3}, 17, window).method = "indirect_gemm";
@@ -151,8 +153,8 @@ void add_convolution_cases(CaseList& list) {
 }
 
 void add_winograd_cases(CaseList& list) {
-  const auto add = [&](const Shape& input, int64_t outputs, const Window& window, const Ending& ending = {}) {
-    add_convolution(list, input, outputs, window, 1, ending).method =
+  const auto add = [&](const Shape& input, int64_t outputs, const Window& window, const EpilogueCase& variant = {}) {
+    add_convolution(list, input, outputs, window, 1, variant).method =
         list.cases().size() % 2 == 0 ? "winograd2" : "winograd4";
   };
   for (const int64_t side : {1, 2, 3, 4, 5, 8}) {
@@ -164,7 +166,7 @@ void add_winograd_cases(CaseList& list) {
   add({1, 4, 4, 35}, 75, square(3, 1, 1), kResidualRelu);
   add({2, 29, 27, 2}, 3, square(3, 1, 1));
   for (const bool residual_last : {false, true}) {
-    const Ending silu{{{.operation = UnaryOperation::Silu}, residual_last}, true, true};
+    const EpilogueCase silu{{{.operation = UnaryOperation::Silu}, residual_last}, true, true};
     add({1, 5, 6, 4}, 17, square(3, 1, 1), silu);
     add({1, 5, 6, 4}, 17, square(3, 1, 1), silu);
   }
@@ -186,8 +188,8 @@ void add_tile_cases(CaseList& list) {
 }
 
 void add_depthwise_cases(CaseList& list) {
-  const auto add = [&](const Shape& input, const Window& window, const Ending& ending = {}) -> OperatorCase& {
-    return add_convolution(list, input, input.back(), window, input.back(), ending);
+  const auto add = [&](const Shape& input, const Window& window, const EpilogueCase& variant = {}) -> OperatorCase& {
+    return add_convolution(list, input, input.back(), window, input.back(), variant);
   };
   int64_t width = 0;
   for (const int64_t channels : kRowLengths) {
@@ -198,10 +200,10 @@ void add_depthwise_cases(CaseList& list) {
       add({1, 5, 24 - width, channels}, square(kernel, 2, kernel / 2));
     }
   }
-  for (const Ending& ending : all_endings()) {
-    add({2, 4, 11, 21}, square(3, 1, 1), ending).method = ending.required ? "depthwise" : "";
-    add_convolution(list, {2, 4, 11, 21}, 63, square(3, 1, 1), 21, ending).method =
-        ending.required ? "multiplied_depthwise" : "";
+  for (const EpilogueCase& variant : all_epilogues()) {
+    add({2, 4, 11, 21}, square(3, 1, 1), variant).method = variant.required ? "depthwise" : "";
+    add_convolution(list, {2, 4, 11, 21}, 63, square(3, 1, 1), 21, variant).method =
+        variant.required ? "multiplied_depthwise" : "";
   }
   for (const Window& window : odd_windows()) {
     add({2, 7, 9, 19}, window, kPlain);
@@ -237,15 +239,15 @@ void add_depthwise_cases(CaseList& list) {
 
 void add_transpose_convolution_cases(CaseList& list) {
   const auto add = [&](const Shape& input, int64_t outputs, const Window& window, int64_t groups = 1,
-                       const Ending& ending = {}) {
-    add_convolution<TransposeConvolutionDescriptor>(list, input, outputs, window, groups, ending);
+                       const EpilogueCase& variant = {}) {
+    add_convolution<TransposeConvolutionDescriptor>(list, input, outputs, window, groups, variant);
   };
   for (const int64_t channels : kRowLengths) {
     add({1, 3, 5, 7}, channels, square(2, 2));
     add({1, 3, 4, channels}, 5, square(4, 2, 1), 1, kResidualRelu);
   }
-  for (const Ending& ending : all_endings()) {
-    add({2, 3, 4, 5}, 19, square(3, 2, 1), 1, ending);
+  for (const EpilogueCase& variant : all_epilogues()) {
+    add({2, 3, 4, 5}, 19, square(3, 2, 1), 1, variant);
   }
   std::vector<Window> windows = odd_windows();
   windows.push_back(Window(2, {3, 2, 1, 1, 0}));
@@ -269,12 +271,12 @@ void add_matmul_cases(CaseList& list) {
   for (const bool transpose_b : {false, true}) {
     const MatMulDescriptor product{.transpose_b = transpose_b};
     const std::string label = transpose_b ? "b transposed" : "b as it is";
-    const auto add = [&](const Shape& a, Shape b, const Ending& ending) {
+    const auto add = [&](const Shape& a, Shape b, const EpilogueCase& variant) {
       if (transpose_b) {
         std::swap(b[b.size() - 2], b.back());
       }
       const Tensor x = list.random(a);
-      add_layer(list, label, product, x, random_weights(list, b, a.back()), ending);
+      add_layer(list, label, product, x, random_weights(list, b, a.back()), variant);
     };
     int64_t rows = 0;
     for (const int64_t length : kRowLengths) {
@@ -283,9 +285,9 @@ void add_matmul_cases(CaseList& list) {
       add({2, 1, 1, 5}, {1, 2, 5, length}, kPlain);
       add({2, length, 7}, {2, 7, 1}, kPlain);
     }
-    for (const Ending& ending : all_endings()) {
-      add({2, 7, 5}, {2, 5, 19}, ending);
-      add({1, 5}, {5, 275}, ending);
+    for (const EpilogueCase& variant : all_epilogues()) {
+      add({2, 7, 5}, {2, 5, 19}, variant);
+      add({1, 5}, {5, 275}, variant);
     }
     // Whole panels, and then one vector, in tiles of every height.
     for (int64_t height = 2; height < 16; ++height) {

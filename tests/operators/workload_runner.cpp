@@ -109,7 +109,7 @@ class GuardedTensor {
     // Bytes are all equal if they match themselves shifted by one.
     const std::byte* first = memory_.begin();
     if (*first != std::byte{kPoison} || std::memcmp(first, first + 1, memory_.end() - first - 1) != 0) {
-      throw std::logic_error(text("the workload wrote in the gaps of {}, or around it", name));
+      throw std::logic_error(text("the workload wrote between the rows of {}, or around it", name));
     }
     return values;
   }

@@ -38,8 +38,8 @@ struct Offer {
   size_t scratch_bytes = 0;
   std::vector<Packing> packings = {};
 
-  InputSet strided_inputs = {};  ///< These may have gaps between their rows.
-  bool strided_outputs = false;  ///< So may the outputs, and the workload leaves the gaps alone.
+  InputSet strided_inputs = {};  ///< Their row stride may be more than a row's length.
+  bool strided_outputs = false;  ///< So may the outputs', and the workload writes nothing between rows.
 
   /// The first output may have the very memory of one of these, if their types and shapes are the same.
   InputSet in_place_inputs = {};

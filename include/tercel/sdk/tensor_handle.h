@@ -9,8 +9,8 @@ namespace tercel {
 
 class IDevice;
 
-/// A tensor's memory, on the host or on a device. Rows are contiguous, but those of a sub-tensor may have gaps
-/// between them; a workload sees such gaps only where its Offer accepts them.
+/// A tensor's memory, on the host or on a device. Rows are contiguous, but a sub-tensor may be strided: its
+/// rows then lie further apart than their length. A workload sees that only where its Offer accepts it.
 class TERCEL_API ITensorHandle {
  public:
   virtual ~ITensorHandle() = default;

@@ -31,7 +31,7 @@ TERCEL_API std::string to_string(const TensorInfo& info);
 /// Row-major strides, with rows that start `row_stride` elements apart.
 TERCEL_API Strides row_major_strides(const Shape& shape, int64_t row_stride);
 
-/// Row-major strides with no gaps.
+/// Row-major strides, with each row right after the last.
 TERCEL_API Strides dense_strides(const Shape& shape);
 
 }  // namespace tercel
