@@ -1,5 +1,5 @@
-// Loops. A graph has no cycles, so the head of a loop is a graph break (graph_break.h), and a run repeats the body's
-// plan. For `while (i < n) { x = f(x); ++i; }`, which carries x and i:
+// Loops. A graph has no cycles, so the head of a loop, where its condition is tested, is a graph break (graph_break.h),
+// and a run repeats the body's plan. For `while (i < n) { x = f(x); ++i; }`, which carries x and i:
 //
 //   entry:  all that comes before the loop; x and i go into the loop's slots    the break needs i < n
 //   body:   f(x) and i + 1 go into spare slots, then swap with the loop's       the break needs i + 1 < n
@@ -37,7 +37,7 @@ struct Builder::OpenLoop {
     resolution_count = b.resolutions_.size();
   }
 
-  /// Forgets what an iteration resolved, since values from outside outlast it, and drops its own values.
+  /// Undoes the iteration's `resolve` calls, so that outer values are run-time data again, and drops its own values.
   void rewind(Builder& b) const {
     for (; b.resolutions_.size() > resolution_count; b.resolutions_.pop_back()) {
       const Resolution& before = b.resolutions_.back();

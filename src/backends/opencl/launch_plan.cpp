@@ -24,6 +24,7 @@ using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;
 constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max() - (1 << 20);
 
 void check_operand(const Operand& operand) {
+  static_assert(kDataTypes.size() == 13, "teach kernels/elements.cl the new type, or refuse it here");
   if (operand && operand.info.type == DataType::Float64) {
     unsupported("it has no float64 kernels");
   }

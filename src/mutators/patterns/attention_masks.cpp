@@ -1,12 +1,13 @@
 // A model may mask its scores several times, by adding (scores + bias) or by filling (where(visible, scores, fill)).
-// The two differ: a fill hides a NaN or a huge score, and a sum does not. Attention has one mask, and a threshold: an
-// element at or below it is a fill, and any other is added. So the steps are applied to zeros in place of the scores:
+// The two differ: a fill hides a NaN or a huge score, and a sum does not. Attention has one mask, and a threshold,
+// `greatest_fill`: an element at or below it is a fill, and any other is added. So the steps are applied to zeros in
+// place of the scores:
 //
 //   where(causal, scores + bias, -1e30)   becomes   mask = where(causal, bias, -1e30), with the threshold -5e29
 //
 // That is the same only if no element of the bias can reach the threshold, no later step can lift a fill above it, and
-// no two added masks can cancel after the first has swallowed the score. Bounds on each mask prove those, or else
-// attention is not fused. A single step needs no proof beyond a negative fill.
+// no two added masks can cancel: in floats, (score + 1e30) - 1e30 is 0, but score + (1e30 - 1e30) is the score. Bounds
+// on each mask prove those, or else attention is not fused. A single step needs no proof beyond a negative fill.
 
 #include "mutators/patterns/attention_masks.h"
 

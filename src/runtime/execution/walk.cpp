@@ -94,7 +94,7 @@ void Walk::execute() {
 
 void Walk::execute_and_advance() {
   execute();
-  cursor_.advance(workspace_.cross_break(*cursor_.plan()));
+  cursor_.advance(workspace_.guard_after(*cursor_.plan()));
 }
 
 }  // namespace tercel

@@ -36,7 +36,7 @@ const Guard& Workspace::start_guard() {
   return guard_;
 }
 
-const Guard& Workspace::cross_break(const Plan& plan) {
+const Guard& Workspace::guard_after(const Plan& plan) {
   clear_guard();
   const GraphBreak& graph_break = *plan.graph_break;
   const auto read = [&](const void* value) {

@@ -18,11 +18,11 @@ class Workspace {
   Workspace(const ModelDescription& model, MemoryBudget& budget, WeightCache& weights, size_t plan_capacity)
       : arguments(model), context(budget, weights, plan_capacity) {}
 
-  /// The guard of the first plan for these arguments. It lasts until the next call of this or of `cross_break`.
+  /// The guard of the first plan for these arguments. It lasts until the next call of this or of `guard_after`.
   const Guard& start_guard();
 
   /// After a subgraph that is not the last has run: readies the slots for the next, and returns that one's guard.
-  const Guard& cross_break(const Plan& plan);
+  const Guard& guard_after(const Plan& plan);
 
   Arguments arguments;
   Context context;

@@ -1,3 +1,8 @@
+// Lowers an optimised, placed graph to a Plan. Each node that is not a view becomes a step, and each tensor gets a
+// home: an arena, a weight, a port (an input or output), or host memory that a device borrows in place of a copy. A
+// view resolves to an offset in its root, the value that owns the memory. The first and last steps that touch a root
+// are its lifetime, from which arena_layout.h assigns offsets. The host and each device have an arena each.
+
 #include "runtime/planning/plan.h"
 
 #include <algorithm>
@@ -70,7 +75,7 @@ class PlanWriter {
     if (plan_.steps.empty() || plan_.steps.back().device != placement.device) {
       stretch_ = {plan_.steps.size(), time_, plan_.loans.size()};
     }
-    enter(transfer == Transfer::Upload ? nullptr : placement.device);
+    select_memory_space(transfer == Transfer::Upload ? nullptr : placement.device);
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
       const bool packed = std::ranges::count(offer.packings, index, &Packing::input) != 0;
@@ -82,7 +87,7 @@ class PlanWriter {
       const ValueId input = node.inputs.at(packing.input);
       step.packed.push_back(add_packed(input, std::move(packing), step));
     }
-    enter(transfer == Transfer::Download ? nullptr : placement.device);
+    select_memory_space(transfer == Transfer::Download ? nullptr : placement.device);
     for (const ValueId output : node.outputs) {
       step.outputs.push_back(tensor_of(output));
     }
@@ -95,14 +100,14 @@ class PlanWriter {
   }
 
   void lay_out() {
-    for (const Side& side : sides_) {
-      const ArenaLayout layout = lay_out_arena(side.lifetimes);
-      for (const TensorIndex index : side.in_arena) {
+    for (const MemorySpace& space : spaces_) {
+      const ArenaLayout layout = lay_out_arena(space.lifetimes);
+      for (const TensorIndex index : space.in_arena) {
         Plan::Tensor& tensor = plan_.tensors[index];
         tensor.byte_offset += layout.offsets[std::exchange(tensor.index, plan_.arenas.size())];
       }
-      if (!side.in_arena.empty()) {
-        plan_.arenas.push_back({side.device, layout.bytes, layout.floor_bytes});
+      if (!space.in_arena.empty()) {
+        plan_.arenas.push_back({space.device, layout.bytes, layout.floor_bytes});
         plan_.arena_bytes += layout.bytes;
       }
     }
@@ -117,30 +122,31 @@ class PlanWriter {
   };
 
   /// The host, or one device. A constant can be on several sides, and any other value is on one.
-  struct Side {
+  struct MemorySpace {
     const IDevice* device;
     std::vector<Storage> values;
     std::vector<Lifetime> lifetimes = {};
     std::vector<TensorIndex> in_arena = {};
   };
 
-  /// Where the latest run of steps on one side starts.
+  /// Where the latest run of steps on one space starts.
   struct Stretch {
     size_t step = 0;
     size_t time = 0;
     size_t loan = 0;
   };
 
-  /// The tensors added from now on are on this side.
-  void enter(const IDevice* device) {
-    const auto known = std::ranges::find(sides_, device, &Side::device);
-    side_ = known != sides_.end() ? &*known
-                                  : &sides_.emplace_back(Side{device, std::vector<Storage>(graph_.value_count())});
+  /// The tensors added from now on are on this space.
+  void select_memory_space(const IDevice* device) {
+    const auto known = std::ranges::find(spaces_, device, &MemorySpace::device);
+    space_ = known != spaces_.end()
+                 ? &*known
+                 : &spaces_.emplace_back(MemorySpace{device, std::vector<Storage>(graph_.value_count())});
   }
 
   void add_port(ValueId value, uint32_t slot, const IDevice* device) {
-    enter(device);
-    side_->values[value] = {Home::Port, plan_.ports.size()};
+    select_memory_space(device);
+    space_->values[value] = {Home::Port, plan_.ports.size()};
     plan_.ports.push_back({graph_.info(value), slot, device});
   }
 
@@ -148,18 +154,18 @@ class PlanWriter {
     const auto index = static_cast<TensorIndex>(plan_.tensors.size());
     plan_.tensors.push_back(tensor);
     if (tensor.home == Home::Arena) {
-      side_->in_arena.push_back(index);
+      space_->in_arena.push_back(index);
     }
     return index;
   }
 
   size_t add_lifetime(size_t bytes) {
-    side_->lifetimes.push_back({bytes, time_, time_});
-    return side_->lifetimes.size() - 1;
+    space_->lifetimes.push_back({bytes, time_, time_});
+    return space_->lifetimes.size() - 1;
   }
 
   size_t add_weight(const ConstantPtr& constant, std::optional<Packing> packing) {
-    plan_.weights.push_back({constant, std::move(packing), origin_, side_->device});
+    plan_.weights.push_back({constant, std::move(packing), origin_, space_->device});
     return plan_.weights.size() - 1;
   }
 
@@ -185,10 +191,10 @@ class PlanWriter {
 
   /// A device's tensor that lies in the host's memory.
   TensorIndex add_borrowed(const TensorInfo& info, const MemoryPlace& place) {
-    const IDevice* device = side_->device;
-    enter(nullptr);
+    const IDevice* device = space_->device;
+    select_memory_space(nullptr);
     const TensorIndex whole = tensor_of(place.root);
-    enter(device);
+    select_memory_space(device);
     const auto loans = std::span(plan_.loans).subspan(stretch_.loan);
     const size_t index = stretch_.loan + (std::ranges::find(loans, whole, &Plan::Loan::tensor) - loans.begin());
     if (index == plan_.loans.size()) {
@@ -208,8 +214,8 @@ class PlanWriter {
     for (Plan::Loan& loan : std::span(plan_.loans).subspan(stretch_.loan)) {
       loan.end_step = plan_.steps.size();
       if (const Plan::Tensor& whole = plan_.tensors[loan.tensor]; whole.home == Home::Arena) {
-        enter(nullptr);
-        Lifetime& lifetime = side_->lifetimes[whole.index];
+        select_memory_space(nullptr);
+        Lifetime& lifetime = space_->lifetimes[whole.index];
         lifetime.first = std::min(lifetime.first, stretch_.time);
         lifetime.last = time_;
       }
@@ -218,17 +224,17 @@ class PlanWriter {
 
   /// Also notes that the value's memory is in use now.
   TensorIndex tensor_of(ValueId value) {
-    if (side_->device != nullptr && graph_.info(value).elements() != 0) {
+    if (space_->device != nullptr && graph_.info(value).elements() != 0) {
       const MemoryPlace place = memory_place(graph_, value);
       if (lent_roots_.contains(place.root) && !graph_.constant(place.root)) {
         return add_borrowed(graph_.info(value), place);
       }
     }
-    Storage& memory = side_->values[value];
+    Storage& memory = space_->values[value];
     const TensorInfo& info = graph_.info(value);
     if (memory.tensor == Plan::kAbsent) {
       const MemoryPlace place = memory_place(graph_, value);
-      Storage& root = side_->values[place.root];
+      Storage& root = space_->values[place.root];
       if (root.home == Home::Nowhere && info.elements() != 0) {
         const ConstantPtr& constant = graph_.constant(place.root);
         root.home = constant ? Home::Weight : Home::Arena;
@@ -238,16 +244,16 @@ class PlanWriter {
       memory.tensor = add_tensor({info, info.elements() == 0 ? Home::Nowhere : root.home, root.index,
                                   static_cast<size_t>(place.offset) * size_of(info.type), place.row_stride});
     }
-    if (side_->values[memory.root].home == Home::Arena) {
-      side_->lifetimes[side_->values[memory.root].index].last = time_;
+    if (space_->values[memory.root].home == Home::Arena) {
+      space_->lifetimes[space_->values[memory.root].index].last = time_;
     }
     return memory.tensor;
   }
 
   const Graph& graph_;
   Plan& plan_;
-  std::vector<Side> sides_;
-  Side* side_ = nullptr;
+  std::vector<MemorySpace> spaces_;
+  MemorySpace* space_ = nullptr;
   std::set<ValueId> lent_roots_;
   Stretch stretch_;
   size_t time_ = 0;

@@ -15,7 +15,7 @@
 //   entry ─┬─ goes on, carrying [1,8] ─▶ body ─▶ (back to the entry's children)
 //          └─ has ended, carrying [1,8] ─▶ the rest of the model
 //
-// A step costs one look-up of one guard, however many breaks came before it. Plans are evicted least recently used
+// An edge costs one look-up of one guard, however many breaks came before it. Plans are evicted least recently used
 // first. A node that has lost its plan stays for as long as it leads to another plan, or a run stands on it.
 
 #include <cstddef>

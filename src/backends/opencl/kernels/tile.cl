@@ -2,6 +2,8 @@
 //
 // A stage is a list of rows of `step_vecs` vecs along K: first one for each of the tile's rows (the left operand), and
 // then one for each of its columns (the weights).
+// A vec is 16 bytes of elements, and a quad is four neighbouring elements. A fragment is the 16 x 8 output of one
+// mma.m16n8k16.
 //
 // A lane is one of a warp's 32 work items. Of each 16 x 8 fragment it holds four sums: two neighbouring columns, in row
 // lane / 4 and in the row 8 further down. That is the layout of the tensor cores' accumulators, and the portable

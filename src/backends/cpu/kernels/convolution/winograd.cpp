@@ -172,8 +172,9 @@ class TileSums {
     planes_magnitude_ = across_lanes(total, [](Vec a, Vec b) { return a + b; })[0];
   }
 
-  /// Whether every pixel has some channels that are not much smaller than the planes are on average, and no
-  /// single output is lost in the rounding of its own channel, as one is whose taps of 0 pass over an outlier.
+  /// Tests for catastrophic cancellation. The tile fails if a pixel's outputs are, in every lane, more than
+  /// kMostCancellation times smaller than the mean Winograd-domain value; or if any one output is below its channel's
+  /// rounding noise, as happens where zero weights meet a huge input.
   bool is_accurate() const {
     // Ordinary tiles are about as large as their planes, and have relative errors near 1e-6. This allows 3e-5.
     constexpr float kMostCancellation = 32;

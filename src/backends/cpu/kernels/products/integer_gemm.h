@@ -36,7 +36,8 @@ void stage_chunk(const uint8_t* from, uint8_t* to, uint16_t flip) {
   __builtin_memcpy(to, &staged, sizeof(staged));
 }
 
-/// Covers each row with the largest chunks that fit. The last overlaps the one before it.
+/// Copies rows of bytes, XORed with `flip` and widened to `To`. Each row goes in the largest chunks that fit, and the
+/// last overlaps the one before it.
 template <typename To, int Chunk = sizeof(Vec) / sizeof(To)>
 void stage(const StageArgs& args) {
   const auto [rows, bytes, input, output, flip] = args;

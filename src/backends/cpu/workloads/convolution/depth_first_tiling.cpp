@@ -183,7 +183,7 @@ std::optional<Link> link_of(const Request& request, bool is_first) {
   if (const auto* convolution = request.node.as<ConvolutionDescriptor>()) {
     const WindowGeometry geometry(convolution->window, request.input().shape, output.shape);
     const Method method = request.method;
-    // Only an indirection buffer can point into a line buffer. A pointwise depthwise layer has joined its lines.
+    // Only an indirection buffer can point into a line buffer. A 1x1 depthwise layer treats its image as one long line.
     if (method == Method::Pointwise || method == Method::IndirectGemm) {
       return Link{offer_as_product(request, Method::IndirectGemm, *convolution, geometry), output, geometry.axes[1],
                   geometry.input[1]};
@@ -239,7 +239,8 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
     link->other_inputs = node->inputs.size() - 1;
     link->packings = link->offer.packings.size();
     links.push_back(std::move(*link));
-    // To stop at a narrow tensor costs little, and lets the next chain have the wide one after it whole.
+    // End the chain at a bottleneck: that tensor is cheap to store, and the next chain can then fuse the expansion
+    // after it.
     if (is_small(links.back().output) ||
         (links.size() > 2 && links.back().output.channels() < links[links.size() - 2].output.channels())) {
       break;
@@ -257,7 +258,7 @@ std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const 
     return std::nullopt;
   }
   const auto plan = std::make_shared<ChainPlan>(ChainPlan{std::move(links), target.threads});
-  Offer offer{.method = "bands", .strided_inputs = {0}, .strided_outputs = true};
+  Offer offer{.method = "depth_first", .strided_inputs = {0}, .strided_outputs = true};
   size_t earlier_inputs = 0;
   for (Link& link : plan->links) {
     offer.method +=

@@ -9,7 +9,7 @@
 // two of those are still in the buffer, and only line 11 is computed, over line 8.
 //
 // Each layer runs its own kernels on the same values, so the bits are those of the separate layers. The plan calls this
-// method "bands". cost_model.h has the rules for where it pays.
+// method "depth_first". cost_model.h has the rules for where it pays.
 
 #include <optional>
 
