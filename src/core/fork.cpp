@@ -74,6 +74,11 @@ void LongMutex::lock() {
   }
 }
 
+bool LongMutex::try_lock() {
+  const uint32_t generation = fork_generation();
+  return holders_generation_.exchange(generation) != generation;
+}
+
 void LongMutex::unlock() {
   holders_generation_ = kFree;
   if (waiters_ != 0) {

@@ -59,6 +59,7 @@ class LongMutex {
  public:
   /// Throws if this thread's call is cancelled while it waits.
   void lock();
+  bool try_lock();
   void unlock();
 
  private:

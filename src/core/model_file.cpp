@@ -224,7 +224,9 @@ std::shared_ptr<const ModelFile> ModelFile::open_external_data(const std::filesy
 
 /// With the backup's mutex held. False if there is no room for the pages.
 bool ModelFile::store_in_backup(size_t first_page, std::span<const std::byte> pages) const {
-  if (!backup_->file) {
+  // The pages where two tensors meet never count as read, and are not worth a file.
+  const bool is_small = pages.size() <= 2 * kHashedPage && !backup_->file && !current_meter();
+  if (!is_small && !backup_->file) {
     backup_->file = OpenFile::temporary();
   }
   const size_t offset = first_page * kHashedPage;

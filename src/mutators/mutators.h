@@ -88,10 +88,12 @@ class AttentionLayoutMutator final : public IGraphMutator {
 /// this one then optimise the parts like any other nodes.
 class DecompositionMutator final : public IGraphMutator {
  public:
+  static constexpr std::string_view kName = "DecompositionMutator";
+
   explicit DecompositionMutator(std::vector<std::shared_ptr<const IBackend>> backends)
       : backends_(std::move(backends)) {}
 
-  std::string_view name() const override { return "DecompositionMutator"; }
+  std::string_view name() const override { return kName; }
   MutatorStage stage() const override { return MutatorStage::Ir; }
   std::vector<Change> mutate(Graph& graph) const override;
 

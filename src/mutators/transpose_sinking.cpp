@@ -122,7 +122,7 @@ class Sinker {
     }
     const bool scales_channels = node.as<NormalizeDescriptor>() != nullptr && node.inputs.size() > 1;
     if (scales_channels && (*layout)[layout->size() - 1] != layout->size() - 1) {
-      return {};  // Its scale and shift can only run along the last axis.
+      return sink_past_scaled_normalization(node, *layout);
     }
     Descriptor descriptor = node.descriptor;
     if (!descriptor.permute_axes(*layout)) {
@@ -137,6 +137,25 @@ class Sinker {
       output = transpose(output, *layout);
     }
     return note("moved a transpose past it", std::move(outputs));
+  }
+
+  /// A Normalize's own scale and shift run along the last axis. Where that axis moves, they become a Mul and an Add.
+  Graph::Replacement sink_past_scaled_normalization(const Node& node, const PermutationVector& layout) {
+    Descriptor bare = node.descriptor;
+    if (!bare.permute_axes(layout)) {
+      return {};
+    }
+    Shape along_channels(layout.size(), 1);
+    along_channels[layout[layout.size() - 1]] = graph_.info(node.inputs[0]).channels();
+    ValueId result = graph_.add(std::move(bare), {transpose(node.inputs[0], layout.inverse())}, origin_);
+    for (const auto& [input, operation] : {std::pair(NormalizeDescriptor::kScaleInput, BinaryOperation::Mul),
+                                           std::pair(NormalizeDescriptor::kShiftInput, BinaryOperation::Add)}) {
+      if (const ValueId factor = node.optional_input(input); factor != kNoValue) {
+        result = graph_.add(ElementwiseBinaryDescriptor{.operation = operation},
+                            {result, reshape(factor, along_channels)}, origin_);
+      }
+    }
+    return note("moved a transpose past it", {transpose(result, layout)});
   }
 
   Graph::Replacement sink_past_reshape(const Node& node) {

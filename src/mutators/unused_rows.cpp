@@ -44,7 +44,8 @@ std::optional<RowRange> picked_rows(const Graph& graph, const Node& node) {
 /// If the node can compute some rows of its output alone: the inputs of which it then needs the same rows.
 std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, size_t axis) {
   const Shape& output = graph.info(node.outputs[0]).shape;
-  if (node.descriptor.properties().elementwise) {
+  // Comparisons, selects and casts are left whole, since slicing their operands costs more than they do.
+  if (node.descriptor.properties().elementwise && graph.info(node.inputs[0]).type == graph.info(node.outputs[0]).type) {
     InputSet inputs;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       if (graph.info(node.inputs[index]).shape[axis] != 1) {

@@ -1,18 +1,15 @@
 #include "backends/reference/reference_backend.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
-#include <span>
 #include <utility>
 #include <variant>
 
+#include "backends/reference/composites.h"
 #include "backends/reference/operations.h"
-#include "core/cancellation.h"
 #include "core/errors.h"
 #include "graph/chain.h"
 #include "graph/custom_workload.h"
-#include "graph/decomposition.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel::reference {
@@ -24,29 +21,6 @@ bool writes_nothing(const QueueDescriptor& queue) {
   return std::ranges::all_of(queue.outputs, [](const ITensorHandle* output) { return output->info().elements() == 0; });
 }
 
-using SharedHandle = std::shared_ptr<const ITensorHandle>;
-
-std::vector<const TensorInfo*> infos_of(std::span<const ITensorHandle* const> handles) {
-  std::vector<const TensorInfo*> infos(handles.size());
-  std::ranges::transform(handles, infos.begin(),
-                         [](const ITensorHandle* handle) { return handle != nullptr ? &handle->info() : nullptr; });
-  return infos;
-}
-
-std::vector<SharedHandle> evaluate_into_new_tensors(const Descriptor& descriptor,
-                                                    std::vector<const ITensorHandle*> inputs) {
-  throw_if_cancelled();
-  QueueDescriptor handles{std::move(inputs), {}};
-  std::vector<SharedHandle> outputs;
-  for (const TensorInfo& info : infer_outputs(descriptor, infos_of(handles.inputs))) {
-    auto output = std::make_shared<ScopedTensorHandle>(info);
-    handles.outputs.push_back(output.get());
-    outputs.push_back(std::move(output));
-  }
-  evaluate(descriptor, std::move(handles));
-  return outputs;
-}
-
 void compute(const QueueOf<ChainDescriptor>& queue) {
   SharedHandle result;
   const auto run_link = [&](const Descriptor& link, const std::vector<const ITensorHandle*>& inputs) {
@@ -55,23 +29,6 @@ void compute(const QueueOf<ChainDescriptor>& queue) {
   };
   const ITensorHandle* last = follow_chain<const ITensorHandle*>(queue.parameters, queue.inputs, run_link);
   evaluate(CopyDescriptor{}, {{last}, queue.outputs});
-}
-
-void compute_from_parts(const Descriptor& composite, const QueueDescriptor& queue) {
-  std::vector<SharedHandle> inputs(queue.inputs.size());
-  std::ranges::transform(queue.inputs, inputs.begin(), [](const ITensorHandle* input) {
-    return SharedHandle(SharedHandle(), input);  // It points at the input, and owns nothing.
-  });
-  const auto run_part = [](const Descriptor& part, const std::vector<SharedHandle>& operands) {
-    std::vector<const ITensorHandle*> handles(operands.size());
-    std::ranges::transform(operands, handles.begin(), [](const SharedHandle& operand) { return operand.get(); });
-    return evaluate_into_new_tensors(part, std::move(handles));
-  };
-  const Decomposition decomposition(composite, infos_of(queue.inputs), DataType::Float64);
-  const std::vector<SharedHandle> results = decomposition.replay(inputs, SharedHandle(), std::identity(), run_part);
-  for (size_t index = 0; index < results.size(); ++index) {
-    evaluate(CopyDescriptor{}, {{results[index].get()}, {queue.outputs[index]}});
-  }
 }
 
 void compute(const QueueOf<CustomDescriptor>& queue) {
@@ -91,7 +48,7 @@ class ReferenceWorkload final : public BaseWorkload<QD> {
       return;
     }
     if constexpr (Composite<typename QD::Parameters>) {
-      compute_from_parts(this->data_.parameters, this->data_);
+      compute_composite(this->data_.parameters, this->data_);
     } else {
       compute(this->data_);
     }

@@ -14,6 +14,7 @@
 #include "graph/constants/constant_store.h"
 #include "graph/definitions/requantize.h"
 #include "graph/located_error.h"
+#include "tercel/sdk/scheduler.h"
 
 namespace tercel::onnx {
 namespace {
@@ -106,8 +107,9 @@ std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, co
   if (info.type != DataType::Int64 || (info.shape != Shape{count} && info.shape != Shape{count, rank})) {
     invalid("its indices are {}, but must be int64 [{}] or [{},{}]", to_string(info), count, count, rank);
   }
-  const Constant::Values values = indices.read();
-  const auto* index = values->data<int64_t>();
+  SerialScheduler scheduler;
+  const auto values = indices.hold(nullptr, nullptr, scheduler);  // Unlike `read`, it backs up nothing.
+  const auto* index = static_cast<const int64_t*>(values->map());
   std::vector<int64_t> positions(count);
   for (int64_t& position : positions) {
     for (const int64_t extent : extents) {

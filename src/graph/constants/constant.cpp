@@ -93,8 +93,13 @@ Constant::Constant(const TensorInfo& info, Recipe recipe)
     stored_elements_ = info_.elements();
     return;
   }
+  int64_t all_stored = 0;
   for (const ConstantPtr& input : recipe_.inputs) {
     stored_elements_ = std::max(stored_elements_, input ? input->stored_elements_ : 0);
+    all_stored += input ? input->stored_elements_ : 0;
+  }
+  if (all_stored == info_.elements()) {
+    stored_elements_ = all_stored;  // Stored tensors that are joined do not depend on any input's shape either.
   }
 }
 

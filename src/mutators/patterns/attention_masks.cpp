@@ -48,7 +48,10 @@ std::optional<MergedMask> merge_masks(Graph& graph, BoundsAnalysis& bounds, std:
   // Half way to zero, so that a fill is still known after it has been rounded to float16.
   MergedMask merged{kNoValue, filled ? std::optional(filled->high / 2) : std::nullopt};
   if (filled && !(*merged.greatest_fill < std::min(added.low, 0.0F))) {
-    return std::nullopt;
+    if (!(filled->high <= AttentionDescriptor::kHidden)) {
+      return std::nullopt;
+    }
+    merged.greatest_fill = filled->high;  // A bias that is this low hides its key just as the fill does.
   }
 
   for (const MaskStep& step : steps) {

@@ -92,6 +92,9 @@ void Context::trim() {
   instances_.for_each([&](const PlanInstance& instance) {
     if (is_oversized(instance)) {
       budget_.remove(this, *instance.plan());
+      if (!budget_.has_limit()) {
+        instance.weights().keep_shape_independent();
+      }
     }
   });
   instances_.erase_if(is_oversized);
@@ -142,6 +145,7 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
     least.bytes += port.info.bytes();
   }
   budget_.claim(this, least);
+  budget_.note_eviction();
   instances_.erase_if([&](const PlanInstance& instance) { return instance.plan() != plan; });
   weights_.evict_unused(plan.get());
   for (const auto& [device, arena] : arenas_) {
@@ -169,7 +173,9 @@ void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) 
     claim_memory(plan);
   }
 
-  weights_.evict_unused(plan.get());
+  if (grows) {
+    weights_.evict_unused(plan.get());
+  }
   prepared_ = &instances_.use(plan, scheduler);
   recent_resized_bytes_ = std::max(recent_resized_bytes_, prepared_->weights().resized_bytes());
   // The oldest goes only now, so that the weights that it shares with this plan stay packed.

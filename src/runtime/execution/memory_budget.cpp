@@ -50,7 +50,6 @@ bool MemoryBudget::try_claim(const void* owner, const Claim& claim) {
   if (fits) {
     grant(owner, claim);
   }
-  has_refused_a_claim_ = has_refused_a_claim_ || !fits;
   return fits;
 }
 
@@ -68,7 +67,6 @@ bool MemoryBudget::try_add(const void* owner, const PlanPtr& plan, size_t bytes)
     total += other_owner != owner ? other.bytes : 0;
   }
   if (total > limit_) {
-    has_refused_a_claim_ = true;
     return false;
   }
   GrantedClaim& granted = claims_[owner];
@@ -94,12 +92,17 @@ void MemoryBudget::release(const void* owner) {
   claims_.erase(owner);
 }
 
+void MemoryBudget::note_eviction() {
+  const std::lock_guard lock(mutex_);
+  has_evicted_ = true;
+}
+
 bool MemoryBudget::has_been_full() {
   if (!has_limit()) {
     return false;
   }
   const std::lock_guard lock(mutex_);
-  return has_refused_a_claim_ || (meter_ && meter_->refusals() != 0);
+  return has_evicted_ || (meter_ && meter_->refusals() != 0);
 }
 
 void MemoryBudget::check(const PlanPtr& plan) const {

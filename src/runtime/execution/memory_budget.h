@@ -46,7 +46,10 @@ class MemoryBudget {
 
   void release(const void* owner);
 
-  /// Whether a claim or an allocation has ever not fitted, so that the session may have to evict weights.
+  /// Records that a plan was admitted only by dropping others.
+  void note_eviction();
+
+  /// Whether that has happened or an allocation has not fitted, so that the session may have to evict any weight.
   bool has_been_full();
 
   /// Throws if even a session that held nothing else could not run the plan.
@@ -71,7 +74,7 @@ class MemoryBudget {
   Mutex mutex_;
   WeightTally weights_;
   std::map<const void*, GrantedClaim> claims_;
-  bool has_refused_a_claim_ = false;
+  bool has_evicted_ = false;
   MeterPtr meter_;
   uint32_t generation_ = fork_generation();
 };

@@ -61,6 +61,15 @@ WeightCache::Lease::~Lease() {
   }
 }
 
+void WeightCache::Lease::keep_shape_independent() const {
+  const std::lock_guard lock(cache_.mutex_);
+  for (const ITensorHandle* weight : weights_) {
+    if (!cache_.leased_.at(weight).constant->is_resized()) {
+      cache_.add_lease(weight);
+    }
+  }
+}
+
 void WeightCache::add_lease(const ITensorHandle* weight) {
   leased_.insert(unused_.extract(weight));
   ++leased_.at(weight).leases;
@@ -75,15 +84,21 @@ void WeightCache::remove_lease(const ITensorHandle* weight) {
 }
 
 void WeightCache::evict_unused(const Plan* next) {
-  if (!has_unused_) {
-    return;
+  if (has_unused_) {
+    // A run that needs the room waits for an eviction that is under way.
+    const std::lock_guard eviction_lock(eviction_mutex_);
+    back_up_and_evict(next);
   }
+}
+
+void WeightCache::back_up_and_evict(const Plan* next) {
+  // Like loading, a backup has no time limit: one that is shorter than the copying would otherwise fail every run.
+  const Cancellation never;
+  const CancellationScope scope(never);
   std::set<Plan::Weight::Key> wanted;
   if (next != nullptr) {
     std::ranges::transform(next->weights, std::inserter(wanted, wanted.end()), &Plan::Weight::key);
   }
-  // A run that needs the room waits for an eviction that is under way. Only the holder of this lock erases entries.
-  const std::lock_guard eviction_lock(eviction_mutex_);
   std::vector<Entry> evicted;  // The last to hold the memory, so that it is freed outside `mutex_`.
   {
     const std::lock_guard lock(mutex_);
@@ -110,14 +125,18 @@ void WeightCache::evict_unused(const Plan* next) {
 }
 
 void WeightCache::finish_run(bool had_graph_breaks) {
-  // Like loading, this has no time limit: one that is shorter than the copying would otherwise fail every run.
-  const Cancellation never;
-  const CancellationScope scope(never);
-  evict_unused();
+  if (has_unused_) {
+    // This run needs no room, so it does not wait for another's eviction.
+    if (const std::unique_lock eviction_lock(eviction_mutex_, std::try_to_lock); eviction_lock) {
+      back_up_and_evict(nullptr);
+    }
+  }
   const BackupScope due = budget_.has_been_full() ? BackupScope::AllWeights
                           : had_graph_breaks      ? BackupScope::UnreadWeights
                                                   : BackupScope::Nothing;
   if (due > backed_up_) {
+    const Cancellation never;
+    const CancellationScope scope(never);
     source_.back_up(due);
     backed_up_ = due;
   }

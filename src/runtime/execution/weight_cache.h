@@ -45,6 +45,10 @@ class WeightCache {
     /// Of the weights that were probably made for the plan's shapes alone; see `Constant::is_resized`.
     size_t resized_bytes() const { return resized_bytes_; }
 
+    /// Keeps the plan's other weights until the session ends. A rare plan may be dropped for its masks, and should not
+    /// have to pack its weights again.
+    void keep_shape_independent() const;
+
    private:
     WeightCache& cache_;
     std::vector<const ITensorHandle*> weights_;
@@ -65,10 +69,13 @@ class WeightCache {
     const IDevice* device;
     std::string layout;
     std::shared_ptr<const ITensorHandle> memory;
-    size_t leases = 0;  // One that cannot be made again has a lease that never ends.
+    size_t leases = 0;  // One that must stay has a lease that never ends.
   };
 
   using Entries = std::map<const ITensorHandle*, Entry>;
+
+  // With `eviction_mutex_` held.
+  void back_up_and_evict(const Plan* next);
 
   // With `mutex_` held. An entry moves between the two maps as a node, so these do not allocate.
   void add_lease(const ITensorHandle* weight);

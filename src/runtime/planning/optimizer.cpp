@@ -38,8 +38,10 @@ Optimizer::Optimizer(const SessionOptions& options, const Placer& placer)
   const std::vector<std::string> known = names();
   for (const std::string& name : options.disabled_mutators) {
     if (name == "all") {
-      std::ranges::copy_if(standard, std::inserter(disabled_, disabled_.end()),
-                           [](const std::string& known_name) { return known_name != IntegerArithmeticMutator::kName; });
+      std::ranges::copy_if(standard, std::inserter(disabled_, disabled_.end()), [](const std::string& known_name) {
+        // These two decide what a model computes and where it can run; the others only optimise.
+        return known_name != IntegerArithmeticMutator::kName && known_name != DecompositionMutator::kName;
+      });
     } else if (std::ranges::count(known, name) != 0) {
       disabled_.insert(name);
     } else {

@@ -134,7 +134,10 @@ def test_mutators_are_switched_off_by_name(cli):
     first, second, third, *_ = tercel.mutator_names()
     assert disabled() == set()
     assert disabled("--disable-mutator", f"{first},{second}", "--disable-mutator", third) == {first, second, third}
-    assert disabled("--disable-mutator", "all") == set(tercel.mutator_names()) - {"IntegerArithmeticMutator"}
+    assert disabled("--disable-mutator", "all") == set(tercel.mutator_names()) - {
+        "IntegerArithmeticMutator",
+        "DecompositionMutator",
+    }
     unfused = cli.json(*PLAN, "--disable-mutator", "NodeFusionMutator")
     assert len(unfused["workloads"]) == len(cli.json(*PLAN)["workloads"]) + 1
 

@@ -59,3 +59,28 @@ def test_transposes_cancel_across_a_scaled_normalisation_only_if_they_keep_its_a
     model = graph_model(nodes, feeds, constants={"scale": noise(4), "shift": -noise(4)})
     assert planned_operations(model).count("Transpose") == transposes
     assert_same(run(model, feeds), run_onnxruntime(model, feeds))
+
+
+@pytest.mark.parametrize("case", [case for _, case in WHOLE], ids=str)
+def test_a_composite_stays_on_the_cpu_with_all_optimisations_off(case):
+    model, feeds = case.model_and_feeds()
+    assert_same(run(model, feeds, strict=True, disabled_mutators=["all"]), ReferenceEvaluator(model).run(None, feeds))
+
+
+def test_the_reference_never_holds_all_the_scores_of_a_long_attention():
+    q, k, v = noise(2, 4, 700, 4), noise(2, 2, 900, 4), noise(2, 2, 900, 3)
+    model, feeds = OneNode("Attention", 23, q, k, v, noise(1, 900)).model_and_feeds()
+    found = run(model, feeds, backend="reference", memory_limit=4 << 20)  # The scores take 20 MB.
+    np.testing.assert_allclose(found[0], ReferenceEvaluator(model).run(None, feeds)[0], atol=1e-5)
+
+
+def test_transposes_cancel_around_a_layer_normalisation_with_a_scale():
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["rows"], perm=[0, 2, 1]),
+        helper.make_node("LayerNormalization", ["rows", "scale", "shift"], ["normal"]),
+        helper.make_node("Transpose", ["normal"], ["y"], perm=[0, 2, 1]),
+    ]
+    feeds = {"x": noise(2, 5, 7)}
+    model = graph_model(nodes, feeds, ["y"], {"scale": noise(5), "shift": -noise(5)})
+    assert "Transpose" not in planned_operations(model)
+    assert_same(run(model, feeds), run_onnxruntime(model, feeds))

@@ -341,6 +341,46 @@ def test_a_backup_is_made_only_when_weights_are_evicted_and_leaves_nothing(tmp_p
     assert nameless_files() == before
 
 
+def test_a_rare_branch_keeps_its_weights_when_its_mask_is_trimmed(tmp_path):
+    model = parse("""g (float[N,1024] x) => (float[N,1536] y) <int64[1] width = {1536}, float one = {1}> {
+        rows = Shape<end = 1>(x)
+        shape = Concat<axis = 0>(rows, width)
+        ones = Expand(one, shape)
+        mask = Trilu(ones)
+        few = Size(x)
+        limit = Constant<value = int64 {1024}>()
+        is_rare = Greater(few, limit)
+        y = If(is_rare) <then_branch = t () => (float[N,1536] a) { p = MatMul(x, weights) a = Mul(p, mask) },
+                         else_branch = e () => (float[N,1536] b) { b = Identity(mask) }>
+    }""")
+    model.graph.initializer.append(numpy_helper.from_array(SLICED, "weights"))
+    onnx.save(model, tmp_path / "model")
+    gc.collect()
+    before = nameless_files()
+    session = tercel.Session(tmp_path / "model")
+    x = noise(800, 1024)  # Its mask takes 4.9 MB.
+    expected = session.run({"x": x})["y"]
+    for _ in range(40):
+        session.run({"x": x[:1]})
+    assert nameless_files() == before
+    (tmp_path / "model").write_bytes(b"")
+    np.testing.assert_array_equal(session.run({"x": x})["y"], expected)
+
+
+def test_an_input_that_is_too_large_for_the_limit_causes_no_backup(tmp_path):
+    model = parse("g (float[N,1024] x) => (float[N,1536] y) { p = MatMul(x, weights) q = Sin(p) y = Add(p, q) }")
+    model.graph.initializer.append(numpy_helper.from_array(SLICED, "weights"))
+    onnx.save(model, tmp_path / "model")
+    gc.collect()
+    before = nameless_files()
+    session = tercel.Session(tmp_path / "model", memory_limit=16 * MIB)
+    session.run({"x": noise(1, 1024)})
+    with pytest.raises(tercel.MemoryLimitError):
+        session.run({"x": noise(1800, 1024)})
+    session.run({"x": noise(1, 1024)})
+    assert nameless_files() == before
+
+
 def test_with_no_disk_the_backup_is_kept_in_memory(tmp_path):
     path = save_sliced_weights(tmp_path / "model")
     session = tercel.Session(path, plan_cache_size=1)
