@@ -216,8 +216,13 @@ class RandomGraph {
     }
   }
 
+  Value rotary_embedding(const Value& x) {
+    const Shape angles{1, 1, x.extent(3) / 2};
+    return b_.apply(RotaryEmbeddingDescriptor{.interleaved = below(2) == 0}, {x, constant(angles), constant(angles)});
+  }
+
   Value rare_step(const Value& x) {
-    switch (below(9)) {
+    switch (below(10)) {
       case 0:
         return b_.pad(x, {.before = {0, below(2), below(2), 0}, .after = {0, 1, 0, below(4) / 3}});
       case 1:
@@ -234,6 +239,8 @@ class RandomGraph {
         return x.extent(2) <= 64 ? attention(x) : x;
       case 7:
         return normalization(x);
+      case 8:
+        return x.extent(3) >= 2 ? rotary_embedding(x) : x;
       default:
         return b_.unary(UnaryOperation::Tanh, b_.matmul(x, b_.transpose(pick_like(x), {0, 1, 3, 2})));
     }
