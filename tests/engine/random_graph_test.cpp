@@ -228,8 +228,7 @@ class RandomGraph {
       case 1:
         return b_.softmax(x, below(4));
       case 2:
-        // BitCast falls back to the reference, which takes only dense tensors.
-        return b_.apply(BitCastDescriptor{.shape = x.shape()}, {b_.apply(CumulativeDescriptor{.axis = 0}, {x})});
+        return b_.apply(CumulativeDescriptor{.axis = 0}, {x});  // On `cpu` it takes no strided tensors.
       case 3:
         return b_.apply(PoolingDescriptor{.window = Window(2, {.kernel = 2, .pad_after = 1})}, {x});
       case 4:
