@@ -30,6 +30,6 @@ struct CompositeInputs {
 /// Spells a composite in simpler operations, which may be composites too, and returns its outputs. It must not resolve
 /// a value. A composite that does not specialise it fails to link.
 template <typename D>
-std::vector<Value> decompose(Builder& b, const D& parameters, const CompositeInputs& in);
+std::vector<Value> decompose(Builder& b, const D& /*parameters*/, const CompositeInputs& in);
 
 }  // namespace tercel

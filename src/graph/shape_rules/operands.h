@@ -102,6 +102,6 @@ struct Outputs : std::vector<TensorInfo> {
 /// An operation's shape rule, which checks every operand. Each operation specialises it in its family's file; one that
 /// does not fails to link.
 template <typename D>
-Outputs infer(const D& parameters, const Operands& in);
+Outputs infer(const D& /*parameters*/, const Operands& in);
 
 }  // namespace tercel

@@ -9,7 +9,7 @@
 #include "tercel/sdk/tensor_info.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// Where a stack of matrices [batch, heads, rows, columns] lies among a tensor's elements, counted in row-major order.
 /// The elements of a row are neighbours, and no stride is negative.
 struct HeadLayout {
@@ -92,5 +92,5 @@ struct RotaryEmbeddingDescriptor : CompositeDescriptor {
 };
 
 using AttentionOperations = TypeList<AttentionDescriptor, RotaryEmbeddingDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

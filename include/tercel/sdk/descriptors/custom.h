@@ -7,7 +7,7 @@
 #include "tercel/sdk/tensor_info.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 struct CustomKernel;
 
 /// Exactly `inputs` -> the outputs of a kernel from <tercel/custom_operator.h>, on the host. It is never folded.
@@ -21,5 +21,5 @@ struct CustomDescriptor : BaseDescriptor {
   OperationProperties properties() const { return {.foldable = false}; }
   bool operator==(const CustomDescriptor&) const = default;
 };
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

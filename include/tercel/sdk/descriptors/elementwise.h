@@ -6,7 +6,7 @@
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 enum class UnaryOperation : uint8_t {
   // On floats and integers.
   Identity,
@@ -156,5 +156,5 @@ struct CastDescriptor : BaseDescriptor {
 
 using ElementwiseOperations = TypeList<ElementwiseUnaryDescriptor, ElementwiseBinaryDescriptor, ComparisonDescriptor,
                                        SelectDescriptor, CastDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

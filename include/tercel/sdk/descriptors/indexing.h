@@ -3,7 +3,7 @@
 #include "tercel/sdk/descriptors/base.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 // In the gathers and scatters a negative index counts from the end, and one out of range is an error.
 
 /// x, indices -> x[:axis] + indices[batch_dims:] + x[axis+1:], in shapes. The first `batch_dims` axes are common to
@@ -91,5 +91,5 @@ struct UniqueDescriptor : BaseDescriptor {
 using IndexingOperations =
     TypeList<GatherDescriptor, GatherElementsDescriptor, GatherNdDescriptor, ScatterElementsDescriptor,
              ScatterNdDescriptor, NonZeroDescriptor, UniqueDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

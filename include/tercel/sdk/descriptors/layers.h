@@ -5,7 +5,7 @@
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// How a window slides along one spatial axis.
 struct WindowAxis {
   int64_t kernel = 1;
@@ -127,5 +127,5 @@ struct PoolingDescriptor : BaseDescriptor {
 
 using LayerOperations =
     TypeList<ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor, PoolingDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

@@ -6,7 +6,7 @@
 #include "tercel/sdk/permutation_vector.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// x -> the same values in other memory. The planner adds it where two tensors cannot share.
 struct CopyDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Copy";
@@ -148,5 +148,5 @@ struct PadDescriptor : BaseDescriptor {
 using MovementOperations =
     TypeList<CopyDescriptor, ReshapeDescriptor, BitCastDescriptor, TransposeDescriptor, SliceDescriptor,
              SplitDescriptor, ConcatDescriptor, BroadcastDescriptor, PadDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

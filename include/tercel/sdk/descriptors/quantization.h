@@ -8,7 +8,7 @@
 #include "tercel/sdk/descriptors/base.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// Makes an operation work on 8- or 16-bit integers that stand for reals. It accumulates exactly, on its operands less
 /// their zero points, and then requantizes the sum. docs/quantization.md gives the arithmetic of each.
 struct IntegerArithmetic {
@@ -80,5 +80,5 @@ struct DynamicQuantizeDescriptor : CompositeDescriptor {
 
 using QuantizationOperations =
     TypeList<QuantizeDescriptor, DequantizeDescriptor, LookupDescriptor, DynamicQuantizeDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

@@ -8,7 +8,7 @@
 #include "tercel/sdk/descriptors/elementwise.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// What Lstm and Gru share. They work on floats, over T steps of N sequences, with G gates of H units each. Their first
 /// input x [T, N, G * H] is what each gate takes from outside: a MatMul before them applies the input weights and bias.
 ///
@@ -109,5 +109,5 @@ struct GruDescriptor : BaseDescriptor {
 };
 
 using RecurrentOperations = TypeList<LstmDescriptor, GruDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

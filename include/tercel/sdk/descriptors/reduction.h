@@ -6,7 +6,7 @@
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// Max and Min give NaN if any element is, and also take bool. Over no elements they give the type's extremes
 /// (infinities for floats), Sum gives 0, Product 1, and Mean NaN, or 0 for integers.
 enum class ReduceOperation : uint8_t { Sum, Mean, Product, Max, Min };
@@ -144,5 +144,5 @@ struct GroupNormalizeDescriptor : CompositeDescriptor {
 
 using ReductionOperations = TypeList<ReduceDescriptor, ArgReduceDescriptor, CumulativeDescriptor, TopKDescriptor,
                                      SoftmaxDescriptor, NormalizeDescriptor, GroupNormalizeDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

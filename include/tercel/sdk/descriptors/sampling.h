@@ -4,7 +4,7 @@
 #include "tercel/sdk/descriptors/quantization.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
 
 /// The input position of output x, with the meanings of ONNX's `coordinate_transformation_mode`.
@@ -132,5 +132,5 @@ struct NonMaxSuppressionDescriptor : BaseDescriptor {
 
 using SamplingOperations = TypeList<ResizeDescriptor, GridSampleDescriptor, RoiPoolingDescriptor, RoiAlignDescriptor,
                                     NonMaxSuppressionDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

@@ -3,7 +3,7 @@
 #include "tercel/sdk/descriptors/base.h"
 
 namespace tercel {
-
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how a descriptor replaces a default.
 /// x [..., 2] -> its discrete Fourier transform along `axis`, of any length n, on floats. The last axis holds the real
 /// and imaginary parts.
 struct FftDescriptor : BaseDescriptor {
@@ -39,5 +39,5 @@ struct RandomDescriptor : BaseDescriptor {
 };
 
 using SignalOperations = TypeList<FftDescriptor, RandomDescriptor>;
-
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

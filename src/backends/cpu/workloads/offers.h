@@ -37,11 +37,11 @@ struct Request {
 /// The backend's answer for one operation. Each operation specialises it in its workload's file. One that does not, and
 /// that cpu_backend.cpp does not list as having no kernel, fails to link.
 template <typename D>
-Answer offer(const Request& request, const D& descriptor);
+Answer offer(const Request& request, const D& /*descriptor*/);
 
 /// The same for a descriptor with integer arithmetic, which `offer` never sees.
 template <typename D>
-Answer offer_quantized(const Request& request, const D& descriptor);
+Answer offer_quantized(const Request& request, const D& /*descriptor*/);
 
 /// An offer to build `Workload(queue descriptor, arguments...)`. The arguments are copied.
 template <typename Workload, typename... Arguments>

@@ -8,7 +8,7 @@ namespace tercel::opencl {
 /// specialises it in its family's file. One that does not, and that launch_plan.cpp does not list as having no kernel,
 /// fails to link.
 template <typename D>
-void describe(LaunchPlan& plan, const D& descriptor);
+void describe(LaunchPlan& plan, const D& /*descriptor*/);
 
 /// Whether two consecutive nodes, which have their offers, should run as one kernel.
 bool is_worth_fusing(const Device& device, const Graph& graph, const Node& first, const Node& second);
