@@ -75,7 +75,7 @@ bool request_amx_permission() {
   static const bool withheld = has_amx() && syscall(SYS_arch_prctl, kRequestState, kAmxTileDataState) != 0;
   return !withheld;
 #else
-  return false;
+  return true;  // Only emulated tiles can ask, and they need none.
 #endif
 }
 
