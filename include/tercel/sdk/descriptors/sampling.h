@@ -31,7 +31,7 @@ struct ResizeAxis {
 
 /// x -> x resampled along each axis in turn, as ONNX's Resize. An axis that keeps its extent, with scale 1 and the
 /// whole region, is left alone. Nearest takes any type, and the others floats.
-struct ResizeDescriptor : BaseDescriptor {
+struct TERCEL_API ResizeDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Resize";
 
   PerAxis<ResizeAxis> axes = {};  ///< One for each axis of x.
@@ -56,7 +56,7 @@ struct ResizeDescriptor : BaseDescriptor {
     axes = order.inverse().apply(axes);
     return true;
   }
-  TERCEL_API bool has_integer_form(const Shape& input) const;
+  bool has_integer_form(const Shape& input) const;
   bool operator==(const ResizeDescriptor&) const = default;
 };
 
