@@ -8,6 +8,7 @@
 
 #include "core/model_file.h"
 #include "graph/builder.h"
+#include "graph/growing_length.h"
 #include "tercel/model.h"
 
 namespace tercel {
@@ -25,6 +26,8 @@ struct ModelDescription {
   size_t state_count = 0;                ///< The tensors that a session keeps from one run to the next.
   std::vector<std::string> signatures = {};
   bool counts_runs = false;  ///< It needs each run's number. Unlike state, that lets runs overlap.
+  std::vector<CacheLink> caches = {};
+  std::vector<size_t> cache_masks = {};  ///< The inputs whose last axis counts a cache's positions, past and new.
 };
 
 /// A file, parsed once, from which a graph is built for each set of input shapes.
@@ -45,6 +48,13 @@ class IModelSource {
   /// This runs for every new shape, on many threads, and must repeat itself exactly when given the same answers by
   /// `Builder::resolve`. It should drop each Value after its last use, since a graph break carries all that are held.
   virtual std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const = 0;
+
+  /// `import`, for all the lengths of a range at once. `length` is an int64 scalar. Throws NeedsExactLength unless the
+  /// graph gives, for each of those lengths, what `import` would.
+  virtual std::vector<GrowingValue> import_growing(Builder& /*builder*/, std::vector<GrowingValue> /*inputs*/,
+                                                   const LengthRange& /*range*/, const Value& /*length*/) const {
+    throw NeedsExactLength{"the model has no cache"};
+  }
 
   /// As `ModelFile::back_up`, for a source that has a file.
   virtual void back_up(BackupScope /*scope*/) const {}

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "tercel/sdk/descriptors/attention.h"
+#include "tercel/sdk/descriptors/cache.h"
 #include "tercel/sdk/descriptors/chain.h"
+#include "tercel/sdk/descriptors/compressed.h"
 #include "tercel/sdk/descriptors/custom.h"
 #include "tercel/sdk/descriptors/elementwise.h"
 #include "tercel/sdk/descriptors/indexing.h"
@@ -24,10 +26,10 @@
 namespace tercel {
 
 /// Every core operation. Each family's header lists its own.
-using Operations =
-    decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
-             SamplingOperations() + ReductionOperations() + AttentionOperations() + QuantizationOperations() +
-             RecurrentOperations() + SignalOperations() + TypeList<ChainDescriptor, CustomDescriptor>());
+using Operations = decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
+                            SamplingOperations() + ReductionOperations() + AttentionOperations() +
+                            QuantizationOperations() + RecurrentOperations() + SignalOperations() +
+                            CompressedOperations() + CacheOperations() + TypeList<ChainDescriptor, CustomDescriptor>());
 
 namespace detail {
 

@@ -19,6 +19,10 @@ class TERCEL_API IWorkload {
   /// On a device, called after the wait that follows `execute`. Throws if the data was wrong, as an index can be.
   virtual void check() {}
 
+  /// Called if a run fails after `execute`, for a workload whose output had the memory of an input that outlives the
+  /// run, as a cache does. It puts back what it overwrote.
+  virtual void roll_back() noexcept {}
+
   /// Swaps in a handle of the same type, shape and strides, or announces that a handle's memory has moved.
   virtual void replace_input(size_t index, const ITensorHandle& handle) = 0;
   virtual void replace_output(size_t index, ITensorHandle& handle) = 0;

@@ -13,9 +13,9 @@ namespace {
 
 /// These fall back to the next backend.
 using NoKernel =
-    TypeList<BitCastDescriptor, CustomDescriptor, FftDescriptor, GridSampleDescriptor, GruDescriptor, LstmDescriptor,
-             NonMaxSuppressionDescriptor, NonZeroDescriptor, RandomDescriptor, RoiAlignDescriptor,
-             ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
+    TypeList<BitCastDescriptor, CacheUpdateDescriptor, CustomDescriptor, FftDescriptor, GridSampleDescriptor,
+             GruDescriptor, LstmDescriptor, NonMaxSuppressionDescriptor, NonZeroDescriptor, RandomDescriptor,
+             RoiAlignDescriptor, ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
 using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;

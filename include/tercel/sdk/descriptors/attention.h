@@ -26,7 +26,21 @@ struct HeadLayout {
   bool operator==(const HeadLayout&) const = default;
 };
 
-/// Q, K, V, [mask] -> softmax(scale * Q transpose(K) + mask) V for each head, on floats.
+/// The keys that a query sees, around its own position. Causal attention has `after` = 0.
+struct KeyWindow {
+  static constexpr int64_t kOpen = -1;
+
+  int64_t before = kOpen;
+  int64_t after = kOpen;
+
+  /// Of the first query. By default the last query stands at the last key of its sequence, as after a cache.
+  std::optional<int64_t> first_position = {};
+
+  bool operator==(const KeyWindow&) const = default;
+};
+
+/// Q, K, V, [mask], [lengths], [key pitch], [value pitch] -> softmax(scale * Q transpose(K) + mask) V for each head, on
+/// floats.
 ///
 /// Q is [queries, key_size], K [keys, key_size], V [keys, value_size] and the mask [queries, keys]. The inputs may have
 /// any shape, and may be one tensor: `layouts` finds the matrices in them.
@@ -34,10 +48,20 @@ struct HeadLayout {
 /// A mask of the lowest float, or of -infinity, hides a key from a query that has a score above -1e20, since no finite
 /// score can make up for it. A backend may leave hidden keys out, so causal and padded attention cost less, and a NaN
 /// among those keys or their values need not reach the output.
+///
+/// `lengths` is int64 [1] or [batch], each from 0 to `keys`. A sequence has only that many keys: the others, with their
+/// values and their part of the mask, may hold anything and change nothing. Nor do the keys outside a query's `window`.
+/// A query that is left with no key gives zeros.
+///
+/// A pitch is an int64 scalar, as CacheUpdate defines it, and no length may pass it. K or V is then a dense
+/// [batch, groups, pitch, size] in memory: its batch and head strides shrink by pitch / keys.
 struct AttentionDescriptor : CompositeDescriptor {
   static constexpr std::string_view kName = "Attention";
 
   static constexpr size_t kMaskInput = 3;
+  static constexpr size_t kLengthsInput = 4;
+  static constexpr size_t kKeyPitchInput = 5;
+  static constexpr size_t kValuePitchInput = 6;
   static constexpr float kHidden = std::numeric_limits<float>::lowest();
   static constexpr float kVisible = -1e20F;
 
@@ -47,8 +71,9 @@ struct AttentionDescriptor : CompositeDescriptor {
   int64_t keys = 1;
   int64_t key_size = 1;
   int64_t value_size = 1;
-  std::array<HeadLayout, 4> layouts = {};  ///< One for each input.
+  std::array<HeadLayout, 4> layouts = {};  ///< Of Q, K, V and the mask.
   float scale = 1;
+  KeyWindow window = {};
 
   /// A mask of this or less takes the score's place, as a select does, and is not added to it.
   std::optional<float> greatest_fill = {};
@@ -67,7 +92,7 @@ struct AttentionDescriptor : CompositeDescriptor {
   }
 
   auto fields() const {
-    return std::tie(batch, heads, queries, keys, key_size, value_size, layouts, scale, greatest_fill,
+    return std::tie(batch, heads, queries, keys, key_size, value_size, layouts, scale, window, greatest_fill,
                     zeroes_nan_weights, output_order);
   }
   OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
