@@ -113,6 +113,9 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("optional_inputs", listed(&Model::optional_inputs), "Inputs that have a value in the file.")
       .def_prop_ro("outputs", listed(&Model::outputs))
       .def_prop_ro("has_state", &Model::has_state, "Whether a session keeps tensors from one run to the next.")
+      .def_prop_ro(
+          "caches", [](const Model& model) { return dict_of(model.caches(), to_python); },
+          "The key-value caches: each output's name, with that of the input that it updates.")
       .def_prop_ro("metadata", [](const Model& model) { return dict_of(model.metadata(), to_python); })
       .def_prop_ro("properties", [](const Model& model) { return dict_of(model.properties(), to_python); })
       .def_prop_ro("operators", listed(&Model::operators));

@@ -107,6 +107,11 @@ TERCEL_API TercelStatus tercel_model_quantization(const TercelModel* model, Terc
 TERCEL_API TercelStatus tercel_model_metadata(const TercelModel* model, const char* key, const char** value,
                                               size_t* size);
 
+/// One of the key-value caches that Tercel has found: an output, and the input that it updates, as the option "carry"
+/// takes them. Both are null once `index` has passed the last.
+TERCEL_API TercelStatus tercel_model_cache(const TercelModel* model, size_t index, const char** output,
+                                           const char** input);
+
 /// The key of one of a TFLite file's signatures, or null once `index` has passed the last.
 TERCEL_API TercelStatus tercel_model_signature_key(const TercelModel* model, size_t index, const char** key);
 

@@ -74,6 +74,10 @@ class TERCEL_API Model {
   /// Whether a session keeps tensors from one run to the next, as it does a TFLite model's variables.
   bool has_state() const;
 
+  /// The key-value caches that Tercel has found: each output's name, with that of the input that it updates. This is
+  /// the form that `SessionOptions::carry` takes.
+  const std::map<std::string, std::string>& caches() const;
+
   /// The file's own key-value pairs. TFLite's values may be binary.
   const std::map<std::string, std::string>& metadata() const;
 

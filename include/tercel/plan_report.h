@@ -39,6 +39,12 @@ struct PlanReport {
   /// Empty if the plan reaches the model's outputs. Otherwise, the first graph break: the node whose shape or branch
   /// depends on run-time data; the report covers the model up to there, and the rest is planned during the run.
   std::string cut_at;
+
+  /// If not 0, the plan serves every length of the model's cache from the least to the capacity. Its shapes are those
+  /// at the capacity.
+  int64_t least_length = 0;
+  int64_t length_capacity = 0;
+  std::string length_note = {};  ///< What in the model narrowed that range, or allows only one length; or empty.
 };
 
 }  // namespace tercel

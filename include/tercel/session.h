@@ -72,6 +72,11 @@ struct SessionOptions {
   std::vector<std::shared_ptr<const IGraphMutator>> custom_mutators = {};
   /// A call that runs or plans for longer than this throws, with `ErrorKind::Cancelled`. 0 is no limit.
   size_t time_limit_ms = 0;
+
+  /// Outputs, each with the input that it becomes in the next run, such as `Model::caches()`. The session keeps these
+  /// as its state, and does not return them. Feeding such an input replaces what was kept; a first run that does not
+  /// feed it starts from zeros, or from an empty cache.
+  std::map<std::string, std::string> carry = {};
 };
 
 /// Input shapes by name. An input that has no free axis may be left out.
@@ -79,8 +84,8 @@ using ShapeMap = std::map<std::string, Shape>;
 
 /// Runs a model on any input shapes that it allows. Every method may be called from many threads at once.
 ///
-/// A model's state, such as a TFLite file's variables, lives in the session. Runs of such a model take turns, and one
-/// that throws leaves the state as it was.
+/// A model's state, such as a TFLite file's variables, lives in the session, as do carried outputs. Such runs take
+/// turns, and one that throws leaves the state as it was.
 class TERCEL_API Session {
  public:
   /// Throws if the options are wrong, or if the model has unsupported operators, naming them all.
@@ -95,7 +100,8 @@ class TERCEL_API Session {
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {}) const;
 
   /// Writes straight into `outputs`, which may be any of the model's outputs, each of its exact type and shape. With
-  /// shapes seen before and inputs of the exact types, this allocates nothing.
+  /// shapes seen before and inputs of the exact types, this allocates nothing. An output may have an input's memory: a
+  /// cache is then updated in place, and is as it was if the run throws.
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {}) const;
 
   /// Plans for these shapes, without packing weights or allocating an arena.

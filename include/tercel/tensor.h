@@ -39,6 +39,9 @@ class TERCEL_API Tensor {
   static Tensor borrow(DataType type, const Shape& shape, void* data);
   static Tensor borrow(DataType type, const Shape& shape, const void* data);
 
+  /// Uses memory that the tensor and its copies keep alive.
+  static Tensor share(DataType type, const Shape& shape, std::shared_ptr<void> data);
+
   /// Uses a dense tensor on a device, such as a `CLTensor`, as an input or output of a session, with no copy. The
   /// handle must outlive the tensor and its copies, and is the only way to its values.
   static Tensor borrow(ITensorHandle& on_device);

@@ -112,6 +112,8 @@ class Model:
     @property
     def has_state(self) -> bool: ...
     @property
+    def caches(self) -> dict[str, str]: ...
+    @property
     def metadata(self) -> dict[str, str]: ...
     @property
     def properties(self) -> dict[str, str]: ...
@@ -132,6 +134,7 @@ class Session:
         disabled_mutators: str | Sequence[str] = (),
         methods: Mapping[str, str] = {},
         float_io: bool = False,
+        carry: Mapping[str, str] = {},
         compact_weights: bool = False,
         precision: Literal["float32", "float16", "bfloat16"] = "float32",
         synthetic_type: Literal["int8", "uint8", "float16"] | None = None,

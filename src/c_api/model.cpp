@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <iterator>
+
 #include "c_api/boundary.h"
 #include "c_api/handles.h"
 
@@ -41,6 +44,15 @@ TercelStatus tercel_model_load(const char* path, TercelModel** model) {
 TercelStatus tercel_model_from_bytes(const void* bytes, size_t size, TercelModel** model) {
   return create(__func__, model, "model", [&] {
     return Model::from_bytes({static_cast<const std::byte*>(required(bytes, "bytes")), size});
+  });
+}
+
+TercelStatus tercel_model_cache(const TercelModel* model, size_t index, const char** output, const char** input) {
+  return guard(__func__, [&] {
+    const auto& caches = required(model, "model")->model.caches();
+    const auto cache = std::next(caches.begin(), static_cast<ptrdiff_t>(std::min(index, caches.size())));
+    *required(output, "output") = cache != caches.end() ? cache->first.c_str() : nullptr;
+    *required(input, "input") = cache != caches.end() ? cache->second.c_str() : nullptr;
   });
 }
 

@@ -66,6 +66,12 @@ Tensor Tensor::borrow(DataType type, const Shape& shape, const void* data) {
   return tensor;
 }
 
+Tensor Tensor::share(DataType type, const Shape& shape, std::shared_ptr<void> data) {
+  Tensor tensor = borrow(type, shape, data.get());
+  tensor.data_ = std::move(data);
+  return tensor;
+}
+
 Tensor Tensor::borrow(ITensorHandle& on_device) {
   const TensorInfo& info = on_device.info();
   if (on_device.device() == nullptr || on_device.row_stride() != info.channels()) {

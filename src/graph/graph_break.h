@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "core/memory_meter.h"
+#include "graph/growing_length.h"
 #include "tercel/sdk/graph.h"
 #include "tercel/sdk/mutator.h"
 #include "tercel/sdk/tensor_info.h"
@@ -88,6 +89,9 @@ struct Subgraph {
   std::optional<GraphBreak> graph_break = {};  ///< None in the last.
   std::vector<Change> folds = {};
   MemoryCharge graph_memory = {};
+
+  /// In the last subgraph of a model that is planned for a range of lengths: one for each output.
+  std::vector<std::optional<GrowingAxis>> growing_outputs = {};
 };
 
 }  // namespace tercel

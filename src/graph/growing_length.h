@@ -54,6 +54,10 @@ struct CacheLink {
   size_t input;
   size_t output;
   size_t axis;
+
+  /// Extents of the input that its declaration leaves free but the model implies, as a head's size. It has the input's
+  /// rank, with kFreeAxis where nothing is known, or no axes at all.
+  Shape empty_shape = {};
 };
 
 }  // namespace tercel

@@ -28,6 +28,12 @@ struct ModelDescription {
   bool counts_runs = false;  ///< It needs each run's number. Unlike state, that lets runs overlap.
   std::vector<CacheLink> caches = {};
   std::vector<size_t> cache_masks = {};  ///< The inputs whose last axis counts a cache's positions, past and new.
+
+  /// The inputs and then the optional inputs.
+  size_t named_input_count() const { return inputs.size() + optional_inputs.size(); }
+  const TensorSpec& named_input(size_t index) const {
+    return index < inputs.size() ? inputs[index] : optional_inputs[index - inputs.size()];
+  }
 };
 
 /// A file, parsed once, from which a graph is built for each set of input shapes.

@@ -75,6 +75,11 @@ std::vector<Value> FileSource::import(Builder& builder, std::vector<Value> input
   return parsed_->import(builder, std::move(inputs));
 }
 
+std::vector<GrowingValue> FileSource::import_growing(Builder& builder, std::vector<GrowingValue> inputs,
+                                                     const LengthRange& range, const Value& length) const {
+  return parsed_->import_growing(builder, std::move(inputs), range, length);
+}
+
 std::unique_ptr<IModelSource> FileSource::signature(size_t index) const {
   return std::make_unique<FileSource>(file_, parsed_->signature(index));
 }

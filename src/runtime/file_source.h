@@ -19,6 +19,8 @@ class FileSource final : public IModelSource {
 
   const ModelDescription& description() const override { return parsed_->description(); }
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override;
+  std::vector<GrowingValue> import_growing(Builder& builder, std::vector<GrowingValue> inputs, const LengthRange& range,
+                                           const Value& length) const override;
   std::unique_ptr<IModelSource> signature(size_t index) const override;
   void back_up(BackupScope scope) const override { file_->back_up(scope); }
   const std::shared_ptr<const ModelFile>& file() const { return file_; }

@@ -54,6 +54,15 @@ Model Model::from_bytes(std::span<const std::byte> bytes, const std::vector<Cust
   return Model(in_model(name, [&] { return make_state(name, std::make_shared<ModelFile>(bytes), operators); }));
 }
 
+std::map<std::string, std::string> Model::State::name_caches() const {
+  const ModelDescription& model = description();
+  std::map<std::string, std::string> names;
+  for (const CacheLink& cache : model.caches) {
+    names.emplace(model.outputs[cache.output].name, model.named_input(cache.input).name);
+  }
+  return names;
+}
+
 const std::vector<std::string>& Model::signatures() const {
   return state_->description().signatures;
 }
@@ -88,6 +97,10 @@ const std::vector<TensorSpec>& Model::outputs() const {
 
 bool Model::has_state() const {
   return state_->description().state_count != 0;
+}
+
+const std::map<std::string, std::string>& Model::caches() const {
+  return state_->caches;
 }
 
 const std::map<std::string, std::string>& Model::metadata() const {

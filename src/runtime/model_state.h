@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -22,8 +23,10 @@ struct Model::State {
   std::shared_ptr<const IModelSource> source;
   std::shared_ptr<ConstantStore> store;
   ConstantStore& constants = *store;
+  std::map<std::string, std::string> caches = name_caches();
 
   const ModelDescription& description() const { return source->description(); }
+  std::map<std::string, std::string> name_caches() const;
 
   static const std::shared_ptr<State>& of(const Model& model) { return model.state_; }
   static Model wrap(std::shared_ptr<State> state) { return Model(std::move(state)); }

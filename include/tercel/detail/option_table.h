@@ -98,6 +98,8 @@ inline auto option_table(SessionOptions& options) {
        "In order of preference: cpu (the default), opencl, reference, or a plugin", {.keyword = "backend"}},
       {"strict", &options.strict, "Refuse a model that needs any other backend"},
       {"float_io", &options.float_io, "Take and give floats for quantized inputs and outputs"},
+      {"carry", PairsField{&options.carry, "present=past"},
+       "Keep an output in the session, as an input of the next run", {.placeholder = "OUT=IN"}},
       {"precision", DataTypeField<DataType>{&options.precision, kPrecisions},
        "With f16 or bf16, float layers run in that where their backend can"},
       {"compact_weights", &options.compact_weights, "Use no method that enlarges weights"},
