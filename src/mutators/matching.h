@@ -30,6 +30,12 @@ inline size_t output_axis_of_weights(const Descriptor& layer, size_t weights_ran
   return product == nullptr ? 0 : weights_rank - (product->transpose_b ? 2 : 1);
 }
 
+/// Whether the node multiplies each row of its first input by the same matrix.
+inline bool is_product_by_matrix(const Graph& graph, const Node& node) {
+  return (node.as<MatMulDescriptor>() || node.as<CompressedMatMulDescriptor>()) &&
+         graph.info(node.inputs[1]).rank() == 2;
+}
+
 /// The one axis that a slice narrows, if the node is one with fixed starts and steps of 1.
 inline std::optional<size_t> sliced_axis(const Graph& graph, const Node& node) {
   const auto* slice = node.as<SliceDescriptor>();

@@ -7,6 +7,8 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   StandardMutators mutators;
   mutators.ir.push_back(std::make_unique<DeadNodeMutator>());
   mutators.ir.push_back(std::make_unique<IntegerArithmeticMutator>());
+  // Of the layers that stay in float, and before fusion folds anything into their weights.
+  mutators.ir.push_back(std::make_unique<CompressedWeightsMutator>(place, options));
   mutators.ir.push_back(std::make_unique<ActivationPatternMutator>());
   mutators.ir.push_back(std::make_unique<NormalizationPatternMutator>());
   // After the normalisations are recognised, which would undo it; and before attention's operands become strides.

@@ -45,6 +45,23 @@ class IntegerArithmeticMutator final : public IGraphMutator {
 /// Whether the node computes in float on what a Dequantize gives.
 bool reads_dequantized(const Graph& graph, const Node& node);
 
+/// Where a matrix product or a gather reads constants that were widened from 16 bits or fewer, gives it the stored form
+/// instead. It does so only where the node's backend takes that.
+class CompressedWeightsMutator final : public IGraphMutator {
+ public:
+  CompressedWeightsMutator(PlaceNode place, const SessionOptions& options)
+      : place_(std::move(place)), precision_(options.precision), is_synthetic_(options.synthetic_type.has_value()) {}
+
+  std::string_view name() const override { return "CompressedWeightsMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+  DataType precision_;
+  bool is_synthetic_;
+};
+
 /// Recognises activations that exporters spell out, such as x * sigmoid(x), so that they can be fused.
 class ActivationPatternMutator final : public IGraphMutator {
  public:

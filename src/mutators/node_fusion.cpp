@@ -4,6 +4,8 @@
 //
 //   relu((conv(pad(x), w) * scale + shift) + y)   becomes   conv(x, w * scale, bias = shift, residual = y, relu)
 //
+// A product with compressed weights can also be multiplied by a gate, so SwiGLU's silu(x w1) * (x w2) is two nodes.
+//
 // One pass goes through the nodes in order. Each rule looks at a node and at what produces its inputs, and replaces the
 // node by a new layer. That layer comes after everything that it reads, and the next node can be fused into it in
 // turn. The old layer must have no other reader, or it would be computed twice.
@@ -37,7 +39,6 @@ bool is_denormal(float number) {
 /// An editable copy of the node that its neighbours are fused into, most often a convolution or a matrix product.
 struct Layer {
   Epilogue& epilogue() { return *descriptor.epilogue(); }
-  ValueId& weights() { return inputs[1]; }
   ValueId& bias() { return inputs[Epilogue::kBiasInput]; }
   ValueId& residual() { return inputs[Epilogue::kResidualInput]; }
   bool is_linear() { return epilogue().activation.operation == UnaryOperation::Identity; }
@@ -53,7 +54,7 @@ class Fuser {
 
   Graph::Replacement fuse(const Node& node) {
     using Rule = std::pair<std::optional<Layer> (Fuser::*)(const Node&), std::string_view>;
-    static constexpr std::array<Rule, 9> kFloatRules{{
+    static constexpr std::array<Rule, 10> kFloatRules{{
         {&Fuser::fuse_padding, "took in the padding before it"},
         {&Fuser::fuse_unflattening, "left to the product before it"},
         {&Fuser::fuse_uniform_channels, "took the channels that are the same everywhere as a bias"},
@@ -62,6 +63,7 @@ class Fuser {
         {&Fuser::fuse_into_normalization, "fused into the normalisation before it"},
         {&Fuser::fuse_affine, "joined the scale before it, as a depthwise convolution"},
         {&Fuser::fuse_residual, "fused as a residual"},
+        {&Fuser::fuse_gate, "fused as a gate"},
         {&Fuser::fuse_activation, "fused as an activation"},
     }};
     // Each of these gives exactly the integers that the separate nodes would.
@@ -89,8 +91,12 @@ class Fuser {
     if (node == nullptr || node->descriptor.epilogue() == nullptr) {
       return std::nullopt;
     }
+    if (const auto* compressed = node->as<CompressedMatMulDescriptor>();
+        compressed != nullptr && compressed->is_gated) {
+      return std::nullopt;  // The gate is the last step of an epilogue.
+    }
     Layer layer{node->descriptor, node->inputs, node->origin};
-    layer.inputs.resize(Epilogue::kResidualInput + 1, kNoValue);
+    layer.inputs.resize(std::max(layer.inputs.size(), Epilogue::kResidualInput + 1), kNoValue);
     return layer;
   }
 
@@ -159,11 +165,14 @@ class Fuser {
     using namespace pattern;
     static constexpr Variable x;
     static constexpr Variable product;
+    static constexpr NodeTest kIsProduct = [](const Graph& graph, const Node& other) {
+      return is_product_by_matrix(graph, other);
+    };
     static constexpr Pattern kUnflattened =
-        operation<ReshapeDescriptor>(read_once(product & operation<MatMulDescriptor>(operation<ReshapeDescriptor>(x))));
+        operation<ReshapeDescriptor>(read_once(product & operation(kIsProduct, operation<ReshapeDescriptor>(x))));
     const std::optional<Match> match = kUnflattened.match(graph_, node);
     auto layer = match ? layer_before((*match)[product]) : std::nullopt;
-    if (!layer || graph_.info(layer->weights()).rank() != 2 || layer->residual() != kNoValue) {
+    if (!layer || layer->residual() != kNoValue) {
       return std::nullopt;
     }
     Shape rows = graph_.info(node.outputs[0]).shape;
@@ -232,21 +241,29 @@ class Fuser {
     const BinaryOperation operation = is(&node, BinaryOperation::Div) ? BinaryOperation::Div : BinaryOperation::Mul;
     const auto match = per_channel(&node, operation);
     auto layer = match ? layer_before(match->value) : std::nullopt;
-    if (!layer || !layer->is_linear() || layer->residual() != kNoValue || !graph_.constant(layer->weights())) {
+    if (!layer || !layer->is_linear() || layer->residual() != kNoValue) {
       return std::nullopt;
     }
+    // Block-quantized weights take the factor into their scales. Half-precision ones have none, and would be rounded.
+    const size_t scaled =
+        layer->descriptor.is<CompressedMatMulDescriptor>() ? CompressedMatMulDescriptor::kScalesInput : 1;
+    if (scaled >= layer->inputs.size() || !graph_.constant(layer->inputs[scaled])) {
+      return std::nullopt;
+    }
+    ValueId& weights = layer->inputs[scaled];
     // A single number may be computed from an input's shape, as 1 / sqrt(length) is. Folded in, it would make a matrix
     // product pack its weights again for each shape.
     const bool is_single = graph_.info(match->constant).elements() == 1;
-    if ((is_single && layer->descriptor.is<MatMulDescriptor>()) ||
-        !can_scale_weights(layer->weights(), operation, match->constant)) {
+    const bool is_product =
+        layer->descriptor.is<MatMulDescriptor>() || layer->descriptor.is<CompressedMatMulDescriptor>();
+    if ((is_single && is_product) || !can_scale_weights(weights, operation, match->constant)) {
       return std::nullopt;
     }
-    Shape along_outputs(graph_.info(layer->weights()).rank(), 1);
+    Shape along_outputs(graph_.info(weights).rank(), 1);
     along_outputs[output_axis_of_weights(layer->descriptor, along_outputs.size())] =
         graph_.info(match->value).channels();
     const ValueId scale = channel_vector(*match);
-    layer->weights() = binary(operation, layer->weights(), reshape(scale, along_outputs));
+    weights = binary(operation, weights, reshape(scale, along_outputs));
     layer->bias() = layer->bias() == kNoValue ? kNoValue : binary(operation, layer->bias(), scale);
     return layer;
   }
@@ -304,23 +321,44 @@ class Fuser {
                  node.origin};
   }
 
-  /// layer(x) + y
-  std::optional<Layer> fuse_residual(const Node& node) {
-    if (!is(&node, BinaryOperation::Add) || graph_.info(node.inputs[0]) != graph_.info(node.inputs[1])) {
+  /// Of a binary node's two operands of one shape: a layer that `fits`, with the other as its residual input.
+  template <typename Fits>
+  std::optional<Layer> with_other_operand(const Node& node, Fits fits) const {
+    if (graph_.info(node.inputs[0]) != graph_.info(node.inputs[1])) {
       return std::nullopt;
     }
-    // If both operands are layers, the later one takes the sum. Moving the earlier one would keep its input alive.
+    // If both operands are layers, the later one takes the other. Moving the earlier one would keep its input alive.
     const size_t later = std::less<>()(graph_.producer(node.inputs[0]), graph_.producer(node.inputs[1])) ? 1 : 0;
     for (const size_t side : {later, 1 - later}) {
       auto layer = layer_before(node.inputs[side]);
       const ValueId other = node.inputs[1 - side];
-      if (layer && layer->residual() == kNoValue && !(graph_.constant(other) && is_denormal(magnitudes(other).least))) {
+      if (layer && fits(layer->descriptor) && layer->residual() == kNoValue &&
+          !(graph_.constant(other) && is_denormal(magnitudes(other).least))) {
         layer->residual() = other;
-        layer->epilogue().residual_last = !layer->is_linear();
         return layer;
       }
     }
     return std::nullopt;
+  }
+
+  /// layer(x) + y
+  std::optional<Layer> fuse_residual(const Node& node) {
+    const auto any_layer = [](const Descriptor& /*layer*/) { return true; };
+    auto layer = is(&node, BinaryOperation::Add) ? with_other_operand(node, any_layer) : std::nullopt;
+    if (layer) {
+      layer->epilogue().residual_last = !layer->is_linear();
+    }
+    return layer;
+  }
+
+  /// compressed product(x) * y
+  std::optional<Layer> fuse_gate(const Node& node) {
+    const auto has_gate = [](const Descriptor& layer) { return layer.is<CompressedMatMulDescriptor>(); };
+    auto layer = is(&node, BinaryOperation::Mul) ? with_other_operand(node, has_gate) : std::nullopt;
+    if (layer) {
+      layer->descriptor.as<CompressedMatMulDescriptor>()->is_gated = true;
+    }
+    return layer;
   }
 
   /// activation(layer(x))

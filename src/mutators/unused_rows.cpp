@@ -54,7 +54,7 @@ std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, size
     }
     return inputs;
   }
-  if (node.as<MatMulDescriptor>() && graph.info(node.inputs[1]).rank() == 2) {
+  if (is_product_by_matrix(graph, node)) {
     return InputSet{0, Epilogue::kResidualInput};
   }
   if (const auto* normalize = node.as<NormalizeDescriptor>(); normalize != nullptr && !normalize->axes[axis]) {

@@ -14,6 +14,8 @@
 
 namespace tercel {
 
+class Descriptor;
+
 /// The range of the absolute values in a tensor. NaN counts as infinity.
 struct Magnitudes {
   float least = std::numeric_limits<float>::infinity();  ///< Of those that are not zero.
@@ -41,6 +43,9 @@ class TERCEL_API Constant {
     /// Set if `compute` reads a file, which may be overwritten. Copies those bytes somewhere safe, or returns false if
     /// it is too late.
     std::function<bool()> back_up = {};
+
+    std::shared_ptr<const Descriptor> operation = {};  ///< What `compute` does, if this is a fold.
+    int packed_bits = 0;  ///< 4 or 2, if `compute` widens such integers in its input to a byte each.
   };
 
   Constant(const TensorInfo& info, Recipe recipe);
@@ -50,6 +55,9 @@ class TERCEL_API Constant {
   ~Constant();
 
   const TensorInfo& info() const { return info_; }
+
+  /// Empty if the values were given.
+  const Recipe& recipe() const { return recipe_; }
 
   /// The most operations that one read computes.
   size_t fold_count() const { return recipe_.fold_count; }

@@ -24,7 +24,6 @@ constexpr InertAttributes kInertAttributes[] = {
     // The precision of intermediate values, which is at least float32 here.
     {"", "stash_type"},
     {"Attention", "softmax_precision"},
-    {"MatMulNBits", "accuracy_level"},
     // They apply only together with a type, an input, an output or a mode that is refused.
     {"Cast", "saturate round_mode"},
     {"CastLike", "saturate round_mode"},

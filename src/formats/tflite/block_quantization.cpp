@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "graph/composites/compressed_weights.h"
 
 namespace tercel::tflite {
 namespace {
@@ -26,28 +27,27 @@ bool has_zero_points(const Subgraph& subgraph, const TensorEntry& tensor, const 
          (!view(blocks.block_shape()).empty() || first.constant->info().shape == scales->info().shape);
 }
 
-/// The scales or zero points of the older form, `block_size`, as a column. The file has one for each block of
-/// consecutive elements along the last axis, in any shape.
-Value per_block_column(Builder& b, const TensorEntry& parameter, int64_t count) {
-  if (!parameter.constant || parameter.constant->info().elements() != count) {
-    invalid("it has {} blocks, so {} must be a constant with as many elements", count, quote(parameter.name));
+/// The scales or zero points of the older form, `block_size`. The file has one for each block of consecutive elements
+/// along the last axis, in any shape.
+Value listed_by_block(Builder& b, const TensorEntry& parameter, const Shape& counts) {
+  if (!parameter.constant || parameter.constant->info().elements() != element_count(counts)) {
+    invalid("it has {} blocks, so {} must be a constant with as many elements", element_count(counts),
+            quote(parameter.name));
   }
-  return b.reshape(b.cast(b.constant(parameter.constant), DataType::Float32), {count, 1});
+  return b.reshape(b.constant(parameter.constant), counts);
 }
 
-/// The scales or zero points of the `block_shape` form, expanded so that they broadcast against the weights. Along each
-/// axis, the file has one for each block or one for all. The last block may be short.
-Value expanded_to_elements(Builder& b, const TensorEntry& parameter, const Shape& shape, const Shape& block) {
-  Shape counts = shape;
-  std::ranges::transform(shape, block, counts.begin(),
-                         [](int64_t extent, int64_t size) { return ceil_div(extent, size); });
+/// The scales or zero points of the `block_shape` form, repeated so that only the blocks along `kept_axis` remain.
+/// Along each axis, the file has one for each block or one for all. The last block may be short.
+Value repeated_across(Builder& b, const TensorEntry& parameter, const Shape& shape, const Shape& block,
+                      const Shape& counts, size_t kept_axis) {
   const auto fits = [](int64_t given, int64_t count) { return given == count || given == 1; };
   if (!parameter.constant || !std::ranges::equal(parameter.constant->info().shape, counts, fits)) {
     invalid("it has {} blocks, so {} must be a constant of that shape", to_string(counts), quote(parameter.name));
   }
-  Value spread = b.cast(b.constant(parameter.constant), DataType::Float32);
+  Value spread = b.constant(parameter.constant);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (block[axis] > 1 && spread.shape()[axis] > 1) {
+    if (axis != kept_axis && block[axis] > 1 && spread.shape()[axis] > 1) {
       const Value block_of_element = b.div(b.iota(shape[axis]), b.integers(Shape{block[axis]}));
       spread = b.gather(spread, block_of_element, static_cast<int64_t>(axis));
     }
@@ -59,31 +59,36 @@ Value expanded_to_elements(Builder& b, const TensorEntry& parameter, const Shape
 
 Value dequantize_blocks(Builder& b, const Subgraph& subgraph, const TensorEntry& tensor, const Value& stored) {
   const schema::BlockwiseQuantization& blocks = *tensor.table->quantization()->details_as_BlockwiseQuantization();
+  const Shape& shape = stored.shape();
   const std::span<const int32_t> extents = view(blocks.block_shape());
-  const Shape block(extents.begin(), extents.end());
-  const int64_t size = blocks.block_size();
-  Value levels = b.cast(stored, DataType::Float32);
-  if (block.empty()) {
+  Shape block(extents.begin(), extents.end());
+  if (extents.empty()) {
+    const int64_t size = blocks.block_size();
     if (size <= 0 || stored.extent(-1) % size != 0) {
-      invalid("blocks of {} do not divide the last axis of {}", size, to_string(stored.shape()));
+      invalid("blocks of {} do not divide the last axis of {}", size, to_string(shape));
     }
-    levels = b.reshape(levels, {stored.elements() / size, size});
-  } else if (block.size() != stored.rank() || std::ranges::min(block) < 1) {
+    block = Shape(shape.size(), 1);
+    block.back() = size;
+  } else if (block.size() != shape.size() || std::ranges::min(block) < 1) {
     invalid("its block_shape is {}, but blocks need a positive extent for each axis of {}", to_string(block),
-            to_string(stored.shape()));
+            to_string(shape));
   }
-  const auto spread = [&](int32_t index) {
+  Shape counts = shape;
+  size_t longest = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    counts[axis] = ceil_div(shape[axis], block[axis]);
+    longest = block[axis] >= block[longest] ? axis : longest;
+  }
+  const auto per_block = [&](int32_t index) {
     const TensorEntry& parameter = parameter_tensor(subgraph, index);
     if (!parameter.obstacle.empty()) {
       unsupported("tensor {} is not supported ({})", quote(parameter.name), parameter.obstacle);
     }
-    return block.empty() ? per_block_column(b, parameter, levels.extent(0))
-                         : expanded_to_elements(b, parameter, stored.shape(), block);
+    return extents.empty() ? listed_by_block(b, parameter, counts)
+                           : repeated_across(b, parameter, shape, block, counts, longest);
   };
-  if (has_zero_points(subgraph, tensor, blocks)) {
-    levels = b.sub(levels, spread(blocks.zero_points()));
-  }
-  return b.reshape(b.mul(levels, spread(blocks.scales())), stored.shape());
+  const Value zero_points = has_zero_points(subgraph, tensor, blocks) ? per_block(blocks.zero_points()) : Value();
+  return dequantize_in_blocks(b, stored, per_block(blocks.scales()), zero_points, longest, block[longest]);
 }
 
 }  // namespace tercel::tflite

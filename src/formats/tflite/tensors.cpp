@@ -64,7 +64,8 @@ ConstantPtr packed_constant(const TensorInfo& info, int bits, const std::shared_
     invalid("its buffer has {} bytes, but {} elements of {} bits need {}", bytes.size, count, bits,
             ceil_div(count, per_byte));
   }
-  return unpacked_constant(info, bits, file_bytes(file, bytes));
+  return unpacked_constant(info, bits,
+                           file_bytes(file, {bytes.offset, static_cast<size_t>(ceil_div(count, per_byte))}));
 }
 
 ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange bytes) {

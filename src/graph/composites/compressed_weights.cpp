@@ -1,6 +1,9 @@
 // The definition of products and look-ups with compressed weights: widen the weights to float32, and go on as usual.
 // Where a backend has no kernel of its own the widening is folded, so it happens once for the model.
 
+#include "graph/composites/compressed_weights.h"
+
+#include <algorithm>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -50,34 +53,21 @@ Value out_of_blocks(Builder& b, const Value& blocks, int64_t depth) {
   return b.slice(b.reshape(blocks, {blocks.extent(0), -1}), 1, 0, depth);
 }
 
-/// The fields of [rows, bytes], as [rows, depth] bytes.
-Value unpacked_fields(Builder& b, const WeightCompression& format, const Value& bytes) {
-  const int bits = format.stored_bits;
-  if (bits == 8) {
-    return b.slice(bytes, 1, 0, format.depth);
+/// (fields - zero points) * scales, for float32 fields [rows, depth].
+Value scaled_blocks(Builder& b, const WeightCompression& format, const Value& fields, const Value& scales,
+                    const Value& zero_points) {
+  Value blocks = in_blocks(b, fields, format.block);
+  if (zero_points || format.zero_point != 0) {
+    blocks = b.sub(blocks, zero_points ? b.unsqueeze(zero_points, Shape{2}) : b.scalar_like(blocks, format.zero_point));
   }
-  const auto byte = [&](int value) { return b.scalar(DataType::UInt8, value); };
-  const Value raw =
-      b.apply(BitCastDescriptor{.type = DataType::UInt8, .shape = {bytes.extent(0), bytes.extent(1), 1}}, {bytes});
-  const Value shifts = b.cast(b.mul(b.iota(8 / bits), b.integers(Shape{bits})), DataType::UInt8);
-  Value fields =
-      b.binary(BinaryOperation::And, b.binary(BinaryOperation::ShiftRight, raw, shifts), byte((1 << bits) - 1));
-  if (bytes.type() == DataType::Int8) {  // Extends the sign.
-    const int sign = 1 << (bits - 1);
-    fields = b.sub(b.cast(b.binary(BinaryOperation::Xor, fields, byte(sign)), DataType::Int8),
-                   b.scalar(DataType::Int8, sign));
-  }
-  return out_of_blocks(b, fields, format.depth);
+  return out_of_blocks(b, b.mul(blocks, b.unsqueeze(scales, Shape{2})), format.depth);
 }
 
-Value widened(Builder& b, const WeightCompression& format, const Value& stored, const Value& scales,
-              const Value& zero_points) {
-  if (!scales) {
-    return b.cast(stored, DataType::Float32);
-  }
-  const Value fields = in_blocks(b, b.cast(unpacked_fields(b, format, stored), DataType::Float32), format.block);
-  const Value zeros = zero_points ? b.unsqueeze(zero_points, Shape{2}) : b.scalar_like(fields, format.zero_point);
-  return out_of_blocks(b, b.mul(b.sub(fields, zeros), b.unsqueeze(scales, Shape{2})), format.depth);
+/// Float16 weights have become float32 by the time that a decomposition sees them.
+Value decompressed(Builder& b, const WeightCompression& format, const Value& weights, const Value& scales,
+                   const Value& zero_points) {
+  return scales ? b.apply(DecompressDescriptor{.compression = format}, {weights, scales, zero_points})
+                : b.cast(weights, DataType::Float32);
 }
 
 /// The reals that [rows, depth] stands for once each block is rounded to 8 bits.
@@ -105,6 +95,80 @@ Value rounded_rows(Builder& b, const Value& rows, int64_t block, bool has_zero_p
 
 }  // namespace
 
+Value unpack_fields(Builder& b, const Value& bytes, int bits, int64_t count) {
+  if (bits == 8) {
+    return b.slice(bytes, 1, 0, count);
+  }
+  const auto byte = [&](int value) { return b.scalar(DataType::UInt8, value); };
+  const Value raw = b.unsqueeze(b.cast(bytes, DataType::UInt8), Shape{2});
+  const Value shifts = b.cast(b.mul(b.iota(8 / bits), b.integers(Shape{bits})), DataType::UInt8);
+  Value fields =
+      b.binary(BinaryOperation::And, b.binary(BinaryOperation::ShiftRight, raw, shifts), byte((1 << bits) - 1));
+  if (bytes.type() == DataType::Int8) {  // Extends the sign.
+    const int sign = 1 << (bits - 1);
+    fields = b.sub(b.cast(b.binary(BinaryOperation::Xor, fields, byte(sign)), DataType::Int8),
+                   b.scalar(DataType::Int8, sign));
+  }
+  return out_of_blocks(b, fields, count);
+}
+
+Value dequantize_in_blocks(Builder& b, const Value& integers, const Value& scales, const Value& zero_points,
+                           size_t axis, int64_t block) {
+  if (integers.elements() == 0) {
+    return b.literal({DataType::Float32, integers.shape()}, nullptr);
+  }
+  const auto along = static_cast<int64_t>(axis);
+  const WeightCompression format{.depth = integers.extent(along), .block = std::min(block, integers.extent(along))};
+  const Shape counts = with_extent(integers.info(), axis, format.blocks()).shape;
+  const auto per_block = [&](const Value& parameter) {
+    const Value all = b.broadcast(b.cast(parameter, DataType::Float32), counts);
+    return b.reshape(b.move_axis(all, along, -1), {-1, format.blocks()});
+  };
+  const Value moved = b.move_axis(integers, along, -1);
+  const Value rows = b.reshape(moved, {-1, format.depth});
+  const Value zeros = zero_points ? per_block(zero_points) : Value();
+  const Value reals = size_of(rows.type()) == 1
+                          ? b.apply(DecompressDescriptor{.compression = format}, {rows, per_block(scales), zeros})
+                          : scaled_blocks(b, format, b.cast(rows, DataType::Float32), per_block(scales), zeros);
+  return b.move_axis(b.reshape(reals, moved.shape()), -1, along);
+}
+
+template <>
+Outputs infer(const DecompressDescriptor& decompress, const Operands& in) {
+  const int64_t rows = compressed_rows(decompress.compression, in, 0, DecompressDescriptor::kScalesInput);
+  return TensorInfo{DataType::Float32, {rows, decompress.compression.depth}};
+}
+
+template <>
+std::vector<Value> decompose(Builder& b, const DecompressDescriptor& decompress, const CompositeInputs& in) {
+  const WeightCompression& format = decompress.compression;
+  const Value scales = in[DecompressDescriptor::kScalesInput];
+  if (!scales) {
+    return {b.cast(in[0], DataType::Float32)};
+  }
+  const Value fields = b.cast(unpack_fields(b, in[0], format.stored_bits, format.depth), DataType::Float32);
+  return {scaled_blocks(b, format, fields, scales, in[DecompressDescriptor::kZeroPointsInput])};
+}
+
+template <>
+Outputs infer(const RoundRowsDescriptor& round, const Operands& in) {
+  const TensorInfo& x = in.of_type(0, DataType::Float32);
+  expect_axis(x, 0);
+  if (round.rounding == InputRounding::None || round.block < 1) {
+    invalid("it needs a kind of rounding and a positive block size, but the block size is {}", round.block);
+  }
+  return x;
+}
+
+template <>
+std::vector<Value> decompose(Builder& b, const RoundRowsDescriptor& round, const CompositeInputs& in) {
+  const int64_t depth = in[0].extent(-1);
+  const Value rows = rounded_rows(b, b.reshape(in[0], {-1, depth}),
+                                  round.rounding == InputRounding::SymmetricBlocks ? round.block : depth,
+                                  round.rounding == InputRounding::AsymmetricRows);
+  return {b.reshape(rows, in[0].shape())};
+}
+
 template <>
 Outputs infer(const CompressedMatMulDescriptor& product, const Operands& in) {
   const TensorInfo& a = in.of_type(0, DataType::Float32);
@@ -125,18 +189,17 @@ template <>
 std::vector<Value> decompose(Builder& b, const CompressedMatMulDescriptor& product, const CompositeInputs& in) {
   using Self = CompressedMatMulDescriptor;
   const WeightCompression& format = product.compression;
-  Value rows = b.reshape(in[0], {-1, format.depth});
+  Value rows = b.with_rank(in[0], 2);
   if (product.rounding != InputRounding::None) {
-    rows = rounded_rows(b, rows, product.rounding == InputRounding::SymmetricBlocks ? format.block : format.depth,
-                        product.rounding == InputRounding::AsymmetricRows);
+    rows = b.apply(RoundRowsDescriptor{.rounding = product.rounding, .block = format.block}, {rows});
   }
-  const Value weights = widened(b, format, in[1], in[Self::kScalesInput], in[Self::kZeroPointsInput]);
-  const Shape shape = with_extent(in[0].info(), in[0].rank() - 1, weights.extent(0)).shape;
+  const Value weights = decompressed(b, format, in[1], in[Self::kScalesInput], in[Self::kZeroPointsInput]);
   const Value residual = in[Epilogue::kResidualInput];
-  const Value y = b.apply(MatMulDescriptor{.transpose_b = true, .epilogue = product.epilogue},
-                          {rows, weights, in[Epilogue::kBiasInput],
-                           residual && !product.is_gated ? b.reshape(residual, {-1, weights.extent(0)}) : Value()});
-  return {product.is_gated ? b.mul(b.reshape(y, shape), residual) : b.reshape(y, shape)};
+  const Value added = residual && !product.is_gated ? b.with_rank(residual, 2) : Value();
+  const Value sums = b.apply(MatMulDescriptor{.transpose_b = true, .epilogue = product.epilogue},
+                             {rows, weights, in[Epilogue::kBiasInput], added});
+  const Value y = in[0].rank() == 1 ? b.squeeze(sums, Shape{0}) : sums;
+  return {product.is_gated ? b.mul(y, residual) : y};
 }
 
 template <>
@@ -155,7 +218,8 @@ std::vector<Value> decompose(Builder& b, const CompressedGatherDescriptor& gathe
   Shape shape = in[1].shape();
   shape.push_back(gather.compression.depth);
   return {b.reshape(
-      widened(b, gather.compression, picked(0), picked(Self::kScalesInput), picked(Self::kZeroPointsInput)), shape)};
+      decompressed(b, gather.compression, picked(0), picked(Self::kScalesInput), picked(Self::kZeroPointsInput)),
+      shape)};
 }
 
 }  // namespace tercel

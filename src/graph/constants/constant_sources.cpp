@@ -47,6 +47,18 @@ std::shared_ptr<ScopedTensorHandle> zeroed_values(const TensorInfo& info) {
   return values;
 }
 
+Constant::Recipe decoding(const TensorInfo& info, ConstantPtr stored,
+                          std::function<void(std::span<const std::byte> stored, std::byte* values)> decode) {
+  element_count(info.shape);
+  auto compute = [info, decode = std::move(decode)](std::span<const Constant::Values> inputs) {
+    auto values = zeroed_values(info);
+    decode({static_cast<const std::byte*>(inputs[0]->map()), inputs[0]->info().bytes()},
+           static_cast<std::byte*>(values->map_for_writing()));
+    return values;
+  };
+  return {.inputs = {std::move(stored)}, .compute = std::move(compute)};
+}
+
 }  // namespace
 
 ConstantPtr file_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange range) {
@@ -67,27 +79,22 @@ ConstantPtr file_bytes(const std::shared_ptr<const ModelFile>& file, FileRange r
 }
 
 ConstantPtr unpacked_constant(const TensorInfo& info, int bits, ConstantPtr packed) {
-  return decoded_constant(info, std::move(packed), [info, bits](std::span<const std::byte> stored, std::byte* values) {
-    const std::byte* fields = stored.data();
-    const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
-    for (int64_t index = 0, count = info.elements(); index < count; ++index) {
-      const int field = std::to_integer<int>(fields[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
-      values[index] = static_cast<std::byte>((field ^ sign) - sign);
-    }
-  });
+  Constant::Recipe recipe =
+      decoding(info, std::move(packed), [info, bits](std::span<const std::byte> stored, std::byte* values) {
+        const std::byte* fields = stored.data();
+        const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
+        for (int64_t index = 0, count = info.elements(); index < count; ++index) {
+          const int field = std::to_integer<int>(fields[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+          values[index] = static_cast<std::byte>((field ^ sign) - sign);
+        }
+      });
+  recipe.packed_bits = bits;
+  return std::make_shared<Constant>(info, std::move(recipe));
 }
 
 ConstantPtr decoded_constant(const TensorInfo& info, ConstantPtr stored,
                              std::function<void(std::span<const std::byte> stored, std::byte* values)> decode) {
-  element_count(info.shape);
-  auto compute = [info, decode = std::move(decode)](std::span<const Constant::Values> inputs) {
-    auto values = zeroed_values(info);
-    decode({static_cast<const std::byte*>(inputs[0]->map()), inputs[0]->info().bytes()},
-           static_cast<std::byte*>(values->map_for_writing()));
-    return values;
-  };
-  return std::make_shared<Constant>(info,
-                                    Constant::Recipe{.inputs = {std::move(stored)}, .compute = std::move(compute)});
+  return std::make_shared<Constant>(info, decoding(info, std::move(stored), std::move(decode)));
 }
 
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode) {

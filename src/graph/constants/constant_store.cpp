@@ -183,7 +183,8 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
           .inputs = fold->inputs,
           .compute = compute,
           .fold_count = fold_count,
-          .only_reorders = descriptor.is<TransposeDescriptor>() || descriptor.is<ReshapeDescriptor>()};
+          .only_reorders = descriptor.is<TransposeDescriptor>() || descriptor.is<ReshapeDescriptor>(),
+          .operation = {fold, &fold->descriptor}};
       results[output] = remember(mix(hash, output), std::make_shared<Constant>(fold->outputs[output], recipe),
                                  {.fold = fold, .output = output});
     }

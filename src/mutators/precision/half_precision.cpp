@@ -57,7 +57,7 @@ class HalfRewriter {
   bool is_float32(ValueId value) const { return value != kNoValue && graph_.info(value).type == DataType::Float32; }
 
   bool is_worth_narrowing(const Node& node) const {
-    if (node.descriptor.epilogue() != nullptr) {
+    if (node.descriptor.epilogue() != nullptr && node.descriptor.properties().float16_safe) {
       return is_float32(node.inputs[0]) && !std::ranges::all_of(node.inputs, [&](ValueId input) {
                return input == kNoValue || graph_.info(input).elements() == 0 || graph_.constant(input);
              });

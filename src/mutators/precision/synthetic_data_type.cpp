@@ -90,7 +90,8 @@ std::vector<Change> SyntheticDataTypeMutator::mutate(Graph& graph) const {
   }
   Narrower narrower(graph, *type_);
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
-    if (graph.info(node.outputs[0]).type != DataType::Float32 || graph.info(node.inputs[0]).type != DataType::Float32) {
+    if (graph.info(node.outputs[0]).type != DataType::Float32 || graph.info(node.inputs[0]).type != DataType::Float32 ||
+        node.as<CompressedMatMulDescriptor>()) {
       return {};
     }
     changes.push_back({"given a made-up narrow type, so its values are meaningless", node.origin});

@@ -70,6 +70,32 @@ struct CompressedGatherDescriptor : CompositeDescriptor {
   bool operator==(const CompressedGatherDescriptor&) const = default;
 };
 
-using CompressedOperations = TypeList<CompressedMatMulDescriptor, CompressedGatherDescriptor>;
+/// weights, [scales], [zero points] -> float32 [N, K]: all of a compressed matrix.
+struct DecompressDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "Decompress";
+
+  static constexpr size_t kScalesInput = 1;
+  static constexpr size_t kZeroPointsInput = 2;
+
+  WeightCompression compression = {};
+
+  auto fields() const { return std::tie(compression); }
+  bool operator==(const DecompressDescriptor&) const = default;
+};
+
+/// float32 x [..., K] -> the reals that x stands for once it is rounded to 8 bits. CompressedMatMul is a MatMul of this
+/// and a Decompress.
+struct RoundRowsDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "RoundRows";
+
+  InputRounding rounding = InputRounding::AsymmetricRows;
+  int64_t block = 1;  ///< For SymmetricBlocks.
+
+  auto fields() const { return std::tie(rounding, block); }
+  bool operator==(const RoundRowsDescriptor&) const = default;
+};
+
+using CompressedOperations =
+    TypeList<CompressedMatMulDescriptor, CompressedGatherDescriptor, DecompressDescriptor, RoundRowsDescriptor>;
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

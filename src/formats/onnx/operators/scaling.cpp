@@ -10,6 +10,7 @@
 #include "core/errors.h"
 #include "formats/onnx/stored_tensor.h"
 #include "graph/axes.h"
+#include "graph/composites/compressed_weights.h"
 #include "graph/composites/dynamic_quantization.h"
 #include "graph/definitions/requantize.h"
 #include "graph/located_error.h"
@@ -137,6 +138,11 @@ Value Scaling::dequantize(const Value& integers) const {
   Builder& b = builder_;
   if (is_listed()) {
     return b.dequantize(integers, listed_);
+  }
+  if (granularity_.block_size > 0 && integers.is_constant() && scale_.elements() != 1) {
+    const Value zero_point = zero_point_.elements() == 1 ? b.reshape(zero_point_, {}) : zero_point_;
+    return dequantize_in_blocks(b, integers, scale_, zero_point, normalize_axis(granularity_.axis, integers.rank()),
+                                granularity_.block_size);
   }
   const auto real = [&](const Value& x) { return b.cast(x, DataType::Float32); };
   return b.mul(b.sub(real(integers), real(zero_point())), spread(real(scale_)));
