@@ -19,6 +19,7 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   mutators.ir.push_back(std::make_unique<DuplicateNodeMutator>());  // Sinking can transpose one value twice.
   mutators.ir.push_back(std::make_unique<NodeFusionMutator>());
   mutators.ir.push_back(std::make_unique<UnusedRowsMutator>());
+  mutators.ir.push_back(std::make_unique<CacheMergingMutator>());  // Last: a tensor with a pitch must stay as it is.
   mutators.ir.push_back(std::make_unique<SyntheticDataTypeMutator>(options.synthetic_type));
 
   mutators.workloads.push_back(std::make_unique<GroupedConvolutionMutator>(place));

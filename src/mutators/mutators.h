@@ -101,6 +101,14 @@ class AttentionLayoutMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
+/// Makes one CacheUpdate of the padding, the update and the cropping of a cache that grows.
+class CacheMergingMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "CacheMergingMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
 /// Replaces a composite operation by its decomposition, where the session's backends decline it. The mutators after
 /// this one then optimise the parts like any other nodes.
 class DecompositionMutator final : public IGraphMutator {

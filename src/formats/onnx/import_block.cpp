@@ -7,6 +7,7 @@
 #include "formats/onnx/custom_operators.h"
 #include "formats/onnx/declared_types.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/growing/growth.h"
 #include "formats/onnx/operators.h"
 
 namespace tercel::onnx {
@@ -51,35 +52,32 @@ bool only_moves_elements(std::string_view name) {
   return std::ranges::count(kNames, name) != 0;
 }
 
-void import_node(Builder& b, const LinkedNode& linked, Operands& inputs, Operands& slots) {
+}  // namespace
+
+Operands import_operator(Builder& b, const LinkedNode& linked, Operands& inputs) {
   const OnnxNode node(b, linked, inputs);
   if (linked.custom != nullptr) {
-    Operands results = import_custom(b, linked, node);
-    store_outputs(linked, results, slots);
-    return;
+    return import_custom(b, linked, node);
   }
   if (linked.op == nullptr) {
     unsupported("this operator is not supported");
   }
   // The results of a branch, a loop body or a function got their declared types from the nodes inside.
   const std::optional<DataType> type = linked.blocks.empty() ? float_result_type(node) : std::nullopt;
+  Operands results;
   if (linked.op->import_one != nullptr) {
-    Operand result = linked.op->import_one(b, node);
+    Operand& result = results.emplace_back(linked.op->import_one(b, node));
     if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(linked.op->name)) {
       result.packed_bits = inputs[0].packed_bits;
     }
-    declare_type(result, type);
-    store_outputs(linked, {&result, 1}, slots);
   } else {
-    Operands results = linked.op->import_many(b, node);
-    for (Operand& result : results) {
-      declare_type(result, type);
-    }
-    store_outputs(linked, results, slots);
+    results = linked.op->import_many(b, node);
   }
+  for (Operand& result : results) {
+    declare_type(result, type);
+  }
+  return results;
 }
-
-}  // namespace
 
 Value import_tensor(Builder& b, const StoredTensor& tensor) {
   if (!tensor.constant) {
@@ -101,7 +99,11 @@ Operands import_block(Builder& b, const Block& block, Operands arguments) {
         arguments.push_back(read.slot == kNoSlot ? Operand() : slots[read.slot]);
       }
     }
-    b.within(linked.origin, [&] { import_node(b, linked, arguments, slots); });
+    b.within(linked.origin, [&] {
+      const bool grows = std::ranges::any_of(arguments, [](const Operand& input) { return input.growth != nullptr; });
+      Operands results = (grows ? import_growing_node : import_operator)(b, linked, arguments);
+      store_outputs(linked, results, slots);
+    });
   }
 
   Operands outputs;

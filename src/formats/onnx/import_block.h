@@ -11,4 +11,7 @@ Operands import_block(Builder& b, const Block& block, Operands arguments);
 
 Value import_tensor(Builder& b, const StoredTensor& tensor);
 
+/// Runs one node's importer.
+Operands import_operator(Builder& b, const LinkedNode& linked, Operands& inputs);
+
 }  // namespace tercel::onnx

@@ -19,6 +19,7 @@ namespace tercel::onnx {
 
 struct AttributeProto;
 struct Block;
+struct Growth;
 struct Operator;
 struct LinkedNode;
 
@@ -41,6 +42,7 @@ struct Operand {
   std::shared_ptr<const Sequence> sequence;
   int packed_bits = 0;  ///< 4 or 2 for a stored tensor of such integers, which `tensor` holds in 8 bits.
   std::optional<DataType> declared_type;  ///< The type in the model, where float32 may stand in for it.
+  std::shared_ptr<const Growth> growth;   ///< Null unless it follows a length that is data (growing/growth.h).
 };
 
 using Operands = std::vector<Operand>;

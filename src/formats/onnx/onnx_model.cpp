@@ -1,5 +1,6 @@
 #include "formats/onnx/onnx_model.h"
 
+#include <iterator>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -8,6 +9,8 @@
 #include "core/errors.h"
 #include "formats/advice.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/growing/caches.h"
+#include "formats/onnx/growing/growth.h"
 #include "formats/onnx/import_block.h"
 #include "formats/onnx/operators/random.h"
 #include "formats/onnx/quantized_specs.h"
@@ -54,8 +57,7 @@ std::map<std::string, std::string> properties_of(const ModelProto& model) {
   return properties;
 }
 
-Value as_declared(Builder& b, const Operand& result, const ValueInfoProto& output) {
-  const Value& x = result.tensor;
+Value as_declared(Builder& b, const Value& x, const ValueInfoProto& output) {
   if (!x) {
     unsupported("output {} is a sequence or an empty optional, and only tensors can be returned", quote(output.name));
   }
@@ -90,29 +92,52 @@ class OnnxModel final : public IModelSource {
       description_.outputs.push_back(output.spec);
     }
     describe_quantization();
+    describe_caches(main_, input_positions_, description_);
   }
 
   const ModelDescription& description() const override { return description_; }
 
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
+    const Operands results =
+        import_main(builder, {std::move_iterator(inputs.begin()), std::move_iterator(inputs.end())});
+    std::vector<Value> outputs;
+    outputs.reserve(results.size());
+    for (size_t index = 0; index < results.size(); ++index) {
+      outputs.push_back(as_declared(builder, results[index].tensor, model_.graph.outputs[index]));
+    }
+    return outputs;
+  }
+
+  std::vector<GrowingValue> import_growing(Builder& builder, std::vector<GrowingValue> inputs, const LengthRange& range,
+                                           const Value& length) const override {
+    const Length shared(range, length);
+    Operands operands;
+    for (GrowingValue& input : inputs) {
+      operands.push_back(growing_operand(shared, std::move(input)));
+    }
+    const Operands results = import_main(builder, std::move(operands));
+    std::vector<GrowingValue> outputs;
+    for (size_t index = 0; index < results.size(); ++index) {
+      const ValueInfoProto& output = model_.graph.outputs[index];
+      outputs.push_back(builder.within({output.name, "output"}, [&] { return padded_value(builder, results[index]); }));
+      outputs.back().value = as_declared(builder, outputs.back().value, output);
+    }
+    return outputs;
+  }
+
+ private:
+  Operands import_main(Builder& builder, Operands inputs) const {
     Operands arguments(input_positions_.size());
     for (size_t index = 0; index < arguments.size(); ++index) {
       arguments[input_positions_[index]] = std::move(inputs.at(index));
     }
     std::optional<Builder::Repeat> run;
     if (description_.counts_runs) {
-      run.emplace(builder, inputs.back());
+      run.emplace(builder, inputs.back().tensor);
     }
-    const Operands results = import_block(builder, main_, std::move(arguments));
-    std::vector<Value> outputs;
-    outputs.reserve(results.size());
-    for (size_t index = 0; index < results.size(); ++index) {
-      outputs.push_back(as_declared(builder, results[index], model_.graph.outputs[index]));
-    }
-    return outputs;
+    return import_block(builder, main_, std::move(arguments));
   }
 
- private:
   void describe_inputs() {
     std::unordered_map<std::string_view, const Constant*> initializers;
     for (const StoredTensor& tensor : model_.graph.initializers) {

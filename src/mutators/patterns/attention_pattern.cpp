@@ -9,6 +9,7 @@
 // The new node reads the very operands of the two products. AttentionLayoutMutator then absorbs the reshapes and
 // transposes that split them into heads.
 
+#include <limits>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -39,6 +40,7 @@ struct Scores {
   std::vector<MaskStep> masks = {};  ///< In the order that they apply.
   float scale = 1;
   bool zeroes_nan_weights = false;
+  ValueId length = kNoValue;  ///< Of the keys, if they are padded.
 };
 
 bool is_plain_product(const Graph& graph, const Node& node) {
@@ -78,6 +80,17 @@ constexpr Pattern nan_to_zero(const Variable& x) {
   };
   const ValueTest is_read_only_here = [](const Graph& graph, ValueId value) { return graph.reader_count(value) == 3; };
   return select(read_once(operation(is_not_equal, x, x)), 0, Pattern(x).when(is_read_only_here));
+}
+
+/// The node that writes `value`, if that gives the last axis this `fill` from some length on, and nothing else reads
+/// the result. An import for a range of lengths does so before a softmax, and before a product.
+const Node* padding_fill(const Graph& graph, ValueId value, double fill) {
+  const Node* node = private_producer(graph, value);
+  const auto* update = parameters_of<CacheUpdateDescriptor>(node);
+  const bool matches = update != nullptr && update->fill == fill && update->axis + 1 == graph.info(value).rank() &&
+                       node->inputs.size() == CacheUpdateDescriptor::kCacheLengthInput + 1 &&
+                       node->inputs[CacheUpdateDescriptor::kFreshInput] == kNoValue;
+  return matches ? node : nullptr;
 }
 
 /// Goes back from `value` to the product of queries and keys. `scores` holds the steps that come after `value`.
@@ -137,16 +150,24 @@ std::optional<Scores> match_attention(const Graph& graph, const Node& node) {
   static constexpr Variable scores;
   static constexpr Variable weights;
   static constexpr Variable raw_weights;
-  static constexpr Variable values;
-  static constexpr Pattern kAttention =
-      matmul(weights | read_once(regroup_rows(weights)), values)
+  static constexpr Pattern kWeights =
+      (weights | read_once(regroup_rows(weights)))
           .where(weights, read_once(softmax(scores) | nan_to_zero(raw_weights).where(raw_weights, softmax(scores))));
-  const std::optional<Match> match = kAttention.match(graph, node);
+  if (!is_plain_product(graph, node)) {
+    return std::nullopt;
+  }
+  const Node* zeroed = padding_fill(graph, node.inputs[0], 0);
+  const std::optional<Match> match = kWeights.match(graph, (zeroed != nullptr ? *zeroed : node).inputs[0]);
   if (!match) {
     return std::nullopt;
   }
   Scores last{.shape = graph.info((*match)[scores]).shape, .zeroes_nan_weights = (*match)[raw_weights] != kNoValue};
-  return trace_scores(graph, (*match)[scores], std::move(last), kMaxScoreSteps);
+  const Node* hidden = padding_fill(graph, (*match)[scores], -std::numeric_limits<double>::infinity());
+  if ((hidden == nullptr) != (zeroed == nullptr)) {
+    return std::nullopt;
+  }
+  last.length = hidden != nullptr ? hidden->inputs[CacheUpdateDescriptor::kCacheLengthInput] : kNoValue;
+  return trace_scores(graph, hidden != nullptr ? hidden->inputs[0] : (*match)[scores], std::move(last), kMaxScoreSteps);
 }
 
 Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
@@ -186,6 +207,10 @@ class AttentionWriter {
         add_input(keys, with_matrix(product, attention_.keys, attention_.key_size), attention_.keys) &&
         add_input(values, with_matrix(result, attention_.keys, attention_.value_size), attention_.keys) &&
         (scores_.masks.empty() || add_mask(bounds));
+    if (fits && scores_.length != kNoValue) {
+      inputs_.resize(AttentionDescriptor::kLengthsInput, kNoValue);
+      inputs_.push_back(with_shape(graph_, scores_.length, {1}, last_.origin));
+    }
     return fits ? graph_.add(attention_, inputs_, last_.origin) : kNoValue;
   }
 
