@@ -1,5 +1,6 @@
 """Tercel and its peers behind one interface, each with its default options and at full precision."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,10 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 Runner = Callable[[Arrays], Arrays]
 Loader = Callable[[Path, int], Runner]
+
+HAS_VNNI = "_vnni" in Path("/proc/cpuinfo").read_text()
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @dataclass(frozen=True)
@@ -27,22 +32,28 @@ def import_tercel() -> Engine:
     return Engine(tercel.__version__, (".onnx", ".tflite"), lambda path, n: tercel.Session(path, threads=n).run)
 
 
+def onnxruntime_options(threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if not HAS_VNNI:  # Its default int8 kernels would saturate, and give wrong answers.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
 def import_onnxruntime(plain: bool = False) -> Engine:
     import onnxruntime
 
     def load(path: Path, threads: int) -> Runner:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
+        options = onnxruntime_options(threads)
         if plain:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if not has_vnni:  # Its default int8 kernels would saturate, and give wrong answers.
-            options.add_session_config_entry("session.x64quantprecision", "1")
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
-    has_vnni = "_vnni" in Path("/proc/cpuinfo").read_text()
     return Engine(onnxruntime.__version__, (".onnx",), load)
 
 

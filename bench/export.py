@@ -1,11 +1,13 @@
 """Makes the named models of the suite, and their inputs, where they are not there yet."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import dense_stacks
 import numpy as np
 import timm
 import torch
@@ -18,6 +20,7 @@ from suite import BY_NAME, EXPORTS, Entry
 
 Arrays = dict[str, NDArray[Any]]
 TOKENS = 128
+PHONEMES = "ðə wˈɛðɚ ɪz fˈaɪn tədˈeɪ."
 
 
 def export_network(entry: Entry, path: Path) -> Arrays:
@@ -45,8 +48,21 @@ def quantize(entry: Entry, path: Path) -> Arrays:
     return dict(np.load(original.inputs))
 
 
-def download_encoder(entry: Entry, path: Path) -> Arrays:
-    shutil.copyfile(hf_hub_download(entry.source, "onnx/model.onnx"), path)
+def speech_inputs(repository: str) -> Arrays:
+    """The style vector, which stands for a voice, is a random one."""
+    symbols = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_text())["model"]["vocab"]
+    return {
+        "input_ids": np.array([[0, *(symbols[phoneme] for phoneme in PHONEMES), 0]]),
+        "style": np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10,
+        "speed": np.ones(1, np.float32),
+    }
+
+
+def download(entry: Entry, path: Path) -> Arrays:
+    owner, name, file = entry.source.split("/", 2)
+    shutil.copyfile(hf_hub_download(f"{owner}/{name}", file), path)
+    if entry.speaks:
+        return speech_inputs(f"{owner}/{name}")
     words = np.random.default_rng(0).integers(1000, 30000, (1, TOKENS))
     return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
 
@@ -56,7 +72,8 @@ MAKERS = {
     "timm": export_network,
     "qdq": quantize,
     "qoperator": quantize,
-    "hugging face": download_encoder,
+    "hugging face": download,
+    "dense": dense_stacks.write,
 }
 
 
@@ -66,7 +83,7 @@ def ensure(entry: Entry) -> None:
     print(f"Exporting {entry.name}", file=sys.stderr, flush=True)
     EXPORTS.mkdir(parents=True, exist_ok=True)
     # The model's name appears last, so an interrupted export is made again.
-    unfinished = entry.model.with_suffix(".unfinished.onnx")
+    unfinished = entry.model.with_suffix(f".unfinished{entry.model.suffix}")
     np.savez(entry.inputs, allow_pickle=False, **MAKERS[entry.origin](entry, unfinished))
     unfinished.rename(entry.model)
 

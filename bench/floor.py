@@ -1,4 +1,4 @@
-"""The least time that a float model's direct arithmetic needs: its multiply-adds over the processor's peak."""
+"""The least time that a model needs: its multiply-adds over the processor's peak, or one read of its weights."""
 
 import functools
 import subprocess
@@ -9,11 +9,19 @@ from suite import ROOT
 
 import tercel
 
+PEAK = ROOT / "build" / "bench" / "peak"
+
 
 @functools.cache
 def peak_multiply_adds(threads: int) -> float:
     """Per second."""
-    return float(subprocess.check_output([ROOT / "build" / "bench" / "peak", str(threads)]))
+    return float(subprocess.check_output([PEAK, str(threads)]))
+
+
+@functools.cache
+def read_floor_ms(size: int, threads: int) -> float:
+    """To read this many bytes again, from whichever level of the memory holds them."""
+    return 1000 * size / float(subprocess.check_output([PEAK, str(threads), str(size)]))
 
 
 def count_multiply_adds(model: Path, inputs: Arrays) -> int:

@@ -17,10 +17,11 @@ from pathlib import Path
 from chart import chart
 from engines import IMPORTERS, PEERS
 from floor import peak_multiply_adds
-from race import race
+from race import ROUNDS, race
 from report import report
 from scaling import scaling_report
-from suite import BY_NAME, Entry
+from startup import PROCESSES
+from suite import BY_NAME, SUITE, Entry
 
 import tercel
 
@@ -41,14 +42,30 @@ def thread_counts(text: str) -> list[int]:
     return [int(count) for count in text.split(",")]
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("bench/run", description=__doc__)
-    parser.add_argument("--only", type=some_of(BY_NAME), default=[*BY_NAME], metavar="A,B", help=", ".join(BY_NAME))
-    parser.add_argument("--peers", type=some_of(PEERS), default=PEERS, metavar="A,B", help=", ".join(PEERS))
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count of 1 or more")
+    return int(text)
+
+
+def add_race_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=thread_counts, default=[1, 2], metavar="N,M", help="default: 1,2")
+    parser.add_argument("--rounds", type=count, default=ROUNDS, metavar="N", help=f"default: {ROUNDS}")
+
+
+def add_processes_option(parser: argparse.ArgumentParser) -> None:
+    text = f"for each engine's first answer and memory; default: {PROCESSES}"
+    parser.add_argument("--processes", type=count, default=PROCESSES, metavar="N", help=text)
+
+
+def parse_arguments(parser: argparse.ArgumentParser, suite: list[Entry]) -> argparse.Namespace:
+    names = [entry.name for entry in suite]
+    parser.add_argument("--only", type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
+    parser.add_argument("--peers", type=some_of(PEERS), default=PEERS, metavar="A,B", help=", ".join(PEERS))
+    add_race_options(parser)
+    add_processes_option(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
-    parser.add_argument("--scaling", action="store_true", help="in place of the race, time larger inputs")
     parser.add_argument("--latency-only", action="store_true", help="leave out first answers and memory")
     parser.add_argument("--export-only", action="store_true", help="make the models, and race nothing")
     return parser.parse_args()
@@ -66,22 +83,23 @@ def processor_name() -> str:
     return str(names[0]) if names else platform.machine()
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def print_heading(versions: dict[str, str]) -> str:
+    """Returns the machine's name."""
+    machine = f"{processor_name()}, {tercel.cpu_instruction_set()}"
+    print(f"{machine}\n{', '.join(f'{name} {version}' for name, version in versions.items())}")
+    print("In brackets, the peer's figure over Tercel's: above 1, Tercel leads.", flush=True)
+    return machine
+
+
+def race_suite(arguments: argparse.Namespace) -> int:
     entries = [BY_NAME[name] for name in arguments.only]
     export_missing(entries)
     if arguments.export_only:
         return 0
-    if arguments.scaling:
-        networks = [entry for entry in entries if entry.origin == "torchvision"]
-        print("\n\n".join(scaling_report(networks, threads) for threads in arguments.threads))
-        return 0
 
     engines = {name: IMPORTERS[name]() for name in ["tercel", *arguments.peers]}
     versions = {name: engine.version for name, engine in engines.items()}
-    machine = f"{processor_name()}, {tercel.cpu_instruction_set()}"
-    print(f"{machine}\n{', '.join(f'{name} {version}' for name, version in versions.items())}")
-    print("In brackets, the peer's figure over Tercel's: above 1, Tercel leads.", flush=True)
+    machine = print_heading(versions)
 
     with_startup = not arguments.latency_only
     all_races = []
@@ -89,7 +107,7 @@ def main() -> int:
         races = []
         for entry in entries:
             print(f"Racing {entry.name}, threads: {threads}", file=sys.stderr, flush=True)
-            races.append(race(entry, engines, threads, with_startup))
+            races.append(race(entry, engines, threads, arguments.rounds, arguments.processes if with_startup else 0))
         print(f"\nThreads: {threads}. Measured float32 peak: {2e-9 * peak_multiply_adds(threads):.0f} GFLOP/s.\n")
         print(report(races, arguments.peers, with_startup), flush=True)
         all_races += races
@@ -101,6 +119,18 @@ def main() -> int:
         arguments.json.write_text(json.dumps(document, indent=2) + "\n")
     own = [result.scores["tercel"] for result in all_races]
     return 0 if all(score.right or score.failure for score in own) else 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("bench/run", description=__doc__)
+    parser.add_argument("--scaling", action="store_true", help="in place of the race, time larger inputs")
+    arguments = parse_arguments(parser, SUITE)
+    if arguments.export_only or not arguments.scaling:
+        return race_suite(arguments)
+    networks = [BY_NAME[name] for name in arguments.only if BY_NAME[name].origin == "torchvision"]
+    export_missing(networks)
+    print("\n\n".join(scaling_report(networks, threads) for threads in arguments.threads))
+    return 0
 
 
 if __name__ == "__main__":

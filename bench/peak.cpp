@@ -1,11 +1,21 @@
-// Prints how many float32 multiply-adds a second this processor can do on the given number of threads.
+// Prints how many float32 multiply-adds a second this processor can do on the given number of threads. Given a size
+// in bytes too, prints how many bytes a second they read from a buffer of that size.
+//
+//   peak THREADS [BYTES]
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include <sys/mman.h>
 
 namespace {
 
@@ -66,10 +76,69 @@ double measure(int threads) {
   return each * threads / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+using Line [[gnu::vector_size(64)]] = uint64_t;
+
+/// Reads `lines` as several streams side by side, since on most processors one alone does not fill the bus.
+#ifdef __x86_64__
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+void read(const Line* lines, size_t count, size_t streams) {
+  const size_t length = count / streams;
+  Line bits{};
+  for (size_t line = 0; line < length; ++line) {
+    for (size_t stream = 0; stream < streams; ++stream) {
+      bits ^= lines[stream * length + line];
+    }
+  }
+  [[maybe_unused]] volatile Line opaque = bits;
+}
+
+double bytes_read_per_second(int threads, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t allocated = (bytes / kHugePage + 1) * kHugePage;
+  const std::unique_ptr<void, void (*)(void*)> memory(std::aligned_alloc(kHugePage, allocated), std::free);
+  madvise(memory.get(), allocated, MADV_HUGEPAGE);
+  std::memset(memory.get(), 1, allocated);
+
+  const size_t share = bytes / sizeof(Line) / threads;
+  std::atomic<size_t> arrivals = 0;
+  const size_t attempts = 48 + (size_t{4} << 30) / allocated;
+  double best = 0;
+  const auto work = [&](int thread) {
+    // Spinning, since a thread that sleeps may be woken late, or on its partner's core.
+    auto meet = [&, due = size_t{0}]() mutable {
+      due += threads;
+      for (++arrivals; arrivals < due;) {
+        std::this_thread::yield();
+      }
+    };
+    for (size_t attempt = 0; attempt < attempts; ++attempt) {
+      const auto start = std::chrono::steady_clock::now();
+      meet();
+      read(static_cast<const Line*>(memory.get()) + thread * share, share, size_t{1} << (attempt % 4));
+      meet();
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      if (thread == 0) {
+        best = std::max(best, static_cast<double>(bytes) / elapsed.count());
+      }
+    }
+  };
+  std::vector<std::jthread> others;
+  for (int thread = 1; thread < threads; ++thread) {
+    others.emplace_back(work, thread);
+  }
+  work(0);
+  return best;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const int threads = argc > 1 ? std::stoi(argv[1]) : 1;
+  if (argc > 2) {
+    std::printf("%.0f\n", bytes_read_per_second(threads, std::stoull(argv[2])));
+    return 0;
+  }
   double best = 0;
   for (int attempt = 0; attempt < 30; ++attempt) {
     best = std::max(best, measure(threads));

@@ -6,13 +6,20 @@ result is the median of the rounds' ratios, not a ratio of medians.
 
 import statistics
 import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
+import startup
 from engines import Arrays, Engine, Runner, expected_outputs
-from floor import floor_ms
+from floor import floor_ms, read_floor_ms
+from numpy.typing import NDArray
 from startup import Startup, measure_startups
 from suite import Entry
+
+Result = TypeVar("Result")
 
 ROUNDS = 15
 ROUND_SECONDS = 0.1
@@ -21,6 +28,8 @@ PAUSE_SECONDS = 0.1  # For the last engine's spinning workers to fall asleep.
 # Over a whole quantized model, correct kernels that round differently drift far apart.
 FLOAT_TOLERANCE = 1e-3
 QUANTIZED_TOLERANCE = 0.25
+# ONNX Runtime's own speech moves by 0.14 if its style vector does by 1e-5. Another voice or text gives 0.47 or more.
+SPEECH_TOLERANCE = 0.3
 
 
 @dataclass
@@ -55,8 +64,27 @@ def relative_error(found: Arrays, expected: Arrays, jumpy: bool) -> float:
     return float(np.max(errors))
 
 
+def spectrogram(waveform: NDArray[Any]) -> NDArray[Any]:
+    """The level in each of 16 stretches of time and 32 bands, as a logarithm so that quiet bands count too."""
+    frames = np.lib.stride_tricks.sliding_window_view(waveform.ravel(), 1024)[::64] * np.hanning(1024)
+    bands = np.square(np.abs(np.fft.rfft(frames)[:, 1:])).reshape(len(frames), 32, -1).mean(axis=2)
+    return np.log([stretch.mean(axis=0) ** 0.25 + 0.01 for stretch in np.array_split(bands, 16)])
+
+
+def error_of(entry: Entry, found: Arrays, expected: Arrays) -> float:
+    if entry.speaks:
+        for name, array in expected.items():
+            if abs(found[name].size - array.size) > array.size / 20:
+                raise ValueError(f"it gives {found[name].size} samples, not about {array.size}")
+        found, expected = ({name: spectrogram(side[name]) for name in expected} for side in (found, expected))
+    return relative_error(found, expected, entry.jumpy)
+
+
+def median_ratio(theirs: Sequence[float], ours: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
+
+
 def time_round(run: Runner, inputs: Arrays) -> float:
-    time.sleep(PAUSE_SECONDS)
     run(inputs)  # Wakes this engine's workers, and brings its weights back into the caches.
     marks = [time.perf_counter()]
     while marks[-1] - marks[0] < ROUND_SECONDS:
@@ -65,17 +93,20 @@ def time_round(run: Runner, inputs: Arrays) -> float:
     return 1000 * float(np.median(np.diff(marks)))
 
 
-def time_rounds(runners: dict[str, Runner], inputs: Arrays) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in runners}
-    order = list(runners)
-    for _ in range(ROUNDS):
+def take_turns(turns: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
+    """What each engine's turn gave in each round. Another engine goes first each time."""
+    results: dict[str, list[Result]] = {name: [] for name in turns}
+    order = list(turns)
+    for _ in range(rounds):
         for name in order:
-            times[name].append(time_round(runners[name], inputs))
+            time.sleep(PAUSE_SECONDS)
+            results[name].append(turns[name]())
         order.append(order.pop(0))
-    return times
+    return results
 
 
-def race(entry: Entry, engines: dict[str, Engine], threads: int, with_startup: bool) -> Race:
+def race(entry: Entry, engines: dict[str, Engine], threads: int, rounds: int, processes: int) -> Race:
+    """With no `processes`, first answers and memory are left out."""
     result = Race(entry, threads)
     if not (entry.model.exists() and entry.inputs.exists()):
         result.scores["tercel"] = Score(f"{entry.model} or its inputs are missing")
@@ -84,13 +115,14 @@ def race(entry: Entry, engines: dict[str, Engine], threads: int, with_startup: b
     inputs = dict(np.load(entry.inputs))
     expected = expected_outputs(entry.model, inputs)
     tolerance = QUANTIZED_TOLERANCE if entry.family == "quantized" else FLOAT_TOLERANCE
+    tolerance = SPEECH_TOLERANCE if entry.speaks else tolerance
     runners = {}
     for name, engine in engines.items():
         if entry.model.suffix not in engine.suffixes:
             continue
         try:
             run = engine.load(entry.model, threads)
-            error = relative_error(run(inputs), expected, entry.jumpy)
+            error = error_of(entry, run(inputs), expected)
         except Exception as failure:  # Each engine has exceptions of its own.
             result.scores[name] = Score(" ".join(str(failure).split()) or repr(failure))
             if name == "tercel":
@@ -99,13 +131,16 @@ def race(entry: Entry, engines: dict[str, Engine], threads: int, with_startup: b
             runners[name] = run
             result.scores[name] = Score(error=error, right=error <= tolerance)
 
-    times = time_rounds(runners, inputs)
+    times = take_turns({name: partial(time_round, run, inputs) for name, run in runners.items()}, rounds)
     for name, own in times.items():
         result.scores[name].latency_ms = statistics.median(own)
-        result.scores[name].ratio = statistics.median(a / b for a, b in zip(own, times["tercel"], strict=True))
+        result.scores[name].ratio = median_ratio(own, times["tercel"])
     if entry.family != "quantized":
         result.floor_ms = floor_ms(entry.model, inputs, threads)
-    if with_startup:
-        for name, startup in measure_startups(list(runners), entry.model, entry.inputs, threads).items():
-            result.scores[name].startup = startup
+    elif entry.origin == "dense" and entry.rows == 1:
+        result.floor_ms = read_floor_ms(entry.model.stat().st_size, threads)
+    if processes:
+        arguments = [entry.model, entry.inputs, threads]
+        for name, measured in measure_startups(startup.__file__, runners, arguments, processes).items():
+            result.scores[name].startup = measured
     return result

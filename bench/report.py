@@ -1,10 +1,10 @@
 """The results as Markdown tables. Every ratio is a peer's figure over Tercel's: above 1, Tercel leads."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from race import Race, Score
+from race import Race, Score, median_ratio
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,12 @@ class Measure:
         ratios = (self.ratio(race, peer) for peer in peers if peer in race.scores and race.scores[peer].right)
         return min(filter(None, ratios), default=None)
 
+    def counted_ratios(self, races: list[Race], peers: list[str]) -> list[float]:
+        return list(filter(None, (self.counted_ratio(race, peers) for race in races if not race.entry.extra)))
+
     def mean(self, races: list[Race], peers: list[str]) -> tuple[float, int] | None:
         """The geometric mean, and how many models it covers."""
-        ratios = list(filter(None, (self.counted_ratio(race, peers) for race in races if not race.entry.extra)))
+        ratios = self.counted_ratios(races, peers)
         return (statistics.geometric_mean(ratios), len(ratios)) if ratios else None
 
 
@@ -83,11 +86,28 @@ def table(measure: Measure, races: list[Race], peers: list[str]) -> str:
         cells = [cell(measure, race, engine) for engine in ["tercel", *peers]]
         rows.append([name, floor_cell(race), *cells, number(measure.counted_ratio(race, peers))])
     convolutional = [race for race in races if race.entry.family == "convolutional"]
-    groups = {"float convolutional": convolutional} | ({"all": races} if convolutional != races else {})
+    groups = {"float convolutional": convolutional} if convolutional else {}
+    groups |= {"all": races} if convolutional != races else {}
+    columns = [*([peer] for peer in peers), peers]
     for label, group in groups.items():
-        means = [mean_cell(measure, group, against) for against in [*([peer] for peer in peers), peers]]
+        means = [mean_cell(measure, group, against) for against in columns]
         rows.append([f"geometric mean, {label}", "", "", *means])
+    least = [number(min(measure.counted_ratios(races, against), default=None)) for against in columns]
+    rows.append(["least", "", "", *least])
     return markdown(rows if measure is LATENCY else [[row[0], *row[2:]] for row in rows])
+
+
+def cells_of_rounds(figures: Mapping[str, Sequence[float]], wrong: Collection[str]) -> list[str]:
+    """Each engine's median, and a peer's median ratio to Tercel in the same round. A wrong answer has no ratio."""
+
+    def suffix(engine: str) -> str:
+        if engine in wrong:
+            return " WRONG"
+        if engine == "tercel" or "tercel" in wrong or "tercel" not in figures:
+            return ""
+        return f" ({number(median_ratio(figures[engine], figures['tercel']))})"
+
+    return [number(statistics.median(rounds)) + suffix(engine) for engine, rounds in figures.items()]
 
 
 def notes(races: list[Race]) -> str:

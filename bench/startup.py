@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,29 +29,41 @@ def status_mib(field: str) -> float:
     return int(kibibytes) / 1024
 
 
-def measure_here(engine_name: str, model: str, input_file: str, threads: str) -> Startup:
-    engine = IMPORTERS[engine_name]()
-    inputs = dict(np.load(input_file))
+def print_startup(answers: Iterator[object]) -> None:
+    """`answers` loads its model when it is first asked. The time is that of its first, and the memory that of all."""
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak that the imports reached.
     baseline = status_mib("VmRSS")
     start = time.perf_counter()
-    run = engine.load(Path(model), int(threads))
-    run(inputs)
+    next(answers)
     elapsed = time.perf_counter() - start
-    return Startup(1000 * elapsed, status_mib("VmHWM") - baseline)
+    for _ in answers:
+        pass
+    print(json.dumps([1000 * elapsed, status_mib("VmHWM") - baseline]))
 
 
-def measure_startups(engines: list[str], model: Path, inputs: Path, threads: int) -> dict[str, Startup]:
-    """The median of several processes for each engine, taken in turn."""
+def measure_startups(
+    script: str, engines: Iterable[str], arguments: list[object], processes: int = PROCESSES
+) -> dict[str, Startup]:
+    """The median of several runs of `script ENGINE ARGUMENTS`, which calls print_startup. The engines take turns."""
     samples: dict[str, list[list[float]]] = {name: [] for name in engines}
-    for _ in range(PROCESSES):
-        for name in engines:
-            command = [sys.executable, __file__, name, str(model), str(inputs), str(threads)]
+    for _ in range(processes):
+        for name, rows in samples.items():
+            command = [sys.executable, script, name, *map(str, arguments)]
             printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            samples[name].append(json.loads(printed.splitlines()[-1]))
+            rows.append(json.loads(printed.splitlines()[-1]))
     return {name: Startup(*map(statistics.median, zip(*rows, strict=True))) for name, rows in samples.items()}
 
 
+def main(engine_name: str, model: str, input_file: str, threads: str) -> None:
+    engine = IMPORTERS[engine_name]()
+    inputs = dict(np.load(input_file))
+
+    def answers() -> Iterator[object]:
+        yield engine.load(Path(model), int(threads))(inputs)
+
+    print_startup(answers())
+
+
 if __name__ == "__main__":
-    print(json.dumps(astuple(measure_here(*sys.argv[1:]))))
+    main(*sys.argv[1:])

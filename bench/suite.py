@@ -13,9 +13,9 @@ TRAINED = Path(os.environ.get("TERCEL_MODELS", ROOT.parent / "shared" / "models"
 @dataclass(frozen=True)
 class Entry:
     name: str
-    origin: Literal["torchvision", "timm", "qdq", "qoperator", "hugging face", "trained"]
+    origin: Literal["torchvision", "timm", "qdq", "qoperator", "hugging face", "dense", "trained"]
     source: str
-    """An architecture, the float entry to quantize, a repository, or a path under TRAINED."""
+    """An architecture, the float entry to quantize, a repository's file, a form of weights, or a path under TRAINED."""
     family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
     extra: bool = False
     """Raced and shown, but left out of the means."""
@@ -23,10 +23,15 @@ class Entry:
     """Is quantized with uint8 activations, and not int8."""
     jumpy: bool = False
     """Ends in an arg-max that one rounding step can move, so its outputs are judged by their median error."""
+    speaks: bool = False
+    """Gives a waveform, whose phase one rounding step can move, so it is judged by its spectrogram."""
+    rows: int = 1
+    """Of a dense stack's input."""
 
     @property
     def model(self) -> Path:
-        return TRAINED / self.source if self.origin == "trained" else EXPORTS / f"{self.name}.onnx"
+        suffix = ".tflite" if self.origin == "dense" else ".onnx"
+        return TRAINED / self.source if self.origin == "trained" else EXPORTS / f"{self.name}{suffix}"
 
     @property
     def inputs(self) -> Path:
@@ -50,7 +55,7 @@ SUITE = [
     Entry("deeplab_v3", "trained", "tflite/deeplabv3_257_f32.tflite"),
     Entry("blazeface", "trained", "tflite/blazeface_short_fp16.tflite"),
     Entry("vit_s16", "timm", "vit_small_patch16_224", "transformer"),
-    Entry("minilm_l6", "hugging face", "Xenova/all-MiniLM-L6-v2", "transformer"),
+    Entry("minilm_l6", "hugging face", "Xenova/all-MiniLM-L6-v2/onnx/model.onnx", "transformer"),
     Entry("resnet50_qdq", "qdq", "resnet50", "quantized"),
     Entry("resnet50_qdq_uint8", "qdq", "resnet50", "quantized", extra=True, unsigned=True),
     Entry("resnet50_qoperator", "qoperator", "resnet50", "quantized", extra=True, unsigned=True),
@@ -58,4 +63,20 @@ SUITE = [
     Entry("mobilenet_v2_uint8", "trained", "tflite/mobilenet_v2_1.0_224_uint8.tflite", "quantized"),
     Entry("movenet_int8", "trained", "tflite/movenet_lightning_int8.tflite", "quantized", jumpy=True),
 ]
-BY_NAME = {entry.name: entry for entry in SUITE}
+# Weights of 8 or 4 bits, with activations that are quantized as the model runs.
+DYNAMIC_SUITE = [
+    Entry("minilm_dynamic", "hugging face", "Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx", "quantized"),
+    Entry(
+        "kokoro_dynamic",
+        "hugging face",
+        "onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx",
+        "quantized",
+        speaks=True,
+    ),
+    *(
+        Entry(f"dense_{form}_{rows}", "dense", form, "quantized", rows=rows)
+        for form in ("int8", "int4", "blockwise")
+        for rows in (1, 64)
+    ),
+]
+BY_NAME = {entry.name: entry for entry in SUITE + DYNAMIC_SUITE}
