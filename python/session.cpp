@@ -1,6 +1,10 @@
 #include "tercel/session.h"
 
-#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include <nanobind/nanobind.h>
@@ -15,22 +19,33 @@
 namespace tercel::python {
 namespace {
 
+using Carry = std::map<std::string, std::string>;
+
 struct ModelSession {
+  ModelSession(Model loaded, Session made, Carry carried)
+      : model(std::move(loaded)), session(std::move(made)), carry(std::move(carried)) {
+    for (const TensorSpec& output : model.outputs()) {
+      output_names.insert(output.name);
+    }
+  }
+
   Model model;
   Session session;
+  Carry carry;
+  std::unordered_set<std::string_view> output_names;  // The model owns the text.
 };
 
 void create_session(ModelSession* self, nb::handle source, const nb::kwargs& keywords) {
   const SessionOptions options = session_options(keywords);
   const Model model = load_model(source);
   const WithoutGil unlocked;
-  new (self) ModelSession{model, Session(model, options)};
+  new (self) ModelSession(model, Session(model, options), options.carry);
 }
 
 ModelSession signature(const ModelSession& self, nb::handle given) {
   const std::string key = text_from_python(given, "key");
   const WithoutGil unlocked;
-  return {self.model.signature(key), self.session.signature(key)};
+  return {self.model.signature(key), self.session.signature(key), self.carry};
 }
 
 /// A caller's arrays, which cannot be freed or moved while this lives.
@@ -58,7 +73,7 @@ BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_
   throw Error(ErrorKind::InvalidArgument, printable("there is no output '" + name + "'; the model gives " + known));
 }
 
-std::vector<std::string> chosen_outputs(const Model& model, nb::handle names) {
+std::vector<std::string> chosen_outputs(const ModelSession& self, nb::handle names) {
   if (nb::isinstance<nb::str>(names)) {
     nb::raise_type_error("outputs must be a sequence of names, not one str");
   }
@@ -68,15 +83,19 @@ std::vector<std::string> chosen_outputs(const Model& model, nb::handle names) {
   std::vector<std::string> chosen;
   for (const nb::handle item : as_iterable(names, "outputs")) {
     const std::string& name = chosen.emplace_back(text_from_python(item, "outputs"));
-    if (std::ranges::count(model.outputs(), name, &TensorSpec::name) == 0) {
-      refuse_output(model, name);
+    if (!self.output_names.contains(name)) {
+      refuse_output(self.model, name);
+    }
+    if (self.carry.contains(name)) {
+      throw Error(ErrorKind::InvalidArgument,
+                  "output '" + printable(name) + "' is carried to the next run, so the session keeps it");
     }
   }
   return chosen;
 }
 
 nb::dict run(const ModelSession& self, nb::handle arrays, nb::handle names) {
-  const auto chosen = names.is_none() ? std::vector<std::string>() : chosen_outputs(self.model, names);
+  const auto chosen = names.is_none() ? std::vector<std::string>() : chosen_outputs(self, names);
   const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input);
   const TensorMap outputs =
       run_interruptibly([&](const std::stop_token& stop) { return self.session.run(inputs.tensors, stop); });
@@ -156,6 +175,9 @@ nb::dict plan(const ModelSession& self, nb::handle given) {
   dict["arena_floor_bytes"] = report.arena_floor_bytes;
   dict["weight_bytes"] = report.weight_bytes;
   dict["cut_at"] = to_python(report.cut_at);
+  dict["least_length"] = report.least_length;
+  dict["length_capacity"] = report.length_capacity;
+  dict["length_note"] = to_python(report.length_note);
   return dict;
 }
 
@@ -176,7 +198,7 @@ void bind_session(nb::module_& module) {
            "Writes straight into the arrays given for any of the outputs, each of its exact type and shape.")
       .def("signature", signature, nb::arg("key").none(),
            "A session for one of the model's signatures, which shares this one's options and state.")
-      .def("reset_state", reset_state, "Makes the next run of a model that keeps state start as the first did.")
+      .def("reset_state", reset_state, "Makes the next run of a session that keeps state start as the first did.")
       .def("prepare", prepare, nb::arg("shapes").none() = nb::dict(),
            "Plans, packs weights and allocates for these input shapes, so that the first run need not.")
       .def("plan", plan, nb::arg("shapes").none() = nb::dict(),

@@ -41,6 +41,9 @@ class _Plan(TypedDict):
     arena_floor_bytes: int
     weight_bytes: int
     cut_at: str
+    least_length: int
+    length_capacity: int
+    length_note: str
 
 class _Device(TypedDict):
     backend: str

@@ -52,6 +52,8 @@ class Predictor:
         """Takes what `put_model` gave, and a `tercel.Session`'s options. `threads` defaults to the actor's CPUs."""
         if not isinstance(model, ray.ObjectRef):
             raise TypeError(f"model must be what put_model returns, not {type(model).__name__}")
+        if options.get("carry"):
+            raise tercel.InvalidArgumentError("nothing can be carried, since Ray gives an actor any rows, in any order")
         if "threads" not in options:  # The driver has no share to ask for.
             options["threads"] = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
         self.session = tercel.Session(ray.get(model), **options)

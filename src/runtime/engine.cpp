@@ -17,6 +17,7 @@ namespace tercel {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr size_t kMostRangeRefusals = 64;
 
 int thread_count(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -46,6 +47,26 @@ Backends::const_iterator first_with_device(const Backends& backends) {
   return std::ranges::find_if(backends, [](const auto& backend) { return backend->device() != nullptr; });
 }
 
+bool has_quantized_ends(const ModelDescription& model) {
+  const auto is_quantized = [](const TensorSpec& spec) { return spec.quantization.has_value(); };
+  return std::ranges::any_of(model.inputs, is_quantized) || std::ranges::any_of(model.outputs, is_quantized);
+}
+
+/// A cache has less memory than its shape in such a plan states, which only Tercel's own code for the host expects.
+bool can_plan_for_ranges(const SessionOptions& options, const Backends& backends) {
+  const auto is_built_in = [](const auto& backend) {
+    return backend->name() == "cpu" || backend->name() == "reference";
+  };
+  return backends.front()->name() == "cpu" && std::ranges::all_of(backends, is_built_in) &&
+         options.custom_backends.empty() && options.custom_mutators.empty() && !options.synthetic_type;
+}
+
+void add_lengths(PlanReport& report, const Growth& growth) {
+  report.least_length = growth.range() ? growth.range()->least : 0;
+  report.length_capacity = growth.range() ? growth.range()->capacity : 0;
+  report.length_note = growth.refusal() != nullptr ? growth.refusal()->reason : "";
+}
+
 }  // namespace
 
 Engine::Route::Route(Backends backends, const Engine& engine, ConstantStore& constants, const SessionOptions& options)
@@ -56,16 +77,20 @@ Engine::Route::Route(Backends backends, const Engine& engine, ConstantStore& con
 
 Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
                const Engine* sibling)
-    : float_io_(options.float_io ? std::make_unique<FloatIoSource>(source) : nullptr),
+    : float_io_(options.float_io && has_quantized_ends(source.description()) ? std::make_unique<FloatIoSource>(source)
+                                                                             : nullptr),
       source_(float_io_ ? *float_io_ : source),
       model_(source_.description()),
+      state_links_(link_state(model_, options.carry)),
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
       time_limit_ms_(options.time_limit_ms),
       log_(options.log ? options.log : log_to_standard_error),
       shared_(sibling != nullptr ? sibling->shared_
-                                 : std::make_shared<Shared>(options.memory_limit, model_.state_count)) {
+                                 : std::make_shared<Shared>(options.memory_limit, state_links_.size())),
+      range_refusals_(kMostRangeRefusals) {
   Backends backends = make_backends(options, threads_, log_);
+  plans_for_ranges_ = !float_io_ && can_plan_for_ranges(options, backends);
   routes_.emplace_back(backends, *this, constants, options);
   while (!options.strict && first_with_device(backends) != backends.end()) {
     backends.erase(first_with_device(backends));
@@ -111,6 +136,7 @@ void Engine::on_working_route(Workspace& workspace, Action action) {
       workspace.context.start_run(workspace.arguments.inputs());
       return action(routes_[route]);
     } catch (const Error& error) {
+      workspace.roll_back();
       if (error.kind() == ErrorKind::Device && route + 1 != routes_.size()) {
         leave_route(route++, workspace, error);
       } else if (meter && meter->refusals() != refusals && error.kind() == ErrorKind::MemoryLimit &&
@@ -121,6 +147,27 @@ void Engine::on_working_route(Workspace& workspace, Action action) {
       }
     }
   }
+}
+
+template <typename Action>
+void Engine::in_working_range(Workspace& workspace, Action action) {
+  Growth& growth = workspace.arguments.growth();
+  if (plans_for_ranges_) {
+    workspace.arguments.find_growth();
+  }
+  while (growth.range()) {
+    RangeRefusals::Refusal refusal = range_refusals_.find(workspace.start_guard());
+    if (!refusal) {
+      try {
+        return on_working_route(workspace, action);
+      } catch (const NeedsExactLength& reason) {
+        // The last plan has not run, so nothing has been written that outlasts the call.
+        refusal = range_refusals_.add(workspace.start_guard(), reason);
+      }
+    }
+    growth.narrow(std::move(refusal));
+  }
+  on_working_route(workspace, action);
 }
 
 TensorMap Engine::run(const TensorMap& inputs, const std::stop_token& stop) {
@@ -147,27 +194,39 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
   const MeterScope metered(budget_.meter());
   KeptState::Turn turn(state_);
   WorkspacePool::Checkout checkout(workspaces_);
-  Arguments& arguments = checkout.workspace().arguments;
+  Workspace& workspace = checkout.workspace();
+  Arguments& arguments = workspace.arguments;
   arguments.set_inputs(inputs, outputs);
   turn.set_inputs(arguments);
   Team team(threads_, cancellation);
 
   bool has_graph_breaks = false;
-  on_working_route(checkout.workspace(), [&](Route& route) {
-    Walk walk(route.plans, route.optimizer, {model_, checkout, turn, team, outputs, results, profile});
+  const auto walk_route = [&](Route& route) {
+    turn.set_pitches(arguments);
+    if (profile != nullptr) {
+      *profile = {};
+      add_lengths(profile->whole(), arguments.growth());
+    }
+    Walk walk(route.plans, route.optimizer, {model_, checkout, turn, team, outputs, results, result_pool_, profile});
     if (!walk.follow_cached_plans()) {
       walk.finish(route.importer.import(arguments, std::bind_front(&Walk::cross_break, &walk)));
     }
     has_graph_breaks = walk.has_crossed_a_break();
-  });
-  cancellation.throw_if_due();  // The last step may have run past the time limit.
-  weights_.finish_run(has_graph_breaks);
+  };
+  try {
+    in_working_range(workspace, walk_route);
+    cancellation.throw_if_due();  // The last step may have run past the time limit.
+    weights_.finish_run(has_graph_breaks);
+  } catch (...) {
+    workspace.roll_back();
+    throw;
+  }
   turn.commit();
 }
 
 void Engine::make_room(Workspace& workspace) {
   workspaces_.drop_idle();
-  workspace.arguments.free_spare_outputs();
+  workspace.arguments.free_spare_buffers();
   workspace.context.clear();
   for (Route& route : routes_) {
     route.plans.forget_plans();
@@ -191,10 +250,10 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
     use(plan);
   };
   workspace.arguments.set_input_shapes(shapes);
-  on_working_route(workspace, use_first_plan);
+  in_working_range(workspace, use_first_plan);
   if (model_.state_count != 0 && plan->is_last()) {
     workspace.arguments.set_state_shapes(*plan);
-    on_working_route(workspace, use_first_plan);
+    in_working_range(workspace, use_first_plan);
   }
   cancellation.throw_if_due();
 }
@@ -206,7 +265,9 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
     budget_.check(plan);
     latest = plan;
   });
-  return report(latest);
+  PlanReport found = report(latest);
+  add_lengths(found, checkout.workspace().arguments.growth());
+  return found;
 }
 
 void Engine::prepare(const ShapeMap& shapes) {

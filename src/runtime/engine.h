@@ -7,20 +7,23 @@
 //   (execution/walk.h) make_plan   turns one subgraph into a plan, and knows of neither (planning/plan.h)
 //
 // A run first lets its walk follow the cached plans, and starts the importer only on a miss. Around that, the engine
-// keeps what belongs to a whole call: the time limit, the memory limit, the model's state, and a new start on the next
-// backend if a device fails.
+// keeps what belongs to a whole call: the time limit, the memory limit, the state, rolling back after a failure, and a
+// new start: on the next backend if a device fails, or with fewer lengths if one plan cannot serve a range of them.
 
 #include <deque>
 #include <memory>
 #include <stop_token>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "core/fork.h"
 #include "runtime/execution/kept_state.h"
+#include "runtime/execution/result_pool.h"
 #include "runtime/execution/workspace.h"
 #include "runtime/planning/importer.h"
 #include "runtime/planning/plan_tree.h"
+#include "runtime/planning/range_refusals.h"
 #include "runtime/reports.h"
 
 namespace tercel {
@@ -64,10 +67,15 @@ class Engine {
   /// allocation, makes room and tries once more.
   template <typename Action>
   void on_working_route(Workspace& workspace, Action action);
+
+  /// `on_working_route`, for the widest range of lengths that the model can be planned for.
+  template <typename Action>
+  void in_working_range(Workspace& workspace, Action action);
+
   size_t first_route(const Guard& start);
   void leave_route(size_t route, Workspace& workspace, const Error& reason);
 
-  /// Calls `use(plan)` with the first plan of a first run and then, if that leaves state, of the run after it.
+  /// Calls `use(plan)` with the first plan of a first run and then, if that sets variables, of the run after it.
   template <typename Use>
   void plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use);
 
@@ -80,6 +88,7 @@ class Engine {
   std::unique_ptr<IModelSource> float_io_;
   const IModelSource& source_;
   const ModelDescription& model_;
+  std::vector<StateLink> state_links_;
   int threads_;
   size_t plan_cache_size_;
   size_t time_limit_ms_;
@@ -89,7 +98,10 @@ class Engine {
   MemoryBudget& budget_ = shared_->budget;
   KeptState& state_ = shared_->state;
   WeightCache weights_{source_, budget_};
-  WorkspacePool workspaces_{model_, budget_, weights_, plan_cache_size_};
+  WorkspacePool workspaces_{model_, state_links_, budget_, weights_, plan_cache_size_};
+  ResultPool result_pool_{budget_.has_limit()};
+  bool plans_for_ranges_ = false;
+  RangeRefusals range_refusals_;
   Mutex mutex_;  // For the next two.
   std::unordered_map<Guard, size_t, Guard::Hash> later_routes_;
   std::string last_failure_;

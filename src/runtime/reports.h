@@ -17,7 +17,7 @@ class Profile {
   /// A loop's iterations on the same shapes add up, in one set of rows.
   void add(const PlanReport& subgraph, bool is_in_loop);
 
-  const PlanReport& whole() const { return whole_; }
+  PlanReport& whole() { return whole_; }
 
  private:
   PlanReport whole_;

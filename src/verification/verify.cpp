@@ -71,8 +71,11 @@ class Verifier {
     if (result_.fault) {
       return result_;
     }
-    const SessionOptions unoptimised{
-        .backends = {"reference"}, .disabled_mutators = {"all"}, .float_io = options_.float_io, .log = options_.log};
+    const SessionOptions unoptimised{.backends = {"reference"},
+                                     .disabled_mutators = {"all"},
+                                     .float_io = options_.float_io,
+                                     .log = options_.log,
+                                     .carry = options_.carry};
     expected_ = Session(model_, unoptimised).run(inputs_);
     if (const std::string difference = difference_of(outputs); !difference.empty()) {
       result_.fault = find_mutator(difference);

@@ -29,7 +29,12 @@ std::vector<Change> InPlaceOperationMutator::mutate(Graph& graph) const {
       return node.placement.offer.in_place_inputs.contains(index) &&
              graph.info(node.inputs[index]) == graph.info(output);
     };
-    for (size_t index = 0; index < node.inputs.size() && !node.is_view && sharing.is_movable(output); ++index) {
+    // Updates of a cache that end in an output of the graph are all made there, in case that is the cache's own memory.
+    const ValueId target = sharing.owner(output);
+    const bool updates_graph_output = node.as<CacheUpdateDescriptor>() != nullptr && sharing.is_graph_output(target) &&
+                                      node.inputs.size() <= CacheUpdateDescriptor::kCachePitchInput;
+    const bool can_share = !node.is_view && (sharing.is_movable(output) || updates_graph_output);
+    for (size_t index = 0; index < node.inputs.size() && can_share; ++index) {
       // Taking over a part of a larger buffer would keep all of that buffer alive.
       const ValueId root = root_of(node.inputs[index]);
       bool is_free = root != kNoValue && sharing.is_movable(root) && last_use[root] == step &&
@@ -37,7 +42,10 @@ std::vector<Change> InPlaceOperationMutator::mutate(Graph& graph) const {
       for (size_t other = 0; other < node.inputs.size() && is_free; ++other) {
         is_free = root_of(node.inputs[other]) != root || can_be_overwritten(other);
       }
-      if (is_free) {
+      if (is_free && updates_graph_output) {
+        sharing.put(root, {.parent = target});
+        changes.push_back({"has its input made in its output", node.origin});
+      } else if (is_free) {
         last_use[root] = last_use[output];
         sharing.put(output, {.parent = root});
         changes.push_back({"writes over its input", node.origin});

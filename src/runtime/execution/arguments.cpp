@@ -1,6 +1,8 @@
 #include "runtime/execution/arguments.h"
 
 #include <algorithm>
+#include <cstring>
+#include <functional>
 #include <utility>
 
 #include "core/element_types.h"
@@ -21,7 +23,7 @@ std::string describe(const std::vector<TensorSpec>& specs) {
   return join(specs, [](const TensorSpec& spec) { return text("{} ({})", quote(spec.name), to_string(spec)); });
 }
 
-/// No plan writes to an input.
+/// A plan writes to an input only through an output that has the same memory.
 Memory memory_of(const Tensor& tensor) {
   return tensor.device_handle() != nullptr ? Memory{.on_device = tensor.device_handle()}
                                            : Memory{.host = const_cast<void*>(tensor.data())};
@@ -41,6 +43,11 @@ bool overlap(const Tensor& a, const Tensor& b) {
     return device == memory_of(b).device() && device->overlap(*a.device_handle(), *b.device_handle());
   }
   return std::max(start_of(a), start_of(b)) < std::min(start_of(a) + a.byte_size(), start_of(b) + b.byte_size());
+}
+
+bool is_same_tensor(const Tensor& a, const Tensor& b) {
+  return a.device_handle() == nullptr && b.device_handle() == nullptr && a.data() == b.data() && a.type() == b.type() &&
+         a.shape() == b.shape();
 }
 
 Tensor copy_of(const Tensor& tensor) {
@@ -93,25 +100,34 @@ bool allows(const TensorSpec& spec, const Shape& shape) {
          (!spec.shape || std::ranges::equal(*spec.shape, shape, extent_allows));
 }
 
-Arguments::Arguments(const ModelDescription& model)
+Arguments::Arguments(const ModelDescription& model, std::span<const StateLink> state_links)
     : model_(model),
-      input_infos_(named_inputs() + (model.counts_runs ? 1 : 0) + model.state_count),
-      inputs_(input_infos_.size()),
-      outputs_(model.outputs.size() + model.state_count),
+      slots_(model),
+      state_links_(state_links),
+      carried_inputs_(slots_.imported_count),
+      carried_outputs_(model.outputs.size() + model.state_count),
+      input_infos_(slots_.imported_count),
+      inputs_(slots_.count),
+      outputs_(carried_outputs_.size()),
       output_devices_(outputs_.size()),
       spare_outputs_(model.outputs.size()),
-      canonical_bools_(named_inputs()) {
-  for (size_t index = 0; index < named_inputs(); ++index) {
-    input_indices_.emplace(input_spec(index).name, index);
+      input_copies_(model.named_input_count()),
+      scalars_(slots_.count - slots_.imported_count) {
+  for (size_t index = 0; index < model.named_input_count(); ++index) {
+    input_indices_.emplace(model.named_input(index).name, index);
   }
-  for (const TensorSpec& output : model.outputs) {
-    output_names_.insert(output.name);
+  for (size_t index = 0; index < model.outputs.size(); ++index) {
+    output_indices_.emplace(model.outputs[index].name, index);
+  }
+  for (const StateLink& link : state_links) {
+    carried_inputs_[link.input] = link.is_carried;
+    carried_outputs_[link.output] = link.is_carried;
+  }
+  for (size_t slot = slots_.imported_count; slot < slots_.count; ++slot) {
+    inputs_[slot] = Memory{.host = &scalar(slot)};
   }
   host_outputs_.reserve(model.outputs.size());
-}
-
-const TensorSpec& Arguments::input_spec(size_t index) const {
-  return index < model_.inputs.size() ? model_.inputs[index] : model_.optional_inputs[index - model_.inputs.size()];
+  bound_inputs_.reserve(model.named_input_count());
 }
 
 size_t Arguments::find_input(const std::string& name) const {
@@ -119,11 +135,11 @@ size_t Arguments::find_input(const std::string& name) const {
     return found->second;
   }
   refuse("there is no input {}; the model takes {}", quote(name),
-         named_inputs() == 0 ? "none" : describe(model_.inputs));
+         model_.named_input_count() == 0 ? "none" : describe(model_.inputs));
 }
 
 void Arguments::set_input_shape(size_t index, const Shape& shape) {
-  const TensorSpec& spec = input_spec(index);
+  const TensorSpec& spec = model_.named_input(index);
   if (!allows(spec, shape)) {
     refuse("input {} has the shape {}, but the model takes {}", quote(spec.name), to_string(shape), to_string(spec));
   }
@@ -134,8 +150,12 @@ void Arguments::set_input_shape(size_t index, const Shape& shape) {
 void Arguments::check_outputs(const TensorMap& outputs) {
   host_outputs_.clear();
   for (const NamedTensor& output : outputs) {
-    if (!output_names_.contains(output.name)) {
+    const auto known = output_indices_.find(output.name);
+    if (known == output_indices_.end()) {
       refuse("there is no output {}; the model gives {}", quote(output.name), describe(model_.outputs));
+    }
+    if (is_carried(known->second)) {
+      refuse("output {} is carried to the next run, so the session keeps it", quote(output.name));
     }
     if (!is_aligned(output.tensor)) {
       refuse("the memory for output {} is not aligned for {}", quote(output.name), to_string(output.tensor.type()));
@@ -168,7 +188,7 @@ const NamedTensor* Arguments::output_over(const Tensor& tensor, const TensorMap&
 
 Memory Arguments::canonical_bools(size_t index, const Tensor& input) {
   const bool is_canonical = are_canonical_bools(input.data(), input.byte_size());
-  ReusedBuffer& copy = canonical_bools_[index];
+  ReusedBuffer& copy = input_copies_[index];
   // The room is there before it is needed, so that what a run allocates does not depend on its values. But a memory
   // limit is not spent on a large copy that may never be made.
   if (!is_canonical || input.byte_size() <= kSmallBoolBytes || !current_meter()) {
@@ -183,19 +203,28 @@ Memory Arguments::canonical_bools(size_t index, const Tensor& input) {
 
 void Arguments::trim() {
   std::ranges::for_each(spare_outputs_, &ReusedBuffer::trim);
-  std::ranges::for_each(canonical_bools_, &ReusedBuffer::trim);
+  std::ranges::for_each(input_copies_, &ReusedBuffer::trim);
 }
 
-void Arguments::free_spare_outputs() {
+void Arguments::free_spare_buffers() {
   for (ReusedBuffer& spare : spare_outputs_) {
     spare = {};
   }
+  for (const BoundInput& bound : bound_inputs_) {
+    input_copies_[bound.input] = {};
+  }
+}
+
+void Arguments::forget_inputs() {
+  std::ranges::fill(input_infos_, std::nullopt);
+  std::fill_n(inputs_.begin(), slots_.imported_count, Memory());
+  bound_inputs_.clear();
+  growth_.clear();
 }
 
 void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
+  forget_inputs();
   check_outputs(outputs);
-  std::ranges::fill(input_infos_, std::nullopt);
-  std::ranges::fill(inputs_, Memory());
   std::ranges::transform(model_.outputs, output_devices_.begin(), [&](const TensorSpec& spec) {
     const Tensor* tensor = outputs.find(spec.name);
     return tensor != nullptr ? memory_of(*tensor).device() : nullptr;
@@ -204,10 +233,18 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
     const size_t index = find_input(input.name);
     set_input_shape(index, input.tensor.shape());
     const Tensor* tensor = &input.tensor;
-    const bool is_overwritten = output_over(input.tensor, outputs) != nullptr;
-    if (tensor->device_handle() != nullptr && tensor->type() != input_spec(index).type) {
+    const NamedTensor* output = output_over(input.tensor, outputs);
+    if (output != nullptr && is_same_tensor(*tensor, output->tensor) &&
+        tensor->type() == model_.named_input(index).type &&
+        (tensor->type() != DataType::Bool || are_canonical_bools(tensor->data(), tensor->byte_size()))) {
+      inputs_[index] = memory_of(*tensor);
+      bound_inputs_.push_back({index, output_indices_.at(output->name), inputs_[index].host});
+      continue;
+    }
+    const bool is_overwritten = output != nullptr;
+    if (tensor->device_handle() != nullptr && tensor->type() != model_.named_input(index).type) {
       refuse("input {} is {} on a device, but the model takes {}", quote(input.name), to_string(tensor->type()),
-             to_string(input_spec(index)));
+             to_string(model_.named_input(index)));
     }
     if (tensor->device_handle() != nullptr && is_overwritten) {
       refuse("input {} overlaps an output; on a device, each needs memory of its own", quote(input.name));
@@ -215,15 +252,19 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
     if (!is_aligned(*tensor) || is_overwritten) {
       tensor = &owned_.emplace_back(copy_of(*tensor));
     }
-    if (tensor->type() != input_spec(index).type) {
-      tensor = &owned_.emplace_back(converted(*tensor, input_spec(index)));
+    if (tensor->type() != model_.named_input(index).type) {
+      tensor = &owned_.emplace_back(converted(*tensor, model_.named_input(index)));
     }
     const bool has_host_bools = tensor->type() == DataType::Bool && tensor->device_handle() == nullptr;
     inputs_[index] = has_host_bools ? canonical_bools(index, *tensor) : memory_of(*tensor);
   }
+  check_none_is_missing();
+}
+
+void Arguments::check_none_is_missing() const {
   std::vector<TensorSpec> missing;
   for (size_t index = 0; index < model_.inputs.size(); ++index) {
-    if (!input_infos_[index]) {
+    if (!input_infos_[index] && !carried_inputs_[index]) {
       missing.push_back(model_.inputs[index]);
     }
   }
@@ -233,8 +274,7 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
 }
 
 void Arguments::set_input_shapes(const ShapeMap& shapes) {
-  std::ranges::fill(input_infos_, std::nullopt);
-  std::ranges::fill(inputs_, Memory());
+  forget_inputs();
   std::ranges::fill(outputs_, Memory());
   std::ranges::fill(output_devices_, nullptr);
   for (const auto& [name, shape] : shapes) {
@@ -242,7 +282,7 @@ void Arguments::set_input_shapes(const ShapeMap& shapes) {
   }
   for (size_t index = 0; index < model_.inputs.size(); ++index) {
     const TensorSpec& spec = model_.inputs[index];
-    if (input_infos_[index]) {
+    if (input_infos_[index] || carried_inputs_[index]) {
       continue;
     }
     if (!spec.shape || std::ranges::count(*spec.shape, kFreeAxis) != 0) {
@@ -250,41 +290,123 @@ void Arguments::set_input_shapes(const ShapeMap& shapes) {
     }
     set_input_shape(index, *spec.shape);
   }
+  for (const StateLink& link : state_links_) {
+    if (const std::optional<TensorInfo> info = starting_info(link)) {
+      input_infos_[link.input] = info;
+    }
+  }
   if (counts_runs()) {
     set_run_number(0);
   }
 }
 
+void Arguments::find_growth() {
+  const auto is_device = [](const IDevice* device) { return device != nullptr; };
+  if (model_.caches.empty() || std::ranges::any_of(inputs_, is_device, &Memory::device) ||
+      std::ranges::any_of(output_devices_, is_device)) {
+    return growth_.clear();
+  }
+  growth_.find(model_, input_infos_);
+  scalar(slots_.length()) = growth_.length();
+  for (size_t input = 0; input < growth_.axes().size(); ++input) {
+    if (const std::optional<GrowingAxis>& growing = growth_.axes()[input]) {
+      set_input_pitch(input, input_infos_[input]->shape[growing->axis]);
+    }
+  }
+}
+
+TensorInfo Arguments::output_info(const Plan::Port& port) const {
+  TensorInfo info = port.info;
+  if (port.growing) {
+    info.shape[port.growing->axis] = growth_.length() + port.growing->offset;
+  }
+  return info;
+}
+
+void Arguments::check_output(const Tensor& tensor, size_t index, const TensorInfo& info) const {
+  const TensorInfo given{tensor.type(), tensor.shape()};
+  if (given == info) {
+    return;
+  }
+  const std::string& name = model_.outputs[index].name;
+  if (const auto bound = std::ranges::find(bound_inputs_, index, &BoundInput::output);
+      bound != bound_inputs_.end() && given.type == info.type && given.rank() == info.rank() &&
+      std::ranges::equal(given.shape, info.shape, std::less_equal())) {
+    refuse("input {} is full: it is {} and is also output {}, which this run makes {}",
+           quote(model_.named_input(bound->input).name), to_string(given.shape), quote(name), to_string(info.shape));
+  }
+  refuse("the tensor for output {} is {}, but this run gives {}", quote(name), to_string(given), to_string(info));
+}
+
+void Arguments::set_output(const Plan::Port& port, const Memory& memory, const Shape& room) {
+  outputs_[port.slot] = memory;
+  if (port.growing) {
+    scalar(slots_.output_pitch(port.slot)) = room[port.growing->axis];
+  }
+}
+
 void Arguments::set_outputs(const TensorMap& outputs, const Plan& plan) {
   for (const Plan::Port& port : plan.outputs().first(model_.outputs.size())) {
-    const std::string& name = model_.outputs[port.slot].name;
-    const Tensor* tensor = outputs.find(name);
-    if (tensor == nullptr) {
-      spare_outputs_[port.slot].reserve(port.info.bytes(), nullptr);
-      outputs_[port.slot] = spare_outputs_[port.slot].memory();
+    if (is_carried(port.slot)) {
       continue;
     }
-    if (const TensorInfo given{tensor->type(), tensor->shape()}; given != port.info) {
-      refuse("the tensor for output {} is {}, but this run gives {}", quote(name), to_string(given),
-             to_string(port.info));
+    const TensorInfo info = output_info(port);
+    if (const Tensor* tensor = outputs.find(model_.outputs[port.slot].name)) {
+      check_output(*tensor, port.slot, info);
+      set_output(port, tensor->device_handle() != nullptr ? memory_of(*tensor) : Memory{.host = tensor->mutable_data()},
+                 info.shape);
+    } else {
+      spare_outputs_[port.slot].reserve(info.bytes(), nullptr);
+      set_output(port, spare_outputs_[port.slot].memory(), info.shape);
     }
-    outputs_[port.slot] =
-        tensor->device_handle() != nullptr ? memory_of(*tensor) : Memory{.host = tensor->mutable_data()};
+  }
+  for (const BoundInput& bound : bound_inputs_) {
+    if (plan.outputs()[bound.output].overwritable_slot != bound.input) {
+      const size_t bytes = input_infos_[bound.input]->bytes();
+      ReusedBuffer& copy = input_copies_[bound.input];
+      copy.reserve(bytes, nullptr);
+      std::memcpy(copy.memory().host, bound.memory, bytes);
+      inputs_[bound.input] = copy.memory();
+    }
+  }
+}
+
+void Arguments::restore_bound_inputs() noexcept {
+  for (const BoundInput& bound : bound_inputs_) {
+    if (const void* copy = std::exchange(inputs_[bound.input].host, bound.memory); copy != bound.memory) {
+      std::memcpy(bound.memory, copy, input_infos_[bound.input]->bytes());
+    }
   }
 }
 
 void Arguments::set_run_number(int64_t number) {
   run_number_ = number;
-  input_infos_[named_inputs()] = TensorInfo{DataType::Int64, {}};
-  inputs_[named_inputs()] = Memory{.host = &run_number_};
+  input_infos_[slots_.run_number] = TensorInfo{DataType::Int64, {}};
+  inputs_[slots_.run_number] = Memory{.host = &run_number_};
 }
 
-void Arguments::set_state_inputs(std::span<const Tensor> state) {
-  const size_t first = inputs_.size() - state.size();
-  for (size_t index = 0; index < state.size(); ++index) {
-    input_infos_[first + index] = {state[index].type(), state[index].shape()};
-    inputs_[first + index] = memory_of(state[index]);
+std::optional<TensorInfo> Arguments::starting_info(const StateLink& link) const {
+  // A variable or an optional input starts as the file says.
+  if (link.input >= model_.inputs.size() || input_infos_[link.input]) {
+    return std::nullopt;
   }
+  return TensorInfo{model_.inputs[link.input].type, starting_shape(model_, link, input_infos_)};
+}
+
+void Arguments::check_state(const StateLink& link, const TensorInfo& info) const {
+  if (!link.is_carried) {
+    return;
+  }
+  if (const TensorSpec& spec = model_.named_input(link.input); info.type != spec.type || !allows(spec, info.shape)) {
+    refuse("output {} is {}, so it cannot be carried to input {}, which is {}", quote(model_.outputs[link.output].name),
+           to_string(info), quote(spec.name), to_string(spec));
+  }
+}
+
+void Arguments::set_state_input(const StateLink& link, const TensorInfo& info, void* memory) {
+  check_state(link, info);  // Another signature may have left it.
+  input_infos_[link.input] = info;
+  inputs_[link.input] = Memory{.host = memory};
 }
 
 void Arguments::set_state_shapes(const Plan& last_plan) {
@@ -292,8 +414,8 @@ void Arguments::set_state_shapes(const Plan& last_plan) {
                          std::span(input_infos_).last(model_.state_count).begin(), &Plan::Port::info);
 }
 
-void Arguments::set_state_outputs(std::span<const Tensor> state) {
-  std::ranges::transform(state, std::span(outputs_).last(state.size()).begin(), memory_of);
+void Arguments::set_state_output(const Plan::Port& port, void* memory, const Shape& room) {
+  set_output(port, Memory{.host = memory}, room);
 }
 
 }  // namespace tercel

@@ -4,12 +4,14 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "graph/model_source.h"
 #include "runtime/execution/memory.h"
 #include "runtime/execution/reused_buffer.h"
+#include "runtime/execution/state_links.h"
+#include "runtime/planning/growth.h"
+#include "runtime/planning/input_slots.h"
 #include "runtime/planning/plan.h"
 #include "tercel/session.h"
 
@@ -21,26 +23,54 @@ bool allows(const TensorSpec& spec, const Shape& shape);
 /// that are right as they are cost no allocation.
 class Arguments {
  public:
-  explicit Arguments(const ModelDescription& model);
+  /// Both must outlive it.
+  Arguments(const ModelDescription& model, std::span<const StateLink> state_links);
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
 
-  /// An input is copied if it has another type that converts, is misaligned, shares memory with an output, or holds
-  /// bools with bytes other than 0 and 1. One on a device must have the right type and memory of its own.
+  /// An input is copied if it has another type that converts, is misaligned, shares some memory with an output, or
+  /// holds bools with bytes other than 0 and 1. One on a device must have the right type and memory of its own. One
+  /// that is exactly an output is *bound* to it, and is left to `set_outputs`.
   void set_inputs(const TensorMap& inputs, const TensorMap& outputs);
 
   /// In place of `set_inputs`, for planning alone.
   void set_input_shapes(const ShapeMap& shapes);
 
-  /// Finds memory for each output of the last subgraph: the caller's, or spare memory for one that it does not want.
+  /// Once all inputs are set: lets the call be planned for a range of lengths, if its shapes suggest one.
+  void find_growth();
+  Growth& growth() { return growth_; }
+  const Growth& growth() const { return growth_; }
+
+  /// An output of the last subgraph, at this call's length.
+  TensorInfo output_info(const Plan::Port& port) const;
+
+  /// Finds memory for each output of the last subgraph that is not state: the caller's, or spare memory for one that it
+  /// does not want. A bound input moves to a copy, unless the plan updates it in place.
   void set_outputs(const TensorMap& outputs, const Plan& plan);
+
+  /// After a failure: puts the bound inputs back from their copies.
+  void restore_bound_inputs() noexcept;
 
   bool counts_runs() const { return model_.counts_runs; }
   void set_run_number(int64_t number);
 
-  // The model's state, which is absent after `set_inputs` and `set_input_shapes`.
+  // The session's state. What the caller has not fed is absent after `set_inputs`.
 
-  void set_state_inputs(std::span<const Tensor> state);
-  void set_state_shapes(const Plan& last_plan);  ///< For planning alone: as that plan leaves it.
-  void set_state_outputs(std::span<const Tensor> state);
+  std::span<const StateLink> state_links() const { return state_links_; }
+  bool is_carried(size_t output) const { return carried_outputs_[output]; }
+
+  /// In a first run: what the link's input must be made up as, if anything.
+  std::optional<TensorInfo> starting_info(const StateLink& link) const;
+
+  /// Throws unless the link's input takes such a tensor.
+  void check_state(const StateLink& link, const TensorInfo& info) const;
+
+  void set_state_input(const StateLink& link, const TensorInfo& info, void* memory);
+  void set_input_pitch(size_t input, int64_t pitch) { scalar(slots_.input_pitch(input)) = pitch; }
+  void set_state_shapes(const Plan& last_plan);  ///< For planning alone: the variables as that plan leaves them.
+
+  /// `room` is the shape that the memory has.
+  void set_state_output(const Plan::Port& port, void* memory, const Shape& room);
 
   /// Lets go of the copies of inputs, and keeps the room for the next run.
   void clear() { owned_.clear(); }
@@ -48,38 +78,56 @@ class Arguments {
   /// Between runs, as `ReusedBuffer::trim`.
   void trim();
 
-  void free_spare_outputs();
+  void free_spare_buffers();
 
   /// The inputs, the optional inputs, any run number and the state; those not fed have no info.
   std::span<const std::optional<TensorInfo>> input_infos() const { return input_infos_; }
-  std::span<const Memory> inputs() const { return inputs_; }
+
+  const InputSlots& slots() const { return slots_; }
+  std::span<const Memory> inputs() const { return inputs_; }  ///< By slot.
   std::span<const Memory> outputs() const { return outputs_; }
 
   /// Where the caller wants each output, as `set_inputs` was told. Null is the host.
   std::span<const IDevice* const> output_devices() const { return output_devices_; }
 
  private:
-  size_t named_inputs() const { return model_.inputs.size() + model_.optional_inputs.size(); }
-  const TensorSpec& input_spec(size_t index) const;
+  struct BoundInput {
+    size_t input;
+    size_t output;
+    void* memory;
+  };
+
+  int64_t& scalar(size_t slot) { return scalars_[slot - slots_.imported_count]; }
+  void forget_inputs();
+  void check_none_is_missing() const;
   size_t find_input(const std::string& name) const;
   void set_input_shape(size_t index, const Shape& shape);
   Memory canonical_bools(size_t index, const Tensor& input);
   void check_outputs(const TensorMap& outputs);
+  void check_output(const Tensor& tensor, size_t index, const TensorInfo& info) const;
+  void set_output(const Plan::Port& port, const Memory& memory, const Shape& room);
 
   /// An output that shares memory with `tensor`, or null. One that is `except` does not count.
   const NamedTensor* output_over(const Tensor& tensor, const TensorMap& outputs,
                                  const NamedTensor* except = nullptr) const;
 
   const ModelDescription& model_;
+  InputSlots slots_;
+  std::span<const StateLink> state_links_;
+  std::vector<bool> carried_inputs_;
+  std::vector<bool> carried_outputs_;
   std::unordered_map<std::string_view, size_t> input_indices_;
-  std::unordered_set<std::string_view> output_names_;
+  std::unordered_map<std::string_view, size_t> output_indices_;
   std::vector<const NamedTensor*> host_outputs_;  // By address, and none empty.
   std::vector<std::optional<TensorInfo>> input_infos_;
   std::vector<Memory> inputs_;
   std::vector<Memory> outputs_;
   std::vector<const IDevice*> output_devices_;
   std::vector<ReusedBuffer> spare_outputs_;
-  std::vector<ReusedBuffer> canonical_bools_;  // By input.
+  std::vector<ReusedBuffer> input_copies_;  // By input.
+  std::vector<BoundInput> bound_inputs_;
+  Growth growth_;
+  std::vector<int64_t> scalars_;  // The length and the pitches.
   std::vector<Tensor> owned_;
   int64_t run_number_ = 0;
 };

@@ -20,6 +20,10 @@ void Context::start_run(std::span<const Memory> inputs) {
   std::fill(std::ranges::copy(inputs, slots_.begin()).out, slots_.end(), Memory());
 }
 
+void Context::move_inputs(std::span<const Memory> inputs) {
+  std::ranges::copy(inputs, slots_.begin());
+}
+
 void Context::add_slots_up_to(size_t index) {
   slots_.resize(std::max(slots_.size(), index + 1));  // First, so that every buffer has a slot even if memory runs out.
   carried_.resize(std::max(carried_.size(), index + 1));
@@ -212,10 +216,17 @@ void Context::bind(std::span<const Memory> outputs) {
 }
 
 void Context::execute(Team& team, Profile* profile) {
+  executed_last_ = prepared_->plan()->is_last() ? prepared_ : nullptr;
   if (profile != nullptr) {
     profile->add(prepared_->profile(team), prepared_->plan()->is_in_loop);
   } else {
     prepared_->execute(team);
+  }
+}
+
+void Context::roll_back() noexcept {
+  if (PlanInstance* instance = std::exchange(executed_last_, nullptr)) {
+    instance->roll_back();
   }
 }
 

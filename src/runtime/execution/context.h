@@ -24,6 +24,9 @@ class Context {
   /// Puts the model's inputs in the first slots, and empties the others.
   void start_run(std::span<const Memory> inputs);
 
+  /// Changes the model's inputs in the middle of a run.
+  void move_inputs(std::span<const Memory> inputs);
+
   /// Gets the plan's weights and memory, if the budget allows. Before a graph break, each output gets a buffer.
   /// `depth` is that of the run's cursor in the plan tree.
   void prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler);
@@ -33,6 +36,12 @@ class Context {
 
   /// With a profile, also adds the workloads and their times to it.
   void execute(Team& team, Profile* profile);
+
+  /// After a failure: undoes what this run has updated in place. Only its last plan can have.
+  void roll_back() noexcept;
+
+  /// Ends the run, after which there is nothing to roll back.
+  void finish_run() { executed_last_ = nullptr; }
 
   /// The memory in a slot: a model's input, or a tensor that an earlier subgraph of this run has written.
   const Memory& slot(size_t index) const { return slots_[index]; }
@@ -66,6 +75,7 @@ class Context {
   WeightCache& weights_;
   InstanceCache instances_;
   PlanInstance* prepared_ = nullptr;
+  PlanInstance* executed_last_ = nullptr;
   size_t recent_resized_bytes_ = 0;  // The most that one plan has needed since the last `trim`.
   std::map<const IDevice*, ReusedBuffer> arenas_;
   std::vector<ReusedBuffer> carried_;  // By slot.

@@ -1,66 +1,192 @@
 #include "runtime/execution/kept_state.h"
 
 #include <algorithm>
+#include <cstring>
+
+#include "core/aligned_memory.h"
+#include "graph/axes.h"
+#include "runtime/execution/result_pool.h"
 
 namespace tercel {
 
+bool KeptState::Copy::is_input(const Arguments& arguments, size_t slot) const {
+  return memory && arguments.inputs()[slot].host == memory.get();
+}
+
+void KeptState::Copy::make_dense() {
+  const auto axis = static_cast<size_t>(std::ranges::mismatch(room, info.shape).in1 - room.begin());
+  if (axis == room.size()) {
+    return;
+  }
+  const AroundAxis around = around_axis(info.shape, axis);
+  const size_t position_bytes = static_cast<size_t>(around.inner) * size_of(info.type);
+  const ForkGuard guard;
+  for (int64_t outer = 1; outer < around.outer; ++outer) {
+    std::memmove(memory.get() + outer * around.extent * position_bytes,
+                 memory.get() + outer * room[axis] * position_bytes, around.extent * position_bytes);
+  }
+  room = info.shape;
+}
+
+Shape KeptState::Entry::next_room(const Arguments& arguments, const StateLink& link, const Plan::Port& port) const {
+  Shape room = next.info.shape;
+  const std::optional<GrowingAxis> input = arguments.growth().axis_of(link.input);
+  if (is_double_buffered || !input || !port.growing || port.growing->axis != input->axis) {
+    return room;
+  }
+  // The next run's plan takes no pitch beyond its input's capacity.
+  const size_t axis = input->axis;
+  const int64_t capacity = std::min(arguments.growth().range()->capacity + input->offset, port.info.shape[axis]);
+  const bool has_room =
+      current.is_input(arguments, link.input) && room[axis] <= current.room[axis] && current.room[axis] <= capacity;
+  room[axis] = has_room ? current.room[axis] : std::max(room[axis], capacity);
+  return room;
+}
+
+size_t KeptState::bytes_for(const Copy& copy) const {
+  const size_t bytes = std::max<size_t>(TensorInfo{copy.info.type, copy.room}.bytes(), 1);
+  return budget_.has_limit() ? bytes : size_class(bytes);
+}
+
+void KeptState::allocate() {
+  const auto is_right = [](const Copy& copy) { return copy.bytes == copy.wanted_bytes; };
+  if (std::ranges::all_of(entries_,
+                          [&](const Entry& entry) { return is_right(entry.current) && is_right(entry.next); })) {
+    return;
+  }
+  if (budget_.has_limit()) {
+    size_t bytes = 0;
+    for (const Entry& entry : entries_) {
+      // With room for the next run too, so that a limit which is too low is met at once.
+      const size_t next = entry.next.wanted_bytes;
+      bytes += next + std::max(entry.current.wanted_bytes, entry.is_double_buffered ? next : 0);
+    }
+    budget_.claim(this, {.bytes = bytes, .plans = {}});
+  }
+  const ForkGuard guard;
+  for (const bool is_freeing : {true, false}) {  // Frees first, to stay within the claim.
+    for (Entry& entry : entries_) {
+      for (Copy* copy : {&entry.current, &entry.next}) {
+        if (!is_right(*copy)) {
+          const size_t bytes = is_freeing ? 0 : copy->wanted_bytes;
+          copy->memory = bytes == 0            ? nullptr
+                         : budget_.has_limit() ? allocate_aligned(bytes)
+                                               : allocate_size_class(bytes);
+          copy->bytes = bytes;
+        }
+      }
+    }
+  }
+}
+
+void KeptState::start_from_zeros(Arguments& arguments) {
+  const std::span<const StateLink> links = arguments.state_links();
+  for (size_t index = 0; index < links.size(); ++index) {
+    Entry& entry = entries_[index];
+    entry.current.wanted_bytes = links[index].is_carried ? 0 : entry.current.bytes;
+    entry.next.wanted_bytes = entry.next.bytes;
+    if (const std::optional<TensorInfo> info = arguments.starting_info(links[index])) {
+      entry.current.info = *info;
+      entry.current.room = info->shape;
+      entry.current.wanted_bytes = bytes_for(entry.current);
+    }
+  }
+  allocate();
+  for (size_t index = 0; index < links.size(); ++index) {
+    if (const Copy& zeros = entries_[index].current; links[index].is_carried && zeros.memory) {
+      std::memset(zeros.memory.get(), 0, zeros.info.bytes());
+      arguments.set_state_input(links[index], zeros.info, zeros.memory.get());
+    }
+  }
+}
+
 KeptState::Turn::Turn(KeptState& state) : state_(state) {
-  if (state_.is_needed_) {
+  if (!state_.entries_.empty()) {
     state_.mutex_.lock();
   }
 }
 
 KeptState::Turn::~Turn() {
-  if (state_.is_needed_) {
+  if (!state_.entries_.empty()) {
     state_.mutex_.unlock();
   }
 }
 
-void KeptState::Turn::set_inputs(Arguments& arguments) const {
+void KeptState::Turn::set_inputs(Arguments& arguments) {
   if (arguments.counts_runs()) {
     arguments.set_run_number(state_.runs_started_++);
   }
-  if (state_.has_run_) {
-    arguments.set_state_inputs(state_.current_);
+  if (!state_.has_run_) {
+    return state_.start_from_zeros(arguments);
+  }
+  const std::span<const StateLink> links = arguments.state_links();
+  for (size_t index = 0; index < links.size(); ++index) {
+    if (const Copy& kept = state_.entries_[index].current; !arguments.input_infos()[links[index].input]) {
+      arguments.set_state_input(links[index], kept.info, kept.memory.get());
+    }
+  }
+}
+
+void KeptState::Turn::set_pitches(Arguments& arguments) {
+  const Growth& growth = arguments.growth();
+  const std::span<const StateLink> links = arguments.state_links();
+  for (size_t index = 0; index < links.size(); ++index) {
+    const size_t slot = links[index].input;
+    Copy& kept = state_.entries_[index].current;
+    if (!kept.is_input(arguments, slot)) {
+      continue;
+    }
+    if (!std::ranges::equal(kept.room, growth.at_capacity(slot, kept.info).shape, std::less_equal())) {
+      kept.make_dense();
+    }
+    if (const std::optional<GrowingAxis> growing = growth.axis_of(slot)) {
+      arguments.set_input_pitch(slot, kept.room[growing->axis]);
+    }
   }
 }
 
 void KeptState::Turn::set_outputs(Arguments& arguments, const Plan& plan) {
-  const std::span<const Plan::Port> ports = plan.outputs().last(state_.next_.size());
-  const auto fits = [](const Tensor& tensor, const Plan::Port& port) {
-    return TensorInfo{tensor.type(), tensor.shape()} == port.info;
-  };
-  if (!std::ranges::equal(state_.next_, ports, fits)) {
-    size_t bytes = 0;
-    for (size_t index = 0; index < ports.size(); ++index) {
-      // With room for the next run too, so that a limit which is too low is met at once.
-      bytes += ports[index].info.bytes() + std::max(ports[index].info.bytes(), state_.current_[index].byte_size());
-    }
-    if (state_.budget_.has_limit()) {
-      state_.budget_.claim(&state_, {.bytes = bytes, .plans = {}});
-    }
-    for (size_t index = 0; index < ports.size(); ++index) {
-      if (Tensor& tensor = state_.next_[index]; !fits(tensor, ports[index])) {
-        const ForkGuard guard;
-        tensor = {};  // Frees first, to stay within the claim.
-        tensor = Tensor(ports[index].info.type, ports[index].info.shape);
-      }
-    }
+  const std::span<const StateLink> links = arguments.state_links();
+  for (size_t index = 0; index < links.size(); ++index) {
+    const StateLink& link = links[index];
+    const Plan::Port& port = plan.outputs()[link.output];
+    Entry& entry = state_.entries_[index];
+    Copy& next = entry.next;
+    next.info = arguments.output_info(port);
+    arguments.check_state(link, next.info);
+    entry.is_double_buffered = port.overwritable_slot != link.input;
+    next.room = entry.next_room(arguments, link, port);
+    entry.is_updated_in_place =
+        !entry.is_double_buffered && entry.current.is_input(arguments, link.input) && next.room == entry.current.room;
+    // A buffer that a cache has outgrown will be of no more use.
+    next.wanted_bytes = !entry.is_updated_in_place ? state_.bytes_for(next) : port.growing ? 0 : next.bytes;
   }
-  arguments.set_state_outputs(state_.next_);
+  state_.allocate();
+  for (size_t index = 0; index < links.size(); ++index) {
+    const Entry& entry = state_.entries_[index];
+    const Copy& written = entry.is_updated_in_place ? entry.current : entry.next;
+    arguments.set_state_output(plan.outputs()[links[index].output], written.memory.get(), written.room);
+  }
 }
 
 void KeptState::Turn::commit() {
-  if (state_.is_needed_) {
-    const ForkGuard guard;
-    std::swap(state_.current_, state_.next_);
-    state_.has_run_ = true;
+  if (state_.entries_.empty()) {
+    return;
   }
+  const ForkGuard guard;
+  for (Entry& entry : state_.entries_) {
+    if (entry.is_updated_in_place) {
+      entry.current.info = entry.next.info;
+    } else {
+      std::swap(entry.current, entry.next);
+    }
+  }
+  state_.has_run_ = true;
 }
 
 void KeptState::reset() {
   runs_started_ = 0;
-  if (is_needed_) {
+  if (!entries_.empty()) {
     const Turn turn(*this);
     has_run_ = false;
   }

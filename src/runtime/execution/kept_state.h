@@ -1,8 +1,19 @@
 #pragma once
 
+// The tensors that a session keeps from one run to the next: a model's variables, and the outputs that it carries.
+//
+// Each is double-buffered: a run reads one copy and writes the other, and they change places only when it has
+// succeeded. But where the plan lets the output have the input's memory, the run updates the one copy in place, and
+// rolls that back if it fails.
+//
+// A cache that grows needs room for that. So it is laid out with a pitch (sdk/descriptors/cache.h) that reaches to the
+// end of its plan's range of lengths: [1,3,300,64] lies in a buffer of [1,3,512,64]. A step writes position 300 of each
+// head, and success makes the length 301. Only a step that outgrows the buffer writes to a new one.
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/fork.h"
@@ -11,12 +22,9 @@
 
 namespace tercel {
 
-/// The tensors that a model keeps from one run to the next. A run reads one copy and writes another, and they change
-/// places only when it has succeeded.
 class KeptState {
  public:
-  KeptState(size_t count, MemoryBudget& budget)
-      : is_needed_(count != 0), budget_(budget), current_(count), next_(count) {}
+  KeptState(size_t count, MemoryBudget& budget) : budget_(budget), entries_(count) {}
 
   /// The sole use of the state, for one run. Runs of a model that has none do not wait for each other.
   class Turn {
@@ -27,10 +35,13 @@ class KeptState {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    /// Puts the run's number and the state after the model's inputs.
-    void set_inputs(Arguments& arguments) const;
+    /// Gives the arguments the run's number, and the state for each input that the caller has not fed.
+    void set_inputs(Arguments& arguments);
 
-    /// Puts memory for the new state after the model's outputs, if the budget allows. `plan` is the last subgraph.
+    /// Once the range of lengths is known: gives the caches' pitches, and closes the gaps in those that it cannot take.
+    void set_pitches(Arguments& arguments);
+
+    /// Gives the arguments memory for the new state, if the budget allows. `plan` is the last subgraph.
     void set_outputs(Arguments& arguments, const Plan& plan);
 
     void commit();
@@ -43,10 +54,32 @@ class KeptState {
   void reset();
 
  private:
-  const bool is_needed_;
+  struct Copy {
+    TensorInfo info;
+    Shape room;  // The shape that it has in memory, which may be longer along one axis.
+    std::shared_ptr<std::byte> memory;
+    size_t bytes = 0;
+    size_t wanted_bytes = 0;  // What `allocate` makes of `bytes`. With 0 there is no memory.
+
+    bool is_input(const Arguments& arguments, size_t slot) const;
+    void make_dense();
+  };
+
+  struct Entry {
+    Copy current;
+    Copy next;
+    bool is_double_buffered = false;  // These two are of the latest run.
+    bool is_updated_in_place = false;
+
+    Shape next_room(const Arguments& arguments, const StateLink& link, const Plan::Port& port) const;
+  };
+
+  size_t bytes_for(const Copy& copy) const;
+  void start_from_zeros(Arguments& arguments);
+  void allocate();
+
   MemoryBudget& budget_;
-  std::vector<Tensor> current_;
-  std::vector<Tensor> next_;
+  std::vector<Entry> entries_;  // In the order of the arguments' state links.
   bool has_run_ = false;
   std::atomic<int64_t> runs_started_ = 0;
   LongMutex mutex_;

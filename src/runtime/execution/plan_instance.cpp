@@ -159,6 +159,7 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
     for (; end < steps.size() && steps[end].device == device; ++end) {
       team.throw_if_cancelled();
       blame(steps[end].origin, [&] { workloads_[end]->execute(team); });
+      finished_steps_ = end + 1;
     }
   };
   if (device == nullptr) {
@@ -172,13 +173,23 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
   return end;
 }
 
+void PlanInstance::roll_back() noexcept {
+  for (; finished_steps_ != 0; --finished_steps_) {
+    if (plan_->steps[finished_steps_ - 1].can_roll_back) {
+      workloads_[finished_steps_ - 1]->roll_back();
+    }
+  }
+}
+
 void PlanInstance::execute(Team& team) {
+  finished_steps_ = 0;
   for (size_t step = 0; step < workloads_.size();) {
     step = execute_stretch(step, team);
   }
 }
 
 PlanReport PlanInstance::profile(Team& team) {
+  finished_steps_ = 0;
   PlanReport timed = report(plan_);
   for (size_t step = 0; step < workloads_.size(); ++step) {
     const IDevice* device = plan_->steps[step].device;
@@ -194,6 +205,7 @@ PlanReport PlanInstance::profile(Team& team) {
         workloads_[step]->check();
       }
     });
+    finished_steps_ = step + 1;
   }
   return timed;
 }

@@ -36,6 +36,9 @@ class PlanInstance {
   /// Executes one step at a time, and returns the plan's report with their times.
   PlanReport profile(Team& team);
 
+  /// Undoes what the latest `execute` or `profile` wrote over the plan's inputs.
+  void roll_back() noexcept;
+
  private:
   /// A workload's input or output that lies in a port's memory.
   struct PortUse {
@@ -76,6 +79,7 @@ class PlanInstance {
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
   bool is_bound_ = false;
+  size_t finished_steps_ = 0;
 };
 
 }  // namespace tercel

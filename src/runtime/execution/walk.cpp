@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/memory_meter.h"
+#include "runtime/planning/cache_ports.h"
 
 namespace tercel {
 
@@ -27,7 +27,11 @@ PlanPtr plan_subgraph(Subgraph subgraph, const PlanTree::Cursor& cursor, const W
       }
     }
   }
-  return make_plan(std::move(subgraph), std::move(boundary), optimizer);
+  PlanPtr plan = make_plan(std::move(subgraph), std::move(boundary), optimizer);
+  if (const Growth& growth = workspace.arguments.growth(); growth.range()) {
+    check_pitches_are_given(*plan, growth, workspace.arguments.slots());
+  }
+  return plan;
 }
 
 Walk::Walk(PlanTree& plans, const Optimizer& optimizer, const Call& call)
@@ -74,22 +78,37 @@ void Walk::plan_if_missing(Subgraph subgraph) {
   }
 }
 
+void Walk::allocate_results(const Plan& plan) {
+  const Arguments& arguments = workspace_.arguments;
+  const auto for_each_result = [&](const auto& action) {
+    for (size_t index = 0; index < call_.model.outputs.size() && call_.results != nullptr; ++index) {
+      if (!arguments.is_carried(index)) {
+        action(call_.model.outputs[index].name, arguments.output_info(plan.outputs()[index]));
+      }
+    }
+  };
+  ResultPool::Demand demand;
+  for_each_result([&](const std::string& /*name*/, const TensorInfo& info) { demand.add(info.bytes()); });
+  call_.result_pool.start_run(demand);
+  for_each_result([&](const std::string& name, const TensorInfo& info) {
+    call_.results->set(name, call_.result_pool.allocate(info));
+  });
+}
+
 void Walk::execute() {
   const PlanPtr& plan = cursor_.plan();
   Arguments& arguments = workspace_.arguments;
+  Context& context = workspace_.context;
   call_.team.throw_if_cancelled();
   call_.checkout.prepare(plan, cursor_.depth(), call_.team);
   if (plan->is_last()) {
-    for (size_t index = 0; index < call_.model.outputs.size() && call_.results != nullptr; ++index) {
-      const TensorInfo& info = plan->outputs()[index].info;
-      const MeterScope callers_memory(nullptr);
-      call_.results->set(call_.model.outputs[index].name, Tensor(info.type, info.shape));
-    }
+    allocate_results(*plan);
     arguments.set_outputs(call_.outputs, *plan);
     call_.turn.set_outputs(arguments, *plan);
+    context.move_inputs(arguments.inputs());
   }
-  workspace_.context.bind(arguments.outputs());
-  workspace_.context.execute(call_.team, call_.profile);
+  context.bind(arguments.outputs());
+  context.execute(call_.team, call_.profile);
 }
 
 void Walk::execute_and_advance() {

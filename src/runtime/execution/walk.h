@@ -12,6 +12,7 @@
 
 #include "core/thread_pool.h"
 #include "runtime/execution/kept_state.h"
+#include "runtime/execution/result_pool.h"
 #include "runtime/execution/workspace.h"
 #include "runtime/planning/optimizer.h"
 #include "runtime/planning/plan_tree.h"
@@ -27,6 +28,7 @@ struct Call {
   Team& team;
   const TensorMap& outputs;
   TensorMap* results;  ///< If not null it is `outputs`, whose tensors are allocated once their shapes are known.
+  ResultPool& result_pool;
   Profile* profile;
 };
 
@@ -47,6 +49,7 @@ class Walk {
 
  private:
   void plan_if_missing(Subgraph subgraph);
+  void allocate_results(const Plan& plan);
   void execute();
   void execute_and_advance();
 

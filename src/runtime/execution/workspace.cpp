@@ -20,6 +20,8 @@ constexpr size_t kCallsPerTrim = 16;
 void Workspace::clear_guard() {
   guard_.inputs.clear();
   guard_.devices.clear();
+  guard_.range.reset();
+  guard_.growing.clear();
   guard_.value.bytes.clear();
   LoopHead& head = guard_.value.head;
   head.goes_on = false;
@@ -31,6 +33,14 @@ void Workspace::clear_guard() {
 const Guard& Workspace::start_guard() {
   clear_guard();
   guard_.inputs.assign(arguments.input_infos().begin(), arguments.input_infos().end());
+  const Growth& growth = arguments.growth();
+  guard_.range = growth.range();
+  guard_.growing = growth.axes();
+  for (size_t input = 0; input < guard_.growing.size(); ++input) {
+    if (guard_.growing[input]) {
+      guard_.inputs[input] = growth.at_capacity(input, *guard_.inputs[input]);
+    }
+  }
   std::ranges::transform(arguments.inputs(), std::back_inserter(guard_.devices), &Memory::device);
   std::ranges::copy(arguments.output_devices(), std::back_inserter(guard_.devices));
   return guard_;
@@ -51,6 +61,11 @@ const Guard& Workspace::guard_after(const Plan& plan) {
     read(value.host);
   }
   return guard_;
+}
+
+void Workspace::roll_back() noexcept {
+  context.roll_back();
+  arguments.restore_bound_inputs();
 }
 
 void Workspace::cross_loop_edge(const Plan& plan) {
@@ -74,7 +89,7 @@ void Workspace::cross_loop_edge(const Plan& plan) {
 WorkspacePool::Checkout::Checkout(WorkspacePool& pool) : pool_(pool) {
   const std::lock_guard lock(pool.mutex_);
   if (pool.idle_.empty()) {
-    held_.emplace_back(pool.model_, pool.budget_, pool.weights_, pool.plan_capacity_);
+    held_.emplace_back(pool.model_, pool.state_links_, pool.budget_, pool.weights_, pool.plan_capacity_);
   } else {
     held_.splice(held_.begin(), pool.idle_, pool.idle_.begin());
   }
@@ -82,6 +97,7 @@ WorkspacePool::Checkout::Checkout(WorkspacePool& pool) : pool_(pool) {
 
 WorkspacePool::Checkout::~Checkout() {
   workspace().arguments.clear();
+  workspace().context.finish_run();
   const std::lock_guard lock(pool_.mutex_);
   pool_.idle_.splice(pool_.idle_.begin(), held_);
   if (++pool_.calls_ % kCallsPerTrim == 0) {

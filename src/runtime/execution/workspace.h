@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <list>
+#include <span>
 
 #include "core/fork.h"
 #include "runtime/execution/arguments.h"
@@ -15,14 +16,18 @@ namespace tercel {
 /// All that a run changes. It is reused from run to run, which is why a warm run allocates nothing.
 class Workspace {
  public:
-  Workspace(const ModelDescription& model, MemoryBudget& budget, WeightCache& weights, size_t plan_capacity)
-      : arguments(model), context(budget, weights, plan_capacity) {}
+  Workspace(const ModelDescription& model, std::span<const StateLink> state_links, MemoryBudget& budget,
+            WeightCache& weights, size_t plan_capacity)
+      : arguments(model, state_links), context(budget, weights, plan_capacity) {}
 
   /// The guard of the first plan for these arguments. It lasts until the next call of this or of `guard_after`.
   const Guard& start_guard();
 
   /// After a subgraph that is not the last has run: readies the slots for the next, and returns that one's guard.
   const Guard& guard_after(const Plan& plan);
+
+  /// After a failure: leaves each tensor that is both an input and an output as the run found it.
+  void roll_back() noexcept;
 
   Arguments arguments;
   Context context;
@@ -56,8 +61,9 @@ class WorkspacePool {
     std::list<Workspace> held_;
   };
 
-  WorkspacePool(const ModelDescription& model, MemoryBudget& budget, WeightCache& weights, size_t plan_capacity)
-      : model_(model), budget_(budget), weights_(weights), plan_capacity_(plan_capacity) {}
+  WorkspacePool(const ModelDescription& model, std::span<const StateLink> state_links, MemoryBudget& budget,
+                WeightCache& weights, size_t plan_capacity)
+      : model_(model), state_links_(state_links), budget_(budget), weights_(weights), plan_capacity_(plan_capacity) {}
   ~WorkspacePool() { drop_idle(); }
 
   /// Returns whether there were any.
@@ -65,6 +71,7 @@ class WorkspacePool {
 
  private:
   const ModelDescription& model_;
+  std::span<const StateLink> state_links_;
   MemoryBudget& budget_;
   WeightCache& weights_;
   size_t plan_capacity_;

@@ -13,8 +13,8 @@ class Importer {
       : source_(source), constants_(constants), folds_constants_(folds_constants) {}
 
   /// Goes through the whole model. Each subgraph that ends in a graph break goes to `on_break`, and the last is
-  /// returned.
-  Subgraph import(const Arguments& arguments, Builder::BreakHandler on_break) const;
+  /// returned. Throws NeedsExactLength if the model cannot be built for the arguments' range of lengths.
+  Subgraph import(const Arguments& arguments, const Builder::BreakHandler& on_break) const;
 
   /// For planning ahead, when there is no data to get past a graph break with.
   Subgraph import_first(const Arguments& arguments) const;

@@ -12,6 +12,7 @@
 #include "graph/memory_places.h"
 #include "graph/multiply_adds.h"
 #include "runtime/planning/arena_layout.h"
+#include "runtime/planning/cache_ports.h"
 #include "runtime/planning/fallback_text.h"
 
 namespace tercel {
@@ -50,6 +51,9 @@ class PlanWriter {
                subgraph.graph_break ? subgraph.output_slots[index] : static_cast<uint32_t>(index),
                *boundary.outputs[index]);
     }
+    for (size_t index = 0; index < subgraph.growing_outputs.size(); ++index) {
+      plan_.ports[plan_.input_count + index].growing = subgraph.growing_outputs[index];
+    }
     for (const Node& node : graph_.nodes()) {
       if (node.is_view && node.placement.transfer != Transfer::None) {
         lent_roots_.insert(memory_place(graph_, node.inputs[0]).root);
@@ -71,7 +75,9 @@ class PlanWriter {
                     .method = offer.method,
                     .note = describe_fallbacks(placement),
                     .device = placement.device,
-                    .multiply_adds = multiply_adds(graph_, node)};
+                    .multiply_adds = multiply_adds(graph_, node),
+                    .can_roll_back = node.as<CacheUpdateDescriptor>() != nullptr && placement.device == nullptr &&
+                                     offer.in_place_inputs.contains(0)};
     if (plan_.steps.empty() || plan_.steps.back().device != placement.device) {
       stretch_ = {plan_.steps.size(), time_, plan_.loans.size()};
     }
@@ -274,6 +280,7 @@ PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimiz
     }
   }
   writer.lay_out();
+  find_overwritable_inputs(*plan);
   plan->own_memory.add(plan->bookkeeping_bytes());
   return plan;
 }

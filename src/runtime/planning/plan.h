@@ -58,6 +58,11 @@ struct Plan {
     TensorInfo info;
     uint32_t slot;  ///< As in Subgraph. For the last subgraph's outputs, the position among the model's.
     const IDevice* device;
+
+    // Of the last subgraph's outputs.
+
+    std::optional<GrowingAxis> growing = {};       ///< If so, `info` is that at the capacity.
+    std::optional<size_t> overwritable_slot = {};  ///< An input whose very memory it may have, at the same pitch.
   };
 
   /// The intermediate tensors and scratch of the host, or of one device.
@@ -90,6 +95,7 @@ struct Plan {
     std::string note;
     const IDevice* device = nullptr;  ///< Whose queue it goes into. A step on the host first waits for that queue.
     int64_t multiply_adds = 0;
+    bool can_roll_back = false;  ///< It may write over its first input, and can then undo that.
   };
 
   /// About what the plan's own lists take, and as much again for each context's handles and workloads.

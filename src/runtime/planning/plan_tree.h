@@ -40,6 +40,11 @@ struct Guard {
   BreakValue value = {};                               ///< For any other.
   std::vector<const IDevice*> devices = {};  ///< Of the caller's inputs and outputs, or of what a loop carries.
 
+  // For a first plan that serves a range of lengths. The shapes in `inputs` are then those at the capacity.
+
+  std::optional<LengthRange> range = {};
+  std::vector<std::optional<GrowingAxis>> growing = {};  ///< By input.
+
   bool operator==(const Guard&) const = default;
 };
 
