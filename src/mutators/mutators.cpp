@@ -17,6 +17,8 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   mutators.ir.push_back(std::make_unique<AttentionLayoutMutator>());  // Before its transposes move.
   mutators.ir.push_back(std::make_unique<TransposeSinkingMutator>());
   mutators.ir.push_back(std::make_unique<DuplicateNodeMutator>());  // Sinking can transpose one value twice.
+  mutators.ir.push_back(
+      std::make_unique<DynamicLayerPatternMutator>());  // Once no transpose parts a layer from its Cast.
   mutators.ir.push_back(std::make_unique<NodeFusionMutator>());
   mutators.ir.push_back(std::make_unique<UnusedRowsMutator>());
   mutators.ir.push_back(std::make_unique<CacheMergingMutator>());  // Last: a tensor with a pitch must stay as it is.

@@ -143,6 +143,14 @@ class DuplicateNodeMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
+/// Makes one dynamically quantized layer of its int32 sums, and the cast, scales and integer bias that follow them.
+class DynamicLayerPatternMutator final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "DynamicLayerPatternMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
 /// Folds padding, scale, bias (and so batch normalisation), residual add and activation into a convolution or matrix
 /// product, and scale and shift into a normalisation, where nothing else reads the value between them.
 class NodeFusionMutator final : public IGraphMutator {

@@ -244,6 +244,9 @@ class Fuser {
     if (!layer || !layer->is_linear() || layer->residual() != kNoValue) {
       return std::nullopt;
     }
+    if (layer->descriptor.is<DynamicMatMulDescriptor>() || layer->descriptor.is<DynamicConvolutionDescriptor>()) {
+      return scale_dynamic_layer(std::move(*layer), operation, *match);
+    }
     // Block-quantized weights take the factor into their scales. Half-precision ones have none, and would be rounded.
     const size_t scaled =
         layer->descriptor.is<CompressedMatMulDescriptor>() ? CompressedMatMulDescriptor::kScalesInput : 1;
@@ -265,6 +268,19 @@ class Fuser {
     const ValueId scale = channel_vector(*match);
     weights = binary(operation, weights, reshape(scale, along_outputs));
     layer->bias() = layer->bias() == kNoValue ? kNoValue : binary(operation, layer->bias(), scale);
+    return layer;
+  }
+
+  /// Its weights are integers, so its scale takes the factor; unless a floored bias is counted in steps of that scale.
+  std::optional<Layer> scale_dynamic_layer(Layer layer, BinaryOperation operation, const WithConstant& match) {
+    ValueId& scale = layer.inputs[DynamicArithmetic::kScaleInput];
+    if (layer.inputs.size() > DynamicArithmetic::kFlooredBiasInput || !graph_.constant(scale) ||
+        !can_scale_weights(scale, operation, match.constant)) {
+      return std::nullopt;
+    }
+    const ValueId factors = channel_vector(match);
+    scale = binary(operation, scale, factors);
+    layer.bias() = layer.bias() == kNoValue ? kNoValue : binary(operation, layer.bias(), factors);
     return layer;
   }
 

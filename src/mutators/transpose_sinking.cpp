@@ -134,7 +134,7 @@ class Sinker {
     }
     Graph::Replacement outputs = graph_.add_node(std::move(descriptor), std::move(inputs), origin_);
     for (ValueId& output : outputs) {
-      output = transpose(output, *layout);
+      output = graph_.info(output).rank() == 0 ? output : transpose(output, *layout);
     }
     return note("moved a transpose past it", std::move(outputs));
   }

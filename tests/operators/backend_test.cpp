@@ -44,7 +44,8 @@ struct TestedBackend {
 #ifdef TERCEL_TEST_OPENCL
 bool opencl_must_take(const OperatorCase& test) {
   constexpr std::string_view kLeftToTheCpu[] = {
-      "ScatterElements", "ScatterNd", "NonZero", "NonMaxSuppression", "TopK", "Lstm", "Gru"};
+      "ScatterElements", "ScatterNd",     "NonZero",    "NonMaxSuppression", "TopK", "Lstm", "Gru", "Fft",
+      "DynamicQuantize", "DynamicMatMul", "DynamicConv"};
   return (test.required || test.method == "fused") && std::ranges::count(kLeftToTheCpu, test.descriptor.name()) == 0;
 }
 #endif
@@ -137,6 +138,7 @@ constexpr Family kFamilies[] = {
     {"fusion", add_fusion_cases},
     {"quantized_convolution", add_quantized_convolution_cases},
     {"quantized_matmul", add_quantized_matmul_cases},
+    {"dynamic", add_dynamic_cases},
     {"pooling", add_pooling_cases},
     {"roi_pooling", add_roi_pooling_cases},
     {"sampling", add_sampling_cases},
@@ -144,6 +146,7 @@ constexpr Family kFamilies[] = {
     {"indexing", add_indexing_cases},
     {"reduction", add_reduction_cases},
     {"scan", add_scan_cases},
+    {"fft", add_fft_cases},
     {"normalization", add_normalization_cases},
     {"attention", add_attention_cases},
     {"recurrent", add_recurrent_cases},

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "core/errors.h"
@@ -93,6 +94,19 @@ void add_unary_cases(CaseList& list) {
   for (const UnaryOperation operation : {Exp, Log, Erf, Tanh, Elu, Sigmoid, Silu, Softplus, Mish}) {
     list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation, .alpha = 1}, {sweep},
              {.relative = 6e-7});
+  }
+
+  // Angles of every size, side by side; and the floats that are nearest to multiples of pi / 2, where most cancels.
+  const Tensor angles = generate(Float32, {3001}, [](int64_t i) {
+    const auto count = static_cast<double>(i);
+    return i % 3 == 0   ? std::exp2(count / 22 - 9)
+           : i % 3 == 1 ? -count * std::numbers::pi / 2
+                        : count * count * std::numbers::pi / 2;
+  });
+  for (const UnaryOperation operation : {Sin, Cos, Atan}) {
+    for (const Tensor& x : {sweep, angles}) {
+      list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation}, {x}, {.relative = 6e-7});
+    }
   }
 
   const ElementwiseUnaryDescriptor relu{.operation = Clamp, .beta = kInfinity};

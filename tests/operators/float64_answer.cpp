@@ -81,6 +81,37 @@ Tensor unrounded_quantize(const QuantizeDescriptor& quantize, const Tensor& x) {
   });
 }
 
+/// A dynamic layer that only scales its sums, from the plain layer on its operands less their zero points.
+template <typename D>
+std::optional<std::string> difference_of_dynamic_layer(const OperatorCase& test, const D& layer,
+                                                       const Descriptor& plain, size_t channel_axis,
+                                                       const Tensor& output) {
+  const auto values_of = [&](size_t input, const std::vector<double>& if_absent) {
+    return input < test.inputs.size() && test.inputs[input] ? numbers_in(*test.inputs[input]) : if_absent;
+  };
+  if (layer.epilogue != Epilogue{} || !values_of(Epilogue::kResidualInput, {}).empty()) {
+    return std::nullopt;
+  }
+  const auto centred = [&](size_t input, size_t axis, const std::vector<double>& zero_points) {
+    return map_along(*test.inputs[input], axis,
+                     [&](double integer, int64_t channel) { return integer - for_channel(zero_points, channel); });
+  };
+  const std::vector<double> listed(layer.dynamic.weight_zero_points.begin(), layer.dynamic.weight_zero_points.end());
+  const Tensor sums =
+      reference_output(plain, {centred(0, 0, values_of(DynamicArithmetic::kZeroPointInput, {})),
+                               centred(1, channel_axis, values_of(DynamicArithmetic::kWeightZeroPointsInput, listed))});
+  const double input_scale = values_of(DynamicArithmetic::kInputScaleInput, {1})[0];
+  const std::vector<double> scales = values_of(DynamicArithmetic::kScaleInput, {1});
+  const std::vector<double> bias =
+      values_of(Epilogue::kBiasInput, values_of(DynamicArithmetic::kFlooredBiasInput, {0}));
+  const Tensor reals = map_along(sums, sums.shape().size() - 1, [&](double sum, int64_t channel) {
+    return sum * input_scale * for_channel(scales, channel) + for_channel(bias, channel);
+  });
+  const bool floors = test.inputs.size() > DynamicArithmetic::kFlooredBiasInput;
+  const double step = floors ? input_scale * std::ranges::max(scales) : 0;
+  return difference(output.cast(DataType::Float64), reals, {step + kAFewRoundings, kAFewRoundings});
+}
+
 /// The maximum of a window that holds only padding is the lowest finite number, which depends on the type.
 Tensor narrowed(const Tensor& wide, DataType type) {
   const auto keep_lowest = [](double value, int64_t) {
@@ -97,6 +128,15 @@ std::optional<std::string> difference_from_float64(const OperatorCase& test, con
   }
   if (const IntegerArithmetic* arithmetic = test.descriptor.integer_arithmetic()) {
     return difference(outputs[0].cast(DataType::Float64), unrounded_output(test, *arithmetic), kRoundedToAStep);
+  }
+  if (const auto* product = test.descriptor.as<DynamicMatMulDescriptor>()) {
+    const size_t channel_axis = test.inputs[1]->shape().size() - (product->transpose_b ? 2 : 1);
+    return difference_of_dynamic_layer(test, *product, MatMulDescriptor{.transpose_b = product->transpose_b},
+                                       channel_axis, outputs[0]);
+  }
+  if (const auto* convolution = test.descriptor.as<DynamicConvolutionDescriptor>()) {
+    const ConvolutionDescriptor plain{.window = convolution->window, .groups = convolution->groups};
+    return difference_of_dynamic_layer(test, *convolution, plain, 0, outputs[0]);
   }
   // A 32-bit result is further off, by the rounding of the float32 division.
   if (const auto* quantize = test.descriptor.as<QuantizeDescriptor>(); quantize && size_of(quantize->type) < 4) {

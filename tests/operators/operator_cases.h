@@ -115,12 +115,14 @@ void add_bfloat16_cases(CaseList& list);
 
 void add_quantized_convolution_cases(CaseList& list);
 void add_quantized_matmul_cases(CaseList& list);
+void add_dynamic_cases(CaseList& list);
 
 void add_movement_cases(CaseList& list);
 void add_indexing_cases(CaseList& list);
 
 void add_reduction_cases(CaseList& list);
 void add_scan_cases(CaseList& list);
+void add_fft_cases(CaseList& list);
 void add_normalization_cases(CaseList& list);
 
 void add_attention_cases(CaseList& list);

@@ -65,6 +65,19 @@ void add_lstm_cases(CaseList& list, const RecurrentSize& size, bool coupled) {
   list.add(text("{} gates that saturate", gates), saturating, inputs, kAfterSomeSteps);
 }
 
+void add_quantized_lstm_case(CaseList& list, const RecurrentSize& size, DataType type) {
+  const int64_t rows = 4 * size.units;
+  const bool is_signed = type == DataType::Int8;
+  Inputs inputs = recurrent_inputs(list, size, 4, size.units, is_signed);
+  inputs[Recurrence::kWeightsInput] = list.random({rows, size.units}, 0, 256, DataType::Int32).cast(type);
+  inputs.emplace_back(list.random({size.sequences, size.units}));
+  inputs.resize(LstmDescriptor::kWeightScalesInput);
+  inputs.emplace_back(list.random({rows}, 5e-4, 1e-3));
+  const std::vector<double> zero_points = is_signed ? std::vector{0.0} : numbers_in(list.random({rows}, 100, 150));
+  list.add(text("{} weights", to_string(type)),
+           LstmDescriptor{.weight_zero_points = {zero_points.begin(), zero_points.end()}}, inputs, kAfterSomeSteps);
+}
+
 }  // namespace
 
 void add_recurrent_cases(CaseList& list) {
@@ -82,6 +95,10 @@ void add_recurrent_cases(CaseList& list) {
   Inputs too_long = recurrent_inputs(list, {2, 1, 3}, 3, 3, false);
   too_long.back() = int64s({1}, {3});
   list.add("a length out of range", GruDescriptor{}, too_long).fails = true;
+  for (const RecurrentSize& size : kRecurrentSizes) {
+    add_quantized_lstm_case(list, size, DataType::Int8);
+    add_quantized_lstm_case(list, size, DataType::UInt8);
+  }
 }
 
 }  // namespace tercel::operator_tests

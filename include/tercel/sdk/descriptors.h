@@ -13,6 +13,7 @@
 #include "tercel/sdk/descriptors/chain.h"
 #include "tercel/sdk/descriptors/compressed.h"
 #include "tercel/sdk/descriptors/custom.h"
+#include "tercel/sdk/descriptors/dynamic.h"
 #include "tercel/sdk/descriptors/elementwise.h"
 #include "tercel/sdk/descriptors/indexing.h"
 #include "tercel/sdk/descriptors/layers.h"
@@ -26,10 +27,11 @@
 namespace tercel {
 
 /// Every core operation. Each family's header lists its own.
-using Operations = decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
-                            SamplingOperations() + ReductionOperations() + AttentionOperations() +
-                            QuantizationOperations() + RecurrentOperations() + SignalOperations() +
-                            CompressedOperations() + CacheOperations() + TypeList<ChainDescriptor, CustomDescriptor>());
+using Operations =
+    decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
+             SamplingOperations() + ReductionOperations() + AttentionOperations() + QuantizationOperations() +
+             RecurrentOperations() + SignalOperations() + CompressedOperations() + CacheOperations() +
+             DynamicOperations() + TypeList<ChainDescriptor, CustomDescriptor>());
 
 namespace detail {
 

@@ -32,6 +32,7 @@ set(base_kernels
   kernels/products/integer_gemm.cpp
   kernels/reduction/reduce.cpp
   kernels/quantized/quantized_kernels.cpp
+  kernels/signals/fft.cpp
   kernels/table.cpp
   kernels/movement/transpose.cpp
   kernels/movement/transpose_bytes.cpp

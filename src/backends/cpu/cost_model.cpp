@@ -67,7 +67,7 @@ bool can_compute(const ProductKernel& kernel, const ProductProblem& problem) {
 bool pays(const ProductCost& cost, const ProductProblem& problem) {
   return problem.taps * problem.channels >= cost.least_depth && problem.channels >= cost.least_channels &&
          problem.columns >= cost.least_columns && problem.products_per_input >= cost.least_products_per_input &&
-         (problem.has_small_inputs || !cost.needs_small_inputs);
+         problem.most_rows >= cost.least_rows && (problem.has_small_inputs || !cost.needs_small_inputs);
 }
 
 }  // namespace

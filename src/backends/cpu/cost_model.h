@@ -47,6 +47,7 @@ struct ProductProblem {
   int64_t channels;  ///< Of one group, as are the columns.
   int64_t columns;
   int64_t products_per_input = INT64_MAX;
+  int64_t most_rows = INT64_MAX;  ///< Of any call of the kernel, if that is so for every shape of the input.
   bool may_round_to_bfloat16 = false;
   bool has_small_inputs = false;  ///< Most are likely to be below 128.
 };

@@ -12,11 +12,12 @@ namespace tercel::cpu {
 namespace {
 
 /// These fall back to the reference. A chain is claimed by `offer_chain`.
-using NoKernel = TypeList<BitCastDescriptor, CacheUpdateDescriptor, ChainDescriptor, FftDescriptor, RandomDescriptor,
-                          UniqueDescriptor>;
+using NoKernel =
+    TypeList<BitCastDescriptor, CacheUpdateDescriptor, ChainDescriptor, RandomDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
-using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;
+using FusedComposites = TypeList<AttentionDescriptor, DynamicConvolutionDescriptor, DynamicMatMulDescriptor,
+                                 DynamicQuantizeDescriptor, NormalizeDescriptor>;
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {

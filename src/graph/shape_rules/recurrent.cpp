@@ -1,3 +1,4 @@
+#include "graph/definitions/requantize.h"
 #include "graph/shape_rules/operands.h"
 
 namespace tercel {
@@ -30,12 +31,24 @@ int64_t recurrent_units(const Recurrence& recurrence, int64_t gates, const Opera
 }
 
 /// Checks the weights and the hidden state, and returns every step's hidden state and the last.
-std::vector<TensorInfo> hidden_states(const Operands& in, int64_t width) {
+std::vector<TensorInfo> hidden_states(const Operands& in, int64_t width, DataType weights) {
   const TensorInfo& x = in[0];
   const TensorInfo hidden{x.type, {x.shape[1], width}};
-  in.expect(Recurrence::kWeightsInput, "recurrent weights", {x.type, {x.channels(), width}});
+  in.expect(Recurrence::kWeightsInput, "recurrent weights", {weights, {x.channels(), width}});
   in.expect(Recurrence::kHiddenInput, "hidden state", hidden);
   return {{x.type, {x.shape[0], x.shape[1], width}}, hidden};
+}
+
+/// Checks what goes with 8-bit weights, and returns the type that the weights must have.
+DataType lstm_weight_type(const LstmDescriptor& lstm, const Operands& in) {
+  if (in.optional(LstmDescriptor::kWeightScalesInput) == nullptr && lstm.weight_zero_points.empty()) {
+    return in[0].type;
+  }
+  const int64_t rows = in.of_type(0, DataType::Float32).channels();
+  in.expect(LstmDescriptor::kWeightScalesInput, "weights' scales", {DataType::Float32, {rows}});
+  const DataType type = in[Recurrence::kWeightsInput].type == DataType::UInt8 ? DataType::UInt8 : DataType::Int8;
+  check_quantization({std::vector(lstm.weight_zero_points.size(), 1.0F), lstm.weight_zero_points}, {type, {rows}});
+  return type;
 }
 
 }  // namespace
@@ -60,7 +73,7 @@ Outputs infer(const LstmDescriptor& lstm, const Operands& in) {
     in.expect(LstmDescriptor::kProjectionInput, "projection", {type, {width, units}});
     in.expect_optional(LstmDescriptor::kProjectionBiasInput, "projection's bias", {type, {width}});
   }
-  std::vector<TensorInfo> outputs = hidden_states(in, width);
+  std::vector<TensorInfo> outputs = hidden_states(in, width, lstm_weight_type(lstm, in));
   outputs.push_back(in[LstmDescriptor::kCellInput]);
   return outputs;
 }
@@ -69,7 +82,7 @@ template <>
 Outputs infer(const GruDescriptor& gru, const Operands& in) {
   const int64_t units = recurrent_units(gru.recurrence, gru.gates(), in);
   in.expect_optional(GruDescriptor::kBiasInput, "candidate's bias", {in[0].type, {units}});
-  return hidden_states(in, units);
+  return hidden_states(in, units, in[0].type);
 }
 
 }  // namespace tercel

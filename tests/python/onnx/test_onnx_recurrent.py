@@ -68,18 +68,41 @@ def test_a_layer_agrees_with_onnx_runtime(case, fed, options):
     assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
 
 
-@pytest.mark.parametrize("scale_shape", [(2,), (2, 4 * UNITS)], ids=["per-direction", "per-row"])
-def test_a_dynamically_quantized_lstm_is_the_float_one_on_its_weights(scale_shape):
-    given = operands("LSTM", 2, LENGTHS)
+def quantized_lstm(given, scale_shape, **attributes):
+    """Also returns the operands of the float layer that it stands for."""
     scale, zero_point = np.abs(noise(*scale_shape)) / 200 + np.float32(0.002), np.full(scale_shape, 125, np.uint8)
     integers = [(weights * 60 + 125).astype(np.uint8).swapaxes(1, 2) for weights in given[1:3]]
     quantized = [given[0], *integers, *given[3:], *(scale, zero_point) * 2]
-    given[1:3] = [((x - np.float32(125)) * scale.reshape(2, 1, -1)).swapaxes(1, 2) for x in integers]
-    attributes = {"direction": "bidirectional", "hidden_size": UNITS, "domain": "com.microsoft"}
-    model, feeds = OneNode("DynamicQuantizeLSTM", 14, *quantized, outputs=3, **attributes).model_and_feeds()
-    outputs = run(model, feeds)
-    assert_same(outputs, run_onnxruntime(*layer("LSTM", given, direction="bidirectional").model_and_feeds()))
-    assert_same(outputs, run_onnxruntime(model, feeds), atol=0.05)  # It also rounds the activations to 8 bits.
+    reals = [((x - np.float32(125)) * scale.reshape(2, 1, -1)).swapaxes(1, 2) for x in integers]
+    attributes |= {"direction": "bidirectional", "hidden_size": UNITS, "domain": "com.microsoft"}
+    return OneNode("DynamicQuantizeLSTM", 14, *quantized, outputs=3, **attributes), [given[0], *reals, *given[3:]]
+
+
+@every_configuration
+@pytest.mark.parametrize("coupled", [0, 1])
+@pytest.mark.parametrize("scale_shape", [(2,), (2, 4 * UNITS)], ids=["per-direction", "per-row"])
+def test_a_dynamically_quantized_lstm_rounds_one_sequence_as_onnx_runtime_does(scale_shape, coupled, options):
+    given = operands("LSTM", 2)
+    for index in (0, 5, 6):
+        given[index] = given[index][:, :1].copy()
+    model, feeds = quantized_lstm(given, scale_shape, input_forget=coupled)[0].model_and_feeds()
+    assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
+
+
+def test_a_dynamically_quantized_lstm_keeps_its_weights_in_8_bits():
+    case, reals = quantized_lstm(operands("LSTM", 2, LENGTHS), (2,))
+    model, feeds = case.model_and_feeds()
+    planned = planned_operations(model, backend="cpu", strict=True)
+    assert [planned.count(name) for name in ("DynamicQuantize", "DynamicMatMul", "Lstm", "MatMul")] == [1, 2, 2, 0]
+    in_floats = run_onnxruntime(*layer("LSTM", reals, direction="bidirectional").model_and_feeds())
+    assert_same(run(model, feeds), in_floats, atol=0.05)
+    assert_same(run(model, feeds), run_onnxruntime(model, feeds), atol=0.05)  # It has one range for a whole batch.
+
+
+def test_a_dynamically_quantized_lstm_whose_zero_points_are_inputs_runs_in_floats():
+    case, reals = quantized_lstm(operands("LSTM", 2, LENGTHS), (2, 4 * UNITS))
+    in_floats = run_onnxruntime(*layer("LSTM", reals, direction="bidirectional").model_and_feeds())
+    assert_same(run(*case.model_and_feeds(None)), in_floats)
 
 
 def test_the_batch_may_come_first():

@@ -75,6 +75,7 @@ struct LookupDescriptor : BaseDescriptor {
 struct DynamicQuantizeDescriptor : CompositeDescriptor {
   static constexpr std::string_view kName = "DynamicQuantize";
 
+  bool permute_axes(const PermutationVector& /*order*/) { return true; }
   bool operator==(const DynamicQuantizeDescriptor&) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 #include <optional>
+#include <vector>
 
 #include "tercel/sdk/descriptors/base.h"
 #include "tercel/sdk/descriptors/elementwise.h"
@@ -45,7 +46,8 @@ struct LstmSaturation {
 };
 
 /// x, weights [G * H, P], hidden [N, P], [lengths], cell [N, H], [peepholes], [scale], [shift], [projection],
-/// [projection bias] -> each step's hidden state [T, N, P], the last hidden state and the last cell state.
+/// [projection bias], [weight scales] -> each step's hidden state [T, N, P], the last hidden state and the last cell
+/// state.
 ///
 /// The gates are input, forget, candidate and output, in that order. Each is the activation of the sum
 /// x + weights hidden + peephole * cell. The peepholes [G - 1, H] leave out the candidate, and the output gate's sees
@@ -55,6 +57,9 @@ struct LstmSaturation {
 ///     hidden = output * cell_activation(cell)
 ///
 /// and with a projection [P, H], hidden = projection hidden + projection bias [P]. Without one, P is H.
+///
+/// With weight scales [G * H], the weights are int8 or uint8, and all else is float32. `weights hidden` is then a
+/// DynamicMatMul, on what DynamicQuantize makes of that sequence's hidden state.
 struct LstmDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "Lstm";
 
@@ -64,6 +69,7 @@ struct LstmDescriptor : BaseDescriptor {
   static constexpr size_t kShiftInput = 7;
   static constexpr size_t kProjectionInput = 8;
   static constexpr size_t kProjectionBiasInput = 9;
+  static constexpr size_t kWeightScalesInput = 10;
 
   Recurrence recurrence = {};
   ElementwiseUnaryDescriptor cell_activation = {.operation = UnaryOperation::Tanh};
@@ -72,13 +78,15 @@ struct LstmDescriptor : BaseDescriptor {
   float projection_clip = Recurrence::kNoClip;  ///< Bounds the magnitude of a projection's result.
   float epsilon = 1e-8F;                        ///< Added to the variance of a normalised sum.
   std::optional<LstmSaturation> saturation = {};
+  std::vector<int32_t> weight_zero_points = {};  ///< With weight scales: one, or G * H.
 
   int64_t gates() const { return coupled ? 3 : 4; }
 
   auto fields() const {
-    return std::tie(recurrence, cell_activation, coupled, cell_clip, projection_clip, epsilon, saturation);
+    return std::tie(recurrence, cell_activation, coupled, cell_clip, projection_clip, epsilon, saturation,
+                    weight_zero_points);
   }
-  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = weight_zero_points.empty()}; }
   bool operator==(const LstmDescriptor&) const = default;
 };
 

@@ -44,6 +44,7 @@ void attend(const AttentionArgs& args);
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);
 void blend(const BlendArgs& args);
+void fft_pass(const FftPassArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
 

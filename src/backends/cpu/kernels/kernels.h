@@ -39,7 +39,7 @@ using UnaryKernel = void (*)(const UnaryArgs&);
 
 struct UnaryKernels {
   UnaryKernel identity, abs, neg, sign, clamp, ceil, floor, round, reciprocal, square, cube, sqrt, rsqrt, exp, log, erf,
-      tanh, leaky_relu, elu, sigmoid, hard_sigmoid, silu, hard_swish, gelu, gelu_tanh, softplus, mish;
+      tanh, leaky_relu, elu, sigmoid, hard_sigmoid, silu, hard_swish, gelu, gelu_tanh, softplus, mish, sin, cos, atan;
 };
 
 /// Which operand has one value for a whole row.
@@ -222,6 +222,17 @@ struct BlendArgs {
 /// Moves the bits of four-byte elements. The rows and columns are the output's.
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
+/// Splits each of `transforms` interleaved Fourier transforms, of `length` points in all, into `radix` shorter ones. A
+/// point is a vector of real parts and a vector of imaginary parts.
+struct FftPassArgs {
+  int64_t length;
+  int64_t radix;
+  int64_t transforms;
+  const float* roots;  ///< [length, 2]: the powers of the root of unity.
+  const float* input;
+  float* output;
+};
+
 struct QuantizedKernelTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
@@ -243,6 +254,7 @@ struct Kernels {
   const WinogradKernels* winograd;  ///< For tiles of 2 and of 4.
   void (*blend)(const BlendArgs&);
   TransposeKernel transpose;
+  void (*fft_pass)(const FftPassArgs&);
   void (*attend)(const AttentionArgs&);
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].
   VectorProductKernel weigh_rows;  ///< The matrix is [depth, count].

@@ -18,6 +18,7 @@ constinit const Kernels kKernels{
     .winograd = kWinograd,
     .blend = blend,
     .transpose = transpose,
+    .fft_pass = fft_pass,
     .attend = attend,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,

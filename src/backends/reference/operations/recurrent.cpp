@@ -8,6 +8,8 @@
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "core/element_types.h"
+#include "graph/definitions/dynamic_range.h"
+#include "graph/definitions/requantize.h"
 #include "graph/definitions/sequence_steps.h"
 
 namespace tercel::reference {
@@ -72,24 +74,27 @@ class LstmCell {
  public:
   explicit LstmCell(const QueueOf<LstmDescriptor>& queue)
       : lstm_(queue.parameters),
+        rows_(queue.inputs[0]->info().channels()),
         saturation_(lstm_.saturation.value_or(LstmSaturation())),
         weights_(reals_of(queue, Recurrence::kWeightsInput)),
         peepholes_(reals_of(queue, LstmDescriptor::kPeepholesInput)),
         scale_(reals_of(queue, LstmDescriptor::kScaleInput)),
         shift_(reals_of(queue, LstmDescriptor::kShiftInput)),
         projection_(reals_of(queue, LstmDescriptor::kProjectionInput)),
-        projection_bias_(reals_of(queue, LstmDescriptor::kProjectionBiasInput)) {}
+        projection_bias_(reals_of(queue, LstmDescriptor::kProjectionBiasInput)),
+        weight_scales_(reals_of(queue, LstmDescriptor::kWeightScalesInput)) {}
 
   void advance(const double* x, std::span<double> hidden, std::span<double> cell) const {
     const size_t candidate_index = lstm_.gates() - 2;
-    const Reals first = gate(0, x, hidden, cell);
-    const Reals forget = lstm_.coupled ? first : gate(1, x, hidden, cell);
-    const Reals candidate = gate(candidate_index, x, hidden, cell);
+    const Reals products = weight_scales_.empty() ? float_products(hidden) : quantized_products(hidden);
+    const Reals first = gate(0, x, products, cell);
+    const Reals forget = lstm_.coupled ? first : gate(1, x, products, cell);
+    const Reals candidate = gate(candidate_index, x, products, cell);
     for (size_t unit = 0; unit < cell.size(); ++unit) {
       const double input = lstm_.coupled ? 1 - forget[unit] : first[unit];
       cell[unit] = clipped(forget[unit] * cell[unit] + input * candidate[unit], lstm_.cell_clip);
     }
-    Reals output = gate(candidate_index + 1, x, hidden, cell);
+    Reals output = gate(candidate_index + 1, x, products, cell);
     for (size_t unit = 0; unit < cell.size(); ++unit) {
       output[unit] = saturated(output[unit] * apply_unary(lstm_.cell_activation, cell[unit]), saturation_.unprojected);
     }
@@ -103,14 +108,40 @@ class LstmCell {
   }
 
  private:
-  Reals gate(size_t index, const double* x, std::span<const double> hidden, std::span<const double> cell) const {
+  Reals float_products(std::span<const double> hidden) const {
+    Reals products(rows_);
+    for (size_t row = 0; row < rows_; ++row) {
+      products[row] = row_times(weights_, row, hidden);
+    }
+    return products;
+  }
+
+  Reals quantized_products(std::span<const double> hidden) const {
+    FloatBounds bounds;
+    for (const double value : hidden) {
+      bounds.include(static_cast<float>(value));
+    }
+    const DynamicRange range(bounds);
+    Reals steps(hidden.size());
+    std::ranges::transform(hidden, steps.begin(),
+                           [&](double value) { return range.quantize(static_cast<float>(value)) - range.zero_point; });
+    const double total = std::accumulate(steps.begin(), steps.end(), 0.0);
+    Reals products(rows_);
+    for (size_t row = 0; row < rows_; ++row) {
+      const double sum = row_times(weights_, row, steps) - total * for_channel(lstm_.weight_zero_points, row);
+      products[row] = sum * range.scale * weight_scales_[row];
+    }
+    return products;
+  }
+
+  Reals gate(size_t index, const double* x, const Reals& products, std::span<const double> cell) const {
     const size_t units = cell.size();
     const size_t candidate_index = lstm_.gates() - 2;
     const LstmSaturation::Range& range = saturation_.sums[index];
     Reals sums(units);
     for (size_t unit = 0; unit < units; ++unit) {
       const size_t row = index * units + unit;
-      sums[unit] = saturated(saturated(x[row], range) + row_times(weights_, row, hidden), range);
+      sums[unit] = saturated(saturated(x[row], range) + products[row], range);
       if (!peepholes_.empty() && index != candidate_index) {
         sums[unit] =
             saturated(sums[unit] + peepholes_[std::min(index, candidate_index) * units + unit] * cell[unit], range);
@@ -140,6 +171,7 @@ class LstmCell {
   }
 
   const LstmDescriptor& lstm_;
+  size_t rows_;
   LstmSaturation saturation_;
   Reals weights_;
   Reals peepholes_;
@@ -147,6 +179,7 @@ class LstmCell {
   Reals shift_;
   Reals projection_;
   Reals projection_bias_;
+  Reals weight_scales_;
 };
 
 }  // namespace

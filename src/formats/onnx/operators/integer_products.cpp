@@ -1,7 +1,6 @@
 // Products that give their int32 sums as they are, and the dynamic quantization that feeds them.
 
 #include <algorithm>
-#include <functional>
 
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
@@ -9,7 +8,6 @@
 #include "formats/onnx/operators/scaling.h"
 #include "formats/onnx/operators/sliding_window.h"
 #include "formats/onnx/stored_tensor.h"
-#include "graph/axes.h"
 #include "graph/located_error.h"
 
 namespace tercel::onnx {
@@ -34,59 +32,40 @@ Scaling scaling_of(Builder& b, const Factor& factor, int64_t axis) {
   return {b, factor.name, factor.integers.info(), {}, factor.zero_point, {.axis = axis}};
 }
 
-/// Whether a descriptor can hold the first operand's zero point.
-bool is_fixed(const Scaling& scaling) {
-  return scaling.is_listed() && scaling.listed().is_per_tensor();
+/// Whether the layer's zero points are constants that a descriptor can hold. Otherwise it is a dynamic one.
+bool is_static(const Scaling& of_x, const Scaling& of_weights) {
+  return of_x.is_listed() && of_x.listed().is_per_tensor() && of_weights.is_listed();
 }
 
-/// The sums of (x - zx)(w - zw). A zero point that no descriptor can hold stays data, and is corrected for:
-///   sum (x - zx)(w - zw) = sum x w - sum x zw - zx sum (w - zw)
-/// `product` multiplies x by the weights given, and `weight_sums` adds up those of each output channel.
-Value centred_product(Builder& b, const Scaling& of_x, const Value& weights, const Scaling& of_weights,
-                      const std::function<Value(const Value&, const IntegerArithmetic&)>& product,
-                      const std::function<Value(const Value&)>& weight_sums) {
-  const IntegerArithmetic arithmetic{
-      .input_zero_points = {is_fixed(of_x) ? of_x.listed().zero_points[0] : 0},
-      .weight_zero_points = of_weights.is_listed() ? of_weights.listed().zero_points : std::vector<int32_t>{0}};
-  Value sums = product(weights, arithmetic);
-  if (!of_weights.is_listed()) {
-    sums = b.sub(sums, product(b.broadcast(of_weights.zero_point(), weights.shape()), arithmetic));
-  }
-  if (!is_fixed(of_x)) {
-    const auto wide = [&](const Value& x) { return b.cast(x, DataType::Int32); };
-    const Value centred = b.sub(wide(weights), wide(of_weights.zero_point()));
-    sums = b.sub(sums, b.mul(wide(of_x.zero_point()), weight_sums(centred)));
-  }
-  return sums;
+IntegerArithmetic static_arithmetic(const Scaling& of_x, const Scaling& of_weights) {
+  return {.input_zero_points = {of_x.listed().zero_points[0]}, .weight_zero_points = of_weights.listed().zero_points};
+}
+
+DynamicArithmetic dynamic_arithmetic(const Scaling& of_weights) {
+  return of_weights.is_listed() ? DynamicArithmetic{of_weights.listed().zero_points} : DynamicArithmetic{};
 }
 
 Value import_conv_integer(Builder& b, const OnnxNode& node) {
   const Factor image = factor_at(node, 0, 2);
-  const Factor weights = factor_at(node, 1, 3);
+  const Factor filters = factor_at(node, 1, 3);
   ConvolutionDescriptor convolution = convolution_of(node);
   if (image.zero_point && image.zero_point.elements() != 1) {
     invalid("tensor {}: it must have one zero point, but has {}", quote(image.name), node.describe_input(2));
   }
   const Scaling of_image = scaling_of(b, image, 1);
-  Value x = b.channels_last(image.integers);
-  if (!is_fixed(of_image)) {
-    // The border stands for 0, so it must hold the zero point, which the convolution does not know.
-    PadDescriptor border{.before = Shape(x.rank(), 0), .after = Shape(x.rank(), 0)};
-    for (size_t axis = 0; axis < convolution.window.size(); ++axis) {
-      std::swap(border.before[1 + axis], convolution.window[axis].pad_before);
-      std::swap(border.after[1 + axis], convolution.window[axis].pad_after);
-    }
-    x = b.pad(x, border, of_image.zero_point());
+  const Scaling of_weights = scaling_of(b, filters, 0);
+  const Value x = b.channels_last(image.integers);
+  const Value weights = b.channels_last(filters.integers);
+  if (is_static(of_image, of_weights)) {
+    convolution.quantized = static_arithmetic(of_image, of_weights);
+    return b.channels_first(b.apply(convolution, {x, weights}));
   }
-  const auto convolve = [&](const Value& filters, const IntegerArithmetic& arithmetic) {
-    convolution.quantized = arithmetic;
-    return b.apply(convolution, {x, b.channels_last(filters)});
-  };
-  const auto sum_filters = [&](const Value& filters) {
-    return b.reduce(ReduceOperation::Sum, filters, axis_range(1, filters.rank()), false);
-  };
+  const DynamicConvolutionDescriptor dynamic{
+      .window = convolution.window, .groups = convolution.groups, .dynamic = dynamic_arithmetic(of_weights)};
+  const Value weight_zero_points =
+      of_weights.is_listed() ? Value() : b.with_rank(of_weights.zero_point(), weights.rank());
   return b.channels_first(
-      centred_product(b, of_image, weights.integers, scaling_of(b, weights, 0), convolve, sum_filters));
+      b.apply(dynamic, {x, weights, {}, {}, b.with_rank(of_image.zero_point(), x.rank()), weight_zero_points}));
 }
 
 /// NumPy's matmul, where the left factor may have a zero point for each row and the right one for each column.
@@ -99,19 +78,23 @@ Value integer_mat_mul(Builder& b, Factor left, Factor right) {
   left.integers = b.with_rank(left.integers, std::max<size_t>(left_rank, 2));
   right.integers = right_rank == 1 ? b.unsqueeze(right.integers, Shape{-1}) : right.integers;
   const size_t rank = std::max(left.integers.rank(), right.integers.rank());
-  const auto multiply = [&](const Value& columns, const IntegerArithmetic& arithmetic) {
-    return b.apply(MatMulDescriptor{.quantized = arithmetic},
-                   {b.with_rank(left.integers, rank), columns.rank() == 2 ? columns : b.with_rank(columns, rank)});
-  };
-  const auto sum_columns = [&](const Value& columns) {
-    return b.reduce(ReduceOperation::Sum, columns, normalize_axes(Shape{-2}, columns.rank()), true);
-  };
   const Scaling of_left = scaling_of(b, left, -2);
-  if (!is_fixed(of_left) && of_left.zero_point().rank() != 0 && of_left.zero_point().extent(-1) != 1) {
+  if (of_left.zero_point().rank() != 0 && of_left.zero_point().extent(-1) != 1) {
     invalid("tensor {}: its zero points are {}, but must not vary within a row", quote(left.name),
             to_string(left.zero_point.shape()));
   }
-  Value sums = centred_product(b, of_left, right.integers, scaling_of(b, right, -1), multiply, sum_columns);
+  const Scaling of_right = scaling_of(b, right, -1);
+  const Value x = b.with_rank(left.integers, rank);
+  const Value weights = right.integers.rank() == 2 ? right.integers : b.with_rank(right.integers, rank);
+  Value sums;
+  if (is_static(of_left, of_right)) {
+    sums = b.apply(MatMulDescriptor{.quantized = static_arithmetic(of_left, of_right)}, {x, weights});
+  } else {
+    const Value weight_zero_points =
+        of_right.is_listed() ? Value() : b.with_rank(of_right.zero_point(), weights.rank());
+    sums = b.apply(DynamicMatMulDescriptor{.dynamic = dynamic_arithmetic(of_right)},
+                   {x, weights, {}, {}, b.with_rank(of_left.zero_point(), rank), weight_zero_points});
+  }
   sums = left_rank == 1 ? b.squeeze(sums, Shape{-2}) : sums;
   return right_rank == 1 ? b.squeeze(sums, Shape{-1}) : sums;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/element_types.h"
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/recurrent_steps.h"
@@ -11,6 +12,13 @@ namespace tercel::onnx {
 namespace {
 
 constexpr std::string_view kQuantizedLstm = "DynamicQuantizeLSTM";
+
+/// One direction's weights of a DynamicQuantizeLSTM: [rows, columns], and a scale and a zero point for each row.
+struct QuantizedWeights {
+  Value integers;
+  Value scales;
+  Value zero_points;
+};
 
 /// The operands that the three operators share, one direction at a time and in the layouts of the core.
 class RecurrentLayer {
@@ -53,6 +61,20 @@ class RecurrentLayer {
   Value input_weights(int64_t direction) const { return weights(1, direction, x_.extent(2)); }
   Value recurrent_weights(int64_t direction) const { return weights(2, direction, units_); }
 
+  /// Whether the weights are 8-bit, with zero points that descriptors can hold.
+  bool has_quantized_weights() const {
+    const auto is_quantized = [&](size_t index) {
+      const Value& zero_points = node_.stored_input(scale_input(index) + 1);
+      const DataType type = node_.stored_input(index).type();
+      return (type == DataType::Int8 || type == DataType::UInt8) && zero_points.type() == type &&
+             zero_points.is_constant();
+    };
+    return node_.op().name == kQuantizedLstm && x_.type() == DataType::Float32 && is_quantized(1) && is_quantized(2);
+  }
+
+  QuantizedWeights quantized_input_weights(int64_t direction) const { return quantized(1, direction, x_.extent(2)); }
+  QuantizedWeights quantized_recurrent_weights(int64_t direction) const { return quantized(2, direction, units_); }
+
   /// That of the input, and that of the recurrence.
   std::vector<Value> biases(int64_t direction) const {
     return b_.split(part(3, direction, {checked_mul(2, rows())}), 0, {rows(), rows()});
@@ -68,6 +90,14 @@ class RecurrentLayer {
 
   Value project(const Value& weights, const Value& bias) const {
     return b_.add(b_.apply(MatMulDescriptor{.transpose_b = true}, {x_, weights}), bias);
+  }
+
+  Value project(const QuantizedWeights& weights, const Value& bias) const {
+    const std::vector<Value> x = b_.apply_many(DynamicQuantizeDescriptor{}, {x_});
+    const DynamicMatMulDescriptor product{.transpose_b = true,
+                                          .dynamic = {elements_as<int32_t>(*b_.resolve(weights.zero_points))}};
+    const Value sums = b_.apply(product, {x[0], weights.integers, {}, {}, b_.with_rank(x[2], x_.rank())});
+    return b_.add(b_.mul(b_.cast(sums, DataType::Float32), b_.mul(x[1], weights.scales)), bias);
   }
 
   /// The node's outputs, from those of each direction's recurrence.
@@ -100,19 +130,29 @@ class RecurrentLayer {
   }
 
   Value weights(size_t index, int64_t direction, int64_t columns) const {
-    const Value all = node_.op().name == kQuantizedLstm ? dequantized_weights(index, columns)
-                                                        : shaped_input(index, {directions(), rows(), columns});
-    return b_.squeeze(b_.slice(all, 0, direction, 1), Shape{0});
+    if (node_.op().name == kQuantizedLstm) {
+      return dequantized_weights(index, direction, columns);
+    }
+    return b_.squeeze(b_.slice(shaped_input(index, {directions(), rows(), columns}), 0, direction, 1), Shape{0});
   }
 
-  /// They are dequantized once for the model, and the layer runs in floats.
-  Value dequantized_weights(size_t index, int64_t columns) const {
-    const auto parameter = [&](size_t place) {
-      return b_.reshape(b_.cast(node_.input(place), x_.type()), {directions(), 1, -1});
+  /// Where the scale of the weights at `index` is. Their zero point follows it.
+  static size_t scale_input(size_t index) { return index == 1 ? 8 : 10; }
+
+  QuantizedWeights quantized(size_t index, int64_t direction, int64_t columns) const {
+    const auto own = [&](const Value& all) { return b_.squeeze(b_.slice(all, 0, direction, 1), Shape{0}); };
+    const auto per_row = [&](size_t place) {
+      return b_.broadcast(own(b_.reshape(node_.input(place), {directions(), -1})), {rows()});
     };
-    const size_t scale = index == 1 ? 8 : 10;
-    const Value integers = b_.cast(shaped_input(index, {directions(), columns, rows()}), x_.type());
-    return b_.transpose(b_.mul(b_.sub(integers, parameter(scale + 1)), parameter(scale)), {0, 2, 1});
+    return {b_.transpose(own(shaped_input(index, {directions(), columns, rows()})), {1, 0}),
+            per_row(scale_input(index)), per_row(scale_input(index) + 1)};
+  }
+
+  /// For the layers that the core's Lstm cannot take with 8-bit weights, and that run in floats.
+  Value dequantized_weights(size_t index, int64_t direction, int64_t columns) const {
+    const auto [integers, scales, zero_points] = quantized(index, direction, columns);
+    const auto reals = [&](const Value& x) { return b_.cast(x, x_.type()); };
+    return b_.mul(b_.sub(reals(integers), b_.along_axis(reals(zero_points), 0, 2)), b_.along_axis(reals(scales), 0, 2));
   }
 
   Value swap_if_batch_first(const Value& x) const { return batch_first_ ? b_.transpose(x, {1, 0, 2}) : x; }
@@ -137,10 +177,12 @@ class RecurrentLayer {
 };
 
 /// The first axis of `x` holds ONNX's gates: input, output, forget and (except for peepholes) candidate. Where
-/// ONNX couples them, forget = 1 - sigmoid(sum) = sigmoid(-sum) with the sum of the input gate.
+/// ONNX couples them, forget = 1 - sigmoid(sum) = sigmoid(-sum) with the sum of the input gate. Quantized weights take
+/// that sign in their scales.
 Value in_core_gate_order(Builder& b, const Value& x, int64_t gates, bool coupled) {
   const std::vector<Value> given = b.split(x, 0, std::vector<int64_t>(gates, x.extent(0) / gates));
-  std::vector<Value> ordered = coupled ? std::vector{b.neg(given[0])} : std::vector{given[0], given[2]};
+  std::vector<Value> ordered =
+      coupled ? std::vector{is_float(x.type()) ? b.neg(given[0]) : given[0]} : std::vector{given[0], given[2]};
   if (gates == 4) {
     ordered.push_back(given[3]);
   }
@@ -155,7 +197,6 @@ bool are_in_core(const std::vector<RecurrentActivation>& activations) {
 std::vector<Value> lstm_direction(Builder& b, const OnnxNode& node, const RecurrentLayer& layer, int64_t direction,
                                   const std::vector<RecurrentActivation>& activations) {
   const bool coupled = node.flag("input_forget");
-  const Value weights = layer.recurrent_weights(direction);
   const std::vector<Value> biases = layer.biases(direction);
   const Value bias = b.add(biases[0], biases[1]);
   const Value hidden = layer.initial_state(5, direction);
@@ -163,6 +204,7 @@ std::vector<Value> lstm_direction(Builder& b, const OnnxNode& node, const Recurr
   const Value peepholes =
       node.has_input(7) ? b.reshape(layer.part(7, direction, {3 * layer.units()}), {3, layer.units()}) : Value();
   if (!are_in_core(activations) || (coupled && activations[0].core->operation != UnaryOperation::Sigmoid)) {
+    const Value weights = layer.recurrent_weights(direction);
     const Value x = layer.project(layer.input_weights(direction), bias);
     return spell_lstm(b, {layer.recurrence(direction), activations, x, weights, layer.lengths(), {hidden, cell}},
                       peepholes, coupled);
@@ -172,9 +214,22 @@ std::vector<Value> lstm_direction(Builder& b, const OnnxNode& node, const Recurr
   lstm.recurrence.gate_activation = *activations[0].core;
   lstm.recurrence.candidate_activation = *activations[1].core;
   const auto ordered = [&](const Value& x) { return in_core_gate_order(b, x, 4, coupled); };
-  const Value x = layer.project(ordered(layer.input_weights(direction)), ordered(bias));
-  return b.apply_many(lstm, {x, ordered(weights), hidden, layer.lengths(), cell,
-                             peepholes ? in_core_gate_order(b, peepholes, 3, coupled) : Value()});
+  const Value ordered_peepholes = peepholes ? in_core_gate_order(b, peepholes, 3, coupled) : Value();
+  if (!layer.has_quantized_weights()) {
+    const Value x = layer.project(ordered(layer.input_weights(direction)), ordered(bias));
+    return b.apply_many(
+        lstm, {x, ordered(layer.recurrent_weights(direction)), hidden, layer.lengths(), cell, ordered_peepholes});
+  }
+  const auto all_ordered = [&](const QuantizedWeights& weights) {
+    return QuantizedWeights{ordered(weights.integers), ordered(weights.scales), ordered(weights.zero_points)};
+  };
+  const Value x = layer.project(all_ordered(layer.quantized_input_weights(direction)), ordered(bias));
+  const QuantizedWeights weights = all_ordered(layer.quantized_recurrent_weights(direction));
+  lstm.weight_zero_points = elements_as<int32_t>(*b.resolve(weights.zero_points));
+  std::vector inputs{x, weights.integers, hidden, layer.lengths(), cell, ordered_peepholes};
+  inputs.resize(LstmDescriptor::kWeightScalesInput);
+  inputs.push_back(weights.scales);
+  return b.apply_many(lstm, inputs);
 }
 
 Operands import_lstm(Builder& b, const OnnxNode& node) {

@@ -38,6 +38,12 @@ void for_each_integer_tile(const IntegerDepthwiseArgs& args, Sum sum) {
       if (epilogue.multipliers == nullptr) {
         for_each_output(
             [&](uint8_t* row, Ints total) { store_ints(reinterpret_cast<int32_t*>(row) + channel, total); });
+      } else if (epilogue.bias != nullptr) {
+        const Vec multipliers = load(epilogue.multipliers + channel);
+        const Vec bias = load(epilogue.bias + channel);
+        for_each_output([&](uint8_t* row, Ints total) {
+          store(reinterpret_cast<float*>(row) + channel, to_floats(total) * multipliers + bias);
+        });
       } else {
         const Vec multipliers = load(epilogue.multipliers + channel);
         for_each_output(

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
+#include "backends/cpu/kernels/trigonometry.h"
 #include "backends/cpu/kernels/vector_math.h"
 #include "core/float_mode.h"
 
@@ -233,6 +234,9 @@ constinit const UnaryKernels kUnary{
     .gelu_tanh = unary<gelu_tanh>,
     .softplus = unary_with_denormals<softplus>,
     .mish = unary<mish>,
+    .sin = unary<sine_or_cosine<false>>,
+    .cos = unary<sine_or_cosine<true>>,
+    .atan = unary<atan>,
 };
 
 constinit const CastKernels kCast{

@@ -22,7 +22,7 @@ template <int Vectors>
     strip.multiply(rows, pass.depth, {row_of(pass.input, first), pass.input.stride}, pass.weights);
     for (int64_t row = 0; row < rows; ++row) {
       Ints sums[1][Vectors];
-      integers::start_tile<TileProduct>(sums, pass, first + row);
+      integers::start_tile(sums, pass, first + row);
       for_each_sum(sums, [&](Ints& sum, int, int vector) {
         sum = wrapping_add(sum, load_ints(strip.sums() + (row * Vectors + vector) * kLanes));
       });

@@ -7,7 +7,6 @@ namespace {
 
 /// `vpmaddwd` on x86, and `smlal` on Arm.
 struct ShortProduct : integers::ByLanes<ShortProduct> {
-  static constexpr bool kOfBytes = false;
   static constexpr int kRows = kTiles.gemm_rows;
   static constexpr int kStepsInLane = 2 / kShortsInStep;
   using Weights = VectorOf<int32_t, kLanes / kStepsInLane>;
@@ -15,6 +14,13 @@ struct ShortProduct : integers::ByLanes<ShortProduct> {
   template <int Step, typename Run>
   static Ints add(Ints sum, Run run, Weights weights) {
     return dot_shorts<Step>(sum, run, weights);
+  }
+
+  /// Only for rows that were widened from unsigned bytes.
+  static int32_t sum_of_row(const int32_t* row, int64_t count) {
+    return integers::sum_of_bytes(row, count, [](Ints total, Ints pairs, Ints ones) {
+      return wrapping_add(total, ((pairs & 0xffff) + (pairs >> 16)) & (ones != 0));
+    });
   }
 };
 
@@ -24,8 +30,6 @@ struct ShortProduct : integers::ByLanes<ShortProduct> {
 /// nearly all do. From the other lanes `split` takes the excess, and lists it after their row: a count, and then each
 /// excess's place and value. The kernel multiplies those one by one, so the result is exact for any input.
 struct SmallByteProduct {
-  static constexpr bool kOfBytes = true;
-
   // 4 x 2 sums, 4 weights, 2 inputs and 2 products fill the 16 registers.
   static constexpr int kRows = 4;
 

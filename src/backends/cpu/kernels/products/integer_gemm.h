@@ -10,10 +10,9 @@
 //
 // int16 weights are packed with w0 taken off, and symmetric ones have none, so most layers need no row sums. All sums
 // wrap at 32 bits, so their order does not matter, and every kernel gives the same bytes. The epilogue scales the sums
-// as floats, rounds them and stores 8 bits, while the tile is still in registers.
+// as floats, and either rounds them to 8 bits or adds a float bias and residual, while the tile is still in registers.
 //
-// A `Product` supplies the instruction: `kRows` in its tile, `accumulate(sums, pass, input, ahead)`, `kOfBytes`, and
-// for bytes `sum_of_row`.
+// A `Product` supplies the instruction: `kRows` in its tile, `accumulate(sums, pass, input, ahead)`, and `sum_of_row`.
 
 #include "backends/cpu/kernels/entry_points.h"
 #include "backends/cpu/kernels/integer_math.h"
@@ -72,6 +71,8 @@ struct PanelPass {
   const float* multipliers;
   OutputRounder round;
   Rows<uint8_t> output;
+  const float* bias;
+  Rows<const float> residual;
 
   // The tiles share the work of fetching the next panel, which often comes from main memory.
   const int32_t* ahead;
@@ -135,22 +136,46 @@ int32_t sum_of_bytes(const int32_t* row, int64_t count, Dot dot) {
 
 /// For the products of a processor that has a dot product of four bytes.
 struct ByteDotProducts {
-  static constexpr bool kOfBytes = true;
   static constexpr int kRows = kTiles.gemm_rows;
   using Weights = Ints;
 
   static int32_t sum_of_row(const int32_t* row, int64_t count) { return sum_of_bytes(row, count, dot_quads); }
 };
 
-template <typename Product, int Height, int Vectors>
+template <int Height, int Vectors>
 [[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const PanelPass& pass, int64_t first_row) {
   for_each_sum(sums, [&](Ints& sum, int, int vector) { sum = load_ints(pass.offsets + vector * kLanes); });
-  if (Product::kOfBytes && pass.row_factors != nullptr) {
+  if (pass.row_factors != nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
       const Bits factors = __builtin_bit_cast(Bits, load_ints(pass.row_factors + vector * kLanes));
       sum =
           wrapping_add(sum, __builtin_bit_cast(Ints, factors * static_cast<uint32_t>(pass.row_sums[first_row + row])));
     });
+  }
+}
+
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void store_floats(Ints (&sums)[Height][Vectors], const PanelPass& pass,
+                                                int64_t first_row) {
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    auto* output = reinterpret_cast<float*>(hidden(row_of(pass.output, first_row + row)));
+    Vec reals[Vectors];
+    TERCEL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      reals[vector] =
+          to_floats(sums[row][vector]) * load(pass.multipliers + vector * kLanes) + load(pass.bias + vector * kLanes);
+    }
+    if (pass.residual.data != nullptr) {
+      TERCEL_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        reals[vector] += load(row_of(pass.residual, first_row + row) + vector * kLanes);
+      }
+    }
+    TERCEL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      store(output + vector * kLanes, reals[vector]);
+    }
   }
 }
 
@@ -162,6 +187,9 @@ template <int Height, int Vectors>
       store_ints(reinterpret_cast<int32_t*>(row_of(output, row)) + vector * kLanes, sum);
     });
     return;
+  }
+  if (pass.bias != nullptr) {
+    return store_floats(sums, pass, first_row);
   }
   TERCEL_UNROLL
   for (int row = 0; row < Height; ++row) {
@@ -178,7 +206,7 @@ template <typename Product, int Vectors, int Height = Product::kRows>
   for (; row + Height <= rows; row += Height) {
     hide(row);
     Ints sums[Height][Vectors];
-    start_tile<Product>(sums, pass, row);
+    start_tile(sums, pass, row);
     Product::accumulate(sums, pass, {row_of(pass.input, row), pass.input.stride}, ahead);
     end_tile(sums, pass, row);
   }
@@ -189,26 +217,35 @@ template <typename Product, int Vectors, int Height = Product::kRows>
   }
 }
 
+inline void add_residual(int64_t rows, int64_t columns, Rows<const float> reals, Rows<const float> residual,
+                         Rows<uint8_t> output) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](int64_t at, auto lanes) {
+      store(reinterpret_cast<float*>(row_of(output, row)) + at,
+            load(row_of(reals, row) + at) + load(row_of(residual, row) + at, lanes), lanes);
+    });
+  }
+}
+
 /// Calls `run<Vectors>(pass)`.
 template <typename Product, typename Run>
 void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
   int32_t row_sums[kMaxGemmRows];
-  if constexpr (Product::kOfBytes) {
-    for (int64_t row = 0; args.row_factors != nullptr && row < args.rows; ++row) {
-      row_sums[row] = Product::sum_of_row(row_of(args.input, row), args.depth);
-    }
+  for (int64_t row = 0; args.row_factors != nullptr && row < args.rows; ++row) {
+    row_sums[row] = Product::sum_of_row(row_of(args.input, row), args.depth);
   }
 
   // A panel that ends within a vector is written here first.
   alignas(Vec) uint8_t strip[kMaxGemmRows * kPanelWidth * sizeof(int32_t)];
   const IntegerEpilogue& epilogue = args.epilogue;
-  const int64_t element_size = epilogue.multipliers != nullptr ? 1 : sizeof(int32_t);
+  const int64_t element_size = epilogue.multipliers != nullptr && epilogue.bias == nullptr ? 1 : sizeof(int32_t);
   const int64_t row_tiles = (args.rows + Product::kRows - 1) / Product::kRows;
   for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
     const int64_t columns = smaller(args.columns - column, kPanelWidth);
     const int64_t vectors = (columns + kLanes - 1) / kLanes;
     const int64_t width = vectors * kLanes;
     const Rows<uint8_t> output = from(epilogue.output, 0, column * element_size);
+    const Rows<const float> residual = from(epilogue.residual, 0, column);
     const int32_t* panel = args.weights + column * args.panel_depth;
     const PanelPass pass{.input = args.input,
                          .depth = args.depth,
@@ -219,10 +256,14 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
                          .multipliers = epilogue.multipliers != nullptr ? epilogue.multipliers + column : nullptr,
                          .round = OutputRounder(epilogue.range),
                          .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
+                         .bias = epilogue.bias != nullptr ? epilogue.bias + column : nullptr,
+                         .residual = columns == width ? residual : Rows<const float>{},
                          .ahead = panel + args.panel_depth * width,
                          .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
     with_vectors(vectors, [&]<int Vectors> { run.template operator()<Vectors>(pass); });
-    if (columns < width) {
+    if (columns < width && residual.data != nullptr) {
+      add_residual(args.rows, columns, {reinterpret_cast<const float*>(strip), width}, residual, output);
+    } else if (columns < width) {
       stage<uint8_t>({args.rows, columns * element_size, {strip, pass.output.stride}, output, 0});
     }
   }

@@ -21,9 +21,12 @@ using StageKernel = void (*)(const StageArgs&);
 /// may be read in whole vectors.
 struct IntegerEpilogue {
   const int32_t* offsets;    ///< Added first, wrapping.
-  const float* multipliers;  ///< If null, the output is the int32 sums. Otherwise it has 8 bits.
+  const float* multipliers;  ///< If null, the output is the int32 sums. Otherwise it has 8 bits, or is float32.
   OutputRange range;
   Rows<uint8_t> output;
+
+  const float* bias = nullptr;      ///< If there is one, the output is float32: sum * multiplier + bias.
+  Rows<const float> residual = {};  ///< A product adds it after that bias. The output may be the residual.
 };
 
 /// A product with int32 sums, as integer_gemm.h describes. Depths and strides count packed int32 lanes, of two int16
@@ -35,7 +38,7 @@ struct IntegerGemmArgs {
   Rows<const int32_t> input;  ///< With row factors, a vector past each row's end may be read.
   const int32_t* weights;
   int64_t panel_depth;
-  const int32_t* row_factors;  ///< For bytes, or null: each column also gets its factor times the sum of the row.
+  const int32_t* row_factors;  ///< Unless null, each column also gets its factor times the sum of the row.
   IntegerEpilogue epilogue;
 };
 

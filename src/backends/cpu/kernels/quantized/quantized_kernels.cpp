@@ -167,6 +167,32 @@ template <typename Vector>
   }
 }
 
+/// Floats of one sign are ordered as their bits are, with NaN last. So the greatest bits as a signed integer are the
+/// most positive float, and as an unsigned one the most negative, and no test for NaN is needed.
+[[gnu::flatten]] Extremes find_extremes(int64_t count, const float* values) {
+  constexpr int kChains = 4;
+  const auto greater = [](auto a, auto b) { return a > b ? a : b; };
+  Ints positive{};
+  Bits negative = to_bits(splat(-0.0F));
+  const auto include = [&](Ints signed_bits, Bits bits) {
+    positive = greater(positive, signed_bits);
+    negative = greater(negative, bits);
+  };
+  int64_t done = 0;
+  for (; done + kChains * kLanes <= count; done += kChains * kLanes) {
+    const auto greatest = [&]<typename V>(V) {
+      const auto read = [&](int vector) { return __builtin_bit_cast(V, load(values + done + vector * kLanes)); };
+      return greater(greater(read(0), read(1)), greater(read(2), read(3)));
+    };
+    include(greatest(Ints{}), greatest(Bits{}));
+  }
+  for_each_vector(count - done, [&](int64_t at, auto lanes) {
+    const Vec x = load(values + done + at, lanes);
+    include(__builtin_bit_cast(Ints, x), to_bits(x));
+  });
+  return {from_bits(across_lanes(negative, greater))[0], __builtin_bit_cast(Vec, across_lanes(positive, greater))[0]};
+}
+
 template <typename T>
 constexpr QuantizedKernels kShortKernels{quantize<T>, dequantize<T>, add<T>, max_of_boxes<T>, softmax<T>};
 
@@ -183,6 +209,7 @@ constinit const QuantizedKernelTable kQuantizedKernels{
     .uint16 = kShortKernels<uint16_t>,
     .look_up_bytes = look_up_bytes<Ints>,
     .transpose_bytes = transpose_bytes,
+    .find_extremes = find_extremes,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -105,6 +105,12 @@ struct QuantizedKernels {
   void (*blend_pixels)(const PixelBlendArgs&);
 };
 
+/// The least and the greatest of 0 and some floats. If any is NaN, so is one of these.
+struct Extremes {
+  float low;
+  float high;
+};
+
 struct QuantizedKernelTable {
   QuantizedKernels int8, uint8, int16, uint16;
 
@@ -113,6 +119,8 @@ struct QuantizedKernelTable {
 
   /// The rows and columns are the output's.
   void (*transpose_bytes)(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
+
+  Extremes (*find_extremes)(int64_t count, const float* values);
 };
 
 }  // namespace tercel::cpu

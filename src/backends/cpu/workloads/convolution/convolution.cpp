@@ -1,6 +1,7 @@
 #include <array>
 
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
+#include "backends/cpu/workloads/products/dynamic_product.h"
 #include "backends/cpu/workloads/products/product.h"
 #include "core/errors.h"
 
@@ -95,13 +96,15 @@ Answer offer_by_method(const Request& request, const ConvolutionDescriptor& conv
                       join(kCandidates, [](const Candidate& candidate) { return name_of(candidate.method); }))};
 }
 
+Product product_of(Method method, const WindowGeometry& geometry, int64_t groups) {
+  return {method, convolution_matrices(geometry, groups), 1, [geometry](int64_t) { return Subproduct{geometry}; }};
+}
+
 }  // namespace
 
 Offer offer_as_product(const Request& request, Method method, const ConvolutionDescriptor& convolution,
                        const WindowGeometry& geometry) {
-  return offer_product(request, convolution,
-                       {method, convolution_matrices(geometry, convolution.groups), 1,
-                        [geometry](int64_t) { return Subproduct{geometry}; }});
+  return offer_product(request, convolution, product_of(method, geometry, convolution.groups));
 }
 
 template <>
@@ -119,6 +122,19 @@ Answer offer(const Request& request, const ConvolutionDescriptor& convolution) {
 template <>
 Answer offer_quantized(const Request& request, const ConvolutionDescriptor& convolution) {
   return offer_by_method(request, convolution, {convolution.window, request.input().shape, request.output().shape});
+}
+
+template <>
+Answer offer(const Request& request, const DynamicConvolutionDescriptor& convolution) {
+  if (!fits_dynamic_product(request)) {
+    return Refusal{"its input is empty, or it has groups and a tensor of the weights' zero points"};
+  }
+  const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  if (is_depthwise(geometry, convolution.groups) && fits_integer_depthwise(request, geometry)) {
+    return offer_integer_depthwise(request, convolution, geometry);
+  }
+  const Method method = is_pointwise(geometry) ? Method::Pointwise : Method::IndirectGemm;
+  return offer_product(request, convolution, product_of(method, with_longest_lines(geometry), convolution.groups));
 }
 
 }  // namespace tercel::cpu

@@ -54,5 +54,7 @@ bool has_narrow_groups(const Request& request, const WindowGeometry& geometry, i
 bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry);
 Offer offer_integer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                               const WindowGeometry& geometry);
+Offer offer_integer_depthwise(const Request& request, const DynamicConvolutionDescriptor& convolution,
+                              const WindowGeometry& geometry);
 
 }  // namespace tercel::cpu

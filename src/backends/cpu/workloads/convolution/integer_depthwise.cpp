@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "backends/cpu/workloads/convolution/depthwise_plan.h"
+#include "backends/cpu/workloads/products/dynamic_tables.h"
 #include "backends/cpu/workloads/products/integer_layer.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
 #include "core/errors.h"
@@ -15,10 +16,10 @@ using IntegerDepthwisePlan = DepthwisePlan<IntegerDepthwiseKernel>;
 class DepthwiseWeights {
  public:
   /// Each weight is the sum of `terms` int8, or a float if that is 0.
-  DepthwiseWeights(const Request& request, const IntegerArithmetic& arithmetic, const IntegerDepthwisePlan& plan,
+  DepthwiseWeights(const Request& request, std::vector<int32_t> zero_points, const IntegerDepthwisePlan& plan,
                    int terms)
       : type_(request.input(kWeightsInput).type),
-        zero_points_(arithmetic.weight_zero_points),
+        zero_points_(std::move(zero_points)),
         channels_(plan.channels()),
         lanes_(plan.kernels().tiles.lanes),
         taps_(plan.taps()),
@@ -93,35 +94,66 @@ class DepthwiseWeights {
   int terms_;
 };
 
-class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescriptor>> {
+/// `D` is a quantized Conv or a DynamicConv.
+template <typename D>
+class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>> {
  public:
-  IntegerDepthwiseConvolution(Queue queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights,
+  IntegerDepthwiseConvolution(QueueOf<D> queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights,
                               bool signed_bytes)
-      : BaseWorkload(std::move(queue)),
+      : BaseWorkload<QueueOf<D>>(std::move(queue)),
         plan_(plan),
         sums_bytes_(weights.sums_bytes()),
-        flipped_(data_.inputs.front()->info().type, *data_.parameters.quantized, plan.channels(), signed_bytes),
-        tables_(*data_.parameters.quantized, plan.kernels().tiles.lanes, plan.channels()) {}
+        flipped_(this->data_.inputs.front()->info().type, 0, plan.channels(), signed_bytes),
+        tables_(make_tables()) {
+    if constexpr (!kIsDynamic) {
+      flipped_.set_zero_point(this->data_.parameters.quantized->input_zero_points[0]);
+    }
+  }
 
   void execute(IScheduler& scheduler) override {
-    const std::byte* weights = packed_weights<std::byte>(data_) + sums_bytes_;
-    const IntegerEpilogue whole =
-        tables_.update(data_, sums_bytes_ > 0 ? packed_weights<int64_t>(data_) : nullptr, flipped_.zero_point);
+    const QueueDescriptor& queue = this->data_;
+    const std::byte* weights = packed_weights<std::byte>(queue) + sums_bytes_;
+    const IntegerEpilogue whole = update_tables(sums_bytes_ > 0 ? packed_weights<int64_t>(queue) : nullptr);
     plan_.for_each_chunk(
-        scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
+        scheduler, queue, read_bytes(*queue.inputs.front()), flipped_.padding.data(),
         [&](const DepthwiseChunk<uint8_t>& chunk) {
           IntegerEpilogue epilogue = whole;
           epilogue.output = chunk.own(whole.output);
           plan_.kernel()({chunk.count, plan_.channels(), chunk.input, static_cast<uint8_t>(flipped_.flip),
                           flipped_.zero_point, weights, plan_.taps(), epilogue, plan_.width()});
+          if constexpr (kIsDynamic) {
+            const FloatEpilogue<float>& rest = tables_.rest();
+            tables_.finish(chunk.count, plan_.channels(),
+                           {nullptr, chunk.own(rest.residual), chunk.own(rest.output), rest.activation});
+          }
         });
   }
 
  private:
+  static constexpr bool kIsDynamic = std::is_same_v<D, DynamicConvolutionDescriptor>;
+  using Tables = std::conditional_t<kIsDynamic, DynamicTables, RequantizationTables>;
+
+  Tables make_tables() const {
+    const QueueOf<D>& queue = this->data_;
+    if constexpr (kIsDynamic) {
+      return {queue, plan_.kernels(), queue.parameters.epilogue, plan_.kernels().tiles.lanes};
+    } else {
+      return {*queue.parameters.quantized, plan_.kernels().tiles.lanes, plan_.channels()};
+    }
+  }
+
+  IntegerEpilogue update_tables(const int64_t* column_sums) {
+    if constexpr (kIsDynamic) {
+      return tables_.update(flipped_, column_sums);
+    } else {
+      return tables_.update(this->data_, column_sums, flipped_.zero_point);
+    }
+  }
+
   IntegerDepthwisePlan plan_;
   int64_t sums_bytes_;
   FlippedInput flipped_;
-  RequantizationTables tables_;
+  Tables tables_;
 };
 
 /// How many int8 add up to any weight less its zero point.
@@ -134,26 +166,19 @@ int terms_of_weights(DataType type, const std::vector<int32_t>& zero_points) {
   return static_cast<int>(terms);
 }
 
-}  // namespace
-
-bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry) {
-  return size_of(request.input().type) == 1 && geometry.taps() <= kMaxIntegerDepthwiseTaps &&
-         geometry.input_channels >= request.kernels().tiles.lanes;
-}
-
-Offer offer_integer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
-                              const WindowGeometry& geometry) {
+template <typename D>
+Offer offer_by_best_kernel(const Request& request, const D& convolution, const std::vector<int32_t>& zero_points,
+                           const WindowGeometry& geometry) {
   const Kernels& kernels = request.kernels();
-  const IntegerArithmetic& arithmetic = *convolution.quantized;
   const auto offer_with = [&](const IntegerDepthwisePlan& plan, int terms, bool signed_bytes) {
-    const DepthwiseWeights weights(request, arithmetic, plan, terms);
-    Offer offer = offer_of<IntegerDepthwiseConvolution>(Method::Depthwise, convolution, plan, weights, signed_bytes);
+    const DepthwiseWeights weights(request, zero_points, plan, terms);
+    Offer offer = offer_of<IntegerDepthwiseConvolution<D>>(Method::Depthwise, convolution, plan, weights, signed_bytes);
     offer.scratch_bytes = plan.scratch().total_bytes(request.target);
     offer.packings.push_back(weights.packing());
-    return with_row_strides(std::move(offer), {0});
+    return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
   };
 
-  const int terms = terms_of_weights(request.input(kWeightsInput).type, arithmetic.weight_zero_points);
+  const int terms = terms_of_weights(request.input(kWeightsInput).type, zero_points);
   for (const ProductKernel* product : products_of(kernels)) {
     if (product->find_depthwise == nullptr || terms > 2) {
       continue;
@@ -166,6 +191,23 @@ Offer offer_integer_depthwise(const Request& request, const ConvolutionDescripto
     }
   }
   return offer_with({kernels, kernels.integer_layers.find_depthwise, geometry}, 0, false);
+}
+
+}  // namespace
+
+bool fits_integer_depthwise(const Request& request, const WindowGeometry& geometry) {
+  return size_of(request.input().type) == 1 && geometry.taps() <= kMaxIntegerDepthwiseTaps &&
+         geometry.input_channels >= request.kernels().tiles.lanes;
+}
+
+Offer offer_integer_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
+                              const WindowGeometry& geometry) {
+  return offer_by_best_kernel(request, convolution, convolution.quantized->weight_zero_points, geometry);
+}
+
+Offer offer_integer_depthwise(const Request& request, const DynamicConvolutionDescriptor& convolution,
+                              const WindowGeometry& geometry) {
+  return offer_by_best_kernel(request, convolution, convolution.dynamic.weight_zero_points, geometry);
 }
 
 }  // namespace tercel::cpu

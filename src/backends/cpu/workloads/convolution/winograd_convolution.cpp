@@ -102,7 +102,8 @@ class IntegerWinograd {
   IntegerWinograd(const QueueOf<ConvolutionDescriptor>& queue, const WinogradPlan& plan)
       : queue_(queue),
         plan_(plan),
-        flipped_(queue.inputs.front()->info().type, *queue.parameters.quantized, plan.geometry.input_channels, true),
+        flipped_(queue.inputs.front()->info().type, queue.parameters.quantized->input_zero_points[0],
+                 plan.geometry.input_channels, true),
         tables_(*queue.parameters.quantized, plan.kernels->tiles.lanes, plan.geometry.output_channels),
         zeros_(plan.range_columns) {}
 

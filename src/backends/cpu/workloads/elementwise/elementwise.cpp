@@ -103,6 +103,9 @@ UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation) 
       {GeluTanh, &K::gelu_tanh},
       {Softplus, &K::softplus},
       {Mish, &K::mish},
+      {Sin, &K::sin},
+      {Cos, &K::cos},
+      {Atan, &K::atan},
   };
   for (const auto& [known, member] : kMembers) {
     if (known == operation) {

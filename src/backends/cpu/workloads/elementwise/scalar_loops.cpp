@@ -243,9 +243,8 @@ Loop select() {
 UnaryKernel scalar_kernel(UnaryOperation operation) {
   using enum UnaryOperation;
   static constexpr std::pair<UnaryOperation, UnaryKernel> kKernels[] = {
-      {Sin, map_rows<sinf>},     {Cos, map_rows<cosf>},     {Tan, map_rows<tanf>},     {Asin, map_rows<asinf>},
-      {Acos, map_rows<acosf>},   {Atan, map_rows<atanf>},   {Sinh, map_rows<sinhf>},   {Cosh, map_rows<coshf>},
-      {Asinh, map_rows<asinhf>}, {Acosh, map_rows<acoshf>}, {Atanh, map_rows<atanhf>},
+      {Tan, map_rows<tanf>},   {Asin, map_rows<asinf>},   {Acos, map_rows<acosf>},   {Sinh, map_rows<sinhf>},
+      {Cosh, map_rows<coshf>}, {Asinh, map_rows<asinhf>}, {Acosh, map_rows<acoshf>}, {Atanh, map_rows<atanhf>},
   };
   for (const auto& [known, kernel] : kKernels) {
     if (known == operation) {

@@ -5,18 +5,23 @@
 
 namespace tercel::cpu {
 
-FlippedInput::FlippedInput(DataType type, const IntegerArithmetic& arithmetic, int64_t padding_values,
-                           bool signed_bytes)
-    : zero_point(arithmetic.input_zero_points[0]), padding(padding_values * size_of(type)) {
-  for (size_t byte = 0; byte < padding.size(); ++byte) {
-    padding[byte] = static_cast<uint8_t>(zero_point >> 8 * (byte % size_of(type)));
-  }
+FlippedInput::FlippedInput(DataType type, int32_t input_zero_point, int64_t padding_values, bool signed_bytes)
+    : padding(padding_values * size_of(type)), value_bytes_(size_of(type)) {
   if (type == (signed_bytes ? DataType::UInt8 : DataType::Int8)) {
     flip = 0x8080;
-    zero_point += signed_bytes ? -0x80 : 0x80;
+    shift_ = signed_bytes ? -0x80 : 0x80;
   } else if (type == DataType::UInt16) {
     flip = 0x8000;
-    zero_point -= 0x8000;
+    shift_ = -0x8000;
+  }
+  set_zero_point(input_zero_point);
+}
+
+void FlippedInput::set_zero_point(int32_t input_zero_point) {
+  zero_point = input_zero_point + shift_;
+  std::ranges::fill(padding, static_cast<uint8_t>(input_zero_point));
+  for (size_t byte = 1; value_bytes_ > 1 && byte < padding.size(); byte += 2) {
+    padding[byte] = static_cast<uint8_t>(input_zero_point >> 8);
   }
 }
 

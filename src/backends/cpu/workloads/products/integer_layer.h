@@ -13,11 +13,18 @@ namespace tercel::cpu {
 /// An input as the kernels take it: uint8, int8 or int16, which the others become when their top bit is flipped.
 struct FlippedInput {
   /// `padding_values` is the most that are read at once.
-  FlippedInput(DataType type, const IntegerArithmetic& arithmetic, int64_t padding_values, bool signed_bytes = false);
+  FlippedInput(DataType type, int32_t input_zero_point, int64_t padding_values, bool signed_bytes = false);
+
+  /// As the input has it, before the flip.
+  void set_zero_point(int32_t input_zero_point);
 
   uint16_t flip = 0;
-  int32_t zero_point;            ///< After the flip.
+  int32_t zero_point = 0;        ///< After the flip.
   std::vector<uint8_t> padding;  ///< The zero point over and over, before the flip.
+
+ private:
+  size_t value_bytes_;
+  int32_t shift_ = 0;  // What the flip adds to a value.
 };
 
 /// Holds the per-channel tables of an 8-bit layer's epilogue.

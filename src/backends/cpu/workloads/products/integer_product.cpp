@@ -14,10 +14,15 @@ constexpr int64_t kWidePassDepth = 128;
 }  // namespace
 
 IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, const ProductKernel& kernel)
+    : IntegerProductPlan(request, std::move(layer), kernel,
+                         request.node.descriptor.integer_arithmetic()->weight_zero_points) {}
+
+IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, const ProductKernel& kernel,
+                                       std::vector<int32_t> weight_zero_points)
     : kernels(request.kernels()),
       gemm(kernels, kernel),
       product(std::move(layer)),
-      weights(request, *request.node.descriptor.integer_arithmetic(), product.weights, kernel),
+      weights(request, std::move(weight_zero_points), product.weights, kernel),
       tasks(kernel, product.subproduct(0).rows(), weights.groups(), weights.depth(), weights.columns()),
       row_stride(kernel.staging.row_stride != nullptr ? kernel.staging.row_stride(weights.depth()) : weights.depth()),
       wide(size_of(request.input().type) > 1),
@@ -26,52 +31,41 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
 Offer IntegerProductPlan::with_memory(const Request& request, Offer offer) const {
   offer.scratch_bytes = scratch().total_bytes(request.target);
   offer.packings.push_back(weights.packing());
-  return with_row_strides(std::move(offer), {0});
+  // The kernel adds a residual before it stores the sum, unless an activation has to come between them.
+  offer = with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
+  return request.node.descriptor.epilogue()->residual_last ? std::move(offer) : over_residual(std::move(offer));
 }
 
 int64_t IntegerProductPlan::staged_bytes() const {
   return round_up(checked_mul(tasks.block_rows() + gemm.kernel().staging.spare_rows, row_stride * 4), 64) + 64;
 }
 
-IntegerProduct::IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan)
+GatheredProduct::GatheredProduct(const QueueDescriptor& queue, const IntegerProductPlan& plan, int32_t zero_point)
     : queue_(queue),
-      arithmetic_(arithmetic),
       plan_(plan),
-      scratch_(plan.scratch()),
       channels_(plan.weights.groups() * plan.weights.columns()),
-      flipped_(queue.inputs.front()->info().type, arithmetic, plan.weights.channels(),
+      flipped_(queue.inputs.front()->info().type, zero_point, plan.weights.channels(),
                plan.gemm.kernel().input == kInt8),
-      tables_(arithmetic, plan.gemm.kernel().tile.lanes, channels_, plan.weights.matrices()),
       row_factors_(plan.weights.row_factors()),
-      staged_(plan.threads) {
-  if (plan.wide) {
-    zeros_.resize(plan.tasks.block_columns());
-    for (int64_t channel = 0; channel < channels_; ++channel) {
-      requantizers_.emplace_back(for_channel(arithmetic.multipliers, channel), arithmetic.output_type);
-    }
-  }
-}
+      scratch_(plan.scratch()),
+      staged_(plan.threads) {}
 
-void IntegerProduct::begin(IScheduler& /*scheduler*/) {
+void GatheredProduct::begin_gathering() {
   input_ = read_bytes(*queue_.inputs.front());
   packed_ = packed_weights<std::byte>(queue_);
-  epilogue_ = plan_.wide ? IntegerEpilogue{.output = write_bytes(*queue_.outputs.front())}
-                         : tables_.update(queue_, IntegerWeights::column_sums(packed_), flipped_.zero_point);
   std::ranges::fill(staged_, StagedBlock{});
 }
 
-void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
+uint8_t* GatheredProduct::gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread) {
   auto* scratch = scratch_.of<uint8_t>(queue_, thread);
-  plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
-    if (const StagedBlock block{subproduct.first_output_row, task.first_row, group}; staged_[thread] != block) {
-      staged_[thread] = block;
-      stage(subproduct, task, group, scratch);
-    }
-    plan_.wide ? multiply_wide(subproduct, own, scratch) : multiply(subproduct, own, scratch);
-  });
+  if (const StagedBlock block{subproduct.first_output_row, task.first_row, group}; staged_[thread] != block) {
+    staged_[thread] = block;
+    stage(subproduct, task, group, scratch);
+  }
+  return scratch;
 }
 
-void IntegerProduct::stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const {
+void GatheredProduct::stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const {
   const ProductKernel& kernel = plan_.gemm.kernel();
   const int64_t value_bytes = plan_.wide ? 2 : 1;
   const int64_t tap_bytes = plan_.weights.channels() * value_bytes;
@@ -84,9 +78,8 @@ void IntegerProduct::stage(const Subproduct& subproduct, const GemmTask& task, i
   }
 }
 
-/// Without its epilogue.
-IntegerGemmArgs IntegerProduct::product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
-                                           int64_t plane) const {
+IntegerGemmArgs GatheredProduct::product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+                                            int64_t plane) const {
   const IntegerWeights& weights = plan_.weights;
   const int64_t offset = weights.panel_offset(subproduct.matrix, task.first_column / weights.columns(),
                                               task.first_column % weights.columns(), plane);
@@ -97,6 +90,31 @@ IntegerGemmArgs IntegerProduct::product_of(const Subproduct& subproduct, const G
           .weights = reinterpret_cast<const int32_t*>(packed_ + offset),
           .panel_depth = weights.layout().depth,
           .row_factors = row_factors_.empty() ? nullptr : &row_factors_[task.first_column]};
+}
+
+IntegerProduct::IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan)
+    : GatheredProduct(queue, plan, arithmetic.input_zero_points[0]),
+      arithmetic_(arithmetic),
+      tables_(arithmetic, plan.gemm.kernel().tile.lanes, channels_, plan.weights.matrices()) {
+  if (plan.wide) {
+    zeros_.resize(plan.tasks.block_columns());
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      requantizers_.emplace_back(for_channel(arithmetic.multipliers, channel), arithmetic.output_type);
+    }
+  }
+}
+
+void IntegerProduct::begin(IScheduler& /*scheduler*/) {
+  begin_gathering();
+  epilogue_ = plan_.wide ? IntegerEpilogue{.output = write_bytes(*queue_.outputs.front())}
+                         : tables_.update(queue_, IntegerWeights::column_sums(packed_), flipped_.zero_point);
+}
+
+void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
+  plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
+    uint8_t* scratch = gather(subproduct, task, group, thread);
+    plan_.wide ? multiply_wide(subproduct, own, scratch) : multiply(subproduct, own, scratch);
+  });
 }
 
 void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const {

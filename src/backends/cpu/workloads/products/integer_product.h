@@ -19,6 +19,8 @@ namespace tercel::cpu {
 
 struct IntegerProductPlan {
   IntegerProductPlan(const Request& request, Product layer, const ProductKernel& kernel);
+  IntegerProductPlan(const Request& request, Product layer, const ProductKernel& kernel,
+                     std::vector<int32_t> weight_zero_points);
 
   /// Adds the scratch, the packing, and the strided tensors.
   Offer with_memory(const Request& request, Offer offer) const;
@@ -41,7 +43,46 @@ struct IntegerProductPlan {
   int threads;
 };
 
-class IntegerProduct {
+/// What a task does before its epilogue, whether the layer's zero points and scales are constants or not.
+class GatheredProduct {
+ protected:
+  GatheredProduct(const QueueDescriptor& queue, const IntegerProductPlan& plan, int32_t zero_point);
+
+  /// Starts an execution, at the handles' present addresses.
+  void begin_gathering();
+
+  /// Returns the thread's scratch, with one group of the task's rows in it.
+  uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread);
+
+  /// For a task that lies within one group. It has no epilogue yet.
+  IntegerGemmArgs product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+                             int64_t plane = 0) const;
+
+  const QueueDescriptor& queue_;
+  const IntegerProductPlan& plan_;
+  int64_t channels_;
+  FlippedInput flipped_;
+  std::vector<int32_t> row_factors_;
+  const std::byte* packed_ = nullptr;
+
+ private:
+  /// What a thread's scratch holds, which its next task often needs too.
+  struct alignas(64) StagedBlock {
+    int64_t first_output_row = -1;  // Tells the subproducts apart.
+    int64_t first_row = 0;
+    int64_t group = 0;
+
+    bool operator==(const StagedBlock&) const = default;
+  };
+
+  void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const;
+
+  ThreadScratch scratch_;
+  std::vector<StagedBlock> staged_;
+  Rows<const uint8_t> input_ = {};
+};
+
+class IntegerProduct : GatheredProduct {
  public:
   using Plan = IntegerProductPlan;
 
@@ -54,44 +95,20 @@ class IntegerProduct {
   void run(const Subproduct& subproduct, const GemmTask& task, int thread);
 
  private:
-  /// What a thread's scratch holds, which its next task often needs too.
-  struct alignas(64) StagedBlock {
-    int64_t first_output_row = -1;  // Tells the subproducts apart.
-    int64_t first_row = 0;
-    int64_t group = 0;
-
-    bool operator==(const StagedBlock&) const = default;
-  };
-
   IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan);
 
-  void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const;
-
   // These take a task that lies within one group.
-  IntegerGemmArgs product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
-                             int64_t plane = 0) const;
   void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const;
   int64_t* sum_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
   void multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
 
-  const QueueDescriptor& queue_;
   const IntegerArithmetic& arithmetic_;
-  const Plan& plan_;
-  ThreadScratch scratch_;
-  int64_t channels_;
-  FlippedInput flipped_;
   RequantizationTables tables_;
-  std::vector<int32_t> row_factors_;
-  std::vector<StagedBlock> staged_;
+  IntegerEpilogue epilogue_ = {};
 
   // For a wide input.
   std::vector<int32_t> zeros_;
   std::vector<Requantizer> requantizers_;
-
-  // Of the present execution.
-  Rows<const uint8_t> input_ = {};
-  const std::byte* packed_ = nullptr;
-  IntegerEpilogue epilogue_ = {};
 };
 
 }  // namespace tercel::cpu

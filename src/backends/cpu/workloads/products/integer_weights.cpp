@@ -20,6 +20,9 @@ constexpr int64_t kIntegerPackDepth = 256;
 // Columns are packed four at a time, since a 4 x 4 transpose of 32-bit steps then writes whole vectors.
 constexpr int64_t kPackedColumns = 4;
 
+constexpr int64_t kWidestPanel = 64;
+constexpr int64_t kDeepestInt32Sum = INT32_MAX / UINT8_MAX;
+
 using Quad = int32_t __attribute__((vector_size(4 * sizeof(int32_t))));
 
 /// A run of `kIntegerPackDepth` rows of each of those columns.
@@ -75,6 +78,33 @@ void write_columns(const ColumnRuns<From>& values, int64_t rows, int64_t count, 
                 : interleave_steps<8, To>)(columns, steps, width, panel);
 }
 
+/// Packs `count` columns of a byte matrix [depth, columns], whose rows already lie as a panel's do. Each value is
+/// `weight - shifts[column]`, and `sums` gets the columns' plain sums. The panel must be zeros.
+template <int Step, typename To, typename From>
+void interleave_rows(Rows<const From> matrix, int64_t depth, int64_t count, const int16_t* __restrict shifts,
+                     Rows<To> panel, int32_t* __restrict sums) {
+  const auto interleave = [&]<int Count>(int64_t k) {
+    const From* __restrict from = rows_from(matrix, k).data;
+    To* __restrict to = panel.data + k / Step * Step * panel.stride + k % Step;
+    for (int64_t column = 0; column < count; ++column) {
+      int32_t sum = 0;
+      for (int row = 0; row < Count; ++row) {
+        const From weight = from[row * matrix.stride + column];
+        to[column * Step + row] = static_cast<To>(weight - shifts[column]);
+        sum += weight;
+      }
+      sums[column] += sum;
+    }
+  };
+  int64_t k = 0;
+  for (; k + Step <= depth; k += Step) {
+    interleave.template operator()<Step>(k);
+  }
+  for (; k < depth; ++k) {
+    interleave.template operator()<1>(k);
+  }
+}
+
 int64_t groups_to_merge(const WeightMatrices& matrices, int64_t lanes) {
   int64_t merged = std::max<int64_t>(lanes / matrices.columns, 1);
   while (matrices.groups % merged != 0) {
@@ -85,11 +115,11 @@ int64_t groups_to_merge(const WeightMatrices& matrices, int64_t lanes) {
 
 }  // namespace
 
-IntegerWeights::IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices,
+IntegerWeights::IntegerWeights(const Request& request, std::vector<int32_t> zero_points, WeightMatrices matrices,
                                const ProductKernel& kernel)
     : source_(std::move(matrices)),
       type_(request.input(kWeightsInput).type),
-      zero_points_(arithmetic.weight_zero_points),
+      zero_points_(std::move(zero_points)),
       kernel_(&kernel),
       merged_(groups_to_merge(source_, kernel.tile.lanes)),
       layout_(gemm_layout(kernel, source_.count * groups() * planes(), round_up(depth(), kernel.packing.depth_multiple),
@@ -136,6 +166,31 @@ void IntegerWeights::read_column(const T* weights, int64_t matrix, int64_t outpu
   }
 }
 
+/// For MatMul's usual layout, which a product of two run-time tensors packs in each run.
+template <typename T>
+void IntegerWeights::pack_from_rows(Rows<const T> matrix, int64_t first_channel, int64_t count, std::byte* panel,
+                                    int64_t* sums) const {
+  std::array<int16_t, kWidestPanel> shifts;
+  std::array<int32_t, kWidestPanel> plain_sums{};
+  for (int64_t column = 0; column < count; ++column) {
+    const int32_t kept = has_bytes() ? byte_zero_point(first_channel + column) : 0;
+    shifts[column] = static_cast<int16_t>(for_channel(zero_points_, first_channel + column) - kept);
+  }
+  const auto pack = [&]<int Step, typename To>() {
+    interleave_rows<Step>(matrix, source_.channels, count, shifts.data(),
+                          Rows<To>{reinterpret_cast<To*>(panel), round_up(count, layout_.lanes)}, plain_sums.data());
+  };
+  const int step = kernel_->packing.step;
+  if (has_bytes()) {
+    step == 4 ? pack.template operator()<4, int8_t>() : pack.template operator()<8, int8_t>();
+  } else {
+    step == 1 ? pack.template operator()<1, int16_t>() : pack.template operator()<2, int16_t>();
+  }
+  for (int64_t column = 0; column < count; ++column) {
+    sums[column] = plain_sums[column] - source_.channels * for_channel(zero_points_, first_channel + column);
+  }
+}
+
 template <typename T>
 void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* packed) const {
   const int64_t first = index % layout_.panels_per_group() * layout_.width;
@@ -149,6 +204,12 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
   }
   const int64_t first_channel = group * columns() + first;
   int64_t* sums = reinterpret_cast<int64_t*>(packed) + matrix * groups() * columns() + first_channel;
+  if constexpr (sizeof(T) == 1) {
+    if (source_.channel_stride > 1 && source_.channels <= kDeepestInt32Sum && count <= kWidestPanel) {
+      const Rows<const T> rows{weights + source_.tap_offset(matrix, 0) + first_channel, source_.channel_stride};
+      return pack_from_rows(rows, first_channel, count, panel(0), sums);
+    }
+  }
   std::fill_n(sums, count, 0);
 
   const int64_t rows = source_.taps * channels();

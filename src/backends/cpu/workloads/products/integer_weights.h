@@ -22,7 +22,7 @@ class IntegerWeights {
   /// The second plane counts this many times.
   static constexpr int32_t kPlaneFactor = 256;
 
-  IntegerWeights(const Request& request, const IntegerArithmetic& arithmetic, WeightMatrices matrices,
+  IntegerWeights(const Request& request, std::vector<int32_t> zero_points, WeightMatrices matrices,
                  const ProductKernel& kernel);
 
   int64_t matrices() const { return source_.count; }
@@ -61,6 +61,10 @@ class IntegerWeights {
   template <typename T, typename Value>
   void read_column(const T* weights, int64_t matrix, int64_t output_channel, int64_t first,
                    std::span<Value> values) const;
+
+  template <typename T>
+  void pack_from_rows(Rows<const T> matrix, int64_t first_channel, int64_t count, std::byte* panel,
+                      int64_t* sums) const;
 
   template <typename T>
   void pack_panel(const T* weights, int64_t index, std::byte* packed) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/workloads/products/dynamic_product.h"
 #include "backends/cpu/workloads/products/product.h"
 
 namespace tercel::cpu {
@@ -85,14 +86,14 @@ Batch batch_of(const Request& request) {
 }
 
 /// Each product of the batch is a pointwise convolution of one line.
-Product batched_product(const Request& request, const MatMulDescriptor& product, const Batch& batch) {
+Product batched_product(const Request& request, bool transpose_b, const Batch& batch) {
   const int64_t depth = request.input().channels();
   const int64_t columns = request.output().channels();
   const int64_t rows = request.output().elements() / columns / element_count(batch.output);
   const WindowGeometry geometry(Window(1, WindowAxis{}), {1, rows, depth}, {1, rows, columns});
   WeightMatrices weights = convolution_matrices(geometry, 1);
   weights.count = element_count(batch.b);
-  if (!product.transpose_b) {
+  if (!transpose_b) {
     weights.channel_stride = columns;
     weights.column_stride = 1;
   }
@@ -113,12 +114,20 @@ Answer offer(const Request& request, const MatMulDescriptor& product) {
   if (request.method != Method::Gemm && is_better_unpacked(request, product, batch)) {
     return offer_of<VectorProduct>(Method::Unpacked, product, &request.kernels(), batch);
   }
-  return offer_product(request, product, batched_product(request, product, batch));
+  return offer_product(request, product, batched_product(request, product.transpose_b, batch));
 }
 
 template <>
 Answer offer_quantized(const Request& request, const MatMulDescriptor& product) {
-  return offer_product(request, product, batched_product(request, product, batch_of(request)));
+  return offer_product(request, product, batched_product(request, product.transpose_b, batch_of(request)));
+}
+
+template <>
+Answer offer(const Request& request, const DynamicMatMulDescriptor& product) {
+  if (!fits_dynamic_product(request)) {
+    return Refusal{"its input is empty, or its zero points vary by row or by matrix"};
+  }
+  return offer_product(request, product, batched_product(request, product.transpose_b, batch_of(request)));
 }
 
 }  // namespace tercel::cpu

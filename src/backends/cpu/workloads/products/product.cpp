@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backends/cpu/cost_model.h"
+#include "backends/cpu/workloads/products/dynamic_product.h"
 #include "backends/cpu/workloads/products/float_product.h"
 #include "backends/cpu/workloads/products/integer_product.h"
 #include "core/element_types.h"
@@ -10,7 +11,7 @@
 namespace tercel::cpu {
 namespace {
 
-/// `Arithmetic` is a FloatProduct or the IntegerProduct.
+/// `Arithmetic` is a FloatProduct, the IntegerProduct or the DynamicProduct.
 template <typename D, typename Arithmetic>
 class ProductWorkload : public BaseWorkload<QueueOf<D>> {
  public:
@@ -95,15 +96,22 @@ const ProductKernel& product_kernel_for(const Request& request, const WeightMatr
 template <typename D>
 Offer offer_product(const Request& request, const D& layer, Product product) {
   const ProductKernel& kernel = product_kernel_for(request, product.weights);
-  if (kernel.sums == kInt32) {
-    return offer_in<IntegerProduct>(request, layer, std::move(product), kernel);
+  if constexpr (requires { layer.dynamic; }) {
+    return offer_in<DynamicProduct>(request, layer, std::move(product), kernel);
+  } else {
+    if (kernel.sums == kInt32) {
+      return offer_in<IntegerProduct>(request, layer, std::move(product), kernel);
+    }
+    return visit_real(request.output().type, [&]<typename T> {
+      return offer_in<FloatProduct<T>>(request, layer, std::move(product), kernel);
+    });
   }
-  return visit_real(request.output().type,
-                    [&]<typename T> { return offer_in<FloatProduct<T>>(request, layer, std::move(product), kernel); });
 }
 
 template Offer offer_product(const Request&, const ConvolutionDescriptor&, Product);
 template Offer offer_product(const Request&, const TransposeConvolutionDescriptor&, Product);
 template Offer offer_product(const Request&, const MatMulDescriptor&, Product);
+template Offer offer_product(const Request&, const DynamicConvolutionDescriptor&, Product);
+template Offer offer_product(const Request&, const DynamicMatMulDescriptor&, Product);
 
 }  // namespace tercel::cpu

@@ -9,7 +9,7 @@
 //   3. for each task, stages the rows as the kernel reads them, and calls it with the layer's epilogue.
 //
 // Step 3 depends on the type of the sums. Floating-point kernels read rows in place, through an indirection buffer
-// (float_product.h). Integer kernels read a block that im2col has gathered (integer_product.h).
+// (float_product.h). Integer kernels read a block that im2col has gathered (integer_product.h and dynamic_product.h).
 //
 // For example, a 3x3 convolution from 16 to 40 channels that makes a 10x10 image is one subproduct, of 100 rows, a
 // depth of 9 taps x 16 channels, and 40 columns. In float32 with AVX2 its weights are panels of 16, 16 and 8 columns,
@@ -106,8 +106,8 @@ struct Product {
 /// The kernel that `offer_product` would use for the request's node, with these weights.
 const ProductKernel& product_kernel_for(const Request& request, const WeightMatrices& weights);
 
-/// Defined for Conv, ConvTranspose and MatMul. A float32 Conv by IndirectGemm also works as an ILineWorkload, if the
-/// request names a method, which keeps its input from being converted.
+/// Defined for Conv, ConvTranspose, MatMul and the dynamic layers. A float32 Conv by IndirectGemm also works as an
+/// ILineWorkload, if the request names a method, which keeps its input from being converted.
 template <typename D>
 Offer offer_product(const Request& request, const D& layer, Product product);
 

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "backends/cpu/workloads/elementwise/elementwise.h"
 #include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/gemm_plan.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
+#include "backends/cpu/workloads/sequences/quantized_gates.h"
 #include "graph/definitions/sequence_steps.h"
 
 namespace tercel::cpu {
@@ -169,11 +171,12 @@ class RecurrentRun {
 class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
  public:
   LstmWorkload(QueueOf<LstmDescriptor> queue, const Kernels* kernels, const GateProduct& gates,
-               const GateProduct& projection)
+               const GateProduct& projection, std::optional<QuantizedGateProduct> quantized_gates)
       : BaseWorkload(std::move(queue)),
         math_{*kernels, data_.outputs[2]->info().channels()},
         gates_(gates),
-        projection_(projection) {}
+        projection_(projection),
+        quantized_gates_(std::move(quantized_gates)) {}
 
   void execute(IScheduler& scheduler) override {
     const LstmDescriptor& lstm = data_.parameters;
@@ -185,7 +188,11 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
     std::copy_n(operand(LstmDescriptor::kCellInput), data_.outputs[2]->info().elements(), cells);
 
     for (int64_t time = 0; time < run.time_steps(); ++time) {
-      gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
+      if (quantized_gates_) {
+        quantized_gates_->run(scheduler, data_, run.hidden(), run.sums());
+      } else {
+        gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
+      }
       run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) {
         advance(step, cells + step.sequence * units);
         if (!projects) {
@@ -272,6 +279,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
   RunArithmetic math_;
   GateProduct gates_;
   GateProduct projection_;
+  std::optional<QuantizedGateProduct> quantized_gates_;
 };
 
 class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
@@ -347,9 +355,14 @@ Answer offer(const Request& request, const LstmDescriptor& lstm) {
   }
   const GateProduct gates(request.kernels(), x.shape[1], lstm.gates(), width, units);
   const GateProduct projection(request.kernels(), x.shape[1], 1, units, width);
-  Offer offer = offer_of<LstmWorkload>(kRecurrent, lstm, &request.kernels(), gates, projection);
-  offer.scratch_bytes = RecurrentRun::scratch_bytes(x, units + width);
-  offer.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
+  size_t scratch_bytes = RecurrentRun::scratch_bytes(x, units + width);
+  std::optional<QuantizedGateProduct> quantized;
+  if (!lstm.weight_zero_points.empty()) {
+    scratch_bytes = quantized.emplace(request, lstm).reserve_scratch(scratch_bytes, request.target);
+  }
+  Offer offer = offer_of<LstmWorkload>(kRecurrent, lstm, &request.kernels(), gates, projection, quantized);
+  offer.scratch_bytes = scratch_bytes;
+  offer.packings.push_back(quantized ? quantized->packing() : gates.packing(request, Recurrence::kWeightsInput));
   if (const std::vector<ValueId>& inputs = request.node.inputs;
       inputs.size() > LstmDescriptor::kProjectionInput && inputs[LstmDescriptor::kProjectionInput] != kNoValue) {
     offer.packings.push_back(projection.packing(request, LstmDescriptor::kProjectionInput));

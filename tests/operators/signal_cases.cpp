@@ -1,0 +1,26 @@
+#include <cmath>
+
+#include "core/errors.h"
+#include "operators/operator_cases.h"
+
+namespace tercel::operator_tests {
+
+void add_fft_cases(CaseList& list) {
+  const auto add = [&](const Shape& shape, size_t axis) {
+    // Sums of n terms of about 1 have a size of about sqrt(n).
+    const double size = std::sqrt(static_cast<double>(shape[axis]));
+    for (const bool inverse : {false, true}) {
+      list.add(text("axis {}{}", axis, inverse ? ", inverse" : ""), FftDescriptor{.axis = axis, .inverse = inverse},
+               {list.random(shape)}, {.absolute = 2e-6 * (inverse ? 1 / size : size)});
+    }
+  };
+  for (const int64_t length : {1, 2, 3, 4, 8, 15, 20, 49, 73, 400, 512}) {
+    add({3, length, 2}, 1);
+  }
+  add({37, 12, 2}, 1);
+  add({600, 20, 2}, 1);
+  add({2, 10, 19, 2}, 1);
+  add({6, 2}, 0);
+}
+
+}  // namespace tercel::operator_tests
