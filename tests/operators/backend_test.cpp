@@ -64,12 +64,18 @@ TestedBackend cpu_with(const cpu::Kernels* kernels) {
       cpu_must_take};
 }
 
-std::vector<TestedBackend> tested_backends() {
-  std::vector<TestedBackend> backends{
-      {"reference", [](int) { return std::make_unique<reference::ReferenceBackend>(); }}};
+std::vector<TestedBackend> cpu_backends() {
+  std::vector<TestedBackend> backends;
   for (const auto& sets : {cpu::available_kernels(), cpu::emulated_kernels()}) {
     std::ranges::transform(sets, std::back_inserter(backends), cpu_with);
   }
+  return backends;
+}
+
+std::vector<TestedBackend> tested_backends() {
+  std::vector<TestedBackend> backends{
+      {"reference", [](int) { return std::make_unique<reference::ReferenceBackend>(); }}};
+  std::ranges::copy(cpu_backends(), std::back_inserter(backends));
 #ifdef TERCEL_TEST_OPENCL
   backends.push_back({"opencl",
                       [](int) { return opencl::test_runtime()->backend(); },
@@ -153,6 +159,9 @@ constexpr Family kFamilies[] = {
 };
 
 constexpr Family kHalfFamilies[] = {{"layers", add_half_layer_cases}, {"elementwise", add_half_elementwise_cases}};
+
+constexpr Family kCompressedFamilies[] = {{"compressed_product", add_compressed_product_cases},
+                                          {"compressed_gather", add_compressed_gather_cases}};
 
 std::string describe_case(const OperatorCase& test) {
   const auto describe_input = [](const auto& input) { return input ? to_string(info_of(*input)) : "none"; };
@@ -490,6 +499,9 @@ std::string name_of_instance(const testing::TestParamInfo<OperatorCases::ParamTy
 
 INSTANTIATE_TEST_SUITE_P(, OperatorCases,
                          testing::Combine(testing::ValuesIn(tested_backends()), testing::ValuesIn(kFamilies)),
+                         name_of_instance);
+INSTANTIATE_TEST_SUITE_P(Compressed, OperatorCases,
+                         testing::Combine(testing::ValuesIn(cpu_backends()), testing::ValuesIn(kCompressedFamilies)),
                          name_of_instance);
 INSTANTIATE_TEST_SUITE_P(Half, OperatorCases,
                          testing::Combine(testing::ValuesIn(backends_with_halves()), testing::ValuesIn(kHalfFamilies)),

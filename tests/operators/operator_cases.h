@@ -117,6 +117,9 @@ void add_quantized_convolution_cases(CaseList& list);
 void add_quantized_matmul_cases(CaseList& list);
 void add_dynamic_cases(CaseList& list);
 
+void add_compressed_product_cases(CaseList& list);
+void add_compressed_gather_cases(CaseList& list);
+
 void add_movement_cases(CaseList& list);
 void add_indexing_cases(CaseList& list);
 

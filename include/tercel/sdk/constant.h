@@ -73,6 +73,10 @@ class TERCEL_API Constant {
   /// For a rewrite or a method that is exact only on ordinary numbers. The result is cached, and the values are not.
   Magnitudes magnitudes() const;
 
+  /// For float32 values: bfloat16 or float16 if that holds them all exactly, as it does those that were widened from
+  /// it, and otherwise float32. The result is cached too.
+  DataType narrowest_exact_type() const;
+
   /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
   /// layout in the same place share them.
   std::shared_ptr<const ITensorHandle> hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const;

@@ -19,11 +19,14 @@ else()
 endif()
 
 set(real_kernels kernels/elementwise/binary.cpp kernels/convolution/depthwise.cpp kernels/products/gemm.cpp)
-set(byte_kernels kernels/convolution/byte_depthwise.cpp kernels/products/byte_gemm.cpp)
+set(byte_kernels kernels/compressed/byte_products.cpp kernels/convolution/byte_depthwise.cpp kernels/products/byte_gemm.cpp)
 set(bfloat16_kernels kernels/products/gemm.cpp)
-set(amx_kernels kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
+set(amx_kernels kernels/compressed/amx_products.cpp kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
 set(base_kernels
   ${real_kernels}
+  kernels/compressed/float_products.cpp
+  kernels/compressed/pair_products.cpp
+  kernels/compressed/row_steps.cpp
   kernels/reduction/attention.cpp
   kernels/reduction/blend.cpp
   kernels/elementwise/elementwise.cpp

@@ -1,6 +1,7 @@
 #include "backends/cpu/cost_model.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "backends/cpu/kernel_sets.h"
@@ -20,6 +21,12 @@ constexpr int64_t kMemoryBoundRows = 8;
 // the weights again, so it should not have few rows either.
 constexpr int64_t kBlockLanes = int64_t{48} << 10;
 constexpr int64_t kLeastBlockRows = 60;
+
+// A microsecond of main memory's time, so that the threads that share a small layer's one row finish together.
+constexpr int64_t kCompressedBytesPerTask = 16 << 10;
+
+// Beyond this, a zero point times a segment's sum of bytes could overflow.
+constexpr int64_t kMostIntegerZeroPoint = 4096;
 
 // A vector of weights from main memory takes as long as this many multiply-adds, for each lane of the multipliers.
 constexpr double kFetchTimePerLane = 1.6;
@@ -70,6 +77,22 @@ bool pays(const ProductCost& cost, const ProductProblem& problem) {
          problem.most_rows >= cost.least_rows && (problem.has_small_inputs || !cost.needs_small_inputs);
 }
 
+bool can_compute(const CompressedKernel& kernel, const CompressedProblem& problem) {
+  return (kernel.field_types & problem.fields) != 0 &&
+         (kernel.input == kFloat32 || (problem.is_rounded && std::abs(problem.zero_point) <= kMostIntegerZeroPoint)) &&
+         (problem.blocks == 1 || round_up(problem.block, kChunkDepth) % kernel.run == 0);
+}
+
+/// For one block, and one vector of columns.
+double time_of(const CompressedKernel& kernel, const CompressedProblem& problem) {
+  const CompressedCost& cost = kernel.cost;
+  const auto tiles = static_cast<double>(ceil_div(problem.rows, kernel.tile_rows));
+  const auto chunks = static_cast<double>(ceil_div(problem.block, kChunkDepth));
+  const auto segments = static_cast<double>(ceil_div(problem.block, kernel.most_segment_depth));
+  return chunks * (cost.panel + tiles * cost.tile) +
+         tiles * kernel.tile_rows * (chunks * cost.row + segments * cost.segment);
+}
+
 }  // namespace
 
 int64_t most_block_rows(const ProductKernel& kernel, int64_t depth) {
@@ -99,6 +122,33 @@ const ProductKernel& choose_product_kernel(const Kernels& kernels, const Product
     throw std::logic_error("the instruction set has no product kernel for this type");
   }
   return *best;
+}
+
+const CompressedKernel& choose_compressed_kernel(const Kernels& kernels, const CompressedProblem& problem) {
+  const CompressedKernel* best = nullptr;
+  // In order, so that an extension's kernel is asked for its permission only if it beats those that it extends.
+  for (const CompressedKernel* kernel : kernels.compressed_products) {
+    for (; kernel != nullptr && kernel->name != nullptr; ++kernel) {
+      if (can_compute(*kernel, problem) && (best == nullptr || time_of(*kernel, problem) < time_of(*best, problem)) &&
+          (kernel->set_up.is_permitted == nullptr || kernel->set_up.is_permitted())) {
+        best = kernel;
+      }
+    }
+  }
+  if (best == nullptr) {
+    throw std::logic_error("the instruction set has no kernel for these compressed weights");
+  }
+  return *best;
+}
+
+int64_t most_compressed_block_tiles(const CompressedKernel& kernel, int64_t tile_bytes, int64_t cache_bytes) {
+  // As for other products, the rows should stay in the cache, but be enough to pay for unpacking the weights again.
+  return std::clamp(cache_bytes / 2 / tile_bytes, ceil_div(kLeastBlockRows, kernel.tile_rows),
+                    kMaxCompressedRows / kernel.tile_rows);
+}
+
+int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes) {
+  return ceil_div(kCompressedBytesPerTask, panel_bytes * ceil_div(block_rows, kMemoryBoundRows));
 }
 
 WinogradRule::WinogradRule(const ProductKernel& kernel, int64_t channels, int64_t columns)

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/kernels/compressed/compressed_kernel.h"
 #include "backends/cpu/kernels/products/product_kernel.h"
 
 namespace tercel::cpu::cost {
@@ -18,7 +19,8 @@ constexpr int64_t kElementsPerTask = int64_t{1} << 14;
 
 // What some work costs, in elements that are loaded and stored.
 constexpr int64_t kElementsPerDepthwiseOutput = 2;
-constexpr int64_t kElementsPerGateSum = 8;  ///< Mostly the activation of a recurrent layer's gate.
+constexpr int64_t kElementsPerGatheredField = 4;  ///< Of a compressed table.
+constexpr int64_t kElementsPerGateSum = 8;        ///< Mostly the activation of a recurrent layer's gate.
 
 /// A depthwise layer's line is split into chunks of at most this many tiles, whose table of pointers stays in the
 /// first-level cache. The least keeps a short line from being split into tiles that it cannot fill.
@@ -55,6 +57,25 @@ struct ProductProblem {
 /// The fastest of the set's kernels that can compute the product, and pays on one of this size. There must be one for
 /// the type of the input.
 const ProductKernel& choose_product_kernel(const Kernels& kernels, const ProductProblem& problem);
+
+// Products with compressed weights.
+
+struct CompressedProblem {
+  FieldType fields;
+  int64_t rows;
+  int64_t block;
+  int64_t blocks;
+  int64_t zero_point;  ///< Of the packed fields.
+  bool is_rounded;
+};
+
+/// The fastest of the set's kernels that can compute the product.
+const CompressedKernel& choose_compressed_kernel(const Kernels& kernels, const CompressedProblem& problem);
+
+/// The most tiles of staged rows in a task.
+int64_t most_compressed_block_tiles(const CompressedKernel& kernel, int64_t tile_bytes, int64_t cache_bytes);
+
+int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes);
 
 // Convolution methods.
 

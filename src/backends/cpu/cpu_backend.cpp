@@ -16,8 +16,9 @@ using NoKernel =
     TypeList<BitCastDescriptor, CacheUpdateDescriptor, ChainDescriptor, RandomDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
-using FusedComposites = TypeList<AttentionDescriptor, DynamicConvolutionDescriptor, DynamicMatMulDescriptor,
-                                 DynamicQuantizeDescriptor, NormalizeDescriptor>;
+using FusedComposites =
+    TypeList<AttentionDescriptor, CompressedGatherDescriptor, CompressedMatMulDescriptor, DynamicConvolutionDescriptor,
+             DynamicMatMulDescriptor, DynamicQuantizeDescriptor, NormalizeDescriptor>;
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "backends/cpu/kernels/compressed/compressed_kernel.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/processor_features.h"
 #include "core/errors.h"
@@ -17,17 +18,20 @@ extern const Kernels kKernels;
 namespace avx2 {
 extern const Kernels kKernels;
 extern const ProductKernel kByteProduct;
+extern const CompressedKernel kCompressedByteProducts[];
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kKernels;
 extern const ProductKernel kByteProduct;
+extern const CompressedKernel kCompressedByteProducts[];
 }  // namespace avx512
 namespace avx512_bf16 {
 extern const ProductKernel kBfloat16Product;
 }
 namespace amx {
 extern const ProductKernel kByteProduct, kBfloat16Product;
-}
+extern const CompressedKernel kCompressedByteProducts[];
+}  // namespace amx
 namespace neon_bf16 {
 extern const ProductKernel kBfloat16Product;
 }
@@ -40,10 +44,12 @@ extern const ProductKernel kFloatProduct;
 }  // namespace neon_fp16
 namespace neon_dot {
 extern const ProductKernel kByteProduct;
-}
+extern const CompressedKernel kCompressedByteProducts[];
+}  // namespace neon_dot
 namespace neon_i8mm {
 extern const ProductKernel kByteProduct;
-}
+extern const CompressedKernel kCompressedByteProducts[];
+}  // namespace neon_i8mm
 
 namespace {
 
@@ -60,14 +66,16 @@ std::vector<KernelSet> compiled_sets() {
   };
 #ifdef __x86_64__
   const Kernels vnni =
-      extended(avx512::kKernels, "avx512_vnni", {&avx512::kByteProduct, if_bfloat16(avx512_bf16::kBfloat16Product)});
+      extended(avx512::kKernels, "avx512_vnni", {&avx512::kByteProduct, if_bfloat16(avx512_bf16::kBfloat16Product)},
+               avx512::kCompressedByteProducts);
   return {
       {generic::kKernels, {}},
       {avx2::kKernels, {"avx2", "fma"}},
-      {extended(avx2::kKernels, "avx2_vnni", {&avx2::kByteProduct}), {"avx2", "fma", "avxvnni"}},
+      {extended(avx2::kKernels, "avx2_vnni", {&avx2::kByteProduct}, avx2::kCompressedByteProducts),
+       {"avx2", "fma", "avxvnni"}},
       {avx512::kKernels, {"avx512f", "avx512dq", "avx512bw", "avx512vl"}},
       {vnni, {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni"}},
-      {extended(vnni, "amx", {&amx::kByteProduct, &amx::kBfloat16Product}),
+      {extended(vnni, "amx", {&amx::kByteProduct, &amx::kBfloat16Product}, amx::kCompressedByteProducts),
        {"avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni", "bf16", "amx"}},
   };
 #else
@@ -77,8 +85,10 @@ std::vector<KernelSet> compiled_sets() {
       {generic::kKernels, {}},
       {neon::kKernels, {"neon"}},
       {fp16, {"neon", "fp16"}},
-      {extended(fp16, "neon_dot", {&neon_dot::kByteProduct}), {"neon", "fp16", "dotprod"}},
-      {extended(fp16, "neon_i8mm", {&neon_i8mm::kByteProduct, if_bfloat16(neon_bf16::kBfloat16Product)}),
+      {extended(fp16, "neon_dot", {&neon_dot::kByteProduct}, neon_dot::kCompressedByteProducts),
+       {"neon", "fp16", "dotprod"}},
+      {extended(fp16, "neon_i8mm", {&neon_i8mm::kByteProduct, if_bfloat16(neon_bf16::kBfloat16Product)},
+                neon_i8mm::kCompressedByteProducts),
        {"neon", "fp16", "dotprod", "i8mm"}},
   };
 #endif
@@ -103,11 +113,17 @@ const ProductKernel& base_product(const Kernels& kernels, NumberType input) {
   throw std::logic_error("the instruction set has no product kernel for this type");
 }
 
-Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products) {
+Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products,
+                 const CompressedKernel* compressed_products) {
   const size_t count = products_of(kernels).size();
   if (count + products.size() > kMaxProductKernels) {
     throw std::logic_error("an instruction set has more product kernels than kMaxProductKernels");
   }
+  const CompressedKernel** free_list = std::ranges::find(kernels.compressed_products, nullptr);
+  if (free_list == std::end(kernels.compressed_products)) {
+    throw std::logic_error("an instruction set has more lists of kernels than kMaxCompressedLists");
+  }
+  *free_list = compressed_products;
   kernels.name = name;
   std::ranges::remove_copy(products, kernels.products + count, nullptr);
   return kernels;

@@ -27,8 +27,10 @@ inline int64_t panel_width(const ProductKernel& kernel) {
   return int64_t{kernel.tile.lanes} * kernel.tile.vectors;
 }
 
-/// A set with the product kernels that an extension adds. Nulls are left out.
-Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products);
+/// A set with the product kernels that an extension adds, and its list of those for compressed weights. Nulls are left
+/// out.
+Kernels extended(Kernels kernels, const char* name, std::initializer_list<const ProductKernel*> products,
+                 const CompressedKernel* compressed_products = nullptr);
 
 /// The sets that this processor can run, from the plainest to the best.
 std::vector<const Kernels*> available_kernels();

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -60,6 +61,21 @@ Magnitudes magnitudes_of(std::span<const float> values) {
           least == 0};
 }
 
+bool is_exact_in_float16(float value) {
+  const float size = std::abs(value);
+  if (size < 0x1p-14F) {  // Its denormals are multiples of 2^-24.
+    return size * 0x1p24F == std::trunc(size * 0x1p24F);
+  }
+  return size <= 65504 && std::bit_cast<uint32_t>(size) % (1U << 13) == 0;
+}
+
+DataType narrowest_exact_type_of(std::span<const float> values) {
+  const auto is_exact_in_bfloat16 = [](float value) { return std::bit_cast<uint32_t>(value) % (1U << 16) == 0; };
+  return std::ranges::all_of(values, is_exact_in_bfloat16)  ? DataType::BFloat16
+         : std::ranges::all_of(values, is_exact_in_float16) ? DataType::Float16
+                                                            : DataType::Float32;
+}
+
 }  // namespace
 
 /// A forked child may take the mutex over at any moment, so the rest changes only under a ForkGuard.
@@ -83,6 +99,7 @@ struct Constant::Cache {
   int fetches_for_folds = 0;
   bool was_computed = false;
   std::optional<Magnitudes> magnitudes;
+  std::optional<DataType> narrowest_exact_type;
   std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held;
 };
 
@@ -164,6 +181,20 @@ Magnitudes Constant::magnitudes() const {
     return found;
   }
   return *cache_->magnitudes;
+}
+
+DataType Constant::narrowest_exact_type() const {
+  if (recipe_.only_reorders) {
+    return recipe_.inputs.front()->narrowest_exact_type();
+  }
+  const std::lock_guard lock(cache_->mutex);
+  if (!cache_->narrowest_exact_type) {
+    const Values held = values_while_locked(0);
+    const DataType found = narrowest_exact_type_of({held->data<float>(), static_cast<size_t>(info_.elements())});
+    const ForkGuard guard;
+    cache_->narrowest_exact_type = found;
+  }
+  return *cache_->narrowest_exact_type;
 }
 
 bool Constant::back_up(RetainedValues& retained) const {

@@ -2,6 +2,7 @@
 
 // What each file of kernels gives to its set's table, and to the other files.
 
+#include "backends/cpu/kernels/compressed/compressed_kernel.h"
 #include "backends/cpu/kernels/convolution/winograd.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/products/integer_layers.h"
@@ -28,6 +29,9 @@ extern const IntegerLayerKernels kIntegerLayers;
 extern const ProductKernel kFloatProduct;
 extern const ProductKernel kShortProduct;
 extern const ProductKernel kSmallByteProduct;
+extern const CompressedKernel kCompressedFloatProducts[];
+extern const CompressedKernel kCompressedPairProducts[];
+extern const CompressedSteps kCompressedSteps;
 extern const WinogradKernels kWinograd[2];
 extern const Kernels kKernels;
 

@@ -237,8 +237,11 @@ struct QuantizedKernelTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
 struct ProductKernel;
+struct CompressedKernel;
+struct CompressedSteps;
 
 constexpr int kMaxProductKernels = 12;
+constexpr int kMaxCompressedLists = 4;
 
 struct Kernels {
   const char* name;
@@ -262,6 +265,10 @@ struct Kernels {
   /// The matrix product kernels, and then nulls. The set's own come first, and have its `tiles`; those of extensions
   /// follow.
   const ProductKernel* products[kMaxProductKernels];
+
+  /// Lists of the kernels for compressed weights, and then nulls.
+  const CompressedKernel* compressed_products[kMaxCompressedLists];
+  const CompressedSteps& compressed_steps;
 
   const RealKernels<Half>* halves = nullptr;  ///< Only with an extension for float16 arithmetic.
 };

@@ -27,6 +27,8 @@ constinit const Kernels kKernels{
 #else
     .products = {&kFloatProduct, &kShortProduct},
 #endif
+    .compressed_products = {kCompressedFloatProducts, kCompressedPairProducts},
+    .compressed_steps = kCompressedSteps,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -47,6 +47,12 @@ class AmxTiles {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
   }
 
+  /// The same, where it is the bytes of A that are signed.
+  template <int Sums, int A, int B>
+  void multiply_signed_by_unsigned() {
+    asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
+  }
+
   /// The same for pairs of bfloat16, and sums that are floats.
   template <int Sums, int A, int B>
   void multiply_bfloat16() {
@@ -103,6 +109,11 @@ class AmxTiles {
   template <int Sums, int A, int B>
   void multiply_bytes() {
     multiply(rows_[Sums], rows_[A], rows_[B], dot_quads);
+  }
+
+  template <int Sums, int A, int B>
+  void multiply_signed_by_unsigned() {
+    multiply(rows_[Sums], rows_[A], rows_[B], [](Ints sum, Ints a, Ints b) { return dot_quads(sum, b, a); });
   }
 
   template <int Sums, int A, int B>

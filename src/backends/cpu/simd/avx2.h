@@ -141,6 +141,15 @@ inline Vec permute(Vec x, Ints places) {
   return _mm256_permutevar_ps(x, native(places));
 }
 
+inline Ints add_byte_pairs(Ints sums, Ints a, Ints b) {
+  asm("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16(native(a), native(b))));
+  return sums;
+}
+
+inline Ints sum_of_halves(Ints x) {
+  return to_ints(_mm256_madd_epi16(native(x), _mm256_set1_epi16(1)));
+}
+
 #define TERCEL_HAS_MADDUBS
 
 // Adds both int16 halves of each lane to its int32 sum, by a vpmaddwd with ones. The ones are a memory operand, since

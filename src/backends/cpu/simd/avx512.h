@@ -147,6 +147,15 @@ inline Vec permute(Vec x, Ints places) {
   return _mm512_maskz_permutexvar_ps(kAllLanes, native(places), x);
 }
 
+inline Ints add_byte_pairs(Ints sums, Ints a, Ints b) {
+  asm("vpaddw %1, %0, %0" : "+v"(sums) : "v"(_mm512_maddubs_epi16(native(a), native(b))));
+  return sums;
+}
+
+inline Ints sum_of_halves(Ints x) {
+  return to_ints(_mm512_madd_epi16(native(x), _mm512_set1_epi16(1)));
+}
+
 #define TERCEL_HAS_MADDUBS
 
 inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b) {

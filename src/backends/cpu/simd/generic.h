@@ -171,3 +171,4 @@ inline uint32_t true_lanes(Ints comparison) {
 }  // namespace tercel::cpu::TERCEL_SET
 
 #include "backends/cpu/simd/broadcast_runs.h"
+#include "backends/cpu/simd/portable_pairs.h"

@@ -5,6 +5,7 @@
 #include <arm_neon.h>
 
 #include "backends/cpu/simd/neon_runs.h"
+#include "backends/cpu/simd/portable_pairs.h"
 
 namespace tercel::cpu::TERCEL_SET {
 

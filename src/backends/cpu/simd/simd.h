@@ -34,6 +34,10 @@
 //                             are signed, and those of a are too if kSignedBytes.
 //   load_triples(a, b, c)     interleaves three rows for `dot_quads`: lane i holds the bytes a[i], b[i], c[i], and a
 //                             fourth that may be anything
+//   add_byte_pairs(sums, a, b)   adds to each int16 the products of its two unsigned bytes in a and its two signed
+//   bytes
+//                             in b (vpmaddubsw, vpaddw); nothing may overflow
+//   sum_of_halves(x)          adds the two int16 of each lane
 //
 // x86 without VNNI multiplies bytes with vpmaddubsw, which adds pairs of products in 16 bits, and so is exact only for
 // small enough inputs. A layer with that path defines TERCEL_HAS_MADDUBS, and has:

@@ -1,0 +1,431 @@
+#pragma once
+
+// The loops that all the kernels for compressed weights share. compressed_kernel.h describes their operands.
+//
+// With few rows the time goes into fetching the weights, so `multiply_packed` reads each panel once, from start to end,
+// and unpacks its fields in registers. With many rows it goes into multiplying, so `multiply_unpacked` unpacks a range
+// of a panel into the first-level cache, and all the tiles of rows then meet that.
+//
+// A `Product` supplies the instruction:
+//   Sum                                   the type of its accumulators
+//   kSteps                                its instructions for one chunk, one row and one vector of columns
+//   kChains                               the accumulators for each vector that hide its latency
+//   unpack<Fields>(chunk, step, vector, zero_point)   its operand of weights, as Ints or as a Vec
+//   start(segment)                        an accumulator, for a row's StagedSegment
+//   add<Step>(sum, run, weights)          one step of a run, as in simd.h
+//   total(sum, segment)                   the finished sum, as floats
+// One that keeps its sums in another way has `add_segment` in place of the last three.
+
+#include "backends/cpu/kernels/compressed/compressed_kernel.h"
+#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/integer_math.h"
+#include "backends/cpu/kernels/products/product_tile.h"
+
+namespace tercel::cpu::TERCEL_SET::compressed {
+
+constexpr int kVectors = kCompressedPanelVectors;
+constexpr int kColumns = kVectors * kLanes;
+constexpr int kCacheLine = 64;
+
+// 8 x 2 accumulators leave half of 32 registers for operands. Of 16 registers, 6 x 2 leave four.
+constexpr int kManyRows = kTiles.gemm_vectors > kVectors ? 8 : 6;
+constexpr int kFewRows = 4;
+
+// With the totals and one tile of the input, this stays in a first-level cache of 32 KiB.
+constexpr int64_t kUnpackedBytes = 20 << 10;
+
+// What main memory delivers in about twice its latency. The processor's own prefetcher stops at the end of each page.
+constexpr int64_t kPrefetchBytes = 4096;
+
+constexpr int bits_of(FieldType fields) {
+  return fields == kBfloat16Fields ? 16 : fields;
+}
+
+/// Calls `action<Fields>()` for `fields`, which must be in the set `Allowed`.
+template <int Allowed, typename Action>
+void with_fields(FieldType fields, const Action& action) {
+  constexpr auto kFirst = static_cast<FieldType>(Allowed & -Allowed);
+  if constexpr (Allowed != kFirst) {
+    if (fields != kFirst) {
+      return with_fields<Allowed - kFirst>(fields, action);
+    }
+  }
+  action.template operator()<kFirst>();
+}
+
+template <typename V>
+[[gnu::always_inline]] inline V load_vector(const uint8_t* from, int64_t index) {
+  V x;
+  __builtin_memcpy(&x, from + index * sizeof(V), sizeof(V));
+  return x;
+}
+
+/// Fields 4 * quad to 4 * quad + 3 of a chunk, in the bytes of each column's lane.
+template <FieldType Fields>
+[[gnu::always_inline]] inline Ints load_quad(const uint8_t* chunk, int quad, int vector) {
+  constexpr int kQuadsInWord = 8 / Fields;
+  const Bits word = load_vector<Bits>(chunk, quad / kQuadsInWord * kVectors + vector);
+  return __builtin_bit_cast(Ints, word >> quad % kQuadsInWord * Fields & ((1U << Fields) - 1) * 0x01010101U);
+}
+
+/// Packed scales or zero points, from those of vector `index` on.
+[[gnu::always_inline]] inline void load_block_values(const BlockValues& values, int64_t index, Vec (&to)[kVectors]) {
+  const auto* narrow = reinterpret_cast<const uint16_t*>(values.data) + index * kLanes;
+  if (values.type.bits == 32) {
+    __builtin_prefetch(values.data + index * sizeof(Vec) + kPrefetchBytes / 4, 0, 2);
+    __builtin_prefetch(values.data + index * sizeof(Vec) + kPrefetchBytes / 4 + sizeof(Vec), 0, 2);
+    to[0] = load_vector<Vec>(values.data, index);
+    to[1] = load_vector<Vec>(values.data, index + 1);
+    return;
+  }
+  __builtin_prefetch(narrow + kPrefetchBytes / 16, 0, 2);
+  if (values.type.kind == NumberType::BrainFloat) {
+    to[0] = from_bits(__builtin_bit_cast(Bits, widen(narrow)) << 16);
+    to[1] = from_bits(__builtin_bit_cast(Bits, widen(narrow + kLanes)) << 16);
+  } else {
+    to[0] = from_halves(narrow);
+    to[1] = from_halves(narrow + kLanes);
+  }
+}
+
+/// Some segments of one panel, which every tile of rows meets in turn.
+struct PanelPass {
+  const CompressedArgs& args;
+  int64_t first_block;  ///< Of this panel, among all the packed scales.
+  int64_t first_segment;
+  int64_t end_segment;
+  int64_t first_chunk;
+  int64_t chunks;
+  const uint8_t* weights;  ///< At the first chunk.
+
+  // For unpacked weights, the tiles share the work of fetching the next pass's.
+  const uint8_t* ahead;
+  int64_t ahead_step;
+
+  int64_t values_of(const DepthSegment& segment) const { return (first_block + segment.block) * kVectors; }
+};
+
+/// All that float arithmetic takes off the fields of a segment.
+[[gnu::always_inline]] inline void load_zero_points(const PanelPass& pass, const DepthSegment& segment,
+                                                    Vec (&to)[kVectors]) {
+  to[0] = to[1] = Vec{};
+  if (pass.args.zero_points.data != nullptr) {
+    load_block_values(pass.args.zero_points, pass.values_of(segment), to);
+  }
+  to[0] += pass.args.zero_point;
+  to[1] += pass.args.zero_point;
+}
+
+/// Adds a segment's sums of integers to the totals, with its zero points and scales.
+template <int Height>
+[[gnu::always_inline]] inline void add_integer_sums(Vec (&sums)[Height][kVectors], const PanelPass& pass,
+                                                    const DepthSegment& segment, const StagedSegment* rows,
+                                                    float* totals) {
+  Vec factors[kVectors];
+  if (pass.args.zero_points.data != nullptr) [[unlikely]] {
+    load_block_values(pass.args.zero_points, pass.values_of(segment), factors);
+    for_each_sum(sums, [&](Vec& sum, int row, int vector) {
+      sum = add_product(sum, factors[vector], splat(rows[row].negated_sum));
+    });
+  }
+  load_block_values(pass.args.scales, pass.values_of(segment), factors);
+  const auto add = [&](int row, int vector, Vec sum, Vec scale) __attribute__((always_inline)) {
+    float* total = totals + row * kColumns + vector * kLanes;
+    store(total, fma(sum, scale, load(total)));
+  };
+  hide(totals);
+  if (pass.args.has_block_scales) {
+    for_each_sum(
+        sums, [&](Vec& sum, int row, int vector) { add(row, vector, sum * factors[vector], splat(rows[row].scale)); });
+  } else {
+    for_each_sum(sums, [&](Vec& sum, int row, int vector) { add(row, vector, sum, factors[vector]); });
+  }
+}
+
+template <typename Product>
+constexpr bool kOfFloats = __is_same(typename Product::Sum, Vec);
+
+/// Steps `Step` to the end of a run, for all the rows.
+template <typename Product, FieldType Fields, int Height, int Step = 0, typename Sum, int Sums, typename Run>
+[[gnu::always_inline]] inline void multiply_run(Sum (&sums)[Sums][kVectors], const Run (&runs)[Height],
+                                                const uint8_t* chunk, int first_step, const Vec* zero_points) {
+  Sum weights[kVectors];
+  TERCEL_UNROLL
+  for (int vector = 0; vector < kVectors; ++vector) {
+    if constexpr (Fields == kUnpackedFields) {
+      weights[vector] = load_vector<Sum>(chunk, (first_step + Step) * kVectors + vector);
+    } else {
+      weights[vector] = Product::template unpack<Fields>(chunk, first_step + Step, vector, zero_points[vector]);
+    }
+  }
+  TERCEL_UNROLL
+  for (int row = 0; row < Height; ++row) {
+    Sum(&own)[kVectors] = sums[row + Step % (Sums / Height) * Height];
+    own[0] = Product::template add<Step>(own[0], runs[row], weights[0]);
+    own[1] = Product::template add<Step>(own[1], runs[row], weights[1]);
+  }
+  if constexpr (Step + 1 < kRunLength) {
+    multiply_run<Product, Fields, Height, Step + 1>(sums, runs, chunk, first_step, zero_points);
+  }
+}
+
+/// A tile's place in a pass.
+struct TileCursor {
+  const uint8_t* values;
+  const uint8_t* weights;
+  const uint8_t* ahead;
+  int64_t ahead_step;
+
+  void prefetch_next_pass() {
+    __builtin_prefetch(ahead, 0, 2);
+    __builtin_prefetch(ahead + kCacheLine, 0, 2);
+    ahead += ahead_step;
+  }
+};
+
+template <typename Product, FieldType Fields, int Height, typename Sum, int Sums>
+[[gnu::always_inline]] inline void multiply_chunks(Sum (&sums)[Sums][kVectors], int64_t chunks, TileCursor& at,
+                                                   const Vec* zero_points) {
+  using Lane = decltype(+Sum{}[0]);
+  constexpr int kChunkBytes = Fields == kUnpackedFields ? Product::kSteps * kVectors * sizeof(Sum)
+                                                        : kChunkDepth * kColumns * bits_of(Fields) / 8;
+  do {
+    hide(at.weights);
+    hide(at.values);
+    if constexpr (Fields == kUnpackedFields) {
+      at.prefetch_next_pass();
+    } else {
+      TERCEL_UNROLL
+      for (int line = 0; line < kChunkBytes; line += kCacheLine) {
+        __builtin_prefetch(at.weights + kPrefetchBytes + line, 0, 2);
+      }
+    }
+    const auto* lanes = reinterpret_cast<const Lane*>(at.values);
+    TERCEL_UNROLL
+    for (int step = 0; step < Product::kSteps; step += kRunLength) {
+      decltype(load_run<kRunLength>(lanes)) runs[Height];
+      TERCEL_UNROLL
+      for (int row = 0; row < Height; ++row) {
+        runs[row] = load_run<kRunLength>(lanes + row * Product::kSteps + step);
+      }
+      multiply_run<Product, Fields, Height>(sums, runs, at.weights, step, zero_points);
+    }
+    at.weights += kChunkBytes;
+    at.values += Height * Product::kSteps * sizeof(Lane);
+  } while (--chunks > 0);
+}
+
+/// Multiplies one segment, and adds it to the totals. Unpacked floats have their scales already.
+template <typename Product, FieldType Fields, int Height>
+[[gnu::always_inline]] inline void add_segment(const PanelPass& pass, const DepthSegment& segment,
+                                               const StagedSegment* rows, TileCursor& at, float* totals) {
+  using Sum = typename Product::Sum;
+  constexpr int kChains = Height == 1 ? Product::kChains : 1;
+  constexpr bool kScalesFloats = kOfFloats<Product> && Fields != kUnpackedFields && Fields <= k8BitFields;
+  Vec zero_points[kVectors] = {};
+  if constexpr (kScalesFloats) {
+    load_zero_points(pass, segment, zero_points);
+  }
+  Sum sums[kChains * Height][kVectors];
+  for_each_sum(sums, [&](Sum& sum, int row, int) { sum = row < Height ? Product::start(rows + row) : Sum{}; });
+  multiply_chunks<Product, Fields, Height>(sums, segment.chunks, at, zero_points);
+
+  Vec reals[Height][kVectors];
+  for_each_sum(reals, [&](Vec& real, int row, int vector) {
+    static_assert(kChains <= 2);
+    real = Product::total(kChains == 2 ? sums[0][vector] + sums[kChains - 1][vector] : sums[row][vector], rows + row);
+  });
+  if constexpr (kOfFloats<Product>) {
+    Vec scales[kVectors] = {};
+    if constexpr (kScalesFloats) {
+      load_block_values(pass.args.scales, pass.values_of(segment), scales);
+    }
+    hide(totals);
+    for_each_sum(reals, [&](Vec& sum, int row, int vector) {
+      float* total = totals + row * kColumns + vector * kLanes;
+      store(total, kScalesFloats ? fma(sum, scales[vector], load(total)) : sum + load(total));
+    });
+  } else {
+    add_integer_sums(reals, pass, segment, rows, totals);
+  }
+}
+
+template <typename Product, FieldType Fields, int Height>
+[[gnu::flatten, gnu::noinline]] void multiply_tile(PanelPass& pass, const uint8_t* tile, float* __restrict totals) {
+  const CompressedArgs& args = pass.args;
+  TileCursor at{tile + args.input.values_offset + pass.first_chunk * Height * Product::kSteps * sizeof(int32_t),
+                pass.weights, pass.ahead, pass.ahead_step};
+  const auto* rows =
+      reinterpret_cast<const StagedSegment*>(tile + args.input.segments_offset) + pass.first_segment * Height;
+  if constexpr (kOfFloats<Product> && Fields == kUnpackedFields) {
+    add_segment<Product, Fields, Height>(pass, {.chunks = static_cast<int32_t>(pass.chunks)}, rows, at, totals);
+  } else {
+    const DepthSegment* const end = args.segments + pass.end_segment;
+    for (const DepthSegment* segment = args.segments + pass.first_segment; segment != end; ++segment, rows += Height) {
+      hide(rows);
+      if constexpr (requires { Product::add_segment; }) {
+        Product::add_segment(pass, *segment, rows, at, totals);
+      } else {
+        add_segment<Product, Fields, Height>(pass, *segment, rows, at, totals);
+      }
+    }
+  }
+  pass.ahead = at.ahead;
+}
+
+inline void clear_totals(float* totals, int rows) {
+  for (int at = 0; at < rows * kColumns; at += kLanes) {
+    store(hidden(totals) + at, Vec{});  // Hidden, or the loop would become a call of memset.
+  }
+}
+
+inline const uint8_t* tile_at(const CompressedArgs& args, int64_t tile) {
+  return args.input.tiles + tile * args.input.tile_bytes;
+}
+
+inline void finish_tile(const CompressedArgs& args, int64_t tile, int height, int64_t panel, float* totals) {
+  args.finish(args, reinterpret_cast<const StagedRow*>(tile_at(args, tile)), totals, tile * height,
+              smaller(args.rows - tile * height, height), panel * kColumns);
+}
+
+template <typename Product, FieldType Fields>
+[[gnu::flatten]] void unpack_pass(const PanelPass& pass, uint8_t* to) {
+  const uint8_t* chunk = pass.weights;
+  for (int64_t index = pass.first_segment; index < pass.end_segment; ++index) {
+    const DepthSegment segment = pass.args.segments[index];
+    constexpr bool kScales = kOfFloats<Product> && Fields <= k8BitFields;
+    Vec zero_points[kVectors] = {};
+    Vec scales[kVectors] = {};
+    if constexpr (kScales) {
+      load_zero_points(pass, segment, zero_points);
+      load_block_values(pass.args.scales, pass.values_of(segment), scales);
+    }
+    for (int count = 0; count < segment.chunks; ++count, chunk += kChunkDepth * kColumns * bits_of(Fields) / 8) {
+      TERCEL_UNROLL
+      for (int at = 0; at < Product::kSteps * kVectors; ++at, to += sizeof(Vec)) {
+        const int vector = at % kVectors;
+        auto weights = Product::template unpack<Fields>(chunk, at / kVectors, vector, zero_points[vector]);
+        if constexpr (kScales) {
+          weights *= scales[vector];
+        }
+        __builtin_memcpy(to, &weights, sizeof(weights));
+      }
+    }
+  }
+}
+
+/// Tiles `first_tile` to `end_tile`, times one panel.
+template <typename Product, int Height>
+[[gnu::noinline]] void multiply_unpacked_panel(const CompressedArgs& args, int64_t panel, int64_t first_tile,
+                                               int64_t end_tile) {
+  constexpr int64_t kChunkBytes = Product::kSteps * kVectors * sizeof(Vec);
+  static_assert(Product::kMostSegmentDepth / kChunkDepth * kChunkBytes <= kUnpackedBytes);
+  constexpr int64_t kSpareChunks = 3;  // A long run may reach past the last chunk, where the input is 0.
+  alignas(kCacheLine) uint8_t unpacked[kUnpackedBytes + kSpareChunks * kChunkBytes];
+  alignas(kCacheLine) float all_totals[kMaxCompressedRows * kColumns];
+
+  PanelPass pass{.args = args, .first_block = panel * args.blocks};
+  pass.ahead_step = smaller(args.chunk_bytes / (end_tile - first_tile) + 1, 2 * kCacheLine);
+  while (pass.end_segment < args.segment_count) {
+    pass.first_segment = pass.end_segment;
+    pass.first_chunk += pass.chunks;
+    pass.chunks = 0;
+    while (pass.end_segment < args.segment_count &&
+           (pass.chunks + args.segments[pass.end_segment].chunks) * kChunkBytes <= kUnpackedBytes) {
+      pass.chunks += args.segments[pass.end_segment++].chunks;
+    }
+    pass.weights = args.weights + panel * args.panel_bytes + pass.first_chunk * args.chunk_bytes;
+    pass.ahead = pass.weights + pass.chunks * args.chunk_bytes;
+    if (!requires { Product::kReadsPackedBytes; } || args.fields != k8BitFields) {
+      with_fields<Product::kFieldTypes>(args.fields,
+                                        [&]<FieldType Fields> { unpack_pass<Product, Fields>(pass, unpacked); });
+      pass.weights = unpacked;
+    }
+
+    const bool is_first = pass.first_segment == 0;
+    const bool is_last = pass.end_segment == args.segment_count;
+    for (int64_t tile = first_tile; tile < end_tile; ++tile) {
+      float* totals = all_totals + (is_first && is_last ? 0 : tile * Height * kColumns);
+      if (is_first) {
+        clear_totals(totals, Height);
+      }
+      multiply_tile<Product, kUnpackedFields, Height>(pass, tile_at(args, tile), totals);
+      if (is_last) {
+        finish_tile(args, tile, Height, panel, totals);
+      }
+    }
+  }
+}
+
+template <typename Product, int Height>
+void multiply_unpacked(const CompressedArgs& args) {
+  for (int64_t panel = 0; panel * kColumns < args.columns; ++panel) {
+    multiply_unpacked_panel<Product, Height>(args, panel, 0, (args.rows + Height - 1) / Height);
+  }
+}
+
+inline bool are_finite(const float* totals, int rows) {
+  Vec zeros{};
+  for (int at = 0; at < rows * kColumns; at += kLanes) {
+    zeros += load(totals + at) * 0.0F;
+  }
+  return across_lanes(zeros, [](Vec a, Vec b) { return a + b; })[0] == 0;
+}
+
+template <typename Product, int Height>
+void multiply_packed(const CompressedArgs& args) {
+  alignas(kCacheLine) float totals[Height * kColumns];
+  PanelPass pass{.args = args, .end_segment = args.segment_count, .weights = args.weights};
+  for (int64_t panel = 0; panel * kColumns < args.columns; ++panel) {
+    for (int64_t tile = 0; tile * Height < args.rows; ++tile) {
+      clear_totals(totals, Height);
+      with_fields<Product::kFieldTypes>(args.fields, [&]<FieldType Fields> {
+        multiply_tile<Product, Fields, Height>(pass, tile_at(args, tile), totals);
+      });
+      if constexpr (kOfFloats<Product>) {
+        // These sums were scaled last, and so may have overflowed where those of the real weights do not.
+        if (!are_finite(totals, Height)) [[unlikely]] {
+          multiply_unpacked_panel<Product, Height>(args, panel, tile, tile + 1);
+          continue;
+        }
+      }
+      finish_tile(args, tile, Height, panel, totals);
+    }
+    pass.first_block += args.blocks;
+    pass.weights += args.panel_bytes;
+  }
+}
+
+/// What the products with int32 sums share.
+struct IntegerSums {
+  using Sum = Ints;
+
+  static Ints start(const StagedSegment* segment) { return Ints{} + segment->offset; }
+  static Vec total(Ints sum, const StagedSegment*) { return to_floats(sum); }
+};
+
+/// The record of a kernel that unpacks in registers, or else once for all the rows. The Product's `kStepTime` and
+/// `kUnpackTime` are the instructions that one step takes to multiply and to unpack.
+template <typename Product, int Height, bool UnpacksOnce>
+constexpr CompressedKernel record_of(const char* name) {
+  CompressedKernel kernel{.name = name,
+                          .input = Product::kInput,
+                          .field_types = Product::kFieldTypes,
+                          .tile_rows = Height,
+                          .most_segment_depth = Product::kMostSegmentDepth,
+                          .cost = {.row = Product::kSteps * Product::kStepTime}};
+  if constexpr (requires { Product::kByteBias; }) {
+    kernel.byte_bias = Product::kByteBias;
+  }
+  if constexpr (UnpacksOnce) {
+    constexpr double kStoreTime = 2;
+    kernel.cost.panel = Product::kSteps * (Product::kUnpackTime + kStoreTime);
+    kernel.multiply = multiply_unpacked<Product, Height>;
+  } else {
+    kernel.cost.tile = Product::kSteps * Product::kUnpackTime;
+    kernel.multiply = multiply_packed<Product, Height>;
+  }
+  return kernel;
+}
+
+}  // namespace tercel::cpu::TERCEL_SET::compressed
