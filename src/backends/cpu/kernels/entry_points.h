@@ -2,7 +2,6 @@
 
 // What each file of kernels gives to its set's table, and to the other files.
 
-#include "backends/cpu/kernels/compressed/compressed_kernel.h"
 #include "backends/cpu/kernels/convolution/winograd.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/products/integer_layers.h"

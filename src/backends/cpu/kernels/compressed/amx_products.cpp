@@ -54,7 +54,7 @@ struct TileProduct : ByteOperands {
 };
 
 constexpr CompressedKernel in_tiles() {
-  CompressedKernel kernel = record_of<TileProduct, kStripRows, true>("amx");
+  CompressedKernel kernel = record_of<TileProduct, kStripRows, Unpacking::Once>("amx");
   kernel.run = TileProduct::kRun;
   kernel.set_up = kAmxSetUp;
   kernel.cost.segment = 12;  // The tiles stand still while their sums are stored.

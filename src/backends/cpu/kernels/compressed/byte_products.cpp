@@ -73,21 +73,21 @@ struct BlockProduct : ByteOperands {
 };
 
 constexpr CompressedKernel for_many_rows() {
-  CompressedKernel kernel = record_of<BlockProduct, kManyRows, true>("byte_blocks");
+  CompressedKernel kernel = record_of<BlockProduct, kManyRows, Unpacking::Once>("byte_blocks");
   kernel.run = BlockProduct::kRun;
   return kernel;
 }
 #else
 constexpr CompressedKernel for_many_rows() {
-  return record_of<LaneProduct, kManyRows, true>("byte_dot");
+  return record_of<LaneProduct, kManyRows, Unpacking::Once>("byte_dot");
 }
 #endif
 
 }  // namespace
 
 extern constinit const CompressedKernel kCompressedByteProducts[] = {
-    record_of<LaneProduct, 1, false>("byte_dot"),
-    record_of<LaneProduct, kFewRows, false>("byte_dot"),
+    record_of<LaneProduct, 1, Unpacking::InRegisters>("byte_dot"),
+    record_of<LaneProduct, kFewRows, Unpacking::InRegisters>("byte_dot"),
     for_many_rows(),
     {},
 };

@@ -404,9 +404,11 @@ struct IntegerSums {
   static Vec total(Ints sum, const StagedSegment*) { return to_floats(sum); }
 };
 
-/// The record of a kernel that unpacks in registers, or else once for all the rows. The Product's `kStepTime` and
+enum class Unpacking : uint8_t { InRegisters, Once };
+
+/// The Product's `kStepTime` and
 /// `kUnpackTime` are the instructions that one step takes to multiply and to unpack.
-template <typename Product, int Height, bool UnpacksOnce>
+template <typename Product, int Height, Unpacking When>
 constexpr CompressedKernel record_of(const char* name) {
   CompressedKernel kernel{.name = name,
                           .input = Product::kInput,
@@ -417,7 +419,7 @@ constexpr CompressedKernel record_of(const char* name) {
   if constexpr (requires { Product::kByteBias; }) {
     kernel.byte_bias = Product::kByteBias;
   }
-  if constexpr (UnpacksOnce) {
+  if constexpr (When == Unpacking::Once) {
     constexpr double kStoreTime = 2;
     kernel.cost.panel = Product::kSteps * (Product::kUnpackTime + kStoreTime);
     kernel.multiply = multiply_unpacked<Product, Height>;

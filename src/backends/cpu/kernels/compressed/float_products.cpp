@@ -50,9 +50,9 @@ struct FloatProduct {
 }  // namespace
 
 constinit const CompressedKernel kCompressedFloatProducts[] = {
-    record_of<FloatProduct, 1, false>("float32"),
-    record_of<FloatProduct, kFewRows, false>("float32"),
-    record_of<FloatProduct, kManyRows, true>("float32"),
+    record_of<FloatProduct, 1, Unpacking::InRegisters>("float32"),
+    record_of<FloatProduct, kFewRows, Unpacking::InRegisters>("float32"),
+    record_of<FloatProduct, kManyRows, Unpacking::Once>("float32"),
     {},
 };
 

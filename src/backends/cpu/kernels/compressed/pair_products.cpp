@@ -72,13 +72,13 @@ struct ShortPairProduct : IntegerSums {
 }  // namespace
 
 constinit const CompressedKernel kCompressedPairProducts[] = {
-    record_of<BytePairProduct, 1, false>("byte_pairs"),
+    record_of<BytePairProduct, 1, Unpacking::InRegisters>("byte_pairs"),
 #ifdef TERCEL_HAS_MADDUBS
-    record_of<BytePairProduct, kFewRows, false>("byte_pairs"),
-    record_of<BytePairProduct, kManyRows, true>("byte_pairs"),
-    record_of<ShortPairProduct, 1, false>("short_pairs"),
-    record_of<ShortPairProduct, kFewRows, false>("short_pairs"),
-    record_of<ShortPairProduct, kManyRows, true>("short_pairs"),
+    record_of<BytePairProduct, kFewRows, Unpacking::InRegisters>("byte_pairs"),
+    record_of<BytePairProduct, kManyRows, Unpacking::Once>("byte_pairs"),
+    record_of<ShortPairProduct, 1, Unpacking::InRegisters>("short_pairs"),
+    record_of<ShortPairProduct, kFewRows, Unpacking::InRegisters>("short_pairs"),
+    record_of<ShortPairProduct, kManyRows, Unpacking::Once>("short_pairs"),
 #endif
     {},
 };
