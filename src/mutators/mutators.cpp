@@ -23,6 +23,7 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   mutators.ir.push_back(std::make_unique<UnusedRowsMutator>());
   mutators.ir.push_back(std::make_unique<CacheMergingMutator>());  // Last: a tensor with a pitch must stay as it is.
   mutators.ir.push_back(std::make_unique<SyntheticDataTypeMutator>(options.synthetic_type));
+  mutators.ir.push_back(std::make_unique<RotaryFusionMutator>(place));  // No mutator above knows its extra inputs.
 
   mutators.workloads.push_back(std::make_unique<GroupedConvolutionMutator>(place));
   mutators.workloads.push_back(std::make_unique<HalfPrecisionMutator>(place, options.precision));

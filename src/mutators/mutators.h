@@ -109,6 +109,20 @@ class CacheMergingMutator final : public IGraphMutator {
   std::vector<Change> mutate(Graph& graph) const override;
 };
 
+/// Folds a rotary embedding into the Attention or the CacheUpdate that reads it, and lets a CacheUpdate find its new
+/// heads by strides. It does so only where that keeps the node on its backend.
+class RotaryFusionMutator final : public IGraphMutator {
+ public:
+  explicit RotaryFusionMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "RotaryFusionMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
 /// Replaces a composite operation by its decomposition, where the session's backends decline it. The mutators after
 /// this one then optimise the parts like any other nodes.
 class DecompositionMutator final : public IGraphMutator {

@@ -41,8 +41,17 @@ std::optional<RowRange> picked_rows(const Graph& graph, const Node& node) {
              : std::nullopt;
 }
 
+/// Whether an Attention of only these queries can say where they stand.
+bool can_place_queries(const Node& node, const AttentionDescriptor& attention, const RowRange& rows) {
+  const bool follows_lengths = !attention.window.is_open() && !attention.window.first_position &&
+                               node.optional_input(AttentionDescriptor::kLengthsInput) != kNoValue;
+  return node.optional_input(AttentionDescriptor::kCosinesInput) == kNoValue &&
+         (!follows_lengths || rows.start + rows.count == attention.queries);
+}
+
 /// If the node can compute some rows of its output alone: the inputs of which it then needs the same rows.
-std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, size_t axis) {
+std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, const RowRange& rows) {
+  const size_t axis = rows.axis;
   const Shape& output = graph.info(node.outputs[0]).shape;
   // Comparisons, selects and casts are left whole, since slicing their operands costs more than they do.
   if (node.descriptor.properties().elementwise && graph.info(node.inputs[0]).type == graph.info(node.outputs[0]).type) {
@@ -61,7 +70,7 @@ std::optional<InputSet> inputs_by_row(const Graph& graph, const Node& node, size
     return InputSet{0};
   }
   if (const auto* attention = node.as<AttentionDescriptor>();
-      attention != nullptr && attention->output_order[axis] == 2) {
+      attention != nullptr && attention->output_order[axis] == 2 && can_place_queries(node, *attention, rows)) {
     return InputSet{};  // Its layouts can say where the queries start.
   }
   if (!node.as<ReshapeDescriptor>()) {
@@ -94,7 +103,7 @@ std::map<ValueId, RowRange> wanted_rows(const Graph& graph) {
       continue;
     }
     const RowRange rows = found->second.rows;
-    if (const std::optional<InputSet> inputs = inputs_by_row(graph, *node, rows.axis)) {
+    if (const std::optional<InputSet> inputs = inputs_by_row(graph, *node, rows)) {
       wanted.emplace(found->first, rows);
       for (size_t index = 0; index < node->inputs.size(); ++index) {
         if (inputs->contains(index) && node->inputs[index] != kNoValue) {
@@ -110,6 +119,10 @@ Descriptor for_rows(Descriptor descriptor, const RowRange& rows) {
   if (auto* reshape = descriptor.as<ReshapeDescriptor>()) {
     reshape->shape[rows.axis] = rows.count;
   } else if (auto* attention = descriptor.as<AttentionDescriptor>()) {
+    KeyWindow& window = attention->window;
+    if (!window.is_open() && (window.first_position || rows.start + rows.count != attention->queries)) {
+      window.first_position = window.first_position.value_or(attention->keys - attention->queries) + rows.start;
+    }
     attention->queries = rows.count;
     for (const size_t input : {size_t{0}, AttentionDescriptor::kMaskInput}) {
       attention->layouts[input].offset += rows.start * attention->layouts[input].row_stride;
@@ -139,7 +152,7 @@ std::vector<Change> UnusedRowsMutator::mutate(Graph& graph) const {
   graph.rewrite([&](const Node& node) -> Graph::Replacement {
     const ValueId output = node.outputs[0];
     if (const auto rows = wanted.find(output); rows != wanted.end()) {
-      const InputSet by_row = inputs_by_row(graph, node, rows->second.axis).value_or(InputSet());
+      const InputSet by_row = inputs_by_row(graph, node, rows->second).value_or(InputSet());
       std::vector<ValueId> inputs = node.inputs;
       for (size_t index = 0; index < inputs.size(); ++index) {
         if (ValueId& input = inputs[index]; by_row.contains(index) && input != kNoValue) {

@@ -44,8 +44,13 @@ struct TestedBackend {
 #ifdef TERCEL_TEST_OPENCL
 bool opencl_must_take(const OperatorCase& test) {
   constexpr std::string_view kLeftToTheCpu[] = {
-      "ScatterElements", "ScatterNd",     "NonZero",    "NonMaxSuppression", "TopK", "Lstm", "Gru", "Fft",
-      "DynamicQuantize", "DynamicMatMul", "DynamicConv"};
+      "ScatterElements", "ScatterNd",     "NonZero",     "NonMaxSuppression", "TopK",           "Lstm", "Gru", "Fft",
+      "DynamicQuantize", "DynamicMatMul", "DynamicConv", "CacheUpdate",       "RotaryEmbedding"};
+  const auto* attention = test.descriptor.as<AttentionDescriptor>();
+  if (attention != nullptr &&
+      (attention->soft_cap > 0 || test.inputs.size() > AttentionDescriptor::kLengthsInput + 1)) {
+    return false;
+  }
   return (test.required || test.method == "fused") && std::ranges::count(kLeftToTheCpu, test.descriptor.name()) == 0;
 }
 #endif
@@ -155,6 +160,8 @@ constexpr Family kFamilies[] = {
     {"fft", add_fft_cases},
     {"normalization", add_normalization_cases},
     {"attention", add_attention_cases},
+    {"rotary", add_rotary_cases},
+    {"cache", add_cache_cases},
     {"recurrent", add_recurrent_cases},
 };
 

@@ -130,6 +130,8 @@ void add_normalization_cases(CaseList& list);
 
 void add_attention_cases(CaseList& list);
 void add_attention_tile_cases(CaseList& list);
+void add_rotary_cases(CaseList& list);
+void add_cache_cases(CaseList& list);
 void add_recurrent_cases(CaseList& list);
 
 }  // namespace tercel::operator_tests

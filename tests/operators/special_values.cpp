@@ -70,8 +70,9 @@ std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std
   planted.test_.label += text(", with {} at element {} of input {}", planted.value_, element, index);
   planted.expected_ = planted.test_.expected_outputs();
   // Padding and hidden keys need not be multiplied at all.
+  const auto* attention = test.descriptor.as<AttentionDescriptor>();
   planted.may_skip_nan_ = (test.descriptor.is<ConvolutionDescriptor>() && index == 1) ||
-                          (test.descriptor.is<AttentionDescriptor>() && test.inputs.size() > 3);
+                          (attention != nullptr && (test.inputs.size() > 3 || !attention->window.is_open()));
   return planted;
 }
 

@@ -24,10 +24,12 @@ set(bfloat16_kernels kernels/products/gemm.cpp)
 set(amx_kernels kernels/compressed/amx_products.cpp kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
 set(base_kernels
   ${real_kernels}
+  kernels/attention/decoding.cpp
+  kernels/attention/flash.cpp
+  kernels/attention/rotary.cpp
   kernels/compressed/float_products.cpp
   kernels/compressed/pair_products.cpp
   kernels/compressed/row_steps.cpp
-  kernels/reduction/attention.cpp
   kernels/reduction/blend.cpp
   kernels/elementwise/elementwise.cpp
   kernels/elementwise/int32_binary.cpp

@@ -111,6 +111,16 @@ class WinogradRule {
   int64_t columns_;
 };
 
+// Attention.
+
+/// More queries fill enough of a vector for flash attention. Decoding gains where heads share their keys.
+constexpr int64_t most_decoding_queries(int64_t lanes, int64_t heads_in_group) {
+  return heads_in_group > 1 ? lanes / 2 : lanes / 4;
+}
+
+/// In decoding, half of so few keys is too little work for a task.
+constexpr int64_t kMostUnsplitKeys = 64;
+
 // Depth-first tiling.
 
 /// Longer chains gain little, since their weights and line buffers crowd each other out of the cache.

@@ -12,13 +12,12 @@ namespace tercel::cpu {
 namespace {
 
 /// These fall back to the reference. A chain is claimed by `offer_chain`.
-using NoKernel =
-    TypeList<BitCastDescriptor, CacheUpdateDescriptor, ChainDescriptor, RandomDescriptor, UniqueDescriptor>;
+using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, RandomDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
 using FusedComposites =
     TypeList<AttentionDescriptor, CompressedGatherDescriptor, CompressedMatMulDescriptor, DynamicConvolutionDescriptor,
-             DynamicMatMulDescriptor, DynamicQuantizeDescriptor, NormalizeDescriptor>;
+             DynamicMatMulDescriptor, DynamicQuantizeDescriptor, NormalizeDescriptor, RotaryEmbeddingDescriptor>;
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {

@@ -9,6 +9,7 @@
 #include "backends/reference/reference_backend.h"
 #include "core/cancellation.h"
 #include "graph/decomposition.h"
+#include "graph/definitions/key_lengths.h"
 
 namespace tercel::reference {
 namespace {
@@ -61,26 +62,64 @@ std::unique_ptr<ScopedTensorHandle> copy_head_rows(const ITensorHandle& x, const
   return copy;
 }
 
-/// Some queries of one head are an attention of their own.
-void compute_attention_block(const AttentionDescriptor& whole, const QueueDescriptor& queue, const HeadRows& queries) {
+/// The part of `x` from `first` on along `axis`, unless that axis broadcasts.
+SharedHandle narrowed(const SharedHandle& x, size_t axis, int64_t first, int64_t count) {
+  const size_t rank = x->info().rank();
+  SliceDescriptor slice{.starts = Shape(rank, 0), .steps = Shape(rank, 1), .shape = x->shape()};
+  slice.starts[axis] = first;
+  slice.shape[axis] = count;
+  return x->shape()[axis] == 1 ? x : evaluate_into_new_tensors(slice, {x.get()}).front();
+}
+
+/// The inputs of an attention of some queries of one head, to the keys that their sequence has.
+std::vector<SharedHandle> block_inputs(const AttentionDescriptor& whole, const QueueDescriptor& queue,
+                                       const KeyLengths& lengths, const HeadRows& queries) {
+  using Self = AttentionDescriptor;
+  std::vector<SharedHandle> inputs(Self::kSinksInput + 1);
+  const HeadRows keys{queries.batch, queries.head, 0, lengths.of(queries.batch)};
+  inputs[0] = copy_head_rows(*queue.inputs[0], whole.layouts[0], queries, whole.key_size);
+  inputs[1] = copy_head_rows(*queue.inputs[1], lengths.key_layout, keys, whole.key_size);
+  inputs[2] = copy_head_rows(*queue.inputs[2], lengths.value_layout, keys, whole.value_size);
+  if (const ITensorHandle* mask = queue.optional_input(Self::kMaskInput)) {
+    inputs[Self::kMaskInput] = copy_head_rows(*mask, whole.layouts[Self::kMaskInput], queries, keys.count);
+  }
+  const bool has_positions = queue.optional_input(Self::kCosinesInput + 2) != nullptr;
+  for (size_t index = Self::kCosinesInput; index < inputs.size(); ++index) {
+    SharedHandle& input = inputs[index] = SharedHandle(SharedHandle(), queue.optional_input(index));
+    if (input && index == Self::kSinksInput) {
+      input = narrowed(input, 0, queries.head, 1);
+    } else if (input && (!has_positions || index == Self::kCosinesInput + 2)) {
+      input = narrowed(narrowed(input, 0, queries.batch, 1), 1, queries.first, queries.count);
+    }
+  }
+  return inputs;
+}
+
+/// Some queries of one head are an attention of their own, with no lengths and no pitches.
+void compute_attention_block(const AttentionDescriptor& whole, const QueueDescriptor& queue, const KeyLengths& lengths,
+                             const HeadRows& queries) {
   AttentionDescriptor block = whole;
   block.batch = block.heads = 1;
   block.queries = queries.count;
+  block.keys = lengths.of(queries.batch);
+  block.layouts = {{{.row_stride = whole.key_size},
+                    {.row_stride = whole.key_size},
+                    {.row_stride = whole.value_size},
+                    {.row_stride = block.keys}}};
+  block.window.first_position = whole.window.first_position.value_or(block.keys - whole.queries) + queries.first;
   block.output_order = PermutationVector::identity(4);
 
-  const HeadRows keys{queries.batch, queries.head, 0, whole.keys};
-  const std::pair<HeadRows, int64_t> operands[]{
-      {queries, whole.key_size}, {keys, whole.key_size}, {keys, whole.value_size}, {queries, whole.keys}};
-  std::vector<std::unique_ptr<ScopedTensorHandle>> copies;
   ScopedTensorHandle result(TensorInfo{queue.outputs[0]->info().type, {1, 1, queries.count, whole.value_size}});
-  QueueDescriptor handles{{}, {&result}};
-  for (size_t input = 0; queue.optional_input(input) != nullptr; ++input) {
-    const auto& [rows, columns] = operands[input];
-    copies.push_back(copy_head_rows(*queue.inputs[input], whole.layouts[input], rows, columns));
-    handles.inputs.push_back(copies.back().get());
-    block.layouts[input] = {.row_stride = columns};
+  if (block.keys == 0) {
+    std::memset(result.map_for_writing(), 0, result.info().bytes());
+  } else {
+    const std::vector<SharedHandle> inputs = block_inputs(whole, queue, lengths, queries);
+    QueueDescriptor handles{{}, {&result}};
+    for (const SharedHandle& input : inputs) {
+      handles.inputs.push_back(input.get());
+    }
+    compute_from_parts(block, handles);
   }
-  compute_from_parts(block, handles);
 
   const HeadLayout output = whole.output_layout(whole.value_size);
   const size_t size = size_of(result.info().type);
@@ -88,6 +127,25 @@ void compute_attention_block(const AttentionDescriptor& whole, const QueueDescri
     std::memcpy(static_cast<std::byte*>(queue.outputs[0]->map_for_writing()) +
                     output.start(queries.batch, queries.head, queries.first + row) * size,
                 static_cast<const std::byte*>(result.map()) + row * whole.value_size * size, whole.value_size * size);
+  }
+}
+
+void compute_attention(const AttentionDescriptor& attention, const QueueDescriptor& queue) {
+  const KeyLengths lengths(attention, queue);
+  const bool has_pitch = queue.optional_input(AttentionDescriptor::kKeyPitchInput) != nullptr ||
+                         queue.optional_input(AttentionDescriptor::kValuePitchInput) != nullptr;
+  if (!has_pitch && attention.batch * attention.heads * attention.queries <= kMostScores / attention.keys) {
+    compute_from_parts(attention, queue);
+    return;
+  }
+  const int64_t step = std::max<int64_t>(kMostScores / attention.keys, 1);
+  for (int64_t batch = 0; batch < attention.batch; ++batch) {
+    for (int64_t head = 0; head < attention.heads; ++head) {
+      for (int64_t first = 0; first < attention.queries; first += step) {
+        compute_attention_block(attention, queue, lengths,
+                                {batch, head, first, std::min(step, attention.queries - first)});
+      }
+    }
   }
 }
 
@@ -108,19 +166,10 @@ std::vector<SharedHandle> evaluate_into_new_tensors(const Descriptor& descriptor
 }
 
 void compute_composite(const Descriptor& composite, const QueueDescriptor& queue) {
-  const auto* attention = composite.as<AttentionDescriptor>();
-  if (attention == nullptr ||
-      attention->batch * attention->heads * attention->queries <= kMostScores / attention->keys) {
+  if (const auto* attention = composite.as<AttentionDescriptor>()) {
+    compute_attention(*attention, queue);
+  } else {
     compute_from_parts(composite, queue);
-    return;
-  }
-  const int64_t step = std::max<int64_t>(kMostScores / attention->keys, 1);
-  for (int64_t batch = 0; batch < attention->batch; ++batch) {
-    for (int64_t head = 0; head < attention->heads; ++head) {
-      for (int64_t first = 0; first < attention->queries; first += step) {
-        compute_attention_block(*attention, queue, {batch, head, first, std::min(step, attention->queries - first)});
-      }
-    }
   }
 }
 

@@ -10,15 +10,19 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <vector>
 
-#include "core/arithmetic.h"
 #include "core/errors.h"
 #include "graph/axes.h"
 #include "graph/composites/composite.h"
+#include "graph/definitions/indices.h"
+#include "graph/shape_rules/heads.h"
 
 namespace tercel {
 namespace {
+
+constexpr double kNoScore = -std::numeric_limits<double>::infinity();
 
 void expect_shared_heads(const Value& queries, const Value& shared) {
   if (queries.rank() != 4 || shared.rank() != 4 || shared.extent(0) != queries.extent(0) || shared.extent(1) == 0 ||
@@ -78,15 +82,49 @@ Value masked_scores(Builder& b, const Value& scores, const AttentionOperands& in
 }
 
 Value softmax_with_sinks(Builder& b, const Value& scores, const Value& sinks) {
-  const Value column = b.broadcast(sinks, {scores.extent(0), scores.extent(1), scores.extent(2), 1});
+  const Value column =
+      b.broadcast(b.along_axis(sinks, 1, 4), {scores.extent(0), scores.extent(1), scores.extent(2), 1});
   return b.slice(b.softmax(b.concat({scores, column}, 3), -1), 3, 0, scores.extent(3));
 }
 
-/// Of a dense [batch, groups, rows, columns] that serves `heads` heads. An axis of extent 1 broadcasts.
-HeadLayout dense_layout(const Shape& shape, int64_t heads) {
-  const Strides strides = dense_strides(shape);
-  const auto stride = [&](size_t axis) { return shape[axis] == 1 ? 0 : strides[axis]; };
-  return {0, stride(0), stride(1), stride(2), shape[1] == 1 ? 1 : heads / shape[1]};
+/// The keys that each query sees, from `first` up to `end`. Both are [batch or 1, 1, queries or 1, 1].
+struct SeenKeys {
+  Value first;
+  Value end;
+};
+
+SeenKeys seen_keys(Builder& b, const AttentionOperands& in) {
+  const int64_t queries = in.queries.extent(2);
+  const int64_t keys = in.keys.extent(2);
+  const auto number = [&](int64_t value) { return b.with_rank(b.integers(Shape{value}), 4); };
+  Value lengths = number(keys);
+  if (in.lengths) {
+    // This look-up changes no length, but fails for one that is out of range.
+    const Value checked = b.binary(BinaryOperation::And, in.lengths, b.integers(Shape{kForwardIndexMask}));
+    lengths = b.along_axis(b.gather(b.iota(keys + 1), checked, 0), 0, 4);
+  }
+  const auto& [before, after, first_position] = in.window;
+  const Value positions = b.add(first_position ? number(*first_position) : b.sub(lengths, number(queries)),
+                                b.along_axis(b.iota(queries), 2, 4));
+  return {before == KeyWindow::kOpen ? number(0) : b.max(b.sub(positions, number(before)), number(0)),
+          after == KeyWindow::kOpen ? lengths : b.min(b.add(positions, number(after + 1)), lengths)};
+}
+
+/// `x` where its index along `axis` is one of the `seen` keys, and `fill` elsewhere.
+Value only_seen(Builder& b, const Value& x, size_t axis, const SeenKeys& seen, double fill) {
+  const Value keys = b.along_axis(b.iota(x.shape()[axis]), axis, 4);
+  const Value is_seen = b.binary(BinaryOperation::And, b.compare(ComparisonOperation::GreaterOrEqual, keys, seen.first),
+                                 b.compare(ComparisonOperation::Less, keys, seen.end));
+  return b.select(is_seen, x, b.scalar_like(x, fill));
+}
+
+/// Whether a query gives zeros. Empty if none does.
+Value is_blind(Builder& b, const AttentionOperands& in, const Value& masked, const std::optional<SeenKeys>& seen) {
+  if (in.zeroes_hidden_queries && masked.elements() != 0) {
+    const Value highest = b.reduce(ReduceOperation::Max, masked, axis_range(3, 4), true);
+    return b.compare(ComparisonOperation::Equal, highest, b.scalar_like(highest, kNoScore));
+  }
+  return seen ? b.compare(ComparisonOperation::GreaterOrEqual, seen->first, seen->end) : Value();
 }
 
 /// The matrices that `layout` finds in `x`, as a dense tensor that broadcasts to `heads`. With `keeps_groups` it has
@@ -117,24 +155,33 @@ std::array<Shape, 4> operand_shapes(const AttentionDescriptor& attention) {
           heads(attention.keys, attention.value_size), heads(attention.queries, attention.keys)};
 }
 
-/// Throws unless all the heads that `layout` addresses lie inside `input`. `heads` is [batch, heads, rows, columns],
-/// and not empty.
-void expect_within(const TensorInfo& input, const HeadLayout& layout, const Shape& heads) {
-  const auto& [offset, batch_stride, head_stride, row_stride, sharing_heads] = layout;
-  if (std::min({offset, batch_stride, head_stride, row_stride}) < 0 || sharing_heads < 1) {
-    invalid("the heads' offset and strides must not be negative, and each matrix must serve a head");
+void check_window(const KeyWindow& window) {
+  const int64_t position = window.first_position.value_or(0);
+  if (std::min(window.before, window.after) < KeyWindow::kOpen || position < -KeyWindow::kFarthest ||
+      std::max({window.before, window.after, position}) > KeyWindow::kFarthest) {
+    invalid("a window of {} keys before and {} after position {} is out of range", window.before, window.after,
+            position);
   }
-  int64_t end = checked_add(offset, heads[3]);
-  end = checked_add(end, checked_mul(heads[0] - 1, batch_stride));
-  end = checked_add(end, checked_mul((heads[1] - 1) / sharing_heads, head_stride));
-  end = checked_add(end, checked_mul(heads[2] - 1, row_stride));
-  if (end > input.elements()) {
-    invalid("the heads {} need {} elements as they are laid out, but found {}", to_string(heads), end,
-            to_string(input));
+}
+
+/// For the keys or the values, whose pitch may be input `index`.
+void check_pitch(const Operands& in, size_t index, const HeadLayout& layout, const Shape& heads) {
+  in.expect_optional(index, "pitch", {DataType::Int64, {}});
+  const int64_t matrix = heads[2] * heads[3];
+  const bool is_dense = layout.offset == 0 && layout.batch_stride % matrix == 0 && layout.head_stride % matrix == 0 &&
+                        (layout.row_stride == heads[3] || heads[2] == 1);
+  if (in.optional(index) != nullptr && !is_dense) {
+    invalid("keys or values that have a pitch must be dense matrices {}", to_string(heads));
   }
 }
 
 }  // namespace
+
+HeadLayout dense_layout(const Shape& shape, int64_t heads) {
+  const Strides strides = dense_strides(shape);
+  const auto stride = [&](size_t axis) { return shape[axis] == 1 ? 0 : strides[axis]; };
+  return {0, stride(0), stride(1), stride(2), shape[1] == 1 ? 1 : heads / shape[1]};
+}
 
 TensorInfo attention_scores_info(const Value& queries, const Value& keys) {
   expect_shared_heads(queries, keys);
@@ -149,20 +196,31 @@ AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in) {
   check_attention_operands(in);
   const Value scores = scaled_scores(b, in);
   const Value capped = in.soft_cap > 0 ? soft_capped(b, scores, in.soft_cap) : scores;
-  const Value masked = in.mask ? masked_scores(b, capped, in) : capped;
+  Value masked = in.mask ? masked_scores(b, capped, in) : capped;
+  Value values = in.values;
+  std::optional<SeenKeys> seen;
+  if ((in.lengths || !in.window.is_open()) && scores.elements() != 0) {
+    seen = seen_keys(b, in);
+    masked = only_seen(b, masked, 3, *seen, kNoScore);
+    // A value that no query sees may be anything, and a weight of 0 would not hide a NaN.
+    const SeenKeys by_any{b.slice(seen->first, 2, 0, 1), b.slice(seen->end, 2, seen->end.extent(2) - 1, 1)};
+    values = only_seen(b, values, 2, by_any, 0);
+  }
   Value weights = in.sinks ? softmax_with_sinks(b, masked, in.sinks) : b.softmax(masked, -1);
   if (in.zeroes_nan_weights) {
     const Value is_nan = b.compare(ComparisonOperation::NotEqual, weights, weights);
     weights = b.select(is_nan, b.scalar_like(weights, 0), weights);
   }
-  const Value result = grouped_product(b, b.cast(weights, in.values.type()), in.values, false);
-  return {scores, capped, masked, weights, b.cast(result, scores.type())};
+  const Value result = b.cast(grouped_product(b, b.cast(weights, values.type()), values, false), scores.type());
+  const Value blind = is_blind(b, in, masked, seen);
+  const auto zeroed = [&](const Value& x) { return blind ? b.select(blind, b.scalar_like(x, 0), x) : x; };
+  return {scores, capped, masked, zeroed(weights), zeroed(result)};
 }
 
 Value attend(Builder& b, const AttentionOperands& in) {
   check_attention_operands(in);
   const bool is_empty = in.queries.elements() == 0 || in.values.elements() == 0;
-  if (in.soft_cap > 0 || in.sinks || is_empty || in.values.type() != in.queries.type()) {
+  if (is_empty || in.values.type() != in.queries.type()) {
     return attend_in_stages(b, in).result;
   }
   // The descriptor's scale is a float, which would round that of float64 queries.
@@ -175,8 +233,12 @@ Value attend(Builder& b, const AttentionOperands& in) {
                                 .key_size = in.keys.extent(3),
                                 .value_size = in.values.extent(3),
                                 .scale = holds_scale ? scale : 1,
+                                .window = in.window,
+                                .soft_cap = in.soft_cap > 0 ? in.soft_cap : 0,
                                 .greatest_fill = in.greatest_fill,
-                                .zeroes_nan_weights = in.zeroes_nan_weights};
+                                .zeroes_nan_weights = in.zeroes_nan_weights,
+                                .zeroes_hidden_queries = in.zeroes_hidden_queries,
+                                .lengths_name = in.lengths_name};
   std::vector<Value> inputs{holds_scale ? in.queries : times(b, in.queries, scale_of(in)), in.keys, in.values};
   if (in.mask) {
     // A layout can repeat the mask along every axis but the last.
@@ -186,21 +248,35 @@ Value attend(Builder& b, const AttentionOperands& in) {
   for (size_t index = 0; index < inputs.size(); ++index) {
     attention.layouts[index] = dense_layout(inputs[index].shape(), attention.heads);
   }
+  inputs.resize(AttentionDescriptor::kSinksInput + 1);
+  inputs[AttentionDescriptor::kLengthsInput] = in.lengths;
+  inputs[AttentionDescriptor::kSinksInput] = in.sinks;
   return b.apply(attention, inputs);
 }
 
 template <>
 Outputs infer(const AttentionDescriptor& attention, const Operands& in) {
+  using Self = AttentionDescriptor;
   const std::array<Shape, 4> shapes = operand_shapes(attention);
   const DataType type = in.of_type(0, kFloats).type;
   for (size_t index = 0; index < shapes.size(); ++index) {
     if (element_count(shapes[index]) == 0) {
       invalid("the heads {} must not be empty", to_string(shapes[index]));
     }
-    if (index != AttentionDescriptor::kMaskInput || in.optional(index) != nullptr) {
-      expect_within(in.of_type(index, type), attention.layouts[index], shapes[index]);
+    if (index != Self::kMaskInput || in.optional(index) != nullptr) {
+      expect_heads_within(in.of_type(index, type), attention.layouts[index], shapes[index]);
     }
   }
+  if (const TensorInfo* lengths = in.optional(Self::kLengthsInput)) {
+    in.expect(Self::kLengthsInput, "lengths", {DataType::Int64, {lengths->elements() == 1 ? 1 : attention.batch}});
+  }
+  check_window(attention.window);
+  check_pitch(in, Self::kKeyPitchInput, attention.layouts[1], shapes[1]);
+  check_pitch(in, Self::kValuePitchInput, attention.layouts[2], shapes[2]);
+  if (has_rotation(in, Self::kCosinesInput)) {
+    expect_rotation(in, Self::kCosinesInput, {type, shapes[0]});
+  }
+  in.expect_optional(Self::kSinksInput, "sinks", {type, {attention.heads}});
   if (attention.output_order.size() != 4 || attention.output_order[3] != 3) {
     invalid("the output's order must have four axes, and keep the last");
   }
@@ -210,7 +286,10 @@ Outputs infer(const AttentionDescriptor& attention, const Operands& in) {
 
 template <>
 std::vector<Value> decompose(Builder& b, const AttentionDescriptor& attention, const CompositeInputs& in) {
-  constexpr size_t kMask = AttentionDescriptor::kMaskInput;
+  using Self = AttentionDescriptor;
+  if (in[Self::kKeyPitchInput] || in[Self::kValuePitchInput]) {
+    unsupported("attention to keys or values that have a pitch cannot be decomposed");
+  }
   const std::array<Shape, 4> shapes = operand_shapes(attention);
   const auto heads_of = [&](size_t index, bool keeps_groups) {
     return dense_heads(b, in[index], attention.layouts[index], shapes[index], keeps_groups);
@@ -219,13 +298,23 @@ std::vector<Value> decompose(Builder& b, const AttentionDescriptor& attention, c
     const Value groups = heads_of(index, true);
     return b.broadcast(groups, {attention.batch, groups.extent(1), attention.keys, groups.extent(3)});
   };
-  const AttentionOperands operands{.queries = b.broadcast(heads_of(0, false), shapes[0]),
+  Value queries = b.broadcast(heads_of(0, false), shapes[0]);
+  if (constexpr size_t kCosines = Self::kCosinesInput; in[kCosines]) {
+    queries = b.apply(RotaryEmbeddingDescriptor{.interleaved = attention.interleaved},
+                      {queries, in[kCosines], in[kCosines + 1], in[kCosines + 2]});
+  }
+  const AttentionOperands operands{.queries = queries,
                                    .keys = shared_heads_of(1),
                                    .values = shared_heads_of(2),
-                                   .mask = in[kMask] ? heads_of(kMask, false) : Value(),
+                                   .mask = in[Self::kMaskInput] ? heads_of(Self::kMaskInput, false) : Value(),
                                    .scale = attention.scale,
+                                   .lengths = in[Self::kLengthsInput],
+                                   .window = attention.window,
                                    .greatest_fill = attention.greatest_fill,
-                                   .zeroes_nan_weights = attention.zeroes_nan_weights};
+                                   .zeroes_nan_weights = attention.zeroes_nan_weights,
+                                   .zeroes_hidden_queries = attention.zeroes_hidden_queries,
+                                   .soft_cap = attention.soft_cap,
+                                   .sinks = in[Self::kSinksInput]};
   return {b.transpose(attend_in_stages(b, operands).result, attention.output_order)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "graph/builder.h"
 
@@ -16,12 +17,14 @@ struct AttentionOperands {
   std::optional<double> scale = {};  ///< By default 1 / sqrt(size).
 
   // As in AttentionDescriptor.
+  Value lengths = {};
+  std::string lengths_name = {};
+  KeyWindow window = {};
   std::optional<float> greatest_fill = {};
   bool zeroes_nan_weights = false;
-
-  // What the Attention operation cannot express.
-  float soft_cap = 0;  ///< If positive, the scores become cap * tanh(scores / cap), before the mask.
-  Value sinks = {};    ///< One more score for each head, [heads, 1, 1] or a scalar: it takes weight, but has no value.
+  bool zeroes_hidden_queries = false;
+  float soft_cap = 0;
+  Value sinks = {};
 };
 
 /// The type and shape of the scores: [batch, heads, queries, keys]. Throws unless the heads fit together.
@@ -29,6 +32,9 @@ TensorInfo attention_scores_info(const Value& queries, const Value& keys);
 
 /// [batch, heads, queries, value size], from one Attention operation if that can express it.
 Value attend(Builder& b, const AttentionOperands& in);
+
+/// Of a dense [batch, groups, rows, columns] that serves `heads` heads. An axis of extent 1 broadcasts.
+HeadLayout dense_layout(const Shape& shape, int64_t heads);
 
 /// The tensors on the way from the queries to the result, for an operator that gives one of them as an output.
 struct AttentionStages {

@@ -1,31 +1,26 @@
 #include <vector>
 
-#include "core/errors.h"
 #include "graph/composites/composite.h"
+#include "graph/shape_rules/heads.h"
 
 namespace tercel {
 
 template <>
 Outputs infer(const RotaryEmbeddingDescriptor& /*rotary*/, const Operands& in) {
   const TensorInfo& x = in.of_type(0, kFloats);
-  const TensorInfo& cosines = in.of_type(1, x.type);
   expect_rank(x, 4, "heads");
-  expect_rank(cosines, 3, "cosines");
-  in.expect(2, "sines", cosines);
-  const auto broadcasts = [](int64_t extent, int64_t to) { return extent == 1 || extent == to; };
-  if (!broadcasts(cosines.shape[0], x.shape[0]) || !broadcasts(cosines.shape[1], x.shape[2]) ||
-      2 * cosines.channels() > x.channels()) {
-    invalid("the cosines are {}, but the heads {} need [{} or 1, {} or 1, at most {}]", to_string(cosines.shape),
-            to_string(x.shape), x.shape[0], x.shape[2], x.channels() / 2);
-  }
+  expect_rotation(in, 1, x);
   return x;
 }
 
 template <>
 std::vector<Value> decompose(Builder& b, const RotaryEmbeddingDescriptor& rotary, const CompositeInputs& in) {
   const Value x = in[0];
-  const Value cos = b.unsqueeze(in[1], Shape{1});
-  const Value sin = b.unsqueeze(in[2], Shape{1});
+  const auto angles = [&](const Value& given) {
+    return b.unsqueeze(in[3] ? b.gather(given, in[3], 0) : given, Shape{1});
+  };
+  const Value cos = angles(in[1]);
+  const Value sin = angles(in[2]);
   const int64_t pairs = cos.extent(3);
   const int64_t step = rotary.interleaved ? 2 : 1;
   const Value real = b.slice(x, 3, 0, pairs, step);

@@ -9,6 +9,8 @@
 //
 // become x itself, at offset 24, with strides of 360 for the batch, 6 for a head and 72 for a row.
 
+#include "mutators/patterns/attention_layout.h"
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -20,6 +22,22 @@
 #include "mutators/patterns/strided_view.h"
 
 namespace tercel {
+
+HeadsView trace_heads(const Graph& graph, const HeadsView& heads, const Shape& shape, bool through_factors) {
+  for (int depth = StridedView::kMaxDepth; depth > 0; --depth) {
+    StridedView view = StridedView::traced(graph, heads.source, through_factors, depth);
+    if (view.source() == heads.source) {
+      break;
+    }
+    const float factor = heads.factor * view.factor();
+    const bool fits = (view.factor() == 1 || is_moderate(factor)) && view.select_heads(heads.layout, shape);
+    if (const std::optional<HeadLayout> layout = fits ? view.head_layout() : std::nullopt) {
+      return {view.source(), *layout, factor};
+    }
+  }
+  return heads;
+}
+
 namespace {
 
 /// Makes an input the furthest value before it that strides can reach. A factor on the queries or the keys joins the
@@ -28,21 +46,10 @@ bool absorb_views(const Graph& graph, AttentionDescriptor& attention, size_t ind
   const std::array rows{attention.queries, attention.keys, attention.keys, attention.queries};
   const std::array columns{attention.key_size, attention.key_size, attention.value_size, attention.keys};
   const Shape heads{attention.batch, attention.heads, rows[index], columns[index]};
-  for (int depth = StridedView::kMaxDepth; depth > 0; --depth) {
-    StridedView view = StridedView::traced(graph, input, index < 2, depth);
-    if (view.source() == input) {
-      return false;
-    }
-    const float scale = attention.scale * view.factor();
-    const bool fits = (view.factor() == 1 || is_moderate(scale)) && view.select_heads(attention.layouts[index], heads);
-    if (const std::optional<HeadLayout> layout = fits ? view.head_layout() : std::nullopt) {
-      attention.layouts[index] = *layout;
-      attention.scale = scale;
-      input = view.source();
-      return true;
-    }
-  }
-  return false;
+  const HeadsView view = trace_heads(graph, {input, attention.layouts[index], attention.scale}, heads, index < 2);
+  attention.layouts[index] = view.layout;
+  attention.scale = view.factor;
+  return std::exchange(input, view.source) != view.source;
 }
 
 /// The same Attention, on what its operands are views of. kNoValue if they are no views.
@@ -51,7 +58,10 @@ ValueId with_strided_inputs(Graph& graph, const Node& node) {
   std::vector<ValueId> inputs = node.inputs;
   bool has_changed = false;
   for (size_t index = 0; index < std::min(inputs.size(), AttentionDescriptor::kMaskInput + 1); ++index) {
-    has_changed |= inputs[index] != kNoValue && absorb_views(graph, attention, index, inputs[index]);
+    // A pitch is of the dense tensor that it came with.
+    const bool has_pitch = (index == 1 && node.optional_input(AttentionDescriptor::kKeyPitchInput) != kNoValue) ||
+                           (index == 2 && node.optional_input(AttentionDescriptor::kValuePitchInput) != kNoValue);
+    has_changed |= inputs[index] != kNoValue && !has_pitch && absorb_views(graph, attention, index, inputs[index]);
   }
   return has_changed ? graph.add(attention, std::move(inputs), node.origin) : kNoValue;
 }

@@ -300,6 +300,9 @@ def indexing_cases():
         yield case(f"UNSORTED_SEGMENT_{operation}", integers(3, 2), picks, i32(4))
     yield case("DYNAMIC_UPDATE_SLICE", Fed(BLOCK), floats(2, 2, 3), Fed(i32([-1, 1, 4])))
     yield case("DYNAMIC_UPDATE_SLICE", Fed(BLOCK), Fed(floats(3, 1, 5)), Fed(i32([0, 2, 1])))
+    for start in (-3, 1, 9):
+        yield case("DYNAMIC_UPDATE_SLICE", Fed(BLOCK), Fed(-BLOCK[:, :2]), Fed(i32([1, start, 1])))
+        yield case("DYNAMIC_UPDATE_SLICE", Fed(BLOCK), Fed(-BLOCK[..., :1]), Fed(i32([0, 0, start])))
     yield case("DYNAMIC_UPDATE_SLICE", BLOCK, -BLOCK, i32([0, 0, 0]))
     options = table("ReverseSequenceOptions", seq_dim=2, batch_dim=0)
     yield case("REVERSE_SEQUENCE", Fed(BLOCK), Fed(i32([5, 1, 3])), options=options)

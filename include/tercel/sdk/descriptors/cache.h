@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
+#include "tercel/sdk/descriptors/attention.h"
 #include "tercel/sdk/descriptors/base.h"
 
 namespace tercel {
@@ -9,6 +13,14 @@ enum class CacheOverflow : uint8_t {
   Refuse,  ///< The run fails, and nothing is written.
   Shift,   ///< The start moves until they all fit, as in a dynamic update of a slice.
   Wrap,    ///< They go on from the other end.
+};
+
+/// Where the new positions of a cache [batch, heads, positions, size] lie in a tensor of any shape.
+struct FreshHeads {
+  HeadLayout layout;
+  int64_t positions = 0;
+
+  bool operator==(const FreshHeads&) const = default;
 };
 
 /// cache, [fresh], [starts], [cache length], [output length], [cache pitch], [output pitch] -> the cache, with `extent`
@@ -24,6 +36,9 @@ enum class CacheOverflow : uint8_t {
 ///   shape [2,8,4] and axis 1, a pitch of 5 means that the memory is a dense [2,5,4], and nothing after that exists.
 ///
 /// If the output has the cache's memory and pitch, only the positions that change are written.
+///
+/// With `fresh_heads`, the axis is 2 of 4, and three more inputs may follow: [cosines, sines, [positions]]. The new
+/// heads, of float32, are then rotated as they are written, as by a RotaryEmbedding with those inputs.
 struct CacheUpdateDescriptor : BaseDescriptor {
   static constexpr std::string_view kName = "CacheUpdate";
 
@@ -33,13 +48,20 @@ struct CacheUpdateDescriptor : BaseDescriptor {
   static constexpr size_t kOutputLengthInput = 4;
   static constexpr size_t kCachePitchInput = 5;
   static constexpr size_t kOutputPitchInput = 6;
+  static constexpr size_t kCosinesInput = 7;
 
   size_t axis = 0;
   int64_t extent = 0;
   CacheOverflow overflow = CacheOverflow::Refuse;
   double fill = 0;
+  bool allows_gap = true;  ///< Otherwise a start past `cache length` is an error.
+  std::optional<FreshHeads> fresh_heads = {};
+  bool interleaved = false;  ///< Of the rotation.
 
-  auto fields() const { return std::tie(axis, extent, overflow, fill); }
+  /// What errors call the cache, such as "input 'past_key'".
+  std::string name = {};
+
+  auto fields() const { return std::tie(axis, extent, overflow, fill, allows_gap, interleaved); }
   bool operator==(const CacheUpdateDescriptor&) const = default;
 };
 

@@ -184,30 +184,6 @@ struct VectorProductArgs {
 };
 using VectorProductKernel = void (*)(const VectorProductArgs&);
 
-/// Flash attention takes this many keys at a time, so that their scores stay in the first-level cache.
-constexpr int64_t kKeysInPass = 96;
-
-/// Some queries of one head: at most `lanes * gemm_vectors`. The mask may be null.
-struct AttentionArgs {
-  int64_t queries;
-  int64_t keys;
-  int64_t keys_in_sight;  ///< The mask hides the rest from all these queries.
-  int64_t key_size;
-  int64_t value_size;
-  Rows<const float> query_rows;
-  Rows<const float> key_rows;
-  Rows<const float> value_rows;
-  Rows<const float> mask;
-  Rows<float> output;
-  float scale;
-  float least_visible;  ///< A query with no score above this sees the hidden keys after all.
-  float greatest_fill;  ///< NaN if there is none.
-  bool zeroes_nan_weights;
-
-  /// The larger of `keys + key_size`, and `key_size + value_size + kKeysInPass` for each of the most queries.
-  float* scratch;
-};
-
 /// Each row of the output is a weighted sum of `taps` runs of the input.
 struct BlendArgs {
   int64_t rows;
@@ -233,6 +209,7 @@ struct FftPassArgs {
   float* output;
 };
 
+struct AttentionKernels;
 struct QuantizedKernelTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
@@ -258,7 +235,7 @@ struct Kernels {
   void (*blend)(const BlendArgs&);
   TransposeKernel transpose;
   void (*fft_pass)(const FftPassArgs&);
-  void (*attend)(const AttentionArgs&);
+  const AttentionKernels& attention;
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].
   VectorProductKernel weigh_rows;  ///< The matrix is [depth, count].
 

@@ -19,7 +19,7 @@ constinit const Kernels kKernels{
     .blend = blend,
     .transpose = transpose,
     .fft_pass = fft_pass,
-    .attend = attend,
+    .attention = kAttention,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
 #ifdef TERCEL_HAS_MADDUBS

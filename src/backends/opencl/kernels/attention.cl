@@ -9,7 +9,8 @@
 //   1, 2     2         -         e^-1 + 1
 //   3, 0     3         e^-1      (e^-1 + 1) e^-1 + 1 + e^-3
 //
-// A block that the mask hides from all the queries in hand is skipped.
+// Only the keys in the windows of the queries in hand are visited, and a block that the mask hides from them all is
+// skipped.
 //
 // Where there are too few queries to fill the device, as in decoding, the keys are split among work groups (split-KV,
 // or Flash-Decoding). Each split leaves its row_max and its sums in `partials`, and `join_keys` merges them by the same
@@ -17,9 +18,9 @@
 
 #include "numbers.cl"
 
-#define ATTENTION_ARGUMENTS TENSORS(y, q, k, v, mask, partials), Attention attention
+#define ATTENTION_ARGUMENTS TENSORS(y, q, k, v, mask, lengths, fault, partials), Attention attention
 
-/// The matrices of one head, and the range of keys in one split.
+/// The matrices of one head, and the keys of one split that some of its queries see.
 typedef struct {
   global Stored* y;
   global const Stored* q;
@@ -27,9 +28,36 @@ typedef struct {
   global const Stored* v;
   global const Stored* mask;
   global float4* partials;
+  int length;        // Of the sequence.
+  int window_first;  // These two are of query 0.
+  int window_end;
   int first_key;
   int end_key;
 } Head;
+
+/// A length that is out of range is reported, and taken as 0.
+INLINE int length_of(const Attention* attention, global const long* lengths, global Fault* fault, int index) {
+  if (lengths == 0) {
+    return attention->keys;
+  }
+  const long length = lengths[divide(index, attention->heads) * attention->lengths_stride];
+  if (length < 0 || length > attention->keys) {
+    report(fault, 0, length);
+    return 0;
+  }
+  return length;
+}
+
+/// Sets the window, and the keys of a split that `count` queries from `query` on see.
+INLINE Head with_keys(const Attention* attention, Head head, int split, int query, int count) {
+  const int shift = attention->follows_length * (head.length - attention->keys);
+  head.window_first = attention->first_key + shift;
+  head.window_end = attention->end_key + shift;
+  head.first_key = max(split * attention->split_keys, head.window_first + query);
+  head.end_key = min(min((split + 1) * attention->split_keys, head.length),
+                     head.window_end + min(query + count, attention->queries) - 1);
+  return head;
+}
 
 INLINE int start_of(const Attention* attention, Heads layout, int index) {
   const int head = divmod(&index, attention->heads);
@@ -48,24 +76,26 @@ INLINE global float4* partial_row(const Attention* attention, const Head* head, 
 
 #define MATRIX_OF(name, index) ((global Stored*)DATA(name) + start_of(&attention, attention.name, index))
 
-#define HEAD(head, index, split)                                                                                \
-  const Head head = {                                                                                           \
-      MATRIX_OF(y, index),                                                                                      \
-      MATRIX_OF(q, index),                                                                                      \
-      MATRIX_OF(k, index),                                                                                      \
-      MATRIX_OF(v, index),                                                                                      \
-      IS_PRESENT(mask) ? MATRIX_OF(mask, index) : (global Stored*)0,                                            \
-      (global float4*)DATA(partials) +                                                                          \
-          ((index)*attention.partial_rows.value * attention.splits.value + (split)) * partial_size(&attention), \
-      (split)*attention.split_keys,                                                                             \
-      min(((split) + 1) * attention.split_keys, attention.keys)}
+#define HEAD(head, index, split, query, count)                                                                         \
+  const Head head = with_keys(                                                                                         \
+      &attention,                                                                                                      \
+      (Head){MATRIX_OF(y, index), MATRIX_OF(q, index), MATRIX_OF(k, index), MATRIX_OF(v, index),                       \
+             IS_PRESENT(mask) ? MATRIX_OF(mask, index) : (global Stored*)0,                                            \
+             (global float4*)DATA(partials) +                                                                          \
+                 ((index)*attention.partial_rows.value * attention.splits.value + (split)) * partial_size(&attention), \
+             length_of(&attention, OPTIONAL_DATA(lengths), OPTIONAL_DATA(fault), index)},                              \
+      split, query, count)
 
-/// The mask's additive bias for four keys. For those past the split it is -infinity.
+/// The mask's additive bias for four keys. For those past the split or outside the window it is -infinity.
 INLINE float4 bias_of(const Attention* attention, const Head* head, int query, int key) {
   const int count = head->end_key - key;
-  const int row = min(query, attention->queries - 1) * attention->mask.row_stride;
-  const float4 bias = head->mask != 0 && count > 0 ? load(head->mask + row + key, 1, count, (Coding){0}) : 0;
-  return select((float4)-INFINITY, bias, (int4)(0, 1, 2, 3) < count);
+  const int row = min(query, attention->queries - 1);
+  const float4 bias = head->mask != 0 && count > 0
+                          ? load(head->mask + row * attention->mask.row_stride + key, 1, count, (Coding){0})
+                          : 0;
+  const int4 keys = key + (int4)(0, 1, 2, 3);
+  return select((float4)-INFINITY, bias,
+                keys >= head->window_first + row && keys < min(head->window_end + row, head->end_key));
 }
 
 /// A bias up to `greatest_fill` came from a Where, and replaces the score, whatever that is.
@@ -117,7 +147,10 @@ INLINE void transpose_quads(const float4 from[4], float4 to[4]) {
 INLINE void write_results(const Attention* attention, const Head* head, int query, int column, float4 sums,
                           float denominator) {
   if (query < attention->queries && column < attention->value_size) {
-    const float4 results = denominator > 0 || !attention->zeroes_nan_weights ? sums * (1 / denominator) : 0;
+    const bool has_no_key = max(head->window_first + query, 0) >= min(head->window_end + query, head->length);
+    const bool is_zeroed = has_no_key || (attention->zeroes_nan_weights && !(denominator > 0)) ||
+                           (attention->zeroes_hidden_queries && denominator == 0);
+    const float4 results = is_zeroed ? 0 : sums * (1 / denominator);
     store(results, head->y + query * attention->y.row_stride + column, 1, attention->value_size - column);
   }
 }
@@ -131,7 +164,7 @@ kernel void join_keys(ATTENTION_ARGUMENTS, int items) {
   if (query >= attention.queries) {
     return;
   }
-  HEAD(head, index, 0);
+  HEAD(head, index, 0, query, 1);
   const int size = partial_size(&attention);
   global const float4* first = partial_row(&attention, &head, query);
   float row_max = -INFINITY;
@@ -144,7 +177,9 @@ kernel void join_keys(ATTENTION_ARGUMENTS, int items) {
     const float4 summary = first[split * size + size - 1];
     const float rescale = exp(summary.x - softmax_shift(row_max));
     denominator = fma(summary.y, rescale, denominator);
-    sums = fma(first[split * size + quad], (float4)rescale, sums);
+    if (summary.y != 0) {  // A split with no key in sight writes no sums.
+      sums = fma(first[split * size + quad], (float4)rescale, sums);
+    }
   }
   write_results(&attention, &head, query, 4 * quad, sums, denominator);
 }

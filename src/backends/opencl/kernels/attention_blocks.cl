@@ -58,7 +58,7 @@ kernel void attend_in_blocks(ATTENTION_ARGUMENTS, Divisor blocks_down, int items
   int index = item;
   const int query = kBlockQueries * divmod(&index, blocks_down);
   const int split = divmod(&index, attention.splits);
-  HEAD(head, index, split);
+  HEAD(head, index, split, query, kBlockQueries);
 
   float row_maxes[kBlockQueries];
   float denominators[kBlockQueries];

@@ -139,7 +139,7 @@ GROUP_KERNEL(kTileItems) void attend_in_tiles(ATTENTION_ARGUMENTS, Divisor tiles
   const int first_column = kTileValues * divmod(&index, tiles_across);
   const int first_query = kTileQueries * divmod(&index, tiles_down);
   const int split = divmod(&index, attention.splits);
-  HEAD(head, index, split);
+  HEAD(head, index, split, first_query, kTileQueries);
   const bool loads_vecs = can_load_head_vecs(&attention, &head);
   const int row = lane_row(TILE);
   if (get_local_id(0) == 0) {

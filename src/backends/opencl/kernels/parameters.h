@@ -147,6 +147,11 @@ struct Attention {
   float visible;
   float greatest_fill;  ///< NaN if there is none.
   int zeroes_nan_weights;
+  int zeroes_hidden_queries;
+  int lengths_stride;
+  int first_key;  ///< The window of query q is from `first_key + q` up to `end_key + q`.
+  int end_key;
+  int follows_length;     ///< If 1, a sequence that is shorter than `keys` moves the window back by as much.
   struct Divisor splits;  ///< Of the keys (split-KV).
   int split_keys;
   struct Divisor partial_rows;  ///< The rows of `partials` for each head.

@@ -1,5 +1,6 @@
 // Launches flash attention, which kernels/attention.cl explains.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -8,6 +9,8 @@
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
 #include "core/arithmetic.h"
+#include "core/errors.h"
+#include "graph/definitions/key_lengths.h"
 
 namespace tercel::opencl {
 namespace {
@@ -17,10 +20,32 @@ Heads heads_of(const HeadLayout& layout) {
           divisor(layout.sharing_heads)};
 }
 
+void refuse_other_parameters(const LaunchPlan& plan, const AttentionDescriptor& attention) {
+  for (size_t index = AttentionDescriptor::kLengthsInput + 1; index < plan.inputs.size(); ++index) {
+    if (plan.input(index)) {
+      unsupported("its attention takes no pitches, no rotation and no sinks");
+    }
+  }
+  if (attention.soft_cap > 0) {
+    unsupported("its attention takes no soft cap");
+  }
+}
+
+/// The window in a sequence of all the keys. It is not cut at their end, since a shorter sequence may move it back.
+KeyBand full_band(const AttentionDescriptor& attention) {
+  const KeyWindow& window = attention.window;
+  const int64_t reach = attention.keys + attention.queries;
+  narrow(3 * reach);
+  const int64_t position = window.first_position.value_or(attention.keys - attention.queries);
+  return {window.before == KeyWindow::kOpen ? -reach : std::clamp(position - window.before, -reach, reach),
+          window.after == KeyWindow::kOpen ? reach : std::clamp(position + window.after + 1, -reach, reach)};
+}
+
 }  // namespace
 
 template <>
 void describe(LaunchPlan& plan, const AttentionDescriptor& attention) {
+  refuse_other_parameters(plan, attention);
   const Device& device = plan.device;
   const Operand& y = plan.output();
   const bool uses_tiles = device.can_run_tiles() && plan.selects(Method::Tiles, cost::prefers_tiles(device));
@@ -48,6 +73,15 @@ void describe(LaunchPlan& plan, const AttentionDescriptor& attention) {
   const bool can_overflow = y.info.type == DataType::Float32;
   const bool scales_early = can_overflow && std::abs(attention.scale) <= 1;
   const auto max_denominator = static_cast<float>(std::bit_ceil(static_cast<uint64_t>(attention.keys)));
+  const Operand lengths = plan.input(AttentionDescriptor::kLengthsInput);
+  const Operand fault = lengths ? plan.fault([attention](int /*where*/, int64_t length) {
+    return length_out_of_range(attention, length, attention.keys);
+  })
+                                : Operand();
+  const KeyBand band = full_band(attention);
+  // Outside the window the bias is -infinity, which has to replace even a score of NaN.
+  const float least_fill =
+      attention.window.is_open() ? std::numeric_limits<float>::quiet_NaN() : -std::numeric_limits<float>::infinity();
   const Attention parameters{.heads = divisor(attention.heads),
                              .queries = narrow(attention.queries),
                              .keys = narrow(attention.keys),
@@ -63,15 +97,20 @@ void describe(LaunchPlan& plan, const AttentionDescriptor& attention) {
                              .headroom = can_overflow ? 1 / max_denominator : 1,
                              .hidden = AttentionDescriptor::kHidden,
                              .visible = AttentionDescriptor::kVisible,
-                             .greatest_fill = attention.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
+                             .greatest_fill = attention.greatest_fill.value_or(least_fill),
                              .zeroes_nan_weights = attention.zeroes_nan_weights ? 1 : 0,
+                             .zeroes_hidden_queries = attention.zeroes_hidden_queries ? 1 : 0,
+                             .lengths_stride = lengths.info.elements() > 1 ? 1 : 0,
+                             .first_key = narrow(band.first),
+                             .end_key = narrow(band.end),
+                             .follows_length = attention.window.first_position ? 0 : 1,
                              .splits = divisor(splits),
                              .split_keys = narrow(split_keys),
                              .partial_rows = divisor(rows),
                              .value_quads = divisor(quads)};
   const auto launch = [&](std::string_view kernel, Range range, const auto&... arguments) {
     plan.launch(program, kernel, range, y, plan.input(0), plan.input(1), plan.input(2),
-                plan.input(AttentionDescriptor::kMaskInput), partials, parameters, arguments...);
+                plan.input(AttentionDescriptor::kMaskInput), lengths, fault, partials, parameters, arguments...);
   };
   const int64_t workers = heads * splits * query_blocks * value_blocks;
   if (uses_tiles) {

@@ -4,49 +4,57 @@
 #include "backends/reference/walk.h"
 #include "backends/reference/working_type.h"
 #include "core/element_types.h"
-#include "core/errors.h"
-#include "graph/axes.h"
+#include "graph/definitions/cache_bytes.h"
+#include "graph/definitions/cache_write.h"
+#include "graph/definitions/rotary_angles.h"
 
 namespace tercel::reference {
+namespace {
+
+void rotate_pairs(float* row, int64_t pairs, bool interleaved, const float* cosines, const float* sines) {
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    float& real = row[interleaved ? 2 * pair : pair];
+    float& imaginary = row[interleaved ? 2 * pair + 1 : pairs + pair];
+    const float new_real = cosines[pair] * real - sines[pair] * imaginary;
+    imaginary = sines[pair] * real + cosines[pair] * imaginary;
+    real = new_real;
+  }
+}
+
+}  // namespace
 
 template <>
 void compute(const QueueDescriptorWithParameters<CacheUpdateDescriptor>& queue) {
-  using Self = CacheUpdateDescriptor;
-  const Self& update = queue.parameters;
-  const auto integer = [&](size_t input, int64_t fallback, int64_t index = 0) {
-    const ITensorHandle* given = queue.optional_input(input);
-    return given != nullptr ? static_cast<const int64_t*>(given->map())[index] : fallback;
-  };
-  const ITensorHandle& cache = *queue.inputs[0];
-  const ITensorHandle* fresh = queue.optional_input(Self::kFreshInput);
+  const CacheUpdateDescriptor& update = queue.parameters;
+  const CacheWrite write(queue);
+  const RotaryAngles angles(queue, CacheUpdateDescriptor::kCosinesInput);
   ITensorHandle& output = *queue.outputs[0];
-  const int64_t cache_pitch = integer(Self::kCachePitchInput, cache.shape()[update.axis]);
-  const int64_t output_pitch = integer(Self::kOutputPitchInput, update.extent);
-  const int64_t kept = integer(Self::kCacheLengthInput, cache.shape()[update.axis]);
-  const int64_t length = integer(Self::kOutputLengthInput, update.extent);
-  const int64_t count = fresh != nullptr ? fresh->shape()[update.axis] : 0;
-  const AroundAxis around = around_axis(output.shape(), update.axis);
   const int64_t size = element_size(output);
-  const int64_t bytes = around.inner * size;
-  for (int64_t outer = 0; outer < around.outer; ++outer) {
-    const int64_t sequences = count != 0 ? queue.inputs[Self::kStartsInput]->shape()[0] : 1;
-    const int64_t start = integer(Self::kStartsInput, 0, outer / (around.outer / sequences));
-    if (start < 0 || start > length - count) {
-      invalid("the cache is full");
-    }
-    for (int64_t position = 0; position < length; ++position) {
-      std::byte* to = writable_bytes_of(output) + (outer * output_pitch + position) * bytes;
-      if (position >= start && position < start + count) {
-        std::copy_n(bytes_of(*fresh) + (outer * count + position - start) * bytes, bytes, to);
-      } else if (position < kept) {
-        std::copy_n(bytes_of(cache) + (outer * cache_pitch + position) * bytes, bytes, to);
-      } else {
-        for (int64_t index = 0; index < around.inner; ++index) {
-          convert_elements(DataType::Float64, &update.fill, output.info().type, to + index * size, 1);
+  const int64_t bytes = write.elements * size;
+  int64_t written = 0;
+  for (int64_t line = 0; line < write.lines; ++line) {
+    const int64_t sequence = line / write.lines_in_sequence;
+    for (int64_t position = 0; position < write.output_length; ++position) {
+      std::byte* to = writable_bytes_of(output) + (line * write.output_pitch + position) * bytes;
+      const int64_t index = (position - write.start(line) + write.output_length) % write.output_length;
+      if (index < write.count) {
+        const ITensorHandle& fresh = *queue.inputs[CacheUpdateDescriptor::kFreshInput];
+        std::copy_n(bytes_of(fresh) + write.fresh_element(line, index) * size, bytes, to);
+        rotate_pairs(reinterpret_cast<float*>(to), angles.pairs(), update.interleaved, angles.cosines(sequence, index),
+                     angles.sines(sequence, index));
+      } else if (position >= write.cache_length) {
+        for (int64_t element = 0; element < write.elements; ++element) {
+          convert_elements(DataType::Float64, &update.fill, output.info().type, to + element * size, 1);
         }
+      } else if (write.is_in_place) {
+        continue;
+      } else {
+        std::copy_n(bytes_of(*queue.inputs[0]) + (line * write.cache_pitch + position) * bytes, bytes, to);
       }
+      written += bytes;
     }
   }
+  cache_bytes_written.fetch_add(written, std::memory_order_relaxed);
 }
 
 }  // namespace tercel::reference

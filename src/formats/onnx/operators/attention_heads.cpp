@@ -1,6 +1,6 @@
 #include "formats/onnx/operators/attention_heads.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "core/errors.h"
 
@@ -27,23 +27,25 @@ std::optional<float> nonzero_scale(const OnnxNode& node) {
   return scale != 0 ? std::optional(scale) : std::nullopt;
 }
 
-Value is_in_window(Builder& b, const TensorInfo& scores, const Value& positions, int64_t left, int64_t right) {
-  // Wider than any sequence, and too narrow to overflow.
-  constexpr int64_t kWidest = int64_t{1} << 60;
-  const auto keys_compared = [&](ComparisonOperation comparison, int64_t offset) {
-    const Value edges = b.add(positions, b.integers(Shape{std::clamp(offset, -kWidest, kWidest)}));
-    return b.compare(comparison, b.iota(scores.shape[3]), edges);
-  };
-  const Value is_late_enough = left < 0 ? Value() : keys_compared(ComparisonOperation::GreaterOrEqual, -left);
-  const Value is_early_enough = right < 0 ? Value() : keys_compared(ComparisonOperation::LessOrEqual, right);
-  if (is_late_enough && is_early_enough) {
-    return b.binary(BinaryOperation::And, is_late_enough, is_early_enough);
-  }
-  return is_late_enough ? is_late_enough : is_early_enough;
+std::string input_label(const OnnxNode& node, size_t index) {
+  return "input " + quote(node.input_name(index));
 }
 
-Value query_positions(Builder& b, const TensorInfo& scores, const Value& first) {
-  return b.add(b.unsqueeze(b.iota(scores.shape[2]), Shape{1}), first);
+void set_window(AttentionOperands& in, int64_t before, int64_t after, std::optional<int64_t> first_position) {
+  const auto bound = [](int64_t keys) { return keys < 0 || keys > KeyWindow::kFarthest ? KeyWindow::kOpen : keys; };
+  in.window = {bound(before), bound(after)};
+  // Where the default position is the same, it is left, since it stays right as a cache grows.
+  if (!in.window.is_open() && (in.lengths || first_position != in.keys.extent(2) - in.queries.extent(2))) {
+    in.window.first_position = first_position;
+  }
+}
+
+Value update_cache(Builder& b, const OnnxNode& node, size_t index, CacheUpdateDescriptor update, const Value& fresh,
+                   const Value& starts) {
+  const Value& cache = node.stored_input(index);
+  const bool is_widened = fresh.type() == DataType::Float32 && is_float(cache.type()) && size_of(cache.type()) == 2;
+  update.name = input_label(node, index);
+  return b.apply(std::move(update), {cache, is_widened ? b.cast(fresh, cache.type()) : fresh, starts});
 }
 
 Value is_before(Builder& b, const TensorInfo& scores, const Value& ends) {

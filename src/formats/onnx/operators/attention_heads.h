@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "formats/onnx/node.h"
 #include "graph/builder.h"
+#include "graph/composites/attention.h"
 
 // What the importers of attention share: bringing inputs into the form of heads, [batch, heads, positions, size], and
 // building masks. `scores` is the type and shape [batch, heads, queries, keys] that a mask will be added to.
@@ -21,12 +23,16 @@ Value after_past(Builder& b, const Value& past, const Value& heads);
 /// The attribute "scale" of ONNX Runtime's operators, for which 0 is the same as none.
 std::optional<float> nonzero_scale(const OnnxNode& node);
 
-/// [..., queries, keys]: whether a key is at most `left` positions before a query and `right` after it. `positions`
-/// [..., queries, 1] are those of the queries among the keys. A negative bound is none; with neither, this is empty.
-Value is_in_window(Builder& b, const TensorInfo& scores, const Value& positions, int64_t left, int64_t right);
+/// As in "input 'past_key'", for errors at run time. It has no shape, since a plan may serve many.
+std::string input_label(const OnnxNode& node, size_t index);
 
-/// [queries, 1]: the positions of the queries, from `first` on. That may be [batch, 1, 1, 1], and so add those axes.
-Value query_positions(Builder& b, const TensorInfo& scores, const Value& first);
+/// Lets a query see the keys at most `before` positions before it and `after` after it; a negative bound is none. The
+/// other operands must be set.
+void set_window(AttentionOperands& in, int64_t before, int64_t after, std::optional<int64_t> first_position);
+
+/// A CacheUpdate of input `index`. A cache of half precision is not widened: `fresh` is rounded to it.
+Value update_cache(Builder& b, const OnnxNode& node, size_t index, CacheUpdateDescriptor update, const Value& fresh,
+                   const Value& starts);
 
 /// [batch, 1, 1, keys]: whether a key lies before its sequence's entry in `ends` [batch].
 Value is_before(Builder& b, const TensorInfo& scores, const Value& ends);

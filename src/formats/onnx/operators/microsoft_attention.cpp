@@ -1,7 +1,5 @@
 // The forms of attention that ONNX Runtime's optimiser and quantizer write.
 
-#include <limits>
-
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/attention_heads.h"
@@ -38,25 +36,32 @@ struct MicrosoftAttentionInputs {
   Value bias;
 };
 
+/// The filter's default, from which down a hidden key has no weight.
+constexpr float kHidingFilter = -10000;
+
+/// A sequence whose keys are all filtered attends to them all, since the filter is only added to their scores.
+Value key_lengths(Builder& b, const Value& ends, int64_t keys) {
+  const Value given = b.cast(ends, DataType::Int64);
+  const Value all = b.integers(Shape{keys});
+  return b.select(b.compare(ComparisonOperation::Greater, given, b.scalar_like(given, 0)), b.min(given, all), all);
+}
+
 Value attend_and_merge(Builder& b, const OnnxNode& node, const MicrosoftAttentionInputs& in) {
   const TensorInfo scores = attention_scores_info(in.queries, in.keys);
-  Value mask;
-  if (in.mask) {
-    mask = mask_bias(b, scores, visible_keys(b, scores, in.mask), node.real("mask_filter_value", -10000));
+  const float filter = node.real("mask_filter_value", kHidingFilter);
+  AttentionOperands operands{.queries = in.queries, .keys = in.keys, .values = in.values, .scale = nonzero_scale(node)};
+  if (in.mask && in.mask.shape() == Shape{scores.shape[0]} && filter <= kHidingFilter && !in.bias) {
+    operands.lengths = key_lengths(b, in.mask, scores.shape[3]);
+  } else if (in.mask) {
+    operands.mask = mask_bias(b, scores, visible_keys(b, scores, in.mask), filter);
   }
   if (in.bias) {
-    mask = add_masks(b, mask, in.bias);
+    operands.mask = add_masks(b, operands.mask, in.bias);
   }
   if (node.flag("unidirectional") && scores.shape[2] > 1) {
-    const Value is_visible =
-        is_in_window(b, scores, query_positions(b, scores, b.integers(Shape{in.past_length})), -1, 0);
-    mask = add_masks(b, mask, mask_bias(b, scores, is_visible, std::numeric_limits<float>::lowest()));
+    set_window(operands, KeyWindow::kOpen, 0, in.past_length);
   }
-  return merge_heads(
-      b,
-      attend(
-          b,
-          {.queries = in.queries, .keys = in.keys, .values = in.values, .mask = mask, .scale = nonzero_scale(node)}));
+  return merge_heads(b, attend(b, operands));
 }
 
 /// `projected` holds the queries, keys and values side by side, and `past` stacks the keys on the values.

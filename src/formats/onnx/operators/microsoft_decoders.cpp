@@ -1,7 +1,6 @@
 // The attention and the position embedding that ONNX Runtime's builders write for language models.
 
 #include <algorithm>
-#include <limits>
 
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
@@ -26,9 +25,10 @@ Value rotated_heads(Builder& b, const OnnxNode& node, const Value& heads, const 
       // rows.
       table = b.reshape(b.slice(b.reshape(table, {table.elements()}), 0, 0, rows * pairs), {rows, pairs});
     }
-    return b.gather(table, positions, 0);
+    return table;
   };
-  return b.apply(RotaryEmbeddingDescriptor{.interleaved = interleaved}, {heads, angles(tables), angles(tables + 1)});
+  return b.apply(RotaryEmbeddingDescriptor{.interleaved = interleaved},
+                 {heads, angles(tables), angles(tables + 1), b.cast(positions, DataType::Int64)});
 }
 
 Value import_microsoft_rotary_embedding(Builder& b, const OnnxNode& node) {
@@ -69,44 +69,42 @@ std::vector<Value> grouped_heads(Builder& b, const OnnxNode& node) {
   return b.split(split_heads(b, node.input(0), heads + 2 * groups), 1, {heads, groups, groups});
 }
 
-/// A cache of `length` positions: the past, if any, with each sequence's new heads written at its `positions`.
-Value updated_cache(Builder& b, const Value& past, const Value& heads, const Value& positions, int64_t length) {
-  const Value old = past ? past : b.slice(heads, 2, 0, 0);
-  const Value cache = b.pad(old, {.before = {0, 0, 0, 0}, .after = {0, 0, length - old.extent(2), 0}});
-  const Shape places{heads.extent(0), heads.extent(1), heads.extent(2), 1};
-  const auto coordinate = [&](const Value& x, const Shape& shape) { return b.broadcast(b.reshape(x, shape), places); };
-  const Value indices =
-      b.concat({coordinate(b.iota(places[0]), {places[0], 1, 1, 1}), coordinate(b.iota(places[1]), {places[1], 1, 1}),
-                coordinate(positions, {places[0], 1, places[2], 1})},
-               3);
-  return b.apply(ScatterNdDescriptor{}, {cache, indices, heads});
+/// The cache of input `index`, if there is one, with each sequence's new heads written from its entry in `starts` on.
+/// A past that has room keeps its extent, so that the present may share its buffer.
+Value present_cache(Builder& b, const OnnxNode& node, size_t index, const Value& heads, const Value& starts,
+                    int64_t total) {
+  if (!node.has_input(index)) {
+    return b.apply(CacheUpdateDescriptor{.axis = 2, .extent = total}, {b.slice(heads, 2, 0, 0), heads, starts});
+  }
+  const int64_t extent = std::max(total, node.stored_input(index).extent(2));
+  return update_cache(b, node, index, {.axis = 2, .extent = extent, .allows_gap = false}, heads, starts);
 }
 
-/// What is added to the scores of the queries at `positions` [batch, queries].
-Value group_query_bias(Builder& b, const OnnxNode& node, const TensorInfo& scores, const Value& positions) {
+/// Empty if there is none. It is cut or padded to the keys.
+Value group_query_bias(Builder& b, const OnnxNode& node, int64_t keys) {
+  if (!node.has_input(10)) {
+    return {};
+  }
+  const int64_t given = std::min(node.stored_input(10).extent(3), keys);
+  return b.pad(b.slice(node.input(10), 3, 0, given), {.before = {0, 0, 0, 0}, .after = {0, 0, 0, keys - given}});
+}
+
+/// Empty if there are none. "smooth_softmax" is a sink of 0.
+Value attention_sinks(Builder& b, const OnnxNode& node, const Value& queries) {
+  if (node.has_input(11)) {
+    return b.reshape(node.input(11), {queries.extent(1)});
+  }
+  return node.integer("smooth_softmax", 0) == 1 ? b.full(queries.type(), {queries.extent(1)}, 0) : Value();
+}
+
+KeyWindow group_query_window(const OnnxNode& node) {
   const int64_t window = node.integer("local_window_size", -1);  // It counts the query's own position.
   const bool is_causal = node.flag("causal", true);
   if (window == 0 || (window > 0 && !is_causal)) {
     invalid("local_window_size is {}, but must be -1, or positive where attention is causal", window);
   }
-  const Value is_visible =
-      is_causal ? is_in_window(b, scores, b.unsqueeze(positions, Shape{1, 3}), window > 0 ? window - 1 : -1, 0)
-                : is_before(b, scores, b.add(node.input(5), b.scalar_like(node.input(5), 1)));
-  Value bias = b.scalar(scores.type, 0);
-  if (node.has_input(10)) {
-    const int64_t given = std::min(node.stored_input(10).extent(3), scores.shape[3]);
-    bias = b.pad(b.slice(node.input(10), 3, 0, given),
-                 {.before = {0, 0, 0, 0}, .after = {0, 0, 0, scores.shape[3] - given}});
-  }
-  return b.select(is_visible, bias, b.scalar(scores.type, -std::numeric_limits<double>::infinity()));
-}
-
-/// Empty if there are none. "smooth_softmax" is a sink of 0.
-Value attention_sinks(Builder& b, const OnnxNode& node, const TensorInfo& scores) {
-  if (node.has_input(11)) {
-    return b.reshape(node.input(11), {scores.shape[1], 1, 1});
-  }
-  return node.integer("smooth_softmax", 0) == 1 ? b.scalar(scores.type, 0) : Value();
+  return {.before = window > 0 ? std::min(window - 1, KeyWindow::kFarthest) : KeyWindow::kOpen,
+          .after = is_causal ? 0 : KeyWindow::kOpen};
 }
 
 /// The positions by which queries and keys are rotated. Of those given for a first prompt, only the first counts.
@@ -125,36 +123,35 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
   if (total < count) {
     invalid("the total length is {}, but {} alone has {} positions", total, node.describe_input(0), count);
   }
-  // A first prompt is padded at its end. After it, each sequence's entry is the position of its last token.
-  const Value lasts = total == count ? b.broadcast(b.integers(Shape{count - 1}), {batch, 1})
-                                     : b.reshape(b.cast(node.input(5), DataType::Int64), {batch, 1});
-  const Value positions = b.add(lasts, b.sub(b.iota(count), b.integers(Shape{count - 1})));
-  for (size_t index = 0; index < 2 && node.flag("do_rotary"); ++index) {
-    heads[index] = rotated_heads(b, node, heads[index], rotary_positions(b, node, positions, total == count), 7,
-                                 node.stored_input(7).extent(1), node.flag("rotary_interleaved"));
-  }
-  const int64_t length = std::max(total, node.has_input(3) ? node.stored_input(3).extent(2) : 0);
-  const Value keys = updated_cache(b, node.optional_input(3), heads[1], positions, length);
-  const Value values = updated_cache(b, node.optional_input(4), heads[2], positions, length);
-  // Past a sequence's end the cache may hold anything, and a weight of 0 would not hide a NaN there.
-  const auto filled = [&](const Value& cache) {
-    Value longest = b.slice(cache, 2, 0, total);
-    if (batch == 1 || total == count) {
-      return longest;
+  // Each sequence's entry is the position of its last token. But a first prompt is padded at its end.
+  const bool is_first_prompt = total == count;
+  const Value lasts = b.reshape(b.cast(node.input(5), DataType::Int64), {batch});
+  const Value ends = b.add(lasts, b.integers(Shape{1}));
+  const Value starts = is_first_prompt ? b.integers(Shape{0})
+                       : count == 1    ? lasts
+                                       : b.sub(ends, b.integers(Shape{count}));
+  if (node.flag("do_rotary")) {
+    const Value column = b.unsqueeze(starts, Shape{1});
+    const Value positions =
+        rotary_positions(b, node, count == 1 ? column : b.add(column, b.iota(count)), is_first_prompt);
+    for (Value& part : std::span(heads).first(2)) {
+      part =
+          rotated_heads(b, node, part, positions, 7, node.stored_input(7).extent(1), node.flag("rotary_interleaved"));
     }
-    const Value is_filled = b.compare(ComparisonOperation::LessOrEqual, b.reshape(b.iota(total), {total, 1}),
-                                      b.reshape(lasts, {batch, 1, 1, 1}));
-    return b.select(is_filled, longest, b.scalar_like(longest, 0));
-  };
-  const Value filled_keys = filled(keys);
-  const TensorInfo scores = attention_scores_info(heads[0], filled_keys);
+  }
+  const Value keys = present_cache(b, node, 3, heads[1], starts, total);
+  const Value values = present_cache(b, node, 4, heads[2], starts, total);
+  const KeyWindow window = group_query_window(node);
   const Value y = attend(b, {.queries = heads[0],
-                             .keys = filled_keys,
-                             .values = filled(values),
-                             .mask = group_query_bias(b, node, scores, positions),
+                             .keys = widen(b, keys),
+                             .values = widen(b, values),
+                             .mask = group_query_bias(b, node, keys.extent(2)),
                              .scale = nonzero_scale(node),
+                             .lengths = is_first_prompt && !window.is_open() ? b.integers(Shape{count}) : ends,
+                             .lengths_name = input_label(node, 5),
+                             .window = window,
                              .soft_cap = node.real("softcap", 0.0F),
-                             .sinks = attention_sinks(b, node, scores)});
+                             .sinks = attention_sinks(b, node, heads[0])});
   return {merge_heads(b, y), keys, values};
 }
 

@@ -156,18 +156,50 @@ Value import_segment_sum(Builder& b, const TfliteNode& node) {
   return reduce_segments(b, ScatterOperation::Add, node.input(0), ids, checked_add(last, 1));
 }
 
-Value import_dynamic_update_slice(Builder& b, const TfliteNode& node) {
+/// `starts` has an int64 [1] for each axis. An update that is narrower along one axis only is that of a cache.
+Value updated_slice(Builder& b, const TfliteNode& node, std::vector<Value> starts) {
   const Value& x = node.input(0);
   const Value& update = node.input(1, x.rank());
-  if (node.optional_input(2) && update.shape() == x.shape()) {
+  std::vector<size_t> narrower;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (update.shape()[axis] != x.shape()[axis]) {
+      narrower.push_back(axis);
+    }
+  }
+  if (narrower.empty()) {
     return update;  // Any start is moved back to 0.
   }
-  const Value starts = as_indices(b, node.input(2, 1));
-  Windows window{.count = 1, .extents = update.shape(), .starts = {}};
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    window.starts.push_back(b.slice(starts, 0, static_cast<int64_t>(axis), 1));
+  if (const size_t axis = narrower.front(); narrower.size() == 1) {
+    return b.apply(CacheUpdateDescriptor{.axis = axis, .extent = x.shape()[axis], .overflow = CacheOverflow::Shift},
+                   {x, update, starts[axis]});
   }
+  Windows window{.count = 1, .extents = update.shape(), .starts = std::move(starts)};
   return scatter_windows(b, ScatterOperation::Replace, x, moved_inside(b, std::move(window), x.shape()), update);
+}
+
+Value import_dynamic_update_slice(Builder& b, const TfliteNode& node) {
+  if (node.optional_input(2) && node.input(1).shape() == node.input(0).shape()) {
+    return node.input(1);
+  }
+  const Value indices = as_indices(b, node.input(2, 1));
+  std::vector<Value> starts(node.input(0).rank());
+  for (size_t axis = 0; axis < starts.size(); ++axis) {
+    starts[axis] = b.slice(indices, 0, static_cast<int64_t>(axis), 1);
+  }
+  return updated_slice(b, node, std::move(starts));
+}
+
+/// StableHLO gives each start as an input of its own.
+Value import_hlo_dynamic_update_slice(Builder& b, const TfliteNode& node) {
+  std::vector<Value> starts(node.input(0).rank());
+  if (node.input_count() != 2 + starts.size()) {
+    invalid("it has {} inputs, but needs a tensor, an update, and a start for each of {} axes", node.input_count(),
+            starts.size());
+  }
+  for (size_t axis = 0; axis < starts.size(); ++axis) {
+    starts[axis] = b.reshape(as_indices(b, node.input(2 + axis)), {1});
+  }
+  return updated_slice(b, node, std::move(starts));
 }
 
 Value import_reverse_sequence(Builder& b, const TfliteNode& node) {
@@ -233,6 +265,7 @@ constexpr OperatorImporter kIndexingImporters[] = {
     {Code::UNSORTED_SEGMENT_MAX, import_unsorted_segments<ScatterOperation::Max>, reads(3), Scales::Ignored},
     {Code::UNSORTED_SEGMENT_MIN, import_unsorted_segments<ScatterOperation::Min>, reads(3), Scales::Ignored},
     {Code::DYNAMIC_UPDATE_SLICE, import_dynamic_update_slice, reads(3), Scales::Ignored},
+    {Code::STABLEHLO_DYNAMIC_UPDATE_SLICE, import_hlo_dynamic_update_slice, reads(Reads::kAny), Scales::Ignored},
     {Code::REVERSE_SEQUENCE, import_reverse_sequence, reads<schema::ReverseSequenceOptions>(2), Scales::Ignored},
     {Code::WHERE, import_where, reads(1), Scales::Ignored},
     {Code::UNIQUE, import_unique, reads(1, 2), Scales::Ignored},

@@ -1,9 +1,19 @@
-// Flash attention: a task takes a panel of one head's queries, one to a lane, through the keys a block at a time, with
-// an online softmax. The matrix of scores is never stored. kernels/reduction/attention.cpp has the arithmetic.
+// Attention never stores its matrix of scores, and builds no mask for its window or its lengths.
+//
+// With many queries it is flash attention: a task takes a panel of one head's queries, one to a lane, through the keys.
+// With few, as in decoding, a task takes all the queries that share a head of keys through one chunk of them, and a
+// second round joins the chunks. Those depend on the keys in sight alone, so neither the number of threads nor a
+// cache's capacity changes a bit. kernels/attention/ has the arithmetic.
 
+#include "backends/cpu/kernels/attention/attention.h"
+
+#include <array>
 #include <limits>
+#include <numeric>
 
 #include "backends/cpu/workloads/offers.h"
+#include "graph/definitions/key_lengths.h"
+#include "graph/definitions/rotary_angles.h"
 
 namespace tercel::cpu {
 namespace {
@@ -26,10 +36,100 @@ int64_t keys_in_sight(Rows<const float> mask, int64_t queries, int64_t keys) {
   return most;
 }
 
-/// Each item of work is one panel of one head's queries.
-class AttentionWorkload final : public BaseWorkload<QueueOf<AttentionDescriptor>> {
+/// The operands of one execution, checked, as the kernels take them.
+class AttentionHeads {
  public:
-  AttentionWorkload(Queue queue, const Kernels* kernels, const ThreadScratch& scratch)
+  AttentionHeads(const QueueOf<AttentionDescriptor>& queue, const Kernels& kernels, const HeadLayout& output_layout)
+      : attention_(queue.parameters),
+        kernels_(kernels),
+        lengths_(attention_, queue),
+        angles_(queue, AttentionDescriptor::kCosinesInput),
+        queries_(read_rows(queue.inputs[0]).data),
+        keys_(read_rows(queue.inputs[1]).data),
+        values_(read_rows(queue.inputs[2]).data),
+        mask_(read_rows(queue.optional_input(AttentionDescriptor::kMaskInput)).data),
+        sinks_(read_rows(queue.optional_input(AttentionDescriptor::kSinksInput)).data),
+        output_(write_rows(queue.outputs.front()).data),
+        output_layout_(output_layout) {}
+
+  /// With all the sequence's keys in sight, and no scratch.
+  AttentionArgs args(int64_t batch, int64_t head, int64_t first_query, int64_t queries) const {
+    const auto rows_in = [&]<typename T>(T* data, const HeadLayout& layout, int64_t row) {
+      return Rows<T>{data != nullptr ? data + layout.start(batch, head, row) : nullptr, layout.row_stride};
+    };
+    const int64_t length = lengths_.of(batch);
+    const KeyBand band = key_band(attention_, length);
+    return {.queries = queries,
+            .keys = length,
+            .keys_in_sight = length,
+            .first_key = band.first + first_query,
+            .end_key = band.end + first_query,
+            .key_size = attention_.key_size,
+            .value_size = attention_.value_size,
+            .query_rows = rows_in(queries_, attention_.layouts[0], first_query),
+            .key_rows = rows_in(keys_, lengths_.key_layout, 0),
+            .value_rows = rows_in(values_, lengths_.value_layout, 0),
+            .mask = rows_in(mask_, attention_.layouts[AttentionDescriptor::kMaskInput], first_query),
+            .output = rows_in(output_, output_layout_, first_query),
+            .scale = attention_.scale,
+            .soft_cap = attention_.soft_cap,
+            .sink = sinks_ != nullptr ? sinks_[head] : -std::numeric_limits<float>::infinity(),
+            .least_visible = AttentionDescriptor::kVisible,
+            .greatest_fill = attention_.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
+            .zeroes_nan_weights = attention_.zeroes_nan_weights,
+            .zeroes_hidden_queries = attention_.zeroes_hidden_queries,
+            .scratch = nullptr};
+  }
+
+  const float* key(int64_t batch, int64_t head, int64_t position) const {
+    return keys_ + lengths_.key_layout.start(batch, head, position);
+  }
+
+  /// If there is a rotary embedding, moves the queries to `rotated`.
+  void rotate_queries(AttentionArgs& args, int64_t batch, int64_t first_query, float* rotated) const {
+    if (angles_.pairs() == 0) {
+      return;
+    }
+    const Rows<float> rows{rotated, args.key_size};
+    for (int64_t query = 0; query < args.queries; ++query) {
+      kernels_.attention.rotate({1, args.key_size, angles_.pairs(), attention_.interleaved,
+                                 angles_.cosines(batch, first_query + query), angles_.sines(batch, first_query + query),
+                                 rows_from(args.query_rows, query), rows_from(rows, query)});
+    }
+    args.query_rows = {rows.data, rows.stride};
+  }
+
+ private:
+  const AttentionDescriptor& attention_;
+  const Kernels& kernels_;
+  KeyLengths lengths_;
+  RotaryAngles angles_;
+  const float* queries_;
+  const float* keys_;
+  const float* values_;
+  const float* mask_;
+  const float* sinks_;
+  float* output_;
+  HeadLayout output_layout_;
+};
+
+/// A thread's scratch: the rotated queries, and then the kernels' own.
+struct AttentionScratch {
+  /// For so many queries at a time, each of which needs `floats_per_query` in the kernels.
+  AttentionScratch(const AttentionDescriptor& attention, int64_t queries, int64_t floats_per_query)
+      : rotated_floats(round_up(queries * attention.key_size, kLineFloats)),
+        threads(
+            (rotated_floats + std::max(attention.keys + attention.key_size + kLineFloats, queries * floats_per_query)) *
+            int64_t{sizeof(float)}) {}
+
+  int64_t rotated_floats;
+  ThreadScratch threads;
+};
+
+/// Each item of work is one panel of one head's queries.
+class FlashAttentionWorkload final : public BaseWorkload<QueueOf<AttentionDescriptor>> {
+ public:
+  FlashAttentionWorkload(Queue queue, const Kernels* kernels, const AttentionScratch& scratch)
       : BaseWorkload(std::move(queue)),
         kernels_(*kernels),
         scratch_(scratch),
@@ -37,50 +137,195 @@ class AttentionWorkload final : public BaseWorkload<QueueOf<AttentionDescriptor>
 
   void execute(IScheduler& scheduler) override {
     const AttentionDescriptor& attention = data_.parameters;
+    const AttentionHeads heads(data_, kernels_, output_layout_);
     const int64_t panels = ceil_div(attention.queries, queries_in_panel(kernels_));
     const int64_t elements_read = attention.keys * (attention.key_size + attention.value_size);
     for_each_range(scheduler, attention.batch * attention.heads * panels, elements_read,
                    [&](int64_t first, int64_t end, int thread) {
                      for (int64_t item = first; item < end; ++item) {
-                       attend(item / panels, item % panels * queries_in_panel(kernels_), thread);
+                       attend(heads, item / panels, item % panels * queries_in_panel(kernels_), thread);
                      }
                    });
   }
 
  private:
-  void attend(int64_t matrix, int64_t first_query, int thread) const {
+  void attend(const AttentionHeads& heads, int64_t matrix, int64_t first_query, int thread) const {
     const AttentionDescriptor& attention = data_.parameters;
     const int64_t batch = matrix / attention.heads;
-    const int64_t head = matrix % attention.heads;
-    const auto rows_in = [&]<typename T>(T* data, const HeadLayout& layout, int64_t row) {
-      return Rows<T>{data != nullptr ? data + layout.start(batch, head, row) : nullptr, layout.row_stride};
-    };
-    const auto input = [&](size_t index, int64_t row) {
-      return rows_in(read_rows(data_.optional_input(index)).data, attention.layouts[index], row);
-    };
-    const int64_t queries = std::min(attention.queries - first_query, queries_in_panel(kernels_));
-    const Rows<const float> mask = input(AttentionDescriptor::kMaskInput, first_query);
-    kernels_.attend(
-        {.queries = queries,
-         .keys = attention.keys,
-         .keys_in_sight = mask.data != nullptr ? keys_in_sight(mask, queries, attention.keys) : attention.keys,
-         .key_size = attention.key_size,
-         .value_size = attention.value_size,
-         .query_rows = input(0, first_query),
-         .key_rows = input(1, 0),
-         .value_rows = input(2, 0),
-         .mask = mask,
-         .output = rows_in(write_rows(data_.outputs.front()).data, output_layout_, first_query),
-         .scale = attention.scale,
-         .least_visible = AttentionDescriptor::kVisible,
-         .greatest_fill = attention.greatest_fill.value_or(std::numeric_limits<float>::quiet_NaN()),
-         .zeroes_nan_weights = attention.zeroes_nan_weights,
-         .scratch = scratch_.of<float>(data_, thread)});
+    AttentionArgs args = heads.args(batch, matrix % attention.heads, first_query,
+                                    std::min(attention.queries - first_query, queries_in_panel(kernels_)));
+    if (args.mask.data != nullptr) {
+      args.keys_in_sight = keys_in_sight(args.mask, args.queries, args.keys);
+    }
+    auto* scratch = scratch_.threads.of<float>(data_, thread);
+    heads.rotate_queries(args, batch, first_query, scratch);
+    args.scratch = scratch + scratch_.rotated_floats;
+    kernels_.attention.attend_panel(args);
   }
 
   const Kernels& kernels_;
-  ThreadScratch scratch_;
+  AttentionScratch scratch_;
   HeadLayout output_layout_;
+};
+
+/// How many neighbouring heads have the same keys and the same values.
+int64_t heads_in_group(const AttentionDescriptor& attention) {
+  int64_t heads = attention.heads;
+  for (const HeadLayout& layout : {attention.layouts[1], attention.layouts[2]}) {
+    heads = layout.head_stride == 0 ? heads : std::gcd(heads, layout.sharing_heads);
+  }
+  return heads;
+}
+
+/// The keys that a sequence's queries see, cut into chunks of about equal size.
+struct KeyChunks {
+  int64_t first;
+  int64_t end;
+  int64_t size;
+  int64_t count;
+  int64_t keys_in_sight;
+};
+
+/// An even number, so that two threads share an odd number of heads evenly. It never falls as the keys grow.
+int64_t chunk_count(int64_t keys) {
+  return keys <= cost::kMostUnsplitKeys ? 1 : round_up(ceil_div(keys, kMostChunkKeys), 2);
+}
+
+/// After the threads' scratch lie the partial results [batch, heads, queries, chunks], and each sequence's KeyChunks.
+struct DecodingScratch {
+  DecodingScratch(const AttentionDescriptor& attention, const Target& target)
+      : own(attention, kMostChunkQueries, attention.key_size + kMostChunkKeys),
+        most_chunks(chunk_count(attention.keys)),
+        partial_floats(round_up(attention.value_size + 2, kLineFloats)),
+        partials_at(own.threads.total_bytes(target)),
+        chunks_at(partials_at + checked_mul(attention.batch * attention.heads * attention.queries,
+                                            checked_mul(most_chunks, partial_floats * int64_t{sizeof(float)}))),
+        bytes(chunks_at + attention.batch * sizeof(KeyChunks)) {}
+
+  AttentionScratch own;
+  int64_t most_chunks;
+  int64_t partial_floats;
+  size_t partials_at;
+  size_t chunks_at;
+  size_t bytes;
+};
+
+/// A row is one query of one head. Each item of work is one chunk of keys, for the rows of one group of heads.
+class DecodingAttentionWorkload final : public BaseWorkload<QueueOf<AttentionDescriptor>> {
+ public:
+  DecodingAttentionWorkload(Queue queue, const Kernels* kernels, const DecodingScratch& scratch)
+      : BaseWorkload(std::move(queue)),
+        kernels_(*kernels),
+        scratch_(scratch),
+        output_layout_(data_.parameters.output_layout(data_.outputs.front()->row_stride())),
+        group_rows_(heads_in_group(data_.parameters) * data_.parameters.queries),
+        sequence_rows_(data_.parameters.heads * data_.parameters.queries) {}
+
+  void execute(IScheduler& scheduler) override {
+    const AttentionDescriptor& attention = data_.parameters;
+    const AttentionHeads heads(data_, kernels_, output_layout_);
+    auto* scratch = static_cast<std::byte*>(data_.scratch->map_for_writing());
+    partials_ = reinterpret_cast<float*>(scratch + scratch_.partials_at);
+    chunks_ = reinterpret_cast<KeyChunks*>(scratch + scratch_.chunks_at);
+    int64_t most_chunks = 0;
+    int64_t most_keys = 0;
+    for (int64_t batch = 0; batch < attention.batch; ++batch) {
+      const KeyChunks& chunks = chunks_[batch] = cut_keys(heads, batch);
+      most_chunks = std::max(most_chunks, chunks.count);
+      most_keys = std::max(most_keys, chunks.size);
+    }
+    const int64_t rows = attention.batch * sequence_rows_;
+    for_each_range(scheduler, rows / group_rows_ * most_chunks,
+                   group_rows_ * most_keys * (attention.key_size + attention.value_size),
+                   [&](int64_t first, int64_t end, int thread) {
+                     for (int64_t item = first; item < end; ++item) {
+                       attend_chunk(heads, item / most_chunks * group_rows_, item % most_chunks, thread);
+                     }
+                   });
+    for_each_range(scheduler, rows, most_chunks * scratch_.partial_floats, [&](int64_t first, int64_t end, int thread) {
+      for (int64_t row = first; row < end; ++row) {
+        kernels_.attention.join_chunks(row_args(heads, row, thread, 0), chunks_[row / sequence_rows_].count,
+                                       {partial(row, 0), scratch_.partial_floats});
+      }
+    });
+  }
+
+ private:
+  KeyChunks cut_keys(const AttentionHeads& heads, int64_t batch) const {
+    const AttentionDescriptor& attention = data_.parameters;
+    const AttentionArgs args = heads.args(batch, 0, 0, attention.queries);
+    int64_t in_sight = args.keys;
+    if (args.mask.data != nullptr) {
+      in_sight = keys_in_sight(args.mask, args.queries, args.keys);
+      const bool is_shared = attention.layouts[AttentionDescriptor::kMaskInput].head_stride == 0;
+      for (int64_t head = 1; head < attention.heads && !is_shared && in_sight < args.keys; ++head) {
+        in_sight = std::max(in_sight, keys_in_sight(heads.args(batch, head, 0, 1).mask, args.queries, args.keys));
+      }
+    }
+    const int64_t first = std::max<int64_t>(args.first_key, 0);
+    const int64_t keys = std::max<int64_t>(std::min(args.end_key + args.queries - 1, in_sight) - first, 0);
+    const int64_t size = round_up(ceil_div(keys, chunk_count(keys)), kernels_.tiles.lanes);
+    return {first, first + keys, size, keys == 0 ? 0 : ceil_div(keys, size), in_sight};
+  }
+
+  /// `place` is where among the thread's rotated queries this one goes.
+  AttentionArgs row_args(const AttentionHeads& heads, int64_t row, int thread, int64_t place) const {
+    const int64_t queries = data_.parameters.queries;
+    const int64_t batch = row / sequence_rows_;
+    AttentionArgs args = heads.args(batch, row % sequence_rows_ / queries, row % queries, 1);
+    auto* scratch = scratch_.own.threads.of<float>(data_, thread);
+    heads.rotate_queries(args, batch, row % queries, scratch + place * args.key_size);
+    args.keys_in_sight = chunks_[batch].keys_in_sight;
+    args.scratch = scratch + scratch_.own.rotated_floats;
+    return args;
+  }
+
+  float* partial(int64_t row, int64_t chunk) const {
+    return partials_ + (row * scratch_.most_chunks + chunk) * scratch_.partial_floats;
+  }
+
+  /// The first key of the next item of work, or else of this one.
+  const float* keys_after(const AttentionHeads& heads, int64_t row, int64_t chunk) const {
+    if (chunk + 1 < chunks_[row / sequence_rows_].count) {
+      ++chunk;
+    } else if (row + group_rows_ < data_.parameters.batch * sequence_rows_) {
+      row += group_rows_;
+      chunk = 0;
+    }
+    const KeyChunks& chunks = chunks_[row / sequence_rows_];
+    return heads.key(row / sequence_rows_, row % sequence_rows_ / data_.parameters.queries,
+                     chunks.first + chunk * chunks.size);
+  }
+
+  void attend_chunk(const AttentionHeads& heads, int64_t first_row, int64_t chunk, int thread) const {
+    const KeyChunks& chunks = chunks_[first_row / sequence_rows_];
+    if (chunk >= chunks.count) {
+      return;
+    }
+    const int64_t first_key = chunks.first + chunk * chunks.size;
+    const float* next_keys = keys_after(heads, first_row, chunk);
+    for (int64_t row = first_row; row < first_row + group_rows_; row += kMostChunkQueries) {
+      const int64_t count = std::min(first_row + group_rows_ - row, kMostChunkQueries);
+      std::array<AttentionArgs, kMostChunkQueries> queries;
+      for (int64_t place = 0; place < count; ++place) {
+        queries[place] = row_args(heads, row + place, thread, place);
+      }
+      kernels_.attention.attend_chunk({count,
+                                       queries.data(),
+                                       first_key,
+                                       std::min(chunks.end - first_key, chunks.size),
+                                       next_keys,
+                                       {partial(row, chunk), scratch_.most_chunks * scratch_.partial_floats}});
+    }
+  }
+
+  const Kernels& kernels_;
+  DecodingScratch scratch_;
+  HeadLayout output_layout_;
+  int64_t group_rows_;
+  int64_t sequence_rows_;
+  float* partials_ = nullptr;  // These two lie in the scratch of the current execution.
+  KeyChunks* chunks_ = nullptr;
 };
 
 }  // namespace
@@ -90,12 +335,17 @@ Answer offer(const Request& request, const AttentionDescriptor& attention) {
   if (request.input().type != DataType::Float32) {
     return request.refuse_type();
   }
-  const int64_t floats =
-      std::max(attention.keys + attention.key_size,
-               (attention.key_size + attention.value_size + kKeysInPass) * queries_in_panel(request.kernels()));
-  const ThreadScratch scratch(floats * int64_t{sizeof(float)});
-  Offer offer = with_row_strides(offer_of<AttentionWorkload>("fused", attention, &request.kernels(), scratch), {});
-  offer.scratch_bytes = scratch.total_bytes(request.target);
+  const Kernels& kernels = request.kernels();
+  if (attention.queries <= cost::most_decoding_queries(kernels.tiles.lanes, heads_in_group(attention))) {
+    const DecodingScratch scratch(attention, request.target);
+    Offer offer = with_row_strides(offer_of<DecodingAttentionWorkload>("fused", attention, &kernels, scratch), {});
+    offer.scratch_bytes = scratch.bytes;
+    return offer;
+  }
+  const AttentionScratch scratch(attention, queries_in_panel(kernels),
+                                 attention.key_size + attention.value_size + 2 * kKeysInPass);
+  Offer offer = with_row_strides(offer_of<FlashAttentionWorkload>("fused", attention, &kernels, scratch), {});
+  offer.scratch_bytes = scratch.threads.total_bytes(request.target);
   return offer;
 }
 

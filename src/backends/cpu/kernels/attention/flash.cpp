@@ -14,13 +14,15 @@
 // Everything is held transposed, with one query in each SIMD lane. Keys and values then need no packing, since their
 // elements are broadcast from where they lie, and the softmax needs no horizontal reduction.
 //
-// This form differs from the definition in two ways. It sums the values before it divides by the total, so it can
-// overflow where the definition does not. And it skips the trailing keys that a causal or padding mask hides from the
-// whole panel. A query for which either may matter is computed again on its own, in the definition's order.
+// Only the keys within some query's window are visited, and in the blocks at its edges a comparison hides the others.
+//
+// This form differs from the definition in three ways. It sums the values before it divides by the total, so it can
+// overflow where the definition does not. It skips the trailing keys that a mask hides from the whole panel. And it
+// multiplies the values in other queries' windows by 0. A query for which any of those may matter is computed again on
+// its own, in the definition's order.
 
-#include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/attention/scores.h"
 #include "backends/cpu/kernels/products/product_tile.h"
-#include "backends/cpu/kernels/vector_math.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
@@ -74,64 +76,6 @@ template <int Vectors, typename Join>
 
 constexpr auto kOverwrite = [](Vec product, const Vec& /*earlier*/, int /*vector*/) { return product; };
 
-/// A mask is added to the score. But one at or below `greatest_fill` came from a Where (masked_fill), and replaces it.
-Vec masked(Vec scores, Vec mask, float greatest_fill) {
-  return mask <= greatest_fill ? mask : scores + mask;
-}
-
-/// A scale of at most 1 is applied to the queries, before Q K^T, and a larger one to the scores, after it. Either way,
-/// the intermediate values are the smaller of the two choices, and overflow last.
-float early_scale(const AttentionArgs& args) {
-  return __builtin_fabsf(args.scale) <= 1 ? args.scale : 1;
-}
-
-float late_scale(const AttentionArgs& args) {
-  return __builtin_fabsf(args.scale) <= 1 ? 1 : args.scale;
-}
-
-/// Leaves one query's softmax over the first `keys` at the start of the scratch, and returns its highest score.
-float softmax_of_query(const AttentionArgs& args, int64_t query, int64_t keys) {
-  float* weights = args.scratch;
-  float* scaled_query = weights + args.keys;
-  for_each_vector(args.key_size, [&](int64_t at, auto lanes) {
-    store(scaled_query + at, load(row_of(args.query_rows, query) + at, lanes) * early_scale(args), lanes);
-  });
-  dot_rows({args.key_size, keys, scaled_query, args.key_rows, weights});
-  for_each_vector(keys, [&](int64_t at, auto lanes) {
-    const Vec scores = load(weights + at, lanes) * late_scale(args);
-    store(weights + at,
-          args.mask.data != nullptr ? masked(scores, load(row_of(args.mask, query) + at, lanes), args.greatest_fill)
-                                    : scores,
-          lanes);
-  });
-  float highest = 0;
-  kReduce.max.floats({.rows = 1,
-                      .channels = 1,
-                      .input = {weights, 0},
-                      .extents = {1, 1, keys},
-                      .output = {&highest, 0},
-                      .initial = -kInfinity,
-                      .divisor = 1});
-  kReduce.softmax({1, keys, {weights, 0}, {weights, 0}});
-  return highest;
-}
-
-/// Plain attention for one query: all its scores, their softmax, and then the weighted sum of the values. It is also
-/// the path for too few queries to fill a vector, as in decoding one token.
-void attend_one_query(const AttentionArgs& args, int64_t query) {
-  int64_t keys = args.keys_in_sight;
-  // If even the best visible score is very low, the mask's finite penalty may not outweigh the hidden keys' scores.
-  if (softmax_of_query(args, query, keys) <= args.least_visible && keys < args.keys) {
-    keys = args.keys;
-    softmax_of_query(args, query, keys);
-  }
-  float* weights = args.scratch;
-  if (args.zeroes_nan_weights && __builtin_isnan(weights[0])) {
-    __builtin_memset(weights, 0, keys * sizeof(float));
-  }
-  weigh_rows({keys, args.value_size, weights, args.value_rows, row_of(args.output, query)});
-}
-
 /// The flash attention loop, for up to `Vectors * kLanes` queries of one head.
 template <int Vectors>
 class QueryPanel {
@@ -148,18 +92,26 @@ class QueryPanel {
       queries_[at] *= early_scale(args_);
     }
     for (int vector = 0; vector < Vectors; ++vector) {
-      running_max_[vector] = splat(-__FLT_MAX__);  // Finite, so that a fully masked block gives zeros, not NaN.
+      running_max_[vector] = splat(kLeastMaximum);
       running_total_[vector] = Vec{};
     }
-    const int64_t all_keys = args_.keys_in_sight;
+    const int64_t start = larger(args_.first_key, 0);
+    const int64_t end = smaller(args_.end_key + args_.queries - 1, args_.keys_in_sight);
+    if (start >= end) {
+      for (int64_t query = 0; query < args_.queries; ++query) {
+        attend_one_query(args_, query);
+      }
+      return;
+    }
     // Blocks of about equal size, in whole tiles.
-    const int64_t blocks = (all_keys + kKeysInPass - 1) / kKeysInPass;
+    const int64_t blocks = (end - start + kKeysInPass - 1) / kKeysInPass;
     const int64_t block_keys =
-        ((all_keys + blocks - 1) / blocks + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
+        ((end - start + blocks - 1) / blocks + kTiles.gemm_rows - 1) / kTiles.gemm_rows * kTiles.gemm_rows;
     static_assert(kKeysInPass % kTiles.gemm_rows == 0);
-    for (int64_t first = 0; first < all_keys; first += block_keys) {
-      const int64_t keys = smaller(all_keys - first, block_keys);
+    for (int64_t first = start; first < end; first += block_keys) {
+      const int64_t keys = smaller(end - first, block_keys);
       score_keys(first, keys);
+      hide_outside_windows(first, keys);
       Vec rescalings[Vectors];
       for (int vector = 0; vector < Vectors; ++vector) {
         rescalings[vector] = update_softmax(keys, vector);
@@ -168,8 +120,8 @@ class QueryPanel {
       const auto add_to_rescaled = [&](Vec product, Vec earlier, int vector) {
         return fma(earlier, rescalings[vector], product);
       };
-      first == 0 ? multiply<Vectors>(args_.value_size, values, keys, scores_, kOverwrite, sums_)
-                 : multiply<Vectors>(args_.value_size, values, keys, scores_, add_to_rescaled, sums_);
+      first == start ? multiply<Vectors>(args_.value_size, values, keys, scores_, kOverwrite, sums_)
+                     : multiply<Vectors>(args_.value_size, values, keys, scores_, add_to_rescaled, sums_);
     }
     write_output();
   }
@@ -189,25 +141,52 @@ class QueryPanel {
   /// scores_ = scale * K Q^T + mask, for one block of keys.
   void score_keys(int64_t first, int64_t keys) {
     const StridedMatrix key_rows{row_of(args_.key_rows, first), args_.key_rows.stride, 1};
+    if (args_.soft_cap > 0) {
+      multiply<Vectors>(keys, key_rows, args_.key_size, queries_, kOverwrite, scores_);
+      return cap_and_mask(first, keys);
+    }
     if (args_.mask.data == nullptr && late_scale(args_) == 1) {
       return multiply<Vectors>(keys, key_rows, args_.key_size, queries_, kOverwrite, scores_);
     }
-    load_mask(first, keys);
+    load_mask(scores_, first, keys);
     const auto scale_and_mask = [scale = late_scale(args_), fill = args_.greatest_fill](Vec product, Vec mask, int) {
       return masked(product * scale, mask, fill);
     };
     multiply<Vectors>(keys, key_rows, args_.key_size, queries_, scale_and_mask, scores_);
   }
 
-  /// Fills `scores_` with the block's mask, or zeros. A mask of stride 0 is the same for every query.
-  void load_mask(int64_t first, int64_t keys) {
+  void cap_and_mask(int64_t first, int64_t keys) {
+    Vec* mask = scores_ + kKeysInPass * Vectors;
+    load_mask(mask, first, keys);
+    for (int64_t at = 0; at < keys * Vectors; ++at) {
+      scores_[at] = masked(soft_capped(scores_[at] * late_scale(args_), args_.soft_cap), mask[at], args_.greatest_fill);
+    }
+  }
+
+  /// Fills `panel` with the block's mask, or zeros. A mask of stride 0 is the same for every query.
+  void load_mask(Vec* panel, int64_t first, int64_t keys) const {
     if (args_.mask.data != nullptr && args_.mask.stride != 0) {
-      return transpose_into(scores_, keys, from(args_.mask, 0, first));
+      return transpose_into(panel, keys, from(args_.mask, 0, first));
     }
     for (int64_t key = 0; key < keys; ++key) {
       TERCEL_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        scores_[key * Vectors + vector] = splat(args_.mask.data != nullptr ? args_.mask.data[first + key] : 0);
+        panel[key * Vectors + vector] = splat(args_.mask.data != nullptr ? args_.mask.data[first + key] : 0);
+      }
+    }
+  }
+
+  void hide_outside_windows(int64_t first, int64_t keys) {
+    for (int64_t key = first; key < first + keys; ++key) {
+      const auto earliest = static_cast<int32_t>(larger(key - args_.end_key + 1, 0));  // Of the queries that see it.
+      const auto latest = static_cast<int32_t>(smaller(key - args_.first_key, kWidth));
+      if (earliest > 0 || latest < args_.queries - 1) {
+        TERCEL_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector) {
+          const Ints queries = lane_numbers() + vector * kLanes;
+          Vec& score = scores_[(key - first) * Vectors + vector];
+          score = ((queries >= earliest) & (queries <= latest)) ? score : splat(-kInfinity);
+        }
       }
     }
   }
@@ -226,14 +205,13 @@ class QueryPanel {
       highest = max(highest, score(key));
     }
 
-    const auto weight_of = [&](Vec x) { return exp_from(exp_parts(max(splat(-88), x - highest))); };
-    const Vec rescaling = weight_of(running_max_[vector]);
+    const Vec rescaling = weight_of(running_max_[vector], highest);
     Vec total = running_total_[vector] * rescaling;
     for (int64_t key = 0; key < whole; key += kChains) {
       Vec weights[kChains];
       TERCEL_UNROLL
       for (int chain = 0; chain < kChains; ++chain) {
-        weights[chain] = weight_of(score(key + chain));
+        weights[chain] = weight_of(score(key + chain), highest);
       }
       TERCEL_UNROLL
       for (int chain = 0; chain < kChains; ++chain) {
@@ -242,28 +220,31 @@ class QueryPanel {
       total += (weights[0] + weights[1]) + (weights[2] + weights[3]);
     }
     for (int64_t key = whole; key < keys; ++key) {
-      total += score(key) = weight_of(score(key));
+      total += score(key) = weight_of(score(key), highest);
     }
     running_max_[vector] = highest;
     running_total_[vector] = total;
     return rescaling;
   }
 
-  /// Divides by the totals and transposes back. Then redoes queries whose sums overflowed, or that need hidden keys.
+  /// Divides by the totals and transposes back. Then redoes queries whose sums are not finite, or that may need hidden
+  /// keys or have none.
   void write_output() {
     Ints is_final[Vectors];
     for (int vector = 0; vector < Vectors; ++vector) {
-      // A total of 0 or NaN gives NaN, as a softmax does.
-      const Vec reciprocal = 1.0F / running_total_[vector];
-      const Ints has_weights = running_total_[vector] > 0.0F;
-      const Ints is_kept = args_.zeroes_nan_weights ? has_weights : ~Ints{};
+      const Vec total = running_total_[vector];
+      const Vec reciprocal = 1.0F / total_with_sink(args_, total, running_max_[vector]);
+      const Ints has_weights = total > 0.0F;
+      const Ints is_zeroed = args_.zeroes_nan_weights      ? ~has_weights
+                             : args_.zeroes_hidden_queries ? total == 0.0F
+                                                           : Ints{};
       Vec magnitude{};
       for (int64_t at = vector; at < args_.value_size * Vectors; at += Vectors) {
         magnitude += abs(sums_[at]);
-        sums_[at] = is_kept ? sums_[at] * reciprocal : Vec{};
+        sums_[at] = is_zeroed ? Vec{} : sums_[at] * reciprocal;
       }
       const Ints saw_all = args_.keys_in_sight == args_.keys ? ~Ints{} : ~(running_max_[vector] <= args_.least_visible);
-      is_final[vector] = saw_all & (~has_weights | (magnitude < kInfinity));
+      is_final[vector] = saw_all & (is_zeroed | (has_weights & (magnitude < kInfinity)));
     }
     transpose(args_.queries, args_.value_size, {reinterpret_cast<const float*>(sums_), kWidth}, args_.output);
     for (int64_t query = 0; query < args_.queries; ++query) {
@@ -294,13 +275,6 @@ void attend_in_panel(const AttentionArgs& args) {
 
 }  // namespace
 
-void attend(const AttentionArgs& args) {
-  if (args.queries > kLanes / 4) {
-    return attend_in_panel(args);
-  }
-  for (int64_t query = 0; query < args.queries; ++query) {
-    attend_one_query(args, query);
-  }
-}
+constinit const AttentionKernels kAttention{attend_in_panel<>, attend_chunk, join_chunks, rotate};
 
 }  // namespace tercel::cpu::TERCEL_SET
