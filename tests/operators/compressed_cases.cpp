@@ -107,8 +107,7 @@ const std::vector<InputRounding> kRoundings = enumerators(InputRounding::None, I
 void add_compressed_epilogue_cases(CaseList& list) {
   const ElementwiseUnaryDescriptor silu{.operation = UnaryOperation::Silu};
   const ElementwiseUnaryDescriptor clamp{.operation = UnaryOperation::Clamp, .alpha = -0.25F, .beta = 0.5F};
-  for (const auto& [rows, rounding] :
-       {std::pair(1, InputRounding::AsymmetricRows), std::pair(7, InputRounding::None)}) {
+  for (const auto& [rows, rounding] : {std::pair(1, InputRounding::SymmetricRows), std::pair(7, InputRounding::None)}) {
     const auto add = [&, x = list.random({rows, 1, 20}), mode = rounding](Epilogue epilogue, bool is_gated,
                                                                           bool has_residual) {
       add_compressed_product(list, {37, 20, 16, 4}, x, {.rounding = mode, .epilogue = epilogue, .is_gated = is_gated},

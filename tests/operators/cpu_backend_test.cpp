@@ -50,6 +50,40 @@ TEST(CpuBackend, ChoosesTheMostSpecificConvolutionMethod) {
   EXPECT_EQ(method_for(convolution(5, 6, 3, 2)), "indirect_gemm");
 }
 
+/// The layout and the size of each packing, for 64 rows of 4-bit weights in two blocks of 32.
+std::vector<std::pair<std::string, size_t>> compressed_packings(int64_t rows, double scale, bool gathers = false) {
+  const WeightCompression format{.depth = 64, .block = 32, .stored_bits = 4};
+  const Tensor weights(DataType::UInt8, {64, 32});
+  const Tensor scales = floats({64, 2}, {1, scale});
+  const OperatorCase gather{.descriptor = CompressedGatherDescriptor{.compression = format},
+                            .inputs = {weights, int64s({rows}, {0}), scales}};
+  const OperatorCase product{
+      .descriptor = CompressedMatMulDescriptor{.compression = format, .rounding = InputRounding::SymmetricBlocks},
+      .inputs = {floats({rows, 64}, {0}), weights, std::nullopt, std::nullopt, scales}};
+  const Answer answer = ask(gathers ? gather : product);
+  std::vector<std::pair<std::string, size_t>> packings;
+  for (const Packing& packing : std::get<Offer>(answer).packings) {
+    packings.emplace_back(packing.layout, packing.bytes);
+  }
+  return packings;
+}
+
+TEST(CpuBackend, PacksCompressedWeightsAlikeForAnyNumberOfRowsAndForLookUps) {
+  EXPECT_EQ(compressed_packings(1, 0.1).at(0).second, 64U * 32);
+  EXPECT_EQ(compressed_packings(128, 0.1), compressed_packings(1, 0.1));
+  EXPECT_EQ(compressed_packings(5, 0.1, /*gathers=*/true), compressed_packings(1, 0.1));
+}
+
+TEST(CpuBackend, PacksScalesIn16BitsOnlyWhereThatIsExact) {
+  const auto bytes_of = [](double scale) { return compressed_packings(1, scale).at(1).second / 128; };
+  EXPECT_EQ(bytes_of(0x1.fep-100), 2U);  // bfloat16
+  EXPECT_EQ(bytes_of(0x1.004p0), 2U);    // float16
+  EXPECT_EQ(bytes_of(0x1.008p-15), 2U);  // One of its denormals.
+  EXPECT_EQ(bytes_of(0x1.004p-15), 4U);
+  EXPECT_EQ(bytes_of(0x1.002p0), 4U);
+  EXPECT_EQ(bytes_of(0x1.004p16), 4U);
+}
+
 TEST(CpuBackend, UsesWinogradWhereItPaysUnlessWeightsMustStayCompact) {
   EXPECT_EQ(method_for(convolution(58, 64, 3, 1)), "winograd4");
   EXPECT_EQ(method_for(convolution(4, 64, 3, 1)), "indirect_gemm");

@@ -14,7 +14,7 @@ struct TileProduct : ByteOperands {
   static constexpr double kStepTime = kAmxTime;
 
   static void add_segment(const PanelPass& pass, const DepthSegment& segment, const StagedSegment* rows, TileCursor& at,
-                          float* totals) {
+                          Totals* totals) {
     constexpr int64_t kRowBytes = kVectors * sizeof(Ints);
     constexpr int kChunksInRun = kRun / kChunkDepth;
     AmxTiles tiles;
@@ -48,7 +48,7 @@ struct TileProduct : ByteOperands {
       for_each_sum(sums, [&](Vec& sum, int row, int vector) {
         sum = to_floats(all_sums[first + row][vector] + rows[first + row].offset);
       });
-      add_integer_sums(sums, pass, segment, rows + first, totals + first * kColumns);
+      add_integer_sums(sums, pass, segment, rows + first, totals + first);
     }
   }
 };

@@ -36,14 +36,14 @@ struct BlockProduct : ByteOperands {
 
   template <FieldType Fields>
   [[gnu::always_inline]] static Ints unpack(const uint8_t* chunk, int step, int vector, Vec) {
-    const Ints first = ByteOperands::unpack<Fields>(chunk, step / 2 * 2, step % 2);
-    const Ints second = ByteOperands::unpack<Fields>(chunk, step / 2 * 2 + 1, step % 2);
+    const Ints first = ByteOperands::unpack<Fields>(chunk, step / 2 * 2, step % 2, Vec{});
+    const Ints second = ByteOperands::unpack<Fields>(chunk, step / 2 * 2 + 1, step % 2, Vec{});
     return vector == 0 ? __builtin_shufflevector(first, second, 0, 4, 1, 5)
                        : __builtin_shufflevector(first, second, 2, 6, 3, 7);
   }
 
   static void add_segment(const PanelPass& pass, const DepthSegment& segment, const StagedSegment* rows, TileCursor& at,
-                          float* totals) {
+                          Totals* totals) {
     constexpr int kRowPairs = kManyRows / 2;
     constexpr int kColumnPairs = kColumns / 2;
     Ints blocks[kRowPairs][kColumnPairs];
@@ -89,6 +89,9 @@ extern constinit const CompressedKernel kCompressedByteProducts[] = {
     record_of<LaneProduct, 1, Unpacking::InRegisters>("byte_dot"),
     record_of<LaneProduct, kFewRows, Unpacking::InRegisters>("byte_dot"),
     for_many_rows(),
+#ifdef __AVX512F__
+    record_of<LaneProduct, 6, Unpacking::Once>("byte_dot"),  // The tallest that holds its totals.
+#endif
     {},
 };
 

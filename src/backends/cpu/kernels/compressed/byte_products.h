@@ -15,7 +15,7 @@ struct ByteOperands : IntegerSums {
   static constexpr double kUnpackTime = 1.5;
 
   template <FieldType Fields>
-  [[gnu::always_inline]] static Ints unpack(const uint8_t* chunk, int step, int vector, Vec = {}) {
+  [[gnu::always_inline]] static Ints unpack(const uint8_t* chunk, int step, int vector, Vec) {
     constexpr auto kFlips = static_cast<int32_t>(Fields == k8BitFields ? kByteBias * 0x01010101U : 0);
     return load_quad<Fields>(chunk, step, vector) ^ kFlips;
   }

@@ -27,15 +27,28 @@ constexpr int kVectors = kCompressedPanelVectors;
 constexpr int kColumns = kVectors * kLanes;
 constexpr int kCacheLine = 64;
 
+constexpr int kRegisters = kTiles.gemm_vectors > kVectors ? 32 : 16;
+
 // 8 x 2 accumulators leave half of 32 registers for operands. Of 16 registers, 6 x 2 leave four.
-constexpr int kManyRows = kTiles.gemm_vectors > kVectors ? 8 : 6;
+constexpr int kManyRows = kRegisters == 32 ? 8 : 6;
 constexpr int kFewRows = 4;
+
+/// Whether the totals fit the registers beside the sums, the weights and the runs. That saves a tenth on short blocks.
+constexpr bool holds_totals(int height) {
+  return 2 * height * kVectors + kVectors + (kRunsFillRegisters ? height + 2 : 2) <= kRegisters;
+}
+
+using Totals = Vec[kVectors];  ///< Of one row.
 
 // With the totals and one tile of the input, this stays in a first-level cache of 32 KiB.
 constexpr int64_t kUnpackedBytes = 20 << 10;
 
-// What main memory delivers in about twice its latency. The processor's own prefetcher stops at the end of each page.
-constexpr int64_t kPrefetchBytes = 4096;
+// What a busy server's memory delivers within its latency. The processor's own prefetcher stops at the end of each
+// page.
+constexpr int64_t kPrefetchBytes = 6144;
+
+// Scales are read more slowly, so this is further ahead in time.
+constexpr int64_t kBlockPrefetchBytes = 2048;
 
 constexpr int bits_of(FieldType fields) {
   return fields == kBfloat16Fields ? 16 : fields;
@@ -72,13 +85,13 @@ template <FieldType Fields>
 [[gnu::always_inline]] inline void load_block_values(const BlockValues& values, int64_t index, Vec (&to)[kVectors]) {
   const auto* narrow = reinterpret_cast<const uint16_t*>(values.data) + index * kLanes;
   if (values.type.bits == 32) {
-    __builtin_prefetch(values.data + index * sizeof(Vec) + kPrefetchBytes / 4, 0, 2);
-    __builtin_prefetch(values.data + index * sizeof(Vec) + kPrefetchBytes / 4 + sizeof(Vec), 0, 2);
+    __builtin_prefetch(values.data + index * sizeof(Vec) + kBlockPrefetchBytes);
+    __builtin_prefetch(values.data + index * sizeof(Vec) + kBlockPrefetchBytes + sizeof(Vec));
     to[0] = load_vector<Vec>(values.data, index);
     to[1] = load_vector<Vec>(values.data, index + 1);
     return;
   }
-  __builtin_prefetch(narrow + kPrefetchBytes / 16, 0, 2);
+  __builtin_prefetch(narrow + kBlockPrefetchBytes / sizeof(uint16_t));
   if (values.type.kind == NumberType::BrainFloat) {
     to[0] = from_bits(__builtin_bit_cast(Bits, widen(narrow)) << 16);
     to[1] = from_bits(__builtin_bit_cast(Bits, widen(narrow + kLanes)) << 16);
@@ -120,7 +133,7 @@ struct PanelPass {
 template <int Height>
 [[gnu::always_inline]] inline void add_integer_sums(Vec (&sums)[Height][kVectors], const PanelPass& pass,
                                                     const DepthSegment& segment, const StagedSegment* rows,
-                                                    float* totals) {
+                                                    Totals* totals) {
   Vec factors[kVectors];
   if (pass.args.zero_points.data != nullptr) [[unlikely]] {
     load_block_values(pass.args.zero_points, pass.values_of(segment), factors);
@@ -130,10 +143,8 @@ template <int Height>
   }
   load_block_values(pass.args.scales, pass.values_of(segment), factors);
   const auto add = [&](int row, int vector, Vec sum, Vec scale) __attribute__((always_inline)) {
-    float* total = totals + row * kColumns + vector * kLanes;
-    store(total, fma(sum, scale, load(total)));
+    totals[row][vector] = fma(sum, scale, totals[row][vector]);
   };
-  hide(totals);
   if (pass.args.has_block_scales) {
     for_each_sum(
         sums, [&](Vec& sum, int row, int vector) { add(row, vector, sum * factors[vector], splat(rows[row].scale)); });
@@ -184,41 +195,38 @@ struct TileCursor {
 };
 
 template <typename Product, FieldType Fields, int Height, typename Sum, int Sums>
-[[gnu::always_inline]] inline void multiply_chunks(Sum (&sums)[Sums][kVectors], int64_t chunks, TileCursor& at,
-                                                   const Vec* zero_points) {
+[[gnu::always_inline]] inline void multiply_chunk(Sum (&sums)[Sums][kVectors], TileCursor& at, const Vec* zero_points) {
   using Lane = decltype(+Sum{}[0]);
   constexpr int kChunkBytes = Fields == kUnpackedFields ? Product::kSteps * kVectors * sizeof(Sum)
                                                         : kChunkDepth * kColumns * bits_of(Fields) / 8;
-  do {
-    hide(at.weights);
-    hide(at.values);
-    if constexpr (Fields == kUnpackedFields) {
-      at.prefetch_next_pass();
-    } else {
-      TERCEL_UNROLL
-      for (int line = 0; line < kChunkBytes; line += kCacheLine) {
-        __builtin_prefetch(at.weights + kPrefetchBytes + line, 0, 2);
-      }
-    }
-    const auto* lanes = reinterpret_cast<const Lane*>(at.values);
+  hide(at.weights);
+  hide(at.values);
+  if constexpr (Fields == kUnpackedFields) {
+    at.prefetch_next_pass();
+  } else {
     TERCEL_UNROLL
-    for (int step = 0; step < Product::kSteps; step += kRunLength) {
-      decltype(load_run<kRunLength>(lanes)) runs[Height];
-      TERCEL_UNROLL
-      for (int row = 0; row < Height; ++row) {
-        runs[row] = load_run<kRunLength>(lanes + row * Product::kSteps + step);
-      }
-      multiply_run<Product, Fields, Height>(sums, runs, at.weights, step, zero_points);
+    for (int line = 0; line < kChunkBytes; line += kCacheLine) {
+      __builtin_prefetch(at.weights + kPrefetchBytes + line);
     }
-    at.weights += kChunkBytes;
-    at.values += Height * Product::kSteps * sizeof(Lane);
-  } while (--chunks > 0);
+  }
+  const auto* lanes = reinterpret_cast<const Lane*>(at.values);
+  TERCEL_UNROLL
+  for (int step = 0; step < Product::kSteps; step += kRunLength) {
+    decltype(load_run<kRunLength>(lanes)) runs[Height];
+    TERCEL_UNROLL
+    for (int row = 0; row < Height; ++row) {
+      runs[row] = load_run<kRunLength>(lanes + row * Product::kSteps + step);
+    }
+    multiply_run<Product, Fields, Height>(sums, runs, at.weights, step, zero_points);
+  }
+  at.weights += kChunkBytes;
+  at.values += Height * Product::kSteps * sizeof(Lane);
 }
 
 /// Multiplies one segment, and adds it to the totals. Unpacked floats have their scales already.
 template <typename Product, FieldType Fields, int Height>
 [[gnu::always_inline]] inline void add_segment(const PanelPass& pass, const DepthSegment& segment,
-                                               const StagedSegment* rows, TileCursor& at, float* totals) {
+                                               const StagedSegment* rows, TileCursor& at, Totals* totals) {
   using Sum = typename Product::Sum;
   constexpr int kChains = Height == 1 ? Product::kChains : 1;
   constexpr bool kScalesFloats = kOfFloats<Product> && Fields != kUnpackedFields && Fields <= k8BitFields;
@@ -228,22 +236,27 @@ template <typename Product, FieldType Fields, int Height>
   }
   Sum sums[kChains * Height][kVectors];
   for_each_sum(sums, [&](Sum& sum, int row, int) { sum = row < Height ? Product::start(rows + row) : Sum{}; });
-  multiply_chunks<Product, Fields, Height>(sums, segment.chunks, at, zero_points);
+  int64_t chunks = segment.chunks;
+  do {
+    multiply_chunk<Product, Fields, Height>(sums, at, zero_points);
+  } while (--chunks > 0);
 
   Vec reals[Height][kVectors];
   for_each_sum(reals, [&](Vec& real, int row, int vector) {
-    static_assert(kChains <= 2);
-    real = Product::total(kChains == 2 ? sums[0][vector] + sums[kChains - 1][vector] : sums[row][vector], rows + row);
+    TERCEL_UNROLL
+    for (int chain = 1; chain < kChains; ++chain) {
+      sums[0][vector] += sums[chain][vector];
+    }
+    real = Product::total(sums[row][vector], rows + row);
   });
   if constexpr (kOfFloats<Product>) {
     Vec scales[kVectors] = {};
     if constexpr (kScalesFloats) {
       load_block_values(pass.args.scales, pass.values_of(segment), scales);
     }
-    hide(totals);
     for_each_sum(reals, [&](Vec& sum, int row, int vector) {
-      float* total = totals + row * kColumns + vector * kLanes;
-      store(total, kScalesFloats ? fma(sum, scales[vector], load(total)) : sum + load(total));
+      Vec& total = totals[row][vector];
+      total = kScalesFloats ? fma(sum, scales[vector], total) : sum + total;
     });
   } else {
     add_integer_sums(reals, pass, segment, rows, totals);
@@ -251,8 +264,14 @@ template <typename Product, FieldType Fields, int Height>
 }
 
 template <typename Product, FieldType Fields, int Height>
-[[gnu::flatten, gnu::noinline]] void multiply_tile(PanelPass& pass, const uint8_t* tile, float* __restrict totals) {
+[[gnu::flatten, gnu::noinline]] void multiply_tile(PanelPass& pass, const uint8_t* tile, Totals* __restrict stored) {
   const CompressedArgs& args = pass.args;
+  constexpr bool kInRegisters = !kOfFloats<Product> && holds_totals(Height);
+  Totals held[Height];
+  if constexpr (kInRegisters) {
+    for_each_sum(held, [&](Vec& total, int row, int vector) { total = stored[row][vector]; });
+  }
+  Totals* totals = kInRegisters ? held : stored;
   TileCursor at{tile + args.input.values_offset + pass.first_chunk * Height * Product::kSteps * sizeof(int32_t),
                 pass.weights, pass.ahead, pass.ahead_step};
   const auto* rows =
@@ -263,6 +282,9 @@ template <typename Product, FieldType Fields, int Height>
     const DepthSegment* const end = args.segments + pass.end_segment;
     for (const DepthSegment* segment = args.segments + pass.first_segment; segment != end; ++segment, rows += Height) {
       hide(rows);
+      if constexpr (!kInRegisters) {
+        hide(totals);
+      }
       if constexpr (requires { Product::add_segment; }) {
         Product::add_segment(pass, *segment, rows, at, totals);
       } else {
@@ -270,12 +292,31 @@ template <typename Product, FieldType Fields, int Height>
       }
     }
   }
+  if constexpr (kInRegisters) {
+    for_each_sum(held, [&](Vec& total, int row, int vector) { stored[row][vector] = total; });
+  }
   pass.ahead = at.ahead;
 }
 
-inline void clear_totals(float* totals, int rows) {
-  for (int at = 0; at < rows * kColumns; at += kLanes) {
-    store(hidden(totals) + at, Vec{});  // Hidden, or the loop would become a call of memset.
+inline void clear_totals(Totals* totals, int rows) {
+  for (int row = 0; row < rows; ++row) {
+    hide(totals);  // Or the loop would become a call of memset.
+    totals[row][0] = totals[row][1] = Vec{};
+  }
+}
+
+/// The lines of a tile's residual and output lie a row apart, so the processor does not foresee them.
+inline void prefetch_epilogue(const CompressedArgs& args, int64_t tile, int height, int64_t panel) {
+  const auto prefetch = [&](Rows<const float> rows) {
+    const float* line = row_of(rows, tile * height) + panel * kColumns;
+    for (int row = 0; row < height; ++row, line += rows.stride) {
+      __builtin_prefetch(line);
+      __builtin_prefetch(line + kColumns - 1);
+    }
+  };
+  prefetch({args.epilogue.output.data, args.epilogue.output.stride});
+  if (args.epilogue.residual.data != nullptr) {
+    prefetch(args.epilogue.residual);
   }
 }
 
@@ -283,9 +324,9 @@ inline const uint8_t* tile_at(const CompressedArgs& args, int64_t tile) {
   return args.input.tiles + tile * args.input.tile_bytes;
 }
 
-inline void finish_tile(const CompressedArgs& args, int64_t tile, int height, int64_t panel, float* totals) {
-  args.finish(args, reinterpret_cast<const StagedRow*>(tile_at(args, tile)), totals, tile * height,
-              smaller(args.rows - tile * height, height), panel * kColumns);
+inline void finish_tile(const CompressedArgs& args, int64_t tile, int height, int64_t panel, Totals* totals) {
+  args.finish(args, reinterpret_cast<const StagedRow*>(tile_at(args, tile)), reinterpret_cast<float*>(totals),
+              tile * height, smaller(args.rows - tile * height, height), panel * kColumns);
 }
 
 template <typename Product, FieldType Fields>
@@ -322,7 +363,7 @@ template <typename Product, int Height>
   static_assert(Product::kMostSegmentDepth / kChunkDepth * kChunkBytes <= kUnpackedBytes);
   constexpr int64_t kSpareChunks = 3;  // A long run may reach past the last chunk, where the input is 0.
   alignas(kCacheLine) uint8_t unpacked[kUnpackedBytes + kSpareChunks * kChunkBytes];
-  alignas(kCacheLine) float all_totals[kMaxCompressedRows * kColumns];
+  Totals all_totals[kMaxCompressedRows];
 
   PanelPass pass{.args = args, .first_block = panel * args.blocks};
   pass.ahead_step = smaller(args.chunk_bytes / (end_tile - first_tile) + 1, 2 * kCacheLine);
@@ -345,9 +386,12 @@ template <typename Product, int Height>
     const bool is_first = pass.first_segment == 0;
     const bool is_last = pass.end_segment == args.segment_count;
     for (int64_t tile = first_tile; tile < end_tile; ++tile) {
-      float* totals = all_totals + (is_first && is_last ? 0 : tile * Height * kColumns);
+      Totals* totals = all_totals + (is_first && is_last ? 0 : tile * Height);
       if (is_first) {
         clear_totals(totals, Height);
+      }
+      if (is_last) {
+        prefetch_epilogue(args, tile, Height, panel);
       }
       multiply_tile<Product, kUnpackedFields, Height>(pass, tile_at(args, tile), totals);
       if (is_last) {
@@ -364,21 +408,22 @@ void multiply_unpacked(const CompressedArgs& args) {
   }
 }
 
-inline bool are_finite(const float* totals, int rows) {
+inline bool are_finite(const Totals* totals, int rows) {
   Vec zeros{};
-  for (int at = 0; at < rows * kColumns; at += kLanes) {
-    zeros += load(totals + at) * 0.0F;
+  for (int row = 0; row < rows; ++row) {
+    zeros += totals[row][0] * 0.0F + totals[row][1] * 0.0F;
   }
   return across_lanes(zeros, [](Vec a, Vec b) { return a + b; })[0] == 0;
 }
 
 template <typename Product, int Height>
 void multiply_packed(const CompressedArgs& args) {
-  alignas(kCacheLine) float totals[Height * kColumns];
+  Totals totals[Height];
   PanelPass pass{.args = args, .end_segment = args.segment_count, .weights = args.weights};
   for (int64_t panel = 0; panel * kColumns < args.columns; ++panel) {
     for (int64_t tile = 0; tile * Height < args.rows; ++tile) {
       clear_totals(totals, Height);
+      prefetch_epilogue(args, tile, Height, panel);
       with_fields<Product::kFieldTypes>(args.fields, [&]<FieldType Fields> {
         multiply_tile<Product, Fields, Height>(pass, tile_at(args, tile), totals);
       });
@@ -419,6 +464,7 @@ constexpr CompressedKernel record_of(const char* name) {
   if constexpr (requires { Product::kByteBias; }) {
     kernel.byte_bias = Product::kByteBias;
   }
+  kernel.cost.segment = holds_totals(Height) ? 3 : 4;
   if constexpr (When == Unpacking::Once) {
     constexpr double kStoreTime = 2;
     kernel.cost.panel = Product::kSteps * (Product::kUnpackTime + kStoreTime);

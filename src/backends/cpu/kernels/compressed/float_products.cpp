@@ -14,7 +14,7 @@ struct FloatProduct {
   static constexpr int kFieldTypes = k2BitFields | k4BitFields | k8BitFields | kFloat16Fields | kBfloat16Fields;
   static constexpr int kMostSegmentDepth = 128;
   static constexpr int kSteps = kChunkDepth;
-  static constexpr int kChains = 2;
+  static constexpr int kChains = kRegisters / 8;
   static constexpr double kStepTime = 1;
   static constexpr double kUnpackTime = 2;
 

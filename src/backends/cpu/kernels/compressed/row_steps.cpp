@@ -20,51 +20,80 @@ V lesser_of(V a, V b) {
   return a < b ? a : b;
 }
 
-/// Rounds some values to signed bytes. Those that have a zero point are moved down by 128, as it is.
-class ByteRounder {
- public:
-  ByteRounder() = default;
-
-  ByteRounder(const float* values, int64_t count, bool has_zero_point) {
-    // Sizes are compared as integers, where infinity and NaN are the largest.
-    Ints size{};
-    for_each_vector(count, [&](int64_t at, auto lanes) {
-      size = greater_of(size, __builtin_bit_cast(Ints, abs(load(values + at, lanes))));
-    });
-    const Vec greatest = __builtin_bit_cast(Vec, across_lanes(size, greater_of<Ints>));
-    Vec low{};
-    if (has_zero_point) {
-      Vec high{};
-      for_each_vector(count, [&](int64_t at, auto lanes) {
-        const Vec x = load(values + at, lanes);
-        low = min(low, x);
-        high = max(high, x);
-      });
-      low = across_lanes(low, lesser_of<Vec>);
-      scale_ = across_lanes(high, greater_of<Vec>) / 255.0F - low / 255.0F;
-    } else {
-      scale_ = greatest / 127.0F;
+/// Lane i of the result combines all the lanes of `vectors[i]`, which it overwrites. Each round of the butterfly halves
+/// the number of vectors, so this takes far fewer steps than `across_lanes` on each.
+template <int Distance = kLanes / 2, typename Combine>
+Ints across_each(Ints (&vectors)[kLanes], Combine combine) {
+  const Ints is_upper = (lane_numbers() & Distance) != 0;
+  TERCEL_UNROLL
+  for (int at = 0; at < Distance; ++at) {
+    const Ints given = is_upper ? vectors[at] : vectors[at + Distance];
+    Ints taken{};
+    TERCEL_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) {
+      taken[lane] = given[lane ^ Distance];
     }
-    divisor_ = scale_ == 0.0F ? splat(1) : scale_;
-    scale_ += greatest * 0.0F;  // An infinity makes NaN of all that share its scale.
-    least_ = Ints{} - (has_zero_point ? 128 : 127);
-    zero_point_ = has_zero_point ? steps(-low, least_) : Ints{};
+    vectors[at] = combine(is_upper ? vectors[at + Distance] : vectors[at], taken);
+  }
+  if constexpr (Distance > 1) {
+    return across_each<Distance / 2>(vectors, combine);
+  }
+  return vectors[0];
+}
+
+/// The bits of the greatest absolute value that each lane meets. As integers, infinity and NaN are the largest.
+Ints greatest_sizes(const float* values, int64_t count) {
+  Ints sizes{};
+  for_each_vector(count, [&](int64_t at, auto lanes) {
+    sizes = greater_of(sizes, __builtin_bit_cast(Ints, abs(load(values + at, lanes))));
+  });
+  return sizes;
+}
+
+/// Rounds to signed bytes, with parameters for each lane. Bytes that have a zero point are moved down by 128, as it is.
+struct ByteRounder {
+  static ByteRounder with_scale(Vec scale, Vec greatest) {
+    // An infinity makes NaN of all that share its scale.
+    return {scale + greatest * 0.0F, scale == 0.0F ? splat(1) : scale, Ints{} - 127, Ints{}};
   }
 
-  Ints operator()(Vec x) const { return steps(x, zero_point_); }
-  Vec real_of(Ints rounded) const { return to_floats(rounded - zero_point_) * scale_; }
-  float scale() const { return scale_[0]; }
-  float zero_point() const { return static_cast<float>(zero_point_[0]); }
-
- private:
-  Ints steps(Vec x, Ints zero_point) const {
-    return lesser_of(greater_of(wrapping_add(round_to_ints(x / divisor_), zero_point), least_), Ints{} + 127);
+  static ByteRounder symmetric(Ints greatest_size) {
+    const Vec greatest = __builtin_bit_cast(Vec, greatest_size);
+    return with_scale(greatest / 127.0F, greatest);
   }
 
-  Vec scale_ = {};
-  Vec divisor_ = {};
-  Ints least_ = {};
-  Ints zero_point_ = {};
+  static ByteRounder of_row(const float* values, int64_t count, bool has_zero_point) {
+    const Ints greatest = across_lanes(greatest_sizes(values, count), greater_of<Ints>);
+    if (!has_zero_point) {
+      return symmetric(greatest);
+    }
+    Vec low{};
+    Vec high{};
+    for_each_vector(count, [&](int64_t at, auto lanes) {
+      const Vec x = load(values + at, lanes);
+      low = min(low, x);
+      high = max(high, x);
+    });
+    low = across_lanes(low, lesser_of<Vec>);
+    high = across_lanes(high, greater_of<Vec>);
+    ByteRounder round = with_scale(high / 255.0F - low / 255.0F, __builtin_bit_cast(Vec, greatest));
+    round.zero_point = round.least = Ints{} - 128;
+    round.zero_point = round(-low);
+    return round;
+  }
+
+  ByteRounder of_lane(int lane) const { return {splat(scale[lane]), splat(divisor[lane]), least, zero_point}; }
+
+  Ints operator()(Vec x) const {
+    return lesser_of(greater_of(wrapping_add(round_to_ints(x / divisor), zero_point), least), Ints{} + 127);
+  }
+
+  Vec real_of(Ints rounded) const { return to_floats(rounded - zero_point) * scale; }
+
+  Vec scale;
+  Vec divisor;
+  Ints least;
+  Ints zero_point;
 };
 
 /// Returns the integers that it has stored, if `T` is for those.
@@ -97,37 +126,53 @@ template <typename T>
 
   const bool rounds = args.rounding != StagedRounding::None;
   const bool rounds_blocks = args.rounding == StagedRounding::SymmetricBlocks;
-  ByteRounder round;
+  ByteRounder rounders{};
   StagedRow staged_row{1, 0};
   if (rounds && !rounds_blocks) {
-    round = ByteRounder(input, args.depth, args.rounding == StagedRounding::AsymmetricRows);
-    staged_row = kOfIntegers ? StagedRow{round.scale(), round.zero_point()} : staged_row;
+    rounders = ByteRounder::of_row(input, args.depth, args.rounding == StagedRounding::AsymmetricRows);
+    staged_row = kOfIntegers ? StagedRow{rounders.scale[0], to_floats(rounders.zero_point)[0]} : staged_row;
   }
   reinterpret_cast<StagedRow*>(args.output.tiles)[row] = staged_row;
 
+  // Segments are taken a vector's worth at a time, so that each has a lane for its scale and its sum.
   int64_t place = 0;
-  for (int64_t index = 0; index < args.segment_count; ++index, staged_segment += height) {
-    const DepthSegment segment = args.segments[index];
-    const float* from = input + segment.first;
-    if (rounds_blocks && segment.first == segment.block * args.block) {
-      round = ByteRounder(from, smaller(args.block, args.depth - segment.first), false);
+  Ints block_sizes{};
+  Ints partial[kLanes] = {};
+  for (int64_t first = 0; first < args.segment_count; first += kLanes) {
+    const DepthSegment* segments = args.segments + first;
+    const auto count = static_cast<int>(smaller(args.segment_count - first, kLanes));
+    if (rounds_blocks) {
+      for (int lane = 0; lane < count; ++lane) {
+        if (const int64_t start = segments[lane].first; start == segments[lane].block * args.block) {
+          block_sizes = greatest_sizes(input + start, smaller(args.block, args.depth - start));
+        }
+        partial[lane] = block_sizes;
+      }
+      rounders = ByteRounder::symmetric(across_each(partial, greater_of<Ints>));
     }
-    Ints sums{};
-    const auto add = [&](Vec x, Ints is_valid) {
-      sums += stage_vector(values + (place & -run) * height + (place & (run - 1)), x, is_valid, round, rounds);
-      place += kLanes;
-    };
-    int at = 0;
-    for (; at + kLanes <= segment.count; at += kLanes) {
-      add(load(from + at), ~Ints{});
-    }
-    for (; at < segment.chunks * kChunkDepth; at += kLanes) {
-      const int count = segment.count - at;
-      add(count > 0 ? load(from + at, Part{count}) : Vec{}, lane_numbers() < count);
+    for (int lane = 0; lane < count; ++lane) {
+      const DepthSegment segment = segments[lane];
+      const ByteRounder round = rounders.of_lane(lane);
+      Ints sums{};
+      const auto add = [&](Vec x, Ints is_valid) {
+        sums += stage_vector(values + (place & -run) * height + (place & (run - 1)), x, is_valid, round, rounds);
+        place += kLanes;
+      };
+      int at = 0;
+      for (; at + kLanes <= segment.count; at += kLanes) {
+        add(load(input + segment.first + at), ~Ints{});
+      }
+      for (; at < segment.chunks * kChunkDepth; at += kLanes) {
+        const int rest = segment.count - at;
+        add(rest > 0 ? load(input + segment.first + at, Part{rest}) : Vec{}, lane_numbers() < rest);
+      }
+      partial[lane] = sums;
     }
     if constexpr (kOfIntegers) {
-      const int32_t negated_sum = -across_lanes(sums, wrapping_add)[0];
-      *staged_segment = {negated_sum * args.zero_point, static_cast<float>(negated_sum), round.scale()};
+      const Ints sums = across_each(partial, wrapping_add);
+      for (int lane = 0; lane < count; ++lane, staged_segment += height) {
+        *staged_segment = {-sums[lane] * args.zero_point, static_cast<float>(-sums[lane]), rounders.scale[lane]};
+      }
     }
   }
 }
@@ -138,6 +183,20 @@ void stage(const StagingArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
     stage_one(args, row);
   }
+}
+
+/// Whether any lies between 0 and 2^-63. If none does, no sum or product of two of them meets a denormal.
+bool have_tiny_values(int64_t rows, int64_t columns, Rows<const float> a, Rows<const float> b) {
+  // Doubling the bits drops the sign, and taking 1 off then makes a zero the largest.
+  const auto rank = [](Vec x) { return (to_bits(x) << 1) - 1U; };
+  Bits least = ~Bits{};
+  for_each_vector(columns, [&](int64_t at, auto lanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      least =
+          lesser_of(least, lesser_of(rank(load(row_of(a, row) + at, lanes)), rank(load(row_of(b, row) + at, lanes))));
+    }
+  });
+  return across_lanes(least, lesser_of<Bits>)[0] < rank(splat(0x1p-63F))[0];
 }
 
 [[gnu::flatten]] void finish(const CompressedArgs& args, const StagedRow* staged, float* totals, int64_t first_row,
@@ -160,14 +219,36 @@ void stage(const StagingArgs& args) {
       store(row_of(target, row) + at, clamp(fma(sum, splat(staged[row].scale), bias), low, high), lanes);
     }
   });
-  if (args.is_gated) {
-    const Rows<const float> values{totals, kWidth};
-    activation.kernel({rows, columns, values, sums, activation.alpha, activation.beta});
-    const FloatModeScope unflushed(FloatMode::Ieee);  // The gate is no part of the sum.
-    kBinary.mul({rows, columns, values, residual, output, Repeated::Neither});
-  } else if (!only_clamps) {
-    apply_epilogue(rows, columns, sums, {nullptr, residual, output, activation});
+  if (only_clamps) {
+    return;
   }
+
+  const Rows<const float> values{totals, kWidth};
+  const auto activate = [&](Rows<float> to) {
+    activation.kernel({rows, columns, values, to, activation.alpha, activation.beta});
+  };
+  if (residual.data == nullptr) {
+    return activate(output);
+  }
+  const bool activates = activation.kernel != kUnary.identity;
+  const bool activates_last = activates && !args.is_gated && !activation.before_residual;
+  if (activates && !activates_last) {
+    activate(sums);
+  }
+  const auto join = [&] {
+    (args.is_gated ? kBinary.mul
+                   : kBinary.add)({rows, columns, values, residual, activates_last ? sums : output, Repeated::Neither});
+    if (activates_last) {
+      activate(output);
+    }
+  };
+  // The residual or the gate is no part of the sum, and so keeps its denormals. To change the mode for every tile would
+  // drain the pipeline.
+  if (have_tiny_values(rows, columns, values, residual)) [[unlikely]] {
+    const FloatModeScope unflushed(FloatMode::Ieee);
+    return join();
+  }
+  join();
 }
 
 }  // namespace

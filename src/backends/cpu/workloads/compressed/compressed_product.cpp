@@ -4,7 +4,8 @@
 //
 // A row with a zero point x0 needs x0 times the sum of each column's real weights taken off. To store sums for each
 // block would add a tenth to the bytes that a token reads, and a packing sees the fields or the scales, but never both.
-// So the workload finds them itself, as the product of a row of ones: once, if the weights are constants.
+// So the workload finds them itself, as the product of a row of ones: once, if the weights are constants. The
+// correction is then made in floats, so it rounds in proportion to the row's range, far below one of the row's steps.
 
 #include <memory>
 #include <optional>
