@@ -11,6 +11,7 @@ add_library(tercel_common OBJECT
   core/element_types.cpp
   core/errors.cpp
   graph/axes.cpp
+  graph/definitions/key_lengths.cpp
   graph/definitions/pad_border.cpp
   graph/definitions/requantize.cpp
   graph/definitions/resize_taps.cpp

@@ -80,7 +80,7 @@ ONNX_NOTES = """
 
 MICROSOFT_NOTES = """
 - GroupQueryAttention refuses a quantized or window-sized cache, norms of its queries and keys, and `query_seqlens`.
-- The attention operators refuse a past that shares its buffer with the present, and do not give their scores.
+- The other attention operators refuse `past_present_share_buffer`. None gives its scores.
 """
 
 TFLITE_NOTES = """

@@ -65,7 +65,8 @@ def all_models():
     """Each with an operator that it tests. In MODELS, those are the ones that CASES lacks."""
     yield from ((case.id, single_operator(*case.values)) for case in CASES)
     alone = {case.id for case in CASES}
-    for graph in [*MODELS, *stablehlo.MODELS.values(), *signals.RANDOM_MODELS.values(), *vision.CUSTOM_MODELS]:
+    hlo_models = [*stablehlo.MODELS.values(), *(graph for graph, _ in stablehlo.UPDATES)]
+    for graph in [*MODELS, *hlo_models, *signals.RANDOM_MODELS.values(), *vision.CUSTOM_MODELS]:
         yield from ((use.name, graph) for use in uses_in(graph) if use.name not in alone)
 
 

@@ -138,15 +138,20 @@ def test_negative_start_is_moved_by_a_gather_and_dropped_by_a_scatter():
     check(scatter(None, i32([[-1]]), floats(1, 5, 6), index_vector_dim=1, **ROWS), [CUBE])
 
 
-@pytest.mark.parametrize(
-    ("starts", "window"), [((7, 4, 0), np.s_[:, 3:5]), ((-1, 0, 2), np.s_[:2, :, 2:5])], ids=["one axis", "two axes"]
-)
-def test_a_dynamic_update_is_moved_inside(starts, window):
-    """LiteRT has no kernel for this form."""
+def negate_window(window, *starts):
     graph, expected = Graph(), CUBE.copy()
     expected[window] *= -1
-    operands = [graph.input(x) for x in (CUBE, -CUBE[window], *map(i32, starts))]
-    check(graph.returns(graph.add("STABLEHLO_DYNAMIC_UPDATE_SLICE", operands)), [expected])
+    operands = [graph.input(x) for x in (CUBE, expected[window].copy(), *map(i32, starts))]
+    return graph.returns(graph.add("STABLEHLO_DYNAMIC_UPDATE_SLICE", operands)), expected
+
+
+UPDATES = [negate_window(np.s_[:, 3:5], 7, 4, 0), negate_window(np.s_[:2, :, 2:5], -1, 0, 2)]
+
+
+@pytest.mark.parametrize(("graph", "expected"), UPDATES, ids=["one axis", "two axes"])
+def test_a_dynamic_update_is_moved_inside(graph, expected):
+    """LiteRT has no kernel for this form."""
+    check(graph, [expected])
 
 
 def test_other_body_is_refused_with_those_that_would_work():
