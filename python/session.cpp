@@ -1,9 +1,6 @@
 #include "tercel/session.h"
 
-#include <map>
 #include <string>
-#include <string_view>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -19,33 +16,22 @@
 namespace tercel::python {
 namespace {
 
-using Carry = std::map<std::string, std::string>;
-
 struct ModelSession {
-  ModelSession(Model loaded, Session made, Carry carried)
-      : model(std::move(loaded)), session(std::move(made)), carry(std::move(carried)) {
-    for (const TensorSpec& output : model.outputs()) {
-      output_names.insert(output.name);
-    }
-  }
-
   Model model;
   Session session;
-  Carry carry;
-  std::unordered_set<std::string_view> output_names;  // The model owns the text.
 };
 
 void create_session(ModelSession* self, nb::handle source, const nb::kwargs& keywords) {
   const SessionOptions options = session_options(keywords);
   const Model model = load_model(source);
   const WithoutGil unlocked;
-  new (self) ModelSession(model, Session(model, options), options.carry);
+  new (self) ModelSession{model, Session(model, options)};
 }
 
 ModelSession signature(const ModelSession& self, nb::handle given) {
   const std::string key = text_from_python(given, "key");
   const WithoutGil unlocked;
-  return {self.model.signature(key), self.session.signature(key), self.carry};
+  return {self.model.signature(key), self.session.signature(key)};
 }
 
 /// A caller's arrays, which cannot be freed or moved while this lives.
@@ -65,15 +51,7 @@ BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_
   return borrowed;
 }
 
-[[noreturn]] void refuse_output(const Model& model, const std::string& name) {
-  std::string known;
-  for (const TensorSpec& output : model.outputs()) {
-    known.append(known.empty() ? "'" : ", '").append(output.name).append("'");
-  }
-  throw Error(ErrorKind::InvalidArgument, printable("there is no output '" + name + "'; the model gives " + known));
-}
-
-std::vector<std::string> chosen_outputs(const ModelSession& self, nb::handle names) {
+std::vector<std::string> chosen_outputs(nb::handle names) {
   if (nb::isinstance<nb::str>(names)) {
     nb::raise_type_error("outputs must be a sequence of names, not one str");
   }
@@ -82,24 +60,19 @@ std::vector<std::string> chosen_outputs(const ModelSession& self, nb::handle nam
   }
   std::vector<std::string> chosen;
   for (const nb::handle item : as_iterable(names, "outputs")) {
-    const std::string& name = chosen.emplace_back(text_from_python(item, "outputs"));
-    if (!self.output_names.contains(name)) {
-      refuse_output(self.model, name);
-    }
-    if (self.carry.contains(name)) {
-      throw Error(ErrorKind::InvalidArgument,
-                  "output '" + printable(name) + "' is carried to the next run, so the session keeps it");
-    }
+    chosen.push_back(text_from_python(item, "outputs"));
   }
   return chosen;
 }
 
 nb::dict run(const ModelSession& self, nb::handle arrays, nb::handle names) {
-  const auto chosen = names.is_none() ? std::vector<std::string>() : chosen_outputs(self, names);
+  const bool is_all = names.is_none();
+  const auto chosen = is_all ? std::vector<std::string>() : chosen_outputs(names);
   const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input);
-  const TensorMap outputs =
-      run_interruptibly([&](const std::stop_token& stop) { return self.session.run(inputs.tensors, stop); });
-  if (names.is_none()) {
+  const TensorMap outputs = run_interruptibly([&](const std::stop_token& stop) {
+    return is_all ? self.session.run(inputs.tensors, stop) : self.session.run_only(inputs.tensors, chosen, stop);
+  });
+  if (is_all) {
     return dict_of(outputs, to_numpy);
   }
   nb::dict result;

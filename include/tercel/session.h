@@ -99,6 +99,10 @@ class TERCEL_API Session {
   /// `ErrorKind::Cancelled`, and the session stays usable.
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {}) const;
 
+  /// `run`, for these outputs alone. What only the others need is not computed, so each choice has plans of its own.
+  TensorMap run_only(const TensorMap& inputs, const std::vector<std::string>& outputs,
+                     const std::stop_token& stop = {}) const;
+
   /// Writes straight into `outputs`, which may be any of the model's outputs, each of its exact type and shape. With
   /// shapes seen before and inputs of the exact types, this allocates nothing. An output may have an input's memory: a
   /// cache is then updated in place, and is as it was if the run throws.

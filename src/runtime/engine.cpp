@@ -176,6 +176,13 @@ TensorMap Engine::run(const TensorMap& inputs, const std::stop_token& stop) {
   return results;
 }
 
+TensorMap Engine::run_only(const TensorMap& inputs, const std::vector<std::string>& wanted,
+                           const std::stop_token& stop) {
+  TensorMap results;
+  execute(inputs, results, &results, stop, nullptr, &wanted);
+  return results;
+}
+
 void Engine::run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop) {
   execute(inputs, outputs, nullptr, stop);
 }
@@ -188,7 +195,7 @@ PlanReport Engine::profile(const TensorMap& inputs) {
 }
 
 void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
-                     Profile* profile) {
+                     Profile* profile, const std::vector<std::string>* wanted) {
   const Cancellation cancellation(stop, time_limit_ms_);
   const CancellationScope scope(cancellation);
   const MeterScope metered(budget_.meter());
@@ -197,6 +204,9 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
   Workspace& workspace = checkout.workspace();
   Arguments& arguments = workspace.arguments;
   arguments.set_inputs(inputs, outputs);
+  if (wanted != nullptr) {
+    arguments.want_only(*wanted);
+  }
   turn.set_inputs(arguments);
   Team team(threads_, cancellation);
 

@@ -36,6 +36,7 @@ class Engine {
          const Engine* sibling = nullptr);
 
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {});
+  TensorMap run_only(const TensorMap& inputs, const std::vector<std::string>& wanted, const std::stop_token& stop = {});
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {});
   PlanReport profile(const TensorMap& inputs);
   PlanReport plan(const ShapeMap& shapes = {});
@@ -81,7 +82,7 @@ class Engine {
 
   /// With `results`, the outputs are allocated there. Otherwise they go to `outputs`.
   void execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
-               Profile* profile = nullptr);
+               Profile* profile = nullptr, const std::vector<std::string>* wanted = nullptr);
 
   void make_room(Workspace& workspace);
 

@@ -35,6 +35,11 @@ TensorMap Session::run(const TensorMap& inputs, const std::stop_token& stop) con
   return in_model(state_->model->name, [&] { return state_->engine.run(inputs, stop); });
 }
 
+TensorMap Session::run_only(const TensorMap& inputs, const std::vector<std::string>& outputs,
+                            const std::stop_token& stop) const {
+  return in_model(state_->model->name, [&] { return state_->engine.run_only(inputs, outputs, stop); });
+}
+
 void Session::run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop) const {
   in_model(state_->model->name, [&] { state_->engine.run_into(inputs, outputs, stop); });
 }

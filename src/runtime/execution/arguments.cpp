@@ -147,16 +147,21 @@ void Arguments::set_input_shape(size_t index, const Shape& shape) {
   input_infos_[index] = {spec.type, shape};
 }
 
+size_t Arguments::find_output(const std::string& name) const {
+  const auto known = output_indices_.find(name);
+  if (known == output_indices_.end()) {
+    refuse("there is no output {}; the model gives {}", quote(name), describe(model_.outputs));
+  }
+  if (is_carried(known->second)) {
+    refuse("output {} is carried to the next run, so the session keeps it", quote(name));
+  }
+  return known->second;
+}
+
 void Arguments::check_outputs(const TensorMap& outputs) {
   host_outputs_.clear();
   for (const NamedTensor& output : outputs) {
-    const auto known = output_indices_.find(output.name);
-    if (known == output_indices_.end()) {
-      refuse("there is no output {}; the model gives {}", quote(output.name), describe(model_.outputs));
-    }
-    if (is_carried(known->second)) {
-      refuse("output {} is carried to the next run, so the session keeps it", quote(output.name));
-    }
+    find_output(output.name);
     if (!is_aligned(output.tensor)) {
       refuse("the memory for output {} is not aligned for {}", quote(output.name), to_string(output.tensor.type()));
     }
@@ -215,7 +220,21 @@ void Arguments::free_spare_buffers() {
   }
 }
 
+void Arguments::want_only(const std::vector<std::string>& outputs) {
+  std::vector<bool> is_wanted(model_.outputs.size());
+  for (const std::string& name : outputs) {
+    is_wanted[find_output(name)] = true;
+  }
+  for (size_t index = 0; index < is_wanted.size(); ++index) {
+    // A file may list an output twice.
+    if (!is_wanted[output_indices_.at(model_.outputs[index].name)] && !is_carried(index)) {
+      unwanted_outputs_.push_back(index);
+    }
+  }
+}
+
 void Arguments::forget_inputs() {
+  unwanted_outputs_.clear();
   std::ranges::fill(input_infos_, std::nullopt);
   std::fill_n(inputs_.begin(), slots_.imported_count, Memory());
   bound_inputs_.clear();

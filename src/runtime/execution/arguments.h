@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -35,6 +36,11 @@ class Arguments {
 
   /// In place of `set_inputs`, for planning alone.
   void set_input_shapes(const ShapeMap& shapes);
+
+  /// After `set_inputs`: leaves the model's other outputs out of the plan, unless they are carried.
+  void want_only(const std::vector<std::string>& outputs);
+  const std::vector<size_t>& unwanted_outputs() const { return unwanted_outputs_; }  ///< In ascending order.
+  bool is_unwanted(size_t output) const { return std::ranges::binary_search(unwanted_outputs_, output); }
 
   /// Once all inputs are set: lets the call be planned for a range of lengths, if its shapes suggest one.
   void find_growth();
@@ -101,6 +107,7 @@ class Arguments {
   void forget_inputs();
   void check_none_is_missing() const;
   size_t find_input(const std::string& name) const;
+  size_t find_output(const std::string& name) const;  ///< Throws unless the caller may have it.
   void set_input_shape(size_t index, const Shape& shape);
   Memory canonical_bools(size_t index, const Tensor& input);
   void check_outputs(const TensorMap& outputs);
@@ -116,6 +123,7 @@ class Arguments {
   std::span<const StateLink> state_links_;
   std::vector<bool> carried_inputs_;
   std::vector<bool> carried_outputs_;
+  std::vector<size_t> unwanted_outputs_;
   std::unordered_map<std::string_view, size_t> input_indices_;
   std::unordered_map<std::string_view, size_t> output_indices_;
   std::vector<const NamedTensor*> host_outputs_;  // By address, and none empty.

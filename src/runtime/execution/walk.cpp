@@ -82,7 +82,7 @@ void Walk::allocate_results(const Plan& plan) {
   const Arguments& arguments = workspace_.arguments;
   const auto for_each_result = [&](const auto& action) {
     for (size_t index = 0; index < call_.model.outputs.size() && call_.results != nullptr; ++index) {
-      if (!arguments.is_carried(index)) {
+      if (!arguments.is_carried(index) && !arguments.is_unwanted(index)) {
         action(call_.model.outputs[index].name, arguments.output_info(plan.outputs()[index]));
       }
     }

@@ -20,6 +20,7 @@ constexpr size_t kCallsPerTrim = 16;
 void Workspace::clear_guard() {
   guard_.inputs.clear();
   guard_.devices.clear();
+  guard_.unwanted_outputs.clear();
   guard_.range.reset();
   guard_.growing.clear();
   guard_.value.bytes.clear();
@@ -34,6 +35,7 @@ const Guard& Workspace::start_guard() {
   clear_guard();
   guard_.inputs.assign(arguments.input_infos().begin(), arguments.input_infos().end());
   const Growth& growth = arguments.growth();
+  guard_.unwanted_outputs = arguments.unwanted_outputs();
   guard_.range = growth.range();
   guard_.growing = growth.axes();
   for (size_t input = 0; input < guard_.growing.size(); ++input) {

@@ -30,6 +30,11 @@ std::vector<Value> add_inputs(Builder& builder, const Arguments& arguments) {
   return inputs;
 }
 
+/// Takes the place of an output that the caller does not want, so that what led to it is dead code.
+Value empty_output(Builder& builder) {
+  return builder.literal({DataType::Float32, {0}}, nullptr);
+}
+
 /// Writes the positions of a padded output that count into the caller's memory, which has no room for the others.
 Value crop(Builder& builder, const Value& padded, size_t axis, const Value& length, const Value& pitch) {
   using Update = CacheUpdateDescriptor;
@@ -55,8 +60,11 @@ Subgraph import_for_range(const IModelSource& source, Builder& builder, const Ar
   std::vector<Value> outputs;
   std::vector<std::optional<GrowingAxis>> growing_outputs;
   std::map<int64_t, Value> lengths_by_offset{{0, length}};
-  for (const GrowingValue& output : source.import_growing(builder, std::move(inputs), *growth.range(), length)) {
+  for (GrowingValue& output : source.import_growing(builder, std::move(inputs), *growth.range(), length)) {
     const size_t index = outputs.size();
+    if (arguments.is_unwanted(index)) {
+      output = {empty_output(builder)};
+    }
     outputs.push_back(output.value);
     growing_outputs.push_back(output.growing);
     if (!output.growing) {
@@ -93,7 +101,11 @@ Subgraph Importer::import(const Arguments& arguments, const Builder::BreakHandle
   if (!arguments.growth().range()) {
     std::vector<Value> inputs = add_inputs(builder, arguments);
     inputs.resize(arguments.slots().imported_count);
-    return builder.finish(source_.import(builder, std::move(inputs)));
+    std::vector<Value> outputs = source_.import(builder, std::move(inputs));
+    for (const size_t index : arguments.unwanted_outputs()) {
+      outputs[index] = empty_output(builder);
+    }
+    return builder.finish(outputs);
   }
   try {
     return import_for_range(source_, builder, arguments);

@@ -38,7 +38,8 @@ struct Guard {
 
   std::vector<std::optional<TensorInfo>> inputs = {};  ///< For a run's first plan.
   BreakValue value = {};                               ///< For any other.
-  std::vector<const IDevice*> devices = {};  ///< Of the caller's inputs and outputs, or of what a loop carries.
+  std::vector<const IDevice*> devices = {};   ///< Of the caller's inputs and outputs, or of what a loop carries.
+  std::vector<size_t> unwanted_outputs = {};  ///< For a first plan.
 
   // For a first plan that serves a range of lengths. The shapes in `inputs` are then those at the capacity.
 

@@ -10,7 +10,7 @@ from onnx_writer import assert_same, ints, noise, parse, session_of
 import tercel
 
 # Both sides of the first ranges' ends, and back again.
-LENGTHS = [1, 2, 3, 9, 63, 64, 65, 128, 129, 257, 5]
+LENGTHS = [1, 2, 3, 9, 255, 256, 257, 512, 513, 5]
 
 
 def decoder(body, constants=None, opset=21):
@@ -170,6 +170,17 @@ def test_what_cannot_be_padded_is_planned_for_each_length(name):
     assert report["length_note"]
 
 
+def test_an_output_that_is_not_asked_for_is_not_computed():
+    model = decoder("i = Constant<value_int = 30>() y = Gather<axis = 2>(present, i)")
+    session = session_of(model)
+    for length in (0, 9):
+        feeds = step_feeds(length)
+        [present] = session.run(feeds, ["present"]).values()
+        np.testing.assert_array_equal(present, np.concatenate([feeds["past"], feeds["new"]], 2))
+        with pytest.raises(tercel.Error, match="index"):
+            session.run(feeds)
+
+
 def test_a_range_ends_where_a_slice_would_leave_its_table():
     model = decoder(PADDED["a window of a table"], {"table": noise(40, 5)})
     session = follow(model, [1, 38, 39, 40, 41, 20])
@@ -184,9 +195,8 @@ def test_an_index_into_the_padding_is_out_of_range(index):
         session.run(step_feeds(9))
 
 
-@pytest.mark.parametrize("capacity", [64, 256])
-def test_an_extent_that_fits_only_at_the_capacity_is_an_error(capacity):
-    session = session_of(decoder("x = Cast<to = 1>(mask) y = Add(x, row)", {"row": noise(capacity + 1)}))
+def test_an_extent_that_fits_only_at_the_capacity_is_an_error():
+    session = session_of(decoder("x = Cast<to = 1>(mask) y = Add(x, row)", {"row": noise(257)}))
     with pytest.raises(tercel.Error, match="Add"):
         session.run(step_feeds(9))
 
@@ -230,7 +240,7 @@ def random_node(rng, values, shapes, constants):
         return name
 
     def bound():
-        return rng.choice(["ps", "ts", constant(ints(rng.choice([0, 1, 2, -1, -2, 20, 64, 65, 9999])))])
+        return rng.choice(["ps", "ts", constant(ints(rng.choice([0, 1, 2, -1, -2, 20, 256, 257, 258, 9999])))])
 
     choices = [
         lambda: ("Transpose", [x], {"perm": rng.permutation(rank).tolist()}),
@@ -290,7 +300,7 @@ def test_random_graphs_on_a_cache_give_each_lengths_answer():
         model = random_decoder(seed)
         session = session_of(model)
         exact = session_of(model, backend="reference")
-        for length in (1, 2, 5, 19, 21, 62, 63, 64, 70):
+        for length in (1, 2, 5, 19, 21, 70, 255, 256, 257):
             feeds = step_feeds(length, 2)
             try:
                 expected = exact.run(feeds)
