@@ -76,7 +76,14 @@ Value present_cache(Builder& b, const OnnxNode& node, size_t index, const Value&
   if (!node.has_input(index)) {
     return b.apply(CacheUpdateDescriptor{.axis = 2, .extent = total}, {b.slice(heads, 2, 0, 0), heads, starts});
   }
-  const int64_t extent = std::max(total, node.stored_input(index).extent(2));
+  const Value& past = node.stored_input(index);
+  const int64_t extent = std::max(total, past.extent(2));
+  if (past.extent(2) == 0 && past.extent(-1) == 0) {  // Files leave the head size free, so an empty past may lack it.
+    const Value fresh = b.cast(heads, past.type());
+    return b.apply(
+        CacheUpdateDescriptor{.axis = 2, .extent = extent, .allows_gap = false, .name = input_label(node, index)},
+        {b.slice(fresh, 2, 0, 0), fresh, starts});
+  }
   return update_cache(b, node, index, {.axis = 2, .extent = extent, .allows_gap = false}, heads, starts);
 }
 
