@@ -12,6 +12,7 @@ import pytest
 from onnx import helper
 from onnx_writer import graph_model, noise
 from PIL import Image
+from small_decoder import decoder
 from test_docs import PAGES, ROOT
 from tflite_writer import Graph, floats, signature
 
@@ -65,6 +66,7 @@ def run(binary, tmp_path_factory):
         (folder / name).write_bytes(classifier().SerializeToString())  # A format is told from the content.
     scale = helper.make_node("Scale", ["image"], ["y"], domain="com.example", gain=2.0)
     (folder / "scaled.onnx").write_bytes(graph_model([scale], {"image": noise(1, 3, 224, 224)}).SerializeToString())
+    (folder / "decoder.onnx").write_bytes(decoder())
     (folder / "signatures.tflite").write_bytes(with_signatures())
     (folder / "photos").mkdir()
     for name in ("photo.jpg", "macaw.jpg", "photos/one.png"):
