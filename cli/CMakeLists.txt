@@ -14,6 +14,7 @@ add_custom_target(tercel_metadata_schema DEPENDS ${generated_dir}/metadata_gener
 add_executable(
   tercel_cli
   bench.cpp
+  decoding_step.cpp
   devices.cpp
   execute_network.cpp
   generated_inputs.cpp
@@ -47,6 +48,7 @@ add_executable(
   run.cpp
   summary.cpp
   text.cpp
+  trial.cpp
   verify.cpp
   zip_archive.cpp)
 set_target_properties(tercel_cli PROPERTIES OUTPUT_NAME tercel)

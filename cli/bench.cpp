@@ -6,11 +6,10 @@
 #include <fmt/format.h>
 
 #include "commands.h"
-#include "generated_inputs.h"
-#include "input_files.h"
-#include "input_shapes.h"
+#include "decoding_step.h"
 #include "json.h"
 #include "text.h"
+#include "trial.h"
 
 namespace tercel::cli {
 namespace {
@@ -34,12 +33,17 @@ double time_ms(Action action) {
   return stopwatch.elapsed_ms();
 }
 
+double time_run(const Session& session, const Trial& trial) {
+  const TensorMap& inputs = trial.set_up(session);
+  return time_ms([&] { session.run(inputs); });
+}
+
 /// Sorted. With no count asked for, it runs for long enough that the median settles.
-std::vector<double> time_runs(const Session& session, const TensorMap& inputs, size_t count) {
+std::vector<double> time_runs(const Session& session, const Trial& trial, size_t count) {
   std::vector<double> times;
   const Stopwatch total;
   while (count > 0 ? times.size() < count : times.size() < kLeastRuns || total.elapsed_ms() < kLeastTotalMs) {
-    times.push_back(time_ms([&] { session.run(inputs); }));
+    times.push_back(time_run(session, trial));
   }
   std::ranges::sort(times);
   return times;
@@ -62,10 +66,16 @@ size_t peak_resident_bytes() {
   return kibibytes * 1024;
 }
 
-void print_report(const std::string& model, const ShapeMap& shapes, const Json& report) {
+void print_report(const std::string& path, const Model& model, const ShapeMap& shapes, const Json& report) {
   Table rows;
   for (const auto& [name, shape] : shapes) {
-    rows.push_back({"input", name + " " + to_string(shape)});
+    if (report["decode"].is_null() || !is_cache(model, name)) {
+      rows.push_back({"input", name + " " + to_string(shape)});
+    }
+  }
+  if (!report["decode"].is_null()) {
+    rows.push_back({"caches", fmt::format("{}, after {} tokens, {}", model.caches().size(), report["decode"].dump(),
+                                          report["in_place"] ? "in place" : "fed back")});
   }
   rows.push_back({"threads", report["threads"].dump()});
   rows.push_back({"instruction set", report["instruction_set"]});
@@ -82,7 +92,7 @@ void print_report(const std::string& model, const ShapeMap& shapes, const Json& 
   }
   rows.push_back({"runs", report["runs"].dump()});
   rows.push_back({"peak memory", format_bytes(report["peak_memory_bytes"])});
-  print_table(model, rows);
+  print_table(path, rows);
 }
 
 }  // namespace
@@ -91,17 +101,17 @@ ExitStatus bench(const Arguments& arguments) {
   const Stopwatch loading;
   const Model model = arguments.load_model();
   const Stopwatch starting;
-  const Session session(model, arguments.session);
+  const Session session(model, Trial::session_options(model, arguments));
   Json report = {{"load_ms", loading.elapsed_ms()}, {"backend_start_ms", starting.elapsed_ms()}};
 
-  TensorMap inputs = read_inputs(model, arguments.inputs);
-  const ShapeMap shapes = resolve_shapes(model, arguments.shapes, inputs);
+  Trial trial(model, arguments);
+  const ShapeMap& shapes = trial.shapes();
   report["planning_ms"] = time_ms([&] { session.plan(shapes); });
-  generate_missing(model, shapes, arguments.session.float_io, inputs);
-  report["first_run_ms"] = time_ms([&] { session.run(inputs); });
+  trial.generate_inputs();
+  report["first_run_ms"] = time_ms([&] { session.run(trial.set_up(session)); });
   report["peak_memory_bytes"] = peak_resident_bytes();  // Before the list of times adds to it.
 
-  const std::vector<double> times = time_runs(session, inputs, arguments.runs);
+  const std::vector<double> times = time_runs(session, trial, arguments.runs);
   report["median_ms"] = quantile(times, 0.5);
   report["p90_ms"] = quantile(times, 0.9);
   report["runs"] = times.size();
@@ -109,8 +119,10 @@ ExitStatus bench(const Arguments& arguments) {
   report["instruction_set"] = cpu_instruction_set();
   const std::optional<DataType> synthetic = arguments.session.synthetic_type;
   report["synthetic"] = synthetic ? Json(to_string(*synthetic)) : Json();
+  report["decode"] = arguments.decode ? Json(*arguments.decode) : Json();
+  report["in_place"] = arguments.in_place;
   if (!arguments.json) {
-    print_report(arguments.model, shapes, report);
+    print_report(arguments.model, model, shapes, report);
     return kSuccess;
   }
   report["shapes"] = Json::object();

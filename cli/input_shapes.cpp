@@ -100,17 +100,27 @@ std::string example_flag(const std::string& name, const Shape& shape) {
 }  // namespace
 
 ShapeMap resolve_shapes(const Model& model, const std::vector<std::string>& arguments, const TensorMap& arrays) {
+  return complete_shapes(model, known_shapes(model, arguments, arrays));
+}
+
+ShapeMap known_shapes(const Model& model, const std::vector<std::string>& arguments, const TensorMap& arrays) {
   ShapeMap shapes = given_shapes(model, arguments, arrays);
   check_names(model, shapes);
   const ExtentsByAxisName extents = named_extents(model, shapes);
+  for (const TensorSpec& input : model.inputs()) {
+    if (input.shape && !shapes.contains(input.name)) {
+      shapes[input.name] = with_named_extents(input, extents);
+    }
+  }
+  return shapes;
+}
+
+ShapeMap complete_shapes(const Model& model, ShapeMap shapes) {
   std::vector<std::string> assumed;
   std::vector<std::string> unknown;
   std::vector<std::string> flags;
   for (const TensorSpec& input : model.inputs()) {
-    if (shapes.contains(input.name)) {
-      continue;
-    }
-    Shape shape = input.shape ? with_named_extents(input, extents) : Shape{kFreeAxis, kFreeAxis};
+    Shape& shape = shapes.try_emplace(input.name, Shape{kFreeAxis, kFreeAxis}).first->second;
     if (input.shape && !shape.empty() && shape.front() == kFreeAxis) {
       shape.front() = 1;
       assumed.push_back(quote(input.name) + " as " + to_string(shape));
@@ -119,7 +129,6 @@ ShapeMap resolve_shapes(const Model& model, const std::vector<std::string>& argu
       unknown.push_back("input " + quote(input.name) + " is " + to_string(input));
       flags.push_back(example_flag(input.name, shape));
     }
-    shapes[input.name] = shape;
   }
   if (!unknown.empty()) {
     refuse(join(unknown, ", ") + "; set the free axes by adding " + join(flags, " ") + ", with a number for each N");

@@ -209,6 +209,14 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
     return add_repeatable(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
                           "The shape of an input with free axes");
   };
+  const auto add_decode = [&](CLI::App& command) {
+    CLI::Option* decode =
+        command.add_option("--decode", arguments.decode, "Time the step after N tokens, with a cache")
+            ->type_name("N")
+            ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
+    command.add_flag("--in-place", arguments.in_place, "Have the session carry that cache, which is then not copied")
+        ->needs(decode);
+  };
   const auto add_json = [&](CLI::App& command) { command.add_flag("--json", arguments.json, "Print JSON"); };
   const auto all_groups = {OptionGroup::Session, OptionGroup::Device, OptionGroup::TimingOnly};
   const CLI::Validator not_empty([](const std::string& path) { return path.empty() ? "the path is empty" : ""; }, "");
@@ -226,6 +234,7 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   CLI::App& bench_command = add_model(app, "bench", arguments);
   add_input(bench_command);
   add_shape(bench_command);
+  add_decode(bench_command);
   add_count(bench_command, "--runs", arguments.runs, 1, "How many runs to time (default: a second's worth)");
   add_json(bench_command);
   add_session_options(bench_command, arguments.session, all_groups);
@@ -233,6 +242,7 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   CLI::App& profile_command = add_model(app, "profile", arguments);
   add_input(profile_command);
   add_shape(profile_command);
+  add_decode(profile_command);
   add_count(profile_command, "--runs", arguments.runs, 1, "How many runs to take the medians of (default: 15)");
   profile_command.add_option("--html", arguments.html, "Also write a report, as one page")->type_name("FILE");
   profile_command.add_option("--trace", arguments.trace, "Also write a trace for Chrome or Perfetto")

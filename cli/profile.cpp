@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include "commands.h"
-#include "generated_inputs.h"
 #include "json.h"
 #include "output_file.h"
 #include "reports/graph_snapshot.h"
 #include "reports/machine_limits.h"
 #include "reports/timings.h"
 #include "text.h"
+#include "trial.h"
 
 namespace tercel::cli {
 namespace {
@@ -18,12 +18,12 @@ constexpr int kProfiledRuns = 15;
 
 /// Each workload has the median of its times, over the runs with as many workloads as the first. Others may
 /// have taken another branch of the model.
-PlanReport median_profile(const Session& session, const TensorMap& inputs, int runs) {
-  session.run(inputs);
-  PlanReport report = session.profile(inputs);
+PlanReport median_profile(const Session& session, const Trial& trial, int runs) {
+  session.run(trial.set_up(session));
+  PlanReport report = session.profile(trial.set_up(session));
   std::vector<std::vector<double>> times(report.workloads.size());
   for (int run = 0; run < runs; ++run) {
-    const PlanReport next = run == 0 ? report : session.profile(inputs);
+    const PlanReport next = run == 0 ? report : session.profile(trial.set_up(session));
     for (size_t index = 0; index < times.size() && next.workloads.size() == times.size(); ++index) {
       times[index].push_back(next.workloads[index].seconds);
     }
@@ -117,9 +117,12 @@ void print_profile(const Profile& profile) {
 ExitStatus profile(const Arguments& arguments) {
   const Model model = arguments.load_model();
   GraphSnapshot snapshot;
-  const Session session(model, with_snapshot(arguments.session, SnapshotStage::Planned, snapshot));
-  const PlanReport report = median_profile(session, given_or_generated_inputs(model, arguments),
-                                           arguments.runs > 0 ? arguments.runs : kProfiledRuns);
+  const Session session(model,
+                        with_snapshot(Trial::session_options(model, arguments), SnapshotStage::Planned, snapshot));
+  Trial trial(model, arguments);
+  session.plan(trial.shapes());
+  trial.generate_inputs();
+  const PlanReport report = median_profile(session, trial, arguments.runs > 0 ? arguments.runs : kProfiledRuns);
   const Profile timings = profile_of(report, snapshot, arguments);
   if (!arguments.trace.empty()) {
     write_file(arguments.trace, json_text(trace_of(timings)));
