@@ -124,6 +124,12 @@ void add_scan_cases(CaseList& list) {
 }
 
 void add_normalization_cases(CaseList& list) {
+  for (const bool has_zero_point : {false, true}) {
+    for (const Tensor& x : {list.random({3, 2, 33}, -1, 3), list.random({1500}, 1, 2), list.random({5, 1}, 0, 0)}) {
+      list.add(has_zero_point ? "asymmetric" : "symmetric", RoundRowsDescriptor{.has_zero_point = has_zero_point}, {x})
+          .required = false;
+    }
+  }
   const auto softmax = [&](const Tensor& x, size_t axis) {
     // A logit's rounding error of 2^-24 * |x - max| becomes the result's relative error.
     list.add(text("axis {}", axis), SoftmaxDescriptor{{}, axis, false}, {x}, {.absolute = 2e-38, .relative = 1e-5});

@@ -18,7 +18,7 @@ using NoKernel =
              RoiAlignDescriptor, ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
-using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor>;
+using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor, RoundRowsDescriptor>;
 
 // Leaves room for a whole tile or work group past the end.
 constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max() - (1 << 20);

@@ -137,6 +137,12 @@ float TfliteNode::input_scale(size_t index) const {
   return qdq_.input_scale(index);
 }
 
+bool TfliteNode::has_dynamic_range(size_t weights) const {
+  const TensorEntry& stored = input_tensor(weights);
+  return input_tensor(0).type != DataType::Float64 && is_float(input_tensor(0).type) && stored.constant &&
+         is_integer(stored.type) && size_of(stored.type) == 1;
+}
+
 Value TfliteNode::state(Builder& b, size_t index, const Shape& shape) const {
   const TensorEntry& tensor = input_tensor(index);
   if (tensor.variable && !variables_.is_assigned(*tensor.variable)) {

@@ -40,6 +40,10 @@ class TfliteNode {
   const TensorEntry& input_tensor(size_t index) const;
   float input_scale(size_t index) const;
 
+  /// Whether the operator is a dynamic-range (hybrid) one: it takes floats in input 0, and quantized constants in input
+  /// `weights`. That is how a file lets a product round its input to 8 bits.
+  bool has_dynamic_range(size_t weights) const;
+
   /// After the import: throws if an input has elements, and the importer never asked for it.
   void refuse_unread_inputs() const;
 

@@ -70,27 +70,15 @@ Value decompressed(Builder& b, const WeightCompression& format, const Value& wei
                 : b.cast(weights, DataType::Float32);
 }
 
-/// The reals that [rows, depth] stands for once each block is rounded to 8 bits.
-Value rounded_rows(Builder& b, const Value& rows, int64_t block, bool has_zero_point) {
-  const Value x = in_blocks(b, rows, block);
-  const auto constant = [&](double value) { return b.scalar_like(x, value); };
-  const auto extreme = [&](ReduceOperation operation, const Value& values) {
-    return b.reduce(operation, values, axis_range(2, 3), true);
-  };
-  const auto round = [&](const Value& values) { return b.unary(UnaryOperation::Round, values); };
-  const Value low = has_zero_point ? b.min(extreme(ReduceOperation::Min, x), constant(0)) : Value();
-  const Value scale = has_zero_point ? b.sub(b.div(b.max(extreme(ReduceOperation::Max, x), constant(0)), constant(255)),
-                                             b.div(low, constant(255)))
-                                     : b.div(extreme(ReduceOperation::Max, b.abs(x)), constant(127));
-  const Value divisor = b.select(b.compare(ComparisonOperation::Equal, scale, constant(0)), constant(1), scale);
-  Value steps = round(b.div(x, divisor));
-  if (has_zero_point) {
-    const Value zero_point = b.clamp(round(b.div(b.neg(low), divisor)), 0, 255);
-    steps = b.sub(b.clamp(b.add(steps, zero_point), 0, 255), zero_point);
-  } else {
-    steps = b.clamp(steps, -127, 127);
+/// The input of a product, once it is rounded.
+Value rounded_input(Builder& b, const CompressedMatMulDescriptor& product, const Value& x) {
+  const RoundRowsDescriptor round{.has_zero_point = product.rounding == InputRounding::AsymmetricRows};
+  if (product.rounding != InputRounding::SymmetricBlocks) {
+    return product.rounding == InputRounding::None ? x : b.apply(round, {x});
   }
-  return out_of_blocks(b, b.mul(steps, scale), rows.extent(1));
+  const int64_t depth = product.compression.depth;
+  const Value blocks = in_blocks(b, b.reshape(x, {-1, depth}), product.compression.block);
+  return b.reshape(out_of_blocks(b, b.apply(round, {blocks}), depth), x.shape());
 }
 
 }  // namespace
@@ -151,22 +139,31 @@ std::vector<Value> decompose(Builder& b, const DecompressDescriptor& decompress,
 }
 
 template <>
-Outputs infer(const RoundRowsDescriptor& round, const Operands& in) {
-  const TensorInfo& x = in.of_type(0, DataType::Float32);
-  expect_axis(x, 0);
-  if (round.rounding == InputRounding::None || round.block < 1) {
-    invalid("it needs a kind of rounding and a positive block size, but the block size is {}", round.block);
-  }
-  return x;
+Outputs infer(const RoundRowsDescriptor& /*round*/, const Operands& in) {
+  expect_axis(in[0], 0);
+  return in.of_type(0, DataType::Float32);
 }
 
 template <>
 std::vector<Value> decompose(Builder& b, const RoundRowsDescriptor& round, const CompositeInputs& in) {
-  const int64_t depth = in[0].extent(-1);
-  const Value rows = rounded_rows(b, b.reshape(in[0], {-1, depth}),
-                                  round.rounding == InputRounding::SymmetricBlocks ? round.block : depth,
-                                  round.rounding == InputRounding::AsymmetricRows);
-  return {b.reshape(rows, in[0].shape())};
+  const Value x = in[0];
+  const auto constant = [&](double value) { return b.scalar_like(x, value); };
+  const auto extreme = [&](ReduceOperation operation, const Value& values) {
+    return b.reduce(operation, values, axis_range(x.rank() - 1, x.rank()), true);
+  };
+  const auto in_steps = [&](const Value& values, const Value& scale) {
+    const Value divisor = b.select(b.compare(ComparisonOperation::Equal, scale, constant(0)), constant(1), scale);
+    return b.unary(UnaryOperation::Round, b.div(values, divisor));
+  };
+  if (!round.has_zero_point) {
+    const Value scale = b.div(extreme(ReduceOperation::Max, b.abs(x)), constant(127));
+    return {b.mul(b.clamp(in_steps(x, scale), -127, 127), scale)};
+  }
+  const Value low = b.min(extreme(ReduceOperation::Min, x), constant(0));
+  const Value high = b.max(extreme(ReduceOperation::Max, x), constant(0));
+  const Value scale = b.sub(b.div(high, constant(255)), b.div(low, constant(255)));  // high - low may overflow.
+  const Value zero_point = b.clamp(in_steps(b.neg(low), scale), 0, 255);
+  return {b.mul(b.sub(b.clamp(b.add(in_steps(x, scale), zero_point), 0, 255), zero_point), scale)};
 }
 
 template <>
@@ -189,10 +186,7 @@ template <>
 std::vector<Value> decompose(Builder& b, const CompressedMatMulDescriptor& product, const CompositeInputs& in) {
   using Self = CompressedMatMulDescriptor;
   const WeightCompression& format = product.compression;
-  Value rows = b.with_rank(in[0], 2);
-  if (product.rounding != InputRounding::None) {
-    rows = b.apply(RoundRowsDescriptor{.rounding = product.rounding, .block = format.block}, {rows});
-  }
+  const Value rows = rounded_input(b, product, b.with_rank(in[0], 2));
   const Value weights = decompressed(b, format, in[1], in[Self::kScalesInput], in[Self::kZeroPointsInput]);
   const Value residual = in[Epilogue::kResidualInput];
   const Value added = residual && !product.is_gated ? b.with_rank(residual, 2) : Value();

@@ -62,8 +62,8 @@ class WeightCompressor {
     CompressedMatMulDescriptor product{.compression = weights->compression, .epilogue = matmul.epilogue};
     ValueId rows = node.inputs[0];
     const auto* round = parameters_of<RoundRowsDescriptor>(graph_.producer(rows));
-    if (round != nullptr && round->rounding != InputRounding::SymmetricBlocks && weights->scales != kNoValue) {
-      product.rounding = round->rounding;
+    if (round != nullptr && weights->scales != kNoValue) {
+      product.rounding = round->has_zero_point ? InputRounding::AsymmetricRows : InputRounding::SymmetricRows;
       rows = graph_.producer(rows)->inputs[0];
     }
     return add_if_offered(node, product,

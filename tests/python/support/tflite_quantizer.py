@@ -50,6 +50,14 @@ def quantize(reals, dtype, scale, zero_point):
     return np.clip(steps + zero_point, limits.min, limits.max).astype(dtype)
 
 
+def rounded_rows(x):
+    """The reals that a dynamic-range layer makes of its input."""
+    low, high = np.minimum(x.min(-1, keepdims=True), 0), np.maximum(x.max(-1, keepdims=True), 0)
+    scale = high / 255 - low / 255
+    zero_point = np.rint(-low / scale)
+    return (np.clip(np.rint(x / scale) + zero_point, 0, 255) - zero_point) * scale
+
+
 def one_operator(name, operands, options=None, dtype=np.float32, scale=(), zero_point=0):
     graph = Graph()
     inputs = [x.add_to(graph) if isinstance(x, Quantized) else x for x in operands]

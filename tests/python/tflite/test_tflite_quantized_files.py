@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from test_tflite_vision import post_process
 from test_tflite_weights import sparse
-from tflite_quantizer import Quantized, one_operator, pack, parameters, quantize, run_reference_kernels
+from tflite_quantizer import Quantized, one_operator, pack, parameters, quantize, rounded_rows, run_reference_kernels
 from tflite_writer import Graph, check, convolution_options, f32, floats, i32, integers, schema, sessions, table
 
 import tercel
@@ -143,7 +143,7 @@ def blockwise(block_size):
     quantization = table("QuantizationParameters", details_type=kind, details=blocks)
     packed = graph.tensor("INT4", [3, 64], name="w", buffer=graph.buffer(pack(weights, 4)), quantization=quantization)
     graph.returns(graph.add("FULLY_CONNECTED", [x, packed]))
-    return graph, floats(2, 64) @ (weights * scales.astype(np.float32).repeat(32, axis=1)).T
+    return graph, rounded_rows(floats(2, 64)) @ (weights * scales.astype(np.float32).repeat(32, axis=1)).T
 
 
 def test_blockwise_weights_have_a_scale_for_each_block():

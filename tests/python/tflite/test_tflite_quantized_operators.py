@@ -269,8 +269,8 @@ def test_operator_with_no_integer_form_computes_on_the_reals(name, options):
 
 
 @pytest.mark.parametrize("scheme", ["int8", "int4"])
-@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"])
-def test_hybrid_layer_computes_in_float_on_weights_dequantized_once(name, scheme):
+@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_hybrid_convolution_computes_in_float_on_weights_dequantized_once(name, scheme):
     operands, options, _ = OPERATORS[name][0](Draw(scheme, 4))
     expected = real_answer(name, operands, options)
     x = next(x for x in operands if isinstance(x, Quantized) and x.fed)

@@ -83,15 +83,14 @@ struct DecompressDescriptor : CompositeDescriptor {
   bool operator==(const DecompressDescriptor&) const = default;
 };
 
-/// float32 x [..., K] -> the reals that x stands for once it is rounded to 8 bits. CompressedMatMul is a MatMul of this
-/// and a Decompress.
+/// float32 x [..., K] -> the reals that x stands for once each row is rounded to 8 bits, as SymmetricRows or
+/// AsymmetricRows does it. CompressedMatMul is a MatMul of this and a Decompress.
 struct RoundRowsDescriptor : CompositeDescriptor {
   static constexpr std::string_view kName = "RoundRows";
 
-  InputRounding rounding = InputRounding::AsymmetricRows;
-  int64_t block = 1;  ///< For SymmetricBlocks.
+  bool has_zero_point = true;
 
-  auto fields() const { return std::tie(rounding, block); }
+  auto fields() const { return std::tie(has_zero_point); }
   bool operator==(const RoundRowsDescriptor&) const = default;
 };
 

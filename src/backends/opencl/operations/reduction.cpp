@@ -132,4 +132,11 @@ void describe(LaunchPlan& plan, const NormalizeDescriptor& normalize) {
               plan.input(NormalizeDescriptor::kShiftInput));
 }
 
+template <>
+void describe(LaunchPlan& plan, const RoundRowsDescriptor& round) {
+  plan.in_place_inputs = {0};
+  SegmentedReduction(plan, AxisSet().set(plan.input().info.rank() - 1))
+      .launch(program_for("reduction.cl", DataType::Float32), "round_rows", round.has_zero_point);
+}
+
 }  // namespace tercel::opencl

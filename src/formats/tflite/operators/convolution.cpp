@@ -74,6 +74,13 @@ Value optional_bias(Builder& b, const TfliteNode& node, size_t index) {
   return bias ? b.reshape(bias, {bias.elements()}) : bias;
 }
 
+/// The rows that a product takes. For a dynamic-range layer, LiteRT's default kernels (XNNPACK's) give each row a zero
+/// point, whatever `asymmetric_quantize_inputs` says. They do not take the old uint8 weights, whose rows have none.
+Value product_rows(Builder& b, const TfliteNode& node, const Value& x) {
+  const bool has_zero_point = node.input_tensor(1).table->type() != schema::TensorType::UINT8;
+  return node.has_dynamic_range(1) ? b.apply(RoundRowsDescriptor{.has_zero_point = has_zero_point}, {x}) : x;
+}
+
 Value convolve(Builder& b, const TfliteNode& node, const Value& weights, const Window& window, Padding padding,
                const Epilogue& epilogue) {
   const Value& x = node.input(0, weights.rank());
@@ -85,6 +92,11 @@ Value convolve(Builder& b, const TfliteNode& node, const Value& weights, const W
   }
   const ConvolutionDescriptor convolution{
       .window = padded(with_kernel(window, weights), padding, x), .groups = channels / per_group, .epilogue = epilogue};
+  if (node.has_dynamic_range(1) && convolution.groups == 1 && convolution.window == Window(window.size(), {})) {
+    return b.apply(
+        MatMulDescriptor{.transpose_b = true, .epilogue = epilogue},
+        {product_rows(b, node, x), b.reshape(weights, {weights.extent(0), channels}), optional_bias(b, node, 2)});
+  }
   return apply_windowed(b, convolution, {x, weights, optional_bias(b, node, 2)}, weights.extent(0));
 }
 
@@ -182,7 +194,7 @@ Value import_fully_connected(Builder& b, const TfliteNode& node) {
   const Value& weights = node.input(1, 2);
   const Value rows = options.keep_num_dims() && x.rank() >= 2 ? x : b.reshape(x, {-1, weights.extent(1)});
   const Value y = b.apply(MatMulDescriptor{.transpose_b = true, .epilogue = epilogue_of(options)},
-                          {rows, weights, optional_bias(b, node, 2)});
+                          {product_rows(b, node, rows), weights, optional_bias(b, node, 2)});
   return options.keep_num_dims() && x.rank() < 2 ? b.reshape(y, {weights.extent(0)}) : y;
 }
 
@@ -208,8 +220,11 @@ Value import_batch_matmul(Builder& b, const TfliteNode& node) {
   const Value x = options.adj_x() ? swap_last_axes(b, node.input(0)) : node.input(0);
   const Value& y = node.input(1);
   const size_t rank = std::max(x.rank(), y.rank());
+  const Value rows = b.with_rank(x, rank);
+  // Only one matrix is kept compressed. A batch of them is multiplied in floats, which rounding would not speed up.
+  const bool is_one_matrix = y.rank() >= 2 && y.elements() == y.extent(-2) * y.extent(-1);
   return b.apply(MatMulDescriptor{.transpose_b = options.adj_y()},
-                 {b.with_rank(x, rank), y.rank() == 2 ? y : b.with_rank(y, rank)});
+                 {is_one_matrix ? product_rows(b, node, rows) : rows, y.rank() == 2 ? y : b.with_rank(y, rank)});
 }
 
 Value pool(Builder& b, const TfliteNode& node, PoolingOperation operation, const Value& x) {
