@@ -45,8 +45,8 @@ class IntegerArithmeticMutator final : public IGraphMutator {
 /// Whether the node computes in float on what a Dequantize gives.
 bool reads_dequantized(const Graph& graph, const Node& node);
 
-/// Where a matrix product or a gather reads constants that were widened from 16 bits or fewer, gives it the stored form
-/// instead. It does so only where the node's backend takes that.
+/// Where a matrix product, a recurrent layer or a gather reads constants that were widened from 16 bits or fewer, gives
+/// it the stored form instead. It does so only where the node's backend takes that.
 class CompressedWeightsMutator final : public IGraphMutator {
  public:
   CompressedWeightsMutator(PlaceNode place, const SessionOptions& options)

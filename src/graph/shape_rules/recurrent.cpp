@@ -30,11 +30,30 @@ int64_t recurrent_units(const Recurrence& recurrence, int64_t gates, const Opera
   return x.channels() / gates;
 }
 
+/// Checks a matrix against what it must be, or must be widened to.
+void expect_matrix(const Operands& in, size_t input, const std::optional<WeightCompression>& compression,
+                   size_t scales_input, std::string_view role, const TensorInfo& expected) {
+  if (!compression) {
+    in.expect(input, role, expected);
+    return;
+  }
+  std::vector operands{&in[input], in.optional(scales_input), in.optional(scales_input + 1)};
+  while (operands.back() == nullptr) {
+    operands.pop_back();
+  }
+  const TensorInfo widened = infer_outputs(DecompressDescriptor{.compression = *compression}, operands).front();
+  if (widened != expected) {
+    invalid("the {} must be {}, but are widened to {}", role, to_string(expected), to_string(widened));
+  }
+}
+
 /// Checks the weights and the hidden state, and returns every step's hidden state and the last.
-std::vector<TensorInfo> hidden_states(const Operands& in, int64_t width, DataType weights) {
+std::vector<TensorInfo> hidden_states(const Recurrence& recurrence, const Operands& in, int64_t width,
+                                      DataType weights) {
   const TensorInfo& x = in[0];
   const TensorInfo hidden{x.type, {x.shape[1], width}};
-  in.expect(Recurrence::kWeightsInput, "recurrent weights", {weights, {x.channels(), width}});
+  expect_matrix(in, Recurrence::kWeightsInput, recurrence.compression, Recurrence::kBlockScalesInput,
+                "recurrent weights", {weights, {x.channels(), width}});
   in.expect(Recurrence::kHiddenInput, "hidden state", hidden);
   return {{x.type, {x.shape[0], x.shape[1], width}}, hidden};
 }
@@ -70,10 +89,11 @@ Outputs infer(const LstmDescriptor& lstm, const Operands& in) {
   if (in.optional(LstmDescriptor::kProjectionInput) != nullptr ||
       in.optional(LstmDescriptor::kProjectionBiasInput) != nullptr) {
     width = in[Recurrence::kHiddenInput].channels();
-    in.expect(LstmDescriptor::kProjectionInput, "projection", {type, {width, units}});
+    expect_matrix(in, LstmDescriptor::kProjectionInput, lstm.projection_compression,
+                  LstmDescriptor::kProjectionBlockScalesInput, "projection", {type, {width, units}});
     in.expect_optional(LstmDescriptor::kProjectionBiasInput, "projection's bias", {type, {width}});
   }
-  std::vector<TensorInfo> outputs = hidden_states(in, width, lstm_weight_type(lstm, in));
+  std::vector<TensorInfo> outputs = hidden_states(lstm.recurrence, in, width, lstm_weight_type(lstm, in));
   outputs.push_back(in[LstmDescriptor::kCellInput]);
   return outputs;
 }
@@ -82,7 +102,7 @@ template <>
 Outputs infer(const GruDescriptor& gru, const Operands& in) {
   const int64_t units = recurrent_units(gru.recurrence, gru.gates(), in);
   in.expect_optional(GruDescriptor::kBiasInput, "candidate's bias", {in[0].type, {units}});
-  return hidden_states(in, units, in[0].type);
+  return hidden_states(gru.recurrence, in, units, in[0].type);
 }
 
 }  // namespace tercel

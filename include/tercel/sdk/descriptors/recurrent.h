@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tercel/sdk/descriptors/base.h"
+#include "tercel/sdk/descriptors/compressed.h"
 #include "tercel/sdk/descriptors/elementwise.h"
 
 namespace tercel {
@@ -15,16 +16,21 @@ namespace tercel {
 ///
 /// The optional int64 `lengths` [N] cut sequences short. The steps left out give zeros and leave the state alone, and a
 /// length outside 0 to T is an error.
+///
+/// With `compression`, the weights are the first operand of a Decompress, whose scales and zero points are the inputs
+/// from `kBlockScalesInput` on. All else is then float32.
 struct Recurrence {
   static constexpr size_t kWeightsInput = 1;
   static constexpr size_t kHiddenInput = 2;
   static constexpr size_t kLengthsInput = 3;
+  static constexpr size_t kBlockScalesInput = 11;
   static constexpr float kNoClip = std::numeric_limits<float>::infinity();
 
   ElementwiseUnaryDescriptor gate_activation = {.operation = UnaryOperation::Sigmoid};
   ElementwiseUnaryDescriptor candidate_activation = {.operation = UnaryOperation::Tanh};
   float clip = kNoClip;  ///< Bounds the magnitude of what those two are given.
   bool reverse = false;  ///< From each sequence's last step to its first. An output stays at its input's step.
+  std::optional<WeightCompression> compression = {};
 
   bool operator==(const Recurrence&) const = default;
 };
@@ -70,6 +76,7 @@ struct LstmDescriptor : BaseDescriptor {
   static constexpr size_t kProjectionInput = 8;
   static constexpr size_t kProjectionBiasInput = 9;
   static constexpr size_t kWeightScalesInput = 10;
+  static constexpr size_t kProjectionBlockScalesInput = 13;
 
   Recurrence recurrence = {};
   ElementwiseUnaryDescriptor cell_activation = {.operation = UnaryOperation::Tanh};
@@ -78,15 +85,19 @@ struct LstmDescriptor : BaseDescriptor {
   float projection_clip = Recurrence::kNoClip;  ///< Bounds the magnitude of a projection's result.
   float epsilon = 1e-8F;                        ///< Added to the variance of a normalised sum.
   std::optional<LstmSaturation> saturation = {};
-  std::vector<int32_t> weight_zero_points = {};  ///< With weight scales: one, or G * H.
+  std::vector<int32_t> weight_zero_points = {};                  ///< With weight scales: one, or G * H.
+  std::optional<WeightCompression> projection_compression = {};  ///< As the recurrence's is for the weights.
 
   int64_t gates() const { return coupled ? 3 : 4; }
 
   auto fields() const {
     return std::tie(recurrence, cell_activation, coupled, cell_clip, projection_clip, epsilon, saturation,
-                    weight_zero_points);
+                    weight_zero_points, projection_compression);
   }
-  OperationProperties properties() const { return {.sums_products = true, .float16_safe = weight_zero_points.empty()}; }
+  OperationProperties properties() const {
+    const bool has_float_weights = weight_zero_points.empty() && !recurrence.compression && !projection_compression;
+    return {.sums_products = true, .float16_safe = has_float_weights};
+  }
   bool operator==(const LstmDescriptor&) const = default;
 };
 
@@ -112,7 +123,7 @@ struct GruDescriptor : BaseDescriptor {
   int64_t gates() const { return form == GruForm::Ungated ? 1 : 3; }
 
   auto fields() const { return std::tie(recurrence, form); }
-  OperationProperties properties() const { return {.sums_products = true, .float16_safe = true}; }
+  OperationProperties properties() const { return {.sums_products = true, .float16_safe = !recurrence.compression}; }
   bool operator==(const GruDescriptor&) const = default;
 };
 

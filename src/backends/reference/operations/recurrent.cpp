@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/reference/composites.h"
 #include "backends/reference/operations.h"
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
@@ -26,6 +27,22 @@ Reals reals_of(const QueueDescriptor& queue, size_t input) {
     convert_elements(handle->info().type, handle->map(), DataType::Float64, values.data(), std::ssize(values));
   }
   return values;
+}
+
+Reals matrix_of(const QueueDescriptor& queue, size_t input, const std::optional<WeightCompression>& compression,
+                size_t scales_input) {
+  if (!compression || queue.optional_input(input) == nullptr) {
+    return reals_of(queue, input);
+  }
+  std::vector operands{queue.inputs[input], queue.optional_input(scales_input), queue.optional_input(scales_input + 1)};
+  std::erase(operands, nullptr);
+  const SharedHandle widened =
+      evaluate_into_new_tensors(DecompressDescriptor{.compression = *compression}, operands)[0];
+  return reals_of({{widened.get()}, {}}, 0);
+}
+
+Reals weights_of(const QueueDescriptor& queue, const Recurrence& recurrence) {
+  return matrix_of(queue, Recurrence::kWeightsInput, recurrence.compression, Recurrence::kBlockScalesInput);
 }
 
 void store_reals(const Reals& values, ITensorHandle& output) {
@@ -76,11 +93,12 @@ class LstmCell {
       : lstm_(queue.parameters),
         rows_(queue.inputs[0]->info().channels()),
         saturation_(lstm_.saturation.value_or(LstmSaturation())),
-        weights_(reals_of(queue, Recurrence::kWeightsInput)),
+        weights_(weights_of(queue, lstm_.recurrence)),
         peepholes_(reals_of(queue, LstmDescriptor::kPeepholesInput)),
         scale_(reals_of(queue, LstmDescriptor::kScaleInput)),
         shift_(reals_of(queue, LstmDescriptor::kShiftInput)),
-        projection_(reals_of(queue, LstmDescriptor::kProjectionInput)),
+        projection_(matrix_of(queue, LstmDescriptor::kProjectionInput, lstm_.projection_compression,
+                              LstmDescriptor::kProjectionBlockScalesInput)),
         projection_bias_(reals_of(queue, LstmDescriptor::kProjectionBiasInput)),
         weight_scales_(reals_of(queue, LstmDescriptor::kWeightScalesInput)) {}
 
@@ -201,7 +219,7 @@ void compute(const QueueDescriptorWithParameters<GruDescriptor>& queue) {
   const GruForm form = queue.parameters.form;
   const size_t units = queue.outputs[0]->info().channels();
   const size_t candidates = (queue.parameters.gates() - 1) * units;
-  const Reals weights = reals_of(queue, Recurrence::kWeightsInput);
+  const Reals weights = weights_of(queue, recurrence);
   Reals bias = reals_of(queue, GruDescriptor::kBiasInput);
   bias.resize(units);
   run_recurrence(recurrence, queue, [&](int64_t /*sequence*/, const double* x, std::span<double> hidden) {

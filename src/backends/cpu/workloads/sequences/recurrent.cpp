@@ -9,6 +9,7 @@
 #include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/gemm_plan.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
+#include "backends/cpu/workloads/sequences/compressed_gates.h"
 #include "backends/cpu/workloads/sequences/quantized_gates.h"
 #include "graph/definitions/sequence_steps.h"
 
@@ -168,21 +169,43 @@ class RecurrentRun {
   int64_t time_steps_ = 0;
 };
 
+using CompressedGatePlan = std::shared_ptr<const CompressedGateProduct::Plan>;
+
+/// Null without a plan.
+std::unique_ptr<CompressedGateProduct> make_product(const CompressedGatePlan& plan, const QueueDescriptor& queue,
+                                                    int64_t input_stride, int64_t sums_stride) {
+  return plan ? std::make_unique<CompressedGateProduct>(*plan, queue, input_stride, sums_stride) : nullptr;
+}
+
+/// Null unless the weights are compressed.
+CompressedGatePlan plan_compressed_gates(const Request& request, const Recurrence& recurrence, Offer& layer) {
+  const CompressedGateProduct::Inputs inputs{Recurrence::kHiddenInput, Recurrence::kWeightsInput,
+                                             Recurrence::kBlockScalesInput};
+  return recurrence.compression ? CompressedGateProduct::plan(request, *recurrence.compression, inputs, layer)
+                                : nullptr;
+}
+
 class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
  public:
   LstmWorkload(QueueOf<LstmDescriptor> queue, const Kernels* kernels, const GateProduct& gates,
-               const GateProduct& projection, std::optional<QuantizedGateProduct> quantized_gates)
+               const GateProduct& projection, std::optional<QuantizedGateProduct> quantized_gates,
+               const CompressedGatePlan& compressed_gates, const CompressedGatePlan& compressed_projection)
       : BaseWorkload(std::move(queue)),
         math_{*kernels, data_.outputs[2]->info().channels()},
         gates_(gates),
         projection_(projection),
-        quantized_gates_(std::move(quantized_gates)) {}
+        quantized_gates_(std::move(quantized_gates)) {
+    const int64_t width = data_.outputs[0]->info().channels();
+    const int64_t sums_stride = data_.inputs[0]->info().channels() + math_.count + width;
+    compressed_gates_ = make_product(compressed_gates, data_, width, sums_stride);
+    compressed_projection_ = make_product(compressed_projection, data_, sums_stride, sums_stride);
+  }
 
   void execute(IScheduler& scheduler) override {
     const LstmDescriptor& lstm = data_.parameters;
     const int64_t units = math_.count;
     const int64_t width = data_.outputs[0]->info().channels();
-    const bool projects = data_.packed.size() > 1;
+    const bool projects = data_.optional_input(LstmDescriptor::kProjectionInput) != nullptr;
     const RecurrentRun run(lstm.recurrence, data_, units + width);
     auto* cells = data_.outputs[2]->mutable_data<float>();
     std::copy_n(operand(LstmDescriptor::kCellInput), data_.outputs[2]->info().elements(), cells);
@@ -190,6 +213,8 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
     for (int64_t time = 0; time < run.time_steps(); ++time) {
       if (quantized_gates_) {
         quantized_gates_->run(scheduler, data_, run.hidden(), run.sums());
+      } else if (compressed_gates_) {
+        compressed_gates_->run(scheduler, run.hidden().data, run.sums().data);
       } else {
         gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
       }
@@ -200,7 +225,12 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
         }
       });
       if (projects) {
-        projection_.run(scheduler, run.spare(), *data_.packed[1], run.sums((lstm.gates() + 1) * units), 0, 1);
+        const Rows<float> projected = run.sums((lstm.gates() + 1) * units);
+        if (compressed_projection_) {
+          compressed_projection_->run(scheduler, run.spare().data, projected.data);
+        } else {
+          projection_.run(scheduler, run.spare(), *data_.packed.back(), projected, 0, 1);
+        }
         run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) { finish_projection(step, width); });
       }
     }
@@ -280,12 +310,19 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
   GateProduct gates_;
   GateProduct projection_;
   std::optional<QuantizedGateProduct> quantized_gates_;
+  std::unique_ptr<CompressedGateProduct> compressed_gates_;
+  std::unique_ptr<CompressedGateProduct> compressed_projection_;
 };
 
 class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
  public:
-  GruWorkload(QueueOf<GruDescriptor> queue, const Kernels* kernels, const GateProduct& gates)
-      : BaseWorkload(std::move(queue)), math_{*kernels, data_.outputs[0]->info().channels()}, gates_(gates) {}
+  GruWorkload(QueueOf<GruDescriptor> queue, const Kernels* kernels, const GateProduct& gates,
+              const CompressedGatePlan& compressed_gates)
+      : BaseWorkload(std::move(queue)),
+        math_{*kernels, data_.outputs[0]->info().channels()},
+        gates_(gates),
+        compressed_gates_(
+            make_product(compressed_gates, data_, math_.count, data_.inputs[0]->info().channels() + math_.count)) {}
 
   void execute(IScheduler& scheduler) override {
     const GruDescriptor& gru = data_.parameters;
@@ -293,7 +330,11 @@ class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
     const RecurrentRun run(gru.recurrence, data_, math_.count);
     const bool resets_state = gru.form == GruForm::ResetState;
     for (int64_t time = 0; time < run.time_steps(); ++time) {
-      gates_.run(scheduler, run.hidden(), weights, run.sums(), 0, resets_state ? 2 : gru.gates());
+      if (compressed_gates_) {
+        compressed_gates_->run(scheduler, run.hidden().data, run.sums().data);
+      } else {
+        gates_.run(scheduler, run.hidden(), weights, run.sums(), 0, resets_state ? 2 : gru.gates());
+      }
       if (resets_state) {
         run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) {
           math_.mul(gate(step, kReset), step.hidden, step.spare);
@@ -338,7 +379,15 @@ class GruWorkload final : public BaseWorkload<QueueOf<GruDescriptor>> {
 
   RunArithmetic math_;
   GateProduct gates_;
+  std::unique_ptr<CompressedGateProduct> compressed_gates_;
 };
+
+/// `offer`, with the scratch and the packings of `memory`.
+Offer with_memory_of(Offer memory, Offer offer) {
+  offer.scratch_bytes = memory.scratch_bytes;
+  offer.packings = std::move(memory.packings);
+  return offer;
+}
 
 }  // namespace
 
@@ -355,19 +404,28 @@ Answer offer(const Request& request, const LstmDescriptor& lstm) {
   }
   const GateProduct gates(request.kernels(), x.shape[1], lstm.gates(), width, units);
   const GateProduct projection(request.kernels(), x.shape[1], 1, units, width);
-  size_t scratch_bytes = RecurrentRun::scratch_bytes(x, units + width);
+  Offer memory{.method = {}, .scratch_bytes = RecurrentRun::scratch_bytes(x, units + width)};
+  const CompressedGatePlan compressed_gates = plan_compressed_gates(request, lstm.recurrence, memory);
   std::optional<QuantizedGateProduct> quantized;
   if (!lstm.weight_zero_points.empty()) {
-    scratch_bytes = quantized.emplace(request, lstm).reserve_scratch(scratch_bytes, request.target);
+    memory.scratch_bytes = quantized.emplace(request, lstm).reserve_scratch(memory.scratch_bytes, request.target);
+    memory.packings.push_back(quantized->packing());
+  } else if (!compressed_gates) {
+    memory.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
   }
-  Offer offer = offer_of<LstmWorkload>(kRecurrent, lstm, &request.kernels(), gates, projection, quantized);
-  offer.scratch_bytes = scratch_bytes;
-  offer.packings.push_back(quantized ? quantized->packing() : gates.packing(request, Recurrence::kWeightsInput));
-  if (const std::vector<ValueId>& inputs = request.node.inputs;
-      inputs.size() > LstmDescriptor::kProjectionInput && inputs[LstmDescriptor::kProjectionInput] != kNoValue) {
-    offer.packings.push_back(projection.packing(request, LstmDescriptor::kProjectionInput));
+  CompressedGatePlan compressed_projection;
+  if (request.node.optional_input(LstmDescriptor::kProjectionInput) != kNoValue) {
+    if (lstm.projection_compression) {
+      const CompressedGateProduct::Inputs inputs{LstmDescriptor::kCellInput, LstmDescriptor::kProjectionInput,
+                                                 LstmDescriptor::kProjectionBlockScalesInput};
+      compressed_projection = CompressedGateProduct::plan(request, *lstm.projection_compression, inputs, memory);
+    } else {
+      memory.packings.push_back(projection.packing(request, LstmDescriptor::kProjectionInput));
+    }
   }
-  return offer;
+  return with_memory_of(std::move(memory),
+                        offer_of<LstmWorkload>(kRecurrent, lstm, &request.kernels(), gates, projection, quantized,
+                                               compressed_gates, compressed_projection));
 }
 
 template <>
@@ -377,11 +435,18 @@ Answer offer(const Request& request, const GruDescriptor& gru) {
   if (x.type != DataType::Float32) {
     return request.refuse_type();
   }
+  if (gru.recurrence.compression && gru.form == GruForm::ResetState) {
+    return Refusal{
+        "it multiplies by compressed weights for all gates at once, and the candidate needs the reset gate first"};
+  }
   const GateProduct gates(request.kernels(), x.shape[1], gru.gates(), units, units);
-  Offer offer = offer_of<GruWorkload>(kRecurrent, gru, &request.kernels(), gates);
-  offer.scratch_bytes = RecurrentRun::scratch_bytes(x, units);
-  offer.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
-  return offer;
+  Offer memory{.method = {}, .scratch_bytes = RecurrentRun::scratch_bytes(x, units)};
+  const CompressedGatePlan compressed_gates = plan_compressed_gates(request, gru.recurrence, memory);
+  if (!compressed_gates) {
+    memory.packings.push_back(gates.packing(request, Recurrence::kWeightsInput));
+  }
+  return with_memory_of(std::move(memory),
+                        offer_of<GruWorkload>(kRecurrent, gru, &request.kernels(), gates, compressed_gates));
 }
 
 }  // namespace tercel::cpu
