@@ -245,7 +245,7 @@ EPILOGUES = {
     "activation after the gate": ("Mul p r m; Relu m y", 2),
     "gate after the residual": ("Add p r m; Mul m r y", 2),
     "square": ("Mul p p y", 2),
-    "last row": ("Mul p r m; Gather m last y", 3),
+    "last row": ("Mul p r m; Gather m last y", 1),
 }
 
 

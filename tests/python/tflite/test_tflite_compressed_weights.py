@@ -34,7 +34,9 @@ def add_weights(graph, bits, granularity, shape=(COLUMNS, DEPTH), transposed=Fal
     reals = fields * scales.repeat(DEPTH // counts[1], 1)
     stored = np.ascontiguousarray(fields.T if transposed else fields).reshape(shape)
     if granularity != "block":
-        return Quantized(stored, scales.ravel(), axis=len(shape) - 1 if transposed else 0, bits=bits).add_to(graph), reals
+        return Quantized(stored, scales.ravel(), axis=len(shape) - 1 if transposed else 0, bits=bits).add_to(
+            graph
+        ), reals
     blocks = table("BlockwiseQuantization", scales=graph.constant(np.float16(scales)), zero_points=-1, block_size=32)
     kind = schema.QuantizationDetails.BlockwiseQuantization
     quantization = table("QuantizationParameters", details_type=kind, details=blocks)
@@ -98,7 +100,9 @@ def test_a_weight_only_layer_does_not_round(bits, granularity):
 
 def test_float16_weights_stay_in_16_bits():
     graph = Graph()
-    weights = graph.add("DEQUANTIZE", [np.float16(floats(COLUMNS, DEPTH) / 16)], out=graph.tensor(shape=[COLUMNS, DEPTH]))
+    weights = graph.add(
+        "DEQUANTIZE", [np.float16(floats(COLUMNS, DEPTH) / 16)], out=graph.tensor(shape=[COLUMNS, DEPTH])
+    )
     graph.returns(graph.add("FULLY_CONNECTED", [graph.input(X), weights, BIAS], table("FullyConnectedOptions")))
     check(graph)
     assert_compressed(graph, ["CompressedMatMul"], 16)

@@ -12,6 +12,9 @@ namespace {
 
 using schema::Padding;
 
+// A dynamic-range 1x1 convolution with fewer weights takes longer to round each pixel than integers save on it.
+constexpr int64_t kLeastRoundedPointwiseWeights = 8192;
+
 bool is_same(Padding padding) {
   if (padding != Padding::SAME && padding != Padding::VALID) {
     invalid("the padding is {}, but must be SAME (0) or VALID (1)", static_cast<int>(padding));
@@ -92,7 +95,8 @@ Value convolve(Builder& b, const TfliteNode& node, const Value& weights, const W
   }
   const ConvolutionDescriptor convolution{
       .window = padded(with_kernel(window, weights), padding, x), .groups = channels / per_group, .epilogue = epilogue};
-  if (node.has_dynamic_range(1) && convolution.groups == 1 && convolution.window == Window(window.size(), {})) {
+  const bool is_pointwise = convolution.groups == 1 && convolution.window == Window(window.size(), {});
+  if (is_pointwise && node.has_dynamic_range(1) && weights.elements() >= kLeastRoundedPointwiseWeights) {
     return b.apply(
         MatMulDescriptor{.transpose_b = true, .epilogue = epilogue},
         {product_rows(b, node, x), b.reshape(weights, {weights.extent(0), channels}), optional_bias(b, node, 2)});
