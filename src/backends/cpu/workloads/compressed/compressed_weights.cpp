@@ -83,9 +83,10 @@ void split_pairs(const float* from, int64_t rows, int64_t width, uint8_t* to) {
 
 /// `pack_panel(stored, panel, packed)` fills `panel_bytes`.
 template <typename PackPanel>
-Packing packing_by_panels(size_t input, std::string layout, int64_t panels, int64_t panel_bytes, PackPanel pack_panel) {
+Packing packing_by_panels(size_t input, const std::string& layout, int64_t panels, int64_t panel_bytes,
+                          PackPanel pack_panel) {
   return {.input = input,
-          .layout = std::move(layout),
+          .layout = layout,
           .bytes = static_cast<size_t>(checked_mul(panels, panel_bytes)),
           .pack =
               [=](const ITensorHandle& stored, ITensorHandle& packed, IScheduler& scheduler) {
