@@ -7,6 +7,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include "bindings.h"
+#include "conversions.h"
 #include "gil.h"
 
 namespace tercel::python {
@@ -92,6 +94,20 @@ nb::dlpack::dtype dlpack_type(Code code, DataType type) {
 template <typename T>
 nb::capsule keep_alive(T value) {
   return {new T(std::move(value)), [](void* held) noexcept { delete static_cast<T*>(held); }};
+}
+
+/// The base of a result's array, which exports the tensor as plain bytes.
+struct ResultMemory {
+  Tensor tensor;
+};
+
+int export_result(PyObject* self, Py_buffer* view, int flags) {
+  if (!nb::inst_ready(self)) {
+    PyErr_SetString(PyExc_BufferError, "this object holds no result");
+    return -1;
+  }
+  const Tensor& tensor = nb::inst_ptr<ResultMemory>(self)->tensor;
+  return PyBuffer_FillInfo(view, self, tensor.mutable_data(), static_cast<Py_ssize_t>(tensor.byte_size()), 0, flags);
 }
 
 /// A NumPy array over the caller's memory, and what its elements are.
@@ -196,15 +212,26 @@ BorrowedTensor borrow_output(nb::handle value, std::string_view name) {
   return borrow(view.type, contiguous_buffer(view.array));
 }
 
+void bind_arrays(nb::module_& module) {
+  static std::array<PyType_Slot, 2> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(export_result)}, {0, nullptr}}};
+  const nb::class_<ResultMemory> type(module, "_ResultMemory", nb::type_slots(slots.data()));
+}
+
+// A decoder returns some sixty arrays for each token. `numpy.ndarray(shape, dtype, buffer)` is the quickest way to make
+// one without NumPy's headers, since it has no format to parse and no array to inspect.
 nb::object to_numpy(const Tensor& tensor) {
   if (tensor.type() == DataType::BFloat16) {
     return to_numpy(tensor.cast(DataType::Float32));
   }
-  const Code code = find_element_type([&](const ElementType& element) { return element.type == tensor.type(); })->code;
-  const PerAxis<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy>(tensor.mutable_data(), shape.size(), shape.data(), keep_alive(tensor), nullptr,
-                                dlpack_type(code, tensor.type()))
-      .cast();
+  static nb::handle ndarray;  // These are guarded by the GIL, and never freed.
+  static std::array<nb::handle, kDataTypes.size()> dtypes;
+  nb::handle& dtype = dtypes[static_cast<size_t>(tensor.type())];
+  if (!dtype.is_valid()) {
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    ndarray = nb::getattr(numpy, "ndarray").release();
+    dtype = numpy.attr("dtype")(std::string(to_string(tensor.type())).c_str()).release();
+  }
+  return ndarray(nb::tuple(list_of(tensor.shape())), dtype, ResultMemory{tensor});
 }
 
 }  // namespace tercel::python

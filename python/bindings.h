@@ -11,6 +11,7 @@ namespace nb = nanobind;
 /// From a Model, a path or a file's bytes.
 Model load_model(nb::handle source);
 
+void bind_arrays(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
 

@@ -25,6 +25,10 @@ inline std::string text_from_python(nb::handle text, const char* what) {
   if (!nb::isinstance<nb::str>(text)) {
     nb::raise_type_error("%s: expected a str, not %s", what, nb::inst_name(text).c_str());
   }
+  if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
+    return {static_cast<const char*>(PyUnicode_DATA(text.ptr())),
+            static_cast<size_t>(PyUnicode_GET_LENGTH(text.ptr()))};
+  }
   const auto encoded = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!encoded.is_valid()) {
     nb::raise_python_error();

@@ -42,7 +42,9 @@ struct BorrowedTensors {
 
 BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_input) borrow_one) {
   BorrowedTensors borrowed;
-  for (const auto [key, value] : as_dict(arrays, what)) {
+  const nb::dict by_name = as_dict(arrays, what);
+  borrowed.memory.reserve(by_name.size());
+  for (const auto [key, value] : by_name) {
     const std::string name = text_from_python(key, what);
     BorrowedTensor one = borrow_one(nb::borrow(value), name);
     borrowed.tensors.set(name, std::move(one.tensor));

@@ -15,7 +15,7 @@ namespace tercel {
 namespace {
 
 // Comparing this many names costs less than keeping an index of them.
-constexpr size_t kSearchedEntries = 16;
+constexpr size_t kSearchedEntries = 6;
 
 size_t byte_size_of(DataType type, const Shape& shape) {
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
