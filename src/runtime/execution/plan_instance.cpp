@@ -158,8 +158,8 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
   const auto execute = [&] {
     for (; end < steps.size() && steps[end].device == device; ++end) {
       team.throw_if_cancelled();
+      started_steps_ = end + 1;
       blame(steps[end].origin, [&] { workloads_[end]->execute(team); });
-      finished_steps_ = end + 1;
     }
   };
   if (device == nullptr) {
@@ -174,26 +174,27 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
 }
 
 void PlanInstance::roll_back() noexcept {
-  for (; finished_steps_ != 0; --finished_steps_) {
-    if (plan_->steps[finished_steps_ - 1].can_roll_back) {
-      workloads_[finished_steps_ - 1]->roll_back();
+  for (; started_steps_ != 0; --started_steps_) {
+    if (plan_->steps[started_steps_ - 1].can_roll_back) {
+      workloads_[started_steps_ - 1]->roll_back();
     }
   }
 }
 
 void PlanInstance::execute(Team& team) {
-  finished_steps_ = 0;
+  started_steps_ = 0;
   for (size_t step = 0; step < workloads_.size();) {
     step = execute_stretch(step, team);
   }
 }
 
 PlanReport PlanInstance::profile(Team& team) {
-  finished_steps_ = 0;
+  started_steps_ = 0;
   PlanReport timed = report(plan_);
   for (size_t step = 0; step < workloads_.size(); ++step) {
     const IDevice* device = plan_->steps[step].device;
     const auto execute = [&] { workloads_[step]->execute(team); };
+    started_steps_ = step + 1;
     blame(plan_->steps[step].origin, [&] {
       const auto start = std::chrono::steady_clock::now();
       double& seconds = timed.workloads[step].seconds;
@@ -205,7 +206,6 @@ PlanReport PlanInstance::profile(Team& team) {
         workloads_[step]->check();
       }
     });
-    finished_steps_ = step + 1;
   }
   return timed;
 }

@@ -79,7 +79,7 @@ class PlanInstance {
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
   bool is_bound_ = false;
-  size_t finished_steps_ = 0;
+  size_t started_steps_ = 0;  // One that is cancelled midway must be rolled back too.
 };
 
 }  // namespace tercel
