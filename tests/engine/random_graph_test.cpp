@@ -9,6 +9,7 @@
 #include "engine/built_model.h"
 #include "engine/fake_device.h"
 #include "graph/chain.h"
+#include "graph/composites/attention.h"
 
 #ifdef TERCEL_TEST_OPENCL
 #include "opencl/test_runtime.h"
@@ -216,9 +217,18 @@ class RandomGraph {
     }
   }
 
+  /// Half of them rotate the queries of an attention.
   Value rotary_embedding(const Value& x) {
     const Shape angles{1, 1, x.extent(3) / 2};
-    return b_.apply(RotaryEmbeddingDescriptor{.interleaved = below(2) == 0}, {x, constant(angles), constant(angles)});
+    const Value y =
+        b_.apply(RotaryEmbeddingDescriptor{.interleaved = below(2) == 0}, {x, constant(angles), constant(angles)});
+    const bool attends = below(2) == 0 && x.extent(2) <= 64;
+    return attends ? attend(b_, {.queries = y, .keys = pick_like(x), .values = x, .scale = 0.02}) : y;
+  }
+
+  /// A composite that no backend has a kernel for.
+  Value group_normalization(const Value& x) {
+    return b_.apply(GroupNormalizeDescriptor{.epsilon = 1}, {x, constant({x.extent(1)}), constant({x.extent(1)})});
   }
 
   Value rare_step(const Value& x) {
@@ -239,7 +249,7 @@ class RandomGraph {
       case 7:
         return normalization(x);
       case 8:
-        return x.extent(3) >= 2 ? rotary_embedding(x) : x;
+        return x.extent(3) >= 2 && below(3) != 0 ? rotary_embedding(x) : group_normalization(x);
       default:
         return b_.unary(UnaryOperation::Tanh, b_.matmul(x, b_.transpose(pick_like(x), {0, 1, 3, 2})));
     }
