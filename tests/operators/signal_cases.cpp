@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "core/errors.h"
 #include "operators/operator_cases.h"
 
@@ -7,11 +5,9 @@ namespace tercel::operator_tests {
 
 void add_fft_cases(CaseList& list) {
   const auto add = [&](const Shape& shape, size_t axis) {
-    // Sums of n terms of about 1 have a size of about sqrt(n).
-    const double size = std::sqrt(static_cast<double>(shape[axis]));
     for (const bool inverse : {false, true}) {
       list.add(text("axis {}{}", axis, inverse ? ", inverse" : ""), FftDescriptor{.axis = axis, .inverse = inverse},
-               {list.random(shape)}, {.absolute = 2e-6 * (inverse ? 1 / size : size)});
+               {list.random(shape)}, {.absolute = 1e-12, .relative = 2e-7});
     }
   };
   for (const int64_t length : {1, 2, 3, 4, 8, 15, 20, 49, 73, 400, 512}) {

@@ -28,7 +28,7 @@ bool overshoots(const Descriptor& descriptor) {
   const auto* reduce = descriptor.as<ReduceDescriptor>();
   const auto* resize = descriptor.as<ResizeDescriptor>();
   const auto* grid = descriptor.as<GridSampleDescriptor>();
-  return descriptor.is<FftDescriptor>() || (reduce != nullptr && reduce->operation == ReduceOperation::Product) ||
+  return (reduce != nullptr && reduce->operation == ReduceOperation::Product) ||
          (resize != nullptr && resize->interpolation == Interpolation::Cubic) ||
          (grid != nullptr && grid->interpolation == Interpolation::Cubic);
 }

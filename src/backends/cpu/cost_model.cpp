@@ -107,13 +107,16 @@ int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t
 }
 
 const ProductKernel& choose_product_kernel(const Kernels& kernels, const ProductProblem& problem) {
+  const auto cost_of = [&](const ProductKernel& kernel) {
+    return time_per_value(kernel) * (problem.keeps_weights_narrow ? kernel.weights.bits : 1);
+  };
   const ProductKernel* best = nullptr;
   // From the last, so that a kernel is asked for its permission only if no later extension is faster.
   const std::span<const ProductKernel* const> products = products_of(kernels);
   for (auto next = products.rbegin(); next != products.rend(); ++next) {
     const ProductKernel& kernel = **next;
     if (can_compute(kernel, problem) && pays(kernel.cost, problem) &&
-        (best == nullptr || time_per_value(kernel) < time_per_value(*best)) &&
+        (best == nullptr || cost_of(kernel) < cost_of(*best)) &&
         (kernel.set_up.is_permitted == nullptr || kernel.set_up.is_permitted())) {
       best = &kernel;
     }

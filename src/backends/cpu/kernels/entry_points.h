@@ -17,6 +17,9 @@ void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const Float
 
 namespace tercel::cpu::TERCEL_SET {
 
+/// Only AVX2 has it, since nearly every processor with AVX-512 has VNNI.
+constexpr bool kHasWideningProduct = kLanes == kAvx2Tiles.lanes;
+
 extern const UnaryKernels kUnary;
 extern const BinaryKernels<Real> kBinary;
 extern const BinaryKernels<int32_t> kInt32Binary;
@@ -29,6 +32,7 @@ extern const IntegerLayerKernels kIntegerLayers;
 extern const ProductKernel kFloatProduct;
 extern const ProductKernel kShortProduct;
 extern const ProductKernel kSmallByteProduct;
+extern const ProductKernel kWideningProduct;
 extern const CompressedKernel kCompressedFloatProducts[];
 extern const CompressedKernel kCompressedPairProducts[];
 extern const CompressedSteps kCompressedSteps;
@@ -47,7 +51,7 @@ IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int te
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);
 void blend(const BlendArgs& args);
-void fft_pass(const FftPassArgs& args);
+void fft(const FftArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
 

@@ -198,15 +198,14 @@ struct BlendArgs {
 /// Moves the bits of four-byte elements. The rows and columns are the output's.
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
-/// Splits each of `transforms` interleaved Fourier transforms, of `length` points in all, into `radix` shorter ones. A
-/// point is a vector of real parts and a vector of imaginary parts.
-struct FftPassArgs {
+/// The Fourier transforms of half a vector of signals, in place. Both buffers are aligned to a vector.
+struct FftArgs {
   int64_t length;
-  int64_t radix;
-  int64_t transforms;
-  const float* roots;  ///< [length, 2]: the powers of the root of unity.
-  const float* input;
-  float* output;
+  const int64_t* radices;  ///< Their product is the length.
+  const double* roots;     ///< [length, 2]: the powers of the root of unity.
+  double scale;
+  float* signals;  ///< [length, 2, lanes / 2]
+  void* scratch;   ///< Four vectors for each point.
 };
 
 struct AttentionKernels;
@@ -234,7 +233,7 @@ struct Kernels {
   const WinogradKernels* winograd;  ///< For tiles of 2 and of 4.
   void (*blend)(const BlendArgs&);
   TransposeKernel transpose;
-  void (*fft_pass)(const FftPassArgs&);
+  void (*fft)(const FftArgs&);
   const AttentionKernels& attention;
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].
   VectorProductKernel weigh_rows;  ///< The matrix is [depth, count].

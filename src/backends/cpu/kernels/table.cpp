@@ -18,12 +18,12 @@ constinit const Kernels kKernels{
     .winograd = kWinograd,
     .blend = blend,
     .transpose = transpose,
-    .fft_pass = fft_pass,
+    .fft = fft,
     .attention = kAttention,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
 #ifdef TERCEL_HAS_MADDUBS
-    .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct},
+    .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct, kHasWideningProduct ? &kWideningProduct : nullptr},
 #else
     .products = {&kFloatProduct, &kShortProduct},
 #endif

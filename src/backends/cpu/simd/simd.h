@@ -44,6 +44,7 @@
 //   dot_quads_in_int16(sum, a, b)        `dot_quads`, but each pair of products saturates to int16
 //   dot_quads_in_int16(sum, a, b, c, d)  also adds c times d; matching pairs of the two must together fit int16
 //   true_lanes(comparison)               a bit for each lane (movemask)
+//   widen_pairs(bytes)                   two int8 for each lane, as two int16
 //
 // A layer that narrows with saturating packs defines TERCEL_HAS_PACKS. Its `round_to_ints` also takes numbers below
 // -2^22, and gives an integer no larger than that. It has:

@@ -25,6 +25,29 @@ struct ShortProduct : integers::ByLanes<ShortProduct> {
 };
 
 #ifdef TERCEL_HAS_MADDUBS
+/// The same on weights that stay bytes, and are widened in registers (`vpmovsxbw`). They take half the memory.
+struct WideningProduct : integers::ByLanes<WideningProduct> {
+  [[maybe_unused]] static constexpr bool kWidensWeights = true;
+  [[maybe_unused]] static constexpr int kRows = kTiles.gemm_rows;
+  [[maybe_unused]] static constexpr int kStepsInLane = 1;
+  [[maybe_unused]] static constexpr auto sum_of_row = ShortProduct::sum_of_row;
+  using Weights = VectorOf<int8_t, 2 * kLanes>;
+
+  template <int Step, typename Run, typename Bytes>
+  static Ints add(Ints sum, Run run, Bytes weights) {
+    return dot_shorts<Step>(sum, run, widen_pairs(weights));
+  }
+};
+
+template <typename Product>
+constexpr ProductFunction widening_gemm() {
+  if constexpr (kHasWideningProduct) {
+    return {.int32 = integers::gemm<Product>};
+  } else {
+    return {};
+  }
+}
+
 /// The `vpmaddubsw` path, for x86 without VNNI. It multiplies two lanes of bytes in five instructions where int16 takes
 /// eight. But its 16-bit sums saturate unless the four inputs that meet in each add up to 256 or less. After a ReLU
 /// nearly all do. From the other lanes `split` takes the excess, and lists it after their row: a count, and then each
@@ -162,6 +185,17 @@ constinit const ProductKernel kSmallByteProduct{
     // A layer of few channels may read an image, and with few columns the search for large inputs costs too much.
     .cost = {.time = 1.5, .least_channels = 32, .least_columns = 128, .needs_small_inputs = true},
     .multiply = {.int32 = integers::gemm<SmallByteProduct>},
+};
+
+constinit const ProductKernel kWideningProduct{
+    .name = "int16 by int8",
+    .input = kInt16,
+    .weights = kInt8,
+    .sums = kInt32,
+    .tile = integers::kTile,
+    .packing = {.step = 2},
+    .cost = {.time = 1.1},
+    .multiply = widening_gemm<WideningProduct>(),
 };
 #endif
 

@@ -182,7 +182,9 @@ void IntegerWeights::pack_from_rows(Rows<const T> matrix, int64_t first_channel,
   };
   const int step = kernel_->packing.step;
   if (has_bytes()) {
-    step == 4 ? pack.template operator()<4, int8_t>() : pack.template operator()<8, int8_t>();
+    step == 2   ? pack.template operator()<2, int8_t>()
+    : step == 4 ? pack.template operator()<4, int8_t>()
+                : pack.template operator()<8, int8_t>();
   } else {
     step == 1 ? pack.template operator()<1, int16_t>() : pack.template operator()<2, int16_t>();
   }
@@ -200,7 +202,7 @@ void IntegerWeights::pack_panel(const T* weights, int64_t index, std::byte* pack
   const int64_t width = round_up(count, layout_.lanes);
   const auto panel = [&](int64_t plane) { return packed + panel_offset(matrix, group, first, plane); };
   for (int64_t plane = 0; plane < planes(); ++plane) {
-    std::memset(panel(plane), 0, layout_.depth * width * sizeof(int32_t));
+    std::memset(panel(plane), 0, layout_.depth * width * lane_bytes());
   }
   const int64_t first_channel = group * columns() + first;
   int64_t* sums = reinterpret_cast<int64_t*>(packed) + matrix * groups() * columns() + first_channel;

@@ -10,10 +10,10 @@
 namespace tercel::cpu {
 
 /// The packed weights of a quantized product: the int64 sum of each column less its zero point, and then panels of
-/// packed int32 lanes.
+/// lanes, each with the weights that meet one int32 of the input.
 ///
-/// For an int16 kernel the zero points are taken off. A 16-bit weight would then not fit, so it is split into two
-/// digits of at most 255 in size, which lie in two planes of panels. For a kernel of bytes the weights keep their zero
+/// For int16 weights the zero points are taken off. A 16-bit weight would then not fit, so it is split into two
+/// digits of at most 255 in size, which lie in two planes of panels. As bytes the weights keep their zero
 /// points, and uint8 weights and zero points become int8 by taking off 128.
 ///
 /// Groups with few columns are merged until they fill a vector, with weights that stand for 0 between them.
@@ -50,12 +50,12 @@ class IntegerWeights {
 
   /// Bytes before the panel that starts at `column` of a group.
   int64_t panel_offset(int64_t matrix, int64_t group, int64_t column, int64_t plane = 0) const {
-    return sums_bytes_ +
-           layout_.offset((matrix * groups() + group) * planes() + plane, column) * int64_t{sizeof(int32_t)};
+    return sums_bytes_ + layout_.offset((matrix * groups() + group) * planes() + plane, column) * lane_bytes();
   }
 
  private:
   bool has_bytes() const { return kernel_->weights == kInt8; }
+  int64_t lane_bytes() const { return values_per_lane(*kernel_) * kernel_->weights.bits / 8; }
   int32_t byte_zero_point(int64_t output_channel) const;
 
   template <typename T, typename Value>

@@ -83,6 +83,8 @@ const ProductKernel& product_kernel_for(const Request& request, const WeightMatr
     // A layer that gives its sums, and so has no multipliers, may have had its zero point taken out.
     problem.has_small_inputs = !arithmetic->multipliers.empty() &&
                                arithmetic->input_zero_points[0] - range_of(input.type).min < cost::kRectifiedZeroPoint;
+  } else if (!is_float(input.type)) {
+    problem.keeps_weights_narrow = true;  // A dynamic layer: mostly weights, and often few rows.
   } else {
     // Not every bfloat16 kernel can skip taps, as the phases of a transposed convolution do.
     problem.may_round_to_bfloat16 = request.target.allows_bfloat16 && request.method == Method::Any &&

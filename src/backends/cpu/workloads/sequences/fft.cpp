@@ -4,6 +4,9 @@
 //
 // A spectrogram has many short signals, so each lane of a vector takes a signal of its own. All lanes then have the
 // same twiddle factors, and nothing is shuffled.
+//
+// The sums are doubles. Models divide by a spectrum, or take its logarithm, and float32's rounding would turn a bin
+// that is merely quiet into 0.
 
 #include <algorithm>
 #include <cmath>
@@ -18,10 +21,10 @@
 namespace tercel::cpu {
 namespace {
 
-// A thread's buffers take 4 vectors for each point.
+// A thread's buffers take 5 vectors for each point.
 constexpr int64_t kLongestFft = int64_t{1} << 14;
 
-// A pass sums this many terms for each point, in float32.
+// A pass sums this many terms for each point, and cannot be cancelled.
 constexpr int64_t kLargestRadix = 256;
 
 std::vector<int64_t> radices_of(int64_t length) {
@@ -37,14 +40,12 @@ std::vector<int64_t> radices_of(int64_t length) {
   return radices;
 }
 
-/// The cosine and the sine of each multiple of a `length`th of a turn. They are exact at the quarter turns.
-std::vector<float> roots_of_unity(int64_t length, bool inverse) {
-  std::vector<float> roots;
+/// The cosine and the sine of each multiple of a `length`th of a turn.
+std::vector<double> roots_of_unity(int64_t length, bool inverse) {
+  std::vector<double> roots;
   for (int64_t k = 0; k < length; ++k) {
     const double angle = (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length);
-    for (const double part : {std::cos(angle), std::sin(angle)}) {
-      roots.push_back(static_cast<float>(4 * k % length == 0 ? std::round(part) : part));
-    }
+    roots.insert(roots.end(), {std::cos(angle), std::sin(angle)});
   }
   return roots;
 }
@@ -55,12 +56,12 @@ class FftWorkload final : public BaseWorkload<QueueOf<FftDescriptor>> {
       : BaseWorkload(std::move(queue)),
         kernels_(*kernels),
         around_(around_axis(data_.inputs.front()->shape(), data_.parameters.axis)),
-        lanes_(kernels->tiles.lanes),
+        lanes_(kernels->tiles.lanes / 2),
         radices_(radices_of(around_.extent)),
         roots_(roots_of_unity(around_.extent, data_.parameters.inverse)) {}
 
   static ThreadScratch scratch(const Kernels& kernels, int64_t length) {
-    return ThreadScratch(4 * length * kernels.tiles.lanes * int64_t{sizeof(float)});
+    return ThreadScratch(5 * length * kernels.tiles.lanes * int64_t{sizeof(float)});
   }
 
   void execute(IScheduler& scheduler) override {
@@ -93,7 +94,6 @@ class FftWorkload final : public BaseWorkload<QueueOf<FftDescriptor>> {
     float* y = write_rows(data_.outputs.front()).data;
     const int64_t floats = 2 * around_.extent;
     const bool signals_are_rows = around_.inner == 2;
-    float* other = buffer + buffer_floats();
 
     std::fill_n(buffer, count < lanes_ ? buffer_floats() : 0, 0.0F);
     if (signals_are_rows) {
@@ -101,16 +101,8 @@ class FftWorkload final : public BaseWorkload<QueueOf<FftDescriptor>> {
     } else {
       for_each_float(first, count, [&](int64_t place, int64_t own) { buffer[own] = x[place]; });
     }
-    int64_t transforms = 1;
-    for (const int64_t radix : radices_) {
-      kernels_.fft_pass({around_.extent, radix, transforms, roots_.data(), buffer, other});
-      std::swap(buffer, other);
-      transforms *= radix;
-    }
-    if (data_.parameters.inverse) {
-      const auto divisor = static_cast<float>(around_.extent);
-      kernels_.floats.binary.div({1, buffer_floats(), {buffer, 0}, {&divisor, 0}, {buffer, 0}, Repeated::B});
-    }
+    const double scale = data_.parameters.inverse ? 1 / static_cast<double>(around_.extent) : 1;
+    kernels_.fft({around_.extent, radices_.data(), roots_.data(), scale, buffer, buffer + buffer_floats()});
     if (signals_are_rows) {
       kernels_.transpose(count, floats, {buffer, lanes_}, {y + first * floats, floats});
     } else {
@@ -122,7 +114,7 @@ class FftWorkload final : public BaseWorkload<QueueOf<FftDescriptor>> {
   AroundAxis around_;
   int64_t lanes_;
   std::vector<int64_t> radices_;
-  std::vector<float> roots_;
+  std::vector<double> roots_;
 };
 
 }  // namespace

@@ -17,9 +17,12 @@ WeightMatrices gate_matrix(const TensorInfo& weights) {
 }
 
 const ProductKernel& kernel_for_one_row(const Kernels& kernels, const WeightMatrices& matrix) {
-  return cost::choose_product_kernel(
-      kernels,
-      {.input = kInt8, .weights = kInt8, .channels = matrix.channels, .columns = matrix.columns, .most_rows = 1});
+  return cost::choose_product_kernel(kernels, {.input = kInt8,
+                                               .weights = kInt8,
+                                               .channels = matrix.channels,
+                                               .columns = matrix.columns,
+                                               .most_rows = 1,
+                                               .keeps_weights_narrow = true});
 }
 
 }  // namespace
