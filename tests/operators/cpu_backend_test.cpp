@@ -162,6 +162,13 @@ TEST(CpuCostModel, ChoosesTheFastestProductKernelThatPays) {
   EXPECT_EQ(chosen("emulated_amx", cpu::kFloat32, 64, 128, false), "float32");
 }
 
+TEST(CpuCostModel, KeepsWeightsAsBytesWhereTheirSizeCounts) {
+  const cpu::cost::ProductProblem problem{
+      .input = cpu::kInt8, .weights = cpu::kInt8, .channels = 64, .columns = 128, .keeps_weights_narrow = true};
+  EXPECT_STREQ(cpu::cost::choose_product_kernel(emulated("emulated_avx2"), problem).name, "int16 by int8");
+  EXPECT_STREQ(cpu::cost::choose_product_kernel(emulated("emulated_avx2_vnni"), problem).name, "byte dot product");
+}
+
 TEST(CpuBackend, RoundsToBfloat16OnlyWhereThatBeatsFloat32) {
   const auto method = [](std::string_view set, const OperatorCase& test, std::string_view requested = {}) {
     const cpu::CpuBackend backend({.kernels = emulated(set), .threads = 1, .allows_bfloat16 = true});
