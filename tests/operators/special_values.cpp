@@ -7,6 +7,7 @@
 #include <random>
 
 #include "core/errors.h"
+#include "graph/axes.h"
 
 namespace tercel::operator_tests {
 namespace {
@@ -66,6 +67,7 @@ std::optional<PlantedCase> PlantedCase::make(const OperatorCase& test, const std
   std::ranges::copy(test.inputs[index]->values<float>(), values.begin());
   const size_t element = random() % values.size();
   values[element] = planted.value_;
+  planted.element_ = static_cast<int64_t>(element);
   planted.test_.inputs[index] = input;
   planted.test_.label += text(", with {} at element {} of input {}", planted.value_, element, index);
   planted.expected_ = planted.test_.expected_outputs();
@@ -93,6 +95,28 @@ bool PlantedCase::is_right(float actual, float expected, float before) const {
          slack + test_.tolerance.absolute + test_.tolerance.relative * std::abs(expected);
 }
 
+bool PlantedCase::is_in_planted_signal(int64_t element) const {
+  const auto* fft = test_.descriptor.as<FftDescriptor>();
+  if (fft == nullptr) {
+    return false;
+  }
+  const AroundAxis around = around_axis(test_.inputs[0]->shape(), fft->axis);
+  const auto signal_of = [&](int64_t at) {
+    return std::pair(at / around.inner / around.extent, at % around.inner / 2);
+  };
+  return signal_of(element) == signal_of(element_);
+}
+
+/// The value reaches every point of the transform. Which of a point's parts is NaN or infinite, and what is left where
+/// a huge value meets a factor of nearly 0, depend on the order of the butterflies.
+bool PlantedCase::is_right_in_signal(std::span<const float> actual, std::span<const float> expected, size_t at) const {
+  if (!std::isfinite(value_)) {
+    return !std::isfinite(actual[at]) || !std::isfinite(actual[at ^ 1]);
+  }
+  return std::abs(double{actual[at]} - expected[at]) <= test_.tolerance.absolute * std::max(1.0F, std::abs(value_)) +
+                                                            test_.tolerance.relative * std::abs(expected[at]);
+}
+
 std::string PlantedCase::fault_in(const std::vector<Tensor>& outputs) const {
   for (size_t output = 0; output < outputs.size(); ++output) {
     if (outputs[output].type() != DataType::Float32) {
@@ -105,7 +129,8 @@ std::string PlantedCase::fault_in(const std::vector<Tensor>& outputs) const {
     const std::span<const float> expected = expected_[output].values<float>();
     const std::span<const float> before = before_[output].values<float>();
     for (size_t at = 0; at < actual.size(); ++at) {
-      if (!is_right(actual[at], expected[at], before[at])) {
+      if (is_in_planted_signal(static_cast<int64_t>(at)) ? !is_right_in_signal(actual, expected, at)
+                                                         : !is_right(actual[at], expected[at], before[at])) {
         return text("element {} of output {} is {}, but should be {}", at, output, actual[at], expected[at]);
       }
     }

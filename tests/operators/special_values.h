@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,10 +25,13 @@ class PlantedCase {
 
  private:
   bool is_right(float actual, float expected, float before) const;
+  bool is_in_planted_signal(int64_t element) const;  ///< For an Fft.
+  bool is_right_in_signal(std::span<const float> actual, std::span<const float> expected, size_t at) const;
 
   OperatorCase test_;
   std::vector<Tensor> before_;
   std::vector<Tensor> expected_;
+  int64_t element_ = 0;
   float value_ = 0;
   bool may_skip_nan_ = false;
 };

@@ -199,12 +199,29 @@ template <int Height, int Vectors>
   }
 }
 
+/// Floats are four times as large as the operands. Their cache lines can arrive while the tile is multiplying.
+template <int Height, int Vectors>
+[[gnu::always_inline]] inline void prefetch_floats(const PanelPass& pass, int64_t first_row) {
+  for (int64_t row = first_row; row < first_row + Height; ++row) {
+    const auto* output = reinterpret_cast<const float*>(row_of(pass.output, row));
+    const float* residual = pass.residual.data != nullptr ? row_of(pass.residual, row) : output;
+    TERCEL_UNROLL
+    for (int line = 0; line < Vectors * kLanes; line += kLanesInCacheLine) {
+      __builtin_prefetch(output + line);
+      __builtin_prefetch(residual + line);
+    }
+  }
+}
+
 /// Takes as many rows as it can in tiles of `Height`, and the rest in tiles of half that.
 template <typename Product, int Vectors, int Height = Product::kRows>
 [[gnu::flatten, gnu::noinline]] void tiles(const PanelPass& __restrict pass, int64_t row, int64_t rows) {
   const int32_t* ahead = pass.ahead;
   for (; row + Height <= rows; row += Height) {
     hide(row);
+    if (pass.bias != nullptr) {
+      prefetch_floats<Height, Vectors>(pass, row);
+    }
     Ints sums[Height][Vectors];
     start_tile(sums, pass, row);
     Product::accumulate(sums, pass, {row_of(pass.input, row), pass.input.stride}, ahead);
@@ -230,9 +247,14 @@ inline void add_residual(int64_t rows, int64_t columns, Rows<const float> reals,
 /// Calls `run<Vectors>(pass)`.
 template <typename Product, typename Run>
 void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
-  int32_t row_sums[kMaxGemmRows];
-  for (int64_t row = 0; args.row_factors != nullptr && row < args.rows; ++row) {
-    row_sums[row] = Product::sum_of_row(row_of(args.input, row), args.depth);
+  RowSums own_sums;
+  own_sums.are_known = false;
+  RowSums& row_sums = args.row_sums != nullptr ? *args.row_sums : own_sums;
+  if (args.row_factors != nullptr && !row_sums.are_known) {
+    for (int64_t row = 0; row < args.rows; ++row) {
+      row_sums.values[row] = Product::sum_of_row(row_of(args.input, row), args.depth);
+    }
+    row_sums.are_known = true;
   }
 
   // A panel that ends within a vector is written here first.
@@ -255,7 +277,7 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
     const PanelPass pass{.input = args.input,
                          .depth = args.depth,
                          .weights = panel,
-                         .row_sums = row_sums,
+                         .row_sums = row_sums.values,
                          .row_factors = args.row_factors != nullptr ? args.row_factors + column : nullptr,
                          .offsets = epilogue.offsets + column,
                          .multipliers = epilogue.multipliers != nullptr ? epilogue.multipliers + column : nullptr,

@@ -7,6 +7,9 @@
 
 namespace tercel::cpu {
 
+/// No call of a product kernel has more rows.
+constexpr int64_t kMaxGemmRows = 96;
+
 /// Copies rows of `bytes` bytes, XORed with `flip` (low byte first), to where a product will read them.
 struct StageArgs {
   int64_t rows;
@@ -29,6 +32,12 @@ struct IntegerEpilogue {
   Rows<const float> residual = {};  ///< A product adds it after that bias. The output may be the residual.
 };
 
+/// The sums of a product's rows, which the kernel works out if it needs them and they are not yet known.
+struct RowSums {
+  bool are_known;
+  int32_t values[kMaxGemmRows];
+};
+
 /// A product with int32 sums, as integer_gemm.h describes. Depths and strides count packed int32 lanes, of two int16
 /// or four bytes. The weights are panels, as in product_kernel.h.
 struct IntegerGemmArgs {
@@ -40,6 +49,7 @@ struct IntegerGemmArgs {
   int64_t panel_depth;
   const int32_t* row_factors;  ///< Unless null, each column also gets its factor times the sum of the row.
   IntegerEpilogue epilogue;
+  RowSums* row_sums = nullptr;  ///< Lets calls with the same rows share them.
 };
 
 /// Without a dot product of bytes the depthwise kernels sum in floats, which is exact while taps * 255 * 255 < 2^24.

@@ -24,9 +24,6 @@
 
 namespace tercel::cpu {
 
-/// No call of a kernel has more rows.
-constexpr int64_t kMaxGemmRows = 96;
-
 /// A product of one row is fastest on a multiple of this many panels.
 constexpr int kPanelsForOneRow = 4;
 

@@ -122,6 +122,8 @@ template <bool Logarithm>
     float* output = row_of(args.output, row);
     const Vec largest = fold_row<Max>(input, args.columns);
     const Vec sum = fold<Sum>(args.columns, [&](int64_t at, auto lanes) {
+      __builtin_prefetch(input + args.input.stride +
+                         at);  // The next row's maximum has no arithmetic to hide its loads.
       const Vec power = exp_times_2_to_32(load(input + at, lanes) - largest);
       if constexpr (!Logarithm) {
         store(output + at, power, lanes);

@@ -30,14 +30,16 @@ void DynamicProduct::begin(IScheduler& /*scheduler*/) {
 
 void DynamicProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
   plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
-    multiply(subproduct, own, gather(subproduct, task, group, thread));
+    multiply(subproduct, own, gather(subproduct, task, group, thread), row_sums(thread));
   });
 }
 
-void DynamicProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const {
+void DynamicProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+                              RowSums& sums) const {
   const int64_t row = subproduct.first_output_row + task.first_row;
   const int64_t column = task.first_column;
   IntegerGemmArgs args = product_of(subproduct, task, staged);
+  args.row_sums = &sums;
   if (!tables_.row_factors().empty()) {
     args.row_factors = &tables_.row_factors()[column];
   }

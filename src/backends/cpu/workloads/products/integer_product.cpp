@@ -48,18 +48,21 @@ GatheredProduct::GatheredProduct(const QueueDescriptor& queue, const IntegerProd
                plan.gemm.kernel().input == kInt8),
       row_factors_(plan.weights.row_factors()),
       scratch_(plan.scratch()),
-      staged_(plan.threads) {}
+      threads_(plan.threads) {}
 
 void GatheredProduct::begin_gathering() {
   input_ = read_bytes(*queue_.inputs.front());
   packed_ = packed_weights<std::byte>(queue_);
-  std::ranges::fill(staged_, StagedBlock{});
+  for (ThreadState& thread : threads_) {
+    thread.block = {};
+  }
 }
 
 uint8_t* GatheredProduct::gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread) {
   auto* scratch = scratch_.of<uint8_t>(queue_, thread);
-  if (const StagedBlock block{subproduct.first_output_row, task.first_row, group}; staged_[thread] != block) {
-    staged_[thread] = block;
+  if (const StagedBlock block{subproduct.first_output_row, task.first_row, group}; threads_[thread].block != block) {
+    threads_[thread].block = block;
+    threads_[thread].row_sums.are_known = false;
     stage(subproduct, task, group, scratch);
   }
   return scratch;

@@ -54,6 +54,9 @@ class GatheredProduct {
   /// Returns the thread's scratch, with one group of the task's rows in it.
   uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread);
 
+  /// Of the rows that the thread has gathered.
+  RowSums& row_sums(int thread) { return threads_[thread].row_sums; }
+
   /// For a task that lies within one group. It has no epilogue yet.
   IntegerGemmArgs product_of(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
                              int64_t plane = 0) const;
@@ -67,7 +70,7 @@ class GatheredProduct {
 
  private:
   /// What a thread's scratch holds, which its next task often needs too.
-  struct alignas(64) StagedBlock {
+  struct StagedBlock {
     int64_t first_output_row = -1;  // Tells the subproducts apart.
     int64_t first_row = 0;
     int64_t group = 0;
@@ -75,10 +78,15 @@ class GatheredProduct {
     bool operator==(const StagedBlock&) const = default;
   };
 
+  struct alignas(64) ThreadState {
+    StagedBlock block;
+    RowSums row_sums;
+  };
+
   void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const;
 
   ThreadScratch scratch_;
-  std::vector<StagedBlock> staged_;
+  std::vector<ThreadState> threads_;
   Rows<const uint8_t> input_ = {};
 };
 
