@@ -33,13 +33,13 @@ double time_ms(Action action) {
   return stopwatch.elapsed_ms();
 }
 
-double time_run(const Session& session, const Trial& trial) {
+double time_run(const Session& session, Trial& trial) {
   const TensorMap& inputs = trial.set_up(session);
   return time_ms([&] { session.run(inputs); });
 }
 
 /// Sorted. With no count asked for, it runs for long enough that the median settles.
-std::vector<double> time_runs(const Session& session, const Trial& trial, size_t count) {
+std::vector<double> time_runs(const Session& session, Trial& trial, size_t count) {
   std::vector<double> times;
   const Stopwatch total;
   while (count > 0 ? times.size() < count : times.size() < kLeastRuns || total.elapsed_ms() < kLeastTotalMs) {

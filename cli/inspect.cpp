@@ -71,7 +71,10 @@ Json json_plan(const PlanReport& plan) {
           {"arena_bytes", plan.arena_bytes},
           {"arena_floor_bytes", plan.arena_floor_bytes},
           {"weight_bytes", plan.weight_bytes},
-          {"cut_at", plan.cut_at}};
+          {"cut_at", plan.cut_at},
+          {"least_length", plan.least_length},
+          {"length_capacity", plan.length_capacity},
+          {"length_note", plan.length_note}};
 }
 
 /// Metadata can be a label list or a whole flatbuffer; the table shows only how each value starts.
@@ -149,6 +152,13 @@ void print_plan(const PlanReport& plan) {
   if (!plan.cut_at.empty()) {
     print_line("There is a graph break at " + quote(plan.cut_at) +
                ", which needs run-time data; the run plans the rest.");
+  }
+  if (plan.length_capacity != 0) {
+    print_line("It serves caches of " + std::to_string(plan.least_length) + " to " +
+               std::to_string(plan.length_capacity) + " positions, and shows the shapes of the longest.");
+  }
+  if (!plan.length_note.empty()) {
+    print_line("Its range of lengths is narrowed: " + plan.length_note);
   }
 
   Table passes;

@@ -18,7 +18,7 @@ constexpr int kProfiledRuns = 15;
 
 /// Each workload has the median of its times, over the runs with as many workloads as the first. Others may
 /// have taken another branch of the model.
-PlanReport median_profile(const Session& session, const Trial& trial, int runs) {
+PlanReport median_profile(const Session& session, Trial& trial, int runs) {
   session.run(trial.set_up(session));
   PlanReport report = session.profile(trial.set_up(session));
   std::vector<std::vector<double>> times(report.workloads.size());
@@ -117,11 +117,16 @@ void print_profile(const Profile& profile) {
 ExitStatus profile(const Arguments& arguments) {
   const Model model = arguments.load_model();
   GraphSnapshot snapshot;
-  const Session session(model,
-                        with_snapshot(Trial::session_options(model, arguments), SnapshotStage::Planned, snapshot));
+  const SessionOptions options = Trial::session_options(model, arguments);
+  Session session(model, with_snapshot(options, SnapshotStage::Planned, snapshot));
   Trial trial(model, arguments);
   session.plan(trial.shapes());
   trial.generate_inputs();
+  if (!model.caches().empty()) {
+    // The snapshot's mutator keeps a session from planning for a range of lengths, so another one is timed.
+    session.run(Trial(trial).set_up(session));
+    session = Session(model, options);
+  }
   const PlanReport report = median_profile(session, trial, arguments.runs > 0 ? arguments.runs : kProfiledRuns);
   const Profile timings = profile_of(report, snapshot, arguments);
   if (!arguments.trace.empty()) {

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <algorithm>
 #include <string>
 
 #include "generated_inputs.h"
@@ -8,20 +9,26 @@
 #include "text.h"
 
 namespace tercel::cli {
+namespace {
+
+constexpr size_t kUntimedSteps = 2;  // One copies the caches that it is fed, and the next frees the ones they replace.
+constexpr size_t kTimedSteps = 16;
+
+}  // namespace
 
 Trial::Trial(const Model& model, const Arguments& arguments)
-    : model_(model), arguments_(arguments), inputs_(read_inputs(model, arguments.inputs)) {
+    : model_(model), arguments_(arguments), given_(read_inputs(model, arguments.inputs)) {
   if (!arguments.decode) {
-    shapes_ = resolve_shapes(model, arguments.shapes, inputs_);
+    shapes_ = resolve_shapes(model, arguments.shapes, given_);
     return;
   }
   const int64_t past = *arguments.decode;
-  step_.emplace(model, arguments, inputs_);
+  step_.emplace(model, arguments, given_);
   shapes_ = step_->shapes_after(past);
   if (arguments.in_place && past > 0 && past < step_->tokens()) {
     refuse("--in-place: --decode must be 0, or at least the " + std::to_string(step_->tokens()) + " tokens of a step");
   }
-  for (const auto& [name, tensor] : inputs_) {
+  for (const auto& [name, tensor] : given_) {
     if (tensor.shape() != shapes_.at(name)) {
       refuse("--decode " + std::to_string(past) + ": input " + quote(name) + " is " + to_string(tensor.shape()) +
              ", but the step needs " + to_string(shapes_.at(name)));
@@ -32,7 +39,7 @@ Trial::Trial(const Model& model, const Arguments& arguments)
 void Trial::generate_inputs() {
   const auto generated = [&](const ShapeMap& shapes, int64_t past) {
     TensorMap inputs;
-    for (const auto& [name, tensor] : inputs_) {
+    for (const auto& [name, tensor] : given_) {
       if (shapes.contains(name) && tensor.shape() == shapes.at(name)) {
         inputs.set(name, tensor);
       }
@@ -44,13 +51,16 @@ void Trial::generate_inputs() {
     return inputs;
   };
   const int64_t past = arguments_.decode.value_or(0);
-  ShapeMap fed = shapes_;
-  if (arguments_.in_place && past > 0) {
-    const int64_t earlier = past - step_->tokens();
-    step_before_ = generated(step_->shapes_after(earlier), earlier);
-    std::erase_if(fed, [&](const auto& input) { return is_cache(model_, input.first); });
+  if (!arguments_.in_place) {
+    runs_.push_back(generated(shapes_, past));
+    return;
   }
-  inputs_ = generated(fed, past);
+  const int64_t earlier_steps = std::min<int64_t>(kUntimedSteps + kTimedSteps - 1, past / step_->tokens());
+  for (int64_t length = past - earlier_steps * step_->tokens(); length <= past; length += step_->tokens()) {
+    ShapeMap fed = step_->shapes_after(length);
+    std::erase_if(fed, [&](const auto& input) { return !runs_.empty() && is_cache(model_, input.first); });
+    runs_.push_back(generated(fed, length));
+  }
 }
 
 SessionOptions Trial::session_options(const Model& model, const Arguments& arguments) {
@@ -61,11 +71,12 @@ SessionOptions Trial::session_options(const Model& model, const Arguments& argum
   return options;
 }
 
-const TensorMap& Trial::set_up(const Session& session) const {
-  if (step_before_) {
-    session.run(*step_before_);
+const TensorMap& Trial::set_up(const Session& session) {
+  next_run_ %= runs_.size();
+  while (next_run_ < std::min(kUntimedSteps, runs_.size() - 1)) {
+    session.run(runs_[next_run_++]);
   }
-  return inputs_;
+  return runs_[next_run_++];
 }
 
 }  // namespace tercel::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "commands.h"
 #include "decoding_step.h"
@@ -23,15 +24,19 @@ class Trial {
   void generate_inputs();
 
   /// Makes the session ready for the run, which is no part of its time, and gives the run's inputs.
-  const TensorMap& set_up(const Session& session) const;
+  const TensorMap& set_up(const Session& session);
 
  private:
   Model model_;
   const Arguments& arguments_;
-  TensorMap inputs_;
+  TensorMap given_;
   std::optional<DecodingStep> step_;
   ShapeMap shapes_;
-  std::optional<TensorMap> step_before_;  // It feeds the carried caches, which undoes the last run's growth.
+
+  // The inputs of one run. Or, since a carried cache grows, of the last few steps up to the one asked for, which are
+  // taken in turn. The first of those feeds the caches, which undoes the growth.
+  std::vector<TensorMap> runs_;
+  size_t next_run_ = 0;
 };
 
 }  // namespace tercel::cli

@@ -55,7 +55,7 @@ def test_a_step_has_a_past_of_that_length_with_the_head_size_that_the_file_leave
 @pytest.mark.parametrize(("batch", "tokens"), [(1, 1), (3, 2)])
 def test_every_run_has_a_mask_and_positions_that_follow_on_from_the_past(cli, batch, tokens, way):
     shape = ("--shape", f"input_ids={batch}x{tokens}")
-    shapes = cli.json("bench", "checking.onnx", "--decode", 9, *shape, *way, "--runs", 4)["shapes"]
+    shapes = cli.json("bench", "checking.onnx", "--decode", 9, *shape, *way, "--runs", 20)["shapes"]
     assert (shapes["memory"], shapes["attention_mask"]) == ([batch, 9, 3], [batch, 9 + tokens])
 
 
@@ -69,6 +69,8 @@ def test_a_given_input_is_used_in_place_of_the_generated_one(cli):
 def test_a_profile_shows_the_products_of_one_token(cli, way):
     workloads = cli.json("profile", "decoder.onnx", "--decode", 100, *way, "--runs", 2)["workloads"]
     assert 64 * 260 in [workload["multiply_adds"] for workload in workloads]
+    # One plan serves the lengths up to 256, as in a session that nothing watches.
+    assert [1, 2, 257, 16] in [workload["outputs"][0] for workload in workloads]
 
 
 def test_the_table_has_one_row_for_all_the_caches(cli):
