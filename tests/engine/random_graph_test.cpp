@@ -24,6 +24,7 @@ constexpr size_t kOutputs = 3;
 struct Constants {
   std::optional<float> special = {};  ///< Put into some of them.
   uint32_t disturbance = 0;
+  bool has_decoder_steps = false;  ///< Integer weights and caches, which not every backend has.
 };
 
 /// With a `disturbance` other than 0, each value is changed by up to 1e-5 of itself.
@@ -231,7 +232,40 @@ class RandomGraph {
     return b_.apply(GroupNormalizeDescriptor{.epsilon = 1}, {x, constant({x.extent(1)}), constant({x.extent(1)})});
   }
 
+  /// Its left operand is an input, since a rounding error in any other could move an integer.
+  Value dynamic_product(const Value& weights) {
+    const Values x = b_.apply_many(DynamicQuantizeDescriptor{}, {values_[below(2)]});
+    const Value sums = b_.apply(DynamicMatMulDescriptor{}, {x[0], weights, {}, {}, b_.with_rank(x[2], 4)});
+    return b_.mul(b_.cast(sums, DataType::Float32), b_.mul(x[1], constant({weights.extent(1)}, 0.01F)));
+  }
+
+  /// Clears a cache from some length on, and writes one new position.
+  Value cache_update(const Value& x) {
+    const CacheUpdateDescriptor update{.axis = 2, .extent = x.extent(2)};
+    const Value cleared = b_.apply(update, {x, {}, {}, b_.reshape(b_.integers(Shape{below(update.extent)}), {})});
+    return b_.apply(update, {cleared, b_.slice(pick_like(x), 2, 0, 1), b_.integers(Shape{below(update.extent)})});
+  }
+
+  Value decoder_step(const Value& x) {
+    const auto bytes = [&](int64_t depth) {
+      const Tensor weights = generate(DataType::Int8, {depth, 1 + below(10)},
+                                      [&](int64_t) { return static_cast<double>(below(31) - 15); });
+      return b_.literal(info_of(weights), weights.data());
+    };
+    switch (below(3)) {
+      case 0:
+        return b_.unary(UnaryOperation::Tanh, b_.matmul(x, b_.dequantize(bytes(x.extent(3)), {{0.02F}, {1}})));
+      case 1:
+        return dynamic_product(bytes(values_[0].extent(3)));
+      default:
+        return cache_update(x);
+    }
+  }
+
   Value rare_step(const Value& x) {
+    if (constants_.has_decoder_steps && below(4) == 0) {
+      return decoder_step(x);
+    }
     switch (below(10)) {
       case 0:
         return b_.pad(x, {.before = {0, below(2), below(2), 0}, .after = {0, 1, 0, below(4) / 3}});
@@ -322,7 +356,7 @@ TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
   const std::vector<std::string> mutators = mutator_names();
   std::map<std::string, int> fired;
   for (uint32_t seed = 0; seed < count; ++seed) {
-    BuiltModel model = random_model(seed);
+    BuiltModel model = random_model(seed, {.has_decoder_steps = true});
     SessionOptions options{.threads = 1 + static_cast<int>(seed % 3), .log = [](std::string_view) {}};
     if (seed % 11 == 0) {  // These tensors are too small for the cpu backend to chain.
       options.custom_backends = {std::make_shared<ChainingBackend>()};
