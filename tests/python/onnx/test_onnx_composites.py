@@ -48,8 +48,8 @@ def test_float64_attention_keeps_all_the_bits_of_its_scale():
         assert_same(y, [weights / weights.sum(3, keepdims=True) @ v], rtol=1e-12, atol=1e-13)
 
 
-@pytest.mark.parametrize(("order", "transposes"), [([1, 0, 2], 0), ([0, 2, 1], 2)])
-def test_transposes_cancel_across_a_scaled_normalisation_only_if_they_keep_its_axis(order, transposes):
+@pytest.mark.parametrize("order", [[1, 0, 2], [0, 2, 1]])
+def test_transposes_cancel_across_a_scaled_normalisation_even_if_they_move_its_axis(order):
     nodes = [
         helper.make_node("Transpose", ["x"], ["t"], perm=order),
         helper.make_node("LayerNormalization", ["t", "scale", "shift"], ["n"]),
@@ -57,7 +57,7 @@ def test_transposes_cancel_across_a_scaled_normalisation_only_if_they_keep_its_a
     ]
     feeds = {"x": noise(4, 4, 4)}
     model = graph_model(nodes, feeds, constants={"scale": noise(4), "shift": -noise(4)})
-    assert planned_operations(model).count("Transpose") == transposes
+    assert "Transpose" not in planned_operations(model)
     assert_same(run(model, feeds), run_onnxruntime(model, feeds))
 
 
@@ -72,15 +72,3 @@ def test_the_reference_never_holds_all_the_scores_of_a_long_attention():
     model, feeds = OneNode("Attention", 23, q, k, v, noise(1, 900)).model_and_feeds()
     found = run(model, feeds, backend="reference", memory_limit=4 << 20)  # The scores take 20 MB.
     np.testing.assert_allclose(found[0], ReferenceEvaluator(model).run(None, feeds)[0], atol=1e-5)
-
-
-def test_transposes_cancel_around_a_layer_normalisation_with_a_scale():
-    nodes = [
-        helper.make_node("Transpose", ["x"], ["rows"], perm=[0, 2, 1]),
-        helper.make_node("LayerNormalization", ["rows", "scale", "shift"], ["normal"]),
-        helper.make_node("Transpose", ["normal"], ["y"], perm=[0, 2, 1]),
-    ]
-    feeds = {"x": noise(2, 5, 7)}
-    model = graph_model(nodes, feeds, ["y"], {"scale": noise(5), "shift": -noise(5)})
-    assert "Transpose" not in planned_operations(model)
-    assert_same(run(model, feeds), run_onnxruntime(model, feeds))
