@@ -61,7 +61,8 @@ Value import_mat_mul_n_bits(Builder& b, const OnnxNode& node) {
   expect_type(node, 2, is_float(node.stored_input(2).type()), "floats");
 
   CompressedMatMulDescriptor product{
-      .compression = {.depth = depth, .block = block, .stored_bits = bits, .zero_point = 1 << (bits - 1)}};
+      .compression = {
+          .depth = depth, .block = block, .stored_bits = bits, .bits = bits, .zero_point = 1 << (bits - 1)}};
   WeightCompression& format = product.compression;
   const Value weights =
       input_as_matrix(b, node, 1, "weights", {columns, checked_mul(format.blocks(), block / (8 / bits))});
