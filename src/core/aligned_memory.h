@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/memory_meter.h"
@@ -17,6 +19,26 @@ std::shared_ptr<std::byte> allocate_aligned(size_t bytes);
 /// The same without the shared pointer. Both must be given the same size and the same meter, which may be null.
 std::byte* allocate_block(size_t bytes, MemoryMeter* meter);
 void free_block(std::byte* block, size_t bytes, MemoryMeter* meter);
+
+/// While one lives, this thread's `allocate_aligned` reuses the middling blocks that it has just freed. It is for a run
+/// of large passing copies among small lasting allocations, as when weights are read and packed. malloc would carve the
+/// small ones out of each freed block, and so strand one block for every weight.
+class BlockRecycler {
+ public:
+  BlockRecycler();
+  BlockRecycler(const BlockRecycler&) = delete;
+  BlockRecycler& operator=(const BlockRecycler&) = delete;
+  ~BlockRecycler();
+
+ private:
+  friend std::shared_ptr<std::byte> allocate_aligned(size_t bytes);
+
+  std::span<std::byte> take(size_t bytes);
+  static void give_back(std::span<std::byte> block);
+
+  BlockRecycler* outer_;
+  std::array<std::span<std::byte>, 2> spares_ = {};  // A weight as it is stored, and one rearrangement of it.
+};
 
 template <typename T>
 struct MeteredAllocator {

@@ -10,6 +10,7 @@
 #include "engine/fake_device.h"
 #include "graph/chain.h"
 #include "graph/composites/attention.h"
+#include "operators/test_tensors.h"
 
 #ifdef TERCEL_TEST_OPENCL
 #include "opencl/test_runtime.h"

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "graph/located_error.h"
 
@@ -31,6 +32,7 @@ std::vector<size_t> loading_order(const std::vector<Plan::Weight>& weights) {
 WeightCache::Lease::Lease(WeightCache& cache, const Plan& plan, IScheduler& scheduler)
     : cache_(cache), weights_(plan.weights.size()) {
   std::vector<std::shared_ptr<const ITensorHandle>> memory(plan.weights.size());
+  const BlockRecycler recycler;
   for (const size_t index : loading_order(plan.weights)) {
     const Plan::Weight& weight = plan.weights[index];
     const Packing* packing = weight.packing ? &*weight.packing : nullptr;

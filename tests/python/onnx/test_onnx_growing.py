@@ -285,7 +285,7 @@ def random_decoder(seed):
             node.output[0] = f"v{len(values)}"
             peer = peer_of(model_of([*nodes, node]))
             results = [peer.run(["y"], step_feeds(length, 2))[0] for length in (5, 70)]
-        except Exception:  # noqa: S112 - it has a class for each kind of refusal.
+        except Exception:  # It has a class for each kind of refusal.
             continue
         if all(0 < result.size < 200_000 and 0 < result.ndim < 6 for result in results):
             nodes.append(node)
