@@ -10,7 +10,6 @@
 #include "engine/fake_device.h"
 #include "graph/chain.h"
 #include "graph/composites/attention.h"
-#include "operators/test_tensors.h"
 
 #ifdef TERCEL_TEST_OPENCL
 #include "opencl/test_runtime.h"
@@ -249,9 +248,9 @@ class RandomGraph {
 
   Value decoder_step(const Value& x) {
     const auto bytes = [&](int64_t depth) {
-      const Tensor weights = generate(DataType::Int8, {depth, 1 + below(10)},
-                                      [&](int64_t) { return static_cast<double>(below(31) - 15); });
-      return b_.literal(info_of(weights), weights.data());
+      const Tensor weights(DataType::Int8, {depth, 1 + below(10)});
+      std::ranges::generate(weights.mutable_values<int8_t>(), [&] { return static_cast<int8_t>(below(31) - 15); });
+      return b_.literal({DataType::Int8, weights.shape()}, weights.data());
     };
     switch (below(3)) {
       case 0:
