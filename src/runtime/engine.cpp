@@ -163,6 +163,11 @@ void Engine::in_working_range(Workspace& workspace, Action action) {
       } catch (const NeedsExactLength& reason) {
         // The last plan has not run, so nothing has been written that outlasts the call.
         refusal = range_refusals_.add(workspace.start_guard(), reason);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::MemoryLimit) {
+          throw;
+        }
+        refusal = range_refusals_.add(workspace.start_guard(), {"the padding does not fit the memory limit"});
       }
     }
     growth.narrow(std::move(refusal));

@@ -58,6 +58,14 @@ bool only_moves_values(const Execution& execution) {
   return op == "Transpose" || op == "Reshape" || op == "Copy" || op == "Cast" || op == "Concat";
 }
 
+/// A session with a mutator of the caller's is planned for exact shapes.
+class NoRewrite final : public IGraphMutator {
+ public:
+  std::string_view name() const override { return "NoRewrite"; }
+  MutatorStage stage() const override { return MutatorStage::Ir; }
+  std::vector<Change> mutate(Graph& /*graph*/) const override { return {}; }
+};
+
 class Verifier {
  public:
   Verifier(const Model& model, const SessionOptions& options, const TensorMap& inputs)
@@ -79,6 +87,8 @@ class Verifier {
     expected_ = Session(model_, unoptimised).run(inputs_);
     if (const std::string difference = difference_of(outputs); !difference.empty()) {
       result_.fault = find_mutator(difference);
+    } else if (!model_.caches().empty()) {
+      result_.fault = check_range_of_lengths();
     }
     return result_;
   }
@@ -89,11 +99,27 @@ class Verifier {
     return Session(model_, options).run(inputs_);
   }
 
+  /// A watched run is planned for its exact shapes, but a caller's may be planned for a range of its cache's lengths.
+  /// That is judged by its outputs, and only if the exact plan's own rounding leaves those near the reference's.
+  std::optional<Fault> check_range_of_lengths() const {
+    const TensorMap outputs = Session(model_, options_).run(inputs_);
+    const std::string difference = difference_of(outputs);
+    SessionOptions exact = options_;
+    exact.custom_mutators.push_back(std::make_shared<NoRewrite>());
+    if (difference.empty() || !difference_of(Session(model_, exact).run(inputs_)).empty()) {
+      return std::nullopt;
+    }
+    return Fault{.mutator = "padding for a range of lengths", .difference = difference, .tensors = outputs};
+  }
+
   void check_kernel(const Execution& execution) {
     ++result_.workloads;
     const double least_scale = has_float_input(execution) ? kCancellation * largest_magnitude(*execution.inputs[0]) : 0;
+    // A recurrent layer rounds its own results, which the reference finds in another order.
+    const bool rounds_results = execution.rounds_inside && execution.place.op == LstmDescriptor::kName;
+    const double tolerance = rounds_results ? kLoweredTolerance : tolerance_;
     for (size_t output = 0; output < execution.actual.size() && !result_.fault; ++output) {
-      Comparison comparison = compare(execution.actual[output], execution.expected[output], tolerance_, least_scale);
+      Comparison comparison = compare(execution.actual[output], execution.expected[output], tolerance, least_scale);
       result_.largest_error = std::max(result_.largest_error, comparison.error);
       if (!comparison.difference.empty()) {
         result_.fault = fault_at(execution, output, &execution.expected[output], std::move(comparison.difference));
@@ -147,6 +173,7 @@ class Verifier {
   /// The first tensor of the bad run that the good run does not have. Rewrites change layouts and fuse nodes, so
   /// tensors are matched by their Moments, and not by name or position. There is no fault if that tensor holds integers
   /// that were made from matching floats, and few of them differ: those are values that rounded the other way.
+  /// Nor is there if it is a near miss by a layer that rounds inside.
   std::optional<Fault> first_divergence(const SessionOptions& good, const SessionOptions& bad) const {
     struct GoodTensor {
       std::string node;
@@ -181,8 +208,12 @@ class Verifier {
         last = fault_at(execution, output, counterpart, {});
         if (!is_matched) {
           first = last;
-          is_rounding = has_float_input(execution) && !is_float(values.type()) && counterpart != nullptr &&
-                        few_differ(values, *counterpart);
+          const auto is_near = [&](const GoodTensor& other) {
+            return moments.matches(other.moments, kLoweredTolerance / 10);
+          };
+          is_rounding = execution.rounds_inside ? std::ranges::any_of(good_tensors, is_near)
+                                                : has_float_input(execution) && !is_float(values.type()) &&
+                                                      counterpart != nullptr && few_differ(values, *counterpart);
         }
       }
     });

@@ -32,8 +32,16 @@ struct WatchedNode {
   Descriptor descriptor;
   std::vector<ConstantPtr> constants;  ///< By input. Packed weights are read from here, as they have no plain handle.
   const IDevice* device;
+  bool rounds_inside;
   std::function<void(Execution)> observe;
 };
+
+bool rounds_inside(const Node& node) {
+  const auto* product = node.as<CompressedMatMulDescriptor>();
+  return (product != nullptr && product->rounding != InputRounding::None) ||
+         node.descriptor.is<RoundRowsDescriptor>() ||
+         (node.descriptor.is<LstmDescriptor>() && node.optional_input(LstmDescriptor::kWeightScalesInput) != kNoValue);
+}
 
 class WatchedWorkload final : public IWorkload {
  public:
@@ -51,7 +59,7 @@ class WatchedWorkload final : public IWorkload {
   }
 
   void execute(IScheduler& scheduler) override {
-    Execution execution{node_.place};
+    Execution execution{.place = node_.place, .rounds_inside = node_.rounds_inside};
     wait();
     // The inputs are copied first, since the workload may run in place.
     for (size_t index = 0; index < handles_.inputs.size(); ++index) {
@@ -131,6 +139,7 @@ class WatchingMutator final : public IGraphMutator {
                                   .method = offer.method},
                         .descriptor = node.descriptor,
                         .device = node.placement.device,
+                        .rounds_inside = rounds_inside(node),
                         .observe = observe_};
     for (const ValueId input : node.inputs) {
       watched.constants.push_back(input != kNoValue ? graph.constant(input) : nullptr);

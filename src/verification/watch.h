@@ -16,6 +16,9 @@ struct Execution {
   std::vector<std::optional<Tensor>> inputs;
   std::vector<Tensor> actual;
   std::vector<Tensor> expected;  ///< The reference's, from the same inputs.
+
+  /// It rounds floats to 8 bits inside, by a range that it finds, so a last bit of one can move it by a whole step.
+  bool rounds_inside = false;
 };
 
 /// A mutator to run last, which wraps every workload. After each execution, the wrapper runs the reference kernel on

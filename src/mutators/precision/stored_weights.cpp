@@ -88,7 +88,8 @@ std::optional<StoredWeights> behind_decompress(Graph& graph, const std::vector<C
   // Rows of whole blocks may be joined into longer ones.
   const bool rows_fit = matrix.depth == compression.depth ||
                         (matrix.depth % compression.depth == 0 && compression.depth % compression.block == 0);
-  if (matrix.is_transposed || !rows_fit || compression.stored_bits != 8 ||
+  const bool has_short_blocks = compression.block < std::min(kShortestBlock, matrix.depth);
+  if (matrix.is_transposed || !rows_fit || has_short_blocks || compression.stored_bits != 8 ||
       inputs[0]->info().channels() != compression.depth) {
     return std::nullopt;
   }

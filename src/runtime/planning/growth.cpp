@@ -12,9 +12,14 @@ using InputInfos = std::span<const std::optional<TensorInfo>>;
 // Ranges double from here on, so that n positions take about log2(n) plans, and padding at most doubles any work.
 constexpr int64_t kFirstCapacity = 256;
 
-LengthRange range_around(int64_t length) {
+// The first range is shorter for a cache of large positions, such as frames, whose padding would be much memory.
+constexpr size_t kMostFirstCacheBytes = size_t{4} << 20;
+
+LengthRange range_around(int64_t length, size_t position_bytes) {
+  const auto first = std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(kMostFirstCacheBytes / position_bytes)), 2,
+                                         kFirstCapacity);
   const auto capacity = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
-  return capacity <= kFirstCapacity ? LengthRange{1, kFirstCapacity} : LengthRange{capacity / 2 + 1, capacity};
+  return capacity <= first ? LengthRange{1, first} : LengthRange{capacity / 2 + 1, capacity};
 }
 
 bool is_free_axis(const TensorSpec& spec, size_t axis) {
@@ -71,7 +76,13 @@ void Growth::find(const ModelDescription& model, InputInfos inputs) {
     return;
   }
 
-  range_ = range_around(length_);
+  size_t position_bytes = 1;
+  for (const CacheLink& cache : model.caches) {
+    if (const std::optional<TensorInfo>& info = inputs[cache.input]; !are_fixed_buffers && has_axis(info, cache.axis)) {
+      position_bytes = std::max(position_bytes, info->bytes() / std::max<size_t>(info->shape[cache.axis], 1));
+    }
+  }
+  range_ = range_around(length_, position_bytes);
   axes_.resize(model.named_input_count());
   for (const CacheLink& cache : model.caches) {
     if (!are_fixed_buffers && has_axis(inputs[cache.input], cache.axis) &&

@@ -294,3 +294,37 @@ def test_a_gather_that_does_not_fit_its_table_is_refused(scales, zero_points, in
     table = integers(np.uint8, 256, 7, 32)
     with pytest.raises(tercel.Error, match=saying):
         microsoft("GatherBlockQuantized", table, ints(index), scales, zero_points, block_size=16).run()
+
+
+def test_short_blocks_take_no_more_memory_than_floats():
+    nodes = [
+        helper.make_node("DequantizeLinear", ["q", "scales"], ["w"], axis=0, block_size=2),
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    constants = {"q": (noise(64, 64) * 20).astype(np.int8), "scales": noise(32, 64)}
+    assert (
+        session_of(graph_model(nodes, {"x": noise(1, 64)}, constants=constants)).plan()["weight_bytes"] <= 4 * 64 * 64
+    )
+
+
+def test_verify_takes_an_input_that_rounds_the_other_way_for_no_fault(cli):
+    random = np.random.default_rng(0)
+    constants = {"last": np.array([-1]), "epsilon": np.float32(1e-5)}
+    nodes = []
+    for layer in range(8):
+        x, weights, scales = f"x{layer}", f"weights{layer}", f"scales{layer}"
+        constants[weights] = random.integers(0, 256, (256, 8, 16), np.uint8)
+        constants[scales] = random.standard_normal(256 * 8, np.float32) / 50
+        form = {"K": 256, "N": 256, "block_size": 32, "accuracy_level": 4, "domain": "com.microsoft"}
+        nodes += [
+            helper.make_node("Mul", [x, x], [f"{x}.square"]),
+            helper.make_node("ReduceMean", [f"{x}.square", "last"], [f"{x}.mean"]),
+            helper.make_node("Add", [f"{x}.mean", "epsilon"], [f"{x}.sum"]),
+            helper.make_node("Sqrt", [f"{x}.sum"], [f"{x}.root"]),
+            helper.make_node("Div", [x, f"{x}.root"], [f"{x}.normal"]),
+            helper.make_node("MatMulNBits", [f"{x}.normal", weights, scales], [f"x{layer + 1}"], **form),
+        ]
+    (cli.folder / "deep.onnx").write_bytes(
+        graph_model(nodes, {"x0": noise(128, 256)}, ["x8"], constants).SerializeToString()
+    )
+    assert cli.json("verify", "deep.onnx")["agrees"]

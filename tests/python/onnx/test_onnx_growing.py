@@ -103,6 +103,8 @@ PADDED = {
     "a length that is met once": "nine = Constant<value_int = 9>() y = Equal(p, nine)",
     "the smaller of two lengths": "nine = Constant<value_int = 9>() y = Min(p, nine)",
     "positions from the mask": "sums = CumSum(mask, one) y = Slice(sums, ps, ts, last)",
+    "integers divided by what is zero in the padding": "i = Range(zero, t, one) x = Sub(t, i) y = Div(mask, x)",
+    "the same for a remainder": "i = Range(zero, t, one) x = Sub(t, i) y = Mod(mask, x)",
     "sums from the end": "x = Add(mask, one) y = CumSum<reverse = 1>(x, one)",
     "count of the mask": "x = Add(mask, one) y = ReduceSum<keepdims = 0>(x, last)",
     "largest of negatives": "x = Sub(mask, two) y = ReduceMax(x, last)",
@@ -179,6 +181,33 @@ def test_an_output_that_is_not_asked_for_is_not_computed():
         np.testing.assert_array_equal(present, np.concatenate([feeds["past"], feeds["new"]], 2))
         with pytest.raises(tercel.Error, match="index"):
             session.run(feeds)
+
+
+def history_of_frames(width):
+    return parse(f"""step (float[P, {width}] past, float[1, {width}] frame)
+            => (float[T, {width}] present, float[{width}] y) {{
+        present = Concat<axis = 0>(past, frame)
+        squashed = Tanh(present)
+        first = Constant<value_ints = [0]>()
+        y = ReduceMax<keepdims = 0>(squashed, first)
+    }}""")
+
+
+def test_large_positions_get_a_short_first_range():
+    report = session_of(history_of_frames(1 << 18)).plan({"past": (2, 1 << 18)})
+    assert report["length_capacity"] == 4
+
+
+def test_a_length_whose_range_does_not_fit_the_memory_limit_is_planned_exactly():
+    feeds = {"past": noise(2, 4096), "frame": noise(1, 4096)}
+    y = session_of(history_of_frames(4096), memory_limit=1 << 20).run(feeds)["y"]
+    assert_same([y], [np.tanh(np.concatenate(list(feeds.values()))).max(0)])
+
+
+def test_verify_also_runs_the_plan_for_a_range(cli):
+    onnx.save(decoder(ATTENTION["padding mask"]), "step.onnx")
+    np.savez("step.npz", **step_feeds(9))
+    assert cli.json("verify", "step.onnx", "--input", "step.npz")["agrees"]
 
 
 def test_a_range_ends_where_a_slice_would_leave_its_table():

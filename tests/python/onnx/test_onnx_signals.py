@@ -76,3 +76,11 @@ def test_numbers_repeat_only_with_a_seed(options):
     first, second = session.run({}), session.run({})
     assert len({first["a"].tobytes(), first["b"].tobytes(), second["a"].tobytes()}) == 3
     assert_same([first["seeded"]], [session_of(model, **options).run({})["seeded"]], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("op_type", "peak"), [("Cos", 0), ("Sin", np.pi / 2)])
+def test_a_wave_reaches_1_at_its_peaks_and_never_passes_it(op_type, peak):
+    peaks = peak + np.pi * np.arange(-3, 4)
+    y = OneNode(op_type, 21, (peaks[:, None] + np.arange(-5000, 5001) * 2e-7).astype(np.float32)).run()
+    assert np.abs(y).max() == 1
+    np.testing.assert_array_equal(np.abs(y[:, 5000]), 1)

@@ -27,7 +27,13 @@ Operands grow_elementwise(Builder& /*b*/, GrowingNode& node) {
       common = common == one ? own : common;
     }
   }
-  return node.import_growing(node.axis_of(shape), node.op().name == "Cast" && node.has_zero_padding(0));
+  // Integers that are divided by zero are an error, even in the padding.
+  const std::string_view name = node.op().name;
+  if (is_among(name, "Div Mod Pow") && is_integer(node.stored_input(0).type())) {
+    node.fill_padding(0, 1);
+    node.fill_padding(1, 1);
+  }
+  return node.import_growing(node.axis_of(shape), name == "Cast" && node.has_zero_padding(0));
 }
 
 Operands grow_cast_like(Builder& /*b*/, GrowingNode& node) {
