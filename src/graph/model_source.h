@@ -57,6 +57,7 @@ class IModelSource {
 
   /// `import`, for all the lengths of a range at once. `length` is an int64 scalar. Throws NeedsExactLength unless the
   /// graph gives, for each of those lengths, what `import` would.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override lets go of each input after its last use.
   virtual std::vector<GrowingValue> import_growing(Builder& /*builder*/, std::vector<GrowingValue> /*inputs*/,
                                                    const LengthRange& /*range*/, const Value& /*length*/) const {
     throw NeedsExactLength{"the model has no cache"};

@@ -25,6 +25,10 @@ constexpr int64_t kLeastBlockRows = 60;
 // A microsecond of main memory's time, so that the threads that share a small layer's one row finish together.
 constexpr int64_t kCompressedBytesPerTask = 16 << 10;
 
+// A task's start stalls the stream of weights, so a large layer has longer ones.
+constexpr int64_t kMostCompressedBytesPerTask = 256 << 10;
+constexpr int64_t kCompressedTasksPerThread = 8;
+
 // Beyond this, a zero point times a segment's sum of bytes could overflow.
 constexpr int64_t kMostIntegerZeroPoint = 4096;
 
@@ -150,8 +154,10 @@ int64_t most_compressed_block_tiles(const CompressedKernel& kernel, int64_t tile
                     kMaxCompressedRows / kernel.tile_rows);
 }
 
-int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes) {
-  return ceil_div(kCompressedBytesPerTask, panel_bytes * ceil_div(block_rows, kMemoryBoundRows));
+int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes, int64_t panels_per_thread) {
+  const int64_t work = panel_bytes * ceil_div(block_rows, kMemoryBoundRows);
+  return std::max(ceil_div(kCompressedBytesPerTask, work),
+                  std::min(panels_per_thread / kCompressedTasksPerThread, kMostCompressedBytesPerTask / work));
 }
 
 WinogradRule::WinogradRule(const ProductKernel& kernel, int64_t channels, int64_t columns)

@@ -76,7 +76,7 @@ const CompressedKernel& choose_compressed_kernel(const Kernels& kernels, const C
 /// The most tiles of staged rows in a task.
 int64_t most_compressed_block_tiles(const CompressedKernel& kernel, int64_t tile_bytes, int64_t cache_bytes);
 
-int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes);
+int64_t compressed_panels_per_task(int64_t block_rows, int64_t panel_bytes, int64_t panels_per_thread);
 
 // Convolution methods.
 

@@ -305,7 +305,8 @@ inline void clear_totals(Totals* totals, int rows) {
   }
 }
 
-/// The lines of a tile's residual and output lie a row apart, so the processor does not foresee them.
+/// The lines of a tile's residual and output lie a row apart, so the processor does not foresee them. Nor does it the
+/// two lines of a panel's bias and sums, which the weights have pushed out of the cache.
 inline void prefetch_epilogue(const CompressedArgs& args, int64_t tile, int height, int64_t panel) {
   const auto prefetch = [&](Rows<const float> rows) {
     const float* line = row_of(rows, tile * height) + panel * kColumns;
@@ -314,6 +315,14 @@ inline void prefetch_epilogue(const CompressedArgs& args, int64_t tile, int heig
       __builtin_prefetch(line + kColumns - 1);
     }
   };
+  const auto prefetch_columns = [&](const float* columns) {
+    if (columns != nullptr) {
+      __builtin_prefetch(columns + panel * kColumns);
+      __builtin_prefetch(columns + (panel + 1) * kColumns - 1);
+    }
+  };
+  prefetch_columns(args.epilogue.bias);
+  prefetch_columns(args.column_sums);
   prefetch({args.epilogue.output.data, args.epilogue.output.stride});
   if (args.epilogue.residual.data != nullptr) {
     prefetch(args.epilogue.residual);

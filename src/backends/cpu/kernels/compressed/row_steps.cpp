@@ -63,17 +63,19 @@ struct ByteRounder {
   }
 
   static ByteRounder of_row(const float* values, int64_t count, bool has_zero_point) {
-    const Ints greatest = across_lanes(greatest_sizes(values, count), greater_of<Ints>);
     if (!has_zero_point) {
-      return symmetric(greatest);
+      return symmetric(across_lanes(greatest_sizes(values, count), greater_of<Ints>));
     }
+    Ints greatest{};
     Vec low{};
     Vec high{};
     for_each_vector(count, [&](int64_t at, auto lanes) {
       const Vec x = load(values + at, lanes);
       low = min(low, x);
       high = max(high, x);
+      greatest = greater_of(greatest, __builtin_bit_cast(Ints, abs(x)));
     });
+    greatest = across_lanes(greatest, greater_of<Ints>);
     low = across_lanes(low, lesser_of<Vec>);
     high = across_lanes(high, greater_of<Vec>);
     ByteRounder round = with_scale(high / 255.0F - low / 255.0F, __builtin_bit_cast(Vec, greatest));

@@ -56,7 +56,8 @@ class CompressedProduct {
 
     const int64_t most_tiles = cost::most_compressed_block_tiles(kernel_, staged_.tile_bytes, target.cache_bytes);
     block_tiles_ = ceil_div(tiles(), ceil_div(tiles(), most_tiles));
-    range_panels_ = cost::compressed_panels_per_task(block_tiles_ * height, weights.panel_bytes());
+    range_panels_ = cost::compressed_panels_per_task(block_tiles_ * height, weights.panel_bytes(),
+                                                     weights.panels() / target.threads);
   }
 
   const CompressedKernel& kernel() const { return kernel_; }
