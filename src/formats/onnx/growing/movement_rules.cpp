@@ -13,9 +13,9 @@ namespace tercel::onnx {
 namespace {
 
 std::vector<Linear> extents_of(const GrowingNode& node, size_t index) {
-  std::vector<Linear> shape;
-  for (size_t axis = 0; axis < node.stored_input(index).rank(); ++axis) {
-    shape.push_back(node.extent(index, axis));
+  std::vector<Linear> shape(node.stored_input(index).rank());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = node.extent(index, axis);
   }
   return shape;
 }
