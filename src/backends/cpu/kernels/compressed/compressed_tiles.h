@@ -91,7 +91,7 @@ template <FieldType Fields>
     to[1] = load_vector<Vec>(values.data, index + 1);
     return;
   }
-  __builtin_prefetch(narrow + kBlockPrefetchBytes / sizeof(uint16_t));
+  __builtin_prefetch(reinterpret_cast<const uint8_t*>(narrow) + kBlockPrefetchBytes);
   if (values.type.kind == NumberType::BrainFloat) {
     to[0] = from_bits(__builtin_bit_cast(Bits, widen(narrow)) << 16);
     to[1] = from_bits(__builtin_bit_cast(Bits, widen(narrow + kLanes)) << 16);
