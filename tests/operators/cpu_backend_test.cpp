@@ -146,27 +146,25 @@ const cpu::Kernels& emulated(std::string_view name) {
 }
 
 TEST(CpuCostModel, ChoosesTheFastestProductKernelThatPays) {
-  const auto chosen = [](std::string_view set, cpu::NumberType type, int64_t channels, int64_t columns, bool small) {
+  using enum cpu::InputSpread;
+  const auto chosen = [](std::string_view set, cpu::NumberType type, int64_t channels, int64_t columns,
+                         cpu::InputSpread spread) {
     const cpu::cost::ProductProblem problem{
-        .input = type, .weights = type, .channels = channels, .columns = columns, .has_small_inputs = small};
+        .input = type, .weights = type, .channels = channels, .columns = columns, .spread = spread};
     return std::string(cpu::cost::choose_product_kernel(emulated(set), problem).name);
   };
-  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, true), "small bytes");
-  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, false), "int16");
-  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 31, 128, true), "int16");
-  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 127, true), "int16");
-  EXPECT_EQ(chosen("emulated_avx2_vnni", cpu::kInt8, 32, 128, true), "byte dot product");
-  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 32, 128, true), "byte dot product");
-  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 33, 128, true), "byte AMX");
-  EXPECT_EQ(chosen("emulated_amx", cpu::kInt16, 64, 128, true), "int16");
-  EXPECT_EQ(chosen("emulated_amx", cpu::kFloat32, 64, 128, false), "float32");
-}
-
-TEST(CpuCostModel, KeepsWeightsAsBytesWhereTheirSizeCounts) {
-  const cpu::cost::ProductProblem problem{
-      .input = cpu::kInt8, .weights = cpu::kInt8, .channels = 64, .columns = 128, .keeps_weights_narrow = true};
-  EXPECT_STREQ(cpu::cost::choose_product_kernel(emulated("emulated_avx2"), problem).name, "int16 by int8");
-  EXPECT_STREQ(cpu::cost::choose_product_kernel(emulated("emulated_avx2_vnni"), problem).name, "byte dot product");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, NearZero), "small bytes");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 128, Anywhere), "int16");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 31, 128, NearZero), "int16");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 32, 127, NearZero), "int16");
+  EXPECT_EQ(chosen("emulated_avx2_vnni", cpu::kInt8, 32, 128, NearZero), "byte dot product");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 32, 128, NearZero), "byte dot product");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt8, 33, 128, NearZero), "byte AMX");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kInt16, 64, 128, NearZero), "int16");
+  EXPECT_EQ(chosen("emulated_amx", cpu::kFloat32, 64, 128, Anywhere), "float32");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt8, 64, 128, NearZeroPoint), "centred bytes");
+  EXPECT_EQ(chosen("emulated_avx2", cpu::kInt16, 64, 128, NearZeroPoint), "int16");
+  EXPECT_EQ(chosen("emulated_avx2_vnni", cpu::kInt8, 64, 128, NearZeroPoint), "byte dot product");
 }
 
 TEST(CpuBackend, RoundsToBfloat16OnlyWhereThatBeatsFloat32) {

@@ -1,5 +1,7 @@
 // Dynamic quantization. Every bit is defined, up to a layer's activation.
 
+#include <algorithm>
+
 #include "operators/operator_cases.h"
 #include "operators/test_windows.h"
 
@@ -87,6 +89,50 @@ void add_dynamic_convolution(CaseList& list, const Shape& input, int64_t outputs
                     input, weights_shape(outputs, window, input.back() / groups), 0);
 }
 
+/// Real inputs lie near their zero point, with a few outliers. The `vpmaddubsw` path treats those apart, and its 16-bit
+/// sums have no room left where inputs on either side of its limit meet the largest weights.
+void add_outlier_cases(CaseList& list) {
+  const std::vector<std::vector<int>> patterns{{127},
+                                               {128},
+                                               {-127},
+                                               {-129},
+                                               {255},
+                                               {64, 63},
+                                               {64, 65},
+                                               {-64, -65},
+                                               {-255},
+                                               {100, -100},
+                                               {64, 0, 0, 0, 65},
+                                               {0, 0, -33, -32, 0, 0, -32, -32}};
+  constexpr int64_t kOutlierDistance = 131;  // Odd, so that the patterns start at every place in a lane.
+  for (const DynamicForm& form : kDynamicForms) {
+    for (const int zero_point : {0, 131, 255}) {
+      for (const bool has_largest_weights : {false, true}) {
+        const int64_t depth = has_largest_weights ? 128 : 203;
+        Inputs& inputs = add_dynamic_product(list, form, {15, depth}, {depth, 43}, false).inputs;
+        std::vector<double> values = numbers_in(
+            list.random({15 * depth}, has_largest_weights ? 0 : -20, has_largest_weights ? 1 : 21, DataType::Int32));
+        for (size_t at = 0; at + kOutlierDistance < values.size(); at += kOutlierDistance) {
+          std::ranges::copy(patterns[at % patterns.size()], &values[at]);
+        }
+        const auto bytes = [](DataType type, const Shape& shape, const std::vector<double>& unsigned_values) {
+          std::vector<double> shifted;
+          for (const double value : unsigned_values) {
+            shifted.push_back(std::clamp(value, 0.0, 255.0) - (type == DataType::Int8 ? 128 : 0));
+          }
+          return floats(shape, shifted).cast(type);
+        };
+        std::ranges::for_each(values, [&](double& value) { value += zero_point; });
+        inputs[0] = bytes(form.input, {15, depth}, values);
+        inputs[DynamicArithmetic::kZeroPointInput] = bytes(form.input, {1, 1}, {1.0 * zero_point});
+        if (has_largest_weights) {
+          inputs[1] = bytes(form.weights, {depth, 43}, {255});
+        }
+      }
+    }
+  }
+}
+
 void add_dynamic_quantize_cases(CaseList& list) {
   for (const int64_t length : kRowLengths) {
     list.add("both signs", DynamicQuantizeDescriptor{}, {list.random({length}, -1, 3)});
@@ -128,6 +174,10 @@ void add_dynamic_cases(CaseList& list) {
     add_dynamic_convolution(list, {1, 5, 11, 19}, 19, square(3, 1, 1), 19);
     add_dynamic_convolution(list, {2, 23, 17}, 17, {{5, 1, 2, 4, 4}}, 17);
   }
+  for (size_t form = 0; form < std::size(kDynamicForms); ++form) {
+    add_dynamic_convolution(list, {1, 4, 5, 19}, 35, square(3, 1, 1));
+  }
+  add_outlier_cases(list);
 }
 
 }  // namespace tercel::operator_tests

@@ -9,8 +9,8 @@ set_source_files_properties(kernels/elementwise/binary.cpp kernels/elementwise/e
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
 
 if(TERCEL_FOR_X86_64)
-  # This tile has no register to spare with AVX2, and GCC's merging of variables costs it one.
-  set_source_files_properties(kernels/products/integer_gemm.cpp
+  # These tiles have no register to spare with AVX2, and GCC's merging of variables costs them one.
+  set_source_files_properties(kernels/products/byte_pair_gemm.cpp kernels/products/integer_gemm.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>")
 else()
   # These tiles fill NEON's registers. If GCC allots them loop by loop, the loop over a depth's remainder spills.
@@ -20,6 +20,7 @@ endif()
 
 set(real_kernels kernels/elementwise/binary.cpp kernels/convolution/depthwise.cpp kernels/products/gemm.cpp)
 set(byte_kernels kernels/compressed/byte_products.cpp kernels/convolution/byte_depthwise.cpp kernels/products/byte_gemm.cpp)
+set(x86_kernels ${byte_kernels} kernels/products/byte_pair_gemm.cpp)
 set(bfloat16_kernels kernels/products/gemm.cpp)
 set(amx_kernels kernels/compressed/amx_products.cpp kernels/products/bfloat16_amx.cpp kernels/products/byte_amx.cpp)
 set(base_kernels
@@ -62,9 +63,9 @@ endfunction()
 
 add_kernel_set(tercel_objects generic kGenericTiles generic SOURCES ${base_kernels})
 if(TERCEL_FOR_X86_64)
-  add_kernel_set(tercel_objects avx2 kAvx2Tiles avx2 SOURCES ${base_kernels} ${byte_kernels}
+  add_kernel_set(tercel_objects avx2 kAvx2Tiles avx2 SOURCES ${base_kernels} ${x86_kernels}
     OPTIONS -mavx2 -mfma -mf16c)
-  add_kernel_set(tercel_objects avx512 kAvx512Tiles avx512 SOURCES ${base_kernels} ${byte_kernels}
+  add_kernel_set(tercel_objects avx512 kAvx512Tiles avx512 SOURCES ${base_kernels} ${x86_kernels}
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma)
   add_kernel_set(tercel_objects avx512_bf16 kAvx512Tiles avx512 SOURCES ${bfloat16_kernels}
     OPTIONS -mavx512f -mavx512dq -mavx512bw -mfma -DTERCEL_FLOAT_SET=avx512)
@@ -85,7 +86,7 @@ if(TERCEL_BUILD_TESTS)
   add_library(tercel_emulated_kernels STATIC emulated_kernels.cpp)
   target_include_directories(tercel_emulated_kernels PUBLIC ${PROJECT_SOURCE_DIR}/src)
   # Vectors wider than the registers take long to optimise. They never cross an interface, so their ABI is no concern.
-  set(emulation SOURCES ${base_kernels} ${byte_kernels} OPTIONS -O0 -Wno-psabi -DTERCEL_EMULATED)
+  set(emulation SOURCES ${base_kernels} ${x86_kernels} OPTIONS -O0 -Wno-psabi -DTERCEL_EMULATED)
   add_kernel_set(tercel_emulated_kernels emulated_avx2 kAvx2Tiles generic ${emulation})
   add_kernel_set(tercel_emulated_kernels emulated_avx512 kAvx512Tiles generic ${emulation})
   add_kernel_set(tercel_emulated_kernels emulated_bf16 kAvx512Tiles generic SOURCES ${bfloat16_kernels}

@@ -78,7 +78,7 @@ bool can_compute(const ProductKernel& kernel, const ProductProblem& problem) {
 bool pays(const ProductCost& cost, const ProductProblem& problem) {
   return problem.taps * problem.channels >= cost.least_depth && problem.channels >= cost.least_channels &&
          problem.columns >= cost.least_columns && problem.products_per_input >= cost.least_products_per_input &&
-         problem.most_rows >= cost.least_rows && (problem.has_small_inputs || !cost.needs_small_inputs);
+         problem.most_rows >= cost.least_rows && (cost.needs == InputSpread::Anywhere || cost.needs == problem.spread);
 }
 
 bool can_compute(const CompressedKernel& kernel, const CompressedProblem& problem) {
@@ -111,16 +111,13 @@ int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t
 }
 
 const ProductKernel& choose_product_kernel(const Kernels& kernels, const ProductProblem& problem) {
-  const auto cost_of = [&](const ProductKernel& kernel) {
-    return time_per_value(kernel) * (problem.keeps_weights_narrow ? kernel.weights.bits : 1);
-  };
   const ProductKernel* best = nullptr;
   // From the last, so that a kernel is asked for its permission only if no later extension is faster.
   const std::span<const ProductKernel* const> products = products_of(kernels);
   for (auto next = products.rbegin(); next != products.rend(); ++next) {
     const ProductKernel& kernel = **next;
     if (can_compute(kernel, problem) && pays(kernel.cost, problem) &&
-        (best == nullptr || cost_of(kernel) < cost_of(*best)) &&
+        (best == nullptr || time_per_value(kernel) < time_per_value(*best)) &&
         (kernel.set_up.is_permitted == nullptr || kernel.set_up.is_permitted())) {
       best = &kernel;
     }

@@ -51,8 +51,7 @@ struct ProductProblem {
   int64_t products_per_input = INT64_MAX;
   int64_t most_rows = INT64_MAX;  ///< Of any call of the kernel, if that is so for every shape of the input.
   bool may_round_to_bfloat16 = false;
-  bool keeps_weights_narrow = false;  ///< Their size counts as much as the time.
-  bool has_small_inputs = false;      ///< Most are likely to be below 128.
+  InputSpread spread = InputSpread::Anywhere;
 };
 
 /// The fastest of the set's kernels that can compute the product, and pays on one of this size. There must be one for

@@ -23,6 +23,11 @@ inline int64_t values_per_lane(const ProductKernel& kernel) {
   return kernel.sums.bits / kernel.input.bits;
 }
 
+/// The lanes from one gathered row to the next.
+inline int64_t staged_row_stride(const ProductKernel& kernel, int64_t depth) {
+  return kernel.staging.row_stride != nullptr ? kernel.staging.row_stride(depth) : depth;
+}
+
 inline int64_t panel_width(const ProductKernel& kernel) {
   return int64_t{kernel.tile.lanes} * kernel.tile.vectors;
 }

@@ -18,7 +18,7 @@ void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const Float
 namespace tercel::cpu::TERCEL_SET {
 
 /// Only AVX2 has it, since nearly every processor with AVX-512 has VNNI.
-constexpr bool kHasWideningProduct = kLanes == kAvx2Tiles.lanes;
+constexpr bool kHasCentredByteProduct = kLanes == kAvx2Tiles.lanes;
 
 extern const UnaryKernels kUnary;
 extern const BinaryKernels<Real> kBinary;
@@ -32,7 +32,7 @@ extern const IntegerLayerKernels kIntegerLayers;
 extern const ProductKernel kFloatProduct;
 extern const ProductKernel kShortProduct;
 extern const ProductKernel kSmallByteProduct;
-extern const ProductKernel kWideningProduct;
+extern const ProductKernel kCentredByteProduct;
 extern const CompressedKernel kCompressedFloatProducts[];
 extern const CompressedKernel kCompressedPairProducts[];
 extern const CompressedSteps kCompressedSteps;

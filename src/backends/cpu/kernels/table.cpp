@@ -23,7 +23,8 @@ constinit const Kernels kKernels{
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
 #ifdef TERCEL_HAS_MADDUBS
-    .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct, kHasWideningProduct ? &kWideningProduct : nullptr},
+    .products = {&kFloatProduct, &kShortProduct, &kSmallByteProduct,
+                 kHasCentredByteProduct ? &kCentredByteProduct : nullptr},
 #else
     .products = {&kFloatProduct, &kShortProduct},
 #endif

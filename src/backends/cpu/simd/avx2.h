@@ -169,10 +169,6 @@ inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c, Ints d) {
       sum, _mm256_add_epi16(_mm256_maddubs_epi16(native(a), native(b)), _mm256_maddubs_epi16(native(c), native(d))));
 }
 
-inline Ints widen_pairs(VectorOf<int8_t, 2 * kLanes> bytes) {
-  return __builtin_bit_cast(Ints, _mm256_cvtepi8_epi16(__builtin_bit_cast(__m128i, bytes)));
-}
-
 inline uint32_t true_lanes(Ints comparison) {
   return _mm256_movemask_ps(_mm256_castsi256_ps(native(comparison)));
 }

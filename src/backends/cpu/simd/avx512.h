@@ -168,10 +168,6 @@ inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c, Ints d) {
   return dot_pairs(sum, to_ints(halves), Ints{} + 0x00010001);
 }
 
-inline Ints widen_pairs(VectorOf<int8_t, 2 * kLanes> bytes) {
-  return to_ints(_mm512_cvtepi8_epi16(__builtin_bit_cast(__m256i, bytes)));
-}
-
 inline uint32_t true_lanes(Ints comparison) {
   return _mm512_movepi32_mask(native(comparison));
 }

@@ -159,10 +159,6 @@ inline Ints dot_quads_in_int16(Ints sum, Ints a, Ints b, Ints c = Ints{}, Ints d
   return __builtin_bit_cast(Ints, total);
 }
 
-inline Ints widen_pairs(VectorOf<int8_t, 2 * kLanes> bytes) {
-  return __builtin_bit_cast(Ints, __builtin_convertvector(bytes, VectorOf<int16_t, 2 * kLanes>));
-}
-
 inline uint32_t true_lanes(Ints comparison) {
   uint32_t bits = 0;
   for (int lane = 0; lane < kLanes; ++lane) {

@@ -35,8 +35,7 @@
 //   load_triples(a, b, c)     interleaves three rows for `dot_quads`: lane i holds the bytes a[i], b[i], c[i], and a
 //                             fourth that may be anything
 //   add_byte_pairs(sums, a, b)   adds to each int16 the products of its two unsigned bytes in a and its two signed
-//   bytes
-//                             in b (vpmaddubsw, vpaddw); nothing may overflow
+//                             bytes in b (vpmaddubsw, vpaddw); nothing may overflow
 //   sum_of_halves(x)          adds the two int16 of each lane
 //
 // x86 without VNNI multiplies bytes with vpmaddubsw, which adds pairs of products in 16 bits, and so is exact only for
@@ -44,7 +43,6 @@
 //   dot_quads_in_int16(sum, a, b)        `dot_quads`, but each pair of products saturates to int16
 //   dot_quads_in_int16(sum, a, b, c, d)  also adds c times d; matching pairs of the two must together fit int16
 //   true_lanes(comparison)               a bit for each lane (movemask)
-//   widen_pairs(bytes)                   two int8 for each lane, as two int16
 //
 // A layer that narrows with saturating packs defines TERCEL_HAS_PACKS. Its `round_to_ints` also takes numbers below
 // -2^22, and gives an integer no larger than that. It has:

@@ -261,10 +261,6 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
   alignas(Vec) uint8_t strip[kMaxGemmRows * kPanelWidth * sizeof(int32_t)];
   const IntegerEpilogue& epilogue = args.epilogue;
   const int64_t element_size = epilogue.multipliers != nullptr && epilogue.bias == nullptr ? 1 : sizeof(int32_t);
-  constexpr int64_t kLanesInWord = requires {
-    Product::kWidensWeights;
-  }
-  ? 2 : 1;  // Of the weights, as they are stored.
   const int64_t row_tiles = (args.rows + Product::kRows - 1) / Product::kRows;
   for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
     const int64_t columns = smaller(args.columns - column, kPanelWidth);
@@ -272,8 +268,7 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
     const int64_t width = vectors * kLanes;
     const Rows<uint8_t> output = from(epilogue.output, 0, column * element_size);
     const Rows<const float> residual = from(epilogue.residual, 0, column);
-    const int32_t* panel = args.weights + column / kLanesInWord * args.panel_depth;
-    const int64_t words = width / kLanesInWord;
+    const int32_t* panel = args.weights + column * args.panel_depth;
     const PanelPass pass{.input = args.input,
                          .depth = args.depth,
                          .weights = panel,
@@ -285,8 +280,8 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
                          .output = columns == width ? output : Rows<uint8_t>{strip, width * element_size},
                          .bias = epilogue.bias != nullptr ? epilogue.bias + column : nullptr,
                          .residual = columns == width ? residual : Rows<const float>{},
-                         .ahead = panel + args.panel_depth * words,
-                         .ahead_step = smaller((kRunLength * words + row_tiles - 1) / row_tiles, width)};
+                         .ahead = panel + args.panel_depth * width,
+                         .ahead_step = smaller((kRunLength * width + row_tiles - 1) / row_tiles, width)};
     with_vectors(vectors, [&]<int Vectors> { run.template operator()<Vectors>(pass); });
     if (columns < width && residual.data != nullptr) {
       add_residual(args.rows, columns, {reinterpret_cast<const float*>(strip), width}, residual, output);

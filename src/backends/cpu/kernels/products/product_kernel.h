@@ -65,6 +65,15 @@ struct ProductTile {
   int vectors;  ///< In the width of a panel.
 };
 
+/// A block of rows of bytes that the driver has gathered.
+struct GatheredRows {
+  int64_t rows;
+  int64_t depth;   ///< In lanes.
+  int64_t values;  ///< In each row. Zeros pad them to the depth.
+  int32_t zero_point;
+  Rows<int32_t> lanes;
+};
+
 /// How the left operand reaches the kernel. Floating-point kernels read it through pointers to its rows; integer
 /// kernels read a block of rows that the driver has gathered (im2col).
 struct RowStaging {
@@ -73,9 +82,10 @@ struct RowStaging {
   void (*convert)(int64_t rows, int64_t columns, Rows<const float> input, Rows<uint8_t> output) = nullptr;
 
   // For gathered rows. Depths and strides count lanes.
-  int64_t (*row_stride)(int64_t depth) = nullptr;                               ///< If a row needs more than its depth.
-  void (*rewrite)(int64_t rows, int64_t depth, Rows<int32_t> input) = nullptr;  ///< Runs once on each block.
-  int spare_rows = 0;  ///< The kernel may read this many past the last.
+  int64_t (*row_stride)(int64_t depth) = nullptr;  ///< If a row needs more than its depth.
+  void (*rewrite)(const GatheredRows&) = nullptr;  ///< Runs once on each block.
+  bool takes_off_zero_point = false;               ///< `rewrite` does, so the offsets must not.
+  int spare_rows = 0;                              ///< The kernel may read this many past the last.
 };
 
 struct WeightPacking {
@@ -99,6 +109,9 @@ struct ProductSetUp {
   void (*release)() = nullptr;
 };
 
+/// Where most of a tensor's bytes are likely to lie.
+enum class InputSpread : uint8_t { Anywhere, NearZero, NearZeroPoint };
+
 /// What cost_model.h weighs.
 struct ProductCost {
   /// For one row, one vector of columns and one lane of depth, where a float32 multiply-add of a vector takes 1.
@@ -111,7 +124,7 @@ struct ProductCost {
   int least_products_per_input = 0;
   int least_rows = 0;  ///< Judged at each call: a kernel that reads the same operands stands in.
 
-  bool needs_small_inputs = false;  ///< It is exact on any input, but slow unless most are below 128.
+  InputSpread needs = InputSpread::Anywhere;  ///< It is exact on any input, but fast only on this.
 };
 
 /// Only the one for the type of the sums is set.

@@ -20,12 +20,13 @@ bool fits_dynamic_product(const Request& request) {
 
 DynamicProduct::DynamicProduct(const QueueDescriptor& queue, const Epilogue& epilogue, const Plan& plan)
     : GatheredProduct(queue, plan, 0),
-      tables_(queue, plan.kernels, epilogue, plan.gemm.kernel().tile.lanes, plan.weights.matrices()),
+      tables_(queue, plan.kernels, epilogue, plan.gemm.kernel().tile.lanes, plan.weights.matrices(),
+              plan.weights.byte_middle()),
       residual_last_(epilogue.residual_last) {}
 
 void DynamicProduct::begin(IScheduler& /*scheduler*/) {
   begin_gathering();
-  epilogue_ = tables_.update(flipped_, IntegerWeights::column_sums(packed_));
+  epilogue_ = tables_.update(flipped_, column_sums());
 }
 
 void DynamicProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {

@@ -30,12 +30,13 @@ std::vector<int32_t> packed_zero_points(const Request& request) {
 }
 
 DynamicTables::DynamicTables(const QueueDescriptor& queue, const Kernels& kernels, const Epilogue& epilogue,
-                             int64_t lanes, int64_t matrices)
+                             int64_t lanes, int64_t matrices, int32_t packed_middle)
     : queue_(queue),
       kernels_(kernels),
       epilogue_(epilogue),
       channels_(queue.outputs.front()->info().channels()),
       matrices_(matrices),
+      packed_middle_(packed_middle),
       offsets_(matrices * channels_ + lanes) {
   if (queue.optional_input(DynamicArithmetic::kWeightZeroPointsInput) != nullptr) {
     row_factors_.resize(channels_ + lanes);
@@ -62,10 +63,11 @@ IntegerEpilogue DynamicTables::update(FlippedInput& input, const int64_t* column
 void DynamicTables::update_offsets(int64_t zero_point, const int64_t* column_sums) {
   if (column_sums == nullptr) {
     std::ranges::fill(offsets_, 0);
-    return;
+    zero_point = 0;
+  } else {
+    std::transform(column_sums, column_sums + matrices_ * channels_, offsets_.begin(),
+                   [=](int64_t sum) { return static_cast<int32_t>(-zero_point * sum); });
   }
-  std::transform(column_sums, column_sums + matrices_ * channels_, offsets_.begin(),
-                 [=](int64_t sum) { return static_cast<int32_t>(-zero_point * sum); });
   const ITensorHandle* zero_points = queue_.optional_input(DynamicArithmetic::kWeightZeroPointsInput);
   if (zero_points == nullptr) {
     return;
@@ -74,9 +76,10 @@ void DynamicTables::update_offsets(int64_t zero_point, const int64_t* column_sum
   const int64_t terms = queue_.inputs[kWeightsInput]->info().elements() / (matrices_ * channels_);
   const int64_t step = zero_points->info().elements() == 1 ? 0 : 1;
   for (int64_t channel = 0; channel < channels_; ++channel) {
-    row_factors_[channel] = middle_of(zero_points->info().type) - byte_at(*zero_points, channel * step);
+    const int32_t shift = middle_of(zero_points->info().type) - byte_at(*zero_points, channel * step);
+    row_factors_[channel] = shift - packed_middle_;
     for (int64_t column = channel; column < matrices_ * channels_; column += channels_) {
-      offsets_[column] = static_cast<int32_t>(offsets_[column] - zero_point * terms * row_factors_[channel]);
+      offsets_[column] = static_cast<int32_t>(offsets_[column] - zero_point * terms * shift);
     }
   }
 }

@@ -19,8 +19,9 @@ std::vector<int32_t> packed_zero_points(const Request& request);
 class DynamicTables {
  public:
   /// There are offsets for each of `matrices` weight matrices. The tables are padded by a vector of `lanes`.
+  /// Packing has turned the middle of the weights' type into `packed_middle`.
   DynamicTables(const QueueDescriptor& queue, const Kernels& kernels, const Epilogue& epilogue, int64_t lanes,
-                int64_t matrices = 1);
+                int64_t matrices = 1, int32_t packed_middle = 0);
 
   /// Sets the input's zero point, and returns the epilogue of the whole layer at its handles' present addresses, with
   /// the first matrix's offsets and no residual. `column_sums` is null if the kernel takes the zero point off itself.
@@ -44,6 +45,7 @@ class DynamicTables {
   const Epilogue& epilogue_;
   int64_t channels_;
   int64_t matrices_;
+  int32_t packed_middle_;
   std::vector<int32_t> offsets_;
   std::vector<int32_t> row_factors_;
   std::vector<float> steps_;  // Empty if the layer gives its sums.

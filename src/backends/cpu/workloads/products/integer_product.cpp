@@ -24,7 +24,7 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
       product(std::move(layer)),
       weights(request, std::move(weight_zero_points), product.weights, kernel),
       tasks(kernel, product.subproduct(0).rows(), weights.groups(), weights.depth(), weights.columns()),
-      row_stride(kernel.staging.row_stride != nullptr ? kernel.staging.row_stride(weights.depth()) : weights.depth()),
+      row_stride(staged_row_stride(kernel, weights.depth())),
       wide(size_of(request.input().type) > 1),
       threads(request.target.threads) {}
 
@@ -77,7 +77,11 @@ void GatheredProduct::stage(const Subproduct& subproduct, const GemmTask& task, 
          rows_from(input_, subproduct.first_input_row, group * tap_bytes), tap_bytes, widens, plan_.weights.depth())
       .stage(task.first_row, task.rows, {scratch, plan_.row_stride * 4});
   if (kernel.staging.rewrite != nullptr) {
-    kernel.staging.rewrite(task.rows, plan_.weights.depth(), {reinterpret_cast<int32_t*>(scratch), plan_.row_stride});
+    kernel.staging.rewrite({.rows = task.rows,
+                            .depth = plan_.weights.depth(),
+                            .values = subproduct.geometry.taps() * plan_.weights.channels(),
+                            .zero_point = flipped_.zero_point,
+                            .lanes = {reinterpret_cast<int32_t*>(scratch), plan_.row_stride}});
   }
 }
 
@@ -110,7 +114,7 @@ IntegerProduct::IntegerProduct(const QueueDescriptor& queue, const IntegerArithm
 void IntegerProduct::begin(IScheduler& /*scheduler*/) {
   begin_gathering();
   epilogue_ = plan_.wide ? IntegerEpilogue{.output = write_bytes(*queue_.outputs.front())}
-                         : tables_.update(queue_, IntegerWeights::column_sums(packed_), flipped_.zero_point);
+                         : tables_.update(queue_, column_sums(), flipped_.zero_point);
 }
 
 void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {

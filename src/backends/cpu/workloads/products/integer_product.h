@@ -54,6 +54,11 @@ class GatheredProduct {
   /// Returns the thread's scratch, with one group of the task's rows in it.
   uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread);
 
+  /// Null if the kernel takes off the input's zero point itself.
+  const int64_t* column_sums() const {
+    return plan_.gemm.kernel().staging.takes_off_zero_point ? nullptr : IntegerWeights::column_sums(packed_);
+  }
+
   /// Of the rows that the thread has gathered.
   RowSums& row_sums(int thread) { return threads_[thread].row_sums; }
 

@@ -127,7 +127,7 @@ IntegerWeights::IntegerWeights(const Request& request, std::vector<int32_t> zero
       sums_bytes_(round_up(source_.count * groups() * columns() * int64_t{sizeof(int64_t)}, 64)) {}
 
 int32_t IntegerWeights::byte_zero_point(int64_t output_channel) const {
-  return for_channel(zero_points_, output_channel) - (type_ == DataType::UInt8 ? 128 : 0);
+  return for_channel(zero_points_, output_channel) - (type_ == DataType::UInt8 ? 128 : 0) + byte_middle();
 }
 
 std::vector<int32_t> IntegerWeights::row_factors() const {
@@ -250,7 +250,7 @@ Packing IntegerWeights::packing() const {
   const std::vector<int64_t> sizes{source_.groups,        source_.taps,           source_.channels,
                                    source_.columns,       source_.channel_stride, source_.column_stride,
                                    kernel_->weights.bits, layout_.width,          layout_.lanes,
-                                   kernel_->packing.step, layout_.depth};
+                                   kernel_->packing.step, layout_.depth,          byte_middle()};
   return {.input = kWeightsInput,
           .layout = text("cpu integer panels of {}{}, taps{}, zero points{}", to_string(type_), numbers_text(sizes),
                          numbers_text(source_.tap_offsets), numbers_text(zero_points_)),

@@ -14,7 +14,7 @@ namespace tercel::cpu {
 ///
 /// For int16 weights the zero points are taken off. A 16-bit weight would then not fit, so it is split into two
 /// digits of at most 255 in size, which lie in two planes of panels. As bytes the weights keep their zero
-/// points, and uint8 weights and zero points become int8 by taking off 128.
+/// points, and both move by 128 if the kernel wants the other signedness.
 ///
 /// Groups with few columns are merged until they fill a vector, with weights that stand for 0 between them.
 class IntegerWeights {
@@ -40,6 +40,9 @@ class IntegerWeights {
 
   const PanelLayout& layout() const { return layout_; }
 
+  /// What the middle of a byte's range is packed as.
+  int32_t byte_middle() const { return kernel_->weights == kUInt8 ? 128 : 0; }
+
   /// For IntegerGemmArgs. Empty if there is no need for them.
   std::vector<int32_t> row_factors() const;
 
@@ -54,7 +57,7 @@ class IntegerWeights {
   }
 
  private:
-  bool has_bytes() const { return kernel_->weights == kInt8; }
+  bool has_bytes() const { return kernel_->weights.bits == 8; }
   int64_t lane_bytes() const { return values_per_lane(*kernel_) * kernel_->weights.bits / 8; }
   int32_t byte_zero_point(int64_t output_channel) const;
 

@@ -81,10 +81,12 @@ const ProductKernel& product_kernel_for(const Request& request, const WeightMatr
   }
   if (const IntegerArithmetic* arithmetic = layer.integer_arithmetic()) {
     // A layer that gives its sums, and so has no multipliers, may have had its zero point taken out.
-    problem.has_small_inputs = !arithmetic->multipliers.empty() &&
-                               arithmetic->input_zero_points[0] - range_of(input.type).min < cost::kRectifiedZeroPoint;
+    if (!arithmetic->multipliers.empty() &&
+        arithmetic->input_zero_points[0] - range_of(input.type).min < cost::kRectifiedZeroPoint) {
+      problem.spread = InputSpread::NearZero;
+    }
   } else if (!is_float(input.type)) {
-    problem.keeps_weights_narrow = true;  // A dynamic layer: mostly weights, and often few rows.
+    problem.spread = InputSpread::NearZeroPoint;  // A dynamic layer, whose scale the input's outliers have set.
   } else {
     // Not every bfloat16 kernel can skip taps, as the phases of a transposed convolution do.
     problem.may_round_to_bfloat16 = request.target.allows_bfloat16 && request.method == Method::Any &&

@@ -22,7 +22,7 @@ const ProductKernel& kernel_for_one_row(const Kernels& kernels, const WeightMatr
                                                .channels = matrix.channels,
                                                .columns = matrix.columns,
                                                .most_rows = 1,
-                                               .keeps_weights_narrow = true});
+                                               .spread = InputSpread::NearZeroPoint});
 }
 
 }  // namespace
@@ -65,14 +65,19 @@ void QuantizedGateProduct::multiply(const QueueDescriptor& queue, const float* h
 
   const NumberType input = gemm_.kernel().input;
   const bool flips = input == kInt8;
-  std::fill_n(staged, row_size(), 0);
+  std::fill_n(staged, weights_.layout().depth + weights_.layout().lanes, 0);
   (input == kInt16 ? kernels_->integer_layers.widen : kernels_->integer_layers.copy)(
       {1, width, {integers, 0}, {reinterpret_cast<uint8_t*>(staged), 0}, static_cast<uint16_t>(flips ? 0x8080 : 0)});
+  const RowStaging& staging = gemm_.kernel().staging;
+  const int32_t staged_zero_point = range.zero_point - (flips ? 128 : 0);
+  if (staging.rewrite != nullptr) {
+    staging.rewrite({1, weights_.depth(), width, staged_zero_point, {staged, 0}});
+  }
 
   const auto* packed = packed_weights<std::byte>(queue);
   const int64_t* column_sums = IntegerWeights::column_sums(packed);
   const float* scales = read_rows(queue.inputs[LstmDescriptor::kWeightScalesInput]).data;
-  const auto zero_point = static_cast<uint32_t>(range.zero_point - (flips ? 128 : 0));
+  const auto zero_point = static_cast<uint32_t>(staging.takes_off_zero_point ? 0 : staged_zero_point);
   const int64_t columns = weights_.columns();
   for (int64_t column = 0; column < columns; ++column) {
     offsets[column] = static_cast<int32_t>(0U - zero_point * static_cast<uint32_t>(column_sums[column]));

@@ -28,7 +28,9 @@ class QuantizedGateProduct {
 
   // A thread's scratch holds the offsets, the steps, the staged row and the quantized one. These count int32.
   int64_t table_size() const { return std::ssize(no_bias_); }
-  int64_t row_size() const { return round_up(weights_.layout().depth + weights_.layout().lanes, 16); }
+  int64_t row_size() const {
+    return round_up(staged_row_stride(gemm_.kernel(), weights_.layout().depth) + weights_.layout().lanes, 16);
+  }
   ThreadScratch scratch() const { return ThreadScratch((2 * table_size() + 2 * row_size()) * 4); }
 
   const Kernels* kernels_;
