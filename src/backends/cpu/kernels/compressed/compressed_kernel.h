@@ -97,6 +97,16 @@ struct BlockValues {
   NumberType type;      ///< float32, float16 or bfloat16.
 };
 
+constexpr int kMostFinishedPanels = 16;
+
+/// A tile of one panel, or one row of up to that many.
+struct OutputPart {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+};
+
 /// Some tiles of rows times some panels. Every pointer is at the first of those.
 struct CompressedArgs {
   int64_t rows;
@@ -119,9 +129,8 @@ struct CompressedArgs {
   FloatEpilogue<float> epilogue;
   bool is_gated;
 
-  /// Applies the rows' scales and the epilogue to the totals of the tile at `row` and `column`, and overwrites those.
-  void (*finish)(const CompressedArgs& args, const StagedRow* staged, float* totals, int64_t row, int64_t rows,
-                 int64_t column);
+  /// Applies the rows' scales and the epilogue to the totals of a part of the output, and overwrites those.
+  void (*finish)(const CompressedArgs& args, const StagedRow* staged, float* totals, const OutputPart& part);
 };
 
 /// Vector instructions for one vector of columns. The cost model adds them up.

@@ -14,6 +14,7 @@
 //   start(segment)                        an accumulator, for a row's StagedSegment
 //   add<Step>(sum, run, weights)          one step of a run, as in simd.h
 //   total(sum, segment)                   the finished sum, as floats
+// One whose `add` keeps int16 sums says after how many chunks they must be widened, as `kNarrowChunks`.
 // One that keeps its sums in another way has `add_segment` in place of the last three.
 
 #include "backends/cpu/kernels/compressed/compressed_kernel.h"
@@ -223,6 +224,19 @@ template <typename Product, FieldType Fields, int Height, typename Sum, int Sums
   at.values += Height * Product::kSteps * sizeof(Lane);
 }
 
+/// Sums a few chunks in the int16 halves of each lane, and adds those to the int32 sums.
+template <typename Product, FieldType Fields, int Chunks, int Height>
+[[gnu::always_inline]] inline void multiply_narrow(Ints (&sums)[Height][kVectors], TileCursor& at) {
+  const Vec no_zero_points[kVectors] = {};
+  Ints halves[Height][kVectors];
+  for_each_sum(halves, [](Ints& sum, int, int) { sum = Ints{}; });
+  TERCEL_UNROLL
+  for (int chunk = 0; chunk < Chunks; ++chunk) {
+    multiply_chunk<Product, Fields, Height>(halves, at, no_zero_points);
+  }
+  for_each_sum(sums, [&](Ints& sum, int row, int vector) { sum += sum_of_halves(halves[row][vector]); });
+}
+
 /// Multiplies one segment, and adds it to the totals. Unpacked floats have their scales already.
 template <typename Product, FieldType Fields, int Height>
 [[gnu::always_inline]] inline void add_segment(const PanelPass& pass, const DepthSegment& segment,
@@ -237,9 +251,18 @@ template <typename Product, FieldType Fields, int Height>
   Sum sums[kChains * Height][kVectors];
   for_each_sum(sums, [&](Sum& sum, int row, int) { sum = row < Height ? Product::start(rows + row) : Sum{}; });
   int64_t chunks = segment.chunks;
-  do {
-    multiply_chunk<Product, Fields, Height>(sums, at, zero_points);
-  } while (--chunks > 0);
+  if constexpr (requires { Product::kNarrowChunks; }) {
+    for (; chunks >= Product::kNarrowChunks; chunks -= Product::kNarrowChunks) {
+      multiply_narrow<Product, Fields, Product::kNarrowChunks>(sums, at);
+    }
+    for (; __builtin_expect(chunks > 0, false); --chunks) {
+      multiply_narrow<Product, Fields, 1>(sums, at);
+    }
+  } else {
+    do {
+      multiply_chunk<Product, Fields, Height>(sums, at, zero_points);
+    } while (--chunks > 0);
+  }
 
   Vec reals[Height][kVectors];
   for_each_sum(reals, [&](Vec& real, int row, int vector) {
@@ -333,9 +356,11 @@ inline const uint8_t* tile_at(const CompressedArgs& args, int64_t tile) {
   return args.input.tiles + tile * args.input.tile_bytes;
 }
 
-inline void finish_tile(const CompressedArgs& args, int64_t tile, int height, int64_t panel, Totals* totals) {
+inline void finish_tile(const CompressedArgs& args, int64_t tile, int height, int64_t panel, Totals* totals,
+                        int64_t panels = 1) {
   args.finish(args, reinterpret_cast<const StagedRow*>(tile_at(args, tile)), reinterpret_cast<float*>(totals),
-              tile * height, smaller(args.rows - tile * height, height), panel * kColumns);
+              {tile * height, smaller(args.rows - tile * height, height), panel * kColumns,
+               smaller(args.columns - panel * kColumns, panels * kColumns)});
 }
 
 template <typename Product, FieldType Fields>
@@ -425,8 +450,33 @@ inline bool are_finite(const Totals* totals, int rows) {
   return across_lanes(zeros, [](Vec a, Vec b) { return a + b; })[0] == 0;
 }
 
+/// No weights are on their way during an epilogue, so a single row has one for many panels.
+template <typename Product, FieldType Fields>
+void multiply_one_row(const CompressedArgs& args) {
+  Totals totals[kMostFinishedPanels];
+  PanelPass pass{.args = args, .end_segment = args.segment_count, .weights = args.weights};
+  const int64_t panels = (args.columns + kColumns - 1) / kColumns;
+  for (int64_t first = 0; first < panels; first += kMostFinishedPanels) {
+    const int64_t count = smaller(panels - first, kMostFinishedPanels);
+    for (int64_t panel = 0; panel < count; ++panel) {
+      clear_totals(totals + panel, 1);
+      prefetch_epilogue(args, 0, 1, first + panel);
+      multiply_tile<Product, Fields, 1>(pass, args.input.tiles, totals + panel);
+      pass.first_block += args.blocks;
+      pass.weights += args.panel_bytes;
+    }
+    finish_tile(args, 0, 1, first, totals, count);
+  }
+}
+
 template <typename Product, int Height>
 void multiply_packed(const CompressedArgs& args) {
+  if constexpr (Height == 1 && !kOfFloats<Product>) {
+    if (args.rows == 1) {
+      return with_fields<Product::kFieldTypes>(args.fields,
+                                               [&]<FieldType Fields> { multiply_one_row<Product, Fields>(args); });
+    }
+  }
   Totals totals[Height];
   PanelPass pass{.args = args, .end_segment = args.segment_count, .weights = args.weights};
   for (int64_t panel = 0; panel * kColumns < args.columns; ++panel) {
@@ -460,8 +510,7 @@ struct IntegerSums {
 
 enum class Unpacking : uint8_t { InRegisters, Once };
 
-/// The Product's `kStepTime` and
-/// `kUnpackTime` are the instructions that one step takes to multiply and to unpack.
+/// The Product's `kStepTime` and `kUnpackTime` are the instructions that one step takes to multiply and to unpack.
 template <typename Product, int Height, Unpacking When>
 constexpr CompressedKernel record_of(const char* name) {
   CompressedKernel kernel{.name = name,

@@ -43,6 +43,16 @@ struct BytePairProduct {
   }
 };
 
+/// The same, with int32 sums as well, so that a segment can be long. A tall tile has no registers for those, and so
+/// gains only where blocks are long too.
+struct LongBytePairProduct : BytePairProduct {
+  static constexpr int kNarrowChunks = BytePairProduct::kMostSegmentDepth / kChunkDepth;
+  static constexpr int kMostSegmentDepth = 512;
+  static constexpr double kStepTime = BytePairProduct::kStepTime + 0.25;
+  static constexpr auto start = IntegerSums::start;
+  static constexpr auto total = IntegerSums::total;
+};
+
 #ifdef TERCEL_HAS_MADDUBS
 /// vpmaddwd, for 8-bit fields. The even bytes of a word make one step and the odd ones the next, which is the order in
 /// which rows of int16 are staged.
@@ -51,7 +61,7 @@ struct ShortPairProduct : IntegerSums {
   static constexpr int kFieldTypes = k8BitFields;
   static constexpr int kMostSegmentDepth = 256;
   static constexpr int kSteps = 8;
-  static constexpr int kChains = 1;
+  static constexpr int kChains = 2;
   static constexpr double kStepTime = 2;
   static constexpr double kUnpackTime = 1;
 
@@ -72,10 +82,11 @@ struct ShortPairProduct : IntegerSums {
 }  // namespace
 
 constinit const CompressedKernel kCompressedPairProducts[] = {
-    record_of<BytePairProduct, 1, Unpacking::InRegisters>("byte_pairs"),
+    record_of<LongBytePairProduct, 1, Unpacking::InRegisters>("byte_pairs"),
 #ifdef TERCEL_HAS_MADDUBS
     record_of<BytePairProduct, kFewRows, Unpacking::InRegisters>("byte_pairs"),
     record_of<BytePairProduct, kManyRows, Unpacking::Once>("byte_pairs"),
+    record_of<LongBytePairProduct, kManyRows, Unpacking::Once>("byte_pairs"),
     record_of<ShortPairProduct, 1, Unpacking::InRegisters>("short_pairs"),
     record_of<ShortPairProduct, kFewRows, Unpacking::InRegisters>("short_pairs"),
     record_of<ShortPairProduct, kManyRows, Unpacking::Once>("short_pairs"),

@@ -201,10 +201,13 @@ bool have_tiny_values(int64_t rows, int64_t columns, Rows<const float> a, Rows<c
   return across_lanes(least, lesser_of<Bits>)[0] < rank(splat(0x1p-63F))[0];
 }
 
-[[gnu::flatten]] void finish(const CompressedArgs& args, const StagedRow* staged, float* totals, int64_t first_row,
-                             int64_t rows, int64_t column) {
+[[gnu::flatten]] void finish(const CompressedArgs& args, const StagedRow* staged, float* totals,
+                             const OutputPart& part) {
   constexpr int kWidth = kCompressedPanelVectors * kLanes;
-  const int64_t columns = smaller(args.columns - column, kWidth);
+  const int64_t first_row = part.first_row;
+  const int64_t rows = part.rows;
+  const int64_t column = part.first_column;
+  const int64_t columns = part.columns;
   const Activation& activation = args.epilogue.activation;
   const Rows<const float> residual = from(args.epilogue.residual, first_row, column);
   const Rows<float> output = from(args.epilogue.output, first_row, column);
@@ -213,14 +216,22 @@ bool have_tiny_values(int64_t rows, int64_t columns, Rows<const float> a, Rows<c
   const Rows<float> target = only_clamps ? output : sums;
   const Vec low = splat(only_clamps ? activation.alpha : -kInfinity);
   const Vec high = splat(only_clamps ? activation.beta : kInfinity);
-  for_each_vector(columns, [&](int64_t at, auto lanes) {
-    const Vec bias = args.epilogue.bias != nullptr ? load(args.epilogue.bias + column + at, lanes) : Vec{};
-    const Vec column_sums = args.column_sums != nullptr ? load(args.column_sums + column + at) : Vec{};
+  // Absent tables are read as zeros, which keeps the tests out of the loop.
+  alignas(Vec) static constexpr float kZeros[kMostFinishedPanels * kWidth] = {};
+  const float* biases = args.epilogue.bias != nullptr ? args.epilogue.bias + column : kZeros;
+  const float* column_sums = args.column_sums != nullptr ? args.column_sums + column : kZeros;
+  const auto scale_rows = [&](int64_t width) {
     for (int64_t row = 0; row < rows; ++row) {
-      const Vec sum = fma(splat(-staged[row].zero_point), column_sums, load(row_of(sums, row) + at));
-      store(row_of(target, row) + at, clamp(fma(sum, splat(staged[row].scale), bias), low, high), lanes);
+      const Vec zero_point = splat(-staged[row].zero_point);
+      const Vec scale = splat(staged[row].scale);
+      const auto scale_vector = [&](int64_t at, auto lanes) {
+        const Vec sum = fma(zero_point, load(column_sums + at), load(row_of(sums, row) + at));
+        store(row_of(target, row) + at, clamp(fma(sum, scale, load(biases + at, lanes)), low, high), lanes);
+      };
+      for_each_vector(width, scale_vector);
     }
-  });
+  };
+  columns == kWidth ? scale_rows(kWidth) : scale_rows(columns);
   if (only_clamps) {
     return;
   }
