@@ -84,6 +84,16 @@ void add_unary_cases(CaseList& list) {
       list.add(label_of(operation), unary, {x}, unary_tolerance(operation));
     }
     list.add(label_of(operation), unary, {list.random({11}, -2, 2, Float64)}, {1e-14, 1e-14}).required = false;
+    list.add(label_of(operation), unary, {special_floats().cast(Float64)}, {1e-300, 1e-14}).required = false;
+  }
+  // From where exp is the least denormal to where it overflows, and down to tiny sizes.
+  const Tensor doubles = generate(Float64, {2001}, [](int64_t i) {
+    return static_cast<double>(i - 1000) * (i % 2 == 0 ? 0.7499 : std::exp2(-0.03 * static_cast<double>(i)));
+  });
+  for (const UnaryOperation operation : {Exp, Tanh, Sigmoid}) {
+    const Tolerance tolerance{.absolute = operation == Sigmoid ? 1e-308 : 1e-323, .relative = 1e-15};
+    list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation}, {doubles}, tolerance).required =
+        false;
   }
 
   // Within a few units in the last place, for sizes from 1e-30 to 80.
@@ -106,6 +116,15 @@ void add_unary_cases(CaseList& list) {
   for (const UnaryOperation operation : {Sin, Cos, Atan}) {
     for (const Tensor& x : {sweep, angles}) {
       list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation}, {x}, {.relative = 6e-7});
+    }
+  }
+
+  const Tensor around_one = generate(Float32, {201}, [](int64_t i) {
+    return (i % 4 < 2 ? 1 : -1) * (1 + (i % 2 == 0 ? 1 : -1) * std::exp2(-0.125 * static_cast<double>(i)));
+  });
+  for (const UnaryOperation operation : {Tan, Asin, Acos, Sinh, Cosh, Asinh, Acosh, Atanh}) {
+    for (const Tensor& x : {sweep, angles, around_one}) {
+      list.add(label_of(operation), ElementwiseUnaryDescriptor{.operation = operation}, {x}, {.relative = 1e-6});
     }
   }
 
@@ -143,6 +162,7 @@ void add_binary_cases(CaseList& list) {
     add(operation, {list.random({5, 35}, -4, 4), list.random({5, 35}, -4, 4)});
     add(operation, all_pairs(special_floats(), special_floats()));
     add(operation, {list.random({9}, 0, 4, Float64), list.random({9}, -4, 4, Float64)}).required = false;
+    add(operation, all_pairs(special_floats().cast(Float64), special_floats().cast(Float64))).required = false;
   }
   for (const double exponent : {0.0, 0.5, 1.0, 2.0, 3.0, -1.0, -0.75}) {
     add(Pow, {special_floats(), floats({1}, {exponent})});
@@ -157,6 +177,14 @@ void add_binary_cases(CaseList& list) {
     add(Div, {list.random({3, length}), list.random({3, length})});
     add(Mul, {list.random({5, length}), list.random({1, length})});
   }
+  // Several strips, of joined rows and of pieces of rows.
+  for (const DataType type : {UInt8, Int64}) {
+    for (const Shape& b : {Shape{1, 3}, Shape{1400, 1}, Shape{1, 1}}) {
+      add(Sub, {list.random_of(type, {1400, 3}), list.random_of(type, b)});
+      add(Sub, {list.random_of(type, {b[1], b[0] == 1 ? 1 : 4200}), list.random_of(type, {3, 4200})});
+    }
+  }
+  add(Mod, {list.random({999}, -1e8, 1e8), list.random({999}, -9, 9)});
   add(Sub, {list.random({201, 3}), list.random({1, 3})});
   add(Div, {list.random({1, 7}), list.random({192, 7})});
   for (const Shape& b : {Shape{2, 41, 29, 67}, Shape{2, 1, 1, 67}, Shape{1, 41, 29, 1}, Shape{1, 1, 1, 1}}) {
@@ -185,6 +213,8 @@ void add_comparison_cases(CaseList& list) {
   for (const ComparisonOperation operation : enumerators(Equal, GreaterOrEqual)) {
     const ComparisonDescriptor compare{.operation = operation};
     list.add(label_of(operation), compare, all_pairs(special_floats(), special_floats()));
+    const Tensor doubles = special_floats().cast(Float64);
+    list.add(label_of(operation), compare, all_pairs(doubles, doubles)).required = false;
     list.add(label_of(operation), compare, {list.random_of(Bool, {35}), list.random_of(Bool, {35})});
     for (const DataType type : kIntegerTypes) {
       list.add(label_of(operation), compare, all_pairs(special_integers(type), special_integers(type)));
@@ -214,6 +244,13 @@ void add_cast_cases(CaseList& list) {
       list.add(label, cast, {x}).required = from != Float64 && to != Float64;
     }
     list.add(label, cast, {list.random({3, 67}, -300, 300)}).required = to != Float64;
+    std::vector<double> limits;  // The floats around the ends of each integer type.
+    for (const int bits : {7, 8, 15, 16, 31, 32, 63, 64}) {
+      for (const double share : {1 - 0x1p-24, 1.0, 1 + 0x1p-23}) {
+        limits.insert(limits.end(), {std::ldexp(share, bits), -std::ldexp(share, bits)});
+      }
+    }
+    list.add(label, cast, {floats({2, std::ssize(limits)}, limits)}).required = to != Float64;
   }
 
   // Every half, and the ties between neighbouring halves.

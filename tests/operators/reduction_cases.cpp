@@ -71,7 +71,20 @@ void add_reduction_cases(CaseList& list) {
     for (const DataType type : enumerators(DataType::Float64, operation >= Max ? DataType::Bool : DataType::UInt64)) {
       for (const AxisSet axes : {0b010, 0b101}) {
         reduce(operation, list.random({3, 5, 7}, -100, 100, type), axes).required = type != DataType::Float64;
+        const Tensor long_rows = list.random({2, 3, 71}, type == DataType::Float64 ? 0.5 : -100,
+                                             type == DataType::Float64 ? 1.5 : 100, type);
+        reduce(operation, long_rows, axes).required = type != DataType::Float64;
       }
+    }
+  }
+
+  for (const float special : {kNan, -kInfinity}) {
+    const Tensor doubles = with_diagonal(list, 19, special).cast(DataType::Float64);
+    for (const ReduceOperation operation : enumerators(Sum, Min)) {
+      reduce(operation, doubles, 0b01).required = false;
+      reduce(operation, doubles, 0b10).required = false;
+      reduce(operation, Tensor(DataType::Float64, {3, 0}), 0b10).required = false;
+      reduce(operation, floats({37, 3}, {1, 2, special, 3, 0.5, -1, 0.25}), 0b10);
     }
   }
 
@@ -86,8 +99,12 @@ void add_reduction_cases(CaseList& list) {
   reduce(Mean, list.random({2, 131, 263}, 0, 1), 0b010);
   find_extremes(features, 1);
   find_extremes(features, 3);
-  for (const DataType type : {DataType::UInt8, DataType::Int32, DataType::Int64}) {
-    find_extremes(list.random({3, 19, 5}, -9, 9, type), 1);
+  find_extremes(floats({35, 21}, {-0.0, 0, 0, -0.0}), 1);
+  for (const DataType type :
+       {DataType::Int8, DataType::UInt8, DataType::Int16, DataType::UInt16, DataType::Int32, DataType::Int64}) {
+    for (const Shape& shape : {Shape{3, 19, 5}, Shape{2, 5, 37}, Shape{37, 3, 1}, Shape{3, 37, 1}}) {
+      find_extremes(list.random(shape, -9, 9, DataType::Int32).cast(type), 1);
+    }
   }
 
   const Tensor ties = list.random({3, 19, 5}, -9, 9, DataType::Int8).cast(DataType::Float32);
@@ -146,6 +163,7 @@ void add_normalization_cases(CaseList& list) {
   std::vector<Tensor> matrices = matrices_of_each_length(list, 8);
   matrices.push_back(with_diagonal(list, 19, -kInfinity));
   matrices.push_back(floats({3, 19}, {5}));
+  matrices.push_back(list.random({37, 2}, -8, 8));
   matrices.push_back(floats({3, 4}, {1, 2, 3, 4, 5, kNan, 7}));
   for (const size_t axis : {0, 1}) {
     for (const Tensor& x : matrices) {

@@ -8,6 +8,10 @@ set_source_files_properties(workloads/products/integer_weights.cpp
 set_source_files_properties(kernels/elementwise/binary.cpp kernels/elementwise/elementwise.cpp kernels/reduction/reduce.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
 
+# At -O2 GCC vectorises only loops without a remainder, and no choice between floats that might have raised a flag.
+set_source_files_properties(kernels/elementwise/typed_kernels.cpp PROPERTIES COMPILE_OPTIONS
+  "-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0>")
+
 if(TERCEL_FOR_X86_64)
   # These tiles have no register to spare with AVX2, and GCC's merging of variables costs them one.
   set_source_files_properties(kernels/products/byte_pair_gemm.cpp kernels/products/integer_gemm.cpp
@@ -33,7 +37,8 @@ set(base_kernels
   kernels/compressed/row_steps.cpp
   kernels/reduction/blend.cpp
   kernels/elementwise/elementwise.cpp
-  kernels/elementwise/int32_binary.cpp
+  kernels/elementwise/typed_kernels.cpp
+  kernels/reduction/arg_extreme.cpp
   kernels/convolution/integer_depthwise.cpp
   kernels/products/integer_gemm.cpp
   kernels/reduction/reduce.cpp

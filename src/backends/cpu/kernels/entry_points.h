@@ -22,10 +22,11 @@ constexpr bool kHasCentredByteProduct = kLanes == kAvx2Tiles.lanes;
 
 extern const UnaryKernels kUnary;
 extern const BinaryKernels<Real> kBinary;
-extern const BinaryKernels<int32_t> kInt32Binary;
+extern const TypedKernelTable kTypedKernels;
 extern const RealKernels<Real> kReals;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
+extern const ArgExtremeKernels kArgExtreme;
 extern const AttentionKernels kAttention;
 extern const QuantizedKernelTable kQuantizedKernels;
 extern const IntegerLayerKernels kIntegerLayers;

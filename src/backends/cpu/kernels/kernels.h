@@ -39,7 +39,8 @@ using UnaryKernel = void (*)(const UnaryArgs&);
 
 struct UnaryKernels {
   UnaryKernel identity, abs, neg, sign, clamp, ceil, floor, round, reciprocal, square, cube, sqrt, rsqrt, exp, log, erf,
-      tanh, leaky_relu, elu, sigmoid, hard_sigmoid, silu, hard_swish, gelu, gelu_tanh, softplus, mish, sin, cos, atan;
+      tanh, leaky_relu, elu, sigmoid, hard_sigmoid, silu, hard_swish, gelu, gelu_tanh, softplus, mish;
+  UnaryKernel sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh;
 };
 
 /// Which operand has one value for a whole row.
@@ -67,7 +68,7 @@ struct BinaryKernels {
 using CastKernel = void (*)(const void* input, void* output, int64_t count);
 
 struct CastKernels {
-  CastKernel byte_to_float, int32_to_float, half_to_float, float_to_half;
+  CastKernel half_to_float, float_to_half;
 };
 
 struct Activation {
@@ -165,13 +166,30 @@ struct ScanArgs {
 using ScanKernel = void (*)(const ScanArgs&);
 
 struct ReduceKernels {
-  Reducer sum, sum_of_squares, product, max, min;
+  Reducer sum, sum_of_squares, max, min;
 
   // Along each row.
   UnaryKernel softmax, log_softmax;
   NormalizeKernel normalize, rms_normalize;
 
   ScanKernel running_sum, running_product;
+};
+
+/// Finds the position of the largest or the least value in each line. A NaN is both.
+struct ArgExtremeArgs {
+  int64_t lines;
+  int64_t extent;  ///< It fits int32.
+  const void* input;
+  int64_t line_stride;
+  int64_t step;
+  bool largest;
+  bool last_of_equals;
+  int64_t* positions;
+};
+using ArgExtremeKernel = void (*)(const ArgExtremeArgs&);
+
+struct ArgExtremeKernels {
+  ArgExtremeKernel float32, int8, uint8, int16, uint16, int32;
 };
 
 /// A vector of `depth` values times a matrix that is not packed, for `count` outputs.
@@ -209,6 +227,7 @@ struct FftArgs {
 };
 
 struct AttentionKernels;
+struct TypedKernelTable;
 struct QuantizedKernelTable;
 struct IntegerLayerKernels;
 struct WinogradKernels;
@@ -224,9 +243,10 @@ struct Kernels {
   Tiles tiles;
   const UnaryKernels& unary;
   const RealKernels<float>& floats;
-  const BinaryKernels<int32_t>& int32_binary;  ///< Some are null.
+  const TypedKernelTable& typed;
   const CastKernels& cast;
   const ReduceKernels& reduce;
+  const ArgExtremeKernels& arg_extreme;
   const QuantizedKernelTable& quantized;
   const IntegerLayerKernels& integer_layers;
   DepthwiseKernel<float> (*find_narrow_groups)(int64_t width, int64_t stride);

@@ -1,6 +1,7 @@
 #pragma once
 
-// sin, cos and atan on float32 vectors, accurate to a few units in the last place (ULP) for every argument.
+// The trigonometric and hyperbolic functions on float32 vectors, accurate to a few units in the last place (ULP) for
+// every argument.
 //
 // With n the integer nearest to x / pi, sin(x) = (-1)^n sin(x - n pi), and a polynomial covers what is left. The cosine
 // is the same, half a turn on. For example, sin(10) has n = 3, and is -sin(0.575). The subtraction cancels nearly all
@@ -83,6 +84,62 @@ inline Vec atan(Vec x) {
                                    0.0432118066F, -0.0163678937F, 0.00292068324F),
                         t);
   return copy_sign(size > 1.0F ? kHalfPi - angle : angle, x);
+}
+
+inline Vec tan(Vec x) {
+  return sine_or_cosine<false>(x) / sine_or_cosine<true>(x);
+}
+
+// In these, 1 - x is exact where it is small, as 1 - x^2 would not be.
+inline Vec asin(Vec x) {
+  return atan(x / sqrt((1.0F - x) * (1.0F + x)));
+}
+
+inline Vec acos(Vec x) {
+  return 2.0F * atan(sqrt((1.0F - x) / (1.0F + x)));
+}
+
+/// exp(|x|) / 2, which is still finite a little beyond where exp(|x|) is.
+inline Vec half_exp_of_size(Vec x) {
+  const Vec root = exp(0.5F * abs(x));
+  return 0.5F * root * root;
+}
+
+inline Vec cosh(Vec x) {
+  const Vec half = half_exp_of_size(x);
+  return half + 0.25F / half;
+}
+
+inline Vec sinh(Vec x) {
+  const Vec half = half_exp_of_size(x);
+  const Vec series = x * polynomial(x * x, 1.0F, 1.0F / 6, 1.0F / 120, 1.0F / 5040, 1.0F / 362880);
+  return abs(x) < 1.0F ? series : copy_sign(half - 0.25F / half, x);
+}
+
+/// log(1 + x), for any x >= 0.
+inline Vec log_of_one_plus(Vec x) {
+  return x < 1.0F ? log1p(x) : log(1.0F + x);
+}
+
+/// log(1 + excess), which equals log(2 x) once x is so large that its square might overflow.
+inline Vec inverse_hyperbolic(Vec x, Vec excess) {
+  const auto is_large = x > 0x1p24F;
+  return log_of_one_plus(is_large ? x : excess) + (is_large ? splat(0.693147182F) : Vec{});
+}
+
+inline Vec asinh(Vec x) {
+  const Vec size = abs(x);
+  return copy_sign(inverse_hyperbolic(size, size + x * x / (1.0F + sqrt(1.0F + x * x))), x);
+}
+
+inline Vec acosh(Vec x) {
+  const Vec above = x - 1.0F;
+  return inverse_hyperbolic(x, above + sqrt(above) * sqrt(x + 1.0F));
+}
+
+inline Vec atanh(Vec x) {
+  const Vec size = abs(x);
+  return size > 1.0F ? splat(__builtin_nanf("")) : copy_sign(0.5F * log_of_one_plus(2.0F * size / (1.0F - size)), x);
 }
 
 }  // namespace tercel::cpu::TERCEL_SET

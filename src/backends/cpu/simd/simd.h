@@ -132,6 +132,19 @@ inline void store(Real* to, Vec x, Whole = {}) {
   *reinterpret_cast<UnalignedVec*>(to) = x;
 }
 
+/// Lane i is `from[i * stride]`, and those from `count` on repeat the last of them. It takes a load for each lane.
+template <typename V, typename T>
+V load_strided(const T* from, int64_t stride, int count) {
+  V x{};
+  TERCEL_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane, from += lane < count ? stride : 0) {
+    T value;
+    __builtin_memcpy(&value, from, sizeof(value));
+    x[lane] = value;  // NOLINT(bugprone-signed-char-misuse): they are numbers.
+  }
+  return x;
+}
+
 /// Calls `step(index, lanes)` for each vector of `count` values. `lanes` is Whole, or a Part for the remainder.
 template <typename Function>
 void for_each_vector(int64_t count, Function step) {

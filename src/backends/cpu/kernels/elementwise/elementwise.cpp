@@ -2,7 +2,6 @@
 // microkernel: the activation and the residual add.
 
 #include "backends/cpu/kernels/entry_points.h"
-#include "backends/cpu/kernels/integer_math.h"
 #include "backends/cpu/kernels/trigonometry.h"
 #include "backends/cpu/kernels/vector_math.h"
 #include "core/float_mode.h"
@@ -71,6 +70,16 @@ template <auto Function>
   for (int64_t row = 0; rest.count > 0 && row < args.rows; ++row) {
     map_tile<Function, 1, 1>({row_of(args.input, row) + done, 0}, {row_of(args.output, row) + done, 0}, coefficients,
                              rest);
+  }
+}
+
+/// Without the unrolling, which takes eight times the code.
+template <auto Function>
+[[gnu::flatten]] void rare_unary(const UnaryArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    for_each_vector(args.columns, [&](int64_t at, auto lanes) {
+      store(row_of(args.output, row) + at, Function(load(row_of(args.input, row) + at, lanes)), lanes);
+    });
   }
 }
 
@@ -188,14 +197,6 @@ void cast(const void* input, void* output, int64_t count) {
   }
 }
 
-void byte_to_float(const uint8_t* source, float* target) {
-  store(target, from_bytes(source));
-}
-
-void int32_to_float(const int32_t* source, float* target) {
-  store(target, to_floats(load_ints(source)));
-}
-
 void half_to_float(const uint16_t* source, float* target) {
   store(target, from_halves(source));
 }
@@ -236,12 +237,18 @@ constinit const UnaryKernels kUnary{
     .mish = unary<mish>,
     .sin = unary<sine_or_cosine<false>>,
     .cos = unary<sine_or_cosine<true>>,
+    .tan = rare_unary<tan>,
+    .asin = rare_unary<asin>,
+    .acos = rare_unary<acos>,
     .atan = unary<atan>,
+    .sinh = rare_unary<sinh>,
+    .cosh = rare_unary<cosh>,
+    .asinh = rare_unary<asinh>,
+    .acosh = rare_unary<acosh>,
+    .atanh = rare_unary<atanh>,
 };
 
 constinit const CastKernels kCast{
-    .byte_to_float = cast<uint8_t, float, byte_to_float>,
-    .int32_to_float = cast<int32_t, float, int32_to_float>,
     .half_to_float = cast<uint16_t, float, half_to_float>,
     .float_to_half = cast<float, uint16_t, float_to_half>,
 };

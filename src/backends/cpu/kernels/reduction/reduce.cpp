@@ -23,11 +23,6 @@ struct SumOfSquares : Sum {
   static Vec term(Vec x) { return x * x; }
 };
 
-struct Product : OfValues {
-  static constexpr float kIdentity = 1;
-  static Vec combine(Vec a, Vec b) { return a * b; }
-};
-
 struct Max : OfValues {
   static constexpr float kIdentity = -kInfinity;
   static Vec combine(Vec a, Vec b) { return maximum(a, b); }
@@ -62,9 +57,36 @@ Vec fold_row(const float* row, int64_t count) {
   return fold<Op>(count, [&](int64_t index, auto lanes) { return load(row + index, lanes); });
 }
 
+// Rows this short, such as a box's corners or two classes, are faster with one row in each lane.
+constexpr int kMostShortColumns = 4;
+
+/// Calls `visit(first row, count)` for up to a vector of rows at a time.
+template <typename Visit>
+void for_each_short_rows(int64_t rows, Visit visit) {
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    visit(row, static_cast<int>(smaller(rows - row, kLanes)));
+  }
+}
+
+void store_column(Rows<float> to, Vec x, int count) {
+  for (int lane = 0; lane < count; ++lane) {
+    *row_of(to, lane) = x[lane];
+  }
+}
+
 /// Reduces along contiguous floats, so it ends with a horizontal reduction.
 template <typename Op>
 [[gnu::flatten]] void reduce_floats(const ReduceArgs& args) {
+  if (args.extents[2] <= kMostShortColumns) {
+    return for_each_short_rows(args.rows, [&](int64_t row, int count) {
+      Vec total = splat(args.initial);
+      for (int64_t column = 0; column < args.extents[2]; ++column) {
+        const Vec x = load_strided<Vec>(row_of(args.input, row) + column, args.input.stride, count);
+        total = Op::combine(total, Op::term(x));
+      }
+      store_column(from(args.output, row, 0), total / args.divisor, count);
+    });
+  }
   for (int64_t row = 0; row < args.rows; ++row) {
     const Vec total = Op::combine(splat(args.initial), fold_row<Op>(row_of(args.input, row), args.extents[2]));
     *row_of(args.output, row) = total[0] / args.divisor;
@@ -113,17 +135,42 @@ template <typename Op>
 template <typename Op>
 constexpr Reducer kReducer{reduce_pixels<Op>, reduce_floats<Op>};
 
+template <bool Logarithm>
+void softmax_of_short_rows(const UnaryArgs& args) {
+  for_each_short_rows(args.rows, [&](int64_t row, int count) {
+    Vec values[kMostShortColumns];
+    Vec largest = splat(Max::kIdentity);
+    for (int64_t column = 0; column < args.columns; ++column) {
+      values[column] = load_strided<Vec>(row_of(args.input, row) + column, args.input.stride, count);
+      largest = Max::combine(largest, values[column]);
+    }
+    Vec sum{};
+    for (int64_t column = 0; column < args.columns; ++column) {
+      const Vec power = exp_times_2_to_32(values[column] - largest);
+      sum += power;
+      values[column] = Logarithm ? values[column] - largest : power;
+    }
+    const Vec scale = Logarithm ? log(sum * 0x1p-32F) : 1.0F / sum;
+    for (int64_t column = 0; column < args.columns; ++column) {
+      store_column(from(args.output, row, column), Logarithm ? values[column] - scale : values[column] * scale, count);
+    }
+  });
+}
+
 /// The three-pass softmax: the maximum, the sum of exp(x - maximum), and the division. The exponentials carry a factor
 /// of 2^32, which keeps tiny ones from being denormal, and cancels in the division.
 template <bool Logarithm>
 [[gnu::flatten]] void softmax(const UnaryArgs& args) {
+  if (args.columns <= kMostShortColumns) {
+    return softmax_of_short_rows<Logarithm>(args);
+  }
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* input = row_of(args.input, row);
     float* output = row_of(args.output, row);
     const Vec largest = fold_row<Max>(input, args.columns);
     const Vec sum = fold<Sum>(args.columns, [&](int64_t at, auto lanes) {
-      __builtin_prefetch(input + args.input.stride +
-                         at);  // The next row's maximum has no arithmetic to hide its loads.
+      // The next row's maximum has no arithmetic to hide its loads.
+      __builtin_prefetch(input + args.input.stride + at);
       const Vec power = exp_times_2_to_32(load(input + at, lanes) - largest);
       if constexpr (!Logarithm) {
         store(output + at, power, lanes);
@@ -193,7 +240,6 @@ template <bool Multiplies>
 constinit const ReduceKernels kReduce{
     .sum = kReducer<Sum>,
     .sum_of_squares = kReducer<SumOfSquares>,
-    .product = kReducer<Product>,
     .max = kReducer<Max>,
     .min = kReducer<Min>,
     .softmax = softmax<false>,

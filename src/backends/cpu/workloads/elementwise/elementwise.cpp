@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/elementwise/elementwise.h"
 
 #include "backends/cpu/workloads/elementwise/scalar_loops.h"
+#include "backends/cpu/workloads/elementwise/strips.h"
 #include "backends/cpu/workloads/loop_workload.h"
 #include "core/element_types.h"
 
@@ -43,10 +44,81 @@ BinaryKernel<T> find_binary_kernel(const BinaryKernels<T>& kernels, BinaryOperat
   }
 }
 
+/// The kernel that a table lists for an operation, or null.
+template <typename Operation, typename Kernel, typename Table, size_t Count>
+Kernel listed_kernel(const std::pair<Operation, Kernel Table::*> (&members)[Count], const Table& kernels,
+                     Operation operation) {
+  for (const auto& [known, member] : members) {
+    if (known == operation) {
+      return kernels.*member;
+    }
+  }
+  return nullptr;
+}
+
+BlockFunction on_pairs(StripKernel kernel, DataType type, DataType output, bool swaps = false) {
+  return on_strips(kernel, output,
+                   {StripOperand::input_of(swaps ? 1 : 0, type), StripOperand::input_of(swaps ? 0 : 1, type)});
+}
+
+BlockFunction comparing_with_zero(StripKernel kernel, DataType type) {
+  return on_strips(kernel, DataType::Bool, {StripOperand::input_of(0, type), StripOperand::constant_of(0, type)});
+}
+
+BlockFunction typed_unary(const TypedKernels& kernels, const ElementwiseUnaryDescriptor& unary, DataType type) {
+  using enum UnaryOperation;
+  using K = TypedKernels;
+  static constexpr std::pair<UnaryOperation, StripKernel K::*> kMembers[] = {
+      {Identity, &K::identity},
+      {Abs, &K::abs},
+      {Neg, &K::neg},
+      {Sign, &K::sign},
+      {Floor, &K::floor},
+      {Ceil, &K::ceil},
+      {Reciprocal, &K::reciprocal},
+      {Sqrt, &K::sqrt},
+      {Exp, &K::exp},
+      {Tanh, &K::tanh},
+      {Sigmoid, &K::sigmoid},
+  };
+  const StripOperand x = StripOperand::input_of(0, type);
+  if (unary.operation == Clamp) {
+    return on_strips(kernels.clamp, type,
+                     {x, StripOperand::constant_of(unary.alpha, type), StripOperand::constant_of(unary.beta, type)});
+  }
+  return unary.operation == LogicalNot ? comparing_with_zero(kernels.equal, type)
+                                       : on_strips(listed_kernel(kMembers, kernels, unary.operation), type, {x});
+}
+
+StripKernel typed_binary(const TypedKernels& kernels, BinaryOperation operation) {
+  using enum BinaryOperation;
+  using K = TypedKernels;
+  static constexpr std::pair<BinaryOperation, StripKernel K::*> kMembers[] = {
+      {Add, &K::add}, {Sub, &K::sub},     {Mul, &K::mul},   {Div, &K::div},     {Max, &K::max},
+      {Min, &K::min}, {And, &K::bit_and}, {Or, &K::bit_or}, {Xor, &K::bit_xor},
+  };
+  return listed_kernel(kMembers, kernels, operation);
+}
+
+/// Null for a rare pair of types, and for float16.
+BlockFunction typed_cast(const Kernels& kernels, DataType from, DataType to) {
+  const TypedKernels& own = typed_kernels(kernels, from);
+  if (to == DataType::Bool) {
+    return comparing_with_zero(own.not_equal, from);
+  }
+  const StripKernel kernel = from == DataType::Float32 ? typed_kernels(kernels, to).from_float
+                             : to == DataType::Float32 ? own.to_float
+                             : to == DataType::Int32   ? own.to_int32
+                             : to == DataType::Int64   ? own.to_int64
+                                                       : nullptr;
+  return on_strips(kernel, to, {StripOperand::input_of(0, from)});
+}
+
 /// Pow with a scalar exponent, which is read at run time. Squares and cubes are common, and have vector kernels.
 BlockFunction power_by_scalar(const UnaryKernels& kernels) {
   return [square = on_blocks(kernels.square), cube = on_blocks(kernels.cube),
-          general = scalar_loop(BinaryOperation::Pow, DataType::Float32)](const Block& block) {
+          general = on_pairs(scalar_loop(BinaryOperation::Pow, DataType::Float32), DataType::Float32,
+                             DataType::Float32)](const Block& block) {
     const float exponent = *block.input<float>(1).data;
     (exponent == 2 ? square : exponent == 3 ? cube : general)(block);
   };
@@ -62,12 +134,9 @@ BlockFunction on_half_blocks(const RealKernels<Half>& kernels, const Activation&
   };
 }
 
-CastKernel find_cast_kernel(const CastKernels& kernels, DataType from, DataType to) {
-  if (to == DataType::Float32) {
-    return from == DataType::UInt8     ? kernels.byte_to_float
-           : from == DataType::Int32   ? kernels.int32_to_float
-           : from == DataType::Float16 ? kernels.half_to_float
-                                       : nullptr;
+CastKernel find_half_cast(const CastKernels& kernels, DataType from, DataType to) {
+  if (from == DataType::Float16 && to == DataType::Float32) {
+    return kernels.half_to_float;
   }
   return from == DataType::Float32 && to == DataType::Float16 ? kernels.float_to_half : nullptr;
 }
@@ -105,14 +174,17 @@ UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation) 
       {Mish, &K::mish},
       {Sin, &K::sin},
       {Cos, &K::cos},
+      {Tan, &K::tan},
+      {Asin, &K::asin},
+      {Acos, &K::acos},
       {Atan, &K::atan},
+      {Sinh, &K::sinh},
+      {Cosh, &K::cosh},
+      {Asinh, &K::asinh},
+      {Acosh, &K::acosh},
+      {Atanh, &K::atanh},
   };
-  for (const auto& [known, member] : kMembers) {
-    if (known == operation) {
-      return kernels.unary.*member;
-    }
-  }
-  return scalar_kernel(operation);
+  return listed_kernel(kMembers, kernels.unary, operation);
 }
 
 BlockFunction on_blocks(UnaryKernel kernel, float alpha, float beta) {
@@ -130,9 +202,9 @@ Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary) {
                              type == DataType::Float32
                                  ? on_blocks(kernel, unary.alpha, unary.beta)
                                  : on_half_blocks(*request.kernels().halves, {kernel, unary.alpha, unary.beta}),
-                             scalar_kernel(unary.operation) == nullptr ? kVector : kScalar);
+                             kVector);
   }
-  return offer_elementwise(request, unary, scalar_loop(unary, type), kScalar);
+  return offer_elementwise(request, unary, typed_unary(typed_kernels(request.kernels(), type), unary, type), kVector);
 }
 
 template <>
@@ -147,31 +219,51 @@ Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary) 
       return offer_elementwise(request, binary, function, kVector);
     }
   }
-  if (const auto kernel = find_binary_kernel(request.kernels().int32_binary, binary.operation);
-      type == DataType::Int32 && kernel != nullptr) {
-    return offer_elementwise(request, binary, on_blocks(kernel), kVector);
+  if (const StripKernel kernel = typed_binary(typed_kernels(request.kernels(), type), binary.operation)) {
+    return offer_elementwise(request, binary, on_pairs(kernel, type, type), kVector);
   }
   if (type == DataType::Float32 && binary.operation == BinaryOperation::Pow && request.input(1).elements() == 1) {
     return offer_elementwise(request, binary, power_by_scalar(request.kernels().unary), kVector);
   }
-  return offer_elementwise(request, binary, scalar_loop(binary.operation, type), kScalar);
+  return offer_elementwise(request, binary, on_pairs(scalar_loop(binary.operation, type), type, type), kScalar);
 }
 
 template <>
 Answer offer(const Request& request, const ComparisonDescriptor& comparison) {
-  return offer_elementwise(request, comparison, scalar_loop(comparison.operation, request.input().type), kScalar);
+  using enum ComparisonOperation;
+  using K = TypedKernels;
+  static constexpr std::pair<ComparisonOperation, StripKernel K::*> kMembers[] = {
+      {Equal, &K::equal},  {NotEqual, &K::not_equal},           {Less, &K::less}, {LessOrEqual, &K::less_or_equal},
+      {Greater, &K::less}, {GreaterOrEqual, &K::less_or_equal},
+  };
+  const DataType type = request.input().type;
+  const StripKernel kernel = listed_kernel(kMembers, typed_kernels(request.kernels(), type), comparison.operation);
+  const bool swaps = comparison.operation == Greater || comparison.operation == GreaterOrEqual;
+  return offer_elementwise(request, comparison, on_pairs(kernel, type, DataType::Bool, swaps), kVector);
 }
 
 template <>
 Answer offer(const Request& request, const SelectDescriptor& select) {
-  return offer_elementwise(request, select, select_loop(size_of(request.output().type)), kScalar);
+  const size_t size = size_of(request.output().type);
+  const DataType bits = size == 1   ? DataType::UInt8
+                        : size == 2 ? DataType::UInt16
+                        : size == 4 ? DataType::UInt32
+                                    : DataType::UInt64;
+  const BlockFunction function = on_strips(
+      typed_kernels(request.kernels(), bits).select, bits,
+      {StripOperand::input_of(0, DataType::Bool), StripOperand::input_of(1, bits), StripOperand::input_of(2, bits)});
+  return offer_elementwise(request, select, function, kVector);
 }
 
 template <>
 Answer offer(const Request& request, const CastDescriptor& cast) {
   const DataType from = request.input().type;
   const DataType to = cast.type;
-  const CastKernel kernel = find_cast_kernel(request.kernels().cast, from, to);
+  using Workload = LoopWorkload<QueueOf<CastDescriptor>>;
+  if (const BlockFunction function = typed_cast(request.kernels(), from, to)) {
+    return with_row_strides(offer_of<Workload>(kVector, cast, function));
+  }
+  const CastKernel kernel = find_half_cast(request.kernels().cast, from, to);
   const auto function = [kernel, from, to](const Block& block) {
     for (int64_t row = 0; row < block.rows.extent; ++row) {
       const std::byte* input = block.row_bytes(1, row, size_of(from));
@@ -183,8 +275,7 @@ Answer offer(const Request& request, const CastDescriptor& cast) {
       }
     }
   };
-  return with_row_strides(offer_of<LoopWorkload<QueueOf<CastDescriptor>>>(kernel != nullptr ? kVector : kScalar, cast,
-                                                                          BlockFunction(function)));
+  return with_row_strides(offer_of<Workload>(kernel != nullptr ? kVector : kScalar, cast, BlockFunction(function)));
 }
 
 }  // namespace tercel::cpu

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -13,66 +11,20 @@
 namespace tercel::cpu {
 namespace {
 
-template <typename Result, typename... Arguments, typename Function, size_t... Input>
-void run_block(const Block& block, Function function, std::index_sequence<Input...>) {
-  const Rows<Result> output = block.output<Result>();
-  const int64_t columns = block.columns.extent;
-  const int64_t output_step = block.columns.strides[0];
-  const int64_t steps[] = {block.step(Input)...};
-  const auto run_rows = [&](Rows<const Arguments>... inputs) {
-    for (int64_t row = 0; row < block.rows.extent; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        output.data[row * output.stride + column * output_step] =
-            static_cast<Result>(function(inputs.data[row * inputs.stride + column * steps[Input]]...));
-      }
-    }
+/// Makes a kernel from a function of two elements, which must be stateless.
+template <typename T, typename B = T, typename Function>
+StripKernel loop(Function) {
+  return [](int64_t count, void* output, const void* a, const void* b, const void* /*c*/) {
+    const auto* first = static_cast<const T*>(a);
+    std::transform(first, first + count, static_cast<const B*>(b), static_cast<T*>(output),
+                   [](T x, B y) { return static_cast<T>(Function{}(x, y)); });
   };
-  run_rows(block.input<Arguments>(Input)...);
-}
-
-using Loop = void (*)(const Block&);
-
-/// Makes a block's loop from a function of elements, which must be stateless: `loop<bool, T, T>(std::less<T>{})`.
-template <typename Result, typename... Arguments, typename Function>
-Loop loop(Function) {
-  return [](const Block& block) {
-    run_block<Result, Arguments...>(block, Function{}, std::index_sequence_for<Arguments...>{});
-  };
-}
-
-template <float Function(float)>
-void map_rows(const UnaryArgs& args) {
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* input = args.input.data + row * args.input.stride;
-    std::transform(input, input + args.columns, args.output.data + row * args.output.stride, Function);
-  }
 }
 
 /// Integer operations wrap on overflow, and in C++ only unsigned arithmetic does.
 template <typename T>
 uint64_t wrapping(T value) {
   return static_cast<uint64_t>(value);
-}
-
-template <typename T>
-BlockFunction integer_unary(const ElementwiseUnaryDescriptor& unary) {
-  switch (unary.operation) {
-    case UnaryOperation::Identity:
-      return loop<T, T>(std::identity{});
-    case UnaryOperation::Abs:
-      return loop<T, T>([](T x) { return std::cmp_less(x, 0) ? -wrapping(x) : wrapping(x); });
-    case UnaryOperation::Neg:
-      return loop<T, T>([](T x) { return -wrapping(x); });
-    case UnaryOperation::Sign:
-      return loop<T, T>([](T x) { return int{x > 0} - int{std::cmp_less(x, 0)}; });
-    case UnaryOperation::Clamp:
-      return [low = convert<T>(unary.alpha), high = convert<T>(unary.beta)](const Block& block) {
-        run_block<T, T>(
-            block, [=](T x) { return std::min(std::max(x, low), high); }, std::index_sequence<0>{});
-      };
-    default:
-      return nullptr;
-  }
 }
 
 template <typename T>
@@ -113,189 +65,70 @@ uint64_t power(T base, T exponent) {
 }
 
 template <typename T>
-Loop integer_binary(BinaryOperation operation) {
+StripKernel integer_binary(BinaryOperation operation) {
   // Where the sign makes no difference, two types share a loop.
   using U = std::make_unsigned_t<T>;
   constexpr U kBits = 8 * sizeof(T);
   switch (operation) {
-    case BinaryOperation::Add:
-      return loop<U, U, U>(std::plus<uint64_t>{});
-    case BinaryOperation::Sub:
-      return loop<U, U, U>(std::minus<uint64_t>{});
-    case BinaryOperation::Mul:
-      return loop<U, U, U>(std::multiplies<uint64_t>{});
-    case BinaryOperation::And:
-      return loop<U, U, U>(std::bit_and<U>{});
-    case BinaryOperation::Or:
-      return loop<U, U, U>(std::bit_or<U>{});
-    case BinaryOperation::Xor:
-      return loop<U, U, U>(std::bit_xor<U>{});
     case BinaryOperation::Div:
-      return loop<T, T, T>([](T a, T b) { return divide(a, b).quotient; });
+      return loop<T>([](T a, T b) { return divide(a, b).quotient; });
     case BinaryOperation::FloorDiv:
-      return loop<T, T, T>([](T a, T b) { return divide(a, b).floored(b).quotient; });
+      return loop<T>([](T a, T b) { return divide(a, b).floored(b).quotient; });
     case BinaryOperation::Mod:
-      return loop<T, T, T>([](T a, T b) { return divide(a, b).remainder; });
+      return loop<T>([](T a, T b) { return divide(a, b).remainder; });
     case BinaryOperation::FloorMod:
-      return loop<T, T, T>([](T a, T b) { return divide(a, b).floored(b).remainder; });
-    case BinaryOperation::Max:
-      return loop<T, T, T>([](T a, T b) { return std::max(a, b); });
-    case BinaryOperation::Min:
-      return loop<T, T, T>([](T a, T b) { return std::min(a, b); });
+      return loop<T>([](T a, T b) { return divide(a, b).floored(b).remainder; });
     case BinaryOperation::Pow:
-      return loop<T, T, T>([](T a, T b) { return power(a, b); });
+      return loop<T>([](T a, T b) { return power(a, b); });
     case BinaryOperation::PRelu:
-      return loop<T, T, T>([](T a, T b) { return wrapping(a) * (std::cmp_less(a, 0) ? wrapping(b) : 1); });
+      return loop<T>([](T a, T b) { return wrapping(a) * (std::cmp_less(a, 0) ? wrapping(b) : 1); });
     case BinaryOperation::ShiftLeft:
-      return loop<U, U, U>([](U a, U b) { return b < kBits ? wrapping(a) << b : 0; });
+      return loop<U>([](U a, U b) { return b < kBits ? wrapping(a) << b : 0; });
     case BinaryOperation::ShiftRight:
-      return loop<T, T, U>([](T a, U b) { return b < kBits ? a >> b : a >> (kBits - 1) >> 1; });
+      return loop<T, U>([](T a, U b) { return b < kBits ? a >> b : a >> (kBits - 1) >> 1; });
     default:
       return nullptr;
   }
 }
 
-Loop float_binary(BinaryOperation operation) {
+/// fmod, which the C library works out bit by bit. With a small quotient, each step here is exact in a double.
+float remainder_of(float a, float b) {
+  const double quotient = double{a} / b;
+  if (!(std::abs(quotient) < 0x1p26) || std::isinf(b)) {
+    return std::fmod(a, b);
+  }
+  return std::copysign(static_cast<float>(a - static_cast<int32_t>(quotient) * double{b}), a);
+}
+
+StripKernel float_binary(BinaryOperation operation) {
   switch (operation) {
     case BinaryOperation::Pow:
-      return loop<float, float, float>([](float a, float b) { return std::pow(a, b); });
+      return loop<float>([](float a, float b) { return std::pow(a, b); });
     case BinaryOperation::Atan2:
-      return loop<float, float, float>([](float a, float b) { return std::atan2(a, b); });
+      return loop<float>([](float a, float b) { return std::atan2(a, b); });
     case BinaryOperation::FloorDiv:
-      return loop<float, float, float>([](float a, float b) { return std::floor(double{a} / b); });
+      return loop<float>([](float a, float b) { return std::floor(double{a} / b); });
     case BinaryOperation::Mod:
-      return loop<float, float, float>([](float a, float b) { return std::fmod(a, b); });
+      return loop<float>([](float a, float b) { return remainder_of(a, b); });
     case BinaryOperation::FloorMod:
-      return loop<float, float, float>([](float a, float b) {
-        return Division<float>{0, std::fmod(a, b)}.floored(b).remainder;
-      });
+      return loop<float>([](float a, float b) { return Division<float>{0, remainder_of(a, b)}.floored(b).remainder; });
     default:
       return nullptr;
   }
-}
-
-template <typename T>
-Loop comparison(ComparisonOperation operation) {
-  switch (operation) {
-    case ComparisonOperation::Equal:
-      return loop<bool, T, T>(std::equal_to<T>{});
-    case ComparisonOperation::NotEqual:
-      return loop<bool, T, T>(std::not_equal_to<T>{});
-    case ComparisonOperation::Less:
-      return loop<bool, T, T>(std::less<T>{});
-    case ComparisonOperation::LessOrEqual:
-      return loop<bool, T, T>(std::less_equal<T>{});
-    case ComparisonOperation::Greater:
-      return loop<bool, T, T>(std::greater<T>{});
-    case ComparisonOperation::GreaterOrEqual:
-      break;
-  }
-  return loop<bool, T, T>(std::greater_equal<T>{});
-}
-
-template <typename T>
-IntegerReductionKind integer_reduction_of(ReduceOperation operation, T lowest, T highest) {
-  using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-  const auto finish = [](const void* totals, int64_t count, int64_t divisor, void* output) {
-    std::transform(static_cast<const Wide*>(totals), static_cast<const Wide*>(totals) + count, static_cast<T*>(output),
-                   [=](Wide total) { return static_cast<T>(total / static_cast<Wide>(divisor)); });
-  };
-  switch (operation) {
-    case ReduceOperation::Product:
-      return {1, loop<Wide, Wide, T>(std::multiplies<uint64_t>{}), finish};
-    case ReduceOperation::Max:
-      return {wrapping(lowest), loop<Wide, Wide, T>([](Wide a, Wide b) { return std::max(a, b); }), finish};
-    case ReduceOperation::Min:
-      return {wrapping(highest), loop<Wide, Wide, T>([](Wide a, Wide b) { return std::min(a, b); }), finish};
-    case ReduceOperation::Sum:
-    case ReduceOperation::Mean:
-      break;
-  }
-  return {0, loop<Wide, Wide, T>(std::plus<uint64_t>{}), finish};
-}
-
-/// Calls `function(T{})` for an integer type, taking bool as a byte. Other types give an empty result.
-template <typename Result = BlockFunction, typename Function>
-Result visit_integer(DataType type, Function function) {
-  return visit_type(type == DataType::Bool ? DataType::UInt8 : type, [&]<typename T>(T value) -> Result {
-    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-      return function(value);
-    } else {
-      return {};
-    }
-  });
-}
-
-/// Stands for any element of this size.
-template <size_t Size>
-struct __attribute__((may_alias)) Element {
-  std::byte bytes[Size];
-};
-
-template <size_t Size>
-Loop select() {
-  using T = Element<Size>;
-  return loop<T, uint8_t, T, T>([](uint8_t condition, const T& a, const T& b) { return condition != 0 ? a : b; });
 }
 
 }  // namespace
 
-UnaryKernel scalar_kernel(UnaryOperation operation) {
-  using enum UnaryOperation;
-  static constexpr std::pair<UnaryOperation, UnaryKernel> kKernels[] = {
-      {Tan, map_rows<tanf>},   {Asin, map_rows<asinf>},   {Acos, map_rows<acosf>},   {Sinh, map_rows<sinhf>},
-      {Cosh, map_rows<coshf>}, {Asinh, map_rows<asinhf>}, {Acosh, map_rows<acoshf>}, {Atanh, map_rows<atanhf>},
-  };
-  for (const auto& [known, kernel] : kKernels) {
-    if (known == operation) {
-      return kernel;
+StripKernel scalar_loop(BinaryOperation operation, DataType type) {
+  return visit_type(type, [&]<typename T>(T) -> StripKernel {
+    if constexpr (std::is_same_v<T, float>) {
+      return float_binary(operation);
+    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      return integer_binary<T>(operation);
+    } else {
+      return nullptr;
     }
-  }
-  return nullptr;
-}
-
-BlockFunction scalar_loop(const ElementwiseUnaryDescriptor& unary, DataType type) {
-  if (unary.operation == UnaryOperation::LogicalNot) {
-    return loop<bool, uint8_t>(std::logical_not<uint8_t>{});
-  }
-
-  return visit_integer(type, [&]<typename T>(T) { return integer_unary<T>(unary); });
-}
-
-BlockFunction scalar_loop(BinaryOperation operation, DataType type) {
-  if (type == DataType::Float32) {
-    return float_binary(operation);
-  }
-  return visit_integer(type, [&]<typename T>(T) { return integer_binary<T>(operation); });
-}
-
-BlockFunction scalar_loop(ComparisonOperation operation, DataType type) {
-  if (type == DataType::Float32) {
-    return comparison<float>(operation);
-  }
-  return visit_integer(type, [&]<typename T>(T) { return comparison<T>(operation); });
-}
-
-BlockFunction select_loop(size_t element_size) {
-  return element_size == 1   ? select<1>()
-         : element_size == 2 ? select<2>()
-         : element_size == 4 ? select<4>()
-                             : select<8>();
-}
-
-IntegerReductionKind integer_reduction_kind(ReduceOperation operation, DataType type) {
-  return visit_integer<IntegerReductionKind>(type, [&]<typename T>(T) {
-    return integer_reduction_of<T>(operation, std::numeric_limits<T>::min(),
-                                   type == DataType::Bool ? 1 : std::numeric_limits<T>::max());
   });
-}
-
-void copy_loop(const Block& block, size_t element_size) {
-  if (element_size == 1) {
-    run_block<Element<1>, Element<1>>(block, std::identity{}, std::index_sequence<0>{});
-  } else {
-    run_block<Element<4>, Element<4>>(block, std::identity{}, std::index_sequence<0>{});
-  }
 }
 
 }  // namespace tercel::cpu

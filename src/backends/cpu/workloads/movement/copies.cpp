@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/quantized/quantized_kernels.h"
-#include "backends/cpu/workloads/elementwise/scalar_loops.h"
+#include "backends/cpu/workloads/elementwise/strips.h"
 #include "backends/cpu/workloads/loop_workload.h"
 #include "core/errors.h"
 #include "core/strided_copy.h"
@@ -213,7 +213,7 @@ BlockFunction on_blocks(void (*transpose)(int64_t, int64_t, Rows<const T>, Rows<
     if (source.stride == 1 && block.columns.strides[0] == 1) {
       transpose(block.rows.extent, block.columns.extent, {source.data, block.step(0)}, block.output<T>());
     } else {
-      copy_loop(block, sizeof(T));  // A strided view of one channel has no contiguous elements.
+      copy_block(block, sizeof(T));  // A strided view of one channel has no contiguous elements.
     }
   };
 }

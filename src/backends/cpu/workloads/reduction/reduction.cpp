@@ -1,9 +1,8 @@
 #include "backends/cpu/workloads/reduction/reduction.h"
 
-#include <cmath>
 #include <limits>
+#include <stdexcept>
 
-#include "backends/cpu/workloads/elementwise/scalar_loops.h"
 #include "graph/axes.h"
 
 namespace tercel::cpu {
@@ -17,76 +16,6 @@ constexpr int64_t kChunkFloats = 8192;
 // A task takes at most this many channels of its pixels.
 constexpr int64_t kTaskChannels = 256;
 
-template <typename T>
-int64_t find_extreme(const T* values, int64_t count, int64_t stride, const ArgReduceDescriptor& reduce) {
-  // Searching from the other end finds the last of equals.
-  const int64_t first = reduce.last_of_equals ? count - 1 : 0;
-  const int64_t step = reduce.last_of_equals ? -1 : 1;
-  const bool largest = reduce.largest;
-  int64_t position = first;
-  T best = values[first * stride];
-  for (int64_t index = first + step; index >= 0 && index < count && !std::isnan(best); index += step) {
-    const T value = values[index * stride];
-    if (!(largest ? value <= best : value >= best)) {
-      best = value;
-      position = index;
-    }
-  }
-  return position;
-}
-
-template <typename T>
-class ArgReduction final : public BaseWorkload<QueueOf<ArgReduceDescriptor>> {
- public:
-  using BaseWorkload::BaseWorkload;
-
-  void execute(IScheduler& scheduler) override {
-    const ITensorHandle& input = *data_.inputs.front();
-    const AroundAxis shape = around_axis(input.shape(), data_.parameters.axis);
-    const T* values = input.data<T>();
-    ITensorHandle& output = *data_.outputs.front();
-    auto* positions = output.mutable_data<int64_t>();
-    for_each_range(scheduler, shape.outer * shape.inner, shape.extent, [&](int64_t first, int64_t end, int) {
-      for (int64_t index = first; index < end; ++index) {
-        const int64_t start = index / shape.inner * shape.extent * shape.inner + index % shape.inner;
-        positions[index] = find_extreme(values + start, shape.extent, shape.inner, data_.parameters);
-      }
-    });
-  }
-};
-
-class IntegerReduction final : public BaseWorkload<QueueOf<ReduceDescriptor>> {
- public:
-  IntegerReduction(Queue queue, IntegerReductionKind kind)
-      : BaseWorkload(std::move(queue)),
-        kind_(std::move(kind)),
-        loop_(loop_of(*data_.inputs.front(), *data_.outputs.front())) {}
-
-  void execute(IScheduler&) override {
-    const ITensorHandle& input = *data_.inputs.front();
-    ITensorHandle& output = *data_.outputs.front();
-    const int64_t count = output.info().elements();
-    const int64_t terms = input.info().elements() / count;
-    auto* totals = static_cast<uint64_t*>(data_.scratch->map_for_writing());
-    std::fill_n(totals, count, kind_.identity);
-    if (terms > 0) {
-      SerialScheduler in_order;  // Different blocks add to the same totals.
-      loop_.run(in_order, {totals, totals, input.map()}, kind_.accumulate);
-    }
-    const bool averages = data_.parameters.operation == ReduceOperation::Mean && terms > 0;
-    kind_.finish(totals, count, averages ? terms : 1, output.map_for_writing());
-  }
-
- private:
-  static StridedLoop loop_of(const ITensorHandle& input, const ITensorHandle& output) {
-    const Strides totals = broadcast_strides(output.shape(), output.strides());
-    return {input.shape(), std::array{totals, totals, input.strides()}};
-  }
-
-  IntegerReductionKind kind_;
-  StridedLoop loop_;
-};
-
 }  // namespace
 
 ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation) {
@@ -94,7 +23,7 @@ ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation) 
   const ReduceKernels& reduce = kernels.reduce;
   switch (operation) {
     case ReduceOperation::Product:
-      return {reduce.product, reduce.product, 1};
+      throw std::logic_error("a product is a typed reduction");
     case ReduceOperation::Max:
       return {reduce.max, reduce.max, -kInfinity};
     case ReduceOperation::Min:
@@ -193,38 +122,11 @@ void Reduction::run(IScheduler& scheduler, const ReductionKind& kind, Rows<const
 
 template <>
 Answer offer(const Request& request, const ReduceDescriptor& reduce) {
-  if (request.input().type == DataType::Float32) {
+  // A product needs the range of a double: a part of it could underflow to 0, and then meet an infinity.
+  if (request.input().type == DataType::Float32 && reduce.operation != ReduceOperation::Product) {
     return offer_reduction(request, reduce, reduce.operation, reduce.axes);
   }
-  const IntegerReductionKind kind = integer_reduction_kind(reduce.operation, request.input().type);
-  if (!kind.accumulate) {
-    return request.refuse_type();
-  }
-  Offer offer = offer_of<IntegerReduction>("scalar", reduce, kind);
-  offer.scratch_bytes = request.output().elements() * sizeof(uint64_t);
-  return offer;
-}
-
-template <>
-Answer offer(const Request& request, const ArgReduceDescriptor& reduce) {
-  switch (request.input().type) {
-    case DataType::Float32:
-      return offer_of<ArgReduction<float>>("scalar", reduce);
-    case DataType::Int8:
-      return offer_of<ArgReduction<int8_t>>("scalar", reduce);
-    case DataType::Int16:
-      return offer_of<ArgReduction<int16_t>>("scalar", reduce);
-    case DataType::UInt16:
-      return offer_of<ArgReduction<uint16_t>>("scalar", reduce);
-    case DataType::UInt8:
-      return offer_of<ArgReduction<uint8_t>>("scalar", reduce);
-    case DataType::Int32:
-      return offer_of<ArgReduction<int32_t>>("scalar", reduce);
-    case DataType::Int64:
-      return offer_of<ArgReduction<int64_t>>("scalar", reduce);
-    default:
-      return request.refuse_type();
-  }
+  return offer_typed_reduction(request, reduce);
 }
 
 }  // namespace tercel::cpu

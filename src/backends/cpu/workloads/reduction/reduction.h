@@ -14,6 +14,7 @@ struct ReductionKind {
   bool averages = false;
 };
 
+/// Not for a product.
 ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation);
 
 Shape reduced_shape(Shape shape, const AxisSet& axes);
@@ -56,6 +57,9 @@ class Reduction {
   bool strided_input_;
   bool strided_output_;
 };
+
+/// For any type but float32, and for products.
+Answer offer_typed_reduction(const Request& request, const ReduceDescriptor& reduce);
 
 /// A Reduce, or a pooling whose window is the whole image.
 template <typename QD>
