@@ -42,12 +42,14 @@ BFloat16 to_bfloat16(float value) {
 
 bool are_canonical_bools(const void* bytes, size_t count) {
   const auto* first = static_cast<const std::byte*>(bytes);
-  uint64_t bits = 0;
   size_t done = 0;
-  for (uint64_t word = 0; done + sizeof word <= count; done += sizeof word) {
-    std::memcpy(&word, first + done, sizeof word);
-    bits |= word;
+  std::array<uint64_t, 4> lanes{};  // Enough for the compiler to use two vectors.
+  for (; done + sizeof lanes <= count; done += sizeof lanes) {
+    std::array<uint64_t, 4> words;
+    std::memcpy(words.data(), first + done, sizeof words);
+    lanes = {lanes[0] | words[0], lanes[1] | words[1], lanes[2] | words[2], lanes[3] | words[3]};
   }
+  uint64_t bits = lanes[0] | lanes[1] | lanes[2] | lanes[3];
   for (; done < count; ++done) {
     bits |= std::to_integer<uint64_t>(first[done]);
   }

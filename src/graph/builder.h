@@ -151,6 +151,9 @@ class Builder {
   /// Takes indices of any integer type.
   Value gather(const Value& x, const Value& indices, int64_t axis, size_t batch_dims = 0);
 
+  /// Reverses the first `lengths` steps of each sequence. The int64 lengths have x's rank, and broadcast.
+  Value reverse_sequences(const Value& x, const Value& lengths, size_t time_axis);
+
   // Layers.
 
   /// NumPy's matmul, with vectors and broadcasting.

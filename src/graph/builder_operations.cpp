@@ -236,6 +236,23 @@ Value Builder::gather(const Value& x, const Value& indices, int64_t axis, size_t
                {x, cast(indices, DataType::Int64)});
 }
 
+Value Builder::reverse_sequences(const Value& x, const Value& lengths, size_t time_axis) {
+  const Value steps = along_axis(iota(x.shape()[time_axis]), time_axis, x.rank());
+  const Value mirrored = sub(sub(lengths, scalar_like(lengths, 1)), steps);
+  const Value sources = select(compare(ComparisonOperation::Less, steps, lengths), mirrored, steps);
+
+  // The axes after those along which the sources vary move whole, as the rows of a matrix.
+  Shape leading = x.shape();
+  int64_t width = 1;
+  for (size_t axis = x.rank() - 1; axis > time_axis && sources.shape()[axis] == 1; --axis) {
+    width *= std::exchange(leading[axis], 1);
+  }
+  const int64_t rows = element_count(leading);
+  const Value picked =
+      apply(GatherElementsDescriptor{.axis = time_axis}, {reshape(iota(rows), leading), broadcast(sources, leading)});
+  return reshape(gather(reshape(x, {rows, width}), reshape(picked, {rows}), 0), x.shape());
+}
+
 Value Builder::matmul(const Value& a, const Value& b) {
   if (a.rank() == 0 || b.rank() == 0) {
     invalid("{} times {} is not a matrix product: each needs an axis", to_string(a.shape()), to_string(b.shape()));

@@ -43,9 +43,21 @@ struct TestedBackend {
 
 #ifdef TERCEL_TEST_OPENCL
 bool opencl_must_take(const OperatorCase& test) {
-  constexpr std::string_view kLeftToTheCpu[] = {
-      "ScatterElements", "ScatterNd",     "NonZero",     "NonMaxSuppression", "TopK",           "Lstm", "Gru", "Fft",
-      "DynamicQuantize", "DynamicMatMul", "DynamicConv", "CacheUpdate",       "RotaryEmbedding"};
+  constexpr std::string_view kLeftToTheCpu[] = {"ScatterElements",
+                                                "ScatterNd",
+                                                "NonZero",
+                                                "NonMaxSuppression",
+                                                "TopK",
+                                                "Lstm",
+                                                "Gru",
+                                                "Fft",
+                                                "DynamicQuantize",
+                                                "DynamicMatMul",
+                                                "DynamicConv",
+                                                "CacheUpdate",
+                                                "RotaryEmbedding",
+                                                "Random",
+                                                "Unique"};
   const auto* attention = test.descriptor.as<AttentionDescriptor>();
   if (attention != nullptr &&
       (attention->soft_cap > 0 || test.inputs.size() > AttentionDescriptor::kLengthsInput + 1)) {
@@ -62,11 +74,11 @@ bool cpu_must_take(const OperatorCase& test) {
 }
 
 TestedBackend cpu_with(const cpu::Kernels* kernels) {
-  return {
-      kernels->name,
-      [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
-      {"pointwise", "indirect_gemm", "depthwise", "multiplied_depthwise", "narrow_groups", "winograd2", "winograd4"},
-      cpu_must_take};
+  return {kernels->name,
+          [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
+          {"pointwise", "indirect_gemm", "depthwise", "multiplied_depthwise", "narrow_groups", "winograd2", "winograd4",
+           "overlap_add"},
+          cpu_must_take};
 }
 
 std::vector<TestedBackend> cpu_backends() {
@@ -157,7 +169,7 @@ constexpr Family kFamilies[] = {
     {"indexing", add_indexing_cases},
     {"reduction", add_reduction_cases},
     {"scan", add_scan_cases},
-    {"fft", add_fft_cases},
+    {"signal", add_signal_cases},
     {"normalization", add_normalization_cases},
     {"attention", add_attention_cases},
     {"rotary", add_rotary_cases},

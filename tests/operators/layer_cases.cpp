@@ -263,6 +263,10 @@ void add_transpose_convolution_cases(CaseList& list) {
   }
   add({1, 13, 11, 24}, 40, square(4, 2, 1), 1, kResidualRelu);
   add({1, 32, 32, 16}, 1, square(2, 2));
+  for (const Window& window : windows) {
+    add({2, 7, 9, 12}, 2, window, 1, kResidualRelu);
+  }
+  add({1, 150, 33}, 1, {{256, 64, 1, 100, 3}});  // An inverse STFT, whose one line is several tasks.
   add({1, 2, 3, 300}, 7, square(3, 2, 1));
   add({1, 9, 11, 390}, 390, square(4, 2, 1), 390, kResidualRelu);
 }
@@ -306,6 +310,17 @@ void add_matmul_cases(CaseList& list) {
     add({6, 50, 33}, {6, 33, 50}, kPlain);
     for (const DataType type : {DataType::Int32, DataType::Int64, DataType::Float64}) {
       list.add(label, product, {list.random_of(type, {2, 3, 5}), list.random_of(type, {5, 5})}, kSum).required = false;
+      const double bound = type == DataType::Float64 ? 1 : 2e9;
+      for (const auto& [a, b] :
+           {std::pair<Shape, Shape>{{2, 1, 7, 131}, {1, 3, 131, 37}}, {{259, 3}, {3, 33}}, {{2, 0}, {0, 3}}}) {
+        Shape right = b;
+        if (transpose_b) {
+          std::swap(right[right.size() - 2], right.back());
+        }
+        list.add(label, product, {list.random(a, -bound, bound, type), list.random(right, -bound, bound, type)},
+                 {.absolute = 1e-12})
+            .required = false;
+      }
     }
   }
 }
@@ -334,6 +349,23 @@ void add_pooling_cases(CaseList& list) {
   add(floats({1, 4, 4, 5}, {-kInfinity}), square(3, 1, 1));
   add(list.random({1, 57, 55, 67}), square(3, 2, 1));
   add(list.random({2, 7, 7, 1031}), square(7));
+
+  // Few channels or wide windows, which are pooled in two passes, and lines that are cut into pieces for that.
+  for (const int64_t channels : {1, 3, 32}) {
+    for (const Window& window :
+         {square(9, 1, 4), square(2, 2), square(5, 3, 1), square(11, 11), Window(2, {3, 1, 4, 5, 2})}) {
+      add(list.random({2, 12, 23, channels}), window, channels == 3);
+    }
+  }
+  add(list.random({1, 3, 1500, 3}), square(3, 2, 1));
+  add(list.random({2, 4200, 1}), {{25, 1, 1, 12, 12}});
+  for (const DataType type : {DataType::Int8, DataType::UInt8, DataType::Int16}) {
+    for (const Window& window : {square(5, 1, 2), square(3, 2, 1)}) {
+      list.add("max", PoolingDescriptor{{}, Max, window},
+               {list.random({1, 6, 70, 3}, -128, -90).cast(DataType::Int32).cast(type)})
+          .required = false;
+    }
+  }
 
   for (const DataType type : {DataType::Int8, DataType::UInt8, DataType::Int32}) {
     list.add("max", PoolingDescriptor{{}, Max, square(2, 2, 2)}, {list.random({1, 5, 6, 19}, -100, 100, type)})

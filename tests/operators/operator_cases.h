@@ -125,7 +125,7 @@ void add_indexing_cases(CaseList& list);
 
 void add_reduction_cases(CaseList& list);
 void add_scan_cases(CaseList& list);
-void add_fft_cases(CaseList& list);
+void add_signal_cases(CaseList& list);
 void add_normalization_cases(CaseList& list);
 
 void add_attention_cases(CaseList& list);

@@ -109,7 +109,7 @@ void add_reduction_cases(CaseList& list) {
 
   const Tensor ties = list.random({3, 19, 5}, -9, 9, DataType::Int8).cast(DataType::Float32);
   for (const bool variant : {false, true}) {
-    for (const int64_t k : {1, 7, 19}) {
+    for (const int64_t k : {1, 7, 9, 19}) {
       const TopKDescriptor top{.axis = 1, .k = k, .largest = variant};
       for (const DataType type : {DataType::Float32, DataType::Int8, DataType::Int64}) {
         list.add(text("k {}", k), top, {ties.cast(type)});
@@ -118,6 +118,11 @@ void add_reduction_cases(CaseList& list) {
       list.add(text("k {}", k), top, {int64s({1, 19}, {INT64_MIN, INT64_MAX, INT64_MIN})});
     }
     list.add("many tasks", TopKDescriptor{.axis = 1, .k = 30, .largest = variant}, {list.random({20, 1000})});
+    for (const Tensor& x :
+         {list.random({300, 1}, -9, 9, DataType::Int64), list.random({1, 1}), Tensor(DataType::Int8, {0, 1}),
+          floats({19, 1}, {0, kNan, -0.0, -kInfinity, 2, -kNan, kInfinity, -3})}) {
+      list.add(variant ? "sorted" : "in order", UniqueDescriptor{.sorted = variant}, {x});
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "graph/definitions/requantize.h"
 #include "operators/reference_checks.h"
 
 namespace tercel::operator_tests {
@@ -179,6 +180,23 @@ TEST(ReferenceQuantizedSoftmax, SharesTheOutputsRangeByDistanceFromTheLargest) {
   EXPECT_OUTPUT(SoftmaxDescriptor{.axis = 1, .quantized = arithmetic},
                 {tensor(Int8, {2, 4}, {7, 6, 5, 5, -128, 127, -128, 0})},
                 tensor(Int8, {2, 4}, {0, -64, -96, -96, -128, 127, -128, -128}));
+}
+
+TEST(Requantizer, RoundsA16BitLayersSumsOfAnySizeHalfToEven) {
+  const IntegerArithmetic unbounded{.output_min = INT32_MIN, .output_max = INT32_MAX};
+  const auto requantized = [&](int64_t sum, double multiplier) {
+    return Requantizer(multiplier, DataType::Int16)(sum, unbounded);
+  };
+  // On both sides of the largest sum and the least multiplier whose product is taken in 64 bits.
+  for (const int64_t sign : {1, -1}) {
+    EXPECT_EQ(requantized(sign * 5, 0.5), sign * 2);
+    EXPECT_EQ(requantized(sign * 7, 0.5), sign * 4);
+    EXPECT_EQ(requantized(sign * INT32_MAX, 0.5), sign * (1 << 30));
+    EXPECT_EQ(requantized(sign * ((int64_t{1} << 31) + 1), 0.5), sign * (1 << 30));
+    EXPECT_EQ(requantized(sign * INT32_MAX, 0x1.fp-32), sign);
+    EXPECT_EQ(requantized(sign * INT32_MAX, 0x1.fp-33), 0);
+    EXPECT_EQ(requantized(sign * (int64_t{3} << 40), 0x1p-41), sign * 2);
+  }
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 namespace tercel::operator_tests {
 
-void add_fft_cases(CaseList& list) {
+void add_signal_cases(CaseList& list) {
   const auto add = [&](const Shape& shape, size_t axis) {
     for (const bool inverse : {false, true}) {
       list.add(text("axis {}{}", axis, inverse ? ", inverse" : ""), FftDescriptor{.axis = axis, .inverse = inverse},
@@ -17,6 +17,16 @@ void add_fft_cases(CaseList& list) {
   add({600, 20, 2}, 1);
   add({2, 10, 19, 2}, 1);
   add({6, 2}, 0);
+  for (const int64_t length : {41, 2 * 257}) {  // With large prime factors.
+    add({length, 2}, 0);
+    add({length, 9, 2}, 0);
+  }
+  add({2, 3 << 13, 2}, 1);
+
+  for (const int64_t count : {1, 37, 5000}) {
+    list.add("uniform", RandomDescriptor{.shape = {count}}, {int64s({}, {count})});
+    list.add("normal", RandomDescriptor{.shape = {count}, .distribution = Distribution::Normal}, {int64s({}, {count})});
+  }
 }
 
 }  // namespace tercel::operator_tests

@@ -12,6 +12,9 @@ set_source_files_properties(kernels/elementwise/binary.cpp kernels/elementwise/e
 set_source_files_properties(kernels/elementwise/typed_kernels.cpp PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0>")
 
+# The layers have no multiply-add of doubles.
+set_source_files_properties(kernels/products/typed_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
 if(TERCEL_FOR_X86_64)
   # These tiles have no register to spare with AVX2, and GCC's merging of variables costs them one.
   set_source_files_properties(kernels/products/byte_pair_gemm.cpp kernels/products/integer_gemm.cpp
@@ -47,6 +50,7 @@ set(base_kernels
   kernels/table.cpp
   kernels/movement/transpose.cpp
   kernels/movement/transpose_bytes.cpp
+  kernels/products/typed_product.cpp
   kernels/products/vector_product.cpp
   kernels/convolution/winograd.cpp
 )

@@ -186,4 +186,16 @@ double WinogradRule::vectors(int64_t lanes) const {
   return static_cast<double>(ceil_div(lanes, kernel_.tile.lanes));
 }
 
+PoolingRule::PoolingRule(int64_t channels, int64_t lanes, int64_t column_taps, int64_t line_taps, int64_t stride) {
+  constexpr double kStepsToEndAVector = 3;
+  const auto steps = [](int64_t taps) { return static_cast<double>(taps) + kStepsToEndAVector; };
+  // A vector that is not full has no others beside it to hide its latency.
+  const int64_t pixel_vectors = channels / lanes + (channels % lanes != 0 ? 2 : 0);
+  const double line_vectors = static_cast<double>(stride) * static_cast<double>(channels) / static_cast<double>(lanes);
+  whole_ = static_cast<double>(pixel_vectors) * steps(column_taps * line_taps);
+  first_pass_ = line_vectors * steps(column_taps);
+  second_pass_ = static_cast<double>(pixel_vectors) * steps(line_taps);
+  joined_pass_ = line_vectors * steps(line_taps) + (stride > 1 ? static_cast<double>(channels) : 0);
+}
+
 }  // namespace tercel::cpu::cost

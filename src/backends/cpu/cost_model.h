@@ -111,6 +111,31 @@ class WinogradRule {
   int64_t columns_;
 };
 
+/// A transposed convolution multiplies its taps as columns if its output channels fill no more than half a vector,
+/// unless the patches would then take far more time and memory than the input.
+constexpr bool overlap_add_pays(int64_t channels, int64_t outputs, int64_t taps, int64_t lanes) {
+  return 2 * outputs <= lanes && taps > 1 && channels >= 4 && taps <= 8 * channels / outputs;
+}
+
+// Pooling.
+
+/// Weighs pooling in two passes against pooling each window whole. Times are in vector steps for one output pixel.
+class PoolingRule {
+ public:
+  PoolingRule(int64_t channels, int64_t lanes, int64_t column_taps, int64_t line_taps, int64_t stride);
+
+  bool separates() const { return first_pass_ + (joins_pixels() ? joined_pass_ : second_pass_) < whole_; }
+
+  /// Whether the second pass takes a line's pixels as one.
+  bool joins_pixels() const { return joined_pass_ < second_pass_; }
+
+ private:
+  double whole_;
+  double first_pass_;
+  double second_pass_;
+  double joined_pass_;
+};
+
 // Attention.
 
 /// More queries fill enough of a vector for flash attention. Decoding gains where heads share their keys.

@@ -12,7 +12,7 @@ namespace tercel::cpu {
 namespace {
 
 /// These fall back to the reference. A chain is claimed by `offer_chain`.
-using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor, RandomDescriptor, UniqueDescriptor>;
+using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
 using FusedComposites =

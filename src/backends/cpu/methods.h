@@ -21,13 +21,14 @@ enum class Method : uint8_t {
   NarrowGroups,
   Winograd2,
   Winograd4,
+  OverlapAdd,
   Gemm,
   Unpacked,
 };
 
 using NamedMethod = std::pair<Method, std::string_view>;
 
-constexpr std::array<NamedMethod, 10> kMethodNames{{
+constexpr std::array<NamedMethod, 11> kMethodNames{{
     {Method::Any, ""},
     {Method::Pointwise, "pointwise"},
     {Method::IndirectGemm, "indirect_gemm"},
@@ -36,6 +37,7 @@ constexpr std::array<NamedMethod, 10> kMethodNames{{
     {Method::NarrowGroups, "narrow_groups"},
     {Method::Winograd2, "winograd2"},
     {Method::Winograd4, "winograd4"},
+    {Method::OverlapAdd, "overlap_add"},
     {Method::Gemm, "gemm"},
     {Method::Unpacked, "unpacked"},
 }};

@@ -56,18 +56,6 @@ Requantizer::Requantizer(double multiplier, DataType input_type)
       float_multiplier_(narrow_multiplier(multiplier)),
       fixed_multiplier_(wide_multiplier(multiplier)) {}
 
-int32_t Requantizer::in_fixed_point(int64_t sum, const IntegerArithmetic& arithmetic) const {
-  __extension__ using Wide = __int128;
-  const auto [mantissa, shift] = fixed_multiplier_;
-  const Wide product = Wide{sum} * mantissa;
-  // Adding just under a half rounds ties down. Adding the quotient's low bit too rounds them up when that is odd.
-  const Wide almost_half = (Wide{1} << (shift - 1)) - 1;
-  const Wide quotient_is_odd = product >> shift & 1;
-  const Wide rounded = (product + almost_half + quotient_is_odd) >> shift;
-  return static_cast<int32_t>(
-      std::clamp<Wide>(rounded + arithmetic.output_zero_point, arithmetic.output_min, arithmetic.output_max));
-}
-
 std::vector<int32_t> softmax_table(double scale, DataType input_type) {
   std::vector<int32_t> table(size_t{1} << (8 * size_of(input_type)));
   for (size_t distance = 0; distance < table.size() && (distance == 0 || table[distance - 1] != 0); ++distance) {

@@ -74,12 +74,26 @@ class Requantizer {
   Requantizer(double multiplier, DataType input_type);
 
   int32_t operator()(int64_t sum, const IntegerArithmetic& arithmetic) const {
-    return is_fixed_point_ ? in_fixed_point(sum, arithmetic)
-                           : round_to_output(static_cast<float>(sum) * float_multiplier_, arithmetic);
+    if (!is_fixed_point_) {
+      return round_to_output(static_cast<float>(sum) * float_multiplier_, arithmetic);
+    }
+    __extension__ using Wide = __int128;
+    const bool fits_64_bits = sum == static_cast<int32_t>(sum) && fixed_multiplier_.shift < 63;
+    return fits_64_bits ? in_fixed_point<int64_t>(sum, arithmetic) : in_fixed_point<Wide>(sum, arithmetic);
   }
 
  private:
-  int32_t in_fixed_point(int64_t sum, const IntegerArithmetic& arithmetic) const;
+  template <typename Product>
+  int32_t in_fixed_point(int64_t sum, const IntegerArithmetic& arithmetic) const {
+    const auto [mantissa, shift] = fixed_multiplier_;
+    const Product product = Product{sum} * mantissa;
+    // Adding just under a half rounds ties down. Adding the quotient's low bit too rounds them up when that is odd.
+    const Product almost_half = (Product{1} << (shift - 1)) - 1;
+    const Product quotient_is_odd = product >> shift & 1;
+    const Product rounded = (product + almost_half + quotient_is_odd) >> shift;
+    return static_cast<int32_t>(
+        std::clamp<Product>(rounded + arithmetic.output_zero_point, arithmetic.output_min, arithmetic.output_max));
+  }
 
   bool is_fixed_point_;
   float float_multiplier_;

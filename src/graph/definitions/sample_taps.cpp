@@ -10,18 +10,6 @@
 #include "graph/definitions/resize_taps.h"
 
 namespace tercel {
-namespace {
-
-/// Converts a coordinate in [-1, 1] to a position in pixels. A huge one or NaN becomes a position far outside.
-template <typename T>
-double grid_position(T coordinate, int64_t extent, bool align_corners) {
-  constexpr double kFar = 1e15;
-  const auto length = static_cast<T>(extent);
-  const T position = align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
-  return std::isnan(position) ? -kFar : std::clamp<double>(position, -kFar, kFar);
-}
-
-}  // namespace
 
 template <typename T>
 PerAxis<SampleTap, 4> grid_taps(const GridSampleDescriptor& sample, T coordinate, int64_t extent) {

@@ -3,7 +3,9 @@
 // The interpolation taps of GridSample and RoiAlign: which pixels a sample reads along one axis, and their weights. All
 // backends share this definition. `T` is the type of the coordinates, float or double.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 
 #include "tercel/sdk/descriptors/sampling.h"
@@ -15,6 +17,15 @@ struct SampleTap {
   int64_t pixel;
   double weight;
 };
+
+/// Converts a coordinate in [-1, 1] to a position in pixels. A huge one or NaN becomes a position far outside.
+template <typename T>
+double grid_position(T coordinate, int64_t extent, bool align_corners) {
+  constexpr double kFar = 1e15;
+  const auto length = static_cast<T>(extent);
+  const T position = align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+  return std::isnan(position) ? -kFar : std::clamp<double>(position, -kFar, kFar);
+}
 
 /// The taps of a grid coordinate, which runs from -1 to 1 across the input. Those in zero padding are left out.
 template <typename T>

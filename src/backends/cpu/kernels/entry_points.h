@@ -27,6 +27,8 @@ extern const RealKernels<Real> kReals;
 extern const CastKernels kCast;
 extern const ReduceKernels kReduce;
 extern const ArgExtremeKernels kArgExtreme;
+extern const FftKernels kFft;
+extern const TypedProductKernels kTypedProducts;
 extern const AttentionKernels kAttention;
 extern const QuantizedKernelTable kQuantizedKernels;
 extern const IntegerLayerKernels kIntegerLayers;
@@ -52,7 +54,6 @@ IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int te
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);
 void blend(const BlendArgs& args);
-void fft(const FftArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);
 

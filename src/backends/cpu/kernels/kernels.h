@@ -216,14 +216,50 @@ struct BlendArgs {
 /// Moves the bits of four-byte elements. The rows and columns are the output's.
 using TransposeKernel = void (*)(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 
-/// The Fourier transforms of half a vector of signals, in place. Both buffers are aligned to a vector.
-struct FftArgs {
+/// A product of dense rows by a matrix with any strides. Integers wrap.
+struct TypedProductArgs {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const void* a;
+  const void* b;
+  int64_t b_depth_stride;
+  int64_t b_column_stride;
+  Rows<void> output;
+};
+using TypedProductKernel = void (*)(const TypedProductArgs&);
+
+struct TypedProductKernels {
+  TypedProductKernel float64, int32, int64;
+};
+
+/// A Fourier transform whose length has only small factors.
+struct FftPasses {
   int64_t length;
   const int64_t* radices;  ///< Their product is the length.
   const double* roots;     ///< [length, 2]: the powers of the root of unity.
+};
+
+/// The Fourier transforms of some signals, in place. Both buffers are aligned to a vector.
+struct FftArgs {
+  int64_t length;
+  FftPasses passes;
+
+  // Null, unless the passes are those of a longer convolution (Bluestein's algorithm).
+  const double* chirp;   ///< [length, 2]
+  const double* filter;  ///< [the passes' length, 2]
+
   double scale;
-  float* signals;  ///< [length, 2, lanes / 2]
-  void* scratch;   ///< Four vectors for each point.
+  float* signals;  ///< [length, 2, signals]
+  void* scratch;   ///< Four doubles for each signal, and each point of the passes.
+};
+
+struct FftKernels {
+  void (*of_half_a_vector)(const FftArgs&);
+  void (*of_one_signal)(const FftArgs&);
+
+  /// Transforms the signal in the first half of `scratch`, and returns the half in which that ends.
+  const double* (*of_doubles)(const FftPasses&, double* scratch);
 };
 
 struct AttentionKernels;
@@ -253,8 +289,9 @@ struct Kernels {
   const WinogradKernels* winograd;  ///< For tiles of 2 and of 4.
   void (*blend)(const BlendArgs&);
   TransposeKernel transpose;
-  void (*fft)(const FftArgs&);
+  const FftKernels& fft;
   const AttentionKernels& attention;
+  const TypedProductKernels& typed_products;
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].
   VectorProductKernel weigh_rows;  ///< The matrix is [depth, count].
 

@@ -19,8 +19,9 @@ constinit const Kernels kKernels{
     .winograd = kWinograd,
     .blend = blend,
     .transpose = transpose,
-    .fft = fft,
+    .fft = kFft,
     .attention = kAttention,
+    .typed_products = kTypedProducts,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
 #ifdef TERCEL_HAS_MADDUBS

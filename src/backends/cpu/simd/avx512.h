@@ -103,15 +103,30 @@ inline Ints pack_above(Ints floors, Ints a, Ints b, Ints c, Ints d) {
       _mm512_maskz_permutexvar_epi32(kAllLanes, native(order), _mm512_packus_epi16(shorts(a, b), shorts(c, d))));
 }
 
-constexpr int kShuffledBytes = 16;
-
 /// Broadcasts sixteen bytes to each 128-bit quarter.
 inline __m512i repeat_bytes(const uint8_t* from) {
   return _mm512_maskz_broadcast_i32x4(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from)));
 }
 
-inline Ints shuffle_bytes(const uint8_t* table, Ints x) {
-  return to_ints(_mm512_shuffle_epi8(repeat_bytes(table), native(x)));
+#define TERCEL_HAS_BYTE_TABLES
+
+/// vpermi2w picks from 64 pairs of entries, and needs no more than AVX-512BW. The even and the odd bytes go in turn.
+inline Ints look_up_each_byte(const uint8_t* table, Ints x) {
+  using Words = VectorOf<uint16_t, 2 * kLanes>;
+  const auto entries_of = [&](Words places) {
+    const auto half = [&](const uint8_t* from) {
+      return __builtin_bit_cast(
+          Words, _mm512_permutex2var_epi16(_mm512_loadu_si512(from), __builtin_bit_cast(__m512i, places >> 1),
+                                           _mm512_loadu_si512(from + 64)));
+    };
+    return (places & 128) != 0 ? half(table + 128) : half(table);
+  };
+  const auto even = __builtin_bit_cast(Words, x);
+  const Words odd = even >> 8;
+  const Words low = entries_of(even);
+  const Words high = entries_of(odd);
+  return __builtin_bit_cast(Ints,
+                            ((even & 1) != 0 ? low >> 8 : low & 0xff) | ((odd & 1) != 0 ? high & 0xff00 : high << 8));
 }
 
 inline Ints load_triples(const uint8_t* a, const uint8_t* b, const uint8_t* c) {

@@ -44,6 +44,9 @@
 //   dot_quads_in_int16(sum, a, b, c, d)  also adds c times d; matching pairs of the two must together fit int16
 //   true_lanes(comparison)               a bit for each lane (movemask)
 //
+// A layer that can look up all 256 entries at once defines TERCEL_HAS_BYTE_TABLES. In place of `shuffle_bytes` it has:
+//   look_up_each_byte(table, x)
+//
 // A layer that narrows with saturating packs defines TERCEL_HAS_PACKS. Its `round_to_ints` also takes numbers below
 // -2^22, and gives an integer no larger than that. It has:
 //   pack_above(floors, a, b, c, d)    one byte for each lane of a, b, c and d in turn: the lane minus an int16 floor,

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 namespace tercel::cpu {
 
@@ -13,6 +14,9 @@ inline void copy_bytes(std::byte* to, const std::byte* from, int64_t size) {
     case 1:
       *to = *from;
       break;
+    case 2:
+      std::memcpy(to, from, 2);
+      break;
     case 4:
       std::memcpy(to, from, 4);
       break;
@@ -21,6 +25,21 @@ inline void copy_bytes(std::byte* to, const std::byte* from, int64_t size) {
       break;
     default:
       std::memcpy(to, from, static_cast<size_t>(size));
+  }
+}
+
+/// Calls `loop(size)`, with a size that is a constant if it is one of the common ones.
+template <typename Loop>
+[[gnu::flatten]] void with_known_size(int64_t size, Loop loop) {
+  switch (size) {
+    case 1:
+      return loop(std::integral_constant<int64_t, 1>());
+    case 4:
+      return loop(std::integral_constant<int64_t, 4>());
+    case 8:
+      return loop(std::integral_constant<int64_t, 8>());
+    default:
+      return loop(size);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/integer_kernels.h"
 
 #include <limits>
+#include <numeric>
 
 #include "core/element_types.h"
 #include "graph/definitions/requantize.h"
@@ -57,7 +58,13 @@ void sum(const Boxes& boxes, int32_t zero_point, const Rescale& rescale) {
     for (int64_t z = 0; z < boxes.extents[0]; ++z) {
       for (int64_t y = 0; y < boxes.extents[1]; ++y) {
         const int64_t line = row * boxes.input.stride + z * boxes.strides[0] + y * boxes.strides[1] + channel;
-        for (int64_t x = 0; x < boxes.extents[2]; ++x) {
+        int64_t x = 0;
+        for (constexpr int kRun = 16; boxes.strides[2] == 1 && x + kRun <= boxes.extents[2]; x += kRun) {
+          // The compiler vectorises a sum of a known length.
+          const T* run = static_cast<const T*>(boxes.input.data) + line + x;
+          total += std::accumulate(run, run + kRun, -kRun * zero_point);
+        }
+        for (; x < boxes.extents[2]; ++x) {
           total += centred<T>(boxes.input.data, line + x * boxes.strides[2], zero_point);
         }
       }

@@ -1,43 +1,22 @@
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numbers>
-#include <random>
 
 #include "backends/reference/operations.h"
 #include "core/cancellation.h"
+#include "graph/definitions/random_numbers.h"
 
 namespace tercel::reference {
-namespace {
-
-/// A uniform multiple of 2^-bits in [0, 1). The C++ standard fixes an engine's output, but not that of its
-/// distributions, so those would differ between libraries.
-double draw_fraction(std::mt19937_64& engine, int bits) {
-  return std::ldexp(static_cast<double>(engine() >> (64 - bits)), -bits);
-}
-
-/// The Box-Muller transform.
-double draw_normal(std::mt19937_64& engine) {
-  const double radius = std::sqrt(-2 * std::log1p(-draw_fraction(engine, 53)));
-  return radius * std::cos(2 * std::numbers::pi * draw_fraction(engine, 53));
-}
-
-}  // namespace
 
 template <>
 void compute(const QueueDescriptorWithParameters<RandomDescriptor>& queue) {
-  auto seed = static_cast<uint64_t>(*queue.inputs[0]->data<int64_t>());
-  if (!queue.parameters.repeatable) {
-    std::random_device entropy;
-    seed ^= std::uniform_int_distribution<uint64_t>()(entropy);
-  }
-  std::mt19937_64 engine(seed);
-  const bool normal = queue.parameters.distribution == Distribution::Normal;
+  constexpr int64_t kBetweenPolls = 999;  // Odd, so that backends that split the numbers otherwise are put to the test.
+  const RandomNumbers numbers(queue.parameters, *queue.inputs[0]->data<int64_t>());
+  const int64_t count = queue.outputs[0]->info().elements();
+  auto* output = queue.outputs[0]->mutable_data<float>();
   CancellationPoll poll;
-  std::generate_n(queue.outputs[0]->mutable_data<float>(), queue.outputs[0]->info().elements(), [&] {
-    poll.advance();
-    return static_cast<float>(normal ? draw_normal(engine) : draw_fraction(engine, std::numeric_limits<float>::digits));
-  });
+  for (int64_t first = 0; first < count; first += kBetweenPolls) {
+    poll.advance(kBetweenPolls);
+    numbers.fill(first, {output + first, output + std::min(first + kBetweenPolls, count)});
+  }
 }
 
 }  // namespace tercel::reference

@@ -114,16 +114,9 @@ Value import_reverse_sequence(Builder& b, const OnnxNode& node) {
   if (node.has("batch_axis") && normalize_axis(node.integer("batch_axis"), 2) == time) {
     invalid("batch_axis and time_axis are both {}, but one must be 0 and the other 1", time);
   }
-  const auto along = [&](size_t axis, const Value& values) {
-    Shape shape(x.rank(), 1);
-    shape[axis] = x.shape()[axis];
-    return b.reshape(values, shape);
-  };
-  const Value steps = along(time, b.iota(x.shape()[time]));
-  const Value lengths = along(1 - time, index_input(b, node, 1));
-  const Value mirrored = b.sub(b.sub(lengths, b.scalar_like(lengths, 1)), steps);
-  const Value sources = b.select(b.compare(ComparisonOperation::Less, steps, lengths), mirrored, steps);
-  return b.apply(GatherElementsDescriptor{.axis = time}, {x, b.broadcast(sources, x.shape())});
+  Shape per_sequence(x.rank(), 1);
+  per_sequence[1 - time] = x.shape()[1 - time];
+  return b.reverse_sequences(x, b.reshape(index_input(b, node, 1), per_sequence), time);
 }
 
 Value import_non_max_suppression(Builder& b, const OnnxNode& node) {

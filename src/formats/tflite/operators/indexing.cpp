@@ -208,10 +208,7 @@ Value import_reverse_sequence(Builder& b, const TfliteNode& node) {
   const size_t axis = normalize_axis(options.seq_dim(), x.rank());
   const Value lengths =
       b.along_axis(as_indices(b, node.input(1, 1)), normalize_axis(options.batch_dim(), x.rank()), x.rank());
-  const Value positions = positions_along(b, x.shape(), axis);
-  const Value mirrored = b.sub(b.sub(lengths, b.scalar_like(lengths, 1)), positions);
-  const Value sources = b.select(b.compare(Comparison::Less, positions, lengths), mirrored, positions);
-  return b.apply(GatherElementsDescriptor{.axis = axis}, {x, b.broadcast(sources, x.shape())});
+  return b.reverse_sequences(x, lengths, axis);
 }
 
 Value import_where(Builder& b, const TfliteNode& node) {

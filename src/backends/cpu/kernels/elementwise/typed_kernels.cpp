@@ -245,6 +245,14 @@ constexpr TypedKernels float_comparisons(TypedKernels kernels) {
   return kernels;
 }
 
+constexpr auto kAbs = [](double x) { return __builtin_fabs(x); };
+constexpr auto kMinus = [](double x) { return -x; };
+constexpr auto kFloor = [](double x) { return __builtin_floor(x); };
+constexpr auto kCeil = [](double x) { return __builtin_ceil(x); };
+constexpr auto kReciprocal = [](double x) { return 1 / x; };
+constexpr auto kSqrt = [](double x) { return __builtin_sqrt(x); };
+constexpr auto kDiv = [](double a, double b) { return a / b; };
+
 template <auto Function>
 constexpr StripKernel kOfDouble = strip<Function, double, double>;
 
@@ -265,21 +273,21 @@ constinit const TypedKernelTable kTypedKernels{
     .float32 = float_comparisons<float>({.product = fold<kMul, false, double, float>}),
     .float64 = float_comparisons<double>({
         .identity = strip<kSame, uint64_t, uint64_t>,
-        .abs = kOfDouble<[](double x) { return __builtin_fabs(x); }>,
-        .neg = kOfDouble<[](double x) { return -x; }>,
+        .abs = kOfDouble<kAbs>,
+        .neg = kOfDouble<kMinus>,
         .sign = kOfDouble<sign_of<double>>,
         .clamp = strip<kClamp, double, double, double, double>,
-        .floor = kOfDouble<[](double x) { return __builtin_floor(x); }>,
-        .ceil = kOfDouble<[](double x) { return __builtin_ceil(x); }>,
-        .reciprocal = kOfDouble<[](double x) { return 1 / x; }>,
-        .sqrt = kOfDouble<[](double x) { return __builtin_sqrt(x); }>,
+        .floor = kOfDouble<kFloor>,
+        .ceil = kOfDouble<kCeil>,
+        .reciprocal = kOfDouble<kReciprocal>,
+        .sqrt = kOfDouble<kSqrt>,
         .exp = kOfDouble<exp>,
         .tanh = kOfDouble<tanh>,
         .sigmoid = kOfDouble<sigmoid>,
         .add = kOfDoubles<kAdd>,
         .sub = kOfDoubles<kSub>,
         .mul = kOfDoubles<kMul>,
-        .div = kOfDoubles<[](double a, double b) { return a / b; }>,
+        .div = kOfDoubles<kDiv>,
         .max = kOfDoubles<kMax>,
         .min = kOfDoubles<kMin>,
         .from_float = strip<kSame, double, float>,

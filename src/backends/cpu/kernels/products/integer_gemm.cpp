@@ -24,6 +24,38 @@ struct ShortProduct : integers::ByLanes<ShortProduct> {
   }
 };
 
+/// The whole width goes in each step, so that each line of the matrix is fetched once.
+[[gnu::flatten]] void pack_quads(const QuadPackingArgs& given) {
+  const QuadPackingArgs args = given;  // A copy, which the stores cannot alias.
+  // The sums are of unsigned bytes, which a signed one becomes by a flip.
+  const int32_t to_unsigned = args.is_signed ? 0x80 : 0;
+  const int32_t flip = args.flips ? 0x80 : 0;
+  for (int64_t at = 0; at < args.columns; at += kLanes) {
+    store_ints(args.sums + at, Ints{} - static_cast<int32_t>(args.depth * to_unsigned));
+  }
+  const auto pack_step = [&](int64_t k, int rows) {
+    for_each_vector(args.columns, [&](int64_t at, auto lanes) {
+      Bits quads{};
+      Ints sums = load_ints(args.sums + at);
+      TERCEL_UNROLL
+      for (int row = 0; row < rows; ++row) {
+        const Ints bytes = load_ints(row_of(args.matrix, k + row) + at, lanes);
+        quads |= __builtin_bit_cast(Bits, bytes ^ flip) << 8 * row;
+        sums += bytes ^ to_unsigned;
+      }
+      store_ints(args.sums + at, sums);
+      store_ints(row_of(args.panel, k / 4) + at, __builtin_bit_cast(Ints, quads), lanes);
+    });
+  };
+  int64_t k = 0;
+  for (; k + 4 <= args.depth; k += 4) {
+    pack_step(k, 4);
+  }
+  if (k < args.depth) {
+    pack_step(k, static_cast<int>(args.depth - k) & 3);
+  }
+}
+
 }  // namespace
 
 constinit const ProductKernel kShortProduct{
@@ -39,6 +71,7 @@ constinit const ProductKernel kShortProduct{
 constinit const IntegerLayerKernels kIntegerLayers{
     .copy = integers::stage<uint8_t>,
     .widen = integers::stage<uint16_t>,
+    .pack_quads = pack_quads,
     .find_depthwise = find_integer_depthwise,
 };
 

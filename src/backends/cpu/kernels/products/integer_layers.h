@@ -75,9 +75,21 @@ struct IntegerDepthwiseArgs {
 };
 using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 
+/// Packs up to a panel's columns of a byte matrix [depth, columns] in steps of four, and finds each column's sum.
+struct QuadPackingArgs {
+  int64_t depth;
+  int64_t columns;
+  Rows<const uint8_t> matrix;
+  bool is_signed;
+  bool flips;  ///< The top bit of what it packs.
+  Rows<int32_t> panel;
+  int32_t* sums;  ///< Written in whole vectors.
+};
+
 struct IntegerLayerKernels {
   StageKernel copy;
   StageKernel widen;  ///< From bytes to int16.
+  void (*pack_quads)(const QuadPackingArgs&);
   IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);
 };
 

@@ -139,6 +139,14 @@ template <typename T>
 template <typename Vector>
 [[gnu::flatten]] void look_up_bytes(int64_t count, const uint8_t* input, const uint8_t* table, uint8_t* output) {
   int64_t at = 0;
+#ifdef TERCEL_HAS_BYTE_TABLES
+  for (; at + int64_t{sizeof(Vector)} <= count; at += sizeof(Vector)) {
+    Vector x;
+    __builtin_memcpy(&x, input + at, sizeof(x));
+    x = look_up_each_byte(table, x);
+    __builtin_memcpy(output + at, &x, sizeof(x));
+  }
+#else
   if constexpr (kShuffledBytes > 0) {
     using Bytes = int8_t __attribute__((vector_size(sizeof(Ints))));
     constexpr int8_t kPart = kShuffledBytes;
@@ -161,6 +169,7 @@ template <typename Vector>
       __builtin_memcpy(output + at, &x, sizeof(x));
     }
   }
+#endif
 #pragma GCC unroll 8
   for (; at < count; ++at) {
     output[at] = table[input[at]];

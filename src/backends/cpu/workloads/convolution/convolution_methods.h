@@ -37,6 +37,10 @@ Offer offer_depthwise(const Request& request, const ConvolutionDescriptor& convo
 Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
                                  const WindowGeometry& geometry);
 
+/// For float32, one group, and an input that is not empty.
+Offer offer_overlap_add(const Request& request, const TransposeConvolutionDescriptor& convolution,
+                        const WindowGeometry& geometry);
+
 /// For tiles of `size` x `size` outputs: 2 or 4.
 bool fits_winograd(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry,
                    int64_t size);

@@ -161,6 +161,12 @@ Answer offer(const Request& request, const TransposeConvolutionDescriptor& convo
     return request.refuse_type();
   }
   const WindowGeometry geometry(convolution.window, request.input().shape, request.output().shape);
+  const bool pays = cost::overlap_add_pays(geometry.input_channels, geometry.output_channels, geometry.taps(),
+                                           request.kernels().tiles.lanes);
+  if ((request.method == Method::OverlapAdd || (request.method == Method::Any && pays)) && convolution.groups == 1 &&
+      request.input().type == DataType::Float32 && request.input().elements() > 0) {
+    return offer_overlap_add(request, convolution, geometry);
+  }
   const Phases phases(geometry);
   const Triple kernel{geometry.axes[0].kernel, geometry.axes[1].kernel, geometry.axes[2].kernel};
   return offer_product(request, convolution,

@@ -17,9 +17,13 @@
 namespace tercel::cpu {
 namespace {
 
+[[noreturn, gnu::noinline]] void refuse_index(int64_t index, int64_t extent, size_t axis) {
+  invalid("{}", index_out_of_range(index, axis, extent));
+}
+
 int64_t checked_index(int64_t index, int64_t extent, size_t axis) {
   if (index < -extent || index >= extent) {
-    invalid("{}", index_out_of_range(index, axis, extent));
+    refuse_index(index, extent, axis);
   }
   return index < 0 ? index + extent : index;
 }
@@ -41,9 +45,12 @@ void gather_slices(IScheduler& scheduler, const QueueDescriptor& queue, SliceLay
     for_each_run(first, end - first, layout.width, [&](const PixelRun& run) {
       const auto find = finder(run.line);
       std::byte* target = output + (first + run.position) * bytes;
-      for (int64_t x = run.x; x < run.x + run.count; ++x, target += bytes) {
-        copy_bytes(target, input + find(x) * bytes, bytes);
-      }
+      // Everything is captured by value, since a store of bytes could change whatever is read through a pointer.
+      with_known_size(bytes, [=, first_x = run.x, count = run.count](auto size) {
+        for (int64_t x = 0; x < count; ++x) {
+          std::memcpy(target + x * size, input + find(first_x + x) * size, size);
+        }
+      });
     });
   });
 }
@@ -100,8 +107,8 @@ void address_slices(const GatherElementsDescriptor& gather, const Shape& shape, 
     for (size_t outer = shape.size() - 1; outer-- > 0; line /= index_shape[outer]) {
       start += line % index_shape[outer] * strides[outer];
     }
-    return [&, picked, start](int64_t x) {
-      return start + x * strides.back() + checked_index(picked[x], shape[axis], axis) * picked_stride;
+    return [=, step = strides.back(), extent = shape[axis]](int64_t x) {
+      return start + x * step + checked_index(picked[x], extent, axis) * picked_stride;
     };
   });
 }

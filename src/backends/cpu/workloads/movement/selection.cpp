@@ -1,4 +1,4 @@
-// TopK, NonZero and NonMaxSuppression, with which detectors pick their results.
+// TopK, Unique, NonZero and NonMaxSuppression, with which detectors pick their results.
 
 #include <algorithm>
 #include <bit>
@@ -39,28 +39,54 @@ int64_t key_of(T value) {
   }
 }
 
-/// Lists the `k` best elements of a line, and perhaps others, in a buffer of 2k, and returns the list's end. Whenever
-/// the buffer is full, a quickselect keeps its better half. The k-th best so far is then a threshold that rejects most
-/// later elements with one comparison.
+/// For a few, it is fastest to keep them sorted as they come.
+constexpr int64_t kMostInsertedCandidates = 8;
+
+/// Lists the `k` best elements of a line, best first, in a buffer of 2k. Whenever that is full, a quickselect keeps its
+/// better half. The k-th best so far is then a threshold that rejects most later elements with one comparison.
 template <typename T>
-Candidate* select_candidates(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
-                             CancellationPoll& poll) {
-  const int64_t flip = top.largest ? 0 : -1;  // Complementing the keys reverses their order.
-  Candidate* end = list;
+void select_candidates(const std::byte* line, const AroundAxis& shape, const TopKDescriptor& top, Candidate* list,
+                       CancellationPoll& poll) {
+  const auto* values = reinterpret_cast<const T*>(line);
+  const int64_t extent = shape.extent;
+  const int64_t step = shape.inner;
+  const int64_t k = top.k;
+  const bool largest = top.largest;
+  const int64_t flip = largest ? 0 : -1;  // Complementing the keys reverses their order.
+  const bool inserts = k <= kMostInsertedCandidates;
+  int64_t count = 0;
   bool has_threshold = false;
-  for (int64_t position = 0; position < shape.extent; ++position) {
-    const int64_t key = key_of(reinterpret_cast<const T*>(line)[position * shape.inner]) ^ flip;
-    if (has_threshold && key <= list[top.k - 1].key) {
+  for (int64_t position = 0; position < extent; ++position) {
+    if (has_threshold) {
+      // Comparing the values is quicker than making keys, and lets a NaN through to them.
+      const T threshold = values[list[k - 1].position * step];
+      const auto skip = [&](auto is_no_better) {
+        while (position + 1 < extent && is_no_better(values[position * step], threshold)) {
+          ++position;
+        }
+      };
+      largest ? skip(std::less_equal<T>()) : skip(std::greater_equal<T>());
+    }
+    const Candidate candidate{key_of(values[position * step]) ^ flip, position};
+    if (has_threshold && candidate.key <= list[k - 1].key) {
       continue;
     }
-    *end++ = {key, position};
-    if (end == list + 2 * top.k) {
-      std::nth_element(list, list + top.k - 1, end, poll.counting(kBestFirst));
-      end = list + top.k;
+    int64_t place = count++;
+    for (; inserts && place > 0 && candidate.key > list[place - 1].key; --place) {
+      list[place] = list[place - 1];
+    }
+    list[place] = candidate;
+    if (inserts ? count >= k : count == 2 * k) {
+      if (!inserts) {
+        std::nth_element(list, list + k - 1, list + count, poll.counting(kBestFirst));
+      }
+      count = k;
       has_threshold = true;
     }
   }
-  return end;
+  if (!inserts) {
+    std::sort(list, list + count, poll.counting(kBestFirst));
+  }
 }
 
 using CandidateSelector = decltype(&select_candidates<float>);
@@ -78,29 +104,83 @@ class TopK final : public BaseWorkload<QueueOf<TopKDescriptor>> {
     const auto* input = static_cast<const std::byte*>(data_.inputs.front()->map());
     auto* values = static_cast<std::byte*>(data_.outputs[0]->map_for_writing());
     auto* positions = data_.outputs[1]->mutable_data<int64_t>();
-    for_each_range(
-        scheduler, k > 0 ? shape.outer * shape.inner : 0, shape.extent, [&](int64_t first, int64_t end, int thread) {
-          auto* list = scratch_.of<Candidate>(data_, thread);
-          CancellationPoll poll;
-          for (int64_t line = first; line < end; ++line) {
-            const int64_t outer = line / shape.inner;
-            const int64_t inner = line % shape.inner;
-            const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
-            std::sort(list, select_candidates_(source, shape, data_.parameters, list, poll), poll.counting(kBestFirst));
-            for (int64_t rank = 0; rank < k; ++rank) {
-              poll.advance();
-              const int64_t target = (outer * k + rank) * shape.inner + inner;
-              positions[target] = list[rank].position;
-              copy_bytes(values + target * size, source + list[rank].position * shape.inner * size, size);
-            }
-          }
-        });
+    for_each_range(scheduler, k > 0 ? shape.outer * shape.inner : 0, shape.extent,
+                   [&](int64_t first, int64_t end, int thread) {
+                     auto* list = scratch_.of<Candidate>(data_, thread);
+                     CancellationPoll poll;
+                     for (int64_t line = first; line < end; ++line) {
+                       const int64_t outer = line / shape.inner;
+                       const int64_t inner = line % shape.inner;
+                       const std::byte* source = input + (outer * shape.extent * shape.inner + inner) * size;
+                       select_candidates_(source, shape, data_.parameters, list, poll);
+                       for (int64_t rank = 0; rank < k; ++rank) {
+                         poll.advance();
+                         const int64_t target = (outer * k + rank) * shape.inner + inner;
+                         positions[target] = list[rank].position;
+                         copy_bytes(values + target * size, source + list[rank].position * shape.inner * size, size);
+                       }
+                     }
+                   });
   }
 
  private:
   CandidateSelector select_candidates_;
   ThreadScratch scratch_;
 };
+
+template <typename T>
+void list_least_first(const void* values, int64_t count, Candidate* list) {
+  for (int64_t position = 0; position < count; ++position) {
+    list[position] = {~key_of(static_cast<const T*>(values)[position]), position};
+  }
+}
+
+using CandidateLister = decltype(&list_least_first<float>);
+
+/// Of single values. Once they are sorted, each run of equals starts with its first occurrence.
+class Unique final : public BaseWorkload<QueueOf<UniqueDescriptor>> {
+ public:
+  Unique(Queue queue, CandidateLister list_candidates)
+      : BaseWorkload(std::move(queue)), list_candidates_(list_candidates) {}
+
+  void execute(IScheduler& /*scheduler*/) override {
+    const int64_t count = data_.inputs.front()->shape()[0];
+    auto* list = static_cast<Candidate*>(data_.scratch->map_for_writing());
+    auto* firsts = data_.outputs[0]->mutable_data<int64_t>();
+    auto* occurrences = data_.outputs[1]->mutable_data<int64_t>();
+    auto* which = data_.outputs[2]->mutable_data<int64_t>();
+    CancellationPoll poll;
+    list_candidates_(data_.inputs.front()->map(), count, list);
+    std::sort(list, list + count, poll.counting(kBestFirst));
+    const auto starts_run = [&](int64_t at) { return at == 0 || list[at].key != list[at - 1].key; };
+    int64_t distinct = 0;
+    for (int64_t at = 0; at < count; ++at) {
+      if (starts_run(at)) {
+        firsts[distinct++] = list[at].position;
+      }
+    }
+    if (!data_.parameters.sorted) {
+      std::sort(firsts, firsts + distinct, poll.counting(std::less<int64_t>()));
+    }
+    for (int64_t index = 0; index < distinct; ++index) {
+      which[firsts[index]] = index;
+    }
+    std::fill(firsts + distinct, firsts + count, 0);
+    std::fill_n(occurrences, count, 0);
+    for (int64_t at = 0, index = 0; at < count; ++at) {
+      index = starts_run(at) ? which[list[at].position] : index;
+      which[list[at].position] = index;
+      ++occurrences[index];
+    }
+    *data_.outputs[3]->mutable_data<int64_t>() = distinct;
+  }
+
+ private:
+  CandidateLister list_candidates_;
+};
+
+template <typename T>
+constexpr bool kHasKeys = std::is_same_v<T, float> || (is_integer(kDataTypeOf<T>) && !std::is_same_v<T, uint64_t>);
 
 /// `Bits` is an unsigned integer of the elements' size. A float's sign bit is ignored, since -0 is zero.
 template <typename Bits>
@@ -145,7 +225,7 @@ class NonMaxSuppression final : public BaseWorkload<QueueOf<NonMaxSuppressionDes
 template <>
 Answer offer(const Request& request, const TopKDescriptor& top) {
   const CandidateSelector function = visit_type(request.input().type, []<typename T>(T) -> CandidateSelector {
-    if constexpr (std::is_same_v<T, float> || (is_integer(kDataTypeOf<T>) && !std::is_same_v<T, uint64_t>)) {
+    if constexpr (kHasKeys<T>) {
       return select_candidates<T>;
     }
     return nullptr;
@@ -156,6 +236,25 @@ Answer offer(const Request& request, const TopKDescriptor& top) {
   const ThreadScratch scratch(checked_mul(top.k, 2 * sizeof(Candidate)));
   Offer offer = offer_of<TopK>("scalar", top, function, scratch);
   offer.scratch_bytes = scratch.total_bytes(request.target);
+  return offer;
+}
+
+template <>
+Answer offer(const Request& request, const UniqueDescriptor& unique) {
+  const CandidateLister function = visit_type(request.input().type, []<typename T>(T) -> CandidateLister {
+    if constexpr (kHasKeys<T>) {
+      return list_least_first<T>;
+    }
+    return nullptr;
+  });
+  if (function == nullptr) {
+    return request.refuse_type();
+  }
+  if (request.input().channels() != 1) {
+    return Refusal{"it finds distinct values, but not distinct rows"};
+  }
+  Offer offer = offer_of<Unique>("scalar", unique, function);
+  offer.scratch_bytes = checked_mul(request.input().elements() + 1, sizeof(Candidate));
   return offer;
 }
 

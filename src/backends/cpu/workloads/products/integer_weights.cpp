@@ -121,6 +121,7 @@ IntegerWeights::IntegerWeights(const Request& request, std::vector<int32_t> zero
       type_(request.input(kWeightsInput).type),
       zero_points_(std::move(zero_points)),
       kernel_(&kernel),
+      layer_kernels_(&request.kernels().integer_layers),
       merged_(groups_to_merge(source_, kernel.tile.lanes)),
       layout_(gemm_layout(kernel, source_.count * groups() * planes(), round_up(depth(), kernel.packing.depth_multiple),
                           source_.columns * merged_)),
@@ -181,10 +182,16 @@ void IntegerWeights::pack_from_rows(Rows<const T> matrix, int64_t first_channel,
                           Rows<To>{reinterpret_cast<To*>(panel), round_up(count, layout_.lanes)}, plain_sums.data());
   };
   const int step = kernel_->packing.step;
-  if (has_bytes()) {
-    step == 2   ? pack.template operator()<2, int8_t>()
-    : step == 4 ? pack.template operator()<4, int8_t>()
-                : pack.template operator()<8, int8_t>();
+  if (has_bytes() && step == 4) {
+    layer_kernels_->pack_quads({.depth = source_.channels,
+                                .columns = count,
+                                .matrix = {reinterpret_cast<const uint8_t*>(matrix.data), matrix.stride},
+                                .is_signed = std::is_signed_v<T>,
+                                .flips = shifts[0] != 0,
+                                .panel = {reinterpret_cast<int32_t*>(panel), round_up(count, layout_.lanes)},
+                                .sums = plain_sums.data()});
+  } else if (has_bytes()) {
+    pack.template operator()<8, int8_t>();
   } else {
     step == 1 ? pack.template operator()<1, int16_t>() : pack.template operator()<2, int16_t>();
   }

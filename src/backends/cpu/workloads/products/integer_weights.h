@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/kernels/products/integer_layers.h"
 #include "backends/cpu/workloads/products/product.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
 
@@ -76,6 +77,7 @@ class IntegerWeights {
   DataType type_;
   std::vector<int32_t> zero_points_;
   const ProductKernel* kernel_;
+  const IntegerLayerKernels* layer_kernels_;
   int64_t merged_;
   PanelLayout layout_;
   int64_t sums_bytes_;

@@ -1,14 +1,11 @@
-// Max and average pooling. Padding is never read: each window is clipped to the input, and neighbouring outputs whose
-// windows are whole along the width go to the kernel in one call. Global float pooling runs as a reduction instead.
+// Max and average pooling, one window at a time. Neighbouring outputs whose windows are whole along the width go to the
+// kernel in one call. Global float pooling runs as a reduction instead.
 
-#include <array>
-#include <functional>
 #include <limits>
-#include <vector>
 
 #include "backends/cpu/workloads/integer_kernels.h"
+#include "backends/cpu/workloads/reduction/pooling_windows.h"
 #include "backends/cpu/workloads/reduction/reduction.h"
-#include "core/aligned_memory.h"
 #include "core/arithmetic.h"
 #include "core/cancellation.h"
 #include "graph/axes.h"
@@ -17,18 +14,6 @@
 
 namespace tercel::cpu {
 namespace {
-
-// The most elements that one call of a kernel reads. A kernel cannot be cancelled, and a long line with a wide window
-// could otherwise take hours.
-constexpr int64_t kMostPooledReads = int64_t{1} << 24;
-
-/// The part of one output's window that is inside the input, along one axis.
-struct ClippedWindow {
-  int64_t first;
-  int64_t taps;        ///< How many of the window's positions lie inside.
-  int64_t counted;     ///< How many count in an average's divisor, which may include padding.
-  int64_t run_length;  ///< How many outputs, from this one on, can share a call: 1 unless their windows are whole.
-};
 
 MeteredVector<ClippedWindow> clip_windows(const WindowAxis& axis, int64_t extent, int64_t outputs, bool count_padding) {
   MeteredVector<ClippedWindow> windows(outputs);
@@ -48,21 +33,14 @@ MeteredVector<ClippedWindow> clip_windows(const WindowAxis& axis, int64_t extent
   return windows;
 }
 
-/// Pools a run of windows of one size. `counted` is an average's divisor.
-using WindowFunction = std::function<void(const Boxes& windows, double counted)>;
-
 class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
  public:
   Pooling(Queue queue, const WindowGeometry& geometry, WindowFunction function)
       : BaseWorkload(std::move(queue)),
         geometry_(geometry),
+        windows_(geometry, data_.parameters.count_padding),
         function_(std::move(function)),
-        element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {
-    for (size_t axis = 0; axis < clipped_.size(); ++axis) {
-      clipped_[axis] = clip_windows(geometry.axes[axis], geometry.input[axis], geometry.output[axis],
-                                    data_.parameters.count_padding);
-    }
-  }
+        element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {}
 
   void execute(IScheduler& scheduler) override {
     const ITensorHandle& x = *data_.inputs.front();
@@ -82,40 +60,28 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
  private:
   /// The strides count elements.
   void pool_line(int64_t line, Rows<const std::byte> input, Rows<std::byte> output) const {
-    const std::array<int64_t, 3>& extents = geometry_.input;
-    const std::array<WindowAxis, 3>& axes = geometry_.axes;
-    const int64_t plane = line / geometry_.output[1];
-    const ClippedWindow& depth = clipped_[0][plane % geometry_.output[0]];
-    const ClippedWindow& height = clipped_[1][line % geometry_.output[1]];
-    const int64_t input_line = (plane / geometry_.output[0] * extents[0] + depth.first) * extents[1] + height.first;
-
+    const ClippedWindows::Line taps = windows_.of_line(line);
+    const int64_t channels = geometry_.input_channels;
     CancellationPoll poll;
-    for (int64_t x = 0, count = 0; x < geometry_.output[2]; x += count) {
-      const ClippedWindow& width = clipped_[2][x];
-      const int64_t reads = std::max<int64_t>(depth.taps * height.taps * width.taps * geometry_.input_channels, 1);
-      count = std::min(width.run_length, ceil_div(kMostPooledReads, reads));
-      poll.advance(count * reads);
-      const int64_t pixel = input_line * extents[2] + width.first;
-      const double counted =
-          static_cast<double>(depth.counted) * static_cast<double>(height.counted) * static_cast<double>(width.counted);
-      function_(
-          {
-              .rows = count,
-              .channels = geometry_.input_channels,
-              .input = {input.data + pixel * input.stride * element_size_, axes[2].stride * input.stride},
-              .extents = {depth.taps, height.taps, width.taps},
-              .strides = {axes[0].dilation * extents[1] * extents[2] * input.stride,
-                          axes[1].dilation * extents[2] * input.stride, axes[2].dilation * input.stride},
-              .output = {output.data + (line * geometry_.output[2] + x) * output.stride * element_size_, output.stride},
-          },
-          std::max(counted, 1.0));
+    for (int64_t x = 0; x < geometry_.output[2];) {
+      const ClippedWindow& width = windows_.along_width(x);
+      const int64_t reads = std::max<int64_t>(taps.depth_taps * taps.height_taps * width.taps * channels, 1);
+      Boxes boxes = windows_.boxes(taps, width.taps, input.stride);
+      boxes.rows = std::min(width.run_length, ceil_div(kMostPooledReads, reads));
+      boxes.channels = channels;
+      boxes.input = {input.data + (taps.first_pixel + width.first) * input.stride * element_size_,
+                     geometry_.axes[2].stride * input.stride};
+      boxes.output = {output.data + (line * geometry_.output[2] + x) * output.stride * element_size_, output.stride};
+      poll.advance(boxes.rows * reads);
+      function_(boxes, std::max(taps.counted * static_cast<double>(width.counted), 1.0));
+      x += boxes.rows;
     }
   }
 
   WindowGeometry geometry_;
+  ClippedWindows windows_;
   WindowFunction function_;
   int64_t element_size_;
-  std::array<MeteredVector<ClippedWindow>, 3> clipped_;
 };
 
 WindowFunction on_floats(const ReductionKind& kind) {
@@ -137,6 +103,10 @@ WindowFunction on_floats(const ReductionKind& kind) {
 
 Offer offer_windows(const Request& request, const PoolingDescriptor& pooling, const WindowFunction& function) {
   const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
+  // A quantized average is rounded, and so cannot be averaged again.
+  if (auto offer = pooling.quantized ? std::nullopt : offer_separable_pooling(request, pooling, geometry, function)) {
+    return std::move(*offer);
+  }
   return with_row_strides(offer_of<Pooling>("window", pooling, geometry, function));
 }
 
@@ -151,6 +121,29 @@ bool is_global(const WindowGeometry& geometry) {
 }
 
 }  // namespace
+
+ClippedWindows::ClippedWindows(const WindowGeometry& geometry, bool count_padding) : geometry_(geometry) {
+  for (size_t axis = 0; axis < clipped_.size(); ++axis) {
+    clipped_[axis] = clip_windows(geometry.axes[axis], geometry.input[axis], geometry.output[axis], count_padding);
+  }
+}
+
+ClippedWindows::Line ClippedWindows::of_line(int64_t line) const {
+  const int64_t plane = line / geometry_.output[1];
+  const ClippedWindow& depth = clipped_[0][plane % geometry_.output[0]];
+  const ClippedWindow& height = clipped_[1][line % geometry_.output[1]];
+  const int64_t input_plane = plane / geometry_.output[0] * geometry_.input[0] + depth.first;
+  return {(input_plane * geometry_.input[1] + height.first) * geometry_.input[2], depth.taps, height.taps,
+          static_cast<double>(depth.counted) * static_cast<double>(height.counted)};
+}
+
+Boxes ClippedWindows::boxes(const Line& line, int64_t width_taps, int64_t pixel_stride) const {
+  const std::array<WindowAxis, 3>& axes = geometry_.axes;
+  const int64_t line_stride = geometry_.input[2] * pixel_stride;
+  return {.extents = {line.depth_taps, line.height_taps, width_taps},
+          .strides = {axes[0].dilation * geometry_.input[1] * line_stride, axes[1].dilation * line_stride,
+                      axes[2].dilation * pixel_stride}};
+}
 
 template <>
 Answer offer(const Request& request, const PoolingDescriptor& pooling) {

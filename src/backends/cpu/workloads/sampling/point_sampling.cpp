@@ -46,6 +46,7 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
     const float* input = read_rows(data_.inputs[0]).data;
     const Rows<const float> grid = read_rows(data_.inputs[1]);
     const Rows<float> output = write_rows(data_.outputs[0]);
+    const bool is_bilinear = axes == 2 && data_.parameters.interpolation == Interpolation::Linear;
 
     // Computing a sample's taps takes about as long as blending this many channels.
     constexpr int64_t kTapsCost = 64;
@@ -55,10 +56,13 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
       std::array<float, kMostPixels> weights;
       for (int64_t sample = first; sample < end; ++sample) {
         PixelTaps taps{offsets.data(), weights.data()};
-        taps.add(sample / per_image * strides[0], 1);
-        for (size_t axis = 1; axis <= axes; ++axis) {
-          const float coordinate = rows_from(grid, sample).data[axes - axis];
-          add_axis(taps, grid_taps(data_.parameters, coordinate, shape[axis]), strides[axis]);
+        const float* point = rows_from(grid, sample).data;
+        const int64_t image = sample / per_image * strides[0];
+        if (!is_bilinear || !add_inner_square(taps, point, shape, strides, image)) {
+          taps.add(image, 1);
+          for (size_t axis = 1; axis <= axes; ++axis) {
+            add_axis(taps, grid_taps(data_.parameters, point[axes - axis], shape[axis]), strides[axis]);
+          }
         }
         taps.write(kernels_, input, shape.back(), rows_from(output, sample).data);
       }
@@ -66,6 +70,26 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
   }
 
  private:
+  /// The usual case, which needs no padding. Returns false if the point has no pixels on some side.
+  bool add_inner_square(PixelTaps& taps, const float* point, const Shape& shape, const Strides& strides,
+                        int64_t image) const {
+    const double x = grid_position(point[0], shape[2], data_.parameters.align_corners);
+    const double y = grid_position(point[1], shape[1], data_.parameters.align_corners);
+    const auto column = static_cast<int64_t>(x);
+    const auto row = static_cast<int64_t>(y);
+    if (x < 0 || y < 0 || column + 1 >= shape[2] || row + 1 >= shape[1]) {
+      return false;
+    }
+    const double right = x - static_cast<double>(column);
+    const double down = y - static_cast<double>(row);
+    const int64_t corner = image + row * strides[1] + column * strides[2];
+    taps.add(corner, (1 - down) * (1 - right));
+    taps.add(corner + strides[1], down * (1 - right));
+    taps.add(corner + strides[2], (1 - down) * right);
+    taps.add(corner + strides[1] + strides[2], down * right);
+    return true;
+  }
+
   /// Takes the outer product of the taps so far with those along one more axis, in place: bilinear sampling goes from 1
   /// tap to 2 and then 4. Going backwards, it overwrites none that is still needed.
   static void add_axis(PixelTaps& taps, const PerAxis<SampleTap, 4>& axis_taps, int64_t stride) {

@@ -1,0 +1,138 @@
+// A transposed convolution with few output channels, as a matrix product and col2im (overlap-add). The phases of
+// transposed_convolution.cpp would leave most lanes of their vectors empty. Here the product's columns are all the taps
+// of all the channels: each input pixel gives a patch of the output, and the patches are added where they overlap.
+//
+// For example, an inverse STFT with 514 channels, 512 taps and one output channel is [frames, 514] x [514, 512].
+
+#include <algorithm>
+
+#include "backends/cpu/workloads/convolution/convolution_methods.h"
+#include "backends/cpu/workloads/products/gemm_caller.h"
+#include "backends/cpu/workloads/products/gemm_plan.h"
+#include "backends/cpu/workloads/products/weighted_layer.h"
+
+namespace tercel::cpu {
+namespace {
+
+/// The whole numbers i from 0 to `count` for which `i * step + offset` lies in `range`.
+Span steps_within(Span range, int64_t offset, int64_t step, int64_t count) {
+  const auto first_from = [&](int64_t place) {
+    return std::min(ceil_div(std::max<int64_t>(place - offset, 0), step), count);
+  };
+  return {first_from(range.first), first_from(range.end)};
+}
+
+class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescriptor>> {
+ public:
+  OverlapAdd(Queue queue, const Kernels* kernels, const WindowGeometry& geometry, const PanelLayout& layout)
+      : BaseWorkload(std::move(queue)),
+        kernels_(*kernels),
+        gemm_(kernels_, base_product(kernels_, kFloat32)),
+        geometry_(geometry),
+        layout_(layout),
+        tasks_(gemm_.kernel(), geometry.batch * geometry.input_pixels(), 1, layout.depth, layout.columns) {}
+
+  void execute(IScheduler& scheduler) override {
+    const Rows<float> patches{static_cast<float*>(data_.scratch->map_for_writing()), layout_.columns};
+    scheduler.parallel_for(tasks_.count(), [&](int64_t index, int) { multiply(tasks_.at(index), patches); });
+
+    const FloatEpilogue<float> epilogue = epilogue_of<float>(data_, data_.parameters.epilogue, kernels_);
+    const int64_t width = geometry_.output[2];
+    const int64_t pixels = geometry_.batch * geometry_.output_pixels();
+    const int64_t terms = ceil_div(geometry_.input_pixels() * layout_.columns, geometry_.output_pixels());
+    for_each_range(scheduler, pixels, terms, [&](int64_t first, int64_t end, int) {
+      for_each_run(first, end - first, width, [&](const PixelRun& run) {
+        add_patches(run, patches, epilogue_from(epilogue, first + run.position));
+      });
+    });
+  }
+
+ private:
+  void multiply(const GemmTask& task, Rows<float> patches) const {
+    const RowPointers rows(rows_from(read_rows(data_.inputs.front()), task.first_row), task.rows);
+    gemm_(GemmArgs<float>{
+        .rows = task.rows,
+        .columns = task.columns,
+        .depth = layout_.depth,
+        .input = rows.segments(),
+        .offset = 0,
+        .weights = packed_weights<float>(data_) + layout_.offset(0, task.first_column),
+        .panel_depth = layout_.depth,
+        .epilogue = {nullptr, {}, rows_from(patches, task.first_row, task.first_column), no_activation(kernels_)}});
+  }
+
+  /// Calls `visit(input, tap)` for each pair of them that reaches one position of the output along an axis.
+  template <typename Visit>
+  void for_each_source(size_t index, int64_t position, const Visit& visit) const {
+    const WindowAxis& axis = geometry_.axes[index];
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t reach = position + axis.pad_before - tap * axis.dilation;
+      if (reach >= 0 && reach % axis.stride == 0 && reach / axis.stride < geometry_.input[index]) {
+        visit(reach / axis.stride, tap);
+      }
+    }
+  }
+
+  /// Each output adds its terms in the same order, however the line is cut into runs.
+  void add_patches(const PixelRun& run, Rows<float> patches, const FloatEpilogue<float>& epilogue) const {
+    const int64_t channels = geometry_.output_channels;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float bias = epilogue.bias != nullptr ? epilogue.bias[channel] : 0;
+      for (int64_t x = 0; x < run.count; ++x) {
+        *rows_from(epilogue.output, x, channel).data = bias;
+      }
+    }
+    const int64_t plane = run.line / geometry_.output[1];
+    for_each_source(0, plane % geometry_.output[0], [&](int64_t z, int64_t z_tap) {
+      for_each_source(1, run.line % geometry_.output[1], [&](int64_t y, int64_t y_tap) {
+        const int64_t line = (plane / geometry_.output[0] * geometry_.input[0] + z) * geometry_.input[1] + y;
+        const int64_t first_tap = (z_tap * geometry_.axes[1].kernel + y_tap) * geometry_.axes[2].kernel;
+        for (int64_t channel = 0; channel < channels; ++channel) {
+          add_line({run.x, run.x + run.count},
+                   rows_from(patches, line * geometry_.input[2], channel * geometry_.taps() + first_tap),
+                   rows_from(epilogue.output, 0, channel));
+        }
+      });
+    });
+    if (data_.parameters.epilogue != Epilogue{} || epilogue.residual.data != nullptr) {
+      kernels_.floats.apply_epilogue(run.count, channels, epilogue.output, epilogue);
+    }
+  }
+
+  /// Adds one line of taps, of one channel, for all the pixels of an input line. `sums` is at the first of `outputs`.
+  void add_line(Span outputs, Rows<float> patches, Rows<float> sums) const {
+    const WindowAxis axis = geometry_.axes[2];
+    const int64_t span = axis.span();
+    const Span inputs =
+        steps_within({outputs.first - span + 1, outputs.end}, -axis.pad_before, axis.stride, geometry_.input[2]);
+    for (int64_t x = inputs.first; x < inputs.end; ++x) {
+      const int64_t start = x * axis.stride - axis.pad_before;
+      const bool is_whole = start >= outputs.first && start + span <= outputs.end;
+      const Span taps = is_whole ? Span{0, axis.kernel} : steps_within(outputs, start, axis.dilation, axis.kernel);
+      const float* patch = rows_from(patches, x).data;
+      for (int64_t tap = taps.first; tap < taps.end; ++tap) {
+        sums.data[(start + tap * axis.dilation - outputs.first) * sums.stride] += patch[tap];
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  GemmCaller gemm_;
+  WindowGeometry geometry_;
+  PanelLayout layout_;
+  GemmPlan tasks_;
+};
+
+}  // namespace
+
+Offer offer_overlap_add(const Request& request, const TransposeConvolutionDescriptor& convolution,
+                        const WindowGeometry& geometry) {
+  const PanelLayout layout = gemm_layout(base_product(request.kernels(), kFloat32), 1, geometry.input_channels,
+                                         geometry.output_channels * geometry.taps());
+  Offer offer = offer_of<OverlapAdd>(Method::OverlapAdd, convolution, &request.kernels(), geometry, layout);
+  offer.scratch_bytes = checked_mul(geometry.batch * geometry.input_pixels(), layout.columns * int64_t{sizeof(float)});
+  offer.packings.push_back(panel_packing(request, layout));
+  return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
+}
+
+}  // namespace tercel::cpu
