@@ -67,12 +67,22 @@ def download(entry: Entry, path: Path) -> Arrays:
     return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
 
 
+def download_piper(entry: Entry, path: Path) -> Arrays:
+    """With no noise, so that every engine gives the same waveform."""
+    owner, name, file = entry.source.split("/", 2)
+    shutil.copyfile(hf_hub_download(f"{owner}/{name}", file), path)
+    symbols = json.loads(Path(hf_hub_download(f"{owner}/{name}", f"{file}.json")).read_text())["phoneme_id_map"]
+    padded = [symbols[symbol][0] for symbol in "_".join(f"^{PHONEMES}$")]
+    return {"input": np.array([padded]), "input_lengths": np.array([len(padded)]), "scales": np.array([0, 1, 0], "f")}
+
+
 MAKERS = {
     "torchvision": export_network,
     "timm": export_network,
     "qdq": quantize,
     "qoperator": quantize,
     "hugging face": download,
+    "piper": download_piper,
     "dense": dense_stacks.write,
 }
 

@@ -135,7 +135,7 @@ def race(entry: Entry, engines: dict[str, Engine], threads: int, rounds: int, pr
     for name, own in times.items():
         result.scores[name].latency_ms = statistics.median(own)
         result.scores[name].ratio = median_ratio(own, times["tercel"])
-    if entry.family != "quantized":
+    if entry.family in ("convolutional", "transformer"):
         result.floor_ms = floor_ms(entry.model, inputs, threads)
     elif entry.origin == "dense" and entry.rows == 1:
         result.floor_ms = read_floor_ms(entry.model.stat().st_size, threads)

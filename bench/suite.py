@@ -13,10 +13,10 @@ TRAINED = Path(os.environ.get("TERCEL_MODELS", ROOT.parent / "shared" / "models"
 @dataclass(frozen=True)
 class Entry:
     name: str
-    origin: Literal["torchvision", "timm", "qdq", "qoperator", "hugging face", "dense", "trained"]
+    origin: Literal["torchvision", "timm", "qdq", "qoperator", "hugging face", "piper", "dense", "trained"]
     source: str
     """An architecture, the float entry to quantize, a repository's file, a form of weights, or a path under TRAINED."""
-    family: Literal["convolutional", "transformer", "quantized"] = "convolutional"
+    family: Literal["convolutional", "transformer", "sequential", "quantized"] = "convolutional"
     extra: bool = False
     """Raced and shown, but left out of the means."""
     unsigned: bool = False
@@ -79,4 +79,25 @@ DYNAMIC_SUITE = [
         for rows in (1, 64)
     ),
 ]
-BY_NAME = {entry.name: entry for entry in SUITE + DYNAMIC_SUITE}
+# Small models of many kinds, as people publish them.
+EVERYDAY_SUITE = [
+    Entry("mnist", "trained", "onnx/mnist_op8.onnx"),
+    Entry("nnsplit_bilstm", "trained", "onnx/nnsplit_bilstm_op9.onnx", "sequential"),
+    Entry("ppocr_detector", "trained", "onnx/ppocrv3_det_dynamic_op15.onnx"),
+    Entry("shufflenet_qlinear", "trained", "onnx/shufflenet_v2_qlinear_op12.onnx", "quantized"),
+    Entry("silero_vad", "trained", "onnx/silero_vad_op16.onnx", "sequential"),
+    Entry("squeezenet_fp16", "trained", "onnx/squeezenet_fp16_op7.onnx", "quantized"),
+    Entry("super_resolution", "trained", "onnx/super_resolution_op10.onnx"),
+    Entry("vittrack", "trained", "onnx/vittrack_op14.onnx", "transformer"),
+    Entry("ds_cnn_int16x8", "trained", "tflite/ds_cnn_small_int16x8.tflite", "quantized"),
+    Entry("kws_hybrid", "trained", "tflite/mlperf_kws_hybrid.tflite", "quantized"),
+    Entry("resnet8", "trained", "tflite/mlperf_resnet8_f32.tflite"),
+    Entry("vww_int8", "trained", "tflite/mlperf_vww_96_int8.tflite", "quantized"),
+    Entry("mnist_lstm", "trained", "tflite/mnist_lstm_f32.tflite", "sequential"),
+    Entry("mobilenet_v1_0.25", "trained", "tflite/mobilenet_v1_0.25_224_f32.tflite"),
+    Entry("selfie_segmentation", "trained", "tflite/selfie_segmentation_fp16.tflite"),
+    Entry("ssd_mobilenet_uint8", "trained", "tflite/ssd_mobilenet_v1_coco_uint8.tflite", "quantized", jumpy=True),
+    Entry("piper", "piper", "rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", "sequential"),
+    Entry("kokoro", "hugging face", "onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx", "sequential", speaks=True),
+]
+BY_NAME = {entry.name: entry for entry in SUITE + DYNAMIC_SUITE + EVERYDAY_SUITE}
