@@ -114,5 +114,7 @@ PEERS = [name for name in IMPORTERS if name != "tercel"]
 
 def expected_outputs(path: Path, inputs: Arrays) -> Arrays:
     """From the format's own runtime, with its graph rewrites and its delegate switched off."""
-    engine = import_onnxruntime(plain=True) if path.suffix == ".onnx" else import_litert(plain=True)
-    return engine.load(path, 1)(inputs)
+    if path.suffix == ".onnx":
+        return import_onnxruntime(plain=True).load(path, 1)(inputs)
+    needs_delegate = b"Convolution2DTransposeBias" in path.read_bytes()  # MediaPipe's, which only XNNPACK has.
+    return import_litert(plain=not needs_delegate).load(path, 1)(inputs)

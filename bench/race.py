@@ -60,7 +60,8 @@ def relative_error(found: Arrays, expected: Arrays, jumpy: bool) -> float:
             raise ValueError(f"it gives no output {name!r} of shape {list(array.shape)}")
         wanted = array.astype(np.float64)
         squares = np.square(found[name] - wanted)
-        errors.append(np.sqrt(np.median(squares) if jumpy else np.mean(squares)) / wanted.std())
+        spread = wanted.std() or np.abs(wanted).max() or 1  # An output may be one number.
+        errors.append(np.sqrt(np.median(squares) if jumpy else np.mean(squares)) / spread)
     return float(np.max(errors))
 
 
