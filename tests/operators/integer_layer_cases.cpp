@@ -135,6 +135,23 @@ void add_extreme_depthwise(CaseList& list, const Form& form, int64_t lines, int6
   });
 }
 
+/// 16-bit layers whose sums are their biases: ties, and both sides of the limits of the vectors that requantize them.
+void add_wide_rounding(CaseList& list) {
+  for (const double multiplier : {0.5, 1 - 0x1p-40, 0x1p-16, 0x1.fp-32, 0x1.fp-33}) {
+    for (const int64_t largest : {int64_t{INT32_MAX}, int64_t{1} << 40}) {
+      const IntegerArithmetic arithmetic{.weight_zero_points = {0},
+                                         .multipliers = {multiplier},
+                                         .output_type = Int16,
+                                         .output_zero_point = -1,
+                                         .output_min = INT16_MIN,
+                                         .output_max = INT16_MAX};
+      list.add(text("sums up to {} times {}", largest, multiplier), MatMulDescriptor{.quantized = arithmetic},
+               {tensor(Int16, {1, 1}, {0}), tensor(Int8, {1, 19}, {1}),
+                int64s({19}, {1, 3, 5, -1, -3, -5, 3 << 15, -(5 << 15), largest, ~largest})});
+    }
+  }
+}
+
 /// The most channels for which Winograd's transforms keep the largest sums exact, and one more.
 void add_extreme_winograd(CaseList& list) {
   for (const auto& [channels, method] : {std::pair{227, "winograd4"}, {228, ""}, {3640, "winograd2"}, {3641, ""}}) {
@@ -241,7 +258,10 @@ void add_quantized_convolution_cases(CaseList& list) {
   add_extreme_depthwise(list, kForms[4], 1, 259);
 
   // Dot products take three lines at once, and a weight less its zero point may be too large for one byte, or two.
+  add_extreme_depthwise(list, kForms[5], 1, 128);
+  add_extreme_depthwise(list, kForms[2], 1, 129);
   add_extreme_depthwise(list, kForms[3], 3, 3);
+  add_wide_rounding(list);
   add_extreme_depthwise(list, kForms[4], 4, 5);
   for (const int64_t lines : {2, 3, 4, 5, 7}) {
     for (const int64_t stride : {1, 2}) {

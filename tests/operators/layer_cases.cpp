@@ -266,6 +266,10 @@ void add_transpose_convolution_cases(CaseList& list) {
   for (const Window& window : windows) {
     add({2, 7, 9, 12}, 2, window, 1, kResidualRelu);
   }
+  for (const EpilogueCase& variant : all_epilogues()) {
+    add({1, 5, 7, 9}, 1, square(2, 2), 1, variant);
+    add_convolution<ConvolutionDescriptor>(list, {1, 5, 7, 9}, 2, square(3, 1, 1), 1, variant);
+  }
   add({1, 150, 33}, 1, {{256, 64, 1, 100, 3}});  // An inverse STFT, whose one line is several tasks.
   add({1, 2, 3, 300}, 7, square(3, 2, 1));
   add({1, 9, 11, 390}, 390, square(4, 2, 1), 390, kResidualRelu);

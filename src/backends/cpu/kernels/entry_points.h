@@ -51,6 +51,7 @@ DepthwiseKernel<Real> find_depthwise(int64_t width, int64_t stride);
 DepthwiseKernel<float> find_narrow_groups(int64_t width, int64_t stride);
 IntegerDepthwiseKernel find_integer_depthwise(int64_t width, int64_t stride);
 IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int terms);
+void wide_depthwise(const WideDepthwiseArgs& args);
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);
 void blend(const BlendArgs& args);

@@ -254,6 +254,12 @@ constinit const CastKernels kCast{
 };
 
 void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const FloatEpilogue<Real>& epilogue) {
+  // Dense rows are one long row, which fills the vectors even where there are few channels.
+  if (sums.stride == columns && epilogue.output.stride == columns &&
+      (epilogue.residual.data == nullptr || epilogue.residual.stride == columns)) {
+    columns *= rows;
+    rows = 1;
+  }
   const Activation& activation = epilogue.activation;
   const Rows<const float> values{sums.data, sums.stride};
   const auto activate = [&](Rows<float> output) {

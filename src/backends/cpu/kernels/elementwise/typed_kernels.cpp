@@ -199,6 +199,40 @@ void multiply_totals(const FoldArgs& args) {
   }
 }
 
+/// Rounds half to even, as Requantizer does. The product is raised by 2^62, since few sets can shift a signed int64.
+template <typename Sum>
+bool requantize(const WideRequantizeArgs& args) {
+  constexpr int kCount = kLanes / 2;
+  using Longs = VectorOf<int64_t, kCount>;
+  using Words = VectorOf<uint64_t, kCount>;
+  const auto [count, sums, offsets, mantissas, shifts, range, output] = args;
+  if (count < kCount) {
+    return false;
+  }
+  const Words raise = Words{} + (uint64_t{1} << kLongestVectorShift);
+  Words overflows{};
+  for (int64_t next = 0; next < count; next += kCount) {
+    const int64_t at = smaller(next, count - kCount);  // The last vector may overlap.
+    const auto read = [at]<typename T>(const T* values) {
+      VectorOf<T, kCount> lanes;
+      __builtin_memcpy(&lanes, values + at, sizeof(lanes));
+      return __builtin_convertvector(lanes, Words);
+    };
+    const Words sum = read(offsets) + read(static_cast<const Sum*>(sums));
+    const Words shift = read(shifts);
+    const Words product = sum * read(mantissas);
+    const Words almost_half = ~Words{} >> (65 - shift);
+    const Words raised = (product + raise + almost_half + (product >> shift & 1)) >> shift;
+    const auto moved = __builtin_bit_cast(Longs, raised - (raise >> shift) + static_cast<uint64_t>(range.zero_point));
+    const Longs clamped = kClamp(moved, Longs{} + range.min, Longs{} + range.max);
+    const auto narrow = __builtin_convertvector(__builtin_convertvector(clamped, VectorOf<uint32_t, kCount>),
+                                                VectorOf<uint16_t, kCount>);
+    __builtin_memcpy(output + at, &narrow, sizeof(narrow));
+    overflows |= (sum + (uint64_t{1} << 31)) >> 32;
+  }
+  return fold_lanes<kOr, uint64_t, kCount>(overflows) == 0;
+}
+
 /// Where the sign makes no difference, `T` shares the loops of `U`, its unsigned type, in which overflow wraps.
 template <typename T, typename U>
 constexpr TypedKernels integer_kernels() {
@@ -232,6 +266,9 @@ constexpr TypedKernels integer_kernels() {
   };
   if constexpr (kIsSigned<T>) {
     kernels.abs = strip<size_of<T, U>, U, T>;
+  }
+  if constexpr (kIsSigned<T> && sizeof(T) >= sizeof(int32_t)) {
+    kernels.requantize = requantize<T>;
   }
   return kernels;
 }

@@ -76,6 +76,10 @@ class PanelProduct {
     const int64_t vectors = (columns + kLanes - 1) / kLanes;
     const int64_t width = vectors * kLanes;
     const bool epilogue_in_registers = epilogue.activation.is_clamp && !epilogue.activation.before_residual;
+    // In the buffer, so few columns would leave most of the activation's lanes empty. In a dense output they do not.
+    const bool activates_output = !epilogue_in_registers && 2 * columns <= kLanes &&
+                                  epilogue.output.stride == columns && epilogue.residual.data == nullptr &&
+                                  sizeof(Real) == sizeof(float);
     const Real* panel = panel_at(args_, column);
 
     if (vectors == 1) {
@@ -105,13 +109,13 @@ class PanelProduct {
         k = 0;
         segment += segments;
       }
-      const bool ends = segment == args_.input.count && epilogue_in_registers;
+      const bool ends = segment == args_.input.count && (epilogue_in_registers || activates_output);
       pass_.residual.data = ends ? from(epilogue.residual, 0, column).data : nullptr;
       pass_.output.data = ends ? epilogue.output.data + column : buffer_.sums;
       pass_.output.stride = ends ? epilogue.output.stride : width;
       pass_.last_lanes = ends ? static_cast<int>(columns - width) + kLanes : kLanes;
-      pass_.has_low = ends && pass_.low != -kInfinity;
-      pass_.has_high = ends && pass_.high != kInfinity;
+      pass_.has_low = ends && !activates_output && pass_.low != -kInfinity;
+      pass_.has_high = ends && !activates_output && pass_.high != kInfinity;
       if (rows_.taller > 0) {
         run_tiles(rows_.height + 1, vectors, pass_, 0, rows_.taller);
       }
@@ -124,7 +128,10 @@ class PanelProduct {
           rows, columns, {buffer_.sums + first * width, width},
           {nullptr, from(epilogue.residual, first, column), from(epilogue.output, first, column), epilogue.activation});
     };
-    if (!epilogue_in_registers) {
+    if (activates_output) {
+      const Rows<Real> output = from(epilogue.output, 0, column);
+      apply_epilogue(args_.rows, columns, output, {nullptr, {}, output, epilogue.activation});
+    } else if (!epilogue_in_registers) {
       finish_rows(0, args_.rows);
     }
     for (int64_t tile = 0; tile < buffer_.deferred_count; ++tile) {

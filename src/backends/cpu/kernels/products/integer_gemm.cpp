@@ -73,6 +73,7 @@ constinit const IntegerLayerKernels kIntegerLayers{
     .widen = integers::stage<uint16_t>,
     .pack_quads = pack_quads,
     .find_depthwise = find_integer_depthwise,
+    .wide_depthwise = wide_depthwise,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

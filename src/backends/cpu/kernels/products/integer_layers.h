@@ -75,6 +75,19 @@ struct IntegerDepthwiseArgs {
 };
 using IntegerDepthwiseKernel = void (*)(const IntegerDepthwiseArgs&);
 
+/// The int32 sums of a depthwise layer of 16-bit inputs. Each segment is one tap. The weights, which have had their
+/// zero points taken off, have a row for each tap. Those rows and the sums' are whole vectors.
+struct WideDepthwiseArgs {
+  int64_t pixels;
+  int64_t channels;
+  Segments<uint8_t> input;
+  uint16_t flip;
+  int32_t zero_point;  ///< Of the flipped input.
+  Rows<const int32_t> weights;
+  Rows<int32_t> sums;
+};
+using WideDepthwiseKernel = void (*)(const WideDepthwiseArgs&);
+
 /// Packs up to a panel's columns of a byte matrix [depth, columns] in steps of four, and finds each column's sum.
 struct QuadPackingArgs {
   int64_t depth;
@@ -91,6 +104,7 @@ struct IntegerLayerKernels {
   StageKernel widen;  ///< From bytes to int16.
   void (*pack_quads)(const QuadPackingArgs&);
   IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);
+  WideDepthwiseKernel wide_depthwise;
 };
 
 }  // namespace tercel::cpu

@@ -28,6 +28,9 @@ Offer by_sliding(const Layer& layer, Method method) {
   if (method == Method::Depthwise && fits_integer_depthwise(request, geometry)) {
     return offer_integer_depthwise(request, convolution, geometry);
   }
+  if (method == Method::Depthwise && fits_wide_depthwise(request, geometry)) {
+    return offer_wide_depthwise(request, convolution, geometry);
+  }
   return by_product(layer, method);
 }
 

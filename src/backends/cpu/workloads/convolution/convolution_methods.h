@@ -61,4 +61,9 @@ Offer offer_integer_depthwise(const Request& request, const ConvolutionDescripto
 Offer offer_integer_depthwise(const Request& request, const DynamicConvolutionDescriptor& convolution,
                               const WindowGeometry& geometry);
 
+/// The same, for 16-bit inputs.
+bool fits_wide_depthwise(const Request& request, const WindowGeometry& geometry);
+Offer offer_wide_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
+                           const WindowGeometry& geometry);
+
 }  // namespace tercel::cpu

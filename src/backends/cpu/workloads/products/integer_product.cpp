@@ -1,7 +1,6 @@
 #include "backends/cpu/workloads/products/integer_product.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "backends/cpu/workloads/products/im2col.h"
 
@@ -101,20 +100,20 @@ IntegerGemmArgs GatheredProduct::product_of(const Subproduct& subproduct, const 
 
 IntegerProduct::IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan)
     : GatheredProduct(queue, plan, arithmetic.input_zero_points[0]),
-      arithmetic_(arithmetic),
       tables_(arithmetic, plan.gemm.kernel().tile.lanes, channels_, plan.weights.matrices()) {
   if (plan.wide) {
     zeros_.resize(plan.tasks.block_columns());
-    for (int64_t channel = 0; channel < channels_; ++channel) {
-      requantizers_.emplace_back(for_channel(arithmetic.multipliers, channel), arithmetic.output_type);
-    }
+    wide_epilogue_.emplace(plan.kernels, arithmetic, channels_, plan.weights.matrices());
   }
 }
 
 void IntegerProduct::begin(IScheduler& /*scheduler*/) {
   begin_gathering();
-  epilogue_ = plan_.wide ? IntegerEpilogue{.output = write_bytes(*queue_.outputs.front())}
-                         : tables_.update(queue_, column_sums(), flipped_.zero_point);
+  if (plan_.wide) {
+    wide_epilogue_->update(queue_, column_sums(), flipped_.zero_point);
+  } else {
+    epilogue_ = tables_.update(queue_, column_sums(), flipped_.zero_point);
+  }
 }
 
 void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
@@ -143,55 +142,49 @@ void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task
   });
 }
 
-/// Leaves the int64 sums after the gathered rows, densely.
-int64_t* IntegerProduct::sum_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const {
-  auto* sums = reinterpret_cast<int64_t*>(scratch + plan_.staged_bytes());
-  auto* partial = reinterpret_cast<int32_t*>(sums + plan_.wide_sums());
-  const int64_t count = task.rows * task.columns;
+/// The dense sums of the pass that starts at lane `first`.
+void IntegerProduct::sum_pass(const IntegerGemmArgs& whole, int64_t first, int32_t* sums) const {
   const PanelLayout& layout = plan_.weights.layout();
-  std::fill_n(sums, count, 0);
-  for (int64_t plane = plan_.weights.planes(); plane-- > 0;) {
-    const IntegerGemmArgs whole = product_of(subproduct, task, scratch, plane);
-    for (int64_t k = 0; k < whole.depth; k += kWidePassDepth) {
-      // Panels differ in width, so each has its own distance to step k.
-      for (int64_t column = 0; column < task.columns; column += layout.width) {
-        IntegerGemmArgs pass = whole;
-        pass.columns = std::min(task.columns - column, layout.width);
-        pass.depth = std::min(whole.depth - k, kWidePassDepth);
-        pass.input.data += k;
-        pass.weights += column * whole.panel_depth + k * round_up(pass.columns, layout.lanes);
-        pass.epilogue = {.offsets = zeros_.data(),
-                         .output = {reinterpret_cast<uint8_t*>(partial + column), task.columns * 4}};
-        plan_.gemm(pass);
-      }
-      std::transform(sums, sums + count, partial, sums, std::plus<>());
-    }
-    if (plane > 0) {
-      std::for_each_n(sums, count, [](int64_t& sum) { sum *= IntegerWeights::kPlaneFactor; });
-    }
+  // Panels differ in width, so each has its own distance to that lane.
+  for (int64_t column = 0; column < whole.columns; column += layout.width) {
+    IntegerGemmArgs pass = whole;
+    pass.columns = std::min(whole.columns - column, layout.width);
+    pass.depth = std::min(whole.depth - first, kWidePassDepth);
+    pass.input.data += first;
+    pass.weights += column * whole.panel_depth + first * round_up(pass.columns, layout.lanes);
+    pass.epilogue = {.offsets = zeros_.data(),
+                     .output = {reinterpret_cast<uint8_t*>(sums + column), whole.columns * 4}};
+    plan_.gemm(pass);
   }
-  return sums;
 }
 
 void IntegerProduct::multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const {
-  const Rows<const int64_t> sums{sum_wide(subproduct, task, scratch), task.columns};
-  const ITensorHandle* bias_input = queue_.optional_input(Epilogue::kBiasInput);
-  const int64_t* bias = bias_input != nullptr ? bias_input->data<int64_t>() : nullptr;
-  const int64_t* column_sums = IntegerWeights::column_sums(packed_) + subproduct.matrix * channels_;
-
-  subproduct.for_each_output_run(task, [&](int64_t position, int64_t count, int64_t first_row, int64_t step) {
-    const Rows<uint8_t> output{rows_from(epilogue_.output, first_row).data, epilogue_.output.stride * step};
-    for (int64_t column = 0; column < task.columns; ++column) {
-      const int64_t channel = task.first_column + column;
-      const uint64_t offset =
-          static_cast<uint64_t>(bias != nullptr ? bias[channel] : 0) - flipped_.zero_point * column_sums[channel];
-      for (int64_t row = 0; row < count; ++row) {
-        const auto sum = static_cast<int64_t>(offset + *rows_from(sums, position + row, column).data);
-        reinterpret_cast<uint16_t*>(rows_from(output, row).data)[channel] =
-            static_cast<uint16_t>(requantizers_[channel](sum, arithmetic_));
-      }
+  auto* totals = reinterpret_cast<int64_t*>(scratch + plan_.staged_bytes());
+  auto* partial = reinterpret_cast<int32_t*>(totals + plan_.wide_sums());
+  const auto finish = [&]<typename Sum>(const Sum* sums) {
+    const Rows<uint8_t> output = write_bytes(*queue_.outputs.front());
+    subproduct.for_each_output_run(task, [&](int64_t position, int64_t count, int64_t row, int64_t step) {
+      wide_epilogue_->apply<Sum>(count, task.columns, {sums + position * task.columns, task.columns}, subproduct.matrix,
+                                 task.first_column, {rows_from(output, row).data, output.stride * step});
+    });
+  };
+  if (plan_.weights.planes() == 1 && plan_.weights.depth() <= kWidePassDepth) {
+    sum_pass(product_of(subproduct, task, scratch), 0, partial);
+    return finish(partial);
+  }
+  const int64_t count = task.rows * task.columns;
+  std::fill_n(totals, count, 0);
+  for (int64_t plane = plan_.weights.planes(); plane-- > 0;) {
+    const IntegerGemmArgs whole = product_of(subproduct, task, scratch, plane);
+    for (int64_t first = 0; first < whole.depth; first += kWidePassDepth) {
+      sum_pass(whole, first, partial);
+      plan_.kernels.typed.int32.sum({1, count, {partial, 0}, {totals, 0}, false});
     }
-  });
+    if (plane > 0) {
+      std::for_each_n(totals, count, [](int64_t& sum) { sum *= IntegerWeights::kPlaneFactor; });
+    }
+  }
+  finish(totals);
 }
 
 }  // namespace tercel::cpu

@@ -4,16 +4,17 @@
 // it by a range of panels (integer_weights.h). kernels/products/integer_gemm.h says how the zero points come off.
 //
 // A 16-bit ("wide") input would overflow int32 sums. Its product runs in short passes along K, whose sums are added up
-// in int64, and requantized one by one.
+// in int64 (wide_epilogue.h).
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/integer_layer.h"
 #include "backends/cpu/workloads/products/integer_weights.h"
 #include "backends/cpu/workloads/products/product.h"
-#include "graph/definitions/requantize.h"
+#include "backends/cpu/workloads/products/wide_epilogue.h"
 
 namespace tercel::cpu {
 
@@ -112,16 +113,15 @@ class IntegerProduct : GatheredProduct {
 
   // These take a task that lies within one group.
   void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const;
-  int64_t* sum_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
+  void sum_pass(const IntegerGemmArgs& whole, int64_t first, int32_t* sums) const;
   void multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
 
-  const IntegerArithmetic& arithmetic_;
   RequantizationTables tables_;
   IntegerEpilogue epilogue_ = {};
 
   // For a wide input.
   std::vector<int32_t> zeros_;
-  std::vector<Requantizer> requantizers_;
+  std::optional<WideEpilogue> wide_epilogue_;
 };
 
 }  // namespace tercel::cpu
