@@ -28,7 +28,7 @@ struct SessionOptions {
   /// Refuses a model that needs a backend other than those named.
   bool strict = false;
 
-  /// The most threads that one run uses. 0 takes what the CPU affinity and the cgroup quota allow.
+  /// The most threads that one run uses. 0 takes each physical core that the affinity and the cgroup quota allow.
   int threads = 0;
 
   /// The most bytes for the session's weights, arenas and state together. With its plans, and the copies made in

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <string>
 
 #include "core/arithmetic.h"
@@ -21,6 +22,13 @@ std::optional<int> quota_in(const std::string& group) {
     std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::optional(static_cast<int>(ceil_div(quota, period))) : std::nullopt;
+}
+
+/// The hardware threads (SMT) of one physical core have the same list. They share its multipliers and its caches.
+std::string siblings_of(int core, const std::filesystem::path& root) {
+  std::string siblings = std::to_string(core);
+  std::ifstream(path_in(root, "sys/devices/system/cpu/cpu" + siblings + "/topology/thread_siblings_list")) >> siblings;
+  return siblings;
 }
 
 }  // namespace
@@ -51,8 +59,12 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
 }
 
 int available_cpus(const std::vector<int>& cores, const std::filesystem::path& root) {
-  const size_t fast = fast_cores(cores, root).size();
-  const int count = std::max(static_cast<int>(fast > 0 ? fast : cores.size()), 1);
+  const std::vector<int> fast = fast_cores(cores, root);
+  std::set<std::string> physical_cores;
+  for (const int core : fast.empty() ? cores : fast) {
+    physical_cores.insert(siblings_of(core, root));
+  }
+  const int count = std::max(static_cast<int>(physical_cores.size()), 1);
   return std::min(count, cgroup_cpu_quota(root).value_or(count));
 }
 

@@ -6,8 +6,8 @@
 
 namespace tercel {
 
-/// How many threads to run by default: one for each core that this thread may use, or for each fast one where they
-/// differ, up to the cgroup quota.
+/// How many threads to run by default: one for each physical core that this thread may use, or for each fast one where
+/// they differ, up to the cgroup quota.
 int available_cpus();
 int available_cpus(const std::vector<int>& cores, const std::filesystem::path& root);
 

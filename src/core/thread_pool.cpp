@@ -28,6 +28,9 @@ namespace {
 // takes about 50 microseconds, so a longer wait would have little to gain.
 constexpr std::chrono::microseconds kSpinTime{1000};
 
+// A worker gives up stealing after this many in a row. If each tried all, a loop would cost the square of their number.
+constexpr int kMostEmptyRanges = 4;
+
 /// Polls for a few microseconds, then lets another thread have the core, in case there are more threads than cores.
 template <typename Condition>
 bool poll(Condition condition) {
@@ -204,15 +207,15 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
   closure_ = closure;
   function_ = function;
   float_mode_ = current_float_mode();
+  const int64_t members = std::min<int64_t>(size_, count);  // The others are not woken, and their ranges are empty.
   TaskRange* range = &callers_range_;
   for (int64_t member = 0; member < size_; ++member, range = range->neighbour) {
-    range->next.store(count * member / size_, std::memory_order_relaxed);
-    range->end = count * (member + 1) / size_;
+    range->next.store(count * std::min(member, members) / members, std::memory_order_relaxed);
+    range->end = count * std::min(member + 1, members) / members;
   }
-  const int64_t helpers = std::min<int64_t>(size_, count) - 1;
   const auto for_each_helper = [&](void (Worker::*action)()) {
     TaskRange* helper = callers_range_.neighbour;
-    for (int64_t member = 0; member < helpers; ++member, helper = helper->neighbour) {
+    for (int64_t member = 1; member < members; ++member, helper = helper->neighbour) {
       (helper->worker->*action)();
     }
   };
@@ -227,14 +230,21 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
 
 void Team::work(TaskRange& own, int thread) noexcept {
   try {
+    // Only the caller must go all the way round, for the tasks of workers that never started.
+    const int patience = thread == 0 ? size_ : kMostEmptyRanges;
     TaskRange* range = &own;
+    int empty_ranges = 0;
     do {
-      for (int64_t index = 0; (index = range->next.fetch_add(1, std::memory_order_relaxed)) < range->end;) {
+      ++empty_ranges;
+      // Looking first leaves an empty range's cache line shared, where an addition would take it from all the others.
+      for (int64_t index = 0; range->next.load(std::memory_order_relaxed) < range->end &&
+                              (index = range->next.fetch_add(1, std::memory_order_relaxed)) < range->end;) {
         throw_if_cancelled();
         function_(closure_, index, thread);
+        empty_ranges = 0;
       }
       range = range->neighbour;
-    } while (range != &own);
+    } while (range != &own && empty_ranges < patience);
   } catch (...) {
     if (!failed_.exchange(true)) {
       failure_ = std::current_exception();

@@ -71,6 +71,19 @@ TEST(FastCores, AreNotGuessedWhereACapacityIsMissingOrDamaged) {
   }
 }
 
+TEST(AvailableCpus, CountTheHardwareThreadsOfACoreOnce) {
+  MadeUpBoard board({"", "", "", "", ""});
+  for (const int core : {0, 1, 2, 3}) {
+    board.write("sys/devices/system/cpu/cpu" + std::to_string(core) + "/topology/thread_siblings_list",
+                core % 2 == 0 ? "0,2" : "1,3");
+  }
+  EXPECT_EQ(board.threads(), 3);
+  board.allow({0, 2});
+  EXPECT_EQ(board.threads(), 1);
+  board.allow({2, 3});
+  EXPECT_EQ(board.threads(), 2);
+}
+
 TEST(FastCores, AreChosenWithinTheAffinity) {
   MadeUpBoard board(kFourLittleAndFourBig);
   board.allow({0, 1, 2});

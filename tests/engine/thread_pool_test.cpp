@@ -30,10 +30,10 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 /// Whether this many tasks are all under way at one moment.
-bool runs_at_once(int threads) {
+bool runs_at_once(int threads, int spare_threads = 0) {
   std::atomic<int> arrived = 0;
   std::atomic<int> met = 0;
-  Team(threads).parallel_for(threads, [&](int64_t, int) {
+  Team(threads + spare_threads).parallel_for(threads, [&](int64_t, int) {
     ++arrived;
     met += eventually([&] { return arrived == threads; }) ? 1 : 0;
   });
@@ -42,7 +42,7 @@ bool runs_at_once(int threads) {
 
 TEST(Team, RunsEachTaskOnceWhileOtherTeamsShareThePool) {
   std::vector<std::jthread> callers;
-  for (const int threads : {1, 2, 3, 5}) {
+  for (const int threads : {1, 2, 3, 11}) {
     callers.emplace_back([threads] {
       for (int count = 0; count < 200; ++count) {
         std::vector<std::atomic<int>> calls(static_cast<size_t>(count));
@@ -56,6 +56,10 @@ TEST(Team, RunsEachTaskOnceWhileOtherTeamsShareThePool) {
       }
     });
   }
+}
+
+TEST(Team, GivesEachOfAFewTasksAThreadOfItsOwn) {
+  EXPECT_TRUE(runs_at_once(3, /*spare_threads=*/21));
 }
 
 TEST(Team, HonoursAThreadCountAboveTheProcessors) {
