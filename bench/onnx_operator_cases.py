@@ -165,7 +165,11 @@ def normalization_cases() -> Iterator[OnnxCase]:
 def pooling_cases() -> Iterator[OnnxCase]:
     windows = [(MAP, 2, 2), (MAP, 3, 2), (MAP, 3, 1), ((1, 256, 20, 20), 13, 1), ((1, 17, 128, 128), 3, 1)]
     for shape, size, stride in [*windows, (IMAGE, 2, 2), (PLANE, 2, 2), (PLANE, 3, 1), (PLANE, 9, 1), (PLANE, 32, 32)]:
-        window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [size // 2 * (size % 2)] * 4}
+        window: dict[str, Any] = {
+            "kernel_shape": [size] * 2,
+            "strides": [stride] * 2,
+            "pads": [size // 2 * (size % 2)] * 4,
+        }
         yield from (case(kind, fed(*shape), **window) for kind in ("MaxPool", "AveragePool"))
     for kind in ("MaxPool", "AveragePool"):
         yield case(kind, fed(*AUDIO), kernel_shape=[3], strides=[3])
@@ -257,6 +261,7 @@ def product_cases() -> Iterator[OnnxCase]:
 
 
 def convolution_cases() -> Iterator[OnnxCase]:
+    layers: list[tuple[tuple[int, ...], int, int, int, int]]  # The input; outputs, size, stride and groups.
     layers = [(MAP, 64, 1, 1, 1), (MAP, 64, 3, 1, 1), (MAP, 64, 3, 2, 1), (MAP, 64, 5, 1, 1), (MAP, 1, 3, 1, 1)]
     layers += [(MAP, 3, 9, 1, 1), (MAP, 64, 3, 1, 64), (MAP, 64, 13, 1, 64), (MAP, 64, 3, 1, 8), (IMAGE, 16, 3, 2, 1)]
     layers += [(IMAGE, 3, 5, 1, 3), (IMAGE, 1, 1, 1, 1), (PLANE, 1, 3, 1, 1), (PLANE, 2, 11, 1, 1), (PLANE, 8, 3, 1, 1)]

@@ -198,9 +198,9 @@ def layer_cases() -> Iterator[TfliteCase]:
         for rows, depth, columns in [(197, 64, 197), (1, 64, 1024)]:
             factors: list[Operand] = [reals(dtype, 12, rows, depth), reals(dtype, 12, depth, columns)]
             yield case("BATCH_MATMUL", factors, reals(dtype, 12, rows, columns, size=64), "BatchMatMul")
-        x, filters, _ = operands(reals(dtype, *MAP), 32, 32, 2, 2, 64)
+        source, filters, _ = operands(reals(dtype, *MAP), 32, 32, 2, 2, 64)
         y = reals(dtype, 1, 112, 112, 32, size=8)
-        yield case("TRANSPOSE_CONV", [ints(*y.shape), filters, x], y, "TransposeConv", strideW=2, strideH=2)
+        yield case("TRANSPOSE_CONV", [ints(*y.shape), filters, source], y, "TransposeConv", strideW=2, strideH=2)
 
 
 def tflite_cases() -> list[TfliteCase]:

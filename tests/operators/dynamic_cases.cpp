@@ -116,11 +116,10 @@ void add_outlier_cases(CaseList& list) {
           std::ranges::copy(patterns[at % patterns.size()], &values[at]);
         }
         const auto bytes = [](DataType type, const Shape& shape, const std::vector<double>& unsigned_values) {
-          std::vector<double> shifted;
-          for (const double value : unsigned_values) {
-            shifted.push_back(std::clamp(value, 0.0, 255.0) - (type == DataType::Int8 ? 128 : 0));
-          }
-          return floats(shape, shifted).cast(type);
+          return generate(type, shape, [&](int64_t at) {
+            const double value = unsigned_values[at % std::ssize(unsigned_values)];
+            return std::clamp(value, 0.0, 255.0) - (type == DataType::Int8 ? 128 : 0);
+          });
         };
         std::ranges::for_each(values, [&](double& value) { value += zero_point; });
         inputs[0] = bytes(form.input, {15, depth}, values);

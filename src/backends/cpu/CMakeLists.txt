@@ -10,7 +10,7 @@ set_source_files_properties(kernels/elementwise/binary.cpp kernels/elementwise/e
 
 # At -O2 GCC vectorises only loops without a remainder, and no choice between floats that might have raised a flag.
 set_source_files_properties(kernels/elementwise/typed_kernels.cpp PROPERTIES COMPILE_OPTIONS
-  "-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;--param=vect-epilogues-nomask=0>")
+  "-ftree-vectorize;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>")
 
 # The layers have no multiply-add of doubles.
 set_source_files_properties(kernels/products/typed_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

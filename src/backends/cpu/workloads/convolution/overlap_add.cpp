@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
+#include "backends/cpu/workloads/convolution/window_reader.h"
 #include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/gemm_plan.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"

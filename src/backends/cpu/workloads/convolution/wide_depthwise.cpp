@@ -38,9 +38,8 @@ class WideDepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDe
     plan_.for_each_chunk(
         scheduler, data_, read_bytes(*data_.inputs.front()), flipped_.padding.data(),
         [&](const DepthwiseChunk<uint8_t>& chunk) {
-          const Rows<int32_t> sums{
-              sums_scratch(plan_).of<int32_t>(data_, chunk.thread) + sums_offset_ / sizeof(int32_t),
-              padded_channels(plan_)};
+          auto* own_scratch = sums_scratch(plan_).of<std::byte>(data_, chunk.thread) + sums_offset_;
+          const Rows<int32_t> sums{reinterpret_cast<int32_t*>(own_scratch), padded_channels(plan_)};
           plan_.kernel()({chunk.count,
                           plan_.channels(),
                           chunk.input,
