@@ -80,7 +80,7 @@ Packing wide_depthwise_packing(const WideDepthwisePlan& plan, DataType type, con
 
 bool fits_wide_depthwise(const Request& request, const WindowGeometry& geometry) {
   return size_of(request.input().type) == 2 && size_of(request.input(kWeightsInput).type) == 1 &&
-         geometry.taps() <= kMostWideDepthwiseTaps;
+         geometry.taps() <= kMostWideDepthwiseTaps && geometry.input_channels >= request.kernels().tiles.lanes;
 }
 
 Offer offer_wide_depthwise(const Request& request, const ConvolutionDescriptor& convolution,
