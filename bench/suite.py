@@ -100,4 +100,13 @@ EVERYDAY_SUITE = [
     Entry("piper", "piper", "rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", "sequential"),
     Entry("kokoro", "hugging face", "onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx", "sequential", speaks=True),
 ]
-BY_NAME = {entry.name: entry for entry in SUITE + DYNAMIC_SUITE + EVERYDAY_SUITE}
+# One network from each of six families that no other suite has.
+FAMILIES_SUITE = [
+    Entry("swin_t", "timm", "swin_tiny_patch4_window7_224", "transformer"),
+    Entry("mobilevit_xs", "timm", "mobilevit_xs", "transformer"),
+    Entry("poolformer_s12", "timm", "poolformer_s12"),
+    Entry("ghostnet", "timm", "ghostnet_100"),
+    Entry("repvgg_a0", "timm", "repvgg_a0"),
+    Entry("mixnet_s", "timm", "mixnet_s"),
+]
+BY_NAME = {entry.name: entry for entry in SUITE + DYNAMIC_SUITE + EVERYDAY_SUITE + FAMILIES_SUITE}

@@ -48,6 +48,7 @@ add_executable(
   run.cpp
   summary.cpp
   text.cpp
+  thread_estimate.cpp
   trial.cpp
   verify.cpp
   zip_archive.cpp)

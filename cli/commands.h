@@ -31,6 +31,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::string output;
   int runs = 0;
+  int estimated_threads = 0;
   std::optional<int> decode;  ///< How many tokens come before the step that is timed.
   bool in_place = false;
   bool plan = false;

@@ -247,6 +247,9 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   profile_command.add_option("--html", arguments.html, "Also write a report, as one page")->type_name("FILE");
   profile_command.add_option("--trace", arguments.trace, "Also write a trace for Chrome or Perfetto")
       ->type_name("FILE");
+  add_count(profile_command, "--estimate-threads", arguments.estimated_threads, 1,
+            "Instead, estimate the time on this many cores, which need not exist");
+  profile_command.get_option("--estimate-threads")->excludes("--html", "--trace");
   add_json(profile_command);
   add_session_options(profile_command, arguments.session);
 

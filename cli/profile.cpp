@@ -9,6 +9,7 @@
 #include "reports/machine_limits.h"
 #include "reports/timings.h"
 #include "text.h"
+#include "thread_estimate.h"
 #include "trial.h"
 
 namespace tercel::cli {
@@ -116,6 +117,10 @@ void print_profile(const Profile& profile) {
 
 ExitStatus profile(const Arguments& arguments) {
   const Model model = arguments.load_model();
+  if (arguments.estimated_threads > 0) {
+    print_thread_estimate(model, arguments);
+    return kSuccess;
+  }
   GraphSnapshot snapshot;
   const SessionOptions options = Trial::session_options(model, arguments);
   Session session(model, with_snapshot(options, SnapshotStage::Planned, snapshot));

@@ -19,6 +19,7 @@
 #include "core/errors.h"
 #include "core/fast_cores.h"
 #include "core/fork.h"
+#include "core/prefetcher.h"
 #include "core/thread_traits.h"
 
 namespace tercel {
@@ -33,10 +34,13 @@ constexpr int kMostEmptyRanges = 4;
 
 /// Polls for a few microseconds, then lets another thread have the core, in case there are more threads than cores.
 template <typename Condition>
-bool poll(Condition condition) {
+bool poll(Prefetcher& prefetcher, Condition condition) {
   for (int attempt = 0; attempt < 256; ++attempt) {
     if (condition()) {
       return true;
+    }
+    if (prefetcher.fetch_a_little()) {
+      continue;
     }
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -50,7 +54,7 @@ bool poll(Condition condition) {
 
 }  // namespace
 
-struct Team::Worker {
+struct alignas(kCacheLine) Team::Worker {
   enum State : uint32_t { kIdle, kSleeping, kPosted, kRunning };
 
   bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
@@ -62,16 +66,16 @@ struct Team::Worker {
   }
 
   /// A worker that has not started by the time the tasks are done is not waited for.
-  void finish() {
-    if (!change(kPosted, kIdle)) {
-      while (!poll([&] { return state.load() != kRunning; })) {
+  void finish(Prefetcher& callers) {
+    if (state.load() != kPosted || !change(kPosted, kIdle)) {
+      while (!poll(callers, [&] { return state.load() != kRunning; })) {
       }
     }
   }
 
-  void wait_for_post() {
+  void wait_for_post(Prefetcher& prefetcher) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (!poll([&] { return state.load() == kPosted; })) {
+    while (!poll(prefetcher, [&] { return state.load() == kPosted; })) {
       if (std::chrono::steady_clock::now() > deadline && change(kIdle, kSleeping)) {
         while (state.load() == kSleeping) {
           syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, kSleeping, nullptr);
@@ -83,21 +87,29 @@ struct Team::Worker {
 
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "tercel");
+    Prefetcher prefetcher;
     while (true) {
-      wait_for_post();
+      wait_for_post(prefetcher);
       if (change(kPosted, kRunning)) {
-        set_float_mode(team->float_mode_);
+        __builtin_prefetch(&expected);
+        set_float_mode(float_mode);
         const CancellationScope scope(team->cancellation_);
-        team->work(range, thread);
+        team->work(loop, range, thread);
+        prefetcher = expected;
         state.store(kIdle);
       }
     }
   }
 
+  // All that starts a loop is on one cache line, since each line takes 50 to 250 ns to reach another core.
   TaskRange range{.worker = this};
+  Loop loop;
+  FloatMode float_mode = FloatMode::Ieee;  // The caller's.
   std::atomic<State> state = kIdle;
-  Team* team = nullptr;
   int thread = 0;
+
+  alignas(kCacheLine) Prefetcher expected;
+  alignas(kCacheLine) Team* team = nullptr;
   pthread_t handle{};
 };
 
@@ -127,7 +139,7 @@ class Team::Pool {
       Worker* worker = idle_.back();
       idle_.pop_back();
       worker->team = &team;
-      worker->thread = team.size_++;
+      ++team.size_;
       worker->range.neighbour = std::exchange(team.callers_range_.neighbour, &worker->range);
     }
   }
@@ -204,31 +216,39 @@ void Team::run(int64_t count, const void* closure, TaskFunction function) {
     pool_ = pool_ != nullptr ? pool_ : &Pool::of_this_thread();
     pool_->lend(*this);
   }
-  closure_ = closure;
-  function_ = function;
-  float_mode_ = current_float_mode();
+  const Loop loop{closure, function};
+  const FloatMode float_mode = current_float_mode();
   const int64_t members = std::min<int64_t>(size_, count);  // The others are not woken, and their ranges are empty.
   TaskRange* range = &callers_range_;
   for (int64_t member = 0; member < size_; ++member, range = range->neighbour) {
     range->next.store(count * std::min(member, members) / members, std::memory_order_relaxed);
     range->end = count * std::min(member + 1, members) / members;
+    if (Worker* worker = range->worker) {
+      if (const Prefetcher expected(expected_weights_, member, size_); worker->expected != expected) {
+        worker->expected = expected;
+      }
+      worker->loop = loop;
+      worker->thread = static_cast<int>(member);
+      worker->float_mode = float_mode;
+    }
   }
-  const auto for_each_helper = [&](void (Worker::*action)()) {
+  const auto for_each_helper = [&](const auto& action) {
     TaskRange* helper = callers_range_.neighbour;
     for (int64_t member = 1; member < members; ++member, helper = helper->neighbour) {
-      (helper->worker->*action)();
+      action(*helper->worker);
     }
   };
-  for_each_helper(&Worker::post);
-  work(callers_range_, 0);
-  for_each_helper(&Worker::finish);
+  for_each_helper([](Worker& helper) { helper.post(); });
+  work(loop, callers_range_, 0);
+  Prefetcher prefetcher(expected_weights_, 0, size_);
+  for_each_helper([&](Worker& helper) { helper.finish(prefetcher); });
   if (failed_.load()) {
     failed_.store(false);
     std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 }
 
-void Team::work(TaskRange& own, int thread) noexcept {
+void Team::work(Loop loop, TaskRange& own, int thread) noexcept {
   try {
     // Only the caller must go all the way round, for the tasks of workers that never started.
     const int patience = thread == 0 ? size_ : kMostEmptyRanges;
@@ -240,7 +260,7 @@ void Team::work(TaskRange& own, int thread) noexcept {
       for (int64_t index = 0; range->next.load(std::memory_order_relaxed) < range->end &&
                               (index = range->next.fetch_add(1, std::memory_order_relaxed)) < range->end;) {
         throw_if_cancelled();
-        function_(closure_, index, thread);
+        loop.function(loop.closure, index, thread);
         empty_ranges = 0;
       }
       range = range->neighbour;

@@ -14,6 +14,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <span>
 #include <utility>
 
 #include "core/aligned_memory.h"
@@ -36,29 +37,39 @@ class Team final : public IScheduler {
 
   void throw_if_cancelled() const { cancellation_.throw_if_due(); }
 
+  /// Names the weights that a later loop will read once, each thread its own share from start to end. A thread that has
+  /// to wait fetches the start of its share meanwhile, since such a loop is bound by memory. They are never
+  /// dereferenced, and so need not outlive the team.
+  void expect_weights(std::span<const std::byte> weights) { expected_weights_ = weights; }
+
  private:
   class Pool;
   struct Worker;
 
   /// One thread's range of the tasks, from which the others steal when they have finished their own.
-  struct alignas(kCacheLine) TaskRange {
+  struct TaskRange {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
     TaskRange* neighbour = this;  // A team's ranges form a circular list.
     Worker* worker = nullptr;
   };
 
-  void run(int64_t count, const void* closure, TaskFunction function) override;
-  void work(TaskRange& own, int thread) noexcept;
+  struct Loop {
+    const void* closure = nullptr;
+    TaskFunction function = nullptr;
+  };
 
-  TaskRange callers_range_;
-  Pool* pool_ = nullptr;
+  void run(int64_t count, const void* closure, TaskFunction function) override;
+  void work(Loop loop, TaskRange& own, int thread) noexcept;
+
+  alignas(kCacheLine) TaskRange callers_range_;
+  alignas(kCacheLine) std::span<const std::byte> expected_weights_;
+
+  // No loop writes these, so they stay in every worker's cache.
+  alignas(kCacheLine) Pool* pool_ = nullptr;
   int wanted_;
   int size_ = 1;
   Cancellation cancellation_;
-  const void* closure_ = nullptr;
-  TaskFunction function_ = nullptr;
-  FloatMode float_mode_ = FloatMode::Ieee;  // The caller's, which workers take on with its tasks.
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

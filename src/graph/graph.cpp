@@ -173,6 +173,20 @@ void Graph::remove_orphans(const std::vector<bool>& was_unread) {
   nodes_.erase(nodes_.begin() + kept, nodes_.end());
 }
 
+void Graph::merge(std::vector<Merger> mergers) {
+  if (mergers.empty()) {
+    return;
+  }
+  for (Merger& merger : mergers) {
+    for (const Node* member : merger.members) {
+      nodes_[member - nodes_.data()].outputs.clear();
+    }
+    nodes_[merger.members.back() - nodes_.data()] = std::move(merger.merged);
+  }
+  std::erase_if(nodes_, [](const Node& node) { return node.outputs.empty(); });
+  remove_orphans(std::vector<bool>(values_.size(), true));  // This only counts the readers again.
+}
+
 void Graph::remove_unread_nodes() {
   remove_orphans({});
 }

@@ -3,21 +3,21 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/chain.h"
+#include "graph/region.h"
 
 namespace tercel {
 
 int64_t multiply_adds(const Graph& graph, const Node& node) {
   const auto info_of = [&](ValueId value) { return value == kNoValue ? nullptr : &graph.info(value); };
   double total = 0;
-  if (const auto* chain = node.as<ChainDescriptor>()) {
+  if (const auto* region = node.as<RegionDescriptor>()) {
     std::vector<const TensorInfo*> inputs(node.inputs.size());
     std::ranges::transform(node.inputs, inputs.begin(), info_of);
-    TensorInfo result;
-    follow_chain<const TensorInfo*>(*chain, inputs, [&](const Descriptor& link, const auto& own) {
-      const TensorInfo output = infer_outputs(link, own).front();
-      total += link.multiply_adds(own, output);
-      return &(result = output);
+    std::vector<TensorInfo> outputs;
+    outputs.reserve(region->nodes.size());
+    follow_region<const TensorInfo*>(*region, inputs, [&](const Descriptor& operation, const auto& own) {
+      total += operation.multiply_adds(own, outputs.emplace_back(infer_outputs(operation, own).front()));
+      return &outputs.back();
     });
   } else if (node.inputs.size() > 1 && node.inputs[0] != kNoValue) {
     const std::array inputs{info_of(node.inputs[0]), info_of(node.inputs[1])};

@@ -1,7 +1,6 @@
-#include "graph/chain.h"
-
 #include <algorithm>
 
+#include "graph/region.h"
 #include "mutators/mutators.h"
 
 namespace tercel {
@@ -23,19 +22,6 @@ std::vector<const Node*> successors_of(const Graph& graph) {
   return successors;
 }
 
-/// One node for the whole chain, with no outputs yet. It reads what the links read, except the values between them.
-Node node_of(std::span<const Node* const> links, Offer offer) {
-  Node node{.descriptor = chain_of(links),
-            .inputs = {links[0]->inputs[0]},
-            .origin = links[0]->origin,
-            .placement = links[0]->placement};
-  node.placement.offer = std::move(offer);
-  for (const Node* link : links) {
-    node.inputs.insert(node.inputs.end(), link->inputs.begin() + 1, link->inputs.end());
-  }
-  return node;
-}
-
 }  // namespace
 
 std::vector<Change> ChainMutator::mutate(Graph& graph) const {
@@ -43,7 +29,7 @@ std::vector<Change> ChainMutator::mutate(Graph& graph) const {
   const auto index_of = [&](const Node* node) { return static_cast<size_t>(node - graph.nodes().data()); };
   std::vector<Change> changes;
   std::vector<bool> is_claimed(successors.size());
-  std::map<ValueId, Node> chains;  // By the output of the last link.
+  std::vector<Graph::Merger> chains;
   std::vector<const Node*> links;
   for (const Node& first : graph.nodes()) {
     links.assign(1, &first);
@@ -59,28 +45,11 @@ std::vector<Change> ChainMutator::mutate(Graph& graph) const {
         is_claimed[index_of(link)] = true;
         changes.push_back({link == &first ? "starts a chain" : "joined the chain before it", link->origin});
       }
-      chains.emplace(links.back()->outputs[0], node_of(links, std::move(claim->offer)));
+      chains.push_back({links, region_of(graph, links)});
+      chains.back().merged.placement.offer = std::move(claim->offer);
     }
   }
-  if (chains.empty()) {
-    return changes;
-  }
-
-  // A chain takes the place of its last link, and so comes after everything that it reads.
-  std::map<ValueId, ValueId> replaced;
-  graph.rewrite([&](const Node& node) -> Graph::Replacement {
-    const auto found = chains.find(node.outputs[0]);
-    if (found == chains.end()) {
-      return {};
-    }
-    Node& chain = found->second;
-    for (ValueId& input : chain.inputs) {
-      input = replaced.contains(input) ? replaced[input] : input;
-    }
-    const ValueId output = graph.add(std::move(chain.descriptor), std::move(chain.inputs), chain.origin);
-    graph.nodes().back().placement = std::move(chain.placement);
-    return {replaced[found->first] = output};
-  });
+  graph.merge(std::move(chains));
   return changes;
 }
 

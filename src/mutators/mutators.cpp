@@ -29,7 +29,10 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   mutators.workloads.push_back(std::make_unique<HalfPrecisionMutator>(place, options.precision));
   mutators.workloads.push_back(
       std::make_unique<NodeExecutionMethodMutator>(MethodMap(options.methods.begin(), options.methods.end())));
-  mutators.workloads.push_back(std::make_unique<ChainMutator>());
+  mutators.workloads.push_back(std::make_unique<PixelFoldingMutator>(place));
+
+  mutators.regions.push_back(std::make_unique<ChainMutator>());
+  mutators.regions.push_back(std::make_unique<RegionMutator>());
 
   // Splits come before the other views because they replace values, and in-place last because it needs to see every
   // view.

@@ -242,11 +242,36 @@ class NodeExecutionMethodMutator final : public IGraphMutator {
   MethodMap methods_;
 };
 
+/// Widens a quantized convolution that has too few output channels for its backend's vectors, so that it computes
+/// several neighbouring pixels as one.
+class PixelFoldingMutator final : public IGraphMutator {
+ public:
+  explicit PixelFoldingMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "PixelFoldingMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
 /// Offers each backend the chains among its nodes, in which each node is the only reader of the one before. A chain
 /// that it claims becomes one node, which it may run with depth-first tiling, or as one fused kernel.
 class ChainMutator final : public IGraphMutator {
  public:
   std::string_view name() const override { return "ChainMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+};
+
+/// Offers each backend the connected sets of its elementwise nodes, each with the layer before it or the reduction
+/// after it. A region that it claims becomes one node, which takes one pass over memory.
+class RegionMutator final : public IGraphMutator {
+ public:
+  static constexpr std::string_view kName = "RegionMutator";
+
+  std::string_view name() const override { return kName; }
   MutatorStage stage() const override { return MutatorStage::Backend; }
   std::vector<Change> mutate(Graph& graph) const override;
 };
@@ -308,6 +333,7 @@ using MutatorList = std::vector<std::shared_ptr<const IGraphMutator>>;
 struct StandardMutators {
   MutatorList ir;
   MutatorList workloads;  ///< These settle what runs, and where.
+  MutatorList regions;    ///< These let a backend run several nodes as one workload.
   MutatorList memory;     ///< These make values share memory, once the copies to and from devices are in place.
 };
 

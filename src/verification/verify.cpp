@@ -87,16 +87,34 @@ class Verifier {
     expected_ = Session(model_, unoptimised).run(inputs_);
     if (const std::string difference = difference_of(outputs); !difference.empty()) {
       result_.fault = find_mutator(difference);
-    } else if (!model_.caches().empty()) {
+    } else {
+      result_.fault = check_regions();
+    }
+    if (!result_.fault && !model_.caches().empty()) {
       result_.fault = check_range_of_lengths();
     }
     return result_;
   }
 
  private:
+  /// A region's nodes are watched one by one, since a comparison or a rounding inside it could turn the last bit of a
+  /// sum into any difference.
   TensorMap run_watched(SessionOptions options, std::function<void(Execution)> observe) const {
+    options.disabled_mutators.emplace_back(RegionMutator::kName);
     options.custom_mutators.push_back(watch_workloads(std::move(observe)));
     return Session(model_, options).run(inputs_);
+  }
+
+  /// Regions run the kernels that have been watched, and so must give what those give apart.
+  std::optional<Fault> check_regions() const {
+    SessionOptions apart = options_;
+    apart.disabled_mutators.emplace_back(RegionMutator::kName);
+    const TensorMap outputs = Session(model_, options_).run(inputs_);
+    const std::string difference = difference_of(outputs, Session(model_, apart).run(inputs_));
+    if (difference.empty()) {
+      return std::nullopt;
+    }
+    return Fault{.mutator = std::string(RegionMutator::kName), .difference = difference, .tensors = outputs};
   }
 
   /// A watched run is planned for its exact shapes, but a caller's may be planned for a range of its cache's lengths.
@@ -127,9 +145,11 @@ class Verifier {
     }
   }
 
-  std::string difference_of(const TensorMap& outputs) const {
+  std::string difference_of(const TensorMap& outputs) const { return difference_of(outputs, expected_); }
+
+  std::string difference_of(const TensorMap& outputs, const TensorMap& expected) const {
     for (const auto& [name, output] : outputs) {
-      if (const Comparison comparison = compare(output, expected_.at(name), tolerance_);
+      if (const Comparison comparison = compare(output, expected.at(name), tolerance_);
           !comparison.difference.empty()) {
         return text("in the output {}, {}", quote(name), comparison.difference);
       }

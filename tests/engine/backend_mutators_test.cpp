@@ -186,15 +186,16 @@ TEST(ReshapeSubTensorMutator, CopiesFromTheCallersInputToItsOutputAndFromRowsWit
 std::vector<std::string> in_place_changes(const BuiltModel::Recipe& recipe, size_t outputs = 1) {
   BuiltModel model({kBatch}, recipe, outputs);
   EXPECT_TRUE(model.agrees_with_reference());
-  return changes_of(model.plan(), "InPlaceOperationMutator");
+  return changes_of(model.plan(kWithoutRegions), "InPlaceOperationMutator");
 }
 
 TEST(InPlaceOperationMutator, RunsAChainInOneBuffer) {
   const auto chain = [](Builder& b, const Values& x) { return Values{b.neg(b.mul(b.exp(b.abs(x[0])), x[0]))}; };
   EXPECT_THAT(in_place_changes(chain), SizeIs(2));
-  EXPECT_EQ(BuiltModel({kBatch}, chain).plan().arena_bytes, kBatch.bytes());
-  EXPECT_EQ(BuiltModel({kBatch}, chain).plan({.disabled_mutators = {"InPlaceOperationMutator"}}).arena_bytes,
-            2 * kBatch.bytes());
+  EXPECT_EQ(BuiltModel({kBatch}, chain).plan(kWithoutRegions).arena_bytes, kBatch.bytes());
+  EXPECT_EQ(
+      BuiltModel({kBatch}, chain).plan({.disabled_mutators = {"RegionMutator", "InPlaceOperationMutator"}}).arena_bytes,
+      2 * kBatch.bytes());
 }
 
 TEST(InPlaceOperationMutator, NeverWritesOverAnInputAConstantOrAnOutput) {

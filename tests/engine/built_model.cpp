@@ -26,7 +26,8 @@ Values BuiltModel::import(Builder& builder, Values inputs) const {
   return builder.within({"test", "Test"}, [&] { return recipe_(builder, std::move(inputs)); });
 }
 
-std::vector<std::string> BuiltModel::operations(const SessionOptions& options) {
+std::vector<std::string> BuiltModel::operations(SessionOptions options) {
+  options.disabled_mutators.insert(options.disabled_mutators.end(), {"PixelFoldingMutator", "RegionMutator"});
   std::vector<std::string> names;
   for (const WorkloadReport& workload : plan(options).workloads) {
     names.push_back(workload.op);

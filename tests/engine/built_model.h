@@ -14,6 +14,7 @@ namespace tercel::testing {
 
 using Values = std::vector<Value>;
 
+inline const SessionOptions kWithoutRegions{.disabled_mutators = {"RegionMutator"}};
 inline const SessionOptions kQuiet{.log = [](std::string_view) {}};
 
 /// A model written with the builder. Its inputs are named x0, x1, ... and its outputs y0, y1, ...
@@ -36,8 +37,8 @@ class BuiltModel final : public IModelSource {
 
   PlanReport plan(const SessionOptions& options = {}) { return engine(options).plan(); }
 
-  /// The operation of each workload in the plan.
-  std::vector<std::string> operations(const SessionOptions& options = {});
+  /// The operation of each workload in the plan, without the two mutators that would hide what the others have done.
+  std::vector<std::string> operations(SessionOptions options = {});
 
   TensorMap random_inputs(uint32_t seed) const;
 

@@ -39,11 +39,34 @@ TEST(ChainMutator, GivesTheSeparateLayersBitsOnAnyNumberOfThreads) {
     const auto separate = values_of(model.engine({.disabled_mutators = {"ChainMutator"}}).run(inputs).at("y0"));
     for (const int threads : {1, 3}) {
       Engine engine = model.engine(with_small_cache(threads));
-      chains += engine.plan().workloads.front().op == "Chain" ? 1 : 0;
+      chains += engine.plan().workloads.front().op == "Region" ? 1 : 0;
       EXPECT_TRUE(values_of(engine.run(inputs).at("y0")) == separate) << "seed " << seed << ", threads " << threads;
     }
   }
   EXPECT_GT(chains, 30);
+}
+
+TEST(ChainMutator, GivesQuantizedLayersTheirSeparateBytes) {
+  const Quantization steps{.scales = {0.05F}, .zero_points = {-7}};
+  const Quantization symmetric{.scales = {0.01F}, .zero_points = {0}};
+  for (const int64_t stride : {1, 2}) {
+    BuiltModel model({floats({2, 60, 41, 8})}, [&](Builder& b, const Values& x) {
+      const auto rounded = [&](const Value& real, const Quantization& quantization) {
+        return b.dequantize(b.apply(QuantizeDescriptor{.quantization = quantization}, {real}), quantization);
+      };
+      const auto layer = [&](const Value& input, const WindowAxis& axis, int64_t groups, int64_t outputs) {
+        const Value weights = random_constant(b, {outputs, axis.kernel, axis.kernel, input.shape().back() / groups});
+        const ConvolutionDescriptor convolution{.window = {axis, axis}, .groups = groups};
+        return rounded(b.apply(convolution, {input, rounded(weights, symmetric)}), steps);
+      };
+      return Values{layer(layer(layer(rounded(x[0], steps), {}, 1, 40), {3, stride, 1, 1, 1}, 40, 40), {}, 1, 8)};
+    });
+    const TensorMap inputs = model.random_inputs(1);
+    const auto separate = values_of(model.engine({.disabled_mutators = {"ChainMutator"}}).run(inputs).at("y0"));
+    Engine engine = model.engine(with_small_cache(2));
+    EXPECT_THAT(engine.plan().workloads.front().method, ::testing::HasSubstr("pointwise, depthwise"));
+    EXPECT_TRUE(values_of(engine.run(inputs).at("y0")) == separate) << "stride " << stride;
+  }
 }
 
 TEST(ChainMutator, GivesNoMemoryToTheWideTensorsOfAnInvertedResidual) {
@@ -63,7 +86,7 @@ TEST(ChainMutator, FoldsEachImagesChannelScalesIntoTheNextLayer) {
     std::vector inputs{floats({2, 1, 1, 9}), floats({2, 1, 1, 9})};
     inputs[image] = floats({2, 20, 30, 9});
     BuiltModel model(inputs, [](Builder& b, const Values& x) { return Values{conv(b, b.mul(x[0], x[1]), 5)}; });
-    EXPECT_THAT(model.operations(with_small_cache(1)), ::testing::ElementsAre("Chain"));
+    EXPECT_THAT(model.operations(with_small_cache(1)), ::testing::ElementsAre("Region"));
     EXPECT_TRUE(model.agrees_with_reference(with_small_cache(1)));
   }
 }
@@ -79,7 +102,7 @@ TEST(ChainMutator, KeepsAValueThatIsReadElsewhere) {
 
 TEST(Profile, TimesEveryWorkloadOfTheRun) {
   BuiltModel model({floats({1, 9, 9, 4})}, [](Builder& b, const Values& x) { return Values{b.neg(conv(b, x[0], 8))}; });
-  const PlanReport profile = model.engine().profile(model.random_inputs(1));
+  const PlanReport profile = model.engine(kWithoutRegions).profile(model.random_inputs(1));
   ASSERT_EQ(profile.workloads.size(), 2);
   EXPECT_EQ(profile.workloads[0].multiply_adds, 81 * 4 * 8);
   EXPECT_EQ(profile.workloads[1].bytes, 2 * 81 * 8 * sizeof(float));

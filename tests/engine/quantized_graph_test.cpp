@@ -92,13 +92,39 @@ TEST(IntegerArithmeticMutator, RescalesAPartOfAConcatenationThatHasAnotherScale)
   EXPECT_THAT(model.operations(), ElementsAre("Lookup", "Copy"));
 }
 
+TEST(PixelFoldingMutator, ChangesNoByteOfLayersWithFewChannels) {
+  int folded = 0;
+  for (uint32_t seed = 0; seed < 150; ++seed) {
+    std::mt19937 random(seed);
+    const auto pick = [&](int64_t least, int64_t most) {
+      return least + static_cast<int64_t>(random() % (most - least + 1));
+    };
+    const int64_t groups = pick(0, 2) == 0 ? pick(2, 8) : 1;
+    const WindowAxis width{pick(1, 5), pick(1, 3), 1, pick(0, 2), pick(0, 2)};
+    const ConvolutionDescriptor layer{.window = {{pick(1, 3), 1, 1, 1, 0}, width}, .groups = groups};
+    const Shape weights{groups * pick(1, 3), layer.window[0].kernel, width.kernel, pick(1, 3)};
+    Quantization steps{.scales = {0.01F}, .zero_points = {static_cast<int32_t>(pick(-3, 3))}};
+    while (seed % 2 == 0 && std::ssize(steps.scales) < weights[0]) {
+      steps.scales.push_back(steps.scales.back() * 1.1F);
+      steps.zero_points.push_back(steps.zero_points.back());
+    }
+    BuiltModel model({floats({pick(1, 2), 5, pick(5, 30), groups * weights[3]})}, [&](Builder& b, const Values& x) {
+      const Value stored = b.dequantize(b.quantize(random_constant(b, weights), DataType::Int8, steps), steps);
+      return Values{rounded(b, b.apply(layer, {rounded(b, x[0]), stored, random_constant(b, {weights[0]})}))};
+    });
+    folded += changes_of(model.plan(), "PixelFoldingMutator").empty() ? 0 : 1;
+    ASSERT_TRUE(model.agrees_with_reference(kQuiet, 0)) << "seed " << seed;
+  }
+  EXPECT_GT(folded, 75);
+}
+
 TEST(IntegerArithmeticMutator, LeavesWhatHasNoIntegerFormInFloatAndSaysSo) {
   BuiltModel model({kFloatImage}, [](Builder& b, const Values& x) {
     return Values{rounded(b, b.apply(NormalizeDescriptor{.axes = 0b1000}, {rounded(b, x[0])}))};
   });
   const PlanReport plan = model.plan();
   EXPECT_THAT(model.operations(), ElementsAre("Quantize", "Dequantize", "Normalize", "Quantize", "Dequantize"));
-  EXPECT_THAT(plan.workloads.at(2).note, HasSubstr("runs in float"));
+  EXPECT_THAT(plan.workloads.at(1).note, HasSubstr("runs in float"));
   EXPECT_THAT(changes_of(plan, "IntegerArithmeticMutator"), Contains(HasSubstr("left in float")));
 }
 
@@ -170,7 +196,7 @@ TEST(QuantizedGraphs, ShareMemoryAsFloatOnesDo) {
   EXPECT_THAT(integer_operations(block, 3), ElementsAre("Conv", "Binary", "Conv", "Lookup"));
   BuiltModel model({kFloatImage},
                    [&](Builder& b, const Values& x) { return Values{rounded(b, block(b, rounded(b, x[0])))}; });
-  EXPECT_THAT(changes_of(model.plan(kQuiet), "InPlaceOperationMutator"), Not(::testing::IsEmpty()));
+  EXPECT_THAT(changes_of(model.plan(kWithoutRegions), "InPlaceOperationMutator"), Not(::testing::IsEmpty()));
 }
 
 Values random_quantized_graph(Builder& b, const Value& input, uint32_t seed) {

@@ -8,8 +8,8 @@
 #include "backends/reference/reference_backend.h"
 #include "engine/built_model.h"
 #include "engine/fake_device.h"
-#include "graph/chain.h"
 #include "graph/composites/attention.h"
+#include "graph/region.h"
 
 #ifdef TERCEL_TEST_OPENCL
 #include "opencl/test_runtime.h"
@@ -346,7 +346,7 @@ class ChainingBackend final : public IBackend {
   }
 
   std::optional<ChainOffer> offer_chain(const Graph& graph, std::span<const Node* const> nodes) const override {
-    return ChainOffer{nodes.size(), std::get<Offer>(offer(graph, {.descriptor = chain_of(nodes)}, {}))};
+    return ChainOffer{nodes.size(), std::get<Offer>(offer(graph, region_of(graph, nodes), {}))};
   }
 };
 
@@ -370,7 +370,7 @@ TEST(RandomGraphs, TheOptimisedPlanEqualsTheUnoptimisedReference) {
     ASSERT_TRUE(model.agrees_with_reference(options)) << "seed " << seed << " without " << options.disabled_mutators[0];
   }
   for (const char* idle : {"HalfPrecisionMutator", "NodeExecutionMethodMutator", "SyntheticDataTypeMutator",
-                           "IntegerArithmeticMutator", "SharedMemoryMutator"}) {
+                           "IntegerArithmeticMutator", "PixelFoldingMutator", "SharedMemoryMutator"}) {
     fired.erase(idle);  // They act only on request, on quantized graphs, or on a device.
   }
   for (const auto& [name, graphs] : fired) {

@@ -328,7 +328,7 @@ BuiltModel last_block(const std::function<Values(Builder&, const Value&, const V
 std::vector<int64_t> rows_computed(BuiltModel&& model) {
   EXPECT_TRUE(model.agrees_with_reference());
   std::vector<int64_t> rows;
-  for (const WorkloadReport& workload : model.plan().workloads) {
+  for (const WorkloadReport& workload : model.plan(kWithoutRegions).workloads) {
     if (workload.op == "Attention" || workload.op == "MatMul") {
       rows.push_back(workload.outputs[0][1]);
     }

@@ -43,7 +43,7 @@ TEST(OpenClSession, FusesADepthwiseConvolutionOnlyWhereALaunchCostsMore) {
   });
   Engine engine = model.engine(on_runtime(runtime));
   const auto chains = [&](int64_t batch) {
-    return std::ranges::count(engine.plan({{"x0", {batch, 16, 8, 8}}}).workloads, "Chain", &WorkloadReport::op);
+    return std::ranges::count(engine.plan({{"x0", {batch, 16, 8, 8}}}).workloads, "Region", &WorkloadReport::op);
   };
   EXPECT_EQ(chains(1), 1);
   EXPECT_EQ(chains(100'000), 0);

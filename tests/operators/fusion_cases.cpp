@@ -6,6 +6,18 @@
 #include "operators/test_windows.h"
 
 namespace tercel::operator_tests {
+namespace {
+
+/// The second's first input is the first's output.
+RegionDescriptor pair_of(const Descriptor& first, size_t first_inputs, const Descriptor& second, size_t second_inputs) {
+  RegionDescriptor region{.nodes = {{first, std::vector(first_inputs, RegionDescriptor::kOutside)},
+                                    {second, std::vector(second_inputs, RegionDescriptor::kOutside)}},
+                          .results = {1}};
+  region.nodes[1].sources[0] = 0;
+  return region;
+}
+
+}  // namespace
 
 void add_fusion_cases(CaseList& list) {
   const auto add_separable = [&](const Shape& input, int64_t outputs, const Window& window, UnaryOperation activation,
@@ -21,9 +33,8 @@ void add_fusion_cases(CaseList& list) {
       inputs.emplace_back(list.random({outputs}));
       inputs.emplace_back(list.random({input[0], input[1], input[2], outputs}));
     }
-    OperatorCase& test =
-        list.add(describe(window), ChainDescriptor{.links = {{depthwise, 2}, {pointwise, inputs.size() - 3}}}, inputs,
-                 {.absolute = 1e-5, .relative = 1e-5});
+    OperatorCase& test = list.add(describe(window), pair_of(depthwise, 3, pointwise, inputs.size() - 2), inputs,
+                                  {.absolute = 1e-5, .relative = 1e-5});
     test.required = false;
     test.method = "fused";
   };
@@ -38,8 +49,8 @@ void add_fusion_cases(CaseList& list) {
   add_separable({2, 19, 23, 40}, 136, square(3, 1, 1), UnaryOperation::Clamp, true);
   add_separable({1, 3, 3, 968}, 72, square(3, 1, 1), UnaryOperation::Clamp, true);
 
-  const ChainDescriptor transposed_cast{.links = {{TransposeDescriptor{.dim_mappings = {0, 2, 3, 1}}, 0},
-                                                  {CastDescriptor{.type = DataType::Float16}, 0}}};
+  const RegionDescriptor transposed_cast =
+      pair_of(TransposeDescriptor{.dim_mappings = {0, 2, 3, 1}}, 1, CastDescriptor{.type = DataType::Float16}, 1);
   OperatorCase& test = list.add("", transposed_cast, {list.random({2, 3, 5, 7})});
   test.required = false;
   test.method = "fused";

@@ -32,6 +32,14 @@ struct Packing {
   bool writes_in_tasks = false;
 };
 
+/// The part that a node can play in a region that `offer_region` is asked about.
+enum class RegionRole : uint8_t {
+  None,
+  Producer,     ///< It may come first, as a convolution does before its epilogue.
+  Elementwise,  ///< It reads each input at the position that it writes, after broadcasting.
+  Reduction,    ///< It may come last.
+};
+
 /// How a backend will run a node.
 struct Offer {
   std::string method;
@@ -47,6 +55,11 @@ struct Offer {
   /// The node is a composite, and the workload only runs its parts one by one, so another backend may as well do that.
   bool runs_decomposition = false;
 
+  /// For a convolution, the output channels that it computes at once, however few the layer has. 0 if unknown.
+  int64_t vector_channels = 0;
+
+  RegionRole region_role = RegionRole::None;
+
   /// Called once for each context. It must not refer to the graph, which is gone by then.
   std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload = {};
 };
@@ -58,7 +71,7 @@ struct Refusal {
 
 using Answer = std::variant<Offer, Refusal>;
 
-/// Takes the first `length` nodes of a chain as one workload, with the tensors that ChainDescriptor lists.
+/// Takes the first `length` nodes of a chain as one workload, with the tensors that RegionDescriptor lists.
 struct ChainOffer {
   size_t length;
   Offer offer;
@@ -80,6 +93,13 @@ class TERCEL_API IBackend {
   /// Asked after placement, about two or more of its nodes, where nothing reads a node's output but the next, as its
   /// first input. The values inside a chain that it takes get no memory in the arena.
   virtual std::optional<ChainOffer> offer_chain(const Graph& /*graph*/, std::span<const Node* const> /*nodes*/) const {
+    return std::nullopt;
+  }
+
+  /// Asked next, about a connected set of its elementwise `nodes` that have one shape, perhaps after a producer or
+  /// before a reduction. `region` would stand for them all, and has a RegionDescriptor.
+  virtual std::optional<Offer> offer_region(const Graph& /*graph*/, const Node& /*region*/,
+                                            std::span<const Node* const> /*nodes*/) const {
     return std::nullopt;
   }
 };

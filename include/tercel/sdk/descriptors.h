@@ -10,7 +10,6 @@
 
 #include "tercel/sdk/descriptors/attention.h"
 #include "tercel/sdk/descriptors/cache.h"
-#include "tercel/sdk/descriptors/chain.h"
 #include "tercel/sdk/descriptors/compressed.h"
 #include "tercel/sdk/descriptors/custom.h"
 #include "tercel/sdk/descriptors/dynamic.h"
@@ -21,6 +20,7 @@
 #include "tercel/sdk/descriptors/quantization.h"
 #include "tercel/sdk/descriptors/recurrent.h"
 #include "tercel/sdk/descriptors/reduction.h"
+#include "tercel/sdk/descriptors/region.h"
 #include "tercel/sdk/descriptors/sampling.h"
 #include "tercel/sdk/descriptors/signals.h"
 
@@ -31,7 +31,7 @@ using Operations =
     decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
              SamplingOperations() + ReductionOperations() + AttentionOperations() + QuantizationOperations() +
              RecurrentOperations() + SignalOperations() + CompressedOperations() + CacheOperations() +
-             DynamicOperations() + TypeList<ChainDescriptor, CustomDescriptor>());
+             DynamicOperations() + TypeList<RegionDescriptor, CustomDescriptor>());
 
 namespace detail {
 
@@ -138,15 +138,15 @@ class TERCEL_API Descriptor {
   alignas(int64_t) std::byte storage_[detail::largest_size(Operations())];
 };
 
-struct ChainLink {
+struct RegionNode {
   Descriptor descriptor;
-  size_t other_inputs;
+  std::vector<size_t> sources;  ///< For each input, the earlier node that makes it, or `kOutside`.
 
-  bool operator==(const ChainLink&) const = default;
+  bool operator==(const RegionNode&) const = default;
 };
 
-inline bool ChainDescriptor::operator==(const ChainDescriptor& other) const {
-  return links == other.links;
+inline bool RegionDescriptor::operator==(const RegionDescriptor& other) const {
+  return nodes == other.nodes && results == other.results;
 }
 
 /// Checks an operation against its inputs, and returns its outputs. An optional input is null or left off the end.

@@ -138,7 +138,7 @@ class TERCEL_API Graph {
   std::span<const ValueId> outputs() const { return outputs_; }
   std::span<const Node> nodes() const { return nodes_; }
 
-  /// For placing nodes and marking views. Their inputs and outputs change only through `rewrite`.
+  /// For placing nodes and marking views. Their inputs and outputs change only through `rewrite` and `merge`.
   std::span<Node> nodes() { return nodes_; }
 
   /// Values are numbered from 0 up to this.
@@ -166,6 +166,15 @@ class TERCEL_API Graph {
   /// Shows `rule` each node in order, its inputs already replaced. Nodes that the rule adds come before that node,
   /// and it may change a node that it keeps, but not that node's outputs. Nodes that this leaves unread are removed.
   void rewrite(const std::function<Replacement(Node&)>& rule);
+
+  /// Some of the graph's nodes, in order, and one that writes the same values, as far as others read them.
+  struct Merger {
+    std::vector<const Node*> members;
+    Node merged;
+  };
+
+  /// Puts each merged node in the place of its last member. No other node before that place may read what it writes.
+  void merge(std::vector<Merger> mergers);
 
   /// Removes every node that no output depends on.
   void remove_unread_nodes();

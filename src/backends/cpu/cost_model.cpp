@@ -99,6 +99,22 @@ double time_of(const CompressedKernel& kernel, const CompressedProblem& problem)
 
 }  // namespace
 
+int64_t blocks_for_threads(int64_t blocks, int64_t ranges, int64_t most, int64_t threads) {
+  const auto rounds = [&](int64_t count) { return ceil_div(count * ranges, threads); };
+  int64_t best = blocks;
+  for (int64_t more = blocks + 1; more <= std::min(most, blocks + threads) && rounds(blocks) < kPlentyOfTasksPerThread;
+       ++more) {
+    // A task's time is about 1 / count. Each block reads all the weights again, so more must gain a tenth.
+    best = 10 * rounds(more) * best <= 9 * rounds(best) * more ? more : best;
+  }
+  return best;
+}
+
+int64_t most_product_tasks(int64_t rows, int64_t depth, int64_t columns) {
+  constexpr int64_t kLeastProductsPerTask = kProductsPerTask / 8;
+  return std::max<int64_t>(rows * columns / ceil_div(kLeastProductsPerTask, depth + kStepsToEndATile), 1);
+}
+
 int64_t most_block_rows(const ProductKernel& kernel, int64_t depth) {
   // A faster kernel needs more rows to keep it busy while the weights arrive.
   const int64_t least = std::min(kLeastBlockRows * speed_of(kernel), kMaxGemmRows);

@@ -17,6 +17,15 @@ namespace tercel::cpu::cost {
 /// A few microseconds of loads and stores: enough to pay for a task, and few enough to share out evenly.
 constexpr int64_t kElementsPerTask = int64_t{1} << 14;
 
+/// Less than this stays on one thread.
+constexpr int64_t kLeastSharedElements = kElementsPerTask / 2;
+
+/// With this many tasks for each thread, one more for some of them hardly matters.
+constexpr int64_t kPlentyOfTasksPerThread = 8;
+
+/// For work that is split into `blocks` times `ranges` tasks: how many blocks, up to `most`, share it out evenly.
+int64_t blocks_for_threads(int64_t blocks, int64_t ranges, int64_t most, int64_t threads);
+
 // What some work costs, in elements that are loaded and stored.
 constexpr int64_t kElementsPerDepthwiseOutput = 2;
 constexpr int64_t kElementsPerGatheredField = 4;  ///< Of a compressed table.
@@ -34,6 +43,9 @@ int64_t most_block_rows(const ProductKernel& kernel, int64_t depth);
 
 /// How many panels make a task with a block of this size.
 int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t depth);
+
+/// Smaller tasks would not pay for starting a thread on them.
+int64_t most_product_tasks(int64_t rows, int64_t depth, int64_t columns);
 
 /// Below this many lanes of channels, changing from one tap's pointers to the next takes much of a product's time.
 constexpr int64_t kLeastLanesPerSegment = 32;
@@ -85,6 +97,9 @@ constexpr int64_t kLeastSeparateGroupChannels = 32;
 
 /// Each block of Winograd tiles reads all the weights again, which takes too long beside the products of fewer tiles.
 constexpr int64_t kLeastWinogradBlockTiles = 24;
+
+/// That is still better than a thread with nothing to do.
+constexpr int64_t kLeastSharedWinogradBlockTiles = 8;
 
 /// A Winograd block's transformed inputs and sums should fit this much. The rest is for the weights that stream by.
 constexpr int64_t winograd_block_bytes(int64_t cache_bytes) {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/denormals.h"
+#include "backends/cpu/workloads/elementwise/regions.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/errors.h"
 #include "graph/custom_workload.h"
@@ -11,8 +12,8 @@
 namespace tercel::cpu {
 namespace {
 
-/// These fall back to the reference. A chain is claimed by `offer_chain`.
-using NoKernel = TypeList<BitCastDescriptor, ChainDescriptor>;
+/// These fall back to the reference. A region is claimed by `offer_chain` or `offer_region`.
+using NoKernel = TypeList<BitCastDescriptor, RegionDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
 using FusedComposites =
@@ -54,6 +55,11 @@ Answer CpuBackend::offer(const Graph& graph, const Node& node, std::string_view 
 
 std::optional<ChainOffer> CpuBackend::offer_chain(const Graph& graph, std::span<const Node* const> nodes) const {
   return offer_depth_first(graph, nodes, target_);
+}
+
+std::optional<Offer> CpuBackend::offer_region(const Graph& graph, const Node& region,
+                                              std::span<const Node* const> nodes) const {
+  return offer_program({graph, region, Method::Any, target_}, nodes);
 }
 
 }  // namespace tercel::cpu

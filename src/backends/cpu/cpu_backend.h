@@ -27,6 +27,8 @@ class CpuBackend final : public IBackend {
   std::string_view name() const override { return "cpu"; }
   Answer offer(const Graph& graph, const Node& node, std::string_view method) const override;
   std::optional<ChainOffer> offer_chain(const Graph& graph, std::span<const Node* const> nodes) const override;
+  std::optional<Offer> offer_region(const Graph& graph, const Node& region,
+                                    std::span<const Node* const> nodes) const override;
 
  private:
   Target target_;

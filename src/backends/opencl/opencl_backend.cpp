@@ -6,8 +6,8 @@
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
+#include "graph/region.h"
 #include "tercel/cl/workloads.h"
-#include "tercel/sdk/graph.h"
 
 namespace tercel::opencl {
 namespace {
@@ -100,12 +100,7 @@ std::optional<ChainOffer> OpenClBackend::offer_chain(const Graph& graph, std::sp
   if (!is_worth_fusing(Driver::of(*runtime_).device, graph, first, second)) {
     return std::nullopt;
   }
-  Node chain{.descriptor = ChainDescriptor{.links = {{first.descriptor, first.inputs.size() - 1},
-                                                     {second.descriptor, second.inputs.size() - 1}}},
-             .inputs = first.inputs,
-             .outputs = second.outputs};
-  chain.inputs.insert(chain.inputs.end(), second.inputs.begin() + 1, second.inputs.end());
-  Answer answer = offer(graph, chain, {});
+  Answer answer = offer(graph, region_of(graph, nodes.first(2)), {});
   Offer* fused = std::get_if<Offer>(&answer);
   return fused != nullptr ? std::optional(ChainOffer{2, std::move(*fused)}) : std::nullopt;
 }

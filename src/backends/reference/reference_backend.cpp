@@ -8,8 +8,8 @@
 #include "backends/reference/composites.h"
 #include "backends/reference/operations.h"
 #include "core/errors.h"
-#include "graph/chain.h"
 #include "graph/custom_workload.h"
+#include "graph/region.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel::reference {
@@ -21,14 +21,15 @@ bool writes_nothing(const QueueDescriptor& queue) {
   return std::ranges::all_of(queue.outputs, [](const ITensorHandle* output) { return output->info().elements() == 0; });
 }
 
-void compute(const QueueOf<ChainDescriptor>& queue) {
-  SharedHandle result;
-  const auto run_link = [&](const Descriptor& link, const std::vector<const ITensorHandle*>& inputs) {
-    result = evaluate_into_new_tensors(link, inputs).front();
-    return result.get();
-  };
-  const ITensorHandle* last = follow_chain<const ITensorHandle*>(queue.parameters, queue.inputs, run_link);
-  evaluate(CopyDescriptor{}, {{last}, queue.outputs});
+void compute(const QueueOf<RegionDescriptor>& queue) {
+  std::vector<SharedHandle> values;
+  follow_region<const ITensorHandle*>(
+      queue.parameters, queue.inputs, [&](const Descriptor& operation, const auto& own) {
+        return values.emplace_back(evaluate_into_new_tensors(operation, own).front()).get();
+      });
+  for (size_t index = 0; index < queue.outputs.size(); ++index) {
+    evaluate(CopyDescriptor{}, {{values[queue.parameters.results[index]].get()}, {queue.outputs[index]}});
+  }
 }
 
 void compute(const QueueOf<CustomDescriptor>& queue) {

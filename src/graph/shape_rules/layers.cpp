@@ -4,7 +4,6 @@
 #include "core/arithmetic.h"
 #include "core/limits.h"
 #include "graph/axes.h"
-#include "graph/chain.h"
 #include "graph/definitions/requantize.h"
 #include "graph/definitions/window.h"
 #include "graph/shape_rules/operands.h"
@@ -78,18 +77,6 @@ void expect_something_to_sample(const TensorInfo& x, const TensorInfo& output) {
 }
 
 }  // namespace
-
-template <>
-Outputs infer(const ChainDescriptor& chain, const Operands& in) {
-  std::vector<const TensorInfo*> inputs{&in[0]};
-  while (inputs.size() < in.size()) {
-    inputs.push_back(in.optional(inputs.size()));
-  }
-  TensorInfo result;
-  return *follow_chain<const TensorInfo*>(chain, inputs, [&](const Descriptor& link, const auto& own) {
-    return &(result = infer_outputs(link, own).front());
-  });
-}
 
 template <>
 Outputs infer(const ConvolutionDescriptor& conv, const Operands& in) {

@@ -59,6 +59,27 @@ void PlanInstance::make_workloads() {
   for (const Plan::Step& step : plan_->steps) {
     blame(step.origin, [&] { add_workload(step); });
   }
+  find_streamed_weights();
+}
+
+void PlanInstance::find_streamed_weights() {
+  // A layer with a row or two spends its time on reading its weights.
+  constexpr int64_t kMostMultiplyAddsPerByte = 4;
+  const std::vector<Plan::Step>& steps = plan_->steps;
+  next_streamed_.resize(steps.size());
+  std::span<const std::byte> next;
+  // Twice round, since the next run's first steps follow this one's last.
+  for (size_t count = 2 * steps.size(); count-- > 0;) {
+    const Plan::Step& step = steps[count % steps.size()];
+    next_streamed_[count % steps.size()] = next;
+    if (step.device == nullptr && step.multiply_adds > 0 && !step.packed.empty()) {
+      const Plan::Tensor& weights = plan_->tensors[step.packed[0]];
+      const size_t bytes = weights.info.bytes();
+      const bool streams = weights.home == Plan::Home::Weight &&
+                           step.multiply_adds <= kMostMultiplyAddsPerByte * static_cast<int64_t>(bytes);
+      next = {streams ? static_cast<const std::byte*>(handles_[step.packed[0]]->map()) : nullptr, streams ? bytes : 0};
+    }
+  }
 }
 
 void PlanInstance::add_workload(const Plan::Step& step) {
@@ -158,6 +179,7 @@ size_t PlanInstance::execute_stretch(size_t first, Team& team) {
   const auto execute = [&] {
     for (; end < steps.size() && steps[end].device == device; ++end) {
       team.throw_if_cancelled();
+      team.expect_weights(next_streamed_[end]);
       started_steps_ = end + 1;
       blame(steps[end].origin, [&] { workloads_[end]->execute(team); });
     }

@@ -60,6 +60,7 @@ class PlanInstance {
 
   std::unique_ptr<ITensorHandle> make_handle(const Plan::Tensor& tensor) const;
   void make_workloads();
+  void find_streamed_weights();
   void add_workload(const Plan::Step& step);
   void rebind(Region& port);
 
@@ -78,6 +79,10 @@ class PlanInstance {
   std::vector<std::unique_ptr<IBorrower>> borrowers_;  // One for each loan.
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
+
+  // For each step, the weights of the next layer, if that is bound by reading them.
+  std::vector<std::span<const std::byte>> next_streamed_;
+
   bool is_bound_ = false;
   size_t started_steps_ = 0;  // One that is cancelled midway must be rolled back too.
 };

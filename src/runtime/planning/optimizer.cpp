@@ -53,7 +53,7 @@ Optimizer::Optimizer(const SessionOptions& options, const Placer& placer)
 
 std::vector<std::string> Optimizer::names() const {
   std::vector<std::string> names{std::string(kConstantFolding)};
-  for (const MutatorList* list : {&mutators_.ir, &mutators_.workloads, &mutators_.memory}) {
+  for (const MutatorList* list : {&mutators_.ir, &mutators_.workloads, &mutators_.regions, &mutators_.memory}) {
     for (const auto& mutator : *list) {
       names.emplace_back(mutator->name());
     }
@@ -84,14 +84,15 @@ std::vector<Pass> Optimizer::optimize(Graph& graph, Boundary& boundary, std::vec
     remove_small_islands(graph, boundary, placer_);
   }
   run(mutators_.workloads, graph, passes);
-  add_transfers(graph, boundary, placer_.backends());
-  run(mutators_.memory, graph, passes);
-  placer_.review(graph);
   for (Node& node : graph.nodes()) {
     if (reads_dequantized(graph, node)) {
       node.placement.fallbacks.push_back({Fallback::Cause::NoIntegerArithmetic, node.placement.backend});
     }
   }
+  run(mutators_.regions, graph, passes);
+  add_transfers(graph, boundary, placer_.backends());
+  run(mutators_.memory, graph, passes);
+  placer_.review(graph);
   return passes;
 }
 

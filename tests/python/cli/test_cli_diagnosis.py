@@ -46,6 +46,14 @@ def test_profile_counts_work_and_writes_a_trace(cli, model):
     assert (first["ts"], second["ts"]) == (0, pytest.approx(1000 * workloads[0]["ms"]))
 
 
+def test_a_thread_estimate_names_the_steps_that_stay_on_one_thread(cli, model):
+    estimate = cli.json("profile", model, "--estimate-threads", 16, "--runs", 2)
+    assert {(step["node"], step["tasks"]) for step in estimate["limiting_steps"]} == {(HOSTILE, 1), ("last", 1)}
+    for step in estimate["limiting_steps"]:
+        assert step["lost_ms"] == pytest.approx(step["ms"] * 15 / 16)
+    assert estimate["efficiency"] == pytest.approx(estimate["one_thread_ms"] / estimate["ms"] / 16)
+
+
 def test_names_stay_text_in_the_report(cli, model):
     cli("profile", model, "--html", "report.html")
     assert not re.search(r"<script|https?:", (cli.folder / "report.html").read_text())

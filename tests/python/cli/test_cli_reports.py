@@ -138,7 +138,7 @@ def test_mutators_are_switched_off_by_name(cli):
         "IntegerArithmeticMutator",
         "DecompositionMutator",
     }
-    unfused = cli.json(*PLAN, "--disable-mutator", "NodeFusionMutator")
+    unfused = cli.json(*PLAN, "--disable-mutator", "NodeFusionMutator,RegionMutator")
     assert len(unfused["workloads"]) == len(cli.json(*PLAN)["workloads"]) + 1
 
 

@@ -49,7 +49,8 @@ def test_a_synthetic_type_is_timed_and_said_to_be_meaningless(cli, digits, flag,
     assert "meaningless" in result.stdout
     assert "meaningless" in result.stderr
     assert cli.json("bench", *options, "--runs", 1)["synthetic"] == dtype
-    assert op in [workload["op"] for workload in cli.json("inspect", *options, "--plan")["workloads"]]
+    plan = cli.json("inspect", *options, "--plan", "--disable-mutator", "RegionMutator")
+    assert op in [workload["op"] for workload in plan["workloads"]]
 
 
 def test_an_unknown_synthetic_type_lists_the_known_ones(cli, digits):

@@ -269,7 +269,7 @@ def test_a_denormal_in_a_run_time_residual_keeps_its_logarithm_finite(layer, ord
     feed = {"x": np.zeros(x_shape, F), "p": p}
     session = session_of(graph_model(nodes, feed, constants={"w": noise(*weights_shape)}), methods={op_type: method})
     workloads = session.plan()["workloads"]
-    assert method in [workload["method"] for workload in workloads]
+    assert method in [workload["method"].split(" + ")[0] for workload in workloads]
     assert "Add" not in [workload["op"] for workload in workloads]
     np.testing.assert_allclose(session.run(feed)["y"], np.log(p.astype(np.float64)), rtol=1e-6, atol=1e-6)
 

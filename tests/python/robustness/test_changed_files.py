@@ -368,7 +368,7 @@ def test_a_rare_branch_keeps_its_weights_when_its_mask_is_trimmed(tmp_path):
 
 
 def test_an_input_that_is_too_large_for_the_limit_causes_no_backup(tmp_path):
-    model = parse("g (float[N,1024] x) => (float[N,1536] y) { p = MatMul(x, weights) q = Sin(p) y = Add(p, q) }")
+    model = parse("g (float[N,1024] x) => (float[N,1536] y) { p = MatMul(x, weights) q = Softmax(p) y = Add(p, q) }")
     model.graph.initializer.append(numpy_helper.from_array(SLICED, "weights"))
     onnx.save(model, tmp_path / "model")
     gc.collect()

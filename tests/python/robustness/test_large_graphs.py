@@ -36,4 +36,4 @@ def test_a_large_graph_is_loaded_run_and_freed_on_a_small_stack(form, file_forma
 
 def test_deeply_nested_concatenations_are_seldom_copied():
     plan = tercel.Session(make_graph("nested_concatenations", 2000).to_onnx()).plan()
-    assert sum(workload["op"] != "Unary" for workload in plan["workloads"]) < 20
+    assert sum(workload["op"] not in ("Unary", "Region") for workload in plan["workloads"]) < 20

@@ -83,7 +83,7 @@ def test_each_allocation_may_fail(name, options, binary, tmp_path, monkeypatch):
 
 def test_an_arena_that_cannot_be_mapped_is_a_memory_error_and_the_session_goes_on(tmp_path):
     model = parse(
-        "g (float[N,1] x) => (float y) { t = Transpose(x)  all = Mul(x, t)  y = ReduceMax<keepdims = 0>(all) }"
+        "g (float[N,1] x) => (float y) { t = Transpose(x)  all = MatMul(x, t)  y = ReduceMax<keepdims = 0>(all) }"
     )
     (tmp_path / "model").write_bytes(model.SerializeToString())
     program = """

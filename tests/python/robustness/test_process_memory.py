@@ -94,7 +94,7 @@ def test_the_constants_of_dropped_plans_go_back_to_the_system(measure):
 
 
 def test_without_a_limit_the_arena_of_one_huge_input_goes_back_to_the_system(measure):
-    text = "g (float[N,1] x) => (float y) { t = Transpose(x)  all = Mul(x, t)  y = ReduceMax<keepdims = 0>(all) }"
+    text = "g (float[N,1] x) => (float y) { t = Transpose(x)  all = MatMul(x, t)  y = ReduceMax<keepdims = 0>(all) }"
     outcome, peak, end = measure(text, "[run(rows, 1) for rows in [4000] + [10] * 40]", limit=0)
     assert outcome == "ran"
     assert peak > 60 * MIB
@@ -109,7 +109,7 @@ def test_without_a_limit_the_constant_of_one_huge_input_goes_back_to_the_system(
         product = Max(mask, x)
         y = ReduceMax<keepdims = 0>(product)
     }"""
-    outcome, peak, end = measure(text, "[run(length) for length in [3000] + [10] * 40]", limit=0)
+    outcome, peak, end = measure(text, "[run(length) for length in [4200] + [10] * 40]", limit=0)
     assert outcome == "ran"
     assert peak > 60 * MIB
     assert end < 16 * MIB

@@ -102,6 +102,8 @@ def run_onnxruntime_unsaturated(model, feeds):
 
 
 def planned_operations(model, **options):
+    """Without regions, which would hide what the importer and the other mutators have made."""
+    options["disabled_mutators"] = [*options.get("disabled_mutators", []), "RegionMutator"]
     return [workload["op"] for workload in session_of(model, **options).plan()["workloads"]]
 
 

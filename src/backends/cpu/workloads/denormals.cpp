@@ -6,13 +6,17 @@
 namespace tercel::cpu {
 namespace {
 
-class FlushingWorkload final : public IWorkload {
+class FlushingWorkload final : public IWorkload, public ITileWorkload {
  public:
   explicit FlushingWorkload(std::unique_ptr<IWorkload> workload) : workload_(std::move(workload)) {}
 
   void execute(IScheduler& scheduler) override {
     const FloatModeScope flush(FloatMode::FlushDenormals);
     workload_->execute(scheduler);
+  }
+
+  void after_each_tile(TileFunction function) override {
+    dynamic_cast<ITileWorkload&>(*workload_).after_each_tile(std::move(function));
   }
 
   void replace_input(size_t index, const ITensorHandle& handle) override { workload_->replace_input(index, handle); }

@@ -3,6 +3,7 @@
 // What the offers of the operations are written with.
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -123,7 +124,10 @@ class ThreadScratch {
  public:
   explicit ThreadScratch(int64_t bytes) : bytes_(round_up(bytes, 64)) {}
 
-  size_t total_bytes(const Target& target) const { return static_cast<size_t>(checked_mul(bytes_, target.threads)); }
+  /// A loop numbers no more threads than it has `tasks`.
+  size_t total_bytes(const Target& target, int64_t tasks = INT64_MAX) const {
+    return static_cast<size_t>(checked_mul(bytes_, std::min<int64_t>(target.threads, tasks)));
+  }
 
   template <typename T>
   T* of(const QueueDescriptor& queue, int thread) const {
@@ -141,8 +145,14 @@ inline int64_t items_per_task(int64_t elements_per_item) {
 /// Shares out `count` items by calling `work(first, end, thread)`.
 template <typename Work>
 void for_each_range(IScheduler& scheduler, int64_t count, int64_t elements_per_item, const Work& work) {
-  const int64_t step = items_per_task(elements_per_item);
-  scheduler.parallel_for(ceil_div(count, step), [&](int64_t task, int thread) {
+  int64_t step = items_per_task(elements_per_item);
+  // A few tasks divide best among the threads if their number is a power of 2. Even two keep each thread on the rows
+  // that it had in the step before.
+  if (const int64_t tasks = ceil_div(count, step);
+      tasks < 2 * cost::kPlentyOfTasksPerThread && count * elements_per_item >= cost::kLeastSharedElements) {
+    step = ceil_div(count, std::max<int64_t>(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tasks))), 2));
+  }
+  scheduler.parallel_for(ceil_div(count, step), [&work, step, count](int64_t task, int thread) {
     work(task * step, std::min(task * step + step, count), thread);
   });
 }

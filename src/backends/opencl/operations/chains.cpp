@@ -29,16 +29,16 @@ bool is_transposed_cast(const Descriptor& first, const Descriptor& second) {
   return first.is<TransposeDescriptor>() && second.is<CastDescriptor>();
 }
 
-void convolve_separably(LaunchPlan& plan, const ChainLink& first, const ChainLink& second) {
+void convolve_separably(LaunchPlan& plan, const RegionNode& first, const RegionNode& second) {
   const auto& depthwise = *first.descriptor.as<ConvolutionDescriptor>();
   const auto& pointwise = *second.descriptor.as<ConvolutionDescriptor>();
-  const LayerTensors inputs(plan, 1, first.other_inputs);
+  const LayerTensors inputs(plan, 1, first.sources.size() - 1);
   if (inputs.residual || inputs.weights.shape()[0] != depthwise.groups || !plan.device.can_run_tiles()) {
     unsupported("it fuses a depthwise convolution only with no residual or multiplier, and in local memory");
   }
   LayerLaunch filter(plan, inputs, depthwise.epilogue, depthwise.quantized);
   filter.pack_weights_kn(0);
-  LayerLaunch launch(plan, LayerTensors(plan, 1 + first.other_inputs, second.other_inputs), pointwise.epilogue,
+  LayerLaunch launch(plan, LayerTensors(plan, first.sources.size(), second.sources.size() - 1), pointwise.epilogue,
                      pointwise.quantized);
   const WindowGeometry geometry(depthwise.window, inputs.x.shape(), plan.output().shape());
   launch.set_window(geometry, 1);
@@ -62,16 +62,18 @@ bool is_worth_fusing(const Device& device, const Graph& graph, const Node& first
 }
 
 template <>
-void describe(LaunchPlan& plan, const ChainDescriptor& chain) {
-  const std::vector<ChainLink>& links = chain.links;
+void describe(LaunchPlan& plan, const RegionDescriptor& region) {
+  const std::vector<RegionNode>& links = region.nodes;
+  const bool is_pair = links.size() == 2 && region.results.size() == 1 && links[1].sources.front() == 0 &&
+                       std::ranges::count(links[1].sources, 0) == 1;
   const Operand x = plan.input();
-  if (links.size() == 2 && is_transposed_cast(links[0].descriptor, links[1].descriptor)) {
+  if (is_pair && is_transposed_cast(links[0].descriptor, links[1].descriptor)) {
     const PermutationVector& order = links[0].descriptor.as<TransposeDescriptor>()->dim_mappings;
     add_cast(plan, order.apply(x.strides()));
-  } else if (links.size() == 2 && is_separable(links[0].descriptor, links[1].descriptor, x.info)) {
+  } else if (is_pair && is_separable(links[0].descriptor, links[1].descriptor, x.info)) {
     convolve_separably(plan, links[0], links[1]);
   } else {
-    unsupported("it has no kernel for this chain");
+    unsupported("it has no kernel for this region");
   }
   plan.method = Method::Fused;
 }

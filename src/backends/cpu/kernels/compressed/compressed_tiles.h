@@ -157,6 +157,13 @@ template <int Height>
 template <typename Product>
 constexpr bool kOfFloats = __is_same(typename Product::Sum, Vec);
 
+/// With unsigned weights, one row can leave the high nibbles where they are, which saves a fifth of its instructions.
+/// They meet the odd accumulators, which are then 16 times too large.
+template <typename Product, FieldType Fields, int Height>
+constexpr bool kKeepsHighNibbles = Fields == k4BitFields&& Height == 1 && requires {
+  Product::kReadsPackedBytes;
+};
+
 /// Steps `Step` to the end of a run, for all the rows.
 template <typename Product, FieldType Fields, int Height, int Step = 0, typename Sum, int Sums, typename Run>
 [[gnu::always_inline]] inline void multiply_run(Sum (&sums)[Sums][kVectors], const Run (&runs)[Height],
@@ -166,6 +173,9 @@ template <typename Product, FieldType Fields, int Height, int Step = 0, typename
   for (int vector = 0; vector < kVectors; ++vector) {
     if constexpr (Fields == kUnpackedFields) {
       weights[vector] = load_vector<Sum>(chunk, (first_step + Step) * kVectors + vector);
+    } else if constexpr (kKeepsHighNibbles<Product, Fields, Height>) {
+      constexpr auto kNibbles = static_cast<int32_t>(0x0F0F0F0FU << Step % 2 * 4);
+      weights[vector] = load_vector<Ints>(chunk, Step / 2 * kVectors + vector) & kNibbles;
     } else {
       weights[vector] = Product::template unpack<Fields>(chunk, first_step + Step, vector, zero_points[vector]);
     }
@@ -268,6 +278,9 @@ template <typename Product, FieldType Fields, int Height>
   for_each_sum(reals, [&](Vec& real, int row, int vector) {
     TERCEL_UNROLL
     for (int chain = 1; chain < kChains; ++chain) {
+      if constexpr (kKeepsHighNibbles<Product, Fields, Height>) {
+        sums[chain][vector] >>= chain % 2 * 4;
+      }
       sums[0][vector] += sums[chain][vector];
     }
     real = Product::total(sums[row][vector], rows + row);

@@ -32,6 +32,25 @@ StagedRounding staged_rounding(InputRounding rounding, int64_t blocks) {
   invalid("the rounding {} is unknown", static_cast<int>(rounding));
 }
 
+/// Which threads have staged their own copy of a single row in the present run.
+class StagedThreads {
+ public:
+  explicit StagedThreads(int threads) : stamps_(threads) {}
+
+  /// Returns the run's number. It writes to no thread's cache line.
+  uint64_t start_run() { return ++runs_; }
+
+  bool is_first_task(int thread, uint64_t run) { return std::exchange(stamps_[thread].run, run) != run; }
+
+ private:
+  struct alignas(64) Stamp {
+    uint64_t run = 0;
+  };
+
+  std::vector<Stamp> stamps_;
+  alignas(64) uint64_t runs_ = 0;
+};
+
 /// How one kernel multiplies some number of rows.
 class CompressedProduct {
  public:
@@ -40,6 +59,7 @@ class CompressedProduct {
         weights_(weights),
         rounding_(rounding),
         rows_(rows),
+        threads_(target.threads),
         kernel_(cost::choose_compressed_kernel(target.kernels, {.fields = weights.fields,
                                                                 .rows = rows,
                                                                 .block = weights.block,
@@ -61,11 +81,12 @@ class CompressedProduct {
   }
 
   const CompressedKernel& kernel() const { return kernel_; }
-  int64_t scratch_bytes() const { return checked_mul(tiles(), staged_.tile_bytes); }
+  int64_t scratch_bytes() const { return checked_mul(rows_ == 1 ? threads_ : tiles(), staged_.tile_bytes); }
+  int threads() const { return threads_; }
   bool needs_column_sums() const { return has_integers() && rounding_ == StagedRounding::AsymmetricRows; }
 
   void run(const QueueDescriptor& queue, Rows<const float> input, const float* column_sums,
-           const FloatEpilogue<float>& epilogue, bool is_gated, IScheduler& scheduler) const {
+           const FloatEpilogue<float>& epilogue, bool is_gated, StagedThreads& threads, IScheduler& scheduler) const {
     StagedInput staged = staged_;
     staged.tiles = static_cast<uint8_t*>(queue.scratch->map_for_writing());
     const CompressedArgs whole{.segments = segments_.data(),
@@ -84,12 +105,27 @@ class CompressedProduct {
                                .epilogue = epilogue,
                                .is_gated = is_gated,
                                .finish = steps_.finish};
+    const int64_t ranges = ceil_div(weights_.panels(), range_panels_);
+    if (rows_ == 1) {
+      // Each thread stages the row itself, which is sooner than one could do it and send it to the others' caches.
+      return scheduler.parallel_for(
+          ranges, [this, &threads, whole, input, run = threads.start_run()](int64_t task, int thread) {
+            CompressedArgs own = whole;
+            own.input.tiles += thread * own.input.tile_bytes;
+            if (threads.is_first_task(thread, run)) {
+              for (int64_t column = 0; column < weights_.depth; column += 16) {
+                __builtin_prefetch(input.data + column);
+              }
+              stage(input, own.input, 0);
+            }
+            multiply(own, 0, task * range_panels_);
+          });
+    }
     for_each_range(scheduler, tiles(), kernel_.tile_rows * weights_.depth, [&](int64_t first, int64_t end, int) {
       for (int64_t tile = first; tile < end; ++tile) {
         stage(input, staged, tile);
       }
     });
-    const int64_t ranges = ceil_div(weights_.panels(), range_panels_);
     scheduler.parallel_for(ceil_div(tiles(), block_tiles_) * ranges, [&](int64_t task, int) {
       multiply(whole, task / ranges * block_tiles_, task % ranges * range_panels_);
     });
@@ -145,6 +181,7 @@ class CompressedProduct {
   CompressedWeights weights_;
   StagedRounding rounding_;
   int64_t rows_;
+  int threads_;
   const CompressedKernel& kernel_;
   std::vector<DepthSegment> segments_;
   StagedInput staged_ = {};
@@ -166,7 +203,8 @@ class CompressedProductWorkload final : public BaseWorkload<QueueOf<CompressedMa
       : BaseWorkload(std::move(queue)),
         plan_(std::move(plan)),
         activation_(activation_of(data_.parameters.epilogue, plan_->kernels)),
-        column_sums_(plan_->column_sums ? plan_->padded_columns : 0) {}
+        column_sums_(plan_->column_sums ? plan_->padded_columns : 0),
+        staged_threads_(plan_->product.threads()) {}
 
   void execute(IScheduler& scheduler) override {
     if (plan_->column_sums && !has_column_sums_) {
@@ -176,7 +214,7 @@ class CompressedProductWorkload final : public BaseWorkload<QueueOf<CompressedMa
                                         read_rows(data_.optional_input(Epilogue::kResidualInput)),
                                         write_rows(data_.outputs.front()), activation_};
     plan_->product.run(data_, read_rows(data_.inputs.front()), plan_->column_sums ? column_sums_.data() : nullptr,
-                       epilogue, data_.parameters.is_gated, scheduler);
+                       epilogue, data_.parameters.is_gated, staged_threads_, scheduler);
   }
 
  private:
@@ -186,7 +224,7 @@ class CompressedProductWorkload final : public BaseWorkload<QueueOf<CompressedMa
     auto* ones = reinterpret_cast<float*>(scratch + product.scratch_bytes());
     std::fill_n(ones, data_.parameters.compression.depth, 1.0F);
     product.run(data_, {ones, 0}, nullptr, {nullptr, {}, {column_sums_.data(), 0}, no_activation(plan_->kernels)},
-                false, scheduler);
+                false, staged_threads_, scheduler);
     has_column_sums_ = plan_->has_constant_weights;
   }
 
@@ -194,6 +232,7 @@ class CompressedProductWorkload final : public BaseWorkload<QueueOf<CompressedMa
   Activation activation_;
   std::vector<float> column_sums_;
   bool has_column_sums_ = false;
+  StagedThreads staged_threads_;
 };
 
 }  // namespace

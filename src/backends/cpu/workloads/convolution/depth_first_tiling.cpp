@@ -5,59 +5,29 @@
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
 #include "backends/cpu/workloads/convolution/window_reader.h"
 #include "backends/cpu/workloads/denormals.h"
-#include "core/float_mode.h"
+#include "backends/cpu/workloads/elementwise/regions.h"
+#include "backends/cpu/workloads/partial_workloads.h"
 #include "core/raw_bytes.h"
-#include "graph/chain.h"
+#include "graph/region.h"
 
 namespace tercel::cpu {
 namespace {
-
-/// Multiplies each image by a scale for each channel, as squeeze-and-excite does. It reads whole tensors, so it can
-/// only start a chain.
-class ChannelScaling final : public BaseWorkload<QueueOf<ElementwiseBinaryDescriptor>>, public ILineWorkload {
- public:
-  ChannelScaling(Queue queue, const Kernels* kernels, size_t image_input)
-      : BaseWorkload(std::move(queue)), mul_(kernels->floats.binary.mul), image_input_(image_input) {}
-
-  void execute(IScheduler& scheduler) override {
-    const Shape& shape = data_.outputs[0]->shape();
-    scheduler.parallel_for(shape[0] * shape[1], [&](int64_t line, int) {
-      execute_lines(
-          {.first_line = line, .lines = 1, .output = rows_from(write_rows(data_.outputs[0]), line * shape[2])});
-    });
-  }
-
-  void execute_lines(const LineRange& range) const override {
-    const FloatModeScope as_when_alone(FloatMode::Ieee);
-    const Shape& shape = data_.outputs[0]->shape();
-    const Rows<const float> scales = rows_from(read_rows(data_.inputs[1 - image_input_]), range.first_line / shape[1]);
-    mul_({range.lines * shape[2],
-          shape[3],
-          rows_from(read_rows(data_.inputs[image_input_]), range.first_line * shape[2]),
-          {scales.data, 0},
-          range.output,
-          Repeated::Neither});
-  }
-
- private:
-  BinaryKernel<float> mul_;
-  size_t image_input_;
-};
 
 /// One layer of a chain.
 struct Link {
   Offer offer;
   TensorInfo output;
+  bool is_elementwise = false;
   WindowAxis height = {};
   int64_t input_lines = 0;  ///< In each image.
   size_t other_inputs = 0;
   size_t packings = 0;
   int64_t buffer_lines = 0;  ///< Of its output. The last link has no line buffer.
   int64_t scratch_offset = 0;
-  int64_t buffer_offset = 0;  ///< In floats, within a thread's line buffers.
+  int64_t buffer_offset = 0;  ///< Within a thread's line buffers.
 
   int64_t lines() const { return output.shape[1]; }
-  int64_t line_floats() const { return output.shape[2] * output.channels(); }
+  int64_t pixel_bytes() const { return output.channels() * static_cast<int64_t>(size_of(output.type)); }
 
   /// As many as make one block of a matrix product.
   int64_t task_lines() const { return std::clamp<int64_t>(kMaxGemmRows / output.shape[2], 1, lines()); }
@@ -77,12 +47,12 @@ struct ChainPlan {
   std::vector<Link> links;
   int64_t threads;
   int64_t scratch_bytes = 0;  ///< The links' own, which the line buffers follow.
-  int64_t buffer_floats = 0;  ///< For each thread.
+  int64_t buffer_bytes = 0;   ///< For each thread.
 };
 
 /// Each task asks the last link for a few lines, and each link asks the one before for the lines that its line buffer
 /// lacks. So a thread that takes neighbouring tasks makes no line twice.
-class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
+class DepthFirstChain final : public BaseWorkload<QueueOf<RegionDescriptor>> {
  public:
   DepthFirstChain(Queue queue, std::shared_ptr<const ChainPlan> plan)
       : BaseWorkload(std::move(queue)), plan_(std::move(plan)), made_(plan_->threads * kProgressStride) {
@@ -102,7 +72,7 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
       }
       input = own.outputs[0];
       workloads_.push_back(link.offer.make_workload(std::move(own)));
-      layers_.push_back(&dynamic_cast<const ILineWorkload&>(*workloads_.back()));
+      layers_.push_back(&dynamic_cast<ILineWorkload&>(*workloads_.back()));
     }
   }
 
@@ -119,11 +89,12 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
     const Link& last = plan_->links.back();
     const int64_t per_image = ceil_div(last.lines(), last.task_lines());
     std::ranges::fill(made_, Span());
+    std::ranges::for_each(layers_, &ILineWorkload::begin_lines);
     scheduler.parallel_for(last.output.shape[0] * per_image, [&](int64_t task, int thread) {
       const int64_t y = task % per_image * last.task_lines();
       const int64_t first = task / per_image * last.lines() + y;
       run(plan_->links.size() - 1, {first, first + std::min(last.task_lines(), last.lines() - y)},
-          rows_from(write_rows(data_.outputs[0]), first * last.output.shape[2]), thread);
+          rows_from(write_bytes(*data_.outputs[0]), first * last.output.shape[2]), thread);
     });
   }
 
@@ -135,18 +106,17 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
     return handles_.emplace_back(new Handle(arguments...)).get();
   }
 
-  Rows<float> line_buffer_of(const Link& link, int thread) const {
-    auto* buffers =
-        reinterpret_cast<float*>(static_cast<std::byte*>(data_.scratch->map_for_writing()) + plan_->scratch_bytes);
-    return {buffers + thread * plan_->buffer_floats + link.buffer_offset, link.output.channels()};
+  Rows<uint8_t> line_buffer_of(const Link& link, int thread) const {
+    uint8_t* buffers = static_cast<uint8_t*>(data_.scratch->map_for_writing()) + plan_->scratch_bytes;
+    return {buffers + thread * plan_->buffer_bytes + link.buffer_offset, link.pixel_bytes()};
   }
 
-  void run(size_t index, Span lines, Rows<float> output, int thread) {
-    LineRange range{lines.first, lines.end - lines.first, read_rows(data_.inputs[0]), kWholeInput, output, thread};
+  void run(size_t index, Span lines, Rows<uint8_t> output, int thread) {
+    LineRange range{lines.first, lines.end - lines.first, read_bytes(*data_.inputs[0]), kWholeInput, output, thread};
     if (index > 0) {
       const Link& before = plan_->links[index - 1];
       fill_line_buffer(index - 1, plan_->links[index].input_of(lines), thread);
-      range.input = {line_buffer_of(before, thread).data, before.output.channels()};
+      range.input = {line_buffer_of(before, thread).data, before.pixel_bytes()};
       range.buffer_lines = before.buffer_lines;
     }
     layers_[index]->execute_lines(range);
@@ -170,36 +140,46 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<ChainDescriptor>> {
   std::shared_ptr<const ChainPlan> plan_;
   std::vector<std::unique_ptr<ITensorHandle>> handles_;
   std::vector<std::unique_ptr<IWorkload>> workloads_;
-  std::vector<const ILineWorkload*> layers_;
+  std::vector<ILineWorkload*> layers_;
   std::vector<Span> made_;  // For each thread and link, the lines that have gone through its line buffer.
 };
 
 /// The request has the method that the node was placed with.
-std::optional<Link> link_of(const Request& request, bool is_first) {
+std::optional<Link> link_of(const Request& request, std::span<const Link> before) {
+  const TensorInfo& input = request.input();
   const TensorInfo& output = request.output();
-  if (output.type != DataType::Float32 || output.rank() != 4 || request.input().elements() == 0) {
+  if (output.rank() != 4 || input.elements() == 0) {
     return std::nullopt;
   }
-  if (const auto* convolution = request.node.as<ConvolutionDescriptor>()) {
-    const WindowGeometry geometry(convolution->window, request.input().shape, output.shape);
-    const Method method = request.method;
-    // Only an indirection buffer can point into a line buffer. A 1x1 depthwise layer treats its image as one long line.
-    if (method == Method::Pointwise || method == Method::IndirectGemm) {
-      return Link{offer_as_product(request, Method::IndirectGemm, *convolution, geometry), output, geometry.axes[1],
-                  geometry.input[1]};
-    }
-    if ((method == Method::Depthwise || method == Method::NarrowGroups) && !is_pointwise(geometry)) {
-      return Link{offer_depthwise(request, *convolution, geometry), output, geometry.axes[1], geometry.input[1]};
-    }
+  // Elementwise nodes may only lead up to the first layer. After a layer, a region takes them as its epilogue.
+  if (request.node.placement.offer.region_role == RegionRole::Elementwise &&
+      (before.empty() || (before.back().is_elementwise && input.shape == output.shape))) {
+    const std::array nodes{&request.node};
+    const Node alone = region_of(request.graph, nodes);
+    return Link{
+        offer_program({request.graph, alone, Method::Any, request.target}, nodes), output, true, {}, output.shape[1]};
   }
-  const auto* binary = request.node.as<ElementwiseBinaryDescriptor>();
-  if (is_first && binary != nullptr && binary->operation == BinaryOperation::Mul) {
-    for (const size_t image : {0, 1}) {
-      if (request.input(image) == output &&
-          request.input(1 - image).shape == Shape{output.shape[0], 1, 1, output.channels()}) {
-        return Link{with_row_strides(offer_of<ChannelScaling>("scale", *binary, &request.kernels(), image)), output};
-      }
-    }
+  const auto* convolution = request.node.as<ConvolutionDescriptor>();
+  const bool has_bytes = size_of(input.type) == 1 && size_of(output.type) == 1;
+  if (convolution == nullptr || (input.type != DataType::Float32 && !has_bytes)) {
+    return std::nullopt;
+  }
+  const WindowGeometry geometry(convolution->window, input.shape, output.shape);
+  const auto link_by = [&](Offer offer) {
+    return Link{std::move(offer), output, false, geometry.axes[1], geometry.input[1]};
+  };
+  // Only a window's reader can look into a line buffer. A 1x1 depthwise layer treats its image as one long line.
+  if (request.method == Method::Pointwise || request.method == Method::IndirectGemm) {
+    return link_by(offer_as_product(request, Method::IndirectGemm, *convolution, geometry));
+  }
+  if ((request.method != Method::Depthwise && request.method != Method::NarrowGroups) || is_pointwise(geometry)) {
+    return std::nullopt;
+  }
+  if (!has_bytes) {
+    return link_by(offer_depthwise(request, *convolution, geometry));
+  }
+  if (fits_integer_depthwise(request, geometry)) {
+    return link_by(offer_integer_depthwise(request, *convolution, geometry));
   }
   return std::nullopt;
 }
@@ -216,8 +196,7 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
     if (links.empty() && is_small(graph.info(node->outputs[0]))) {
       break;
     }
-    std::optional<Link> link =
-        link_of({graph, *node, method_named(node->placement.offer.method), target}, links.empty());
+    std::optional<Link> link = link_of({graph, *node, method_named(node->placement.offer.method), target}, links);
     if (!link) {
       break;
     }
@@ -254,7 +233,7 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
 std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const Node* const> nodes,
                                             const Target& target) {
   std::vector<Link> links = choose_links(graph, nodes, target);
-  if (links.size() < 2) {
+  if (links.size() < 2 || links.back().is_elementwise) {
     return std::nullopt;
   }
   const auto plan = std::make_shared<ChainPlan>(ChainPlan{std::move(links), target.threads});
@@ -278,13 +257,13 @@ std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const 
     if (&link != &plan->links.back()) {
       const Link& next = (&link)[1];
       link.buffer_lines = (next.task_lines() - 1) * next.height.stride + next.height.span();
-      link.buffer_offset = plan->buffer_floats;
-      plan->buffer_floats += round_up(link.buffer_lines * link.line_floats(), 16);
+      link.buffer_offset = plan->buffer_bytes;
+      plan->buffer_bytes += round_up(link.buffer_lines * link.output.shape[2] * link.pixel_bytes(), 64);
     }
   }
-  offer.scratch_bytes = static_cast<size_t>(plan->scratch_bytes + checked_mul(plan->buffer_floats * 4, target.threads));
-  offer.make_workload =
-      offer_of<DepthFirstChain>(offer.method, chain_of(nodes.first(plan->links.size())), plan).make_workload;
+  offer.scratch_bytes = static_cast<size_t>(plan->scratch_bytes + checked_mul(plan->buffer_bytes, target.threads));
+  const Node chain = region_of(graph, nodes.first(plan->links.size()));
+  offer.make_workload = offer_of<DepthFirstChain>(offer.method, *chain.as<RegionDescriptor>(), plan).make_workload;
   flush_denormals_in(offer);
   return ChainOffer{plan->links.size(), std::move(offer)};
 }

@@ -8,6 +8,9 @@
 // the depthwise one for its line 10, and that asks the first for lines 9 to 11. If this thread has just made line 9,
 // two of those are still in the buffer, and only line 11 is computed, over line 8.
 //
+// A chain may start with elementwise operations, as a prologue. That is how the scales of squeeze-and-excite reach the
+// next convolution with no pass of their own.
+//
 // Each layer runs its own kernels on the same values, so the bits are those of the separate layers. The plan calls this
 // method "depth_first". cost_model.h has the rules for where it pays.
 
@@ -16,25 +19,6 @@
 #include "backends/cpu/workloads/offers.h"
 
 namespace tercel::cpu {
-
-/// Some lines of a float32 layer's output, within one image.
-struct LineRange {
-  int64_t first_line;
-  int64_t lines;
-  Rows<const float> input;
-  int64_t buffer_lines;  ///< Line i of the input is at i modulo this.
-  Rows<float> output;    ///< From the first line on.
-  int thread;
-};
-
-/// A workload that can also make a range of lines, on the calling thread, with the same bits. It takes its other inputs
-/// and its scratch from its handles.
-class ILineWorkload {
- public:
-  virtual ~ILineWorkload() = default;
-
-  virtual void execute_lines(const LineRange& range) const = 0;
-};
 
 std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const Node* const> nodes,
                                             const Target& target);

@@ -18,7 +18,7 @@ class DepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescri
                          runner(epilogue_of<T>(data_, data_.parameters.epilogue, plan_.kernels())));
   }
 
-  void execute_lines(const LineRange& range) const override {
+  void execute_lines(const LineRange& range) override {
     if constexpr (std::is_same_v<T, float>) {
       plan_.for_each_chunk(range, data_, zeros_.data(),
                            runner(epilogue_of(data_, data_.parameters.epilogue, plan_.kernels(), range)));

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
-#include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/convolution/window_reader.h"
+#include "backends/cpu/workloads/partial_workloads.h"
 
 namespace tercel::cpu {
 
@@ -69,12 +69,11 @@ class DepthwisePlan {
   }
 
   /// The same for a range of lines, whose pixels are counted from its first.
-  template <typename Work>
-  void for_each_chunk(const LineRange& range, const QueueDescriptor& queue, const float* padding,
-                      const Work& work) const {
-    visit(WindowReader(geometry_, range.input, padding, range.buffer_lines),
+  template <typename T, typename Work>
+  void for_each_chunk(const LineRange& range, const QueueDescriptor& queue, const T* padding, const Work& work) const {
+    visit(WindowReader(geometry_, rows_as<const T>(range.input), padding, range.buffer_lines),
           {range.first_line * chunks_per_line(), (range.first_line + range.lines) * chunks_per_line()}, queue,
-          range.thread, [&](DepthwiseChunk<float> chunk) {
+          range.thread, [&](DepthwiseChunk<T> chunk) {
             chunk.first -= range.first_line * geometry_.output[2];
             work(chunk);
           });

@@ -96,7 +96,7 @@ class DepthwiseWeights {
 
 /// `D` is a quantized Conv or a DynamicConv.
 template <typename D>
-class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>> {
+class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>>, public ILineWorkload {
  public:
   IntegerDepthwiseConvolution(QueueOf<D> queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights,
                               bool signed_bytes)
@@ -111,27 +111,37 @@ class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>> {
   }
 
   void execute(IScheduler& scheduler) override {
-    const QueueDescriptor& queue = this->data_;
-    const std::byte* weights = packed_weights<std::byte>(queue) + sums_bytes_;
-    const IntegerEpilogue whole = update_tables(sums_bytes_ > 0 ? packed_weights<int64_t>(queue) : nullptr);
-    plan_.for_each_chunk(
-        scheduler, queue, read_bytes(*queue.inputs.front()), flipped_.padding.data(),
-        [&](const DepthwiseChunk<uint8_t>& chunk) {
-          IntegerEpilogue epilogue = whole;
-          epilogue.output = chunk.own(whole.output);
-          plan_.kernel()({chunk.count, plan_.channels(), chunk.input, static_cast<uint8_t>(flipped_.flip),
-                          flipped_.zero_point, weights, plan_.taps(), epilogue, plan_.width()});
-          if constexpr (kIsDynamic) {
-            const FloatEpilogue<float>& rest = tables_.rest();
-            tables_.finish(chunk.count, plan_.channels(),
-                           {nullptr, chunk.own(rest.residual), chunk.own(rest.output), rest.activation});
-          }
-        });
+    begin_lines();
+    plan_.for_each_chunk(scheduler, this->data_, read_bytes(*this->data_.inputs.front()), flipped_.padding.data(),
+                         [&](const DepthwiseChunk<uint8_t>& chunk) { run(chunk, epilogue_.output); });
+  }
+
+  void begin_lines() override {
+    weights_ = packed_weights<std::byte>(this->data_) + sums_bytes_;
+    epilogue_ = update_tables(sums_bytes_ > 0 ? packed_weights<int64_t>(this->data_) : nullptr);
+  }
+
+  /// Not for a dynamic layer.
+  void execute_lines(const LineRange& range) override {
+    plan_.for_each_chunk(range, this->data_, flipped_.padding.data(),
+                         [&](const DepthwiseChunk<uint8_t>& chunk) { run(chunk, range.output); });
   }
 
  private:
   static constexpr bool kIsDynamic = std::is_same_v<D, DynamicConvolutionDescriptor>;
   using Tables = std::conditional_t<kIsDynamic, DynamicTables, RequantizationTables>;
+
+  void run(const DepthwiseChunk<uint8_t>& chunk, Rows<uint8_t> output) const {
+    IntegerEpilogue epilogue = epilogue_;
+    epilogue.output = chunk.own(output);
+    plan_.kernel()({chunk.count, plan_.channels(), chunk.input, static_cast<uint8_t>(flipped_.flip),
+                    flipped_.zero_point, weights_, plan_.taps(), epilogue, plan_.width()});
+    if constexpr (kIsDynamic) {
+      const FloatEpilogue<float>& rest = tables_.rest();
+      tables_.finish(chunk.count, plan_.channels(),
+                     {nullptr, chunk.own(rest.residual), chunk.own(rest.output), rest.activation});
+    }
+  }
 
   Tables make_tables() const {
     const QueueOf<D>& queue = this->data_;
@@ -154,6 +164,10 @@ class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>> {
   int64_t sums_bytes_;
   FlippedInput flipped_;
   Tables tables_;
+
+  // Of the present execution.
+  const std::byte* weights_ = nullptr;
+  IntegerEpilogue epilogue_ = {};
 };
 
 /// How many int8 add up to any weight less its zero point.

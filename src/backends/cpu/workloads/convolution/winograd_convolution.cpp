@@ -271,7 +271,8 @@ Offer offer_winograd(const Request& request, const ConvolutionDescriptor& convol
   Offer offer = convolution.quantized
                     ? offer_of<WinogradConvolution<IntegerWinograd>>(method, convolution, plan, threads)
                     : offer_of<WinogradConvolution<FloatWinograd>>(method, convolution, plan, threads);
-  offer.scratch_bytes = scratch_of(plan).total_bytes(request.target);
+  offer.scratch_bytes =
+      scratch_of(plan).total_bytes(request.target, ceil_div(plan.tiles(), plan.block_tiles) * plan.ranges());
   offer.packings.push_back(plan.packing(request, convolution));
   offer = with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
   const Activation activation = activation_of(convolution.epilogue, request.kernels());

@@ -189,6 +189,11 @@ WinogradPlan::WinogradPlan(const Request& request, const ConvolutionDescriptor& 
   const int64_t blocks =
       std::max(tiles() / std::max(fitting, cost::kLeastWinogradBlockTiles), ceil_div(tiles(), kMaxGemmRows));
   block_tiles = std::min({round_up(ceil_div(tiles(), blocks), kernels->tiles.gemm_rows), kMaxGemmRows, tiles()});
+  const int64_t rounded = ceil_div(tiles(), block_tiles);
+  const int64_t most = tiles() / cost::kLeastSharedWinogradBlockTiles;
+  if (const int64_t more = cost::blocks_for_threads(rounded, ranges(), most, request.target.threads); more > rounded) {
+    block_tiles = ceil_div(tiles(), more);
+  }
 }
 
 int64_t WinogradPlan::tap_offset(int64_t column, int64_t tap) const {

@@ -8,18 +8,6 @@
 namespace tercel::cpu {
 namespace {
 
-template <typename D>
-Answer offer_elementwise(const Request& request, const D& descriptor, const BlockFunction& function,
-                         std::string_view method) {
-  if (!function) {
-    return request.refuse_type();
-  }
-  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<D>>>(method, descriptor, function));
-  offer.in_place_inputs = InputSet::all();
-  return offer;
-}
-
-constexpr std::string_view kVector = "vector";
 constexpr std::string_view kScalar = "scalar";
 
 template <typename T>
@@ -193,22 +181,19 @@ BlockFunction on_blocks(UnaryKernel kernel, float alpha, float beta) {
   };
 }
 
-template <>
-Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary) {
+namespace {
+
+ElementwiseKernel kernel_of(const Request& request, const ElementwiseUnaryDescriptor& unary) {
   const DataType type = request.input().type;
   if (computes_in(request.kernels(), type)) {
     const UnaryKernel kernel = find_unary_kernel(request.kernels(), unary.operation);
-    return offer_elementwise(request, unary,
-                             type == DataType::Float32
-                                 ? on_blocks(kernel, unary.alpha, unary.beta)
-                                 : on_half_blocks(*request.kernels().halves, {kernel, unary.alpha, unary.beta}),
-                             kVector);
+    return {type == DataType::Float32 ? on_blocks(kernel, unary.alpha, unary.beta)
+                                      : on_half_blocks(*request.kernels().halves, {kernel, unary.alpha, unary.beta})};
   }
-  return offer_elementwise(request, unary, typed_unary(typed_kernels(request.kernels(), type), unary, type), kVector);
+  return {typed_unary(typed_kernels(request.kernels(), type), unary, type)};
 }
 
-template <>
-Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary) {
+ElementwiseKernel kernel_of(const Request& request, const ElementwiseBinaryDescriptor& binary) {
   const DataType type = request.input().type;
   if (computes_in(request.kernels(), type)) {
     const BlockFunction function = visit_real(type, [&]<typename T> {
@@ -216,20 +201,19 @@ Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary) 
       return kernel != nullptr ? on_blocks(kernel) : nullptr;
     });
     if (function) {
-      return offer_elementwise(request, binary, function, kVector);
+      return {function};
     }
   }
   if (const StripKernel kernel = typed_binary(typed_kernels(request.kernels(), type), binary.operation)) {
-    return offer_elementwise(request, binary, on_pairs(kernel, type, type), kVector);
+    return {on_pairs(kernel, type, type)};
   }
   if (type == DataType::Float32 && binary.operation == BinaryOperation::Pow && request.input(1).elements() == 1) {
-    return offer_elementwise(request, binary, power_by_scalar(request.kernels().unary), kVector);
+    return {power_by_scalar(request.kernels().unary)};
   }
-  return offer_elementwise(request, binary, on_pairs(scalar_loop(binary.operation, type), type, type), kScalar);
+  return {on_pairs(scalar_loop(binary.operation, type), type, type), kScalar};
 }
 
-template <>
-Answer offer(const Request& request, const ComparisonDescriptor& comparison) {
+ElementwiseKernel kernel_of(const Request& request, const ComparisonDescriptor& comparison) {
   using enum ComparisonOperation;
   using K = TypedKernels;
   static constexpr std::pair<ComparisonOperation, StripKernel K::*> kMembers[] = {
@@ -239,11 +223,10 @@ Answer offer(const Request& request, const ComparisonDescriptor& comparison) {
   const DataType type = request.input().type;
   const StripKernel kernel = listed_kernel(kMembers, typed_kernels(request.kernels(), type), comparison.operation);
   const bool swaps = comparison.operation == Greater || comparison.operation == GreaterOrEqual;
-  return offer_elementwise(request, comparison, on_pairs(kernel, type, DataType::Bool, swaps), kVector);
+  return {on_pairs(kernel, type, DataType::Bool, swaps)};
 }
 
-template <>
-Answer offer(const Request& request, const SelectDescriptor& select) {
+ElementwiseKernel kernel_of(const Request& request, const SelectDescriptor& /*select*/) {
   const size_t size = size_of(request.output().type);
   const DataType bits = size == 1   ? DataType::UInt8
                         : size == 2 ? DataType::UInt16
@@ -252,16 +235,14 @@ Answer offer(const Request& request, const SelectDescriptor& select) {
   const BlockFunction function = on_strips(
       typed_kernels(request.kernels(), bits).select, bits,
       {StripOperand::input_of(0, DataType::Bool), StripOperand::input_of(1, bits), StripOperand::input_of(2, bits)});
-  return offer_elementwise(request, select, function, kVector);
+  return {function};
 }
 
-template <>
-Answer offer(const Request& request, const CastDescriptor& cast) {
+ElementwiseKernel kernel_of(const Request& request, const CastDescriptor& cast) {
   const DataType from = request.input().type;
   const DataType to = cast.type;
-  using Workload = LoopWorkload<QueueOf<CastDescriptor>>;
   if (const BlockFunction function = typed_cast(request.kernels(), from, to)) {
-    return with_row_strides(offer_of<Workload>(kVector, cast, function));
+    return {function};
   }
   const CastKernel kernel = find_half_cast(request.kernels().cast, from, to);
   const auto function = [kernel, from, to](const Block& block) {
@@ -275,7 +256,60 @@ Answer offer(const Request& request, const CastDescriptor& cast) {
       }
     }
   };
-  return with_row_strides(offer_of<Workload>(kernel != nullptr ? kVector : kScalar, cast, BlockFunction(function)));
+  return {function, kernel != nullptr ? "vector" : kScalar};
+}
+
+template <typename D>
+Answer offer_elementwise(const Request& request, const D& descriptor) {
+  const auto [function, method] = kernel_of(request, descriptor);
+  if (!function) {
+    return request.refuse_type();
+  }
+  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<D>>>(method, descriptor, function));
+  offer.in_place_inputs = InputSet::all();
+  // An integer division can fail, and its error should name its own node.
+  const bool may_fail =
+      std::is_same_v<D, ElementwiseBinaryDescriptor> && is_integer(request.input().type) && method == kScalar;
+  offer.region_role = may_fail ? RegionRole::None : RegionRole::Elementwise;
+  return offer;
+}
+
+}  // namespace
+
+ElementwiseKernel elementwise_kernel(const Request& request) {
+  return request.node.descriptor.visit([&]<typename D>(const D& descriptor) {
+    if constexpr (ElementwiseOperations::kHas<D>) {
+      if (request.node.descriptor.integer_arithmetic() == nullptr) {
+        return kernel_of(request, descriptor);
+      }
+    }
+    return quantized_kernel(request);
+  });
+}
+
+template <>
+Answer offer(const Request& request, const ElementwiseUnaryDescriptor& unary) {
+  return offer_elementwise(request, unary);
+}
+
+template <>
+Answer offer(const Request& request, const ElementwiseBinaryDescriptor& binary) {
+  return offer_elementwise(request, binary);
+}
+
+template <>
+Answer offer(const Request& request, const ComparisonDescriptor& comparison) {
+  return offer_elementwise(request, comparison);
+}
+
+template <>
+Answer offer(const Request& request, const SelectDescriptor& select) {
+  return offer_elementwise(request, select);
+}
+
+template <>
+Answer offer(const Request& request, const CastDescriptor& cast) {
+  return offer_elementwise(request, cast);
 }
 
 }  // namespace tercel::cpu

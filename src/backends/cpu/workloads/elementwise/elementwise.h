@@ -1,10 +1,25 @@
 #pragma once
 
-#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/workloads/offers.h"
 #include "backends/cpu/workloads/strided_loop.h"
 #include "tercel/sdk/descriptors/elementwise.h"
 
 namespace tercel::cpu {
+
+/// An elementwise node as a function on blocks, whose operands are the node's output and inputs. Quantize and
+/// Dequantize take their scales and zero points as two more, and a Lookup's table has no strides.
+struct ElementwiseKernel {
+  BlockFunction function;  ///< Null if there is none for the type.
+  std::string_view method = "vector";
+};
+
+ElementwiseKernel elementwise_kernel(const Request& request);
+
+/// The same, for Quantize, Dequantize, Lookup and integer arithmetic.
+ElementwiseKernel quantized_kernel(const Request& request);
+
+/// Of the scales and zero points, as operands of a loop over a tensor of this rank.
+Strides quantization_strides(const Quantization& quantization, size_t rank);
 
 /// For float32.
 UnaryKernel find_unary_kernel(const Kernels& kernels, UnaryOperation operation);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/workloads/elementwise/elementwise.h"
 #include "backends/cpu/workloads/integer_kernels.h"
 #include "backends/cpu/workloads/loop_workload.h"
 #include "core/element_types.h"
@@ -16,8 +17,8 @@ namespace {
 template <typename QD>
 class Conversion final : public BaseWorkload<QD> {
  public:
-  Conversion(QD queue, ConversionKernel kernel)
-      : BaseWorkload<QD>(std::move(queue)), loop_(loop_of(this->data_)), function_(on_blocks(this->data_, kernel)) {}
+  Conversion(QD queue, BlockFunction function)
+      : BaseWorkload<QD>(std::move(queue)), loop_(loop_of(this->data_)), function_(std::move(function)) {}
 
   void execute(IScheduler& scheduler) override {
     const QD& queue = this->data_;
@@ -31,20 +32,9 @@ class Conversion final : public BaseWorkload<QD> {
  private:
   static StridedLoop loop_of(const QD& queue) {
     const ITensorHandle& input = *queue.inputs.front();
-    Strides parameter_strides(input.shape().size(), 0);
-    if (!queue.parameters.quantization.is_per_tensor()) {
-      parameter_strides[queue.parameters.quantization.axis] = 1;
-    }
+    const Strides parameter_strides = quantization_strides(queue.parameters.quantization, input.shape().size());
     return {input.shape(),
             std::array{queue.outputs.front()->strides(), input.strides(), parameter_strides, parameter_strides}};
-  }
-
-  static BlockFunction on_blocks(const QD& queue, ConversionKernel kernel) {
-    return [kernel, from = size_of(queue.inputs.front()->info().type),
-            to = size_of(queue.outputs.front()->info().type)](const Block& block) {
-      kernel({block.rows.extent, block.columns.extent, block.untyped_input(0, from), block.untyped_output(to),
-              block.input<float>(1), block.input<int32_t>(2), block.step(1) != 0});
-    };
   }
 
   StridedLoop loop_;
@@ -72,18 +62,30 @@ float dequantize_int32(int32_t x, float scale, int32_t zero_point) {
   return static_cast<float>(int64_t{x} - zero_point) * scale;
 }
 
+ElementwiseKernel conversion_of(const Request& request, DataType integers,
+                                ConversionKernel QuantizedKernels::*vector_kernel, ConversionKernel for_int32) {
+  const bool is_narrow = is_quantized_type(integers);
+  if (!is_narrow && integers != DataType::Int32) {
+    return {};
+  }
+  const auto function = [kernel = is_narrow ? integer_kernels(request.kernels(), integers).*vector_kernel : for_int32,
+                         from = size_of(request.input().type),
+                         to = size_of(request.output().type)](const Block& block) {
+    kernel({block.rows.extent, block.columns.extent, block.untyped_input(0, from), block.untyped_output(to),
+            block.input<float>(1), block.input<int32_t>(2), block.step(1) != 0});
+  };
+  return {function, is_narrow ? "vector" : "scalar"};
+}
+
 template <typename D>
-Answer offer_conversion(const Request& request, const D& descriptor, DataType integers,
-                        ConversionKernel QuantizedKernels::*vector_kernel, ConversionKernel for_int32) {
-  using Workload = Conversion<QueueOf<D>>;
-  if (is_quantized_type(integers)) {
-    return with_row_strides(
-        offer_of<Workload>("vector", descriptor, integer_kernels(request.kernels(), integers).*vector_kernel));
+Answer offer_conversion(const Request& request, const D& descriptor, DataType integers) {
+  const auto [function, method] = quantized_kernel(request);
+  if (!function) {
+    return Refusal{text("it has no {} kernel for {}", D::kName, to_string(integers))};
   }
-  if (integers == DataType::Int32) {
-    return with_row_strides(offer_of<Workload>("scalar", descriptor, for_int32));
-  }
-  return Refusal{text("it has no {} kernel for {}", D::kName, to_string(integers))};
+  Offer offer = with_row_strides(offer_of<Conversion<QueueOf<D>>>(method, descriptor, function));
+  offer.region_role = RegionRole::Elementwise;
+  return offer;
 }
 
 template <typename Index, typename Entry>
@@ -114,30 +116,7 @@ BlockFunction lookup_of(const Kernels& kernels, DataType indices, DataType entri
   };
 }
 
-}  // namespace
-
-template <>
-Answer offer(const Request& request, const QuantizeDescriptor& quantize) {
-  return offer_conversion(request, quantize, quantize.type, &QuantizedKernels::quantize,
-                          convert_each<float, int32_t, quantize_int32>);
-}
-
-template <>
-Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
-  return offer_conversion(request, dequantize, request.input().type, &QuantizedKernels::dequantize,
-                          convert_each<int32_t, float, dequantize_int32>);
-}
-
-template <>
-Answer offer(const Request& request, const LookupDescriptor& lookup) {
-  const BlockFunction function = lookup_of(request.kernels(), request.input().type, request.output().type);
-  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<LookupDescriptor>>>("table", lookup, function), {0});
-  offer.in_place_inputs = {0};
-  return offer;
-}
-
-template <>
-Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary) {
+BlockFunction arithmetic_of(const Request& request, const ElementwiseBinaryDescriptor& binary) {
   const IntegerArithmetic& arithmetic = *request.node.descriptor.integer_arithmetic();
   const QuantizedKernels kernels = integer_kernels(request.kernels(), request.input().type);
   const IntegerBinaryKernel kernel = binary.operation == BinaryOperation::Mul ? kernels.multiply : kernels.add;
@@ -156,8 +135,59 @@ Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor
     kernel({block.rows.extent, block.columns.extent, operand(1 - second), operand(second), block.step(second) == 0,
             block.untyped_output(size), rescale});
   };
-  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<ElementwiseBinaryDescriptor>>>(
-      "vector", binary, joining_short_rows(function, size_of(request.input().type))));
+  return joining_short_rows(function, size_of(request.input().type));
+}
+
+}  // namespace
+
+Strides quantization_strides(const Quantization& quantization, size_t rank) {
+  Strides strides(rank, 0);
+  if (!quantization.is_per_tensor()) {
+    strides[quantization.axis] = 1;
+  }
+  return strides;
+}
+
+ElementwiseKernel quantized_kernel(const Request& request) {
+  const DataType from = request.input().type;
+  const DataType to = request.output().type;
+  if (const auto* binary = request.node.as<ElementwiseBinaryDescriptor>()) {
+    return {arithmetic_of(request, *binary)};
+  }
+  if (request.node.descriptor.is<LookupDescriptor>()) {
+    return {lookup_of(request.kernels(), from, to), "table"};
+  }
+  return request.node.descriptor.is<QuantizeDescriptor>()
+             ? conversion_of(request, to, &QuantizedKernels::quantize, convert_each<float, int32_t, quantize_int32>)
+             : conversion_of(request, from, &QuantizedKernels::dequantize,
+                             convert_each<int32_t, float, dequantize_int32>);
+}
+
+template <>
+Answer offer(const Request& request, const QuantizeDescriptor& quantize) {
+  return offer_conversion(request, quantize, quantize.type);
+}
+
+template <>
+Answer offer(const Request& request, const DequantizeDescriptor& dequantize) {
+  return offer_conversion(request, dequantize, request.input().type);
+}
+
+template <>
+Answer offer(const Request& request, const LookupDescriptor& lookup) {
+  const auto [function, method] = quantized_kernel(request);
+  Offer offer = with_row_strides(offer_of<LoopWorkload<QueueOf<LookupDescriptor>>>(method, lookup, function), {0});
+  // A region could not make the table, since each strip needs the whole of it.
+  offer.region_role = request.graph.constant(request.node.inputs[1]) ? RegionRole::Elementwise : RegionRole::None;
+  offer.in_place_inputs = {0};
+  return offer;
+}
+
+template <>
+Answer offer_quantized(const Request& request, const ElementwiseBinaryDescriptor& binary) {
+  Offer offer = with_row_strides(
+      offer_of<LoopWorkload<QueueOf<ElementwiseBinaryDescriptor>>>("vector", binary, arithmetic_of(request, binary)));
+  offer.region_role = RegionRole::Elementwise;
   offer.in_place_inputs = InputSet::all();
   return offer;
 }

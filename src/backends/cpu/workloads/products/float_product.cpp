@@ -33,7 +33,8 @@ FloatProductPlan::FloatProductPlan(const Request& request, Product layer, const 
                  ? depthwise_layout(kernels, request.input().type, product.weights.taps, product.weights.groups)
                  : gemm_layout(kernel, product.weights.groups, product.weights.taps * product.weights.channels,
                                product.weights.columns)),
-      tasks(kernel, first.rows(), layout.groups, layout.depth / values_per_lane(kernel), layout.columns),
+      tasks(kernel, first.rows(), layout.groups, layout.depth / values_per_lane(kernel), layout.columns,
+            ceil_div(request.target.threads, product.subproducts)),
       scratch(thread_bytes()),
       converted_offset(scratch.total_bytes(request.target)) {}
 
@@ -116,18 +117,12 @@ template <typename T>
 void FloatProduct<T>::run_lines(const LineRange& range) const {
   if constexpr (std::is_same_v<T, float>) {
     const WindowGeometry& geometry = plan_.first.geometry;
-    const Rows<const uint8_t> input{reinterpret_cast<const uint8_t*>(range.input.data),
-                                    range.input.stride * int64_t{sizeof(T)}};
-    const WindowReader reader(geometry, input, zeros_.data(), range.buffer_lines);
+    const WindowReader reader(geometry, range.input, zeros_.data(), range.buffer_lines);
     const FloatEpilogue<T> epilogue = epilogue_of(queue_, layer_epilogue_, plan_.kernels, range);
     const int64_t first = range.first_line * geometry.output[2];
-    const int64_t rows = range.lines * geometry.output[2];
-    const int64_t most = plan_.tasks.block_rows();
-    const int64_t block = std::min(round_up(ceil_div(rows, ceil_div(rows, most)), plan_.gemm.kernel().tile.rows), most);
-    for (int64_t row = 0; row < rows; row += block) {
-      const GemmTask task{first + row, std::min(block, rows - row), 0, geometry.output_channels};
-      multiply(task, 0, point_at_windows(reader, task, range.thread), epilogue_from(epilogue, row));
-    }
+    plan_.tasks.for_each_block(first, range.lines * geometry.output[2], [&](const GemmTask& task) {
+      multiply(task, 0, point_at_windows(reader, task, range.thread), epilogue_from(epilogue, task.first_row - first));
+    });
   }
 }
 

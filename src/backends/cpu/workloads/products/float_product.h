@@ -63,7 +63,7 @@ class FloatProduct {
 
   void run(const Subproduct& subproduct, const GemmTask& task, int thread) const;
 
-  /// For a convolution that reads windows of unconverted input. It needs no `begin`.
+  /// For a convolution that reads windows of unconverted input.
   void run_lines(const LineRange& range) const;
 
  private:

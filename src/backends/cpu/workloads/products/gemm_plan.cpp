@@ -13,10 +13,12 @@ int64_t even_share(int64_t length, int64_t limit) {
 
 }  // namespace
 
-GemmPlan::GemmPlan(const ProductKernel& kernel, int64_t rows, int64_t groups, int64_t depth, int64_t columns)
+GemmPlan::GemmPlan(const ProductKernel& kernel, int64_t rows, int64_t groups, int64_t depth, int64_t columns,
+                   int64_t threads)
     : rows_(rows),
       groups_(groups),
       columns_(columns),
+      tile_rows_(kernel.tile.rows),
       panel_width_(panel_width(kernel)),
       group_panels_(ceil_div(columns, panel_width_)) {
   depth = std::max<int64_t>(depth, 1);
@@ -29,6 +31,18 @@ GemmPlan::GemmPlan(const ProductKernel& kernel, int64_t rows, int64_t groups, in
     range_panels_ = std::min(round_up(range_panels_, kPanelsForOneRow), panels);
   }
   ranges_ = ceil_div(panels, range_panels_);
+
+  const int64_t most_tasks = cost::most_product_tasks(rows, depth, groups * round_up(columns, kernel.tile.lanes));
+  const int64_t blocks = ceil_div(rows, block_rows_);
+  const int64_t most_blocks = std::min(rows / (2 * tile_rows_), most_tasks / ranges_);
+  if (const int64_t more = cost::blocks_for_threads(blocks, ranges_, most_blocks, threads); more > blocks) {
+    block_rows_ = ceil_div(rows, more);
+  }
+  // Too few rows to go round.
+  if (const int64_t wanted = std::min(threads, most_tasks); count() < wanted) {
+    range_panels_ = ceil_div(panels, wanted / ceil_div(rows, block_rows_));
+    ranges_ = ceil_div(panels, range_panels_);
+  }
 }
 
 int64_t GemmPlan::column_of(int64_t panel) const {

@@ -14,10 +14,10 @@ class Im2col {
  public:
   /// A tap is `tap_bytes` of the input, which become int16 if it `widens`. A gathered row is `depth` lanes.
   Im2col(const IntegerLayerKernels& kernels, const FlippedInput& flipped, const WindowGeometry& geometry,
-         Rows<const uint8_t> input, int64_t tap_bytes, bool widens, int64_t depth)
+         Rows<const uint8_t> input, int64_t buffer_lines, int64_t tap_bytes, bool widens, int64_t depth)
       : flipped_(flipped),
         geometry_(geometry),
-        reader_(geometry, input, nullptr),
+        reader_(geometry, input, nullptr, buffer_lines),
         depth_(depth),
         pixel_stride_(input.stride),
         tap_bytes_(tap_bytes),

@@ -22,7 +22,8 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
       gemm(kernels, kernel),
       product(std::move(layer)),
       weights(request, std::move(weight_zero_points), product.weights, kernel),
-      tasks(kernel, product.subproduct(0).rows(), weights.groups(), weights.depth(), weights.columns()),
+      tasks(kernel, product.subproduct(0).rows(), weights.groups(), weights.depth(), weights.columns(),
+            ceil_div(request.target.threads, product.subproducts)),
       row_stride(staged_row_stride(kernel, weights.depth())),
       wide(size_of(request.input().type) > 1),
       threads(request.target.threads) {}
@@ -30,6 +31,7 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
 Offer IntegerProductPlan::with_memory(const Request& request, Offer offer) const {
   offer.scratch_bytes = scratch().total_bytes(request.target);
   offer.packings.push_back(weights.packing());
+  offer.vector_channels = request.method == Method::Any ? gemm.kernel().tile.lanes : 0;
   // The kernel adds a residual before it stores the sum, unless an activation has to come between them.
   offer = with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
   return request.node.descriptor.epilogue()->residual_last ? std::move(offer) : over_residual(std::move(offer));
@@ -62,18 +64,26 @@ uint8_t* GatheredProduct::gather(const Subproduct& subproduct, const GemmTask& t
   if (const StagedBlock block{subproduct.first_output_row, task.first_row, group}; threads_[thread].block != block) {
     threads_[thread].block = block;
     threads_[thread].row_sums.are_known = false;
-    stage(subproduct, task, group, scratch);
+    stage(subproduct, task, group, rows_from(input_, subproduct.first_input_row), kWholeInput, scratch);
   }
   return scratch;
 }
 
-void GatheredProduct::stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const {
+uint8_t* GatheredProduct::gather(const Subproduct& subproduct, const GemmTask& task, int64_t group,
+                                 const LineRange& range) const {
+  auto* scratch = scratch_.of<uint8_t>(queue_, range.thread);
+  stage(subproduct, task, group, range.input, range.buffer_lines, scratch);
+  return scratch;
+}
+
+void GatheredProduct::stage(const Subproduct& subproduct, const GemmTask& task, int64_t group,
+                            Rows<const uint8_t> input, int64_t buffer_lines, uint8_t* scratch) const {
   const ProductKernel& kernel = plan_.gemm.kernel();
   const int64_t value_bytes = plan_.wide ? 2 : 1;
   const int64_t tap_bytes = plan_.weights.channels() * value_bytes;
   const bool widens = kernel.input.bits > 8 * value_bytes;
-  Im2col(plan_.kernels.integer_layers, flipped_, subproduct.geometry,
-         rows_from(input_, subproduct.first_input_row, group * tap_bytes), tap_bytes, widens, plan_.weights.depth())
+  Im2col(plan_.kernels.integer_layers, flipped_, subproduct.geometry, rows_from(input, 0, group * tap_bytes),
+         buffer_lines, tap_bytes, widens, plan_.weights.depth())
       .stage(task.first_row, task.rows, {scratch, plan_.row_stride * 4});
   if (kernel.staging.rewrite != nullptr) {
     kernel.staging.rewrite({.rows = task.rows,
@@ -119,11 +129,23 @@ void IntegerProduct::begin(IScheduler& /*scheduler*/) {
 void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
   plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
     uint8_t* scratch = gather(subproduct, task, group, thread);
-    plan_.wide ? multiply_wide(subproduct, own, scratch) : multiply(subproduct, own, scratch);
+    plan_.wide ? multiply_wide(subproduct, own, scratch) : multiply(subproduct, own, scratch, epilogue_.output);
   });
 }
 
-void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const {
+void IntegerProduct::run_lines(const LineRange& range) const {
+  Subproduct lines = plan_.product.subproduct(0);
+  const int64_t width = lines.geometry.output[2];
+  lines.first_output_row = -range.first_line * width;
+  plan_.tasks.for_each_block(range.first_line * width, range.lines * width, [&](const GemmTask& task) {
+    plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
+      multiply(lines, own, gather(lines, task, group, range), range.output);
+    });
+  });
+}
+
+void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+                              Rows<uint8_t> output) const {
   IntegerGemmArgs args = product_of(subproduct, task, staged);
   const Rows<const int32_t> rows = args.input;
   args.epilogue = epilogue_;
@@ -136,8 +158,7 @@ void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task
   subproduct.for_each_output_run(task, [&](int64_t position, int64_t count, int64_t row, int64_t step) {
     args.rows = count;
     args.input = rows_from(rows, position);
-    args.epilogue.output = {rows_from(epilogue_.output, row, task.first_column * element_size).data,
-                            epilogue_.output.stride * step};
+    args.epilogue.output = {rows_from(output, row, task.first_column * element_size).data, output.stride * step};
     plan_.gemm(args);
   });
 }

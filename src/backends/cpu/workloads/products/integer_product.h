@@ -55,6 +55,9 @@ class GatheredProduct {
   /// Returns the thread's scratch, with one group of the task's rows in it.
   uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, int thread);
 
+  /// The same, from a line buffer.
+  uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, const LineRange& range) const;
+
   /// Null if the kernel takes off the input's zero point itself.
   const int64_t* column_sums() const {
     return plan_.gemm.kernel().staging.takes_off_zero_point ? nullptr : IntegerWeights::column_sums(packed_);
@@ -89,7 +92,8 @@ class GatheredProduct {
     RowSums row_sums;
   };
 
-  void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, uint8_t* scratch) const;
+  void stage(const Subproduct& subproduct, const GemmTask& task, int64_t group, Rows<const uint8_t> input,
+             int64_t buffer_lines, uint8_t* scratch) const;
 
   ThreadScratch scratch_;
   std::vector<ThreadState> threads_;
@@ -108,11 +112,14 @@ class IntegerProduct : GatheredProduct {
 
   void run(const Subproduct& subproduct, const GemmTask& task, int thread);
 
+  /// For a convolution of bytes.
+  void run_lines(const LineRange& range) const;
+
  private:
   IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan);
 
   // These take a task that lies within one group.
-  void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged) const;
+  void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged, Rows<uint8_t> output) const;
   void sum_pass(const IntegerGemmArgs& whole, int64_t first, int32_t* sums) const;
   void multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
 

@@ -13,7 +13,7 @@ namespace {
 
 /// `Arithmetic` is a FloatProduct, the IntegerProduct or the DynamicProduct.
 template <typename D, typename Arithmetic>
-class ProductWorkload : public BaseWorkload<QueueOf<D>> {
+class ProductWorkload final : public BaseWorkload<QueueOf<D>>, public ITileWorkload, public ILineWorkload {
  public:
   using Plan = typename Arithmetic::Plan;
 
@@ -25,38 +25,46 @@ class ProductWorkload : public BaseWorkload<QueueOf<D>> {
     const int64_t subproducts = plan_->product.subproducts;
     const int64_t tasks = plan_->tasks.count();
     const bool interleaves = plan_->interleaves_subproducts();
-    scheduler.parallel_for(subproducts * tasks, [&](int64_t index, int thread) {
+    scheduler.parallel_for(subproducts * tasks, [=, this](int64_t index, int thread) {
       const Subproduct subproduct = plan_->product.subproduct(interleaves ? index % subproducts : index / tasks);
       GemmTask task = plan_->tasks.at(interleaves ? index / subproducts : index % tasks);
       task.rows = std::min(task.rows, subproduct.rows() - task.first_row);
-      if (task.rows > 0) {
-        arithmetic_.run(subproduct, task, thread);
+      if (task.rows <= 0) {
+        return;
+      }
+      arithmetic_.run(subproduct, task, thread);
+      if (after_tile_) {
+        after_tile_({subproduct.first_output_row + task.first_row, task.rows, task.first_column, task.columns});
       }
     });
   }
 
- protected:
+  void after_each_tile(TileFunction function) override { after_tile_ = std::move(function); }
+
+  void begin_lines() override {
+    SerialScheduler scheduler;
+    arithmetic_.begin(scheduler);
+  }
+
+  void execute_lines(const LineRange& range) override {
+    if constexpr (requires { arithmetic_.run_lines(range); }) {
+      arithmetic_.run_lines(range);
+    }
+  }
+
+ private:
   std::shared_ptr<const Plan> plan_;
   Arithmetic arithmetic_;
-};
-
-/// A float32 convolution, which depth-first tiling can also ask for a few lines.
-class LineProductWorkload final : public ProductWorkload<ConvolutionDescriptor, FloatProduct<float>>,
-                                  public ILineWorkload {
- public:
-  using ProductWorkload::ProductWorkload;
-
-  void execute_lines(const LineRange& range) const override { arithmetic_.run_lines(range); }
+  TileFunction after_tile_;
 };
 
 template <typename Arithmetic, typename D>
 Offer offer_in(const Request& request, const D& layer, Product product, const ProductKernel& kernel) {
-  constexpr bool kMakesLines =
-      std::is_same_v<D, ConvolutionDescriptor> && std::is_same_v<Arithmetic, FloatProduct<float>>;
-  using Workload = std::conditional_t<kMakesLines, LineProductWorkload, ProductWorkload<D, Arithmetic>>;
   const auto plan = std::make_shared<const typename Arithmetic::Plan>(request, std::move(product), kernel);
-  Offer offer = plan->with_memory(request, offer_of<Workload>(plan->product.method, layer, plan));
+  Offer offer = plan->with_memory(request, offer_of<ProductWorkload<D, Arithmetic>>(plan->product.method, layer, plan));
   offer.method += kernel.method_suffix;
+  // The outputs of a transposed convolution's task are scattered.
+  offer.region_role = std::is_same_v<D, TransposeConvolutionDescriptor> ? RegionRole::None : RegionRole::Producer;
   return offer;
 }
 

@@ -106,8 +106,8 @@ struct Product {
 /// The kernel that `offer_product` would use for the request's node, with these weights.
 const ProductKernel& product_kernel_for(const Request& request, const WeightMatrices& weights);
 
-/// Defined for Conv, ConvTranspose, MatMul and the dynamic layers. A float32 Conv by IndirectGemm also works as an
-/// ILineWorkload, if the request names a method, which keeps its input from being converted.
+/// Defined for Conv, ConvTranspose, MatMul and the dynamic layers. A Conv of float32 or bytes by IndirectGemm also
+/// works as an ILineWorkload, if the request names a method, which keeps its input from being converted.
 template <typename D>
 Offer offer_product(const Request& request, const D& layer, Product product);
 

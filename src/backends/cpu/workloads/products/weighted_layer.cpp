@@ -104,7 +104,7 @@ FloatEpilogue<float> epilogue_of(const QueueDescriptor& queue, const Epilogue& e
                                  const LineRange& range) {
   FloatEpilogue<float> lines =
       epilogue_from(epilogue_of<float>(queue, epilogue, kernels), range.first_line * queue.outputs.front()->shape()[2]);
-  lines.output = range.output;
+  lines.output = rows_as<float>(range.output);
   return lines;
 }
 

@@ -4,8 +4,8 @@
 
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/kernels/products/product_kernel.h"
-#include "backends/cpu/workloads/convolution/depth_first_tiling.h"
 #include "backends/cpu/workloads/offers.h"
+#include "backends/cpu/workloads/partial_workloads.h"
 
 namespace tercel::cpu {
 

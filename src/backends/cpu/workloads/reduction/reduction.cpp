@@ -75,16 +75,37 @@ Reduction::Reduction(const Shape& shape, const AxisSet& axes) {
   strided_output_ = channels > 1 && stages_.back().inner == channels;
 }
 
+int64_t Reduction::Stage::chunk_elements() const {
+  return chunk * std::min(inner, kTaskChannels);
+}
+
+/// Makes the boxes that `args` describes, which start at the input's element `first`, and points `args` at them.
+void Reduction::Stage::make_input(const ChunkSource& source, int64_t first, int thread, ReduceArgs& args) const {
+  const int64_t pixels = args.extents[2];
+  float* to = source.memory + (source.is_whole ? first : thread * round_up(rows_at_once() * chunk_elements(), 16));
+  args.strides[2] = source.is_whole ? inner : args.channels;
+  args.input = {to, (source.is_whole ? extent : pixels) * args.strides[2]};
+  // As few calls as the gaps between the boxes, and between their pixels, allow.
+  const int64_t joined_pixels = args.channels == inner ? pixels : 1;
+  const int64_t joined_rows = args.channels == inner && pixels == extent ? args.rows : 1;
+  for (int64_t row = 0; row < args.rows; row += joined_rows) {
+    for (int64_t pixel = 0; pixel < pixels; pixel += joined_pixels) {
+      source.make(first + (row * extent + pixel) * inner, joined_rows * joined_pixels * args.channels,
+                  to + row * args.input.stride + pixel * args.strides[2]);
+    }
+  }
+}
+
 /// `whole.input` is [outer * extent, inner], and `whole.output` is [outer * chunks, inner].
-void Reduction::Stage::run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const {
+void Reduction::Stage::run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole, const ChunkSource* source) const {
   const ReduceKernel kernel = inner == 1 ? reducer.floats : reducer.pixels;
   const int64_t channel_groups = ceil_div(inner, kTaskChannels);
   const int64_t per_outer = chunks() * channel_groups;
-  const int64_t chunk_elements = chunk * std::min(inner, kTaskChannels);
-  const int64_t step = std::min(items_per_task(chunk_elements), outer);
+  const int64_t step = rows_at_once();
 
   for_each_range(
-      scheduler, ceil_div(outer, step) * per_outer, step * chunk_elements, [&](int64_t first, int64_t end, int) {
+      scheduler, ceil_div(outer, step) * per_outer, step * chunk_elements(),
+      [&](int64_t first, int64_t end, int thread) {
         for (int64_t index = first; index < end; ++index) {
           const int64_t row = index / per_outer * step;
           const int64_t part = index % per_outer / channel_groups;
@@ -96,25 +117,29 @@ void Reduction::Stage::run(IScheduler& scheduler, Reducer reducer, ReduceArgs wh
           args.extents[2] = std::min(chunk, extent - part * chunk);
           args.strides[2] = whole.input.stride;
           args.output = {rows_from(whole.output, row * chunks() + part, channel).data, chunks() * whole.output.stride};
+          if (source != nullptr) {
+            make_input(*source, (row * extent + part * chunk) * inner + channel, thread, args);
+          }
           kernel(args);
         }
       });
 }
 
 void Reduction::run(IScheduler& scheduler, const ReductionKind& kind, Rows<const float> input, Rows<float> output,
-                    float* scratch) const {
-  const float* source = input.data;
+                    float* scratch, const ChunkSource* source) const {
+  const float* values = input.data;
   for (const Stage& stage : stages_) {
     const bool first = &stage == &stages_.front();
     const bool last = &stage == &stages_.back();
     stage.run(scheduler, first ? kind.values : kind.totals,
-              {.input = {source, first && strided_input_ ? input.stride : stage.inner},
+              {.input = {values, first && strided_input_ ? input.stride : stage.inner},
                .extents = {1, 1},
                .output = {last ? output.data : scratch, last && strided_output_ ? output.stride : stage.inner},
                .initial = kind.identity,
-               .divisor = last && kind.averages ? static_cast<float>(count_) : 1});
+               .divisor = last && kind.averages ? static_cast<float>(count_) : 1},
+              first ? source : nullptr);
     if (!last) {
-      source = scratch;
+      values = scratch;
       scratch += stage.outer * stage.chunks() * stage.inner;
     }
   }
@@ -124,7 +149,9 @@ template <>
 Answer offer(const Request& request, const ReduceDescriptor& reduce) {
   // A product needs the range of a double: a part of it could underflow to 0, and then meet an infinity.
   if (request.input().type == DataType::Float32 && reduce.operation != ReduceOperation::Product) {
-    return offer_reduction(request, reduce, reduce.operation, reduce.axes);
+    Offer offer = offer_reduction(request, reduce, reduce.operation, reduce.axes);
+    offer.region_role = RegionRole::Reduction;
+    return offer;
   }
   return offer_typed_reduction(request, reduce);
 }

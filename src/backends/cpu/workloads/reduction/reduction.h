@@ -17,6 +17,15 @@ struct ReductionKind {
 /// Not for a product.
 ReductionKind reduction_kind(const Kernels& kernels, ReduceOperation operation);
 
+/// The input of a reduction, where an elementwise program makes each chunk just before it is reduced.
+struct ChunkSource {
+  /// Writes `count` elements, from the input's `first` on.
+  std::function<void(int64_t first, int64_t count, float* to)> make;
+
+  float* memory;  ///< For the whole input, which is dense; or else `chunk_floats` for each thread.
+  bool is_whole;
+};
+
 Shape reduced_shape(Shape shape, const AxisSet& axes);
 
 /// Reduces floats over any axes, in stages that each take one group of adjacent reduced axes. A long axis is reduced as
@@ -37,7 +46,12 @@ class Reduction {
   bool takes_strided_output() const { return strided_output_; }
 
   void run(IScheduler& scheduler, const ReductionKind& kind, Rows<const float> input, Rows<float> output,
-           float* scratch) const;
+           float* scratch, const ChunkSource* source = nullptr) const;
+
+  /// The most that a task reads at once.
+  int64_t chunk_floats() const {
+    return round_up(stages_.front().rows_at_once() * stages_.front().chunk_elements(), 16);
+  }
 
  private:
   /// Reduces [outer, extent, inner] to [outer, chunks, inner], in chunks of `chunk` along the middle axis.
@@ -48,7 +62,10 @@ class Reduction {
     int64_t chunk;
 
     int64_t chunks() const { return std::max<int64_t>(ceil_div(extent, chunk), 1); }
-    void run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole) const;
+    int64_t chunk_elements() const;
+    int64_t rows_at_once() const { return std::min(items_per_task(chunk_elements()), outer); }
+    void run(IScheduler& scheduler, Reducer reducer, ReduceArgs whole, const ChunkSource* source) const;
+    void make_input(const ChunkSource& source, int64_t first, int thread, ReduceArgs& args) const;
   };
 
   std::vector<Stage> stages_;

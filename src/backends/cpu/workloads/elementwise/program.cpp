@@ -1,0 +1,126 @@
+#include "backends/cpu/workloads/elementwise/program.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/float_mode.h"
+
+namespace tercel::cpu {
+namespace {
+
+// Long enough to hide a kernel's call, and short enough for a few float32 strips to share the first-level cache.
+constexpr int64_t kProgramStripElements = 1024;
+constexpr int64_t kTemporariesBytes = 24 << 10;
+
+/// Whether each operand's rows follow on from one another, or it is one value, so that they can be one long row.
+bool has_joinable_rows(const Block& block, size_t operands) {
+  for (size_t operand = 0; operand < operands; ++operand) {
+    if (block.rows.strides[operand] != block.columns.strides[operand] * block.columns.extent) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+ProgramLoop::ProgramLoop(const Program& program, const Shape& shape, std::span<const Strides> tensors,
+                         bool keep_columns)
+    : program_(program), strides_(tensors.size()) {
+  const auto add_axis = [&](int64_t extent, const auto& stride_of) {
+    extents_.push_back(extent);
+    for (size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+      strides_[tensor].push_back(stride_of(tensor));
+    }
+  };
+  const auto unit_stride = [](size_t /*tensor*/) { return int64_t{1}; };
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1) {
+      continue;
+    }
+    // The kernels' columns are contiguous or broadcast. Where no axis is, there is a single column.
+    const bool can_be_columns =
+        keep_columns ? axis + 1 == shape.size()
+                     : std::ranges::all_of(tensors, [&](const Strides& strides) { return strides[axis] <= 1; });
+    if (extents_.empty() && !can_be_columns) {
+      add_axis(1, unit_stride);
+    }
+    bool merges = extents_.size() > (keep_columns ? 1 : 0);
+    for (size_t tensor = 0; tensor < tensors.size() && merges; ++tensor) {
+      merges = tensors[tensor][axis] == strides_[tensor].back() * extents_.back();
+    }
+    if (merges) {
+      extents_.back() *= shape[axis];
+    } else {
+      add_axis(shape[axis], [&](size_t tensor) { return tensors[tensor][axis]; });
+    }
+  }
+  while (extents_.size() < 2) {
+    add_axis(1, unit_stride);
+  }
+  const auto element_bytes = static_cast<int64_t>(std::max<size_t>(program.temporaries, 1) * program.widest_temporary);
+  strip_elements_ = std::min(kProgramStripElements, kTemporariesBytes / element_bytes / 64 * 64);
+}
+
+int64_t ProgramLoop::task_elements() const {
+  return extents_[0] < cost::kElementsPerTask ? items_per_task(extents_[0]) * extents_[0] : cost::kElementsPerTask;
+}
+
+void ProgramLoop::run_range(std::span<const TensorPlace> places, int64_t first, int64_t count) const {
+  const int64_t width = extents_[0];
+  while (count > 0) {
+    const int64_t column = first % width;
+    const int64_t columns = std::min(width - column, count);
+    const int64_t rows = columns == width ? count / width : 1;
+    run_tile(places, {first / width, rows, column, columns});
+    first += rows * columns;
+    count -= rows * columns;
+  }
+}
+
+void ProgramLoop::run_tile(std::span<const TensorPlace> places, const OutputTile& tile) const {
+  const FloatModeScope as_when_alone(FloatMode::Ieee);  // The layer before it may flush denormals.
+  alignas(64) std::byte temporaries[kTemporariesBytes];
+  const int64_t strip_rows = std::max<int64_t>(strip_elements_ / tile.columns, 1);
+  Shape position(extents_.size(), 0);
+  for (int64_t row = tile.first_row, end = row + tile.rows; row < end;) {
+    int64_t rest = row;
+    for (size_t axis = 1; axis < extents_.size(); rest /= extents_[axis++]) {
+      position[axis] = rest % extents_[axis];
+    }
+    const int64_t rows = std::min({strip_rows, end - row, extents_[1] - position[1]});
+    for (int64_t column = 0; column < tile.columns; column += strip_elements_) {
+      position[0] = tile.first_column + column;
+      run_strip(places, position, rows, std::min(tile.columns - column, strip_elements_), temporaries);
+    }
+    row += rows;
+  }
+}
+
+void ProgramLoop::run_strip(std::span<const TensorPlace> places, const Shape& position, int64_t rows, int64_t columns,
+                            std::byte* temporaries) const {
+  const int64_t temporary_bytes = strip_elements_ * static_cast<int64_t>(program_.widest_temporary);
+  for (const ProgramStep& step : program_.steps) {
+    Block block{{rows}, {columns}, {}, {}};
+    for (size_t at = 0; at < step.operands.size(); ++at) {
+      const auto [index, is_temporary] = step.operands[at];
+      if (is_temporary) {
+        block.origins[at] = temporaries + index * temporary_bytes;
+        block.rows.strides[at] = columns;
+        block.columns.strides[at] = 1;
+        continue;
+      }
+      const Strides& strides = strides_[index];
+      block.origins[at] = places[index].origin;
+      block.offsets[at] = std::inner_product(position.begin(), position.end(), strides.begin(), places[index].offset);
+      block.rows.strides[at] = strides[1];
+      block.columns.strides[at] = strides[0];
+    }
+    if (rows > 1 && has_joinable_rows(block, step.operands.size())) {
+      block.columns.extent *= std::exchange(block.rows.extent, 1);
+    }
+    step.function(block);
+  }
+}
+
+}  // namespace tercel::cpu

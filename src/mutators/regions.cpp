@@ -1,0 +1,137 @@
+// Finds the regions: connected sets of elementwise nodes that have one shape, and so can run as one pass over memory.
+//
+// A region runs in the place of its last node, so nothing outside may read one of its values before then. The nodes are
+// visited in order. Each joins the regions that make its inputs, which thereby merge. A node that reads from a region
+// and cannot join it closes that region to all later nodes.
+//
+//   a = x * 2      starts a region
+//   b = tanh(a)    joins it
+//   c = b @ w      closes it. It has two outputs: b, and a for the next line
+//   d = c + a      starts another, which in the end takes the product as its first node
+
+#include <algorithm>
+
+#include "graph/region.h"
+#include "mutators/mutators.h"
+
+namespace tercel {
+namespace {
+
+// Longer programs gain nothing more, and an InputSet tells only so many inputs apart.
+constexpr size_t kMostRegionNodes = 24;
+constexpr size_t kMostElementwiseInputs = 48;
+
+/// A node that has left the backend that was asked for stays as it is, so that the log names its own operation.
+RegionRole role_of(const Node& node) {
+  const Placement& placement = node.placement;
+  const bool has_moved = placement.was_declined() || placement.fell_back(Fallback::Cause::NotWorthCopying);
+  return has_moved ? RegionRole::None : placement.offer.region_role;
+}
+
+struct GrowingRegion {
+  std::vector<const Node*> nodes = {};  ///< In the graph's order.
+  size_t inputs = 0;
+  bool is_open = true;
+};
+
+class RegionFinder {
+ public:
+  explicit RegionFinder(const Graph& graph) : graph_(graph), regions_(graph.nodes().size()), homes_(regions_.size()) {
+    for (const Node& node : graph.nodes()) {
+      visit(node);
+    }
+  }
+
+  std::vector<GrowingRegion>& regions() { return regions_; }
+
+ private:
+  size_t index_of(const Node* node) const { return static_cast<size_t>(node - graph_.nodes().data()); }
+
+  void visit(const Node& node) {
+    const RegionRole role = role_of(node);
+    GrowingRegion& own = regions_[index_of(&node)];
+    if (role == RegionRole::Elementwise || role == RegionRole::Reduction) {
+      own = {{&node}, node.inputs.size(), role == RegionRole::Elementwise};
+      homes_[index_of(&node)] = &own;
+    }
+    for (const ValueId input : node.inputs) {
+      const Node* before = input != kNoValue ? graph_.producer(input) : nullptr;
+      GrowingRegion* other = before != nullptr ? homes_[index_of(before)] : nullptr;
+      if (other == nullptr || other == &own || !other->is_open) {
+        continue;
+      }
+      other->is_open = false;
+      if (!own.nodes.empty() && before->placement.backend == node.placement.backend &&
+          (role == RegionRole::Reduction || graph_.info(input).shape == graph_.info(node.outputs[0]).shape) &&
+          own.nodes.size() + other->nodes.size() <= kMostRegionNodes &&
+          own.inputs + other->inputs <= kMostElementwiseInputs) {
+        absorb(own, *other);
+      }
+    }
+  }
+
+  void absorb(GrowingRegion& own, GrowingRegion& other) {
+    for (const Node* node : std::exchange(other.nodes, {})) {
+      own.nodes.insert(std::ranges::upper_bound(own.nodes, node), node);
+      homes_[index_of(node)] = &own;
+    }
+    own.inputs += other.inputs;
+  }
+
+  const Graph& graph_;
+  std::vector<GrowingRegion> regions_;  // Each is kept at the index of its last node.
+  std::vector<GrowingRegion*> homes_;   // For each node.
+};
+
+/// The latest node that can come first in the region: one that makes a tensor of its shape, for it alone. Or null.
+const Node* producer_for(const Graph& graph, std::span<const Node* const> nodes) {
+  const Node& last = *nodes.back();
+  const Node* latest = nullptr;
+  for (const Node* node : nodes) {
+    for (const ValueId input : node->inputs) {
+      const Node* before = graph.producer(input);
+      if (before == nullptr || role_of(*before) != RegionRole::Producer ||
+          before->placement.backend != last.placement.backend ||
+          graph.info(input).shape != graph.info(last.outputs[0]).shape) {
+        continue;
+      }
+      size_t readers = 0;
+      for (const Node* reader : nodes) {
+        readers += std::ranges::count(reader->inputs, input);
+      }
+      latest = readers == graph.reader_count(input) ? std::max(latest, before, std::less<>()) : latest;
+    }
+  }
+  return latest;
+}
+
+}  // namespace
+
+std::vector<Change> RegionMutator::mutate(Graph& graph) const {
+  std::vector<Change> changes;
+  std::vector<Graph::Merger> mergers;
+  RegionFinder finder(graph);
+  for (GrowingRegion& found : finder.regions()) {
+    std::vector<const Node*>& nodes = found.nodes;
+    if (!nodes.empty() && role_of(*nodes.back()) == RegionRole::Elementwise) {
+      if (const Node* producer = producer_for(graph, nodes)) {
+        nodes.insert(nodes.begin(), producer);
+      }
+    }
+    if (nodes.size() < 2) {
+      continue;
+    }
+    Node region = region_of(graph, nodes);
+    if (std::optional<Offer> offer = region.placement.backend->offer_region(graph, region, nodes)) {
+      for (const Node* node : nodes) {
+        changes.push_back({node == nodes.front() ? "starts a region" : "joined a region", node->origin});
+      }
+      region.placement.offer = std::move(*offer);
+      mergers.push_back({std::move(nodes), std::move(region)});
+    }
+  }
+  graph.merge(std::move(mergers));
+  return changes;
+}
+
+}  // namespace tercel
