@@ -34,6 +34,7 @@ SessionOptions MachineLimits::options_for(const std::string& backend) const {
   return {.backends = {backend == "opencl" ? backend : "cpu"},
           .strict = true,
           .threads = options_.threads,
+          .disabled_mutators = {"RegionMutator"},  // The probes find their workloads by the operation.
           .log = [](std::string_view) {},
           .precision = options_.precision == DataType::BFloat16 ? DataType::BFloat16 : DataType::Float32,
           .device = options_.device};

@@ -1,6 +1,5 @@
-// Vectors along the width, for quantized convolutions with few channels. The first layers of small networks have 8 or
-// 16 output channels, so their vectors are part empty, and each pixel's sums are too few to pay for gathering its
-// window.
+// Vectors along the width, for quantized convolutions with few channels. The first layers of small networks have 8
+// output channels, so their vectors are part empty, and a pixel has too few sums to pay for gathering its window.
 //
 // In a channels-last image, n neighbouring pixels of C channels are also one pixel of n * C. The convolution that makes
 // those wide pixels has n times the stride, and a window that covers all n of theirs. For n = 2 and three taps:
@@ -24,8 +23,8 @@ constexpr int64_t kMostFoldedPixels = 8;
 constexpr int64_t kMostFoldedGroups = 16;
 
 // In dot products of a vector: to gather one line of a window, to end a row of sums, and to store part of a vector.
-constexpr int64_t kLineTime = 12;
-constexpr int64_t kRowTime = 16;
+constexpr int64_t kLineTime = 6;
+constexpr int64_t kRowTime = 10;
 constexpr int64_t kPartTime = 12;
 
 // The weights grow, which a small gain is not worth.
@@ -39,7 +38,8 @@ double row_time(int64_t lines, int64_t line_values, int64_t columns, int64_t lan
 
 bool can_fold(const Graph& graph, const Node& node) {
   const auto* layer = node.as<ConvolutionDescriptor>();
-  return layer != nullptr && layer->quantized && node.placement.offer.vector_channels > 0 &&
+  return layer != nullptr && layer->quantized &&
+         graph.info(node.outputs[0]).channels() < layer->groups * node.placement.offer.vector_channels &&
          node.placement.fallbacks.empty() && layer->groups <= kMostFoldedGroups && layer->window.back().dilation == 1 &&
          graph.info(node.inputs[0]).elements() != 0 && size_of(graph.info(node.inputs[0]).type) == 1 &&
          std::all_of(node.inputs.begin() + 1, node.inputs.end(),

@@ -40,8 +40,9 @@ BlockFunction joining_short_rows(BlockFunction function, size_t element_size) {
       return function(block);
     }
     alignas(64) std::array<std::byte, kJoinedRows * kShortRowBytes> rows;
-    for (int64_t row = 0; row < kJoinedRows; ++row) {
-      std::copy_n(block.row_bytes(repeated, 0, element_size), row_bytes, &rows[row * row_bytes]);
+    std::copy_n(block.row_bytes(repeated, 0, element_size), row_bytes, rows.data());
+    for (int64_t filled = row_bytes; filled < kJoinedRows * row_bytes; filled *= 2) {
+      std::copy_n(rows.data(), filled, &rows[filled]);
     }
     Block joined = block;
     joined.origins[repeated] = rows.data();

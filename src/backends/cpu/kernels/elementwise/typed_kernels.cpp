@@ -205,7 +205,7 @@ bool requantize(const WideRequantizeArgs& args) {
   constexpr int kCount = kLanes / 2;
   using Longs = VectorOf<int64_t, kCount>;
   using Words = VectorOf<uint64_t, kCount>;
-  const auto [count, sums, offsets, mantissas, shifts, range, output] = args;
+  const auto [rows, count, sums, offsets, mantissas, shifts, range, output] = args;
   if (count < kCount) {
     return false;
   }
@@ -218,19 +218,24 @@ bool requantize(const WideRequantizeArgs& args) {
       __builtin_memcpy(&lanes, values + at, sizeof(lanes));
       return __builtin_convertvector(lanes, Words);
     };
-    const Words sum = read(offsets) + read(static_cast<const Sum*>(sums));
+    const Words offset = read(offsets);
+    const Words mantissa = read(mantissas);
     const Words shift = read(shifts);
-    const Words product = sum * read(mantissas);
-    const Words almost_half = ~Words{} >> (65 - shift);
-    const Words raised = (product + raise + almost_half + (product >> shift & 1)) >> shift;
-    const auto moved = __builtin_bit_cast(Longs, raised - (raise >> shift) + static_cast<uint64_t>(range.zero_point));
-    const Longs clamped = kClamp(moved, Longs{} + range.min, Longs{} + range.max);
-    const auto narrow = __builtin_convertvector(__builtin_convertvector(clamped, VectorOf<uint32_t, kCount>),
-                                                VectorOf<uint16_t, kCount>);
-    __builtin_memcpy(output + at, &narrow, sizeof(narrow));
-    overflows |= (sum + (uint64_t{1} << 31)) >> 32;
+    const Words raised_half = raise + (~Words{} >> (65 - shift));
+    const Words lowering = static_cast<uint64_t>(range.zero_point) - (raise >> shift);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Words sum = offset + read(static_cast<const Sum*>(sums.data) + row * sums.stride);
+      const Words product = sum * mantissa;
+      const auto moved =
+          __builtin_bit_cast(Longs, ((product + raised_half + (product >> shift & 1)) >> shift) + lowering);
+      const Longs clamped = kClamp(moved, Longs{} + range.min, Longs{} + range.max);
+      const auto narrow = __builtin_convertvector(__builtin_convertvector(clamped, VectorOf<uint32_t, kCount>),
+                                                  VectorOf<uint16_t, kCount>);
+      __builtin_memcpy(output.data + row * output.stride + at, &narrow, sizeof(narrow));
+      overflows |= sum + (uint64_t{1} << 31);
+    }
   }
-  return fold_lanes<kOr, uint64_t, kCount>(overflows) == 0;
+  return fold_lanes<kOr, uint64_t, kCount>(overflows) >> 32 == 0;
 }
 
 /// Where the sign makes no difference, `T` shares the loops of `U`, its unsigned type, in which overflow wraps.

@@ -24,18 +24,19 @@ using FoldKernel = void (*)(const FoldArgs&);
 
 constexpr int kLongestVectorShift = 62;
 
-/// Requantizes one row of a 16-bit layer: each sum plus its offset, times its mantissa / 2^shift.
+/// Requantizes rows of a 16-bit layer: each sum plus its offset, times its mantissa / 2^shift.
 struct WideRequantizeArgs {
-  int64_t count;
-  const void* sums;
+  int64_t rows;
+  int64_t columns;
+  Rows<const void> sums;
   const int64_t* offsets;
   const int64_t* mantissas;
   const uint64_t* shifts;
   OutputRange range;
-  uint16_t* output;
+  Rows<uint16_t> output;
 };
 
-/// Returns false, and leaves rubbish, unless the row fills half a vector, and each sum plus its offset fits int32.
+/// Returns false, and leaves rubbish, unless a row fills half a vector, and each sum plus its offset fits int32.
 using WideRequantizeKernel = bool (*)(const WideRequantizeArgs&);
 
 /// For one type. A kernel is null if it makes no sense there, or if float32 has a faster one. A bool is a uint8.

@@ -42,6 +42,8 @@ class DepthwisePlan {
     chunk_pixels_ =
         std::min(tile * std::clamp(items_per_task(tile * channels()), cost::kLeastChunkTiles, cost::kMostChunkTiles),
                  ceil_div(geometry_.output[2], phases_));
+    chunks_per_line_ = phases_ * ceil_div(geometry_.output[2], phases_ * chunk_pixels_);
+    chunk_entries_ = entries(chunk_pixels_);
     segments_ = slides_ ? taps() / width.kernel : taps();
   }
 
@@ -53,7 +55,7 @@ class DepthwisePlan {
   int64_t chunk_pixels() const { return chunk_pixels_; }
 
   ThreadScratch scratch() const {
-    return ThreadScratch(segments_ * (sizeof(int64_t) + entries(chunk_pixels_) * sizeof(void*)));
+    return ThreadScratch(segments_ * (sizeof(int64_t) + chunk_entries_ * sizeof(void*)));
   }
 
   /// Calls `work(DepthwiseChunk)`.
@@ -61,7 +63,7 @@ class DepthwisePlan {
   void for_each_chunk(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
                       const Work& work) const {
     const WindowReader reader(geometry_, input, padding);
-    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line();
+    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line_;
     const int64_t chunk_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * channels();
     for_each_range(scheduler, chunks, chunk_cost, [&](int64_t first, int64_t end, int thread) {
       visit(reader, {first, end}, queue, thread, work);
@@ -72,7 +74,7 @@ class DepthwisePlan {
   template <typename T, typename Work>
   void for_each_chunk(const LineRange& range, const QueueDescriptor& queue, const T* padding, const Work& work) const {
     visit(WindowReader(geometry_, rows_as<const T>(range.input), padding, range.buffer_lines),
-          {range.first_line * chunks_per_line(), (range.first_line + range.lines) * chunks_per_line()}, queue,
+          {range.first_line * chunks_per_line_, (range.first_line + range.lines) * chunks_per_line_}, queue,
           range.thread, [&](DepthwiseChunk<T> chunk) {
             chunk.first -= range.first_line * geometry_.output[2];
             work(chunk);
@@ -80,18 +82,18 @@ class DepthwisePlan {
   }
 
  private:
-  int64_t chunks_per_line() const { return phases_ * ceil_div(geometry_.output[2], phases_ * chunk_pixels_); }
-
   template <typename T, typename Work>
   void visit(const WindowReader<T>& reader, Span chunks, const QueueDescriptor& queue, int thread,
              const Work& work) const {
     auto* table = scratch().template of<int64_t>(queue, thread);
     const int64_t width = geometry_.output[2];
-    for_each_run(chunks.first, chunks.end - chunks.first, chunks_per_line(), [&](const PixelRun& line) {
+    for_each_run(chunks.first, chunks.end - chunks.first, chunks_per_line_, [&](const PixelRun& line) {
       for (int64_t chunk = line.x; chunk < line.x + line.count; ++chunk) {
-        const int64_t x = chunk / phases_ * phases_ * chunk_pixels_ + chunk % phases_;
+        const int64_t x =
+            phases_ == 1 ? chunk * chunk_pixels_ : chunk / phases_ * phases_ * chunk_pixels_ + chunk % phases_;
         if (x < width) {
-          const PixelRun run{line.line, x, std::min(chunk_pixels_, ceil_div(width - x, phases_)), 0};
+          const PixelRun run{line.line, x,
+                             std::min(chunk_pixels_, phases_ == 1 ? width - x : ceil_div(width - x, phases_)), 0};
           work(DepthwiseChunk<T>{run.line * width + x, run.count, phases_, read(reader, run, table), thread});
         }
       }
@@ -107,7 +109,7 @@ class DepthwisePlan {
   template <typename T>
   Segments<T> read(const WindowReader<T>& reader, const PixelRun& run, int64_t* weight_indices) const {
     const WindowAxis& width = geometry_.axes[2];
-    const int64_t length = entries(run.count);
+    const int64_t length = run.count == chunk_pixels_ ? chunk_entries_ : entries(run.count);
     const int64_t per_line = slides_ ? 1 : width.kernel;
     auto* table = reinterpret_cast<const T**>(weight_indices + segments_);
     int64_t count = 0;
@@ -128,6 +130,8 @@ class DepthwisePlan {
   bool slides_;
   int64_t phases_;
   int64_t chunk_pixels_;
+  int64_t chunks_per_line_;
+  int64_t chunk_entries_;
   int64_t segments_;
 };
 

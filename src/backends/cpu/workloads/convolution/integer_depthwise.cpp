@@ -99,12 +99,12 @@ template <typename D>
 class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>>, public ILineWorkload {
  public:
   IntegerDepthwiseConvolution(QueueOf<D> queue, const IntegerDepthwisePlan& plan, const DepthwiseWeights& weights,
-                              bool signed_bytes)
+                              bool signed_bytes, bool is_constant)
       : BaseWorkload<QueueOf<D>>(std::move(queue)),
         plan_(plan),
         sums_bytes_(weights.sums_bytes()),
         flipped_(this->data_.inputs.front()->info().type, 0, plan.channels(), signed_bytes),
-        tables_(make_tables()) {
+        tables_(make_tables(is_constant)) {
     if constexpr (!kIsDynamic) {
       flipped_.set_zero_point(this->data_.parameters.quantized->input_zero_points[0]);
     }
@@ -143,12 +143,12 @@ class IntegerDepthwiseConvolution final : public BaseWorkload<QueueOf<D>>, publi
     }
   }
 
-  Tables make_tables() const {
+  Tables make_tables(bool is_constant) const {
     const QueueOf<D>& queue = this->data_;
     if constexpr (kIsDynamic) {
       return {queue, plan_.kernels(), queue.parameters.epilogue, plan_.kernels().tiles.lanes};
     } else {
-      return {*queue.parameters.quantized, plan_.kernels().tiles.lanes, plan_.channels()};
+      return {*queue.parameters.quantized, plan_.kernels().tiles.lanes, plan_.channels(), 1, is_constant};
     }
   }
 
@@ -186,7 +186,8 @@ Offer offer_by_best_kernel(const Request& request, const D& convolution, const s
   const Kernels& kernels = request.kernels();
   const auto offer_with = [&](const IntegerDepthwisePlan& plan, int terms, bool signed_bytes) {
     const DepthwiseWeights weights(request, zero_points, plan, terms);
-    Offer offer = offer_of<IntegerDepthwiseConvolution<D>>(Method::Depthwise, convolution, plan, weights, signed_bytes);
+    Offer offer = offer_of<IntegerDepthwiseConvolution<D>>(Method::Depthwise, convolution, plan, weights, signed_bytes,
+                                                           has_constant_weights_and_bias(request));
     offer.scratch_bytes = plan.scratch().total_bytes(request.target);
     offer.packings.push_back(weights.packing());
     return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});

@@ -6,11 +6,21 @@ template <typename T>
 Span WindowReader<T>::point(const T** table, int64_t count, const T* line, int64_t x, int64_t step,
                             int64_t span) const {
   const Span present = inside({0, count}, line, x, step, span);
-  std::fill(table, table + present.first, zeros_);
-  std::fill(table + present.end, table + count, zeros_);
+  // Plain loops, since most borders have one entry or none.
+  int64_t entry = 0;
+  for (const T* zeros = zeros_; entry < present.first; ++entry) {
+    table[entry] = zeros;
+  }
+  if (entry < present.end) {
+    const int64_t distance = step * input_.stride;
+    const T* first = line + (x + entry * step) * input_.stride;
 #pragma GCC unroll 4
-  for (int64_t entry = present.first; entry < present.end; ++entry) {
-    table[entry] = line + (x + entry * step) * input_.stride;
+    for (int64_t offset = 0; entry < present.end; ++entry, offset += distance) {
+      table[entry] = first + offset;
+    }
+  }
+  for (const T* zeros = zeros_; entry < count; ++entry) {
+    table[entry] = zeros;
   }
   return present;
 }

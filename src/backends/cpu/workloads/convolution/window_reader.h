@@ -51,10 +51,11 @@ class WindowReader {
   void for_each_kernel_line(int64_t output_line, const Visit& visit) const {
     const WindowAxis& depth = geometry_.axes[0];
     const WindowAxis& height = geometry_.axes[1];
-    const int64_t plane = output_line / geometry_.output[1];
-    const int64_t image = plane / geometry_.output[0];
-    const int64_t front = plane % geometry_.output[0] * depth.stride - depth.pad_before;
-    const int64_t top = output_line % geometry_.output[1] * height.stride - height.pad_before;
+    // On a small image, divisions would take as long as the line's arithmetic.
+    const int64_t plane = output_line < geometry_.output[1] ? 0 : output_line / geometry_.output[1];
+    const int64_t image = plane == 0 ? 0 : plane / geometry_.output[0];
+    const int64_t front = (plane - image * geometry_.output[0]) * depth.stride - depth.pad_before;
+    const int64_t top = (output_line - plane * geometry_.output[1]) * height.stride - height.pad_before;
     for (int64_t i = 0; i < depth.kernel; ++i) {
       for (int64_t j = 0; j < height.kernel; ++j) {
         const int64_t z = front + i * depth.dilation;
@@ -75,7 +76,10 @@ class WindowReader {
 
   /// Entry i is the pixel x + i * step. Returns those of `entries` that have `span` pixels within the line.
   Span inside(Span entries, const T* line, int64_t x, int64_t step, int64_t span = 1) const {
-    while (entries.first < entries.end && (line == nullptr || x + entries.first * step < 0)) {
+    if (line == nullptr) {
+      return {entries.end, entries.end};
+    }
+    while (entries.first < entries.end && x + entries.first * step < 0) {
       ++entries.first;
     }
     while (entries.end > entries.first && x + (entries.end - 1) * step + span > geometry_.input[2]) {

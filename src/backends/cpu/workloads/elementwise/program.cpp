@@ -8,9 +8,9 @@
 namespace tercel::cpu {
 namespace {
 
-// Long enough to hide a kernel's call, and short enough for a few float32 strips to share the first-level cache.
-constexpr int64_t kProgramStripElements = 1024;
-constexpr int64_t kTemporariesBytes = 24 << 10;
+// Long enough to hide a kernel's call, and short enough for a few strips to share the first-level cache.
+constexpr int64_t kProgramStripBytes = 6 << 10;
+constexpr int64_t kTemporariesBytes = 4 * kProgramStripBytes;
 
 /// Whether each operand's rows follow on from one another, or it is one value, so that they can be one long row.
 bool has_joinable_rows(const Block& block, size_t operands) {
@@ -58,8 +58,11 @@ ProgramLoop::ProgramLoop(const Program& program, const Shape& shape, std::span<c
   while (extents_.size() < 2) {
     add_axis(1, unit_stride);
   }
-  const auto element_bytes = static_cast<int64_t>(std::max<size_t>(program.temporaries, 1) * program.widest_temporary);
-  strip_elements_ = std::min(kProgramStripElements, kTemporariesBytes / element_bytes / 64 * 64);
+  const auto widest = static_cast<int64_t>(program.widest_temporary);
+  const int64_t strip_bytes =
+      std::min(kProgramStripBytes, kTemporariesBytes / std::max<int64_t>(static_cast<int64_t>(program.temporaries), 1));
+  // A single step has nothing to keep in the cache.
+  strip_elements_ = program.steps.size() == 1 ? INT32_MAX : strip_bytes / widest / 64 * 64;
 }
 
 int64_t ProgramLoop::task_elements() const {

@@ -26,9 +26,10 @@ void FlippedInput::set_zero_point(int32_t input_zero_point) {
 }
 
 RequantizationTables::RequantizationTables(const IntegerArithmetic& arithmetic, int64_t lanes, int64_t channels,
-                                           int64_t matrices)
+                                           int64_t matrices, bool are_constant)
     : channels_(channels),
       matrices_(matrices),
+      are_constant_(are_constant),
       range_(output_range_of(arithmetic)),
       offsets_(matrices * channels + lanes) {
   if (arithmetic.multipliers.empty()) {
@@ -43,7 +44,14 @@ RequantizationTables::RequantizationTables(const IntegerArithmetic& arithmetic, 
 
 IntegerEpilogue RequantizationTables::update(const QueueDescriptor& queue, const int64_t* column_sums,
                                              int32_t zero_point) {
-  const ITensorHandle* bias = queue.optional_input(Epilogue::kBiasInput);
+  if (!std::exchange(has_offsets_, are_constant_)) {
+    find_offsets(queue.optional_input(Epilogue::kBiasInput), column_sums, zero_point);
+  }
+  return {offsets_.data(), multipliers_.empty() ? nullptr : multipliers_.data(), range_,
+          write_bytes(*queue.outputs.front())};
+}
+
+void RequantizationTables::find_offsets(const ITensorHandle* bias, const int64_t* column_sums, int32_t zero_point) {
   for (int64_t matrix = 0; matrix < matrices_; ++matrix) {
     int32_t* offsets = &offsets_[matrix * channels_];
     if (bias != nullptr) {
@@ -56,8 +64,6 @@ IntegerEpilogue RequantizationTables::update(const QueueDescriptor& queue, const
   for (int64_t column = 0; column < sums; ++column) {
     offsets_[column] = static_cast<int32_t>(offsets_[column] - zero_point * column_sums[column]);
   }
-  return {offsets_.data(), multipliers_.empty() ? nullptr : multipliers_.data(), range_,
-          write_bytes(*queue.outputs.front())};
 }
 
 }  // namespace tercel::cpu

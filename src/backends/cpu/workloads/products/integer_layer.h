@@ -30,20 +30,31 @@ struct FlippedInput {
 /// Holds the per-channel tables of an 8-bit layer's epilogue.
 class RequantizationTables {
  public:
-  /// There are offsets for each of `matrices` weight matrices. The tables are padded by a vector of `lanes`.
-  RequantizationTables(const IntegerArithmetic& arithmetic, int64_t lanes, int64_t channels, int64_t matrices = 1);
+  /// There are offsets for each of `matrices` weight matrices. The tables are padded by a vector of `lanes`. If the
+  /// weights and the bias `are_constant`, the offsets are worked out only once.
+  RequantizationTables(const IntegerArithmetic& arithmetic, int64_t lanes, int64_t channels, int64_t matrices = 1,
+                       bool are_constant = false);
 
   /// The epilogue of the whole layer at its handles' present addresses, with the first matrix's offsets. Each offset is
   /// the bias, less `zero_point` times the column's sum if there are any.
   IntegerEpilogue update(const QueueDescriptor& queue, const int64_t* column_sums = nullptr, int32_t zero_point = 0);
 
  private:
+  void find_offsets(const ITensorHandle* bias, const int64_t* column_sums, int32_t zero_point);
+
   int64_t channels_;
   int64_t matrices_;
+  bool are_constant_;
+  bool has_offsets_ = false;
   OutputRange range_;
   std::vector<int32_t> offsets_;
   std::vector<float> multipliers_;
 };
+
+inline bool has_constant_weights_and_bias(const Request& request) {
+  const ValueId bias = request.node.optional_input(Epilogue::kBiasInput);
+  return request.graph.constant(request.node.inputs[1]) && (bias == kNoValue || request.graph.constant(bias));
+}
 
 /// For the layout of a Packing.
 template <typename T>

@@ -26,6 +26,7 @@ IntegerProductPlan::IntegerProductPlan(const Request& request, Product layer, co
             ceil_div(request.target.threads, product.subproducts)),
       row_stride(staged_row_stride(kernel, weights.depth())),
       wide(size_of(request.input().type) > 1),
+      is_constant(has_constant_weights_and_bias(request)),
       threads(request.target.threads) {}
 
 Offer IntegerProductPlan::with_memory(const Request& request, Offer offer) const {
@@ -76,6 +77,20 @@ uint8_t* GatheredProduct::gather(const Subproduct& subproduct, const GemmTask& t
   return scratch;
 }
 
+Rows<const uint8_t> GatheredProduct::rows_in_place(const Subproduct& subproduct, const GemmTask& task,
+                                                   int64_t group) const {
+  const ProductKernel& kernel = plan_.gemm.kernel();
+  const int64_t channels = plan_.weights.channels();
+  const bool is_plain_copy = (plan_.product.method == Method::Pointwise || plan_.product.method == Method::Gemm) &&
+                             kernel.input.bits == 8 && flipped_.flip == 0 && kernel.staging.rewrite == nullptr &&
+                             kernel.staging.row_stride == nullptr && kernel.staging.spare_rows == 0;
+  // The kernel reads whole, aligned lanes, and to sum a row it would read past its end.
+  const bool is_readable = channels == 4 * plan_.weights.depth() && row_factors_.empty() &&
+                           (reinterpret_cast<uintptr_t>(input_.data) | static_cast<uintptr_t>(input_.stride)) % 4 == 0;
+  return is_plain_copy && is_readable ? rows_from(input_, subproduct.first_input_row + task.first_row, group * channels)
+                                      : Rows<const uint8_t>{};
+}
+
 void GatheredProduct::stage(const Subproduct& subproduct, const GemmTask& task, int64_t group,
                             Rows<const uint8_t> input, int64_t buffer_lines, uint8_t* scratch) const {
   const ProductKernel& kernel = plan_.gemm.kernel();
@@ -110,7 +125,7 @@ IntegerGemmArgs GatheredProduct::product_of(const Subproduct& subproduct, const 
 
 IntegerProduct::IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan)
     : GatheredProduct(queue, plan, arithmetic.input_zero_points[0]),
-      tables_(arithmetic, plan.gemm.kernel().tile.lanes, channels_, plan.weights.matrices()) {
+      tables_(arithmetic, plan.gemm.kernel().tile.lanes, channels_, plan.weights.matrices(), plan.is_constant) {
   if (plan.wide) {
     zeros_.resize(plan.tasks.block_columns());
     wide_epilogue_.emplace(plan.kernels, arithmetic, channels_, plan.weights.matrices());
@@ -128,8 +143,14 @@ void IntegerProduct::begin(IScheduler& /*scheduler*/) {
 
 void IntegerProduct::run(const Subproduct& subproduct, const GemmTask& task, int thread) {
   plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
-    uint8_t* scratch = gather(subproduct, task, group, thread);
-    plan_.wide ? multiply_wide(subproduct, own, scratch) : multiply(subproduct, own, scratch, epilogue_.output);
+    if (plan_.wide) {
+      return multiply_wide(subproduct, own, gather(subproduct, task, group, thread));
+    }
+    Rows<const uint8_t> rows = rows_in_place(subproduct, task, group);
+    if (rows.data == nullptr) {
+      rows = {gather(subproduct, task, group, thread), plan_.row_stride * 4};
+    }
+    multiply(subproduct, own, rows, epilogue_.output);
   });
 }
 
@@ -139,15 +160,15 @@ void IntegerProduct::run_lines(const LineRange& range) const {
   lines.first_output_row = -range.first_line * width;
   plan_.tasks.for_each_block(range.first_line * width, range.lines * width, [&](const GemmTask& task) {
     plan_.tasks.for_each_group(task, [&](int64_t group, int64_t /*column*/, const GemmTask& own) {
-      multiply(lines, own, gather(lines, task, group, range), range.output);
+      multiply(lines, own, {gather(lines, task, group, range), plan_.row_stride * 4}, range.output);
     });
   });
 }
 
-void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged,
+void IntegerProduct::multiply(const Subproduct& subproduct, const GemmTask& task, Rows<const uint8_t> staged,
                               Rows<uint8_t> output) const {
-  IntegerGemmArgs args = product_of(subproduct, task, staged);
-  const Rows<const int32_t> rows = args.input;
+  IntegerGemmArgs args = product_of(subproduct, task, staged.data);
+  const auto rows = rows_as<const int32_t>(staged);
   args.epilogue = epilogue_;
   args.epilogue.offsets += subproduct.matrix * channels_ + task.first_column;
   int64_t element_size = sizeof(int32_t);

@@ -41,6 +41,7 @@ struct IntegerProductPlan {
   GemmPlan tasks;
   int64_t row_stride;  ///< Of the gathered rows, in lanes.
   bool wide;
+  bool is_constant;  ///< Its weights and bias.
   int threads;
 };
 
@@ -57,6 +58,9 @@ class GatheredProduct {
 
   /// The same, from a line buffer.
   uint8_t* gather(const Subproduct& subproduct, const GemmTask& task, int64_t group, const LineRange& range) const;
+
+  /// A task's rows where they lie in the input, if gathering would only copy them. Otherwise null rows.
+  Rows<const uint8_t> rows_in_place(const Subproduct& subproduct, const GemmTask& task, int64_t group) const;
 
   /// Null if the kernel takes off the input's zero point itself.
   const int64_t* column_sums() const {
@@ -119,7 +123,8 @@ class IntegerProduct : GatheredProduct {
   IntegerProduct(const QueueDescriptor& queue, const IntegerArithmetic& arithmetic, const Plan& plan);
 
   // These take a task that lies within one group.
-  void multiply(const Subproduct& subproduct, const GemmTask& task, const uint8_t* staged, Rows<uint8_t> output) const;
+  void multiply(const Subproduct& subproduct, const GemmTask& task, Rows<const uint8_t> staged,
+                Rows<uint8_t> output) const;
   void sum_pass(const IntegerGemmArgs& whole, int64_t first, int32_t* sums) const;
   void multiply_wide(const Subproduct& subproduct, const GemmTask& task, uint8_t* scratch) const;
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/products/wide_epilogue.h"
 
 #include "backends/cpu/workloads/integer_kernels.h"
+#include "backends/cpu/workloads/partial_workloads.h"
 
 namespace tercel::cpu {
 
@@ -35,13 +36,20 @@ void WideEpilogue::apply(int64_t rows, int64_t columns, Rows<const Sum> sums, in
   const WideRequantizeKernel kernel =
       sizeof(Sum) == sizeof(int32_t) ? kernels_.int32.requantize : kernels_.int64.requantize;
   const int64_t* offsets = &offsets_[matrix * channels_ + channel];
-  const OutputRange range = output_range_of(arithmetic_);
+  const Rows<uint16_t> values = rows_from(rows_as<uint16_t>(output), 0, channel);
+  if (has_short_shifts_ && kernel({rows,
+                                   columns,
+                                   {sums.data, sums.stride},
+                                   offsets,
+                                   &mantissas_[channel],
+                                   &shifts_[channel],
+                                   output_range_of(arithmetic_),
+                                   values})) {
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
     const Sum* from = rows_from(sums, row).data;
-    auto* to = reinterpret_cast<uint16_t*>(rows_from(output, row).data) + channel;
-    if (has_short_shifts_ && kernel({columns, from, offsets, &mantissas_[channel], &shifts_[channel], range, to})) {
-      continue;
-    }
+    uint16_t* to = rows_from(values, row).data;
     for (int64_t column = 0; column < columns; ++column) {
       const auto sum = static_cast<int64_t>(static_cast<uint64_t>(offsets[column]) + from[column]);
       to[column] = static_cast<uint16_t>(requantizers_[channel + column](sum, arithmetic_));
