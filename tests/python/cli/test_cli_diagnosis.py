@@ -46,11 +46,6 @@ def test_profile_counts_work_and_writes_a_trace(cli, model):
     assert (first["ts"], second["ts"]) == (0, pytest.approx(1000 * workloads[0]["ms"]))
 
 
-def test_a_quantized_layer_is_measured_against_a_real_rate(cli, digits):
-    workloads = cli.json("profile", digits / "digits.onnx", "--synthetic", "int8", "--runs", 1)["workloads"]
-    assert 0 < max(workload["floor_ms"] for workload in workloads) < 1000
-
-
 def test_a_thread_estimate_names_the_steps_that_stay_on_one_thread(cli, model):
     estimate = cli.json("profile", model, "--estimate-threads", 16, "--runs", 2)
     assert {(step["node"], step["tasks"]) for step in estimate["limiting_steps"]} == {(HOSTILE, 1), ("last", 1)}

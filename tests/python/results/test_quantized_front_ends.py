@@ -24,6 +24,12 @@ def test_callers_see_the_scale_and_zero_point_of_inputs_and_outputs(cli, models)
     assert "zero point -128" in cli("inspect", models / MODEL).stdout
 
 
+def test_a_profile_measures_quantized_layers_against_a_rate_that_it_has_found(cli, models):
+    # A probe that finds no product of its own gives floors of hours.
+    workloads = cli.json("profile", models / MODEL, "--runs", 1)["workloads"]
+    assert max(workload["floor_ms"] for workload in workloads) < 1000
+
+
 def test_floats_are_converted_on_request_and_refused_otherwise(cli, models):
     (in_scale, in_zero), (out_scale, out_zero) = declared(models)
     [(name, integers)] = np.load(models / "cases/mlperf_vww_96_int8.input.npz").items()

@@ -142,10 +142,10 @@ struct ByteDotProducts {
   static int32_t sum_of_row(const int32_t* row, int64_t count) { return sum_of_bytes(row, count, dot_quads); }
 };
 
-template <int Height, int Vectors>
+template <bool Plain = false, int Height, int Vectors>
 [[gnu::always_inline]] inline void start_tile(Ints (&sums)[Height][Vectors], const PanelPass& pass, int64_t first_row) {
   for_each_sum(sums, [&](Ints& sum, int, int vector) { sum = load_ints(pass.offsets + vector * kLanes); });
-  if (pass.row_factors != nullptr) {
+  if (!Plain && pass.row_factors != nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
       const Bits factors = __builtin_bit_cast(Bits, load_ints(pass.row_factors + vector * kLanes));
       sum =
@@ -179,16 +179,16 @@ template <int Height, int Vectors>
   }
 }
 
-template <int Height, int Vectors>
+template <bool Plain = false, int Height, int Vectors>
 [[gnu::always_inline]] inline void end_tile(Ints (&sums)[Height][Vectors], const PanelPass& pass, int64_t first_row) {
   const Rows<uint8_t> output{row_of(pass.output, first_row), pass.output.stride};
-  if (pass.multipliers == nullptr) {
+  if (!Plain && pass.multipliers == nullptr) {
     for_each_sum(sums, [&](Ints& sum, int row, int vector) {
       store_ints(reinterpret_cast<int32_t*>(row_of(output, row)) + vector * kLanes, sum);
     });
     return;
   }
-  if (pass.bias != nullptr) {
+  if (!Plain && pass.bias != nullptr) {
     return store_floats(sums, pass, first_row);
   }
   TERCEL_UNROLL
@@ -213,23 +213,33 @@ template <int Height, int Vectors>
   }
 }
 
-/// Takes as many rows as it can in tiles of `Height`, and the rest in tiles of half that.
-template <typename Product, int Vectors, int Height = Product::kRows>
-[[gnu::flatten, gnu::noinline]] void tiles(const PanelPass& __restrict pass, int64_t row, int64_t rows) {
+/// Takes as many rows as it can in tiles of `Height`, and returns the first that is left. Most passes are `Plain`: they
+/// make bytes, and have no row factors. Compiled for that alone, a tile's sums are not moved from register to register.
+template <typename Product, int Vectors, int Height, bool Plain>
+[[gnu::flatten, gnu::noinline]] int64_t tiles(const PanelPass& __restrict pass, int64_t row, int64_t rows) {
   const int32_t* ahead = pass.ahead;
   for (; row + Height <= rows; row += Height) {
     hide(row);
-    if (pass.bias != nullptr) {
+    if (!Plain && pass.bias != nullptr) {
       prefetch_floats<Height, Vectors>(pass, row);
     }
     Ints sums[Height][Vectors];
-    start_tile(sums, pass, row);
+    start_tile<Plain>(sums, pass, row);
     Product::accumulate(sums, pass, {row_of(pass.input, row), pass.input.stride}, ahead);
-    end_tile(sums, pass, row);
+    end_tile<Plain>(sums, pass, row);
   }
+  return row;
+}
+
+/// The tallest tiles first, and the rest in tiles of half the height.
+template <typename Product, int Vectors, int Height = Product::kRows>
+void all_rows(const PanelPass& pass, int64_t row, int64_t rows) {
+  const bool is_plain = pass.row_factors == nullptr && pass.bias == nullptr && pass.multipliers != nullptr;
+  row = (is_plain ? tiles<Product, Vectors, Height, Height == Product::kRows>
+                  : tiles<Product, Vectors, Height, false>)(pass, row, rows);
   if constexpr (Height > 1) {
     if (row < rows) {
-      tiles<Product, Vectors, Height / 2>(pass, row, rows);
+      all_rows<Product, Vectors, Height / 2>(pass, row, rows);
     }
   }
 }
@@ -294,7 +304,7 @@ void for_each_panel(const IntegerGemmArgs& args, const Run& run) {
 template <typename Product>
 void gemm(const IntegerGemmArgs& args) {
   for_each_panel<Product>(args,
-                          [&]<int Vectors>(const PanelPass& pass) { tiles<Product, Vectors>(pass, 0, args.rows); });
+                          [&]<int Vectors>(const PanelPass& pass) { all_rows<Product, Vectors>(pass, 0, args.rows); });
 }
 
 }  // namespace tercel::cpu::TERCEL_SET::integers

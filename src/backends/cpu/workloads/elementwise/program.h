@@ -3,7 +3,7 @@
 // An elementwise program: several elementwise operations in one pass over memory, as in NumExpr.
 //
 // One after another, the operations of `a * sigmoid(a) + b` would each read and write whole tensors. A program takes a
-// strip of about a thousand elements through all of them, and keeps the values in between in temporaries, which stay in
+// strip of a few KiB through all of them, and keeps the values in between in temporaries, which stay in
 // the first-level cache. No code is generated: each step calls the kernel that its operation has when it is alone, and
 // so gives the same bits.
 //
