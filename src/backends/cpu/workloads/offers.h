@@ -124,7 +124,7 @@ class ThreadScratch {
  public:
   explicit ThreadScratch(int64_t bytes) : bytes_(round_up(bytes, 64)) {}
 
-  /// A loop numbers no more threads than it has `tasks`.
+  /// Where there are fewer `tasks` than threads, each task can have the scratch of its own number.
   size_t total_bytes(const Target& target, int64_t tasks = INT64_MAX) const {
     return static_cast<size_t>(checked_mul(bytes_, std::min<int64_t>(target.threads, tasks)));
   }

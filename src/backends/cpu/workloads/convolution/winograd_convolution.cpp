@@ -165,15 +165,17 @@ class WinogradConvolution final : public BaseWorkload<QueueOf<ConvolutionDescrip
     const Lane* weights = packed_weights<Lane>(data_);
     std::ranges::fill(transformed_, Transformed());
 
-    scheduler.parallel_for(ceil_div(plan_.tiles(), plan_.block_tiles) * plan_.ranges(), [&](int64_t task, int thread) {
+    const int64_t tasks = ceil_div(plan_.tiles(), plan_.block_tiles) * plan_.ranges();
+    scheduler.parallel_for(tasks, [&](int64_t task, int thread) {
+      const int slot = tasks < std::ssize(transformed_) ? static_cast<int>(task) : thread;  // Of the scratch.
       const int64_t first = task / plan_.ranges() * plan_.block_tiles;
       const int64_t count = std::min(plan_.block_tiles, plan_.tiles() - first);
       const int64_t column = task % plan_.ranges() * plan_.range_columns;
-      const Planes<Lane> inputs{scratch_of(plan_).template of<Lane>(data_, thread),
+      const Planes<Lane> inputs{scratch_of(plan_).template of<Lane>(data_, slot),
                                 plan_.plane_stride(plan_.padded_depth), plan_.padded_depth};
       const Planes<Lane> sums{inputs.data + plan_.planes() * inputs.plane_stride,
                               plan_.plane_stride(plan_.range_columns), plan_.range_columns};
-      if (std::exchange(transformed_[thread].first_tile, first) != first) {
+      if (std::exchange(transformed_[slot].first_tile, first) != first) {
         transform_inputs(reader, first, count, inputs);
       }
       for (int64_t plane = 0; plane < plan_.planes(); ++plane) {
