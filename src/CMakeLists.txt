@@ -38,6 +38,12 @@ add_subdirectory(verification)
 add_subdirectory(c_api)
 unite_by_folder(tercel_objects)
 
+# Nearly every unit reads these, which takes a fifth of its time. Clang's precompiled headers would defeat ccache.
+if(TERCEL_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_precompile_headers(tercel_objects PRIVATE
+    <chrono> <cmath> <filesystem> <map> <mutex> <numeric> <set> <unordered_map> core/errors.h <tercel/sdk/graph.h>)
+endif()
+
 if(TERCEL_STATIC)
   # An archive is not linked, so the objects that tercel_objects passes to the linker must be named as its sources.
   get_target_property(linked_objects tercel_objects INTERFACE_LINK_LIBRARIES)

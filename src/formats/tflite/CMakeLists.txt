@@ -16,5 +16,6 @@ add_dependencies(tercel_objects tercel_tflite_schema)
 
 add_folder_sources(tercel_objects)
 # It configures FlatBuffers for itself, before anything else includes that.
-set_source_files_properties(flex_options.cpp TARGET_DIRECTORY tercel_objects PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(flex_options.cpp TARGET_DIRECTORY tercel_objects PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(tercel_objects SYSTEM PRIVATE ${generated_dir} ${TERCEL_FLATBUFFERS_INCLUDE_DIR})
