@@ -6,8 +6,11 @@
 //
 //   a = x * 2      starts a region
 //   b = tanh(a)    joins it
-//   c = b @ w      closes it. It has two outputs: b, and a for the next line
-//   d = c + a      starts another, which in the end takes the product as its first node
+//   c = b @ w      closes that region. Both a and b are read outside it, and so are its outputs
+//   d = c + a      starts another
+//
+// Last, a region may take in the layer that feeds it, if nothing else reads that layer. Here the second takes the
+// product c, and so runs as that product's epilogue.
 
 #include <algorithm>
 

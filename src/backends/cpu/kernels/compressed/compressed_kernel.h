@@ -3,6 +3,8 @@
 // The records of the kernels that multiply float32 rows by compressed weights, and the layouts that they read. The
 // rules of kernels.h hold here too.
 //
+// A "field" is one stored weight, of 2 to 16 bits. A "block" is a run of them along the depth that shares one scale.
+//
 // The weights have one packed layout, which all of an instruction set's kernels read, so a prompt and a decoding step
 // share it. A panel is two vectors of columns, with one column in each 32-bit lane. Along the depth it is cut into
 // chunks of 16 fields, and each block is padded to whole chunks. Fields are unsigned: a signed one has had half its

@@ -8,6 +8,8 @@
 //   2. splits each subproduct into tasks: a block of up to 96 rows, times a range of panels (gemm_plan.h);
 //   3. for each task, stages the rows as the kernel reads them, and calls it with the layer's epilogue.
 //
+// A subproduct is the part that one weight matrix serves: the whole layer, or one product of a batch, for example.
+//
 // Step 3 depends on the type of the sums. Floating-point kernels read rows in place, through an indirection buffer
 // (float_product.h). Integer kernels read a block that im2col has gathered (integer_product.h and dynamic_product.h).
 //
