@@ -59,6 +59,8 @@ class TimingScheduler final : public IScheduler {
  public:
   explicit TimingScheduler(int threads) : threads_(threads) {}
 
+  int threads() const override { return threads_; }
+
   // Of the loops that threads would share.
   double spent_seconds = 0;     ///< Here, with the timing and the playing through.
   double task_seconds = 0;      ///< Their tasks' sum.
@@ -120,6 +122,7 @@ class EstimatedWorkload final : public IWorkload {
 
   void replace_input(size_t index, const ITensorHandle& handle) override { workload_->replace_input(index, handle); }
   void replace_output(size_t index, ITensorHandle& handle) override { workload_->replace_output(index, handle); }
+  void roll_back() noexcept override { workload_->roll_back(); }
 
  private:
   std::unique_ptr<IWorkload> workload_;
@@ -133,6 +136,7 @@ class EstimatingMutator final : public IGraphMutator {
 
   std::string_view name() const override { return "EstimatingMutator"; }
   MutatorStage stage() const override { return MutatorStage::Backend; }
+  bool allows_growing_tensors() const override { return true; }
 
   std::vector<Change> mutate(Graph& graph) const override {
     for (Node& node : graph.nodes()) {
@@ -159,13 +163,19 @@ class EstimatingMutator final : public IGraphMutator {
 /// A session that is planned for some threads, and its steps' times on them.
 class Estimate {
  public:
-  Estimate(const Model& model, SessionOptions options, int threads)
-      : session_(model, with_estimates(std::move(options), threads)) {}
+  Estimate(const Model& model, const Arguments& arguments, int threads)
+      : session_(model, with_estimates(Trial::session_options(model, arguments), threads)), trial_(model, arguments) {
+    trial_.generate_inputs();
+  }
 
-  void run(Trial& trial) {
-    session_.run(trial.set_up(session_));
+  void run() {
+    const TensorMap& inputs = trial_.set_up(session_);
     for (StepEstimate& step : steps) {
-      step.best = std::ranges::min(step.best, std::exchange(step.present, {}), {}, &StepTimes::seconds);
+      step.present = {};  // Setting up may run the model too.
+    }
+    session_.run(inputs);
+    for (StepEstimate& step : steps) {
+      step.best = std::ranges::min(step.best, step.present, {}, &StepTimes::seconds);
     }
   }
 
@@ -184,21 +194,19 @@ class Estimate {
   }
 
   Session session_;
+  Trial trial_;
 };
 
 }  // namespace
 
 void print_thread_estimate(const Model& model, const Arguments& arguments) {
   const int threads = arguments.estimated_threads;
-  const SessionOptions options = Trial::session_options(model, arguments);
-  Estimate one(model, options, 1);
-  Estimate many(model, options, threads);
-  Trial trial(model, arguments);
-  trial.generate_inputs();
+  Estimate one(model, arguments, 1);
+  Estimate many(model, arguments, threads);
   for (int run = 0; run < (arguments.runs > 0 ? arguments.runs : kEstimatedRuns); ++run) {
     // Twice each, so that the second finds its own weights in the cache.
     for (Estimate* estimate : {&one, &one, &many, &many}) {
-      estimate->run(trial);
+      estimate->run();
     }
   }
   const double efficiency = many.seconds() > 0 ? one.seconds() / many.seconds() / threads : 1;

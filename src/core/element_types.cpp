@@ -42,16 +42,20 @@ BFloat16 to_bfloat16(float value) {
 
 bool are_canonical_bools(const void* bytes, size_t count) {
   const auto* first = static_cast<const std::byte*>(bytes);
-  size_t done = 0;
-  std::array<uint64_t, 4> lanes{};  // Enough for the compiler to use two vectors.
-  for (; done + sizeof lanes <= count; done += sizeof lanes) {
-    std::array<uint64_t, 4> words;
-    std::memcpy(words.data(), first + done, sizeof words);
-    lanes = {lanes[0] | words[0], lanes[1] | words[1], lanes[2] | words[2], lanes[3] | words[3]};
+  // Backwards, which leaves the start in the cache for whatever reads them next.
+  using Words = uint64_t __attribute__((vector_size(16)));
+  const auto read = [&](size_t vector) {
+    Words words;
+    std::memcpy(&words, first + count - vector * sizeof(Words), sizeof(Words));
+    return words;
+  };
+  Words lanes{};
+  for (; count >= 4 * sizeof(Words); count -= 4 * sizeof(Words)) {
+    lanes |= (read(1) | read(2)) | (read(3) | read(4));
   }
-  uint64_t bits = lanes[0] | lanes[1] | lanes[2] | lanes[3];
-  for (; done < count; ++done) {
-    bits |= std::to_integer<uint64_t>(first[done]);
+  uint64_t bits = lanes[0] | lanes[1];
+  while (count > 0) {
+    bits |= std::to_integer<uint64_t>(first[--count]);
   }
   return (bits & ~uint64_t{0x0101'0101'0101'0101}) == 0;
 }

@@ -15,24 +15,45 @@ constexpr int64_t kBytesPerPart = int64_t{64} << 10;
 // A transpose reads one cache line for each column of a tile, and reuses it for the following rows.
 constexpr int64_t kColumnsPerTile = 64;
 
-template <size_t Size, typename Axis>
-void copy_elements(const std::byte* source, std::byte* target, Axis rows, Axis columns) {
-  for (int64_t first = 0; first < columns.extent; first += kColumnsPerTile) {
-    const int64_t count = std::min(kColumnsPerTile, columns.extent - first);
+// A contiguous run up to this long is copied as one element, since a call of memcpy would cost more than the copy.
+constexpr int64_t kLongestElement = 64;
+
+/// An element takes one move of `Piece` bytes, or two that overlap.
+template <int64_t Piece, bool Overlaps, typename Axis>
+void copy_elements(const std::byte* source, std::byte* target, Axis rows, Axis columns, int64_t size) {
+  const bool rows_share_lines = std::abs(rows.source) < std::abs(columns.source) || rows.target < columns.target;
+  const int64_t tile = rows_share_lines ? kColumnsPerTile : columns.extent;
+  for (int64_t first = 0; first < columns.extent; first += tile) {
+    const int64_t count = std::min(tile, columns.extent - first);
     for (int64_t row = 0; row < rows.extent; ++row) {
       const std::byte* from = source + row * rows.source + first * columns.source;
       std::byte* to = target + row * rows.target + first * columns.target;
 #pragma GCC unroll 4
       for (int64_t column = 0; column < count; ++column) {
-        std::memcpy(to + column * columns.target, from + column * columns.source, Size);
+        std::memcpy(to + column * columns.target, from + column * columns.source, Piece);
+        if constexpr (Overlaps) {
+          std::memcpy(to + column * columns.target + size - Piece, from + column * columns.source + size - Piece,
+                      Piece);
+        }
       }
     }
   }
 }
 
+template <int64_t Piece = 1, typename Axis>
+void copy_in_pieces(const std::byte* source, std::byte* target, Axis rows, Axis columns, int64_t size) {
+  if constexpr (2 * Piece < kLongestElement) {
+    if (size >= 2 * Piece) {
+      return copy_in_pieces<2 * Piece>(source, target, rows, columns, size);
+    }
+  }
+  (size == Piece ? copy_elements<Piece, false, Axis> : copy_elements<Piece, true, Axis>)(source, target, rows, columns,
+                                                                                         size);
+}
+
 template <typename Axis>
 void copy_plane(const std::byte* source, std::byte* target, Axis rows, Axis columns, int64_t size) {
-  if (columns.source == size && columns.target == size && columns.extent > 4) {
+  if (columns.source == size && columns.target == size) {
     for (int64_t row = 0; row < rows.extent; ++row) {
       std::memcpy(target + row * rows.target, source + row * rows.source, static_cast<size_t>(columns.extent * size));
     }
@@ -41,16 +62,7 @@ void copy_plane(const std::byte* source, std::byte* target, Axis rows, Axis colu
   if (columns.extent <= 4 && rows.extent > columns.extent) {
     std::swap(rows, columns);
   }
-  switch (size) {
-    case 1:
-      return copy_elements<1>(source, target, rows, columns);
-    case 2:
-      return copy_elements<2>(source, target, rows, columns);
-    case 4:
-      return copy_elements<4>(source, target, rows, columns);
-    default:
-      return copy_elements<8>(source, target, rows, columns);
-  }
+  copy_in_pieces(source, target, rows, columns, size);
 }
 
 }  // namespace
@@ -60,7 +72,7 @@ StridedCopy::StridedCopy(const Shape& shape, const Strides& source, const Stride
   if (element_count(shape) == 0) {
     return;
   }
-  const auto size = static_cast<int64_t>(element_size);
+  auto size = static_cast<int64_t>(element_size);
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 1) {
       continue;
@@ -72,6 +84,12 @@ StridedCopy::StridedCopy(const Shape& shape, const Strides& source, const Stride
     } else {
       outer_.push_back(axis);
     }
+  }
+  if (!outer_.empty() && outer_.back().source == size && outer_.back().target == size &&
+      outer_.back().extent * size <= kLongestElement) {
+    size *= outer_.back().extent;
+    element_size_ = static_cast<size_t>(size);
+    outer_.pop_back();
   }
   if (!outer_.empty()) {
     columns_ = outer_.back();

@@ -35,6 +35,8 @@ class Team final : public IScheduler {
   Team& operator=(const Team&) = delete;
   ~Team() override;
 
+  int threads() const override { return wanted_; }
+
   void throw_if_cancelled() const { cancellation_.throw_if_due(); }
 
   /// Names the weights that a later loop will read once, each thread its own share from start to end. A thread that has

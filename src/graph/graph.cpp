@@ -8,14 +8,22 @@
 #include "graph/constants/constant_store.h"
 
 namespace tercel {
+namespace {
+
+// The subgraphs between graph breaks are many and small, and would spend their time on growing their lists.
+constexpr size_t kLeastRoom = 16;
+
+}  // namespace
 
 std::string to_string(const Origin& origin) {
   return text("node {} ({})", quote(origin.name), printable(origin.op));
 }
 
 ValueId Graph::add_value(const TensorInfo& info, ConstantPtr constant) {
-  values_.push_back({.info = info, .constant = std::move(constant)});
-  return static_cast<ValueId>(values_.size() - 1);
+  const auto value = static_cast<ValueId>(values_.size());
+  values_.reserve(kLeastRoom);
+  values_.push_back({.info = info, .constant = std::move(constant), .substitute = value});
+  return value;
 }
 
 ValueId Graph::add_input(const TensorInfo& info) {
@@ -94,17 +102,17 @@ void Graph::append(Node&& node) {
   for (const ValueId output : node.outputs) {
     values_[output].producer = static_cast<uint32_t>(nodes_.size());
   }
+  nodes_.reserve(kLeastRoom);
   nodes_.push_back(std::move(node));
 }
 
 void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
   throw_if_cancelled();
-  std::vector<bool> was_unread(values_.size());
-  std::vector<ValueId> substitute(values_.size());
   for (ValueId value = 0; value < values_.size(); ++value) {
-    was_unread[value] = values_[value].readers == 0;
-    substitute[value] = value;
-    values_[value].producer = kNoNode;
+    ValueRecord& record = values_[value];
+    record.was_unread = record.readers == 0;
+    record.substitute = value;
+    record.producer = kNoNode;
   }
 
   std::vector<Node> old_nodes = std::exchange(nodes_, std::move(spare_nodes_));
@@ -114,7 +122,7 @@ void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
   rewriting_ = true;
   for (Node& node : old_nodes) {
     for (ValueId& input : node.inputs) {
-      input = input == kNoValue ? kNoValue : substitute[input];
+      input = input == kNoValue ? kNoValue : values_[input].substitute;
     }
     const Replacement replacement = rule(node);
     if (replacement.empty()) {
@@ -125,7 +133,7 @@ void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
       fail(ErrorKind::Internal, "a rewrite of {} changed the types or shapes of its outputs", to_string(node.origin));
     }
     for (size_t index = 0; index < replacement.size(); ++index) {
-      substitute[node.outputs[index]] = replacement[index];
+      values_[node.outputs[index]].substitute = replacement[index];
       values_[replacement[index]].readers += values_[node.outputs[index]].readers;
     }
   }
@@ -133,12 +141,12 @@ void Graph::rewrite(const std::function<Replacement(Node&)>& rule) {
   old_nodes.clear();
   spare_nodes_ = std::move(old_nodes);
   for (ValueId& output : outputs_) {
-    output = substitute[output];
+    output = values_[output].substitute;
   }
-  remove_orphans(was_unread);
+  remove_orphans();
 }
 
-void Graph::remove_orphans(const std::vector<bool>& was_unread) {
+void Graph::remove_orphans() {
   for (ValueRecord& value : values_) {
     value.readers = 0;
     value.producer = kNoNode;
@@ -146,21 +154,23 @@ void Graph::remove_orphans(const std::vector<bool>& was_unread) {
   for (const ValueId output : outputs_) {
     ++values_[output].readers;
   }
-  std::vector<bool> orphaned(nodes_.size());
+  const auto is_orphan = [&](const Node& node) {
+    return std::ranges::all_of(node.outputs, [&](ValueId output) { return values_[output].readers == 0; }) &&
+           !std::ranges::all_of(node.outputs, [&](ValueId output) { return values_[output].was_unread; });
+  };
   for (size_t index = nodes_.size(); index-- > 0;) {
-    const std::vector<ValueId>& outputs = nodes_[index].outputs;
-    orphaned[index] =
-        std::ranges::all_of(outputs, [&](ValueId output) { return values_[output].readers == 0; }) &&
-        !std::ranges::all_of(outputs, [&](ValueId output) { return output < was_unread.size() && was_unread[output]; });
+    if (is_orphan(nodes_[index])) {
+      continue;
+    }
     for (const ValueId input : nodes_[index].inputs) {
-      if (input != kNoValue && !orphaned[index]) {
+      if (input != kNoValue) {
         ++values_[input].readers;
       }
     }
   }
   uint32_t kept = 0;
   for (size_t index = 0; index < nodes_.size(); ++index) {
-    if (orphaned[index]) {
+    if (is_orphan(nodes_[index])) {
       continue;
     }
     for (const ValueId output : nodes_[index].outputs) {
@@ -184,11 +194,17 @@ void Graph::merge(std::vector<Merger> mergers) {
     nodes_[merger.members.back() - nodes_.data()] = std::move(merger.merged);
   }
   std::erase_if(nodes_, [](const Node& node) { return node.outputs.empty(); });
-  remove_orphans(std::vector<bool>(values_.size(), true));  // This only counts the readers again.
+  for (ValueRecord& value : values_) {
+    value.was_unread = true;
+  }
+  remove_orphans();  // This only counts the readers again.
 }
 
 void Graph::remove_unread_nodes() {
-  remove_orphans({});
+  for (ValueRecord& value : values_) {
+    value.was_unread = false;
+  }
+  remove_orphans();
 }
 
 }  // namespace tercel

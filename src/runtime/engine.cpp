@@ -58,7 +58,10 @@ bool can_plan_for_ranges(const SessionOptions& options, const Backends& backends
     return backend->name() == "cpu" || backend->name() == "reference";
   };
   return backends.front()->name() == "cpu" && std::ranges::all_of(backends, is_built_in) &&
-         options.custom_backends.empty() && options.custom_mutators.empty() && !options.synthetic_type;
+         options.custom_backends.empty() &&
+         std::ranges::all_of(options.custom_mutators,
+                             [](const auto& mutator) { return mutator && mutator->allows_growing_tensors(); }) &&
+         !options.synthetic_type;
 }
 
 void add_lengths(PlanReport& report, const Growth& growth) {

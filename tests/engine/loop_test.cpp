@@ -88,7 +88,8 @@ TEST_F(Loops, ShapesMayChangeAndTheCacheStaysBounded) {
                   }).carried[0]};
   });
   Engine engine = model.engine({.plan_cache_size = 8});
-  for (const auto& [count, built] : {std::pair{3, 3}, {4, 1}, {100, 96}, {100, 100}}) {
+  // Each of these small plans counts as a 64th of one.
+  for (const auto& [count, built] : {std::pair{3, 3}, {4, 1}, {100, 96}, {100, 0}, {600, 500}, {600, 600}}) {
     std::vector<int64_t> expected(count);
     std::iota(expected.begin(), expected.end(), 0);
     EXPECT_EQ(values_of<int64_t>(engine.run(feed(count)).at("y0")), expected);
@@ -106,8 +107,8 @@ TEST_F(Loops, EverNewShapesLeaveTheWeightsAroundThemPacked) {
     return Values{b.add(end.carried[0], b.scalar_like(x[1], 2))};
   });
   Engine engine = model.engine({.backends = {"probe"}, .plan_cache_size = 8, .log = kQuiet.log}, {probe});
-  engine.run(feed(20));
-  engine.run(feed(20));
+  engine.run(feed(600));
+  engine.run(feed(600));
   EXPECT_EQ(probe->pack_count(), 2);
 }
 

@@ -55,6 +55,7 @@ bool opencl_must_take(const OperatorCase& test) {
                                                 "DynamicMatMul",
                                                 "DynamicConv",
                                                 "CacheUpdate",
+                                                "Col2Im",
                                                 "RotaryEmbedding",
                                                 "Random",
                                                 "Unique"};
@@ -77,7 +78,7 @@ TestedBackend cpu_with(const cpu::Kernels* kernels) {
   return {kernels->name,
           [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
           {"pointwise", "indirect_gemm", "depthwise", "multiplied_depthwise", "narrow_groups", "winograd2", "winograd4",
-           "overlap_add"},
+           "overlap_add", "filter"},
           cpu_must_take};
 }
 
@@ -157,6 +158,7 @@ constexpr Family kFamilies[] = {
     {"winograd", add_winograd_cases},
     {"depthwise", add_depthwise_cases},
     {"transpose_convolution", add_transpose_convolution_cases},
+    {"col2im", add_col2im_cases},
     {"matmul", add_matmul_cases},
     {"fusion", add_fusion_cases},
     {"quantized_convolution", add_quantized_convolution_cases},

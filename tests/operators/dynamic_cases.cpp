@@ -153,6 +153,7 @@ void add_dynamic_cases(CaseList& list) {
   add_dynamic_quantize_cases(list);
   for (const DynamicForm& form : kDynamicForms) {
     add_dynamic_product(list, form, {1, 37}, {37, 131}, false);
+    add_dynamic_product(list, form, {2, 1, 1, 9}, {1, 3, 9, 18}, false);
     add_dynamic_product(list, form, {13, 66}, {66, 67}, true);
     add_dynamic_product(list, form, {2, 1, 7, 9}, {1, 3, 9, 18}, false);
   }

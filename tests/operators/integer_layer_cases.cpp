@@ -291,6 +291,7 @@ void add_quantized_matmul_cases(CaseList& list) {
   for (const Form& form : kForms) {
     add_product(list, form, {2, 531}, {531, 75}, true);
     add_product(list, form, {2, 3, 5}, {5, 16}, false);
+    add_product(list, form, {2, 1, 21}, {2, 21, 150}, false);
     add_product(list, form, {2, 1, 3, 7}, {1, 3, 7, 9}, form.per_channel);
     add_product(list, form, {3, 0}, {0, 5}, false);
     add_extreme_product(list, form, size_of(form.input) > 1 ? 600 : 64);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/errors.h"
+#include "graph/definitions/window.h"
 #include "operators/operator_cases.h"
 #include "operators/test_windows.h"
 
@@ -200,7 +201,11 @@ void add_depthwise_cases(CaseList& list) {
       add({1, 5, 24 - width, channels}, square(kernel, 2, kernel / 2));
     }
   }
+  add({1, 2500, 1}, {{63, 1, 1, 31, 31}}, kResidualRelu).method = "filter";
+  add({2, 3, 4, 90, 1}, {{2, 1, 1, 0, 3}, {3, 2, 2, 2, 1}, {4, 1, 3, 11, 2}}).method = "filter";
+  add({1, 3, 3, 300}, square(3, 1, 1), kResidualRelu);  // So few lines that threads share their channels.
   for (const EpilogueCase& variant : all_epilogues()) {
+    add({2, 4, 75, 1}, square(3, 1, 1), variant).method = variant.required ? "filter" : "";
     add({2, 4, 11, 21}, square(3, 1, 1), variant).method = variant.required ? "depthwise" : "";
     add_convolution(list, {2, 4, 11, 21}, 63, square(3, 1, 1), 21, variant).method =
         variant.required ? "multiplied_depthwise" : "";
@@ -275,6 +280,22 @@ void add_transpose_convolution_cases(CaseList& list) {
   add({1, 9, 11, 390}, 390, square(4, 2, 1), 390, kResidualRelu);
 }
 
+void add_col2im_cases(CaseList& list) {
+  const auto add = [&](const Shape& image, const Window& window) {
+    const Col2ImDescriptor fold{.window = window, .image = image};
+    int64_t taps = 1;
+    for (const WindowAxis& axis : window) {
+      taps *= axis.kernel;
+    }
+    list.add("", fold, {list.random({3, taps, element_count(window_places(fold))})}, {1e-5, 1e-5});
+  };
+  for (const Window& window : odd_windows()) {
+    add({7, 19}, window);
+  }
+  add({70}, {{5, 1, 2, 9, 0}});
+  add({4, 5, 6}, {{2, 2, 1, 1, 0}, {3, 1, 1, 1, 1}, {2, 3, 2, 0, 4}});
+}
+
 void add_matmul_cases(CaseList& list) {
   for (const bool transpose_b : {false, true}) {
     const MatMulDescriptor product{.transpose_b = transpose_b};
@@ -286,6 +307,13 @@ void add_matmul_cases(CaseList& list) {
       const Tensor x = list.random(a);
       add_layer(list, label, product, x, random_weights(list, b, a.back()), variant);
     };
+    for (int64_t side = 1; side <= 4; ++side) {
+      for (int64_t columns = 1; columns <= 4; ++columns) {
+        add({259 + side, side}, {side, columns}, kPlain);
+      }
+      add({5, side, 3}, {5, 3, side}, kPlain);
+      add({2, side, 37}, {2, 37, 150}, kResidualRelu);
+    }
     int64_t rows = 0;
     for (const int64_t length : kRowLengths) {
       add({++rows, 11}, {11, length}, kResidualRelu);

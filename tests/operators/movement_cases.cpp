@@ -84,6 +84,8 @@ void add_movement_cases(CaseList& list) {
     const TransposeDescriptor swap{.dim_mappings = {1, 0}};
     list.add("", swap, {list.random({length, 37})});
     list.add("", swap, {list.random({37, length})});
+    list.add("short runs", TransposeDescriptor{.dim_mappings = {1, 0, 2}},
+             {list.random_of(DataType::UInt8, {9, 2, length})});
   }
   add_transposes(list, list.random({2, 3, 1, 5}));
   list.add("", TransposeDescriptor{.dim_mappings = {0, 1, 4, 2, 5, 3}}, {list.random({2, 3, 2, 2, 5, 7})});

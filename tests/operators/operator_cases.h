@@ -102,6 +102,7 @@ void add_convolution_cases(CaseList& list);
 void add_winograd_cases(CaseList& list);
 void add_depthwise_cases(CaseList& list);
 void add_transpose_convolution_cases(CaseList& list);
+void add_col2im_cases(CaseList& list);
 void add_matmul_cases(CaseList& list);
 void add_fusion_cases(CaseList& list);
 void add_tile_cases(CaseList& list);

@@ -215,6 +215,7 @@ void add_integer_reduction_cases(CaseList& list) {
     }
     softmax({2, 19, 3}, 1, 40);
     softmax({2, 19}, 1, 1e9);
+    softmax({131, 2}, 1, 9);
     if (size_of(type) == 1) {
       softmax({9, 1001}, 1, 1e-9);
       softmax({9, 1001}, 1, 25);

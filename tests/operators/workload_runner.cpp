@@ -145,6 +145,8 @@ class ReverseScheduler final : public IScheduler {
  public:
   explicit ReverseScheduler(int threads) : threads_(threads) {}
 
+  int threads() const override { return threads_; }
+
  protected:
   void run(int64_t count, const void* closure, TaskFunction function) override {
     std::vector<std::exception_ptr> errors(threads_);

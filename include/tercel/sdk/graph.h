@@ -188,11 +188,17 @@ class TERCEL_API Graph {
     uint32_t producer = kNoNode;
     uint32_t readers = 0;
     std::optional<SubTensor> sub_tensor = {};
+
+    // Of the rewrite in progress.
+    ValueId substitute = kNoValue;
+    bool was_unread = false;
   };
 
   ValueId add_value(const TensorInfo& info, ConstantPtr constant);
   void append(Node&& node);
-  void remove_orphans(const std::vector<bool>& was_unread);
+
+  /// Removes the nodes that nothing reads, unless they were unread already, and counts the readers again.
+  void remove_orphans();
 
   ConstantStore* constants_;
   std::vector<ValueRecord> values_;

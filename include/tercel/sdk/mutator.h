@@ -27,6 +27,10 @@ class TERCEL_API IGraphMutator {
   virtual std::string_view name() const = 0;
   virtual MutatorStage stage() const = 0;
 
+  /// Whether it may see a plan for a range of lengths, in which a cache has less memory than its shape states. Unless
+  /// all of a session's mutators may, each length gets a plan of its own.
+  virtual bool allows_growing_tensors() const { return false; }
+
   /// Called from many threads, each with a graph of its own.
   virtual std::vector<Change> mutate(Graph& graph) const = 0;
 };

@@ -20,6 +20,9 @@ class TERCEL_API IScheduler {
         [](const void* closure, int64_t index, int thread) { (*static_cast<const Task*>(closure))(index, thread); });
   }
 
+  /// How many threads are likely to share a loop. It may guide the size of tasks, but must not change a result.
+  virtual int threads() const { return 1; }
+
  protected:
   using TaskFunction = void (*)(const void* closure, int64_t index, int thread);
 

@@ -99,6 +99,16 @@ double time_of(const CompressedKernel& kernel, const CompressedProblem& problem)
 
 }  // namespace
 
+int64_t tasks_for(int64_t count, int64_t elements_per_item, int64_t threads) {
+  elements_per_item = std::clamp<int64_t>(elements_per_item, 1, kElementsPerTask);
+  const int64_t tasks = ceil_div(count, kElementsPerTask / elements_per_item);
+  if (tasks >= kPlentyOfTasksPerThread * threads) {
+    return tasks;
+  }
+  // With a multiple of the threads, each has as much to do, and stays on the rows that it had in the step before.
+  return std::clamp(std::min(count, count * elements_per_item / kLeastSharedElements), tasks, round_up(tasks, threads));
+}
+
 int64_t blocks_for_threads(int64_t blocks, int64_t ranges, int64_t most, int64_t threads) {
   const auto rounds = [&](int64_t count) { return ceil_div(count * ranges, threads); };
   int64_t best = blocks;
@@ -108,6 +118,12 @@ int64_t blocks_for_threads(int64_t blocks, int64_t ranges, int64_t most, int64_t
     best = 10 * rounds(more) * best <= 9 * rounds(best) * more ? more : best;
   }
   return best;
+}
+
+int64_t depthwise_slices(int64_t chunks, int64_t channels, int64_t threads) {
+  constexpr int64_t kLeastSliceChannels = 64;  // Each slice makes the chunk's table of pointers again.
+  // On two threads an uneven line costs less than reading the other's rows.
+  return threads <= 2 ? 1 : blocks_for_threads(1, chunks, channels / kLeastSliceChannels, threads);
 }
 
 int64_t most_product_tasks(int64_t rows, int64_t depth, int64_t columns) {

@@ -17,11 +17,14 @@ namespace tercel::cpu::cost {
 /// A few microseconds of loads and stores: enough to pay for a task, and few enough to share out evenly.
 constexpr int64_t kElementsPerTask = int64_t{1} << 14;
 
-/// Less than this stays on one thread.
-constexpr int64_t kLeastSharedElements = kElementsPerTask / 2;
+/// No task is made smaller than this to give more threads a share.
+constexpr int64_t kLeastSharedElements = kElementsPerTask / 4;
 
 /// With this many tasks for each thread, one more for some of them hardly matters.
 constexpr int64_t kPlentyOfTasksPerThread = 8;
+
+/// How many even tasks `count` items make.
+int64_t tasks_for(int64_t count, int64_t elements_per_item, int64_t threads);
 
 /// For work that is split into `blocks` times `ranges` tasks: how many blocks, up to `most`, share it out evenly.
 int64_t blocks_for_threads(int64_t blocks, int64_t ranges, int64_t most, int64_t threads);
@@ -36,6 +39,9 @@ constexpr int64_t kElementsPerGateSum = 8;        ///< Mostly the activation of 
 constexpr int64_t kMostChunkTiles = 16;
 constexpr int64_t kLeastChunkTiles = 5;
 
+/// Into how many slices the channels of a depthwise layer are cut, so that its chunks go round the threads.
+int64_t depthwise_slices(int64_t chunks, int64_t channels, int64_t threads);
+
 // Matrix products.
 
 /// The most rows in a block of a product whose rows are `depth` lanes long.
@@ -46,6 +52,9 @@ int64_t panels_per_task(const ProductKernel& kernel, int64_t block_rows, int64_t
 
 /// Smaller tasks would not pay for starting a thread on them.
 int64_t most_product_tasks(int64_t rows, int64_t depth, int64_t columns);
+
+/// With more rows, it pays to pack a right operand that is not a constant.
+constexpr int64_t kMostUnpackedRows = 4;
 
 /// Below this many lanes of channels, changing from one tap's pointers to the next takes much of a product's time.
 constexpr int64_t kLeastLanesPerSegment = 32;

@@ -16,9 +16,9 @@ namespace {
 using NoKernel = TypeList<BitCastDescriptor, RegionDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
-using FusedComposites =
-    TypeList<AttentionDescriptor, CompressedGatherDescriptor, CompressedMatMulDescriptor, DynamicConvolutionDescriptor,
-             DynamicMatMulDescriptor, DynamicQuantizeDescriptor, NormalizeDescriptor, RotaryEmbeddingDescriptor>;
+using FusedComposites = TypeList<AttentionDescriptor, Col2ImDescriptor, CompressedGatherDescriptor,
+                                 CompressedMatMulDescriptor, DynamicConvolutionDescriptor, DynamicMatMulDescriptor,
+                                 DynamicQuantizeDescriptor, NormalizeDescriptor, RotaryEmbeddingDescriptor>;
 
 template <typename D>
 Answer offer_any(const Request& request, const D& descriptor) {

@@ -16,6 +16,7 @@ enum class Method : uint8_t {
   Other,  ///< A name that is not listed here.
   Pointwise,
   IndirectGemm,
+  Filter,
   Depthwise,
   MultipliedDepthwise,
   NarrowGroups,
@@ -28,10 +29,11 @@ enum class Method : uint8_t {
 
 using NamedMethod = std::pair<Method, std::string_view>;
 
-constexpr std::array<NamedMethod, 11> kMethodNames{{
+constexpr std::array<NamedMethod, 12> kMethodNames{{
     {Method::Any, ""},
     {Method::Pointwise, "pointwise"},
     {Method::IndirectGemm, "indirect_gemm"},
+    {Method::Filter, "filter"},
     {Method::Depthwise, "depthwise"},
     {Method::MultipliedDepthwise, "multiplied_depthwise"},
     {Method::NarrowGroups, "narrow_groups"},

@@ -25,6 +25,8 @@ class PagingScheduler final : public IScheduler {
  public:
   PagingScheduler(IScheduler& threads, std::span<std::byte> output) : threads_(threads), output_(output) {}
 
+  int threads() const override { return threads_.threads(); }
+
  private:
   // One batch's part of the output fits well within the quarter that the meter allows above the limit.
   static constexpr int64_t kBatches = 16;

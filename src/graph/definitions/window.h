@@ -14,6 +14,16 @@ void check_window_axis(const WindowAxis& axis);
 /// goes at the end (ONNX's SAME_UPPER, and TensorFlow), or otherwise at the start (SAME_LOWER).
 void pad_same(WindowAxis& axis, int64_t extent, bool odd_pixel_last = true);
 
+/// How many places the window takes along each axis of the image.
+inline Shape window_places(const Col2ImDescriptor& fold) {
+  Shape places;
+  for (size_t axis = 0; axis < fold.window.size(); ++axis) {
+    const WindowAxis& along = fold.window[axis];
+    places.push_back((along.pad_before + fold.image[axis] + along.pad_after - along.span()) / along.stride + 1);
+  }
+  return places;
+}
+
 /// A convolution or pooling of any spatial rank, seen as a 3-D one by adding leading axes of extent 1.
 struct WindowGeometry {
   WindowGeometry(const Window& window, const Shape& input_shape, const Shape& output_shape);

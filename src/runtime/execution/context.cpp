@@ -183,7 +183,7 @@ void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) 
   prepared_ = &instances_.use(plan, scheduler);
   recent_resized_bytes_ = std::max(recent_resized_bytes_, prepared_->weights().resized_bytes());
   // The oldest goes only now, so that the weights that it shares with this plan stay packed.
-  if (const PlanInstance* oldest = is_new ? instances_.surplus(depth) : nullptr) {
+  while (const PlanInstance* oldest = is_new ? instances_.surplus(depth) : nullptr) {
     budget_.remove(this, *oldest->plan());
     instances_.erase(*oldest->plan());
     weights_.evict_unused();

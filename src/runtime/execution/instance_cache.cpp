@@ -13,23 +13,25 @@ PlanInstance& InstanceCache::use(const PlanPtr& plan, IScheduler& scheduler) {
     made.emplace_back(plan, weights_, scheduler);
     by_plan_.emplace(plan.get(), made.begin());
     entries.splice(entries.begin(), made);
+    loop_shares_ += plan->is_in_loop ? plan->cache_share : 0;
   }
   entries.front().last_used = ++clock_;
   return entries.front().instance;
 }
 
 const PlanInstance* InstanceCache::surplus(size_t depth) const {
-  if (by_plan_.size() <= std::max(capacity_, depth + 1)) {
+  if (outside_loops_.size() + whole_plans(loop_shares_) <= capacity_ || by_plan_.size() <= depth + 1) {
     return nullptr;
   }
   // A loop on ever new shapes makes room among its own, so that the weights before and after it stay packed.
-  const bool loops_have_most = in_loops_.size() > std::max(capacity_ / 2, depth + 1);
+  const bool loops_have_most = whole_plans(loop_shares_) > capacity_ / 2 && in_loops_.size() > depth + 1;
   const bool oldest_is_in_loop =
       outside_loops_.empty() || (!in_loops_.empty() && in_loops_.back().last_used < outside_loops_.back().last_used);
   return &(loops_have_most || oldest_is_in_loop ? in_loops_ : outside_loops_).back().instance;
 }
 
 void InstanceCache::erase(const Plan& plan) {
+  loop_shares_ -= plan.is_in_loop ? plan.cache_share : 0;
   entries_for(plan).erase(by_plan_.extract(&plan).mapped());
 }
 

@@ -36,6 +36,10 @@ class InstanceCache {
     for (Entries* entries : {&in_loops_, &outside_loops_}) {
       entries->remove_if([&](const Entry& entry) { return is_erased(entry.instance); });
     }
+    loop_shares_ = 0;
+    for (const Entry& entry : in_loops_) {
+      loop_shares_ += entry.instance.plan()->cache_share;
+    }
   }
 
   template <typename Action>
@@ -61,6 +65,7 @@ class InstanceCache {
   WeightCache& weights_;
   size_t capacity_;
   Entries in_loops_;
+  size_t loop_shares_ = 0;  // Of the plans in loops.
   Entries outside_loops_;
   std::unordered_map<const Plan*, Entries::iterator> by_plan_;
   uint64_t clock_ = 0;

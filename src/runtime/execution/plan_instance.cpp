@@ -23,6 +23,7 @@ void after_an_error(Action action) {
 
 PlanInstance::PlanInstance(PlanPtr plan, WeightCache& weights, IScheduler& scheduler)
     : plan_(std::move(plan)), weights_(weights, *plan_, scheduler) {
+  ports_.reserve(plan_->ports.size());
   for (const Plan::Arena& arena : plan_->arenas) {
     arenas_.push_back({{raw_bytes(arena.bytes), nullptr}});
   }
@@ -50,6 +51,8 @@ std::unique_ptr<ITensorHandle> PlanInstance::make_handle(const Plan::Tensor& ten
 
 void PlanInstance::make_workloads() {
   unbind();
+  handles_.reserve(plan_->tensors.size());
+  workloads_.reserve(plan_->steps.size());
   for (const Plan::Tensor& tensor : plan_->tensors) {
     if (tensor.home == Plan::Home::Port) {
       ports_[tensor.index].tensors.push_back(static_cast<Plan::TensorIndex>(handles_.size()));
@@ -87,6 +90,7 @@ void PlanInstance::add_workload(const Plan::Step& step) {
     return tensor == Plan::kAbsent ? nullptr : handles_[tensor].get();
   };
   const auto add = [&](const std::vector<Plan::TensorIndex>& tensors, auto& handles, bool is_output) {
+    handles.reserve(tensors.size());
     for (const Plan::TensorIndex tensor : tensors) {
       if (tensor != Plan::kAbsent && plan_->tensors[tensor].home == Plan::Home::Port) {
         ports_[plan_->tensors[tensor].index].uses.push_back({workloads_.size(), handles.size(), tensor, is_output});

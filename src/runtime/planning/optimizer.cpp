@@ -74,6 +74,8 @@ void Optimizer::run(const MutatorList& mutators, Graph& graph, std::vector<Pass>
 
 std::vector<Pass> Optimizer::optimize(Graph& graph, Boundary& boundary, std::vector<Change> folds) const {
   std::vector<Pass> passes;
+  passes.reserve(1 + mutators_.ir.size() + mutators_.workloads.size() + mutators_.regions.size() +
+                 mutators_.memory.size());
   passes.push_back({kConstantFolding, folds_constants(), std::move(folds)});
   run(mutators_.ir, graph, passes);
   copy_borrowed_outputs(graph);

@@ -42,6 +42,9 @@ class PackWorkload final : public IWorkload {
 class PlanWriter {
  public:
   PlanWriter(const Subgraph& subgraph, const Boundary& boundary, Plan& plan) : graph_(subgraph.graph), plan_(plan) {
+    plan_.ports.reserve(graph_.inputs().size() + graph_.outputs().size());
+    plan_.steps.reserve(graph_.nodes().size());
+    plan_.tensors.reserve(plan_.ports.capacity() + 2 * graph_.nodes().size());
     for (size_t index = 0; index < graph_.inputs().size(); ++index) {
       add_port(graph_.inputs()[index], subgraph.input_slots[index], boundary.inputs[index]);
     }
@@ -82,6 +85,7 @@ class PlanWriter {
       stretch_ = {plan_.steps.size(), time_, plan_.loans.size()};
     }
     select_memory_space(transfer == Transfer::Upload ? nullptr : placement.device);
+    step.inputs.reserve(node.inputs.size());
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
       const bool packed = std::ranges::count(offer.packings, index, &Packing::input) != 0;
@@ -266,6 +270,16 @@ class PlanWriter {
   Origin origin_;
 };
 
+/// In proportion to the memory that it shares with no other plan. Packed weights seldom depend on the shapes.
+size_t share_in_loop(const Plan& plan) {
+  constexpr size_t kBytesPerShare = 8 << 10;
+  size_t bytes = plan.bookkeeping_bytes();
+  for (const Plan::Weight& weight : plan.weights) {
+    bytes += weight.packing && !weight.constant->is_resized() ? 0 : weight.bytes();
+  }
+  return std::min(bytes / kBytesPerShare + 1, Plan::kWholeShare);
+}
+
 }  // namespace
 
 PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimizer) {
@@ -281,6 +295,7 @@ PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimiz
   }
   writer.lay_out();
   find_overwritable_inputs(*plan);
+  plan->cache_share = plan->is_in_loop ? share_in_loop(*plan) : Plan::kWholeShare;
   plan->own_memory.add(plan->bookkeeping_bytes());
   return plan;
 }

@@ -118,11 +118,22 @@ struct Plan {
 
   std::optional<GraphBreak> graph_break;
   bool is_in_loop = false;
+
+  /// Its size in a cache of plans. A loop whose shapes change has a plan for each iteration, and would lose them all
+  /// before its next run if small ones counted in full.
+  static constexpr size_t kWholeShare = 64;
+  size_t cache_share = kWholeShare;
+
   std::vector<Pass> passes;
   MemoryCharge own_memory;
 };
 
 using PlanPtr = std::shared_ptr<const Plan>;
+
+/// How many whole plans these shares of a cache come to.
+constexpr size_t whole_plans(size_t shares) {
+  return (shares + Plan::kWholeShare - 1) / Plan::kWholeShare;
+}
 
 /// Optimises the subgraph, and plans its memory.
 PlanPtr make_plan(Subgraph subgraph, Boundary boundary, const Optimizer& optimizer);

@@ -51,7 +51,7 @@ void PlanTree::prune(Node* node) {
 
 void PlanTree::evict_oldest() {
   Node& oldest = planned_.back();
-  oldest.plan = nullptr;
+  shares_ -= std::exchange(oldest.plan, nullptr)->cache_share;
   unplanned_.splice(unplanned_.begin(), planned_, oldest.place);
   prune(&oldest);
 }
@@ -97,11 +97,12 @@ void PlanTree::Cursor::move_to(Node& node, size_t depth) {
 void PlanTree::Cursor::set_plan(PlanPtr plan) {
   const std::lock_guard lock(tree_.mutex_);
   if (!node_->plan) {
+    tree_.shares_ += plan->cache_share;
     node_->plan = std::move(plan);
     tree_.planned_.splice(tree_.planned_.begin(), tree_.unplanned_, node_->place);
   }
   plan_ = node_->plan;
-  if (tree_.planned_.size() > std::max(tree_.capacity_, depth_ + 1)) {
+  while (whole_plans(tree_.shares_) > tree_.capacity_ && tree_.planned_.size() > depth_ + 1) {
     tree_.evict_oldest();
   }
 }

@@ -112,8 +112,8 @@ class PlanTree {
     size_t depth_ = 0;
   };
 
-  /// Keeps `capacity` plans, or all those of one run if they are more: a run that evicted its own would miss every
-  /// time.
+  /// Keeps `capacity` whole plans, or all those of one run if they are more: a run that evicted its own would miss
+  /// every time.
   explicit PlanTree(size_t capacity) : capacity_(capacity) {}
 
   void forget_plans();
@@ -128,6 +128,7 @@ class PlanTree {
   void prune(Node* node);
 
   size_t capacity_;
+  size_t shares_ = 0;  // Of all the plans.
   Mutex mutex_;
   Node root_;
 

@@ -125,7 +125,19 @@ struct PoolingDescriptor : BaseDescriptor {
   bool operator==(const PoolingDescriptor&) const = default;
 };
 
-using LayerOperations =
-    TypeList<ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor, PoolingDescriptor>;
+/// x [planes, taps, windows] -> [planes, image...]. The window slides over the image as in Conv, and each of its taps,
+/// at each of its places, is added to the pixel under it. Both are numbered in row-major order.
+struct Col2ImDescriptor : CompositeDescriptor {
+  static constexpr std::string_view kName = "Col2Im";
+
+  Window window = {};
+  Shape image = {};
+
+  auto fields() const { return std::tie(window, image); }
+  bool operator==(const Col2ImDescriptor&) const = default;
+};
+
+using LayerOperations = TypeList<ConvolutionDescriptor, TransposeConvolutionDescriptor, MatMulDescriptor,
+                                 PoolingDescriptor, Col2ImDescriptor>;
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace tercel

@@ -192,13 +192,14 @@ struct ArgExtremeKernels {
   ArgExtremeKernel float32, int8, uint8, int16, uint16, int32;
 };
 
-/// A vector of `depth` values times a matrix that is not packed, for `count` outputs.
+/// A few vectors of `depth` values times a matrix that is not packed, for `count` outputs each.
 struct VectorProductArgs {
   int64_t depth;
   int64_t count;
-  const float* vector;
+  int64_t vector_count;
+  const float* vectors;
   Rows<const float> matrix;
-  float* output;
+  Rows<float> output;
 };
 using VectorProductKernel = void (*)(const VectorProductArgs&);
 
@@ -229,8 +230,12 @@ struct TypedProductArgs {
 };
 using TypedProductKernel = void (*)(const TypedProductArgs&);
 
+/// The most depth and columns of a narrow product, such as points times a transform.
+constexpr int kNarrowProductSide = 4;
+
 struct TypedProductKernels {
   TypedProductKernel float64, int32, int64;
+  TypedProductKernel narrow_float32;
 };
 
 /// A Fourier transform whose length has only small factors.

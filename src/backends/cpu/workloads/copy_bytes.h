@@ -7,24 +7,25 @@
 
 namespace tercel::cpu {
 
-/// memcpy, for a loop that copies many blocks of one size. The common element sizes are inlined, since a call would
-/// cost more than the copy.
-inline void copy_bytes(std::byte* to, const std::byte* from, int64_t size) {
-  switch (size) {
-    case 1:
-      *to = *from;
-      break;
-    case 2:
-      std::memcpy(to, from, 2);
-      break;
-    case 4:
-      std::memcpy(to, from, 4);
-      break;
-    case 8:
-      std::memcpy(to, from, 8);
-      break;
-    default:
-      std::memcpy(to, from, static_cast<size_t>(size));
+/// memcpy, for a loop that copies many short blocks. Up to 32 bytes take two moves, which may overlap, since a call
+/// would cost more than the copy.
+inline void copy_bytes(void* to, const void* from, int64_t size) {
+  const auto in_two_moves = [&]<int64_t Piece> {
+    std::memcpy(to, from, Piece);
+    std::memcpy(static_cast<std::byte*>(to) + size - Piece, static_cast<const std::byte*>(from) + size - Piece, Piece);
+  };
+  if (size > 32) {
+    std::memcpy(to, from, static_cast<size_t>(size));
+  } else if (size >= 16) {
+    in_two_moves.operator()<16>();
+  } else if (size >= 8) {
+    in_two_moves.operator()<8>();
+  } else if (size >= 4) {
+    in_two_moves.operator()<4>();
+  } else if (size >= 2) {
+    in_two_moves.operator()<2>();
+  } else if (size == 1) {
+    std::memcpy(to, from, 1);
   }
 }
 

@@ -3,7 +3,6 @@
 // What the offers of the operations are written with.
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -145,15 +144,12 @@ inline int64_t items_per_task(int64_t elements_per_item) {
 /// Shares out `count` items by calling `work(first, end, thread)`.
 template <typename Work>
 void for_each_range(IScheduler& scheduler, int64_t count, int64_t elements_per_item, const Work& work) {
-  int64_t step = items_per_task(elements_per_item);
-  // A few tasks divide best among the threads if their number is a power of 2. Even two keep each thread on the rows
-  // that it had in the step before.
-  if (const int64_t tasks = ceil_div(count, step);
-      tasks < 2 * cost::kPlentyOfTasksPerThread && count * elements_per_item >= cost::kLeastSharedElements) {
-    step = ceil_div(count, std::max<int64_t>(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tasks))), 2));
-  }
-  scheduler.parallel_for(ceil_div(count, step), [&work, step, count](int64_t task, int thread) {
-    work(task * step, std::min(task * step + step, count), thread);
+  const int64_t tasks = cost::tasks_for(count, elements_per_item, scheduler.threads());
+  // The first `longer` tasks have one item more.
+  const int64_t step = tasks > 0 ? count / tasks : 0;
+  scheduler.parallel_for(tasks, [&work, step, longer = count - step * tasks](int64_t task, int thread) {
+    const int64_t first = task * step + std::min(task, longer);
+    work(first, first + step + (task < longer ? 1 : 0), thread);
   });
 }
 

@@ -7,14 +7,8 @@
 namespace tercel::cpu {
 namespace {
 
-// Enough for a block to use whole cache lines of the input.
+// Enough for a block to use whole cache lines of both tensors.
 constexpr int64_t kTransposeRows = 64;
-
-/// Whether one step along `outer` equals a full sweep of `inner` in every operand, so that the two are one axis.
-bool can_merge(const LoopAxis& outer, const LoopAxis& inner) {
-  return std::equal(outer.strides.begin(), outer.strides.end(), inner.strides.begin(),
-                    [&](int64_t whole, int64_t step) { return whole == step * inner.extent; });
-}
 
 void advance(Block& block, const LoopAxis& axis, int64_t count) {
   for (size_t operand = 0; operand < kMaxOperands; ++operand) {
@@ -60,43 +54,60 @@ BlockFunction joining_short_rows(BlockFunction function, size_t element_size) {
   };
 }
 
-StridedLoop::StridedLoop(const Shape& shape, std::span<const Strides> operands, Order order) {
-  for (size_t index = 0; index < shape.size(); ++index) {
-    LoopAxis axis{shape[index]};
-    for (size_t operand = 0; operand < operands.size(); ++operand) {
-      axis.strides[operand] = operands[operand][index];
-    }
-    if (axis.extent == 1) {
+PerAxis<MergedAxis> merge_axes(const Shape& shape, size_t rank, std::span<const Strides> operands) {
+  PerAxis<MergedAxis> axes;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (shape[axis] == 1) {
       continue;
     }
-    if (!outer_axes_.empty() && can_merge(outer_axes_.back(), axis)) {
-      axis.extent *= outer_axes_.back().extent;
-      outer_axes_.pop_back();
+    const auto follows_on = [&](const Strides& strides) {
+      return strides[axes.back().innermost] == strides[axis] * shape[axis];
+    };
+    if (!axes.empty() && std::ranges::all_of(operands, follows_on)) {
+      axes.back() = {axes.back().extent * shape[axis], axis};
+    } else {
+      axes.push_back({shape[axis], axis});
     }
-    outer_axes_.push_back(axis);
   }
+  return axes;
+}
 
+size_t choose_rows(std::span<const MergedAxis> axes, int64_t columns) {
+  constexpr int64_t kLeastBlockElements = 48;
+  const auto longest = std::ranges::max_element(axes, {}, &MergedAxis::extent);
+  const bool gains = axes.back().extent * columns < kLeastBlockElements && longest->extent >= 4 * axes.back().extent;
+  return gains ? longest - axes.begin() : axes.size() - 1;
+}
+
+StridedLoop::StridedLoop(const Shape& shape, std::span<const Strides> operands, Order order) {
+  PerAxis<MergedAxis> axes = merge_axes(shape, shape.size(), operands);
   const auto take = [&](size_t index) {
-    const LoopAxis axis = outer_axes_[index];
-    outer_axes_.erase(index);
+    LoopAxis axis{axes[index].extent};
+    for (size_t operand = 0; operand < operands.size(); ++operand) {
+      axis.strides[operand] = operands[operand][axes[index].innermost];
+    }
+    axes.erase(index);
     return axis;
   };
-  const auto is_contiguous_or_broadcast = [](const LoopAxis& axis) {
-    return *std::max_element(axis.strides.begin(), axis.strides.end()) <= 1;
-  };
+  const auto is_contiguous_or_broadcast = [&](const Strides& strides) { return strides[axes.back().innermost] <= 1; };
   const bool transposing = order == Order::Transposing;
   columns_.strides.fill(1);
-  if (!outer_axes_.empty() && (transposing || is_contiguous_or_broadcast(outer_axes_.back()))) {
-    columns_ = take(outer_axes_.size() - 1);
+  if (!axes.empty() && (transposing || std::ranges::all_of(operands, is_contiguous_or_broadcast))) {
+    columns_ = take(axes.size() - 1);
   }
-  if (!outer_axes_.empty()) {
-    const auto* closest =
-        std::min_element(outer_axes_.begin(), outer_axes_.end(),
-                         [](const LoopAxis& a, const LoopAxis& b) { return a.strides[1] < b.strides[1]; });
-    rows_ = take(transposing ? closest - outer_axes_.begin() : outer_axes_.size() - 1);
+  if (!axes.empty()) {
+    const auto input_stride = [&](const MergedAxis& axis) { return operands[1][axis.innermost]; };
+    rows_ = take(transposing ? std::ranges::min_element(axes, {}, input_stride) - axes.begin()
+                             : choose_rows(axes, columns_.extent));
   }
-  block_columns_ = std::min(columns_.extent, items_per_task(transposing ? std::min(rows_.extent, kTransposeRows) : 1));
-  block_rows_ = std::min(rows_.extent, items_per_task(block_columns_));
+  while (!axes.empty()) {
+    outer_axes_.push_back(take(0));
+  }
+  const auto block_extent = [&](const LoopAxis& axis, int64_t other_extent) {
+    return std::min(axis.extent, round_up(items_per_task(other_extent), transposing ? kTransposeRows : 1));
+  };
+  block_columns_ = block_extent(columns_, transposing ? std::min(rows_.extent, kTransposeRows) : 1);
+  block_rows_ = block_extent(rows_, block_columns_);
 }
 
 void StridedLoop::run(IScheduler& scheduler, const PerOperand<const void*>& origins,

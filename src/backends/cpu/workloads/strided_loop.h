@@ -76,6 +76,19 @@ using BlockFunction = std::function<void(const Block&)>;
 /// channel means. Such rows would not fill a vector, so the row is tiled 64 times, and 64 rows are passed as one.
 BlockFunction joining_short_rows(BlockFunction function, size_t element_size);
 
+/// Neighbouring axes of a shape that are contiguous in every operand.
+struct MergedAxis {
+  int64_t extent;
+  size_t innermost;  ///< The axis whose strides it has.
+};
+
+/// Of the first `rank` axes, outermost first. Those of extent 1 are dropped.
+PerAxis<MergedAxis> merge_axes(const Shape& shape, size_t rank, std::span<const Strides> operands);
+
+/// Which of the axes, none of which is the columns, makes the rows of an elementwise block. That is the innermost,
+/// unless the blocks would then be so small that calling a kernel would cost more than running it.
+size_t choose_rows(std::span<const MergedAxis> axes, int64_t columns);
+
 /// Visits the elements of a shape in blocks, which are as large as the operands' strides and a task's size allow.
 class StridedLoop {
  public:

@@ -220,29 +220,9 @@ Value import_col2im(Builder& b, const OnnxNode& node) {
   if (x.elements() == 0) {
     return b.full(x.type(), joined({x.extent(0), channels}, image), 0);
   }
-  Shape padded;
-  Value pixels = b.integers(Shape{0});  // Becomes [block..., blocks...]: where each goes, in row-major order.
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    const auto along = [&](size_t position, int64_t count, int64_t step) {
-      Shape shape(2 * window.size(), 1);
-      shape[position] = count;
-      return b.reshape(b.mul(b.iota(count), b.integers(Shape{step})), shape);
-    };
-    padded.push_back(window[axis].pad_before + image[axis] + window[axis].pad_after);
-    pixels = b.add(b.mul(pixels, b.integers(Shape{padded.back()})),
-                   b.add(along(axis, block[axis], window[axis].dilation),
-                         along(window.size() + axis, blocks[axis], window[axis].stride)));
-  }
-  const int64_t planes = x.extent(0) * channels;
-  const Value updates = b.transpose(b.reshape(x, {planes, pixels.elements()}), {1, 0});
-  const Value sums = b.apply(
-      ScatterNdDescriptor{.operation = ScatterOperation::Add},
-      {b.full(x.type(), {element_count(padded), planes}, 0), b.reshape(pixels, {pixels.elements(), 1}), updates});
-  Value y = b.reshape(b.transpose(sums, {1, 0}), joined({x.extent(0), channels}, padded));
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    y = b.slice(y, static_cast<int64_t>(2 + axis), window[axis].pad_before, image[axis]);
-  }
-  return y;
+  const Value planes = b.reshape(x, {x.extent(0) * channels, taps, x.extent(2)});
+  return b.reshape(b.apply(Col2ImDescriptor{.window = window, .image = image}, {planes}),
+                   joined({x.extent(0), channels}, image));
 }
 
 constexpr Operator kConvolutionOperators[] = {

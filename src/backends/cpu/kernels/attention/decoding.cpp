@@ -219,7 +219,8 @@ void attend_one_query(const AttentionArgs& args, int64_t query) {
   for (int64_t at = 0; at < end - first; at += kLanes) {
     store(weights + at, is_zeroed ? Vec{} : load(weights + at) / total);
   }
-  weigh_rows({end - first, args.value_size, weights, from(args.value_rows, first, 0), row_of(args.output, query)});
+  weigh_rows(
+      {end - first, args.value_size, 1, weights, from(args.value_rows, first, 0), {row_of(args.output, query), 0}});
 }
 
 void attend_chunk(const ChunkArgs& args) {
@@ -257,7 +258,7 @@ void join_chunks(const AttentionArgs& args, int64_t chunks, Rows<const float> pa
     total = fma(rescaling, splat(row_of(summaries, chunk)[1]), total);
   }
   float* output = args.output.data;
-  weigh_rows({chunks, args.value_size, rescalings, partials, output});
+  weigh_rows({chunks, args.value_size, 1, rescalings, partials, {output, 0}});
   const Vec reciprocal = 1.0F / total_with_sink(args, total, highest);
   Vec magnitude{};
   for_each_vector(args.value_size, [&](int64_t at, auto lanes) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/elementwise/typed_kernels.h"
 
 #include "backends/cpu/kernels/entry_points.h"
+#include "backends/cpu/kernels/integer_math.h"
 
 #ifdef __clang__
 #define TERCEL_INDEPENDENT_ITERATIONS _Pragma("clang loop vectorize(assume_safety)")
@@ -66,7 +67,22 @@ T truncated(float x) {
   const float number = x == x ? x : 0;
   const float raised = number > kLowest ? number : kLowest;
   const auto inside = static_cast<T>(raised < kLast ? raised : kLast);
-  return sizeof(T) >= sizeof(float) && x >= kEnd ? kHighest : inside;
+  return x >= kEnd ? kHighest : inside;
+}
+
+/// The same, for a type whose values fit int32. The compiler would make a mask of each of those choices.
+template <typename T>
+[[gnu::flatten]] void truncate_in_lanes(int64_t count, void* output, const void* a, const void*, const void*) {
+  constexpr float kEnd = 2.0F * static_cast<float>(uint64_t{1} << (8 * sizeof(T) - (kIsSigned<T> ? 2 : 1)));
+  for_each_vector(count, [&](int64_t at, auto lanes) {
+    const Vec x = load(static_cast<const float*>(a) + at, lanes);
+    const Vec inside = min(max(x == x ? x : Vec{}, splat(kIsSigned<T> ? -kEnd : 0)), splat(kEnd * (1 - 0x1p-24F)));
+    Ints integers = __builtin_convertvector(inside, Ints);
+    if constexpr (sizeof(T) == sizeof(float)) {
+      integers = x >= kEnd ? Ints{} + INT32_MAX : integers;
+    }
+    store_ints(static_cast<T*>(output) + at, integers, lanes);
+  });
 }
 // NOLINTEND(misc-redundant-expression)
 
@@ -260,7 +276,6 @@ constexpr TypedKernels integer_kernels() {
       .less = strip<kLess, uint8_t, T, T>,
       .less_or_equal = strip<kLessOrEqual, uint8_t, T, T>,
       .select = strip<kSelect, U, uint8_t, U, U>,
-      .from_float = strip<truncated<T>, T, float>,
       .to_float = strip<kSame, float, T>,
       .to_int32 = strip<kSame, uint32_t, T>,
       .to_int64 = strip<kSame, uint64_t, T>,
@@ -269,6 +284,11 @@ constexpr TypedKernels integer_kernels() {
       .largest = fold<kMax, true, T, T>,
       .least = fold<kMin, true, T, T>,
   };
+  if constexpr (sizeof(T) < sizeof(int32_t) || __is_same(T, int32_t)) {
+    kernels.from_float = truncate_in_lanes<T>;
+  } else {
+    kernels.from_float = strip<truncated<T>, T, float>;
+  }
   if constexpr (kIsSigned<T>) {
     kernels.abs = strip<size_of<T, U>, U, T>;
   }

@@ -74,6 +74,7 @@ constinit const IntegerLayerKernels kIntegerLayers{
     .pack_quads = pack_quads,
     .find_depthwise = find_integer_depthwise,
     .wide_depthwise = wide_depthwise,
+    .weigh_byte_rows = weigh_byte_rows,
 };
 
 }  // namespace tercel::cpu::TERCEL_SET

@@ -99,12 +99,26 @@ struct QuadPackingArgs {
   int32_t* sums;  ///< Written in whole vectors.
 };
 
+/// One vector of bytes times a byte matrix [depth, count] that is not packed. The sums wrap.
+struct ByteVectorProductArgs {
+  int64_t depth;
+  int64_t count;
+  const uint8_t* vector;
+  uint8_t flip;        ///< Makes the vector unsigned.
+  int32_t zero_point;  ///< Of the flipped vector.
+  Rows<const uint8_t> matrix;
+  bool is_signed;
+  const int32_t* matrix_zero_points;  ///< A table like the epilogue's.
+  IntegerEpilogue epilogue;           ///< Without a residual.
+};
+
 struct IntegerLayerKernels {
   StageKernel copy;
   StageKernel widen;  ///< From bytes to int16.
   void (*pack_quads)(const QuadPackingArgs&);
   IntegerDepthwiseKernel (*find_depthwise)(int64_t width, int64_t stride);
   WideDepthwiseKernel wide_depthwise;
+  void (*weigh_byte_rows)(const ByteVectorProductArgs&);
 };
 
 }  // namespace tercel::cpu

@@ -1,5 +1,5 @@
 // Matrix products of float64, int32 and int64. They are rare, so there is one small tile and no packing in advance: a
-// piece of a panel is copied to the stack, where all the rows meet it.
+// piece of a panel is copied to the stack, where all the rows meet it. Narrow products of float32 are here too.
 
 #include "backends/cpu/kernels/entry_points.h"
 
@@ -89,8 +89,52 @@ template <typename T>
   }
 }
 
+/// All of b stays in registers, and a row of the output is one short vector.
+template <int Depth>
+void multiply_narrow_rows(const TypedProductArgs& args) {
+  using Row = VectorOf<float, kNarrowProductSide>;
+  const auto [rows, columns, depth, left, right, b_depth_stride, b_column_stride, output] = args;
+  Row b[Depth];
+  TERCEL_UNROLL
+  for (int k = 0; k < Depth; ++k) {
+    const auto at = [&args, k](int64_t column) {
+      return static_cast<const float*>(
+          args.b)[k * args.b_depth_stride + smaller(column, args.columns - 1) * args.b_column_stride];
+    };
+    b[k] = Row{at(0), at(1), at(2), at(3)};
+  }
+  const auto* a = static_cast<const float*>(left);
+  auto* to = static_cast<float*>(output.data);
+  // In a dense output a whole vector runs over into the next rows, whose own stores then correct it.
+  const int64_t overrunning_rows = output.stride == columns ? rows - (kNarrowProductSide - 1) / columns : 0;
+  for (int64_t row = 0; row < rows; ++row, a += Depth, to += output.stride) {
+    Row sum = a[0] * b[0];
+    TERCEL_UNROLL
+    for (int k = 1; k < Depth; ++k) {
+      sum += a[k] * b[k];
+    }
+    if (row < overrunning_rows) {
+      __builtin_memcpy(to, &sum, sizeof(sum));
+    } else {
+      const Row last = sum;
+      copy_few<sizeof(Row)>(to, &last, static_cast<int>(columns * sizeof(float)));
+    }
+  }
+}
+
+template <int Depth = kNarrowProductSide>
+[[gnu::flatten]] void multiply_narrow(const TypedProductArgs& args) {
+  if constexpr (Depth > 1) {
+    if (args.depth < Depth) {
+      return multiply_narrow<Depth - 1>(args);
+    }
+  }
+  multiply_narrow_rows<Depth>(args);
+}
+
 }  // namespace
 
-constinit const TypedProductKernels kTypedProducts{multiply<double>, multiply<uint32_t>, multiply<uint64_t>};
+constinit const TypedProductKernels kTypedProducts{multiply<double>, multiply<uint32_t>, multiply<uint64_t>,
+                                                   multiply_narrow<>};
 
 }  // namespace tercel::cpu::TERCEL_SET

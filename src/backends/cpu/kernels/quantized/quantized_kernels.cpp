@@ -107,9 +107,7 @@ int64_t largest_of(const T* values, int64_t count, int64_t stride) {
 }
 
 template <typename T>
-[[gnu::flatten]] void softmax(const IntegerSoftmaxArgs& args) {
-  const auto* input = static_cast<const T*>(args.input);
-  auto* output = static_cast<T*>(args.output);
+void softmax_of_line(const IntegerSoftmaxArgs& args, const T* input, T* output) {
   const int64_t count = args.count;
   const int64_t stride = args.stride;
   const int64_t peak = largest_of(input, count, stride);
@@ -131,6 +129,49 @@ template <typename T>
                      [&](int64_t at, auto lanes) { return to_floats(load_ints(kept + at, lanes)) * multiplier; });
   } else {
     fill_from_scalars(output, stride, count, numerator, [=](Ints x) { return round(to_floats(x) * multiplier); });
+  }
+}
+
+constexpr int64_t kLongestShortLine = 8;
+
+/// Lines that would not fill a vector, such as two classes, are scaled one by one, and rounded together.
+template <typename T>
+void softmax_of_short_lines(const IntegerSoftmaxArgs& args, const T* input, T* output) {
+  constexpr int64_t kLines = 64;
+  float shares[kLines * kLongestShortLine];
+  const int64_t count = args.count;
+  const OutputRounder round(args.range);
+  for (int64_t first = 0; first < args.lines; first += kLines) {
+    const int64_t size = smaller(args.lines - first, kLines) * count;
+    for (int64_t start = 0; start < size; start += count, input += count) {
+      int64_t peak = kLowest<T>;
+      for (int64_t at = 0; at < count; ++at) {
+        peak = larger(peak, input[at]);
+      }
+      int64_t sum = 0;
+      for (int64_t at = 0; at < count; ++at) {
+        sum += args.table[peak - input[at]];
+      }
+      const float multiplier = args.multiplier / static_cast<float>(sum);
+      for (int64_t at = 0; at < count; ++at) {
+        shares[start + at] = static_cast<float>(args.table[peak - input[at]]) * multiplier;
+      }
+    }
+    fill_rounded_row(output + first * count, size, round,
+                     [&](int64_t at, auto lanes) { return load(shares + at, lanes); });
+  }
+}
+
+template <typename T>
+[[gnu::flatten]] void softmax(const IntegerSoftmaxArgs& args) {
+  const auto* input = static_cast<const T*>(args.input);
+  auto* output = static_cast<T*>(args.output);
+  if (args.stride == 1 && args.count <= kLongestShortLine) {
+    return softmax_of_short_lines(args, input, output);
+  }
+  const int64_t step = args.stride == 1 ? args.count : 1;
+  for (int64_t line = 0; line < args.lines; ++line) {
+    softmax_of_line(args, input + line * step, output + line * step);
   }
 }
 

@@ -79,8 +79,9 @@ struct PixelBlendArgs {
 };
 constexpr int64_t kBlendPadding = 64;
 
-/// Along `count` elements that are `stride` apart. The output may be the input.
+/// Along lines of `count` elements that are `stride` apart. The output may be the input.
 struct IntegerSoftmaxArgs {
+  int64_t lines;  ///< They follow one another if the stride is 1, and otherwise each starts one element further on.
   int64_t count;
   int64_t stride;
   const void* input;

@@ -1,33 +1,59 @@
-// Weighted sums of input pixels: the inner loop of Resize, GridSample and RoiAlign. Each term is a "tap", with an
-// offset into the input and a weight. Linear interpolation along one axis has two.
+// Weighted sums of input pixels: the inner loop of Resize, GridSample, RoiAlign and one-channel filters. Each term is a
+// "tap", with an offset into the input and a weight. Linear interpolation along one axis has two.
 
 #include "backends/cpu/kernels/entry_points.h"
 
 namespace tercel::cpu::TERCEL_SET {
 namespace {
 
+// Independent sums, to hide the latency of multiplying.
+constexpr int kChains = 4;
+
+template <int Vectors, typename Lanes>
+void blend_vectors(const float* input, int64_t taps, const int64_t* offsets, const float* weights, float* output,
+                   Lanes lanes) {
+  Vec sums[Vectors];
+  TERCEL_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    sums[vector] = load(input + offsets[0] + vector * kLanes, lanes) * weights[0];
+  }
+  for (int64_t tap = 1; tap < taps; ++tap) {
+    TERCEL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      sums[vector] = fma(load(input + offsets[tap] + vector * kLanes, lanes), splat(weights[tap]), sums[vector]);
+    }
+  }
+  TERCEL_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    store(output + vector * kLanes, sums[vector], lanes);
+  }
+}
+
 /// With `KnownTaps` other than 0, the loop over taps unrolls.
 template <int KnownTaps>
 [[gnu::flatten]] void blend_rows(const BlendArgs& args) {
   const int64_t taps = KnownTaps != 0 ? KnownTaps : args.taps;
+  if (args.columns == 1) {
+    const auto [rows, columns, unused, input, offsets, weights, output] = args;
+    for (int64_t row = 0; row < rows; ++row) {
+      float sum = input[offsets[row * taps]] * weights[row * taps];
+      for (int64_t tap = 1; tap < taps; ++tap) {
+        sum += input[offsets[row * taps + tap]] * weights[row * taps + tap];
+      }
+      *row_of(output, row) = sum;
+    }
+    return;
+  }
   for (int64_t row = 0; row < args.rows; ++row) {
     const int64_t* offsets = args.offsets + row * taps;
     const float* weights = args.weights + row * taps;
     float* output = row_of(args.output, row);
-    if (args.columns == 1) {
-      float sum = 0;
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        sum += args.input[offsets[tap]] * weights[tap];
-      }
-      *output = sum;
-      continue;
+    int64_t done = 0;
+    for (; done + kChains * kLanes <= args.columns; done += kChains * kLanes) {
+      blend_vectors<kChains>(args.input + done, taps, offsets, weights, output + done, Whole{});
     }
-    for_each_vector(args.columns, [&](int64_t column, auto lanes) {
-      Vec sum = load(args.input + offsets[0] + column, lanes) * weights[0];
-      for (int64_t tap = 1; tap < taps; ++tap) {
-        sum = fma(load(args.input + offsets[tap] + column, lanes), splat(weights[tap]), sum);
-      }
-      store(output + column, sum, lanes);
+    for_each_vector(args.columns - done, [&](int64_t at, auto lanes) {
+      blend_vectors<1>(args.input + done + at, taps, offsets, weights, output + done + at, lanes);
     });
   }
 }

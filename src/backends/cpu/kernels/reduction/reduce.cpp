@@ -185,29 +185,58 @@ template <bool Logarithm>
   }
 }
 
-/// The corrected two-pass mean: a rough mean, plus the mean of the differences from it. Without the correction, a row
-/// of equal values would keep a rounding error, which dividing by its variance of nearly 0 would magnify. The terms are
-/// divided before they are added, so that the sum cannot overflow.
-Vec mean_of(const float* row, int64_t count) {
-  const float reciprocal = 1 / static_cast<float>(count);
-  const Vec rough = fold<Sum>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) * reciprocal; });
-  const Vec finite = clamp(rough, -__FLT_MAX__, __FLT_MAX__);
-  return finite +
-         fold<Sum>(count, [&](int64_t at, auto lanes) { return (load(row + at, lanes) - finite) * reciprocal; });
+struct Moments {
+  Vec mean;
+  Vec variance;
+};
+
+Vec mean_square(const float* row, int64_t count, Vec centre) {
+  return fold<SumOfSquares>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) - centre; }) /
+         static_cast<float>(count);
 }
 
-// The variance takes a pass of its own, since mean(x^2) - mean(x)^2 cancels when the mean is large.
+/// The corrected two-pass algorithm: a rough mean, and then the mean and the mean square of the differences from it.
+/// Without the correction, a row of equal values would keep a rounding error, which dividing by its variance of nearly
+/// 0 would magnify. The terms are divided before they are added, so that the mean cannot overflow.
+Moments moments_of(const float* row, int64_t count) {
+  const float reciprocal = 1 / static_cast<float>(count);
+  const Vec rough = clamp(fold<Sum>(count, [&](int64_t at, auto lanes) { return load(row + at, lanes) * reciprocal; }),
+                          -__FLT_MAX__, __FLT_MAX__);
+  const auto difference = [&](int64_t at, auto lanes) { return load(row + at, lanes) - rough; };
+  Vec sum{};
+  Vec squares{};
+  int64_t done = 0;
+  for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
+    const Vec a = difference(done, Whole{});
+    const Vec b = difference(done + kLanes, Whole{});
+    sum += fma(a, splat(reciprocal), b * reciprocal);
+    squares += fma(a, a, b * b);
+  }
+  for_each_vector(count - done, [&](int64_t at, auto lanes) {
+    const Vec a = lane_numbers() < static_cast<int32_t>(count - done - at) ? difference(done + at, lanes) : Vec{};
+    sum += a * reciprocal;
+    squares += a * a;
+  });
+  const auto total = [](Vec x) { return across_lanes(x, [](Vec a, Vec b) { return a + b; }); };
+  const Vec correction = total(sum);
+  const Vec rough_variance = total(squares) / static_cast<float>(count);
+  const Vec mean = rough + correction;
+  // Where the correction is much of the spread, taking it off would cancel, and the variance takes a pass of its own.
+  constexpr float kLeastSpread = 16;
+  const bool cancels = !(kLeastSpread * correction[0] * correction[0] < rough_variance[0]);
+  return {mean, cancels ? mean_square(row, count, mean) : rough_variance - correction * correction};
+}
+
 template <bool SubtractMean>
 [[gnu::flatten]] void normalize(const UnaryArgs& args, const float* scale, const float* shift) {
-  const auto count = static_cast<float>(args.columns);
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* input = row_of(args.input, row);
     float* output = row_of(args.output, row);
-    const Vec mean = SubtractMean ? mean_of(input, args.columns) : Vec{};
-    const auto centred = [&](int64_t at, auto lanes) { return load(input + at, lanes) - mean; };
-    const Vec inverse_deviation = 1.0F / sqrt(fold<SumOfSquares>(args.columns, centred) / count + args.alpha);
+    const Moments moments =
+        SubtractMean ? moments_of(input, args.columns) : Moments{Vec{}, mean_square(input, args.columns, Vec{})};
+    const Vec inverse_deviation = 1.0F / sqrt(moments.variance + args.alpha);
     for_each_vector(args.columns, [&](int64_t at, auto lanes) {
-      const Vec standard = centred(at, lanes) * inverse_deviation;
+      const Vec standard = (load(input + at, lanes) - moments.mean) * inverse_deviation;
       const Vec scaled = scale != nullptr ? standard * load(scale + at, lanes) : standard;
       store(output + at, shift != nullptr ? scaled + load(shift + at, lanes) : scaled, lanes);
     });

@@ -52,7 +52,15 @@ constexpr Candidate winograd(Method method) {
 }
 
 // The first that is valid and pays is the default.
-constexpr std::array<Candidate, 7> kCandidates{{
+constexpr std::array<Candidate, 8> kCandidates{{
+    {Method::Filter, "float32, one input and one output channel, and a stride of 1 along the width",
+     [](const Layer& layer) {
+       return layer.request.input().type == DataType::Float32 && is_depthwise(layer.geometry, 1) &&
+              layer.geometry.axes[2].stride == 1;
+     },
+     by_sliding<offer_filter>,
+     // Each output at a border takes a call of its own.
+     [](const Layer& layer) { return layer.geometry.input[2] >= 4 * layer.geometry.axes[2].span(); }},
     {Method::Depthwise, "one input and one output channel in each group",
      [](const Layer& layer) { return is_depthwise(layer.geometry, layer.convolution.groups); },
      by_sliding<offer_depthwise>},

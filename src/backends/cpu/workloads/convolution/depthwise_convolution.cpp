@@ -14,27 +14,31 @@ class DepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescri
       : BaseWorkload(std::move(queue)), plan_(plan), zeros_(plan.channels()) {}
 
   void execute(IScheduler& scheduler) override {
-    plan_.for_each_chunk(scheduler, data_, read_rows<T>(data_.inputs.front()), zeros_.data(),
+    plan_.for_each_slice(scheduler, data_, read_rows<T>(data_.inputs.front()), zeros_.data(),
+                         plan_.kernels().tiles.lanes * int64_t{sizeof(float) / sizeof(T)},
                          runner(epilogue_of<T>(data_, data_.parameters.epilogue, plan_.kernels())));
   }
 
   void execute_lines(const LineRange& range) override {
     if constexpr (std::is_same_v<T, float>) {
-      plan_.for_each_chunk(range, data_, zeros_.data(),
-                           runner(epilogue_of(data_, data_.parameters.epilogue, plan_.kernels(), range)));
+      const auto run = runner(epilogue_of(data_, data_.parameters.epilogue, plan_.kernels(), range));
+      plan_.for_each_chunk(range, data_, zeros_.data(), [&](const DepthwiseChunk<T>& chunk) {
+        run(chunk, {0, plan_.channels()});
+      });
     }
   }
 
  private:
   auto runner(const FloatEpilogue<T>& epilogue) const {
     return [this, epilogue, weights = packed_weights<T>(data_),
-            group_channels = plan_.channels() / data_.parameters.groups](const DepthwiseChunk<T>& chunk) {
+            group_channels = plan_.channels() / data_.parameters.groups](const DepthwiseChunk<T>& chunk, Span slice) {
+      const FloatEpilogue<T> own = epilogue_from(epilogue, 0, slice.first);
       plan_.kernel()({chunk.count,
-                      plan_.channels(),
+                      slice.end - slice.first,
                       chunk.input,
-                      weights,
+                      weights + slice.first * plan_.taps() * group_channels,
                       plan_.taps(),
-                      {epilogue.bias, chunk.own(epilogue.residual), chunk.own(epilogue.output), epilogue.activation},
+                      {own.bias, chunk.own(own.residual), chunk.own(own.output), own.activation},
                       plan_.width(),
                       group_channels});
     };

@@ -62,15 +62,30 @@ class DepthwisePlan {
   template <typename T, typename Work>
   void for_each_chunk(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
                       const Work& work) const {
-    const WindowReader reader(geometry_, input, padding);
-    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line_;
-    const int64_t chunk_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * channels();
-    for_each_range(scheduler, chunks, chunk_cost, [&](int64_t first, int64_t end, int thread) {
-      visit(reader, {first, end}, queue, thread, work);
-    });
+    for_each_slice(scheduler, queue, input, padding, channels(),
+                   [&](const DepthwiseChunk<T>& chunk, Span /*all*/) { work(chunk); });
   }
 
-  /// The same for a range of lines, whose pixels are counted from its first.
+  /// The same, as `work(DepthwiseChunk, Span of channels)`. Where there are few chunks, threads share their channels
+  /// too, in whole vectors of `lanes`.
+  template <typename T, typename Work>
+  void for_each_slice(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
+                      int64_t lanes, const Work& work) const {
+    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line_;
+    const int64_t width =
+        round_up(ceil_div(channels(), cost::depthwise_slices(chunks, channels(), scheduler.threads())), lanes);
+    const int64_t slice_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * width;
+    for_each_range(
+        scheduler, ceil_div(channels(), width) * chunks, slice_cost, [&](int64_t first, int64_t end, int thread) {
+          for_each_run(first, end - first, chunks, [&](const PixelRun& run) {
+            const Span slice{run.line * width, std::min(run.line * width + width, channels())};
+            visit(WindowReader(geometry_, rows_from(input, 0, slice.first), padding), {run.x, run.x + run.count}, queue,
+                  thread, [&](const DepthwiseChunk<T>& chunk) { work(chunk, slice); });
+          });
+        });
+  }
+
+  /// `for_each_chunk` for a range of lines, whose pixels are counted from its first.
   template <typename T, typename Work>
   void for_each_chunk(const LineRange& range, const QueueDescriptor& queue, const T* padding, const Work& work) const {
     visit(WindowReader(geometry_, rows_as<const T>(range.input), padding, range.buffer_lines),

@@ -11,17 +11,10 @@
 #include "backends/cpu/workloads/products/gemm_caller.h"
 #include "backends/cpu/workloads/products/gemm_plan.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
+#include "core/errors.h"
 
 namespace tercel::cpu {
 namespace {
-
-/// The whole numbers i from 0 to `count` for which `i * step + offset` lies in `range`.
-Span steps_within(Span range, int64_t offset, int64_t step, int64_t count) {
-  const auto first_from = [&](int64_t place) {
-    return std::min(ceil_div(std::max<int64_t>(place - offset, 0), step), count);
-  };
-  return {first_from(range.first), first_from(range.end)};
-}
 
 class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescriptor>> {
  public:
@@ -88,11 +81,8 @@ class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescrip
       for_each_source(1, run.line % geometry_.output[1], [&](int64_t y, int64_t y_tap) {
         const int64_t line = (plane / geometry_.output[0] * geometry_.input[0] + z) * geometry_.input[1] + y;
         const int64_t first_tap = (z_tap * geometry_.axes[1].kernel + y_tap) * geometry_.axes[2].kernel;
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          add_line({run.x, run.x + run.count},
-                   rows_from(patches, line * geometry_.input[2], channel * geometry_.taps() + first_tap),
-                   rows_from(epilogue.output, 0, channel));
-        }
+        add_line({run.x, run.x + run.count}, rows_from(patches, line * geometry_.input[2], first_tap * channels),
+                 epilogue.output.data);
       });
     });
     if (data_.parameters.epilogue != Epilogue{} || epilogue.residual.data != nullptr) {
@@ -100,19 +90,33 @@ class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescrip
     }
   }
 
-  /// Adds one line of taps, of one channel, for all the pixels of an input line. `sums` is at the first of `outputs`.
-  void add_line(Span outputs, Rows<float> patches, Rows<float> sums) const {
-    const WindowAxis axis = geometry_.axes[2];
-    const int64_t span = axis.span();
-    const Span inputs =
-        steps_within({outputs.first - span + 1, outputs.end}, -axis.pad_before, axis.stride, geometry_.input[2]);
-    for (int64_t x = inputs.first; x < inputs.end; ++x) {
-      const int64_t start = x * axis.stride - axis.pad_before;
-      const bool is_whole = start >= outputs.first && start + span <= outputs.end;
-      const Span taps = is_whole ? Span{0, axis.kernel} : steps_within(outputs, start, axis.dilation, axis.kernel);
-      const float* patch = rows_from(patches, x).data;
-      for (int64_t tap = taps.first; tap < taps.end; ++tap) {
-        sums.data[(start + tap * axis.dilation - outputs.first) * sums.stride] += patch[tap];
+  /// Adds one line of taps, for all the pixels of an input line. `sums` is at the first of `outputs`.
+  void add_line(Span outputs, Rows<float> patches, float* sums) const {
+    const WindowAxis& axis = geometry_.axes[2];
+    const int64_t channels = geometry_.output_channels;
+    const int64_t run = axis.dilation == 1 ? axis.kernel : 1;  // Of taps whose outputs are neighbours.
+    // The runs of inputs this far apart do not overlap, so they are the rows of one addition.
+    const int64_t phases = ceil_div(run, axis.stride);
+    for (int64_t tap = 0; tap < axis.kernel; tap += run) {
+      const int64_t offset = tap * axis.dilation - axis.pad_before;
+      const Span inputs = steps_within({outputs.first - run + 1, outputs.end}, offset, axis.stride, geometry_.input[2]);
+      const Span whole = steps_within({outputs.first, outputs.end - run + 1}, offset, axis.stride, geometry_.input[2]);
+      for (int64_t phase = 0; phase < phases; ++phase) {
+        for (int64_t x = inputs.first + (phase + phases - inputs.first % phases) % phases; x < inputs.end;) {
+          const int64_t rows = x >= whole.first && x < whole.end ? ceil_div(whole.end - x, phases) : 1;
+          const int64_t start = x * axis.stride + offset;
+          const int64_t first = std::max(start, outputs.first);
+          const Rows<float> to{sums + (first - outputs.first) * channels,
+                               rows > 1 ? phases * axis.stride * channels : 0};
+          const float* terms = rows_from(patches, x, (tap + first - start) * channels).data;
+          kernels_.floats.binary.add({rows,
+                                      (std::min(start + run, outputs.end) - first) * channels,
+                                      {to.data, to.stride},
+                                      {terms, phases * patches.stride},
+                                      to,
+                                      Repeated::Neither});
+          x += rows * phases;
+        }
       }
     }
   }
@@ -124,6 +128,27 @@ class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescrip
   GemmPlan tasks_;
 };
 
+/// The weights are [outputs, taps, depth], and the columns go through each tap's outputs, as the output's pixels do.
+Packing panels_by_tap(const PanelLayout& layout, int64_t outputs) {
+  const auto pack = [=](const ITensorHandle& weights, ITensorHandle& packed, IScheduler&) {
+    auto* panels = static_cast<float*>(packed.map_for_writing());
+    std::fill_n(panels, layout.offset(1), 0.0F);
+    for (int64_t column = 0; column < layout.columns; ++column) {
+      const int64_t first = column / layout.width * layout.width;
+      const int64_t width = round_up(std::min(layout.columns - first, layout.width), layout.lanes);
+      const float* from =
+          weights.data<float>() + (column % outputs * (layout.columns / outputs) + column / outputs) * layout.depth;
+      for (int64_t k = 0; k < layout.depth; ++k) {
+        panels[layout.offset(0, first) + k * width + column - first] = from[k];
+      }
+    }
+  };
+  return {.input = kWeightsInput,
+          .layout = text("cpu taps {}x{}x{} {} {}", layout.depth, layout.columns, outputs, layout.width, layout.lanes),
+          .bytes = static_cast<size_t>(layout.offset(1)) * sizeof(float),
+          .pack = pack};
+}
+
 }  // namespace
 
 Offer offer_overlap_add(const Request& request, const TransposeConvolutionDescriptor& convolution,
@@ -132,8 +157,9 @@ Offer offer_overlap_add(const Request& request, const TransposeConvolutionDescri
                                          geometry.output_channels * geometry.taps());
   Offer offer = offer_of<OverlapAdd>(Method::OverlapAdd, convolution, &request.kernels(), geometry, layout);
   offer.scratch_bytes = checked_mul(geometry.batch * geometry.input_pixels(), layout.columns * int64_t{sizeof(float)});
-  offer.packings.push_back(panel_packing(request, layout));
-  return with_row_strides(std::move(offer), {0, Epilogue::kResidualInput});
+  offer.packings.push_back(panels_by_tap(layout, geometry.output_channels));
+  offer.strided_inputs = {0, Epilogue::kResidualInput};
+  return offer;
 }
 
 }  // namespace tercel::cpu

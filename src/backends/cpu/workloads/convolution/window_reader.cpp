@@ -1,5 +1,9 @@
 #include "backends/cpu/workloads/convolution/window_reader.h"
 
+#include <utility>
+
+#include "backends/cpu/workloads/copy_bytes.h"
+
 namespace tercel::cpu {
 
 template <typename T>
@@ -39,16 +43,17 @@ void WindowReader<T>::point_at_taps(Rows<const T*> table, int64_t first, int64_t
 }
 
 template <typename T>
-void WindowReader<T>::point_at_lines(Rows<const T*> table, int64_t first, int64_t count, T* patches) const {
+[[gnu::flatten]] void WindowReader<T>::point_at_lines(Rows<const T*> table, int64_t first, int64_t count,
+                                                      T* patches) const {
   const WindowAxis& width = geometry_.axes[2];
   const int64_t channels = input_.stride;
   const auto patch = [&](const T* line, int64_t x) {
     const int64_t begin = std::max<int64_t>(x, 0);
     const int64_t end = std::min(x + width.kernel, geometry_.input[2]);
-    T* copy = patches;
-    patches = std::fill_n(patches, width.kernel * channels, T{});
+    T* copy = std::exchange(patches, patches + width.kernel * channels);
+    copy_bytes(copy, zeros_, width.kernel * channels * int64_t{sizeof(T)});
     if (begin < end) {
-      std::copy(line + begin * channels, line + end * channels, copy + (begin - x) * channels);
+      copy_bytes(copy + (begin - x) * channels, line + begin * channels, (end - begin) * channels * int64_t{sizeof(T)});
     }
     return copy;
   };

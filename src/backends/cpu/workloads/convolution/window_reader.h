@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "core/arithmetic.h"
 #include "graph/definitions/window.h"
 
 namespace tercel::cpu {
@@ -33,6 +34,14 @@ struct Span {
   int64_t first = 0;
   int64_t end = 0;
 };
+
+/// The whole numbers i from 0 to `count` for which `i * step + offset` lies in `range`.
+inline Span steps_within(Span range, int64_t offset, int64_t step, int64_t count) {
+  const auto first_from = [&](int64_t place) {
+    return std::min(ceil_div(std::max<int64_t>(place - offset, 0), step), count);
+  };
+  return {first_from(range.first), first_from(range.end)};
+}
 
 /// Stands for the lines of a line buffer, where the input is a whole tensor.
 constexpr int64_t kWholeInput = INT64_MAX;
@@ -95,7 +104,7 @@ class WindowReader {
   void point_at_taps(Rows<const T*> table, int64_t first, int64_t count) const;
 
   /// Fills one segment for each line of the kernel, whose taps must be one run of elements. Where such a run is partly
-  /// padding, it is copied to `patches`.
+  /// padding, it is copied to `patches`. The zeros must be as long as a run.
   void point_at_lines(Rows<const T*> table, int64_t first, int64_t count, T* patches) const;
 
  private:

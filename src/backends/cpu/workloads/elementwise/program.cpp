@@ -24,39 +24,35 @@ bool has_joinable_rows(const Block& block, size_t operands) {
 
 }  // namespace
 
-ProgramLoop::ProgramLoop(const Program& program, const Shape& shape, std::span<const Strides> tensors,
-                         bool keep_columns)
+ProgramLoop::ProgramLoop(const Program& program, const Shape& shape, std::span<const Strides> tensors, Order order)
     : program_(program), strides_(tensors.size()) {
-  const auto add_axis = [&](int64_t extent, const auto& stride_of) {
-    extents_.push_back(extent);
+  const bool keeps_channels = order == Order::Channels && !shape.empty();
+  PerAxis<MergedAxis> axes = merge_axes(shape, shape.size() - (keeps_channels ? 1 : 0), tensors);
+  if (keeps_channels && shape.back() > 1) {
+    axes.push_back({shape.back(), shape.size() - 1});
+  }
+  // Without an index, it adds an axis of extent 1.
+  const auto take = [&](std::optional<size_t> index) {
+    extents_.push_back(index ? axes[*index].extent : 1);
     for (size_t tensor = 0; tensor < tensors.size(); ++tensor) {
-      strides_[tensor].push_back(stride_of(tensor));
+      strides_[tensor].push_back(index ? tensors[tensor][axes[*index].innermost] : 1);
+    }
+    if (index) {
+      axes.erase(*index);
     }
   };
-  const auto unit_stride = [](size_t /*tensor*/) { return int64_t{1}; };
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (shape[axis] == 1) {
-      continue;
-    }
-    // The kernels' columns are contiguous or broadcast. Where no axis is, there is a single column.
-    const bool can_be_columns =
-        keep_columns ? axis + 1 == shape.size()
-                     : std::ranges::all_of(tensors, [&](const Strides& strides) { return strides[axis] <= 1; });
-    if (extents_.empty() && !can_be_columns) {
-      add_axis(1, unit_stride);
-    }
-    bool merges = extents_.size() > (keep_columns ? 1 : 0);
-    for (size_t tensor = 0; tensor < tensors.size() && merges; ++tensor) {
-      merges = tensors[tensor][axis] == strides_[tensor].back() * extents_.back();
-    }
-    if (merges) {
-      extents_.back() *= shape[axis];
-    } else {
-      add_axis(shape[axis], [&](size_t tensor) { return tensors[tensor][axis]; });
-    }
+  // The kernels' columns are contiguous or broadcast. Where no axis is, there is a single column.
+  const auto can_be_columns = [&](const Strides& strides) { return strides[axes.back().innermost] <= 1; };
+  const bool has_columns =
+      keeps_channels ? shape.back() > 1 : !axes.empty() && std::ranges::all_of(tensors, can_be_columns);
+  take(has_columns ? std::optional(axes.size() - 1) : std::nullopt);
+  if (axes.empty()) {
+    take(std::nullopt);
+  } else if (order == Order::Any) {
+    take(choose_rows(axes, extents_[0]));
   }
-  while (extents_.size() < 2) {
-    add_axis(1, unit_stride);
+  while (!axes.empty()) {
+    take(axes.size() - 1);
   }
   const auto widest = static_cast<int64_t>(program.widest_temporary);
   const int64_t strip_bytes =

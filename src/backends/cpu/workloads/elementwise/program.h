@@ -46,13 +46,20 @@ struct TensorPlace {
 /// A program on tensors with known strides. Its calls may overlap, on parts that do not.
 class ProgramLoop {
  public:
-  /// The strides are 0 along the axes that a tensor is broadcast along. For `run_tile` it must `keep_columns`.
-  ProgramLoop(const Program& program, const Shape& shape, std::span<const Strides> tensors, bool keep_columns);
+  /// What the callers rely on.
+  enum class Order : uint8_t {
+    Any,       ///< The ranges only have to cover each element once.
+    RowMajor,  ///< The ranges count in that order.
+    Channels,  ///< That, and the columns of `run_tile` are the last axis.
+  };
+
+  /// The strides are 0 along the axes that a tensor is broadcast along.
+  ProgramLoop(const Program& program, const Shape& shape, std::span<const Strides> tensors, Order order);
 
   /// A task's share of the elements: whole rows, if it can be.
   int64_t task_elements() const;
 
-  /// For `count` elements from `first` on, in row-major order.
+  /// For `count` elements from `first` on.
   void run_range(std::span<const TensorPlace> places, int64_t first, int64_t count) const;
 
   void run_tile(std::span<const TensorPlace> places, const OutputTile& tile) const;

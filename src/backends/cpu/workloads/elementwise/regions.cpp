@@ -45,6 +45,12 @@ struct RegionPlan {
   std::optional<Reduction> reduction = {};
   ReductionKind reduction_kind = {};
 
+  ProgramLoop::Order order() const {
+    using enum ProgramLoop::Order;
+    // A program of one step is a link of a chain, which asks for lines.
+    return make_producer ? Channels : reduction || program.steps.size() == 1 ? RowMajor : Any;
+  }
+
   bool has_inner_memory() const { return tensors[inner_tensor].kind == ProgramTensor::Kind::Inner; }
 };
 
@@ -156,7 +162,7 @@ class RegionWorkload final : public BaseWorkload<QueueOf<RegionDescriptor>>, pub
   RegionWorkload(Queue queue, std::shared_ptr<const RegionPlan> plan)
       : BaseWorkload(std::move(queue)),
         plan_(std::move(plan)),
-        loop_(plan_->program, plan_->shape, strides_of_tensors(), plan_->make_producer != nullptr),
+        loop_(plan_->program, plan_->shape, strides_of_tensors(), plan_->order()),
         places_(plan_->tensors.size()) {
     if (plan_->make_producer) {
       make_producer();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -51,6 +52,32 @@ Division<T> divide(T a, T b) {
   return {static_cast<T>(a / b), static_cast<T>(a % b)};
 }
 
+/// Doubles divide int32 exactly, and in vectors. Only positive divisors take that way, since they cannot overflow.
+void divide_in_doubles(int64_t count, void* output, const void* a, const void* b, const void* /*c*/) {
+  using T = int32_t;
+  constexpr int64_t kCount = 4;
+  using Lanes = T __attribute__((vector_size(kCount * sizeof(T))));
+  using Doubles = double __attribute__((vector_size(kCount * sizeof(double))));
+  const auto* dividends = static_cast<const T*>(a);
+  const auto* divisors = static_cast<const T*>(b);
+  auto* quotients = static_cast<T*>(output);
+  for (int64_t at = 0; at < count; at += kCount) {
+    const int64_t end = std::min(at + kCount, count);
+    if (end < at + kCount ||
+        std::min(std::min(divisors[at], divisors[at + 1]), std::min(divisors[at + 2], divisors[at + 3])) <= 0) {
+      std::transform(dividends + at, dividends + end, divisors + at, quotients + at,
+                     [](T x, T y) { return divide(x, y).quotient; });
+      continue;
+    }
+    Lanes x;
+    Lanes y;
+    std::memcpy(&x, dividends + at, sizeof(x));
+    std::memcpy(&y, divisors + at, sizeof(y));
+    x = __builtin_convertvector(__builtin_convertvector(x, Doubles) / __builtin_convertvector(y, Doubles), Lanes);
+    std::memcpy(quotients + at, &x, sizeof(x));
+  }
+}
+
 /// Exponentiation by squaring, modulo 2^64.
 template <typename T>
 uint64_t power(T base, T exponent) {
@@ -71,6 +98,9 @@ StripKernel integer_binary(BinaryOperation operation) {
   constexpr U kBits = 8 * sizeof(T);
   switch (operation) {
     case BinaryOperation::Div:
+      if constexpr (std::is_same_v<T, int32_t>) {
+        return divide_in_doubles;
+      }
       return loop<T>([](T a, T b) { return divide(a, b).quotient; });
     case BinaryOperation::FloorDiv:
       return loop<T>([](T a, T b) { return divide(a, b).floored(b).quotient; });

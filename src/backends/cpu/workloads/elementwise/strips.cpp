@@ -2,17 +2,23 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "core/element_types.h"
 
 namespace tercel::cpu {
 namespace {
 
-// Of the widest operand. All the buffers together take a quarter of a first-level cache.
-constexpr int64_t kStripBytes = 2048;
+// Of the widest operand. All the buffers together take half of a first-level cache.
+constexpr int64_t kStripBytes = 4096;
+
+// The elements in one step of the widest kernels' loops. What is left over takes a scalar step each.
+constexpr int64_t kWidestStep = 64;
 
 // A shorter row would spend most of its time in the scalar remainder of a kernel's loop.
-constexpr int64_t kLeastUnjoinedColumns = 64;
+// Operands that only repeat are so cheap to write out that longer rows gain too.
+constexpr int64_t kLeastUnjoinedColumns = kWidestStep;
+constexpr int64_t kLeastUnjoinedRepeatingColumns = 4 * kWidestStep;
 
 /// Rows of elements. The distances count bytes.
 struct Grid {
@@ -39,16 +45,29 @@ void copy_grid(Grid to, Grid from, int64_t rows, int64_t columns, size_t size) {
                : copy_grid_of<8>)(to, from, rows, columns);
 }
 
-/// Writes one element over and over, in whole cache lines.
-void repeat(std::byte* to, const std::byte* element, size_t size, int64_t bytes) {
-  uint64_t word = 0;
-  copy_grid({reinterpret_cast<std::byte*>(&word), 0, static_cast<int64_t>(size)},
-            {const_cast<std::byte*>(element), 0, 0}, 1, static_cast<int64_t>(sizeof(word) / size), size);
-  std::array<uint64_t, 8> line;
-  line.fill(word);
-  for (int64_t at = 0; at < bytes; at += sizeof(line)) {
-    std::memcpy(to + at, line.data(), sizeof(line));
+constexpr int64_t kRepeatedBytes = 32;
+
+template <typename T>
+void repeat_each_of(std::byte* to, Grid from, int64_t rows, int64_t columns) {
+  using Lanes __attribute__((vector_size(kRepeatedBytes / 2))) = T;
+  const int64_t bytes = columns * int64_t{sizeof(T)};
+  for (int64_t row = 0; row < rows; ++row, to += bytes) {
+    T element;
+    std::memcpy(&element, from.from(row, 0).data, sizeof(T));
+    const Lanes lanes = Lanes{} + element;
+    for (int64_t at = 0; at < bytes; at += kRepeatedBytes) {
+      std::memcpy(to + at, &lanes, sizeof(lanes));
+      std::memcpy(to + at + sizeof(lanes), &lanes, sizeof(lanes));
+    }
   }
+}
+
+/// Fills dense rows, each with one element. It may write up to `kRepeatedBytes` past their end.
+void repeat_each(std::byte* to, Grid from, int64_t rows, int64_t columns, size_t size) {
+  (size == 1   ? repeat_each_of<uint8_t>
+   : size == 2 ? repeat_each_of<uint16_t>
+   : size == 4 ? repeat_each_of<uint32_t>
+               : repeat_each_of<uint64_t>)(to, from, rows, columns);
 }
 
 Grid grid_of(const Block& block, size_t operand, size_t size) {
@@ -70,14 +89,17 @@ class Stream {
     return (columns == 1 || grid_.step == size) && (rows == 1 || grid_.row_stride == columns * size);
   }
 
+  bool repeats() const { return grid_.step == 0 || grid_.row_stride == 0; }
+
   /// No strip is larger than the first.
   const std::byte* read(int64_t row, int64_t column, int64_t rows, int64_t columns) {
     const Grid from = grid_.from(row, column);
-    if (size_ == 0 || is_contiguous(rows, columns)) {
+    if (is_contiguous(rows, columns)) {
       return from.data;
     }
-    if (from.data != buffered_ && from.step == 0 && (rows == 1 || from.row_stride == 0)) {
-      repeat(buffer_, from.data, size_, rows * columns * static_cast<int64_t>(size_));
+    if (from.data != buffered_ && from.step == 0) {
+      const bool is_scalar = from.row_stride == 0;
+      repeat_each(buffer_, from, is_scalar ? 1 : rows, is_scalar ? rows * columns : columns, size_);
     } else if (from.data != buffered_) {
       copy_grid(dense(columns), from, rows, columns, size_);
     }
@@ -99,7 +121,7 @@ class Stream {
  private:
   Grid dense(int64_t columns) { return {buffer_, columns * static_cast<int64_t>(size_), static_cast<int64_t>(size_)}; }
 
-  alignas(64) std::byte buffer_[kStripBytes];
+  alignas(64) std::byte buffer_[kStripBytes + kRepeatedBytes];
   Grid grid_ = {};
   size_t size_ = 0;
   const std::byte* buffered_ = nullptr;
@@ -117,7 +139,17 @@ struct StripLoop {
                          operand.size);
     }
     const int64_t width = block.columns.extent;
-    const int64_t strip_rows = width < kLeastUnjoinedColumns ? length / width : 1;
+    const auto is_dense = [&](const Stream& stream) { return stream.is_contiguous(block.rows.extent, width); };
+    const auto is_cheap = [&](const Stream& stream) { return is_dense(stream) || stream.repeats(); };
+    const bool needs_no_buffer = is_dense(output) && std::ranges::all_of(inputs, is_dense);
+    const int64_t length = needs_no_buffer ? block.rows.extent * width : buffer_length;
+    const int64_t least_unjoined = is_dense(output) && std::ranges::all_of(inputs, is_cheap)
+                                       ? kLeastUnjoinedRepeatingColumns
+                                       : kLeastUnjoinedColumns;
+    int64_t strip_rows = needs_no_buffer || width < least_unjoined ? length / width : 1;
+    if (const int64_t multiple = kWidestStep / std::gcd(width, kWidestStep); strip_rows > multiple) {
+      strip_rows -= strip_rows % multiple;
+    }
     for (int64_t row = 0; row < block.rows.extent; row += strip_rows) {
       const int64_t rows = std::min(strip_rows, block.rows.extent - row);
       for (int64_t column = 0; column < width; column += length) {
@@ -132,7 +164,7 @@ struct StripLoop {
   StripKernel kernel;
   size_t output_size;
   std::array<StripOperand, kMaxOperands - 1> operands;
-  int64_t length;
+  int64_t buffer_length;
 };
 
 }  // namespace
@@ -149,7 +181,7 @@ BlockFunction on_strips(StripKernel kernel, DataType output, std::initializer_li
   }
   const size_t widest = std::max(size_of(output), std::ranges::max(operands, {}, &StripOperand::size).size);
   StripLoop loop{
-      .kernel = kernel, .output_size = size_of(output), .length = kStripBytes / static_cast<int64_t>(widest)};
+      .kernel = kernel, .output_size = size_of(output), .buffer_length = kStripBytes / static_cast<int64_t>(widest)};
   std::ranges::copy(operands, loop.operands.begin());
   return loop;
 }

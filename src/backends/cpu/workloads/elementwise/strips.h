@@ -3,8 +3,8 @@
 // Runs a kernel that knows only contiguous strips (kernels/elementwise/typed_kernels.h) on the blocks of a StridedLoop.
 //
 // An operand that is contiguous is read in place. Any other is first written out in a small buffer: a scalar is
-// repeated, and short rows are joined end to end. For example, [1000,3] < [1,3] in float32 runs as strips of 170 rows,
-// whose second operand is one buffer with 170 copies of the row.
+// repeated, and short rows are joined end to end. For example, [1000,3] < [1,3] in float32 runs as strips of 320 rows,
+// whose second operand is one buffer with 320 copies of the row.
 
 #include <initializer_list>
 #include <optional>

@@ -22,10 +22,11 @@ namespace {
 }
 
 int64_t checked_index(int64_t index, int64_t extent, size_t axis) {
-  if (index < -extent || index >= extent) {
+  const int64_t position = index + (index >> 63 & extent);
+  if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(extent)) [[unlikely]] {
     refuse_index(index, extent, axis);
   }
-  return index < 0 ? index + extent : index;
+  return position;
 }
 
 /// A gather's output (or a scatter's updates) as lines of `width` slices, each of `slice` contiguous elements.
@@ -47,6 +48,7 @@ void gather_slices(IScheduler& scheduler, const QueueDescriptor& queue, SliceLay
       std::byte* target = output + (first + run.position) * bytes;
       // Everything is captured by value, since a store of bytes could change whatever is read through a pointer.
       with_known_size(bytes, [=, first_x = run.x, count = run.count](auto size) {
+#pragma GCC unroll 4
         for (int64_t x = 0; x < count; ++x) {
           std::memcpy(target + x * size, input + find(first_x + x) * size, size);
         }

@@ -1,6 +1,7 @@
 // TopK, Unique, NonZero and NonMaxSuppression, with which detectors pick their results.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <functional>
@@ -196,14 +197,29 @@ class NonZero final : public BaseWorkload<QueueOf<NonZeroDescriptor>> {
     const int64_t count = info.elements();
     auto* rows = data_.outputs[0]->mutable_data<int64_t>();
     int64_t found = 0;
-    for (int64_t index = 0; index < count; ++index) {
-      Bits bits = 0;
-      std::memcpy(&bits, input + index * sizeof(Bits), sizeof(Bits));
-      if ((bits & without_sign) != 0) {
-        for (int64_t axis = rank, rest = index; axis-- > 0; rest /= info.shape[axis]) {
-          rows[found * rank + axis] = rest % info.shape[axis];
+    Shape position(info.rank(), 0);
+    for (int64_t index = 0; index < count;) {
+      // Columns are listed without a branch, since a mask is hard to predict.
+      constexpr int64_t kChunk = 256;
+      std::array<int64_t, kChunk> columns;
+      const int64_t first = rank > 0 ? position.back() : 0;
+      const int64_t end = std::min(first + kChunk, info.channels());
+      int64_t listed = 0;
+      for (int64_t column = first; column < end; ++column, ++index) {
+        Bits bits = 0;
+        std::memcpy(&bits, input + index * sizeof(Bits), sizeof(Bits));
+        columns[listed] = column;
+        listed += (bits & without_sign) != 0 ? 1 : 0;
+      }
+      for (int64_t axis = 0; axis < rank; ++axis) {
+        for (int64_t row = 0; row < listed; ++row) {
+          rows[(found + row) * rank + axis] = axis + 1 < rank ? position[axis] : columns[row];
         }
-        ++found;
+      }
+      found += listed;
+      for (int64_t axis = rank, step = end - first; axis-- > 0 && (position[axis] += step) == info.shape[axis];) {
+        position[axis] = 0;
+        step = 1;
       }
     }
     std::fill(rows + found * rank, rows + count * rank, 0);

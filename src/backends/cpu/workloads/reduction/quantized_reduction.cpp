@@ -75,9 +75,10 @@ class QuantizedSoftmax final : public BaseWorkload<SoftmaxQueueDescriptor> {
     auto* output = static_cast<std::byte*>(data_.outputs.front()->map_for_writing());
     constexpr int64_t kPasses = 3;
     for_each_range(scheduler, shape.outer * shape.inner, kPasses * shape.extent, [&](int64_t first, int64_t end, int) {
-      for (int64_t line = first; line < end; ++line) {
+      for (int64_t line = first, lines = 0; line < end; line += lines) {
+        lines = shape.inner == 1 ? end - line : std::min(end - line, shape.inner - line % shape.inner);
         const int64_t start = (line / shape.inner * shape.extent * shape.inner + line % shape.inner) * size;
-        kernel_({shape.extent, shape.inner, input + start, output + start, table_.data(), multiplier_, range_});
+        kernel_({lines, shape.extent, shape.inner, input + start, output + start, table_.data(), multiplier_, range_});
       }
     });
   }

@@ -4,10 +4,9 @@
 // the one before it, so speed comes from advancing many lines together:
 //
 //   - Where `inner` is wide, neighbouring lines are neighbours in memory. A task takes a strip of columns down the
-//   axis,
-//     row by row, and keeps their totals in an array. That loop vectorises.
+//     axis, row by row, in vectors.
 //   - Where it is narrow, as along the last axis, a task interleaves four lines, whose additions overlap in the
-//   pipeline.
+//     pipeline.
 //
 // Floats are accumulated in double, in the definition's order, so the bits are those of the reference.
 
@@ -16,6 +15,7 @@
 #include <functional>
 #include <type_traits>
 
+#include "backends/cpu/workloads/elementwise/strips.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/element_types.h"
 #include "graph/axes.h"
@@ -82,12 +82,18 @@ class Scan final : public BaseWorkload<QueueOf<CumulativeDescriptor>> {
       const ScanKernel kernel = kMultiplies ? kernels_.reduce.running_product : kernels_.reduce.running_sum;
       kernel({extents_.extent, columns, x, y, exclusive});
     } else {
-      std::array<Total, kScanColumns> totals;
-      std::fill_n(totals.begin(), columns, kIdentity);
-      for (int64_t row = 0; row < extents_.extent; ++row) {
-        for (int64_t column = 0; column < columns; ++column) {
-          y.data[row * y.stride + column] = advance(totals[column], x.data[row * x.stride + column], exclusive);
-        }
+      // Other types need no wider totals, so the output holds them.
+      const TypedKernels& typed = typed_kernels(kernels_, kDataTypeOf<T>);
+      std::array<T, kScanColumns> identity;
+      std::fill_n(identity.begin(), columns, kIdentity);
+      const T* totals = identity.data();
+      if (exclusive) {
+        std::copy_n(totals, columns, y.data);
+      }
+      for (int64_t row = 0, skipped = exclusive ? 1 : 0; row + skipped < extents_.extent; ++row) {
+        T* next = rows_from(y, row + skipped).data;
+        (kMultiplies ? typed.mul : typed.add)(columns, next, totals, rows_from(x, row).data, nullptr);
+        totals = next;
       }
     }
   }
@@ -135,7 +141,9 @@ template <typename T>
 Offer offer_scan(const Request& request, const CumulativeDescriptor& cumulative) {
   Offer offer = cumulative.product ? offer_of<Scan<T, std::multiplies<>>>("scan", cumulative, &request.kernels())
                                    : offer_of<Scan<T, std::plus<>>>("scan", cumulative, &request.kernels());
-  offer.in_place_inputs = {0};
+  if (!cumulative.exclusive) {
+    offer.in_place_inputs = {0};
+  }
   return offer;
 }
 

@@ -106,12 +106,13 @@ class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     }
     boxes.output.data = buffer + plan_.buffer_bytes;
     function_(boxes, counted);
-    // The longer loop is the inner one.
-    copy_block({.rows = {channels_, {1, 1}},
-                .columns = {count, {output.stride, axis.stride * channels_}},
-                .origins = {output.data, boxes.output.data},
-                .offsets = {}},
-               size_);
+    const auto* pooled = static_cast<const std::byte*>(boxes.output.data);
+    with_known_size(channels_ * size_,
+                    [=, from_step = axis.stride * channels_ * size_, step = output.stride * size_](auto bytes) {
+                      for (int64_t x = 0; x < count; ++x) {
+                        copy_bytes(output.data + x * step, pooled + x * from_step, bytes);
+                      }
+                    });
   }
 
   /// All the sums were divided as if their windows were whole.

@@ -51,20 +51,31 @@ class GridSampling final : public BaseWorkload<QueueOf<GridSampleDescriptor>> {
     // Computing a sample's taps takes about as long as blending this many channels.
     constexpr int64_t kTapsCost = 64;
     for_each_range(scheduler, shape[0] * per_image, shape.back() + kTapsCost, [&](int64_t first, int64_t end, int) {
-      constexpr size_t kMostPixels = 1 << 2 * kMostGridAxes;
-      std::array<int64_t, kMostPixels> offsets;
-      std::array<float, kMostPixels> weights;
-      for (int64_t sample = first; sample < end; ++sample) {
-        PixelTaps taps{offsets.data(), weights.data()};
-        const float* point = rows_from(grid, sample).data;
+      // Samples may lie anywhere, so the pixels of several are fetched together, before any is blended.
+      constexpr int64_t kBatch = 16;
+      constexpr int64_t kMostPixels = 1 << 2 * kMostGridAxes;
+      std::array<int64_t, kBatch * kMostPixels> offsets;
+      std::array<float, kBatch * kMostPixels> weights;
+      std::array<PixelTaps, kBatch> batch;
+      for (int64_t sample = first; sample < end;) {
         const int64_t image = sample / per_image * strides[0];
-        if (!is_bilinear || !add_inner_square(taps, point, shape, strides, image)) {
-          taps.add(image, 1);
-          for (size_t axis = 1; axis <= axes; ++axis) {
-            add_axis(taps, grid_taps(data_.parameters, point[axes - axis], shape[axis]), strides[axis]);
+        const int64_t count = std::min({kBatch, end - sample, per_image - sample % per_image});
+        for (int64_t index = 0, used = 0; index < count; used += batch[index++].count) {
+          PixelTaps& taps = batch[index] = {&offsets[used], &weights[used]};
+          const float* point = rows_from(grid, sample + index).data;
+          if (!is_bilinear || !add_inner_square(taps, point, shape, strides, image)) {
+            taps.add(image, 1);
+            for (size_t axis = 1; axis <= axes; ++axis) {
+              add_axis(taps, grid_taps(data_.parameters, point[axes - axis], shape[axis]), strides[axis]);
+            }
+          }
+          for (int64_t tap = 0; tap < taps.count; ++tap) {
+            __builtin_prefetch(input + taps.offsets[tap]);
           }
         }
-        taps.write(kernels_, input, shape.back(), rows_from(output, sample).data);
+        for (int64_t index = 0; index < count; ++index, ++sample) {
+          batch[index].write(kernels_, input, shape.back(), rows_from(output, sample).data);
+        }
       }
     });
   }

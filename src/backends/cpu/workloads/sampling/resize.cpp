@@ -144,10 +144,14 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
                      auto* offsets = scratch_.of<int64_t>(data_, thread);
                      const Sources sources{offsets, reinterpret_cast<float*>(offsets + source_count_),
                                            offsets + 2 * source_count_};
+                     const int64_t line_bytes = output_.extent * output_stride_ * element_size_;
+                     int64_t last_source = -1;
                      for (int64_t line = first; line < end; ++line) {
-                       std::byte* target = output + line * output_.extent * output_stride_ * element_size_;
+                       std::byte* target = output + line * line_bytes;
                        const bool outside = find_sources(line, sources);
-                       if (data_.parameters.interpolation == Interpolation::Nearest) {
+                       if (copies_whole_lines() && std::exchange(last_source, offsets[0]) == offsets[0]) {
+                         std::memcpy(target, target - line_bytes, line_bytes);
+                       } else if (data_.parameters.interpolation == Interpolation::Nearest) {
                          copy_nearest(input + offsets[0] * element_size_, target);
                        } else if (integers_) {
                          interpolate(*integers_, input, sources, target);
@@ -194,14 +198,21 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
     return outside;
   }
 
+  /// Whether two output lines with one source are the same bytes.
+  bool copies_whole_lines() const {
+    return data_.parameters.interpolation == Interpolation::Nearest && output_stride_ == output_.inner &&
+           data_.parameters.coordinates != CoordinateMode::TfCropAndResize;
+  }
+
   void copy_nearest(const std::byte* line, std::byte* target) const {
     const int64_t size = element_size_;
     const int64_t pixel_bytes = output_.inner * size;
     const int64_t stride_bytes = output_stride_ * size;
-    for (const int64_t offset : offsets_) {
-      copy_bytes(target, line + offset * size, pixel_bytes);
-      target += stride_bytes;
-    }
+    with_known_size(pixel_bytes, [=, offsets = offsets_.data(), count = output_.extent](auto bytes) {
+      for (int64_t x = 0; x < count; ++x) {
+        std::memcpy(target + x * stride_bytes, line + offsets[x] * size, bytes);
+      }
+    });
   }
 
   /// How many pixels of an input line are contiguous: all of them, or 1 in a strided view.
