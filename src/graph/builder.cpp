@@ -9,6 +9,7 @@
 #include "core/limits.h"
 #include "graph/axes.h"
 #include "graph/definitions/requantize.h"
+#include "graph/growing_length.h"
 
 namespace tercel {
 namespace {
@@ -209,6 +210,9 @@ Constant::Values Builder::resolve(const Value& x) {
                 kMaxResolvedElements);
   }
   if (!x.is_constant()) {
+    if (!may_break_) {
+      throw NeedsExactLength{"a value is needed while planning"};
+    }
     break_graph(x.record());
   }
   return x.record().constant->read();

@@ -42,6 +42,9 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   Value input(const TensorInfo& info);
+
+  /// Of what is being built.
+  const Origin& origin() const { return origin_; }
   Subgraph finish(std::span<const Value> outputs);
 
   /// Calls `function`. The operations that it adds, and the errors that it throws, name `origin`.
@@ -73,6 +76,19 @@ class Builder {
   std::vector<double> resolve_floats(const Value& x);
   int64_t resolve_integer(const Value& x);  ///< Throws unless `x` has one element, as does `resolve_float`.
   double resolve_float(const Value& x);
+
+  /// While one lives, to resolve a value that is not a constant throws NeedsExactLength, and breaks nothing.
+  class WithoutBreaks {
+   public:
+    explicit WithoutBreaks(Builder& builder) : builder_(builder), outer_(std::exchange(builder.may_break_, false)) {}
+    WithoutBreaks(const WithoutBreaks&) = delete;
+    WithoutBreaks& operator=(const WithoutBreaks&) = delete;
+    ~WithoutBreaks() { builder_.may_break_ = outer_; }
+
+   private:
+    Builder& builder_;
+    bool outer_;
+  };
 
   /// While the state says to go on, replaces it by what `body` makes of it; and returns the last. This is a graph
   /// break.
@@ -200,6 +216,7 @@ class Builder {
   ConstantStore& constants_;
   BreakHandler on_break_;
   bool fold_constants_;
+  bool may_break_ = true;
   Subgraph subgraph_;
   Origin origin_;
   std::deque<Value::Record> records_;

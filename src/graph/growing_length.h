@@ -25,7 +25,7 @@ struct GrowingAxis {
   bool operator==(const GrowingAxis&) const = default;
 };
 
-/// The lengths that one plan serves, with 1 <= least < capacity.
+/// The lengths that one plan serves, with least < capacity. A cache's start at 1 or more.
 struct LengthRange {
   int64_t least = 0;
   int64_t capacity = 0;

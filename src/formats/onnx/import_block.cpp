@@ -7,6 +7,7 @@
 #include "formats/onnx/custom_operators.h"
 #include "formats/onnx/declared_types.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/growing/counted.h"
 #include "formats/onnx/growing/growth.h"
 #include "formats/onnx/operators.h"
 
@@ -50,6 +51,14 @@ void store_outputs(const LinkedNode& linked, std::span<Operand> results, Operand
 bool only_moves_elements(std::string_view name) {
   constexpr std::string_view kNames[] = {"Flatten", "Identity", "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
   return std::ranges::count(kNames, name) != 0;
+}
+
+Operands import_node(Builder& b, const LinkedNode& linked, Operands& inputs) {
+  if (std::optional<Operands> results = import_counted_node(b, linked, inputs)) {
+    return std::move(*results);
+  }
+  const bool grows = std::ranges::any_of(inputs, [](const Operand& input) { return input.growth != nullptr; });
+  return (grows ? import_growing_node : import_operator)(b, linked, inputs);
 }
 
 }  // namespace
@@ -100,14 +109,15 @@ Operands import_block(Builder& b, const Block& block, Operands arguments) {
       }
     }
     b.within(linked.origin, [&] {
-      const bool grows = std::ranges::any_of(arguments, [](const Operand& input) { return input.growth != nullptr; });
-      Operands results = (grows ? import_growing_node : import_operator)(b, linked, arguments);
+      Operands results = import_node(b, linked, arguments);
       store_outputs(linked, results, slots);
     });
   }
 
+  arguments.clear();
   Operands outputs;
   for (const Slot slot : block.outputs) {
+    settle_count(b, slots[slot]);
     outputs.push_back(slots[slot]);
   }
   return outputs;

@@ -110,7 +110,7 @@ class OnnxModel final : public IModelSource {
 
   std::vector<GrowingValue> import_growing(Builder& builder, std::vector<GrowingValue> inputs, const LengthRange& range,
                                            const Value& length) const override {
-    const Length shared(range, length);
+    const auto shared = std::make_shared<const Length>(range, length);
     Operands operands;
     for (GrowingValue& input : inputs) {
       operands.push_back(growing_operand(shared, std::move(input)));

@@ -21,8 +21,8 @@ bool is_among(std::string_view name, std::string_view names) {
   return false;
 }
 
-GrowingNode::GrowingNode(Builder& b, const LinkedNode& linked, Operands& inputs, const Length& length)
-    : OnnxNode(b, linked, inputs), b_(b), linked_(linked), inputs_(inputs), length_(length) {
+GrowingNode::GrowingNode(Builder& b, const LinkedNode& linked, Operands& inputs, std::shared_ptr<const Length> length)
+    : OnnxNode(b, linked, inputs), b_(b), linked_(linked), inputs_(inputs), length_(std::move(length)) {
   for (const Operand& input : inputs) {
     growths_.push_back(input.growth);
   }
@@ -82,12 +82,7 @@ void GrowingNode::fix_sizes(size_t index, int64_t length) {
   if (growth(index) == nullptr) {
     return;
   }
-  std::vector<int64_t> values;
-  for (const Linear& size : sizes(index)) {
-    values.push_back(size.at(length));
-  }
-  const TensorInfo info = stored_input(index).info();
-  replace_input(index, b_.cast(b_.literal({DataType::Int64, info.shape}, values.data()), info.type));
+  replace_input(index, sizes_at(b_, sizes(index), length, stored_input(index).info()));
 }
 
 void GrowingNode::fill_padding(size_t index, double fill) {
@@ -95,7 +90,7 @@ void GrowingNode::fill_padding(size_t index, double fill) {
   const std::optional<GrowingAxis> own = growing_axis(index);
   if (own && (fill != 0 || !has_zero_padding(index))) {
     const CacheUpdateDescriptor update{.axis = own->axis, .extent = x.shape()[own->axis], .fill = fill};
-    replace_input(index, b_.apply(update, {x, {}, {}, length_.now(b_, {1, own->offset})}));
+    replace_input(index, b_.apply(update, {x, {}, {}, length_->now(b_, {1, own->offset})}));
   }
 }
 
@@ -115,10 +110,10 @@ Operands GrowingNode::import_growing(const std::optional<GrowingAxis>& axis, boo
 Operand GrowingNode::growing(Operand result, const std::optional<GrowingAxis>& axis, bool has_zero_padding) const {
   if (axis) {
     const Shape& shape = result.tensor.shape();
-    require(axis->axis < shape.size() && shape[axis->axis] == length_.at_capacity({1, axis->offset}) &&
+    require(axis->axis < shape.size() && shape[axis->axis] == length_->at_capacity({1, axis->offset}) &&
                 result.tensor.elements() != 0,
             "gives a result that does not follow the length");
-    result.growth = std::make_shared<Growth>(Growth{&length_, axis, {}, has_zero_padding});
+    result.growth = std::make_shared<Growth>(Growth{length_, axis, {}, has_zero_padding});
   }
   return result;
 }
@@ -126,7 +121,7 @@ Operand GrowingNode::growing(Operand result, const std::optional<GrowingAxis>& a
 Operand GrowingNode::with_sizes(Operand result, std::vector<Linear> sizes) const {
   if (std::ranges::any_of(sizes, [](const Linear& size) { return size.slope != 0; })) {
     require(result.tensor.is_constant(), "is not folded");
-    result.growth = std::make_shared<Growth>(Growth{.length = &length_, .sizes = std::move(sizes)});
+    result.growth = std::make_shared<Growth>(Growth{.length = length_, .sizes = std::move(sizes)});
   }
   return result;
 }
@@ -136,7 +131,8 @@ std::optional<GrowingAxis> GrowingNode::axis_of(std::span<const Linear> shape) c
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].slope != 0) {
       require(!found && shape[axis].slope == 1, "gives a result that grows faster than the length");
-      require(length_.is_at_most(Linear::fixed(1), shape[axis]), "gives a result that may be empty");
+      require(length_->is_at_most(Linear::fixed(length_->is_count() ? 0 : 1), shape[axis]),
+              "gives a result that may be empty");
       found = {axis, shape[axis].offset};
     }
   }
@@ -147,8 +143,8 @@ Operand GrowingNode::appended(size_t index, const Value& fresh) {
   const Growth& past = *growth(index);
   const GrowingAxis along = past.axis.value();
   const GrowingAxis longer{along.axis, along.offset + fresh.extent(static_cast<int64_t>(along.axis))};
-  const Value kept = length_.now(b_, {1, along.offset});
-  const CacheUpdateDescriptor update{.axis = along.axis, .extent = length_.at_capacity({1, longer.offset})};
+  const Value kept = length_->now(b_, {1, along.offset});
+  const CacheUpdateDescriptor update{.axis = along.axis, .extent = length_->at_capacity({1, longer.offset})};
 
   // A half-precision cache stays as it is stored, though the new positions were computed in float32.
   const Value& cache = stored_input(index);

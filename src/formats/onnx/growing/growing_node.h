@@ -14,9 +14,9 @@ namespace tercel::onnx {
 /// says how the results grow.
 class GrowingNode : public OnnxNode {
  public:
-  GrowingNode(Builder& b, const LinkedNode& linked, Operands& inputs, const Length& length);
+  GrowingNode(Builder& b, const LinkedNode& linked, Operands& inputs, std::shared_ptr<const Length> length);
 
-  const Length& length() const { return length_; }
+  const Length& length() const { return *length_; }
 
   /// Gives up on the range unless the condition holds. `otherwise` ends the sentence "the node ...".
   void require(bool condition, std::string_view otherwise) const;
@@ -49,7 +49,7 @@ class GrowingNode : public OnnxNode {
 
   /// Makes sizes a constant: their values at this length, or at the capacity.
   void fix_sizes(size_t index, int64_t length);
-  void fix_sizes(size_t index) { fix_sizes(index, length_.range().capacity); }
+  void fix_sizes(size_t index) { fix_sizes(index, length_->range().capacity); }
 
   /// Gives a growing input's padding this value.
   void fill_padding(size_t index, double fill);
@@ -79,7 +79,7 @@ class GrowingNode : public OnnxNode {
   Builder& b_;
   const LinkedNode& linked_;
   Operands& inputs_;
-  const Length& length_;
+  std::shared_ptr<const Length> length_;
   std::vector<std::shared_ptr<const Growth>> growths_;
 };
 

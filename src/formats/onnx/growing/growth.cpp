@@ -82,12 +82,20 @@ bool Length::is_at_most(const Linear& a, const Linear& b) const {
   throw NeedsExactLength{text("the model changes its course after a length of {}", same), same};
 }
 
-Operand growing_operand(const Length& length, GrowingValue input) {
+Operand growing_operand(std::shared_ptr<const Length> length, GrowingValue input) {
   Operand operand = std::move(input.value);
   if (input.growing) {
-    operand.growth = std::make_shared<Growth>(Growth{&length, input.growing, std::move(input.pitch), true});
+    operand.growth = std::make_shared<Growth>(Growth{std::move(length), input.growing, std::move(input.pitch), true});
   }
   return operand;
+}
+
+Value sizes_at(Builder& b, std::span<const Linear> sizes, int64_t length, const TensorInfo& info) {
+  std::vector<int64_t> values;
+  for (const Linear& size : sizes) {
+    values.push_back(size.at(length));
+  }
+  return b.cast(b.literal({DataType::Int64, info.shape}, values.data()), info.type);
 }
 
 GrowingValue padded_value(Builder& b, const Operand& operand) {
@@ -126,7 +134,7 @@ Operands import_growing_node(Builder& b, const LinkedNode& linked, Operands& inp
     return import_operator(b, linked, inputs);
   }
   const Operand& first = *std::ranges::find_if(inputs, [](const Operand& input) { return input.growth != nullptr; });
-  GrowingNode node(b, linked, inputs, *first.growth->length);
+  GrowingNode node(b, linked, inputs, first.growth->length);
   try {
     return import_by_rule(b, linked, node);
   } catch (const Error& error) {

@@ -18,7 +18,9 @@
 // its own. So a missing rule costs time, and never changes an answer.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "formats/onnx/node.h"
@@ -41,10 +43,17 @@ struct Linear {
   bool operator==(const Linear&) const = default;
 };
 
-/// The length of one import. It must outlive the operands that follow it.
+/// The length of a model's caches, or the count of the node at `origin` (counted.h).
 class Length {
  public:
-  Length(const LengthRange& range, Value value) : range_(range), value_(std::move(value)) {}
+  Length(const LengthRange& range, Value value, const Origin& origin = {})
+      : range_(range), value_(std::move(value)), origin_(origin) {}
+
+  /// Only a count may be 0.
+  bool is_count() const { return range_.least == 0; }
+
+  bool is_known() const { return value_.is_constant(); }
+  const Origin& origin() const { return origin_; }
 
   const LengthRange& range() const { return range_; }
   int64_t at_capacity(const Linear& x) const { return x.at(range_.capacity); }
@@ -61,11 +70,12 @@ class Length {
  private:
   LengthRange range_;
   Value value_;
+  Origin origin_;
 };
 
 /// How an operand follows the length.
 struct Growth {
-  const Length* length = nullptr;
+  std::shared_ptr<const Length> length;
 
   std::optional<GrowingAxis> axis = {};
   Value pitch = {};  ///< Set while the tensor is still the caller's memory, and has no padding.
@@ -74,7 +84,10 @@ struct Growth {
   std::vector<Linear> sizes = {};  ///< In place of an axis. The tensor is a constant: their values at the capacity.
 };
 
-Operand growing_operand(const Length& length, GrowingValue input);
+Operand growing_operand(std::shared_ptr<const Length> length, GrowingValue input);
+
+/// A constant with the sizes' values at one length.
+Value sizes_at(Builder& b, std::span<const Linear> sizes, int64_t length, const TensorInfo& info);
 
 /// What the operand is in this run, padded if it grows.
 GrowingValue padded_value(Builder& b, const Operand& operand);

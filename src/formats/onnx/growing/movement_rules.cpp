@@ -60,7 +60,7 @@ Operands grow_in_order(Builder& /*b*/, GrowingNode& node) {
   }
   const GrowingAxis along = node.growing_axis(0).value();
   const Shape before = node.stored_input(0).shape();
-  if (node.op().name == "Squeeze") {  // With no axes it would drop this one too.
+  if (node.op().name == "Squeeze" && node.integers_or_input("axes", 1).empty()) {  // It would drop this one too.
     node.require(node.length().is_at_most(Linear::fixed(2), node.extent(0, along.axis)), "may drop the growing axis");
   }
   Operands results = node.import_plainly();
@@ -220,7 +220,9 @@ Operands grow_slice(Builder& b, GrowingNode& node) {
 
 /// Counts negative indices from the true end of a padded axis, and moves those beyond it out of the padding too, so
 /// that they are still errors.
-Value indices_into_padded(Builder& b, const Length& length, const Value& given, const Linear& extent) {
+Value indices_into_padded(Builder& b, const GrowingNode& node, const Value& given, const Linear& extent) {
+  const Length& length = node.length();
+  node.require(!length.is_count(), "picks from an axis that may be empty");
   const Value indices = b.cast(given, DataType::Int64);
   const Value end = length.now(b, extent);
   const auto is_negative = [&](const Value& x) { return b.compare(ComparisonOperation::Less, x, b.scalar_like(x, 0)); };
@@ -235,24 +237,27 @@ Operands grow_gather(Builder& b, GrowingNode& node) {
   const size_t axis = normalize_axis(node.integer("axis", 0), shape.size());
   node.fill_padding(1, 0);
   if (shape[axis].slope != 0) {
-    node.replace_input(1, indices_into_padded(b, node.length(), node.stored_input(1), shape[axis]));
+    node.replace_input(1, indices_into_padded(b, node, node.stored_input(1), shape[axis]));
   }
   const std::vector<Linear> picked = extents_of(node, 1);
   shape.insert(shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis)), picked.begin(), picked.end());
   return node.import_growing(node.axis_of(shape));
 }
 
-/// Only where each row of indices picks one element, as when a padding mask is looked up by batch and position.
+/// A tensor that grows must have its elements picked singly, as when a padding mask is looked up by batch and position.
 Operands grow_gather_nd(Builder& b, GrowingNode& node) {
   const std::vector<Linear> data = extents_of(node, 0);
   std::vector<Linear> shape = extents_of(node, 1);
-  node.require(node.integer("batch_dims", 0) == 0 && !shape.empty() && shape.back() == Linear::fixed(std::ssize(data)),
+  const int64_t depth = !shape.empty() && shape.back().slope == 0 ? shape.back().offset : 0;
+  node.require(node.integer("batch_dims", 0) == 0 && depth > 0 &&
+                   (node.growing_axis(0) ? depth == std::ssize(data) : depth <= std::ssize(data)),
                "picks blocks of a growing tensor");
   shape.pop_back();
+  shape.insert(shape.end(), data.begin() + depth, data.end());
   node.fill_padding(1, 0);
   if (const std::optional<GrowingAxis> along = node.growing_axis(0)) {
     std::vector<Value> columns = b.split(node.stored_input(1), -1, std::vector<int64_t>(data.size(), 1));
-    columns[along->axis] = indices_into_padded(b, node.length(), columns[along->axis], data[along->axis]);
+    columns[along->axis] = indices_into_padded(b, node, columns[along->axis], data[along->axis]);
     node.replace_input(1, b.concat(std::move(columns), -1));
   }
   return node.import_growing(node.axis_of(shape));

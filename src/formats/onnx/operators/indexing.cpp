@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "formats/onnx/growing/counted.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 
@@ -53,10 +54,6 @@ Value scatter_with_reduction(Builder& b, const OnnxNode& node, Scatter scatter, 
   });
 }
 
-Value nonzero_positions(Builder& b, const Value& x) {
-  return b.counted_rows(b.apply_many(NonZeroDescriptor{}, {x}));
-}
-
 Value import_gather(Builder& b, const OnnxNode& node) {
   // A half-precision embedding table stays as it is, and only the rows that are picked are widened.
   return b.gather(node.stored_input(0), node.input(1), node.integer("axis", 0));
@@ -84,17 +81,22 @@ Value import_scatter_nd(Builder& b, const OnnxNode& node) {
   return scatter_with_reduction(b, node, ScatterNdDescriptor{}, GatherNdDescriptor{});
 }
 
-Value import_non_zero(Builder& b, const OnnxNode& node) {
-  return b.transpose(nonzero_positions(b, b.with_rank(node.input(0), 1)), {1, 0});
+Operands import_non_zero(Builder& b, const OnnxNode& node) {
+  const Value x = b.with_rank(node.input(0), 1);
+  return {counted_operand(b, b.apply_many(NonZeroDescriptor{}, {x}), 1, std::ssize(x.shape()), [&](const Value& rows) {
+    return b.transpose(rows, {1, 0});
+  })};
 }
 
-Value import_compress(Builder& b, const OnnxNode& node) {
+Operands import_compress(Builder& b, const OnnxNode& node) {
   if (node.stored_input(1).rank() != 1) {
     invalid("{} must be a vector", node.describe_input(1));
   }
-  const Value positions = b.squeeze(nonzero_positions(b, node.input(1)), Shape{1});
-  const Value x = node.input(0);
-  return node.has("axis") ? b.gather(x, positions, node.integer("axis")) : b.gather(b.reshape(x, {-1}), positions, 0);
+  const Value x = node.has("axis") ? node.input(0) : b.reshape(node.input(0), {-1});
+  const size_t axis = normalize_axis(node.integer("axis", 0), x.rank());
+  return {counted_operand(
+      b, b.apply_many(NonZeroDescriptor{}, {node.input(1)}), axis, x.elements() / std::max<int64_t>(x.shape()[axis], 1),
+      [&](const Value& rows) { return b.gather(x, b.squeeze(rows, Shape{1}), static_cast<int64_t>(axis)); })};
 }
 
 Operands import_unique(Builder& b, const OnnxNode& node) {
@@ -119,7 +121,7 @@ Value import_reverse_sequence(Builder& b, const OnnxNode& node) {
   return b.reverse_sequences(x, b.reshape(index_input(b, node, 1), per_sequence), time);
 }
 
-Value import_non_max_suppression(Builder& b, const OnnxNode& node) {
+Operands import_non_max_suppression(Builder& b, const OnnxNode& node) {
   // The limit sets the size of the output's memory.
   const int64_t limit = node.has_input(2) ? b.resolve_integer(node.input(2)) : 0;
   const NonMaxSuppressionDescriptor suppression{.max_per_class = std::max<int64_t>(limit, 0),
@@ -128,7 +130,7 @@ Value import_non_max_suppression(Builder& b, const OnnxNode& node) {
       b.apply_many(suppression, {node.input(0), node.input(1),
                                  node.has_input(3) ? node.scalar_input(3) : b.scalar(DataType::Float32, 0),
                                  node.has_input(4) ? node.scalar_input(4) : Value()});
-  return b.counted_rows(rows_and_count);
+  return {counted_operand(b, rows_and_count, 0, rows_and_count[0].extent(1), std::identity())};
 }
 
 constexpr Operator kIndexingOperators[] = {
