@@ -102,14 +102,24 @@ def import_openvino() -> Engine:
     return Engine(openvino.__version__.split("-")[0], (".onnx", ".tflite"), load)
 
 
+def import_ncnn() -> Engine:
+    import ncnn
+    import ncnn_peer
+
+    return Engine(ncnn.__version__, (".onnx",), ncnn_peer.Runner)
+
+
 # Each is imported only when asked for, so that a process that measures one holds nothing of the others.
 IMPORTERS: dict[str, Callable[[], Engine]] = {
     "tercel": import_tercel,
     "onnxruntime": import_onnxruntime,
     "litert": import_litert,
     "openvino": import_openvino,
+    "ncnn": import_ncnn,
 }
-PEERS = [name for name in IMPORTERS if name != "tercel"]
+ALL_PEERS = [name for name in IMPORTERS if name != "tercel"]
+PEERS = [name for name in ALL_PEERS if name != "ncnn"]
+"""Those that read the files as they are."""
 
 
 def expected_outputs(path: Path, inputs: Arrays) -> Arrays:

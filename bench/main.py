@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from chart import chart
-from engines import IMPORTERS, PEERS
+from engines import ALL_PEERS, IMPORTERS, PEERS
 from floor import peak_multiply_adds
 from race import ROUNDS, race
 from report import report
@@ -58,10 +58,10 @@ def add_processes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--processes", type=count, default=PROCESSES, metavar="N", help=text)
 
 
-def parse_arguments(parser: argparse.ArgumentParser, suite: list[Entry]) -> argparse.Namespace:
+def parse_arguments(parser: argparse.ArgumentParser, suite: list[Entry], peers: list[str] = PEERS) -> argparse.Namespace:
     names = [entry.name for entry in suite]
     parser.add_argument("--only", type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
-    parser.add_argument("--peers", type=some_of(PEERS), default=PEERS, metavar="A,B", help=", ".join(PEERS))
+    parser.add_argument("--peers", type=some_of(ALL_PEERS), default=peers, metavar="A,B", help=", ".join(ALL_PEERS))
     add_race_options(parser)
     add_processes_option(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")

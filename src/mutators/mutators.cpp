@@ -25,6 +25,7 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
   mutators.ir.push_back(std::make_unique<SyntheticDataTypeMutator>(options.synthetic_type));
   mutators.ir.push_back(std::make_unique<RotaryFusionMutator>(place));  // No mutator above knows its extra inputs.
 
+  mutators.workloads.push_back(std::make_unique<ChannelShuffleMutator>(place));
   mutators.workloads.push_back(std::make_unique<GroupedConvolutionMutator>(place));
   mutators.workloads.push_back(std::make_unique<HalfPrecisionMutator>(place, options.precision));
   mutators.workloads.push_back(

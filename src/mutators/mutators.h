@@ -256,6 +256,19 @@ class PixelFoldingMutator final : public IGraphMutator {
   PlaceNode place_;
 };
 
+/// Drops a channel shuffle on the host, where only convolutions read the result, and reorders their weights instead.
+class ChannelShuffleMutator final : public IGraphMutator {
+ public:
+  explicit ChannelShuffleMutator(PlaceNode place) : place_(std::move(place)) {}
+
+  std::string_view name() const override { return "ChannelShuffleMutator"; }
+  MutatorStage stage() const override { return MutatorStage::Backend; }
+  std::vector<Change> mutate(Graph& graph) const override;
+
+ private:
+  PlaceNode place_;
+};
+
 /// Offers each backend the chains among its nodes, in which each node is the only reader of the one before. A chain
 /// that it claims becomes one node, which it may run with depth-first tiling, or as one fused kernel.
 class ChainMutator final : public IGraphMutator {

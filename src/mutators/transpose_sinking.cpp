@@ -183,6 +183,9 @@ class Sinker {
     if (keeps_element_order(p, graph_.info(node.inputs[0]).shape)) {
       return note("made a reshape, since it moves no data", {reshape(node.inputs[0], shape)});
     }
+    if (const std::optional<ValueId> pooled = pool_planes(node)) {
+      return note("left its pooling to the planes", {reshape(*pooled, shape)});
+    }
     // In transpose(reshape(transpose(x))), the last transpose may go back across the reshape and join the first.
     using namespace pattern;
     static constexpr Variable first;
@@ -199,6 +202,30 @@ class Sinker {
     }
     return note("merged with the transpose before its reshape",
                 {reshape(transpose(inner, backwards.after.inverse()), shape)});
+  }
+
+  /// Between two transposes that only serve it, a pooling can take each plane as an image of one channel. Its vectors
+  /// then run along the lines, which must be long, and have a stride of 1.
+  std::optional<ValueId> pool_planes(const Node& node) {
+    constexpr int64_t kLeastWidth = 32;
+    const Node* pool = private_producer(graph_, node.inputs[0]);
+    const auto* parameters = parameters_of<PoolingDescriptor>(pool);
+    if (parameters == nullptr || parameters->window.back().stride != 1 || graph_.reader_count(pool->inputs[0]) != 1) {
+      return std::nullopt;
+    }
+    const auto channels_last = PermutationVector::channels_last(parameters->window.size() + 2);
+    const std::optional<Transposed> input = transposed(pool->inputs[0]);
+    if (!input || input->permutation != channels_last ||
+        node.as<TransposeDescriptor>()->dim_mappings != channels_last.inverse() ||
+        graph_.info(input->source).channels() < kLeastWidth) {
+      return std::nullopt;
+    }
+    Shape planes = graph_.info(input->source).shape;
+    planes[1] *= planes[0];
+    planes.erase(0);
+    planes.push_back(1);
+    const PoolingDescriptor pooling = *parameters;
+    return graph_.add(pooling, {reshape(input->source, planes)}, origin_);
   }
 
   Graph::Replacement absorb_into_product(const Node& node) {

@@ -235,6 +235,15 @@ TEST(TransposeSinkingMutator, DoesAFinalPixelShuffleInOneTranspose) {
   EXPECT_EQ(transposes_in(shuffled), 2);
 }
 
+TEST(TransposeSinkingMutator, PoolsPlanesWhereNoLayerNeedsChannelsLast) {
+  BuiltModel model({floats({2, 3, 5, 37})}, [](Builder& b, const Values& x) {
+    const PoolingDescriptor pooling{.window = {{3, 2, 1, 1, 1}, {3, 1, 1, 1, 1}}};
+    return Values{b.channels_first(b.apply(pooling, {b.channels_last(x[0])}))};
+  });
+  EXPECT_THAT(model.operations(), ::testing::ElementsAre("Pool"));
+  EXPECT_TRUE(model.agrees_with_reference());
+}
+
 TEST(TransposeSinkingMutator, KeepsTheTransposeThatAFlattenNeeds) {
   EXPECT_EQ(transposes_in([](Builder& b, const Value& x) { return b.reshape(conv_nchw(b, x, 5), {2, -1}); }), 2);
 }

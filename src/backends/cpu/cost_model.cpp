@@ -218,6 +218,16 @@ double WinogradRule::vectors(int64_t lanes) const {
   return static_cast<double>(ceil_div(lanes, kernel_.tile.lanes));
 }
 
+int64_t chain_task_lines(int64_t lines, int64_t width, int64_t threads) {
+  const auto time = [&](int64_t count) { return ceil_div(ceil_div(lines, count), threads) * count; };
+  const int64_t most = std::max<int64_t>(kMaxGemmRows / width, 1);
+  int64_t best = most;
+  for (int64_t fewer = most - 1; 3 * fewer >= most && threads > 1; --fewer) {
+    best = 10 * time(fewer) <= 9 * time(best) ? fewer : best;
+  }
+  return best;
+}
+
 PoolingRule::PoolingRule(int64_t channels, int64_t lanes, int64_t column_taps, int64_t line_taps, int64_t stride) {
   constexpr double kStepsToEndAVector = 3;
   const auto steps = [](int64_t taps) { return static_cast<double>(taps) + kStepsToEndAVector; };

@@ -34,6 +34,9 @@ constexpr int64_t kElementsPerDepthwiseOutput = 2;
 constexpr int64_t kElementsPerGatheredField = 4;  ///< Of a compressed table.
 constexpr int64_t kElementsPerGateSum = 8;        ///< Mostly the activation of a recurrent layer's gate.
 
+/// Of vectors. Threads that share a recurrent layer must meet, and pass the whole state round, at every time step.
+constexpr int64_t kGateProductsPerElement = 2;
+
 /// A depthwise layer's line is split into chunks of at most this many tiles, whose table of pointers stays in the
 /// first-level cache. The least keeps a short line from being split into tiles that it cannot fill.
 constexpr int64_t kMostChunkTiles = 16;
@@ -143,6 +146,9 @@ constexpr bool overlap_add_pays(int64_t channels, int64_t outputs, int64_t taps,
 
 // Pooling.
 
+/// With a stride of 1 along the width, a window this small is pooled whole, however few its channels.
+constexpr int64_t kMostUnseparatedPoolingTaps = 9;
+
 /// Weighs pooling in two passes against pooling each window whole. Times are in vector steps for one output pixel.
 class PoolingRule {
  public:
@@ -189,8 +195,14 @@ constexpr int64_t most_chain_weight_bytes(int64_t cache_bytes) {
 /// With fewer tasks for each thread, the threads would finish far apart.
 constexpr int64_t kLeastChainTasksPerThread = 2;
 
-/// Neighbouring threads both compute the lines at their border. Each must have this many lines for each such line.
-constexpr double kLeastLinesPerRepeatedLine = 6;
+/// As many as make one block of a matrix product; or fewer, if they then go round the threads more evenly.
+int64_t chain_task_lines(int64_t lines, int64_t width, int64_t threads);
+
+/// Neighbouring threads both compute the lines at their border. Each must have this many lines for each such line. A
+/// chain gains most where even one thread's share of a tensor would leave the cache.
+constexpr double least_lines_per_repeated_line(int64_t thread_bytes, int64_t cache_bytes) {
+  return stays_in_cache(thread_bytes, cache_bytes) ? 6 : 3;
+}
 
 /// A window that spans much of the image needs a line buffer that is hardly smaller than the tensor.
 constexpr int64_t kLeastWindowsPerImage = 2;

@@ -55,6 +55,7 @@ void wide_depthwise(const WideDepthwiseArgs& args);
 void dot_rows(const VectorProductArgs& args);
 void weigh_rows(const VectorProductArgs& args);
 void weigh_byte_rows(const ByteVectorProductArgs& args);
+void lstm_cell(const LstmCellArgs& args);
 void blend(const BlendArgs& args);
 void transpose(int64_t rows, int64_t columns, Rows<const float> input, Rows<float> output);
 void transpose_bytes(int64_t rows, int64_t columns, Rows<const uint8_t> input, Rows<uint8_t> output);

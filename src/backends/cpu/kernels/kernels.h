@@ -43,6 +43,15 @@ struct UnaryKernels {
   UnaryKernel sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh;
 };
 
+/// One step of the usual LSTM, with sigmoid gates, tanh elsewhere, and nothing optional. Each of its two terms has the
+/// input, forget, candidate and output gates' `units` sums in turn.
+struct LstmCellArgs {
+  int64_t units;
+  const float* terms[2];
+  float* cell;
+  float* hidden;
+};
+
 /// Which operand has one value for a whole row.
 enum class Repeated : uint8_t { Neither, A, B };
 
@@ -295,6 +304,7 @@ struct Kernels {
   void (*blend)(const BlendArgs&);
   TransposeKernel transpose;
   const FftKernels& fft;
+  void (*lstm_cell)(const LstmCellArgs&);
   const AttentionKernels& attention;
   const TypedProductKernels& typed_products;
   VectorProductKernel dot_rows;    ///< The matrix is [count, depth].

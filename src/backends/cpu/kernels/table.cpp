@@ -20,6 +20,7 @@ constinit const Kernels kKernels{
     .blend = blend,
     .transpose = transpose,
     .fft = kFft,
+    .lstm_cell = lstm_cell,
     .attention = kAttention,
     .typed_products = kTypedProducts,
     .dot_rows = dot_rows,

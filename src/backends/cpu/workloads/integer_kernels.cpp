@@ -1,5 +1,8 @@
 #include "backends/cpu/workloads/integer_kernels.h"
 
+#include <algorithm>
+#include <array>
+#include <functional>
 #include <limits>
 #include <numeric>
 
@@ -20,12 +23,16 @@ class SumWriter {
                     .output_min = rescale.range.min,
                     .output_max = rescale.range.max} {}
 
+  void write(int64_t row, int64_t column, int64_t sum) const {
+    output_.data[row * output_.stride + column] = static_cast<T>(requantize_(sum, arithmetic_));
+  }
+
   /// Writes `sum(row, column)` to each element.
   template <typename Sum>
   void fill(int64_t rows, int64_t columns, const Sum& sum) const {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column) {
-        output_.data[row * output_.stride + column] = static_cast<T>(requantize_(sum(row, column), arithmetic_));
+        write(row, column, sum(row, column));
       }
     }
   }
@@ -51,8 +58,42 @@ void multiply(const IntegerBinaryArgs& args) {
   });
 }
 
+constexpr int64_t kSummedChannels = 16;
+
+/// For at least that many channels. The last of them overlap those before, in place of a remainder.
+template <typename T>
+void sum_channels(const Boxes& boxes, int32_t zero_point, const Rescale& rescale) {
+  constexpr int64_t kMostInt32Terms = 1 << 15;
+  const int64_t terms = boxes.extents[0] * boxes.extents[1] * boxes.extents[2];
+  const SumWriter<T> writer(boxes.output, rescale);
+  for (int64_t row = 0; row < boxes.rows; ++row) {
+    for (int64_t next = 0; next < boxes.channels; next += kSummedChannels) {
+      const int64_t first = std::min(next, boxes.channels - kSummedChannels);
+      std::array<int64_t, kSummedChannels> totals;
+      totals.fill(-terms * zero_point);
+      for (int64_t line = 0; line < boxes.extents[0] * boxes.extents[1]; ++line) {
+        const T* pixel = static_cast<const T*>(boxes.input.data) + row * boxes.input.stride + first +
+                         line / boxes.extents[1] * boxes.strides[0] + line % boxes.extents[1] * boxes.strides[1];
+        for (int64_t x = 0; x < boxes.extents[2];) {
+          std::array<int32_t, kSummedChannels> sums{};
+          for (const int64_t end = std::min(x + kMostInt32Terms, boxes.extents[2]); x < end; ++x) {
+            std::transform(sums.begin(), sums.end(), pixel + x * boxes.strides[2], sums.begin(), std::plus());
+          }
+          std::ranges::transform(totals, sums, totals.begin(), std::plus());
+        }
+      }
+      for (int64_t channel = 0; channel < kSummedChannels; ++channel) {
+        writer.write(row, first + channel, totals[channel]);
+      }
+    }
+  }
+}
+
 template <typename T>
 void sum(const Boxes& boxes, int32_t zero_point, const Rescale& rescale) {
+  if (boxes.channels >= kSummedChannels) {
+    return sum_channels<T>(boxes, zero_point, rescale);
+  }
   SumWriter<T>(boxes.output, rescale).fill(boxes.rows, boxes.channels, [&](int64_t row, int64_t channel) {
     int64_t total = 0;
     for (int64_t z = 0; z < boxes.extents[0]; ++z) {

@@ -253,6 +253,20 @@ constinit const CastKernels kCast{
     .float_to_half = cast<float, uint16_t, float_to_half>,
 };
 
+[[gnu::flatten]] void lstm_cell(const LstmCellArgs& args) {
+  // Two loops, since the second waits for all of the first, and short steps overlap better.
+  const auto sums = [&](int gate, int64_t at, auto lanes) {
+    return load(args.terms[0] + gate * args.units + at, lanes) + load(args.terms[1] + gate * args.units + at, lanes);
+  };
+  for_each_vector(args.units, [&](int64_t at, auto lanes) {
+    const Vec kept = load(args.cell + at, lanes) * sigmoid(sums(1, at, lanes));
+    store(args.cell + at, kept + tanh(sums(2, at, lanes)) * sigmoid(sums(0, at, lanes)), lanes);
+  });
+  for_each_vector(args.units, [&](int64_t at, auto lanes) {
+    store(args.hidden + at, tanh(load(args.cell + at, lanes)) * sigmoid(sums(3, at, lanes)), lanes);
+  });
+}
+
 void apply_epilogue(int64_t rows, int64_t columns, Rows<float> sums, const FloatEpilogue<Real>& epilogue) {
   // Dense rows are one long row, which fills the vectors even where there are few channels.
   if (sums.stride == columns && epilogue.output.stride == columns &&

@@ -22,15 +22,13 @@ struct Link {
   int64_t input_lines = 0;  ///< In each image.
   size_t other_inputs = 0;
   size_t packings = 0;
+  int64_t task_lines = 0;    ///< How many it makes at a time.
   int64_t buffer_lines = 0;  ///< Of its output. The last link has no line buffer.
   int64_t scratch_offset = 0;
   int64_t buffer_offset = 0;  ///< Within a thread's line buffers.
 
   int64_t lines() const { return output.shape[1]; }
   int64_t pixel_bytes() const { return output.channels() * static_cast<int64_t>(size_of(output.type)); }
-
-  /// As many as make one block of a matrix product.
-  int64_t task_lines() const { return std::clamp<int64_t>(kMaxGemmRows / output.shape[2], 1, lines()); }
 
   /// The lines of the input under these of the output, which are in one image.
   Span input_of(Span range) const {
@@ -87,13 +85,13 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<RegionDescriptor>> {
 
   void execute(IScheduler& scheduler) override {
     const Link& last = plan_->links.back();
-    const int64_t per_image = ceil_div(last.lines(), last.task_lines());
+    const int64_t per_image = ceil_div(last.lines(), last.task_lines);
     std::ranges::fill(made_, Span());
     std::ranges::for_each(layers_, &ILineWorkload::begin_lines);
     scheduler.parallel_for(last.output.shape[0] * per_image, [&](int64_t task, int thread) {
-      const int64_t y = task % per_image * last.task_lines();
+      const int64_t y = task % per_image * last.task_lines;
       const int64_t first = task / per_image * last.lines() + y;
-      run(plan_->links.size() - 1, {first, first + std::min(last.task_lines(), last.lines() - y)},
+      run(plan_->links.size() - 1, {first, first + std::min(last.task_lines, last.lines() - y)},
           rows_from(write_bytes(*data_.outputs[0]), first * last.output.shape[2]), thread);
     });
   }
@@ -130,7 +128,7 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<RegionDescriptor>> {
     }
     while (made.end < needed.end) {
       const int64_t place = made.end % link.buffer_lines;
-      const int64_t count = std::min({needed.end - made.end, link.task_lines(), link.buffer_lines - place});
+      const int64_t count = std::min({needed.end - made.end, link.task_lines, link.buffer_lines - place});
       run(index, {made.end, made.end + count}, rows_from(line_buffer_of(link, thread), place * link.output.shape[2]),
           thread);
       made.end += count;
@@ -208,10 +206,15 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
       overlap = (overlap + static_cast<double>(std::max<int64_t>(height.span() - height.stride, 0))) /
                 static_cast<double>(height.stride);
     }
-    const int64_t thread_lines = link->output.shape[0] * link->lines() / target.threads;
+    const int64_t all_lines = link->output.shape[0] * link->lines();
+    const int64_t thread_lines = all_lines / target.threads;
+    link->task_lines =
+        std::min(cost::chain_task_lines(all_lines, link->output.shape[2], target.threads), link->lines());
+    const auto thread_bytes = static_cast<int64_t>(graph.info(nodes[0]->outputs[0]).bytes()) / target.threads;
+    const double least_lines = overlap * cost::least_lines_per_repeated_line(thread_bytes, target.cache_bytes);
     if (weight_bytes > cost::most_chain_weight_bytes(target.cache_bytes) ||
-        thread_lines < cost::kLeastChainTasksPerThread * link->task_lines() ||
-        (target.threads > 1 && static_cast<double>(thread_lines) < cost::kLeastLinesPerRepeatedLine * overlap) ||
+        thread_lines < cost::kLeastChainTasksPerThread * link->task_lines ||
+        (target.threads > 1 && static_cast<double>(thread_lines) < least_lines) ||
         (!links.empty() && link->input_lines < cost::kLeastWindowsPerImage * height.span())) {
       break;
     }
@@ -256,7 +259,7 @@ std::optional<ChainOffer> offer_depth_first(const Graph& graph, std::span<const 
     plan->scratch_bytes += round_up(static_cast<int64_t>(link.offer.scratch_bytes), 64);
     if (&link != &plan->links.back()) {
       const Link& next = (&link)[1];
-      link.buffer_lines = (next.task_lines() - 1) * next.height.stride + next.height.span();
+      link.buffer_lines = (next.task_lines - 1) * next.height.stride + next.height.span();
       link.buffer_offset = plan->buffer_bytes;
       plan->buffer_bytes += round_up(link.buffer_lines * link.output.shape[2] * link.pixel_bytes(), 64);
     }

@@ -37,6 +37,7 @@ class ClippedWindows {
   };
 
   Line of_line(int64_t line) const;
+  const ClippedWindow& along_height(int64_t y) const { return clipped_[1][y]; }
   const ClippedWindow& along_width(int64_t x) const { return clipped_[2][x]; }
 
   /// Boxes of one line's taps, `width_taps` wide. Their place and their number are left to fill in.

@@ -37,23 +37,25 @@ class GateProduct {
   void run(IScheduler& scheduler, Rows<const float> input, const ITensorHandle& weights, Rows<float> sums,
            int64_t first, int64_t end) const {
     const int64_t tasks = plan_.count();
-    const int64_t loads = layout_.depth * std::min(plan_.block_columns(), layout_.columns) / layout_.lanes;
-    for_each_range(scheduler, (end - first) * tasks, loads * plan_.block_rows(), [&](int64_t from, int64_t to, int) {
-      for (int64_t index = from; index < to; ++index) {
-        const int64_t gate = first + index / tasks;
-        const GemmTask task = plan_.at(index % tasks);
-        const RowPointers rows(rows_from(input, task.first_row), task.rows);
-        const Rows<float> output = rows_from(sums, task.first_row, gate * layout_.columns + task.first_column);
-        gemm_(GemmArgs<float>{
-            .rows = task.rows,
-            .columns = task.columns,
-            .depth = layout_.depth,
-            .input = rows.segments(),
-            .weights = static_cast<const float*>(weights.map()) + layout_.offset(gate, task.first_column),
-            .panel_depth = layout_.depth,
-            .epilogue = {nullptr, {}, output, no_activation(*kernels_)}});
-      }
-    });
+    const int64_t products =
+        plan_.block_rows() * layout_.depth * std::min(plan_.block_columns(), layout_.columns) / layout_.lanes;
+    for_each_range(
+        scheduler, (end - first) * tasks, products / cost::kGateProductsPerElement, [&](int64_t from, int64_t to, int) {
+          for (int64_t index = from; index < to; ++index) {
+            const int64_t gate = first + index / tasks;
+            const GemmTask task = plan_.at(index % tasks);
+            const RowPointers rows(rows_from(input, task.first_row), task.rows);
+            const Rows<float> output = rows_from(sums, task.first_row, gate * layout_.columns + task.first_column);
+            gemm_(GemmArgs<float>{
+                .rows = task.rows,
+                .columns = task.columns,
+                .depth = layout_.depth,
+                .input = rows.segments(),
+                .weights = static_cast<const float*>(weights.map()) + layout_.offset(gate, task.first_column),
+                .panel_depth = layout_.depth,
+                .epilogue = {nullptr, {}, output, no_activation(*kernels_)}});
+          }
+        });
   }
 
  private:
@@ -216,7 +218,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
       } else if (compressed_gates_) {
         compressed_gates_->run(scheduler, run.hidden().data, run.sums().data);
       } else {
-        gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, lstm.gates());
+        gates_.run(scheduler, run.hidden(), *data_.packed[0], run.sums(), 0, 1);
       }
       run.for_each_step(scheduler, time, [&](const RecurrentRun::TimeStep& step) {
         advance(step, cells + step.sequence * units);
@@ -238,6 +240,17 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
 
  private:
   const float* operand(size_t input) const { return read_rows(data_.optional_input(input)).data; }
+
+  bool is_usual() const {
+    const LstmDescriptor& lstm = data_.parameters;
+    const Recurrence& recurrence = lstm.recurrence;
+    return recurrence.gate_activation.operation == UnaryOperation::Sigmoid &&
+           recurrence.candidate_activation.operation == UnaryOperation::Tanh &&
+           lstm.cell_activation.operation == UnaryOperation::Tanh && std::isinf(recurrence.clip) &&
+           std::isinf(lstm.cell_clip) && !lstm.coupled && !lstm.saturation &&
+           data_.optional_input(LstmDescriptor::kPeepholesInput) == nullptr &&
+           data_.optional_input(LstmDescriptor::kScaleInput) == nullptr;
+  }
 
   static void emit(const RecurrentRun::TimeStep& step, const float* hidden, int64_t width) {
     std::copy_n(hidden, width, step.hidden);
@@ -274,6 +287,9 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
 
   /// Updates the cell, and leaves its output in the spare floats.
   void advance(const RecurrentRun::TimeStep& step, float* cell) const {
+    if (is_usual_) {
+      return math_.kernels.lstm_cell({math_.count, {step.sums, step.x}, cell, step.spare});
+    }
     const LstmDescriptor& lstm = data_.parameters;
     const float* forget = gate(step, lstm.gates() - 3, cell);
     float* candidate = gate(step, lstm.gates() - 2, cell);
@@ -306,6 +322,7 @@ class LstmWorkload final : public BaseWorkload<QueueOf<LstmDescriptor>> {
     emit(step, projected, width);
   }
 
+  bool is_usual_ = is_usual();
   RunArithmetic math_;
   GateProduct gates_;
   GateProduct projection_;
@@ -402,7 +419,7 @@ Answer offer(const Request& request, const LstmDescriptor& lstm) {
   if (width == 0) {
     return Refusal{"the projection is empty"};
   }
-  const GateProduct gates(request.kernels(), x.shape[1], lstm.gates(), width, units);
+  const GateProduct gates(request.kernels(), x.shape[1], 1, width, lstm.gates() * units);
   const GateProduct projection(request.kernels(), x.shape[1], 1, units, width);
   Offer memory{.method = {}, .scratch_bytes = RecurrentRun::scratch_bytes(x, units + width)};
   const CompressedGatePlan compressed_gates = plan_compressed_gates(request, lstm.recurrence, memory);
