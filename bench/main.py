@@ -58,7 +58,9 @@ def add_processes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--processes", type=count, default=PROCESSES, metavar="N", help=text)
 
 
-def parse_arguments(parser: argparse.ArgumentParser, suite: list[Entry], peers: list[str] = PEERS) -> argparse.Namespace:
+def parse_arguments(
+    parser: argparse.ArgumentParser, suite: list[Entry], peers: list[str] = PEERS
+) -> argparse.Namespace:
     names = [entry.name for entry in suite]
     parser.add_argument("--only", type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
     parser.add_argument("--peers", type=some_of(ALL_PEERS), default=peers, metavar="A,B", help=", ".join(ALL_PEERS))

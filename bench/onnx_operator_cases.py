@@ -25,6 +25,7 @@ class OnnxCase:
     attributes: dict[str, Any]
     outputs: int
     opset: int
+    domain: str = ""
     suffix: str = ".onnx"
 
     @property
@@ -45,14 +46,20 @@ class OnnxCase:
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in inputs.items()
         ]
-        node = helper.make_node(self.operator, names, outputs, **self.attributes)
+        node = helper.make_node(self.operator, names, outputs, domain=self.domain, **self.attributes)
         graph = helper.make_graph([node], "case", declared, [ValueInfoProto(name=name) for name in outputs], constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        opsets = [helper.make_opsetid("", self.opset), *([helper.make_opsetid(self.domain, 1)] if self.domain else [])]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return model.SerializeToString(), inputs
 
 
 def case(operator: str, *operands: Operand, outputs: int = 1, opset: int = 20, **attributes: Any) -> OnnxCase:
     return OnnxCase(operator, operands, attributes, outputs, opset)
+
+
+def contrib(operator: str, *operands: Operand, outputs: int = 1, **attributes: Any) -> OnnxCase:
+    """One of ONNX Runtime's own."""
+    return OnnxCase(operator, operands, attributes, outputs, 20, "com.microsoft")
 
 
 def ints(*values: int) -> NDArray[Any]:
@@ -309,7 +316,59 @@ def sequence_cases() -> Iterator[OnnxCase]:
     yield from (case(operator, fed(*MAP)) for operator in ("RandomNormalLike", "RandomUniformLike"))
 
 
+def rarer_cases() -> Iterator[OnnxCase]:
+    yield case("Swish", fed(*MAP), opset=24)
+    yield case("Dropout", fed(*MAP))
+    yield case("CastLike", fed(*MAP, dtype="uint8"), scalar(0))
+    yield case("CenterCropPad", fed(*IMAGE), ints(224, 700), axes=[2, 3])
+    yield case("Upsample", fed(1, 64, 28, 28), np.float32([1, 1, 2, 2]), opset=9)
+    yield case("CumProd", fed(3000, 64, low=0.99, high=1.01), scalar(0, "int64"), opset=26)
+    yield case("EyeLike", fed(512, 512))
+    yield case("NegativeLogLikelihoodLoss", fed(1, 21, 128, 128), indices(1, 128, 128, below=21))
+    regions = np.float32([[0, 2 + shift, 3, 30 + shift, 40] for shift in range(20)])
+    yield case("MaxRoiPool", fed(*MAP), regions, pooled_shape=[7, 7])
+    places = indices(1, 64, 28, 28, below=64 * 56 * 56, distinct=True)
+    yield case("MaxUnpool", fed(1, 64, 28, 28), places, kernel_shape=[2, 2], strides=[2, 2])
+    yield case("TensorScatter", fed(1, 8, 512, 64), fed(1, 8, 1, 64), ints(100), opset=24)
+    yield case("SimplifiedLayerNormalization", fed(*TOKENS), weights(768))
+
+
+def contrib_cases() -> Iterator[OnnxCase]:
+    tokens, row, matrix = fed(*TOKENS), weights(768), weights(768, 768)
+    yield from (contrib(operator, tokens, row) for operator in ("BiasGelu", "FastGelu"))
+    yield contrib("QuickGelu", tokens)
+    yield contrib("SkipLayerNormalization", tokens, tokens, row, row)
+    yield contrib("SkipSimplifiedLayerNormalization", tokens, tokens, row)
+    yield contrib("FusedMatMul", tokens, matrix, alpha=0.5)
+    yield contrib("FusedGemm", fed(197, 768), matrix, row, activation="Relu")
+    yield contrib("FusedConv", fed(*MAP), weights(64, 64, 3, 3), activation="Relu")
+    yield contrib("MultiHeadAttention", tokens, tokens, tokens, num_heads=12)
+    words = indices(1, 128, below=8000, dtype="int32")
+    yield contrib(
+        "EmbedLayerNormalization", words, None, weights(8000, 768), weights(512, 768), None, row, row, outputs=2
+    )
+
+    step, middle, zero = scalar(0.02), scalar(128, "uint8"), scalar(0, "int8")
+    bytes_matrix = weights(768, 768, dtype="int8", low=-60, high=60)
+    x = (fed(*MAP, dtype="uint8"), step, middle)
+    yield from (contrib(f"QLinear{kind}", *x, *x, scalar(0.05), middle) for kind in ("Add", "Mul"))
+    yield from (contrib(f"QLinear{kind}", *x, step, middle) for kind in ("Sigmoid", "LeakyRelu", "GlobalAveragePool"))
+    yield contrib("QLinearAveragePool", *x, step, middle, kernel_shape=[3, 3], strides=[2, 2])
+    yield contrib("QLinearSoftmax", *x, scalar(1 / 256), scalar(0, "uint8"), axis=-1, opset=13)
+    yield contrib("QLinearConcat", scalar(0.03), middle, *x, *x, axis=1)
+    yield contrib("QLinearWhere", fed(*MAP, dtype="bool"), *x, *x, scalar(0.03), middle)
+    yield contrib("NhwcMaxPool", fed(1, 56, 56, 64, dtype="uint8"), kernel_shape=[3, 3], strides=[2, 2])
+    for rows in (1, 197):
+        left = fed(rows, 768, dtype="uint8")
+        yield contrib("QGemm", left, step, middle, bytes_matrix, step, zero, None, scalar(1), middle)
+        yield contrib("MatMulIntegerToFloat", left, bytes_matrix, step, step, middle)
+        yield contrib("DynamicQuantizeMatMul", fed(rows, 768), bytes_matrix, step)
+        nibbles, scales = weights(768, 24, 16, dtype="uint8", low=0, high=256), weights(768 * 24, low=0.01)
+        yield contrib("MatMulNBits", fed(rows, 768), nibbles, scales, K=768, N=768, bits=4, block_size=32)
+
+
 def onnx_cases() -> list[OnnxCase]:
     families = [unary_cases, binary_cases, reduction_cases, normalization_cases, pooling_cases, movement_cases]
     families += [indexing_cases, sampling_cases, product_cases, convolution_cases, quantized_cases, sequence_cases]
+    families += [rarer_cases, contrib_cases]
     return [each for family in families for each in family()]

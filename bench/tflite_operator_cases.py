@@ -22,7 +22,7 @@ TYPES = ("float32", "int8", "int16")
 class TfliteCase:
     operator: str
     operands: tuple[Operand, ...]
-    output: Drawn
+    outputs: tuple[Drawn, ...]
     table: str
     """The name of its options in the schema, if it has any."""
     options: dict[str, Any]
@@ -56,22 +56,27 @@ class TfliteCase:
             return index
 
         operands = [-1 if operand is None else add(operand) for operand in self.operands]
-        graph.outputs = [add(self.output, is_output=True)]
+        graph.outputs = [add(output, is_output=True) for output in self.outputs]
         operator = schema.OperatorT(inputs=operands, outputs=graph.outputs)
         if self.table:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{self.table}Options")
             operator.builtinOptions = getattr(schema, f"{self.table}OptionsT")(**self.options)
         graph.operators = [operator]
         number = getattr(schema.BuiltinOperator, self.operator)
-        code = schema.OperatorCodeT(builtinCode=number, deprecatedBuiltinCode=min(number, 127))
+        version = 2 if self.operator == "BROADCAST_TO" else 1  # LiteRT has no first version of it.
+        code = schema.OperatorCodeT(builtinCode=number, deprecatedBuiltinCode=min(number, 127), version=version)
         model = schema.ModelT(version=3, operatorCodes=[code], subgraphs=[graph], buffers=buffers)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output()), inputs
 
 
-def case(operator: str, operands: list[Operand], output: Drawn, table: str = "", **options: Any) -> TfliteCase:
-    return TfliteCase(operator, tuple(operands), output, table, options)
+def case(
+    operator: str, operands: list[Operand], output: Drawn | list[Drawn], table: str = "", **options: Any
+) -> TfliteCase:
+    return TfliteCase(
+        operator, tuple(operands), tuple(output) if isinstance(output, list) else (output,), table, options
+    )
 
 
 def ints(*values: Any) -> NDArray[Any]:
@@ -203,5 +208,61 @@ def layer_cases() -> Iterator[TfliteCase]:
         yield case("TRANSPOSE_CONV", [ints(*y.shape), filters, source], y, "TransposeConv", strideW=2, strideH=2)
 
 
+def rarer_cases() -> Iterator[TfliteCase]:
+    x, mask, words = fed(*MAP), fed(*MAP, dtype="bool"), fed(*MAP, dtype="int32")
+    yield from (case(operator, [x], x) for operator in ("RELU_0_TO_1", "RELU_N1_TO_1", "ZEROS_LIKE", "LOG_SOFTMAX"))
+    yield from (case(kind, [x, x], mask) for kind in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER_EQUAL"))
+    yield from (case(operator, [mask, mask], mask) for operator in ("LOGICAL_AND", "LOGICAL_OR"))
+    yield case("LOGICAL_NOT", [mask], mask)
+    yield case("BITWISE_XOR", [words, words], words)
+    yield case("RIGHT_SHIFT", [words, ints(3)], words)
+    yield case("ADD_N", [x, x, x], x)
+    yield case("SELECT", [mask, x, x], x)
+    yield case("FAKE_QUANT", [x], x, "FakeQuant", min=-1.0, max=1.0, numBits=8)
+    yield case("BUCKETIZE", [x], words, "Bucketize", boundaries=[-1.0, -0.5, 0.0, 0.5, 1.0])
+    yield case(
+        "LOCAL_RESPONSE_NORMALIZATION", [x], x, "LocalResponseNormalization", radius=2, bias=1, alpha=1, beta=0.75
+    )
+    window = {"filterWidth": 2, "filterHeight": 2, "strideW": 2, "strideH": 2}
+    yield case("L2_POOL_2D", [x], fed(1, 28, 28, 64), "Pool2D", **window)
+    for operator in ("REDUCE_MIN", "REDUCE_PROD"):
+        yield case(operator, [fed(*MAP, low=0.9, high=1.1), ints(3)], fed(1, 56, 56), "Reducer")
+    positions = fed(*CLASSES[:3], dtype="int32")
+    yield case("ARG_MIN", [fed(*CLASSES), ints(3)], positions, "ArgMin", outputType=schema.TensorType.INT32)
+    yield case("TOPK_V2", [fed(1, 24000), np.array(100, np.int32)], [fed(1, 100), fed(1, 100, dtype="int32")])
+
+    column, boxes = fed(25200), fed(25200, 4)
+    yield case("PACK", [column] * 4, boxes, "Pack", valuesCount=4, axis=1)
+    yield case("UNPACK", [boxes], [column] * 4, "Unpack", num=4, axis=1)
+    yield case("SPLIT", [np.array(3, np.int32), x], [fed(1, 56, 56, 32)] * 2, "Split", numSplits=2)
+    yield case("SLICE", [fed(25200, 85), ints(0, 0), ints(25200, 4)], boxes)
+    yield case("BROADCAST_TO", [fed(1, 1, 1, 64), ints(*MAP)], x)
+    yield case("BATCH_TO_SPACE_ND", [fed(4, 28, 28, 64), ints(2, 2), ints([0, 0], [0, 0])], x)
+    yield case("PADV2", [x, ints([0, 0], [1, 1], [1, 1], [0, 0]), np.float32([1])], fed(1, 58, 58, 64))
+    yield case("DYNAMIC_UPDATE_SLICE", [x, fed(1, 1, 56, 64), ints(0, 7, 0, 0)], x)
+    yield case("MATRIX_DIAG", [fed(64, 64)], fed(64, 64, 64))
+    yield case("MATRIX_SET_DIAG", [fed(64, 64, 64), fed(64, 64)], fed(64, 64, 64))
+    lengths, steps = indices(8, below=100, dtype="int32"), fed(8, 100, 256)
+    yield case("REVERSE_SEQUENCE", [steps, lengths], steps, "ReverseSequence", seqDim=1, batchDim=0)
+
+    rows = indices(512, below=256, dtype="int32")
+    hot = [rows, np.array(256, np.int32), np.array(1, np.float32), np.array(0, np.float32)]
+    yield case("ONE_HOT", [*hot], fed(512, 256), "OneHot", axis=-1)
+    yield case("EMBEDDING_LOOKUP", [rows, weights(256, 384)], fed(512, 384))
+    pairs = indices(5000, 2, below=56, dtype="int32")
+    yield case("GATHER_ND", [fed(56, 56, 64), pairs], fed(5000, 64))
+    yield case("SCATTER_ND", [pairs, fed(5000, 64), ints(56, 56, 64)], fed(56, 56, 64))
+    yield case("SEGMENT_SUM", [fed(5000, 64), np.arange(5000, dtype=np.int32) // 10], fed(500, 64))
+    for kind in ("SUM", "MAX", "MIN", "PROD"):
+        segments = indices(5000, below=500, dtype="int32")
+        yield case(f"UNSORTED_SEGMENT_{kind}", [fed(5000, 64), segments, ints(500)], fed(500, 64))
+
+    volume, filters = fed(1, 8, 28, 28, 16), weights(3, 3, 3, 16, 16)
+    unit = {f"{kind}{axis}{end}": 1 for kind, end in (("stride", ""), ("dilation", "Factor")) for axis in "DHW"}
+    yield case("CONV_3D", [volume, filters, weights(16)], volume, "Conv3D", **unit)
+    yield case("CONV_3D_TRANSPOSE", [ints(*volume.shape), filters, volume, weights(16)], volume, "Conv3D", **unit)
+
+
 def tflite_cases() -> list[TfliteCase]:
-    return [each for family in (elementwise_cases, reduction_cases, movement_cases, layer_cases) for each in family()]
+    families = (elementwise_cases, reduction_cases, movement_cases, layer_cases, rarer_cases)
+    return [each for family in families for each in family()]

@@ -205,12 +205,15 @@ class Sinker {
   }
 
   /// Between two transposes that only serve it, a pooling can take each plane as an image of one channel. Its vectors
-  /// then run along the lines, which must be long, and have a stride of 1.
+  /// then run along the lines, which must be long. A stride wastes some lanes, but fewer than a handful of channels
+  /// would.
   std::optional<ValueId> pool_planes(const Node& node) {
     constexpr int64_t kLeastWidth = 32;
+    constexpr int64_t kMostStridedChannels = 4;
     const Node* pool = private_producer(graph_, node.inputs[0]);
     const auto* parameters = parameters_of<PoolingDescriptor>(pool);
-    if (parameters == nullptr || parameters->window.back().stride != 1 || graph_.reader_count(pool->inputs[0]) != 1) {
+    if (parameters == nullptr || graph_.reader_count(pool->inputs[0]) != 1 ||
+        (parameters->window.back().stride != 1 && graph_.info(pool->inputs[0]).channels() > kMostStridedChannels)) {
       return std::nullopt;
     }
     const auto channels_last = PermutationVector::channels_last(parameters->window.size() + 2);

@@ -42,6 +42,11 @@ constexpr int64_t kGateProductsPerElement = 2;
 constexpr int64_t kMostChunkTiles = 16;
 constexpr int64_t kLeastChunkTiles = 5;
 
+/// With few channels, making a chunk's table of pointers takes a third as long as using it. So small tables are kept.
+constexpr bool keeps_depthwise_tables(int64_t channels, int64_t table_bytes) {
+  return channels <= 128 && table_bytes <= (16 << 10);
+}
+
 /// Into how many slices the channels of a depthwise layer are cut, so that its chunks go round the threads.
 int64_t depthwise_slices(int64_t chunks, int64_t channels, int64_t threads);
 
@@ -145,9 +150,6 @@ constexpr bool overlap_add_pays(int64_t channels, int64_t outputs, int64_t taps,
 }
 
 // Pooling.
-
-/// With a stride of 1 along the width, a window this small is pooled whole, however few its channels.
-constexpr int64_t kMostUnseparatedPoolingTaps = 9;
 
 /// Weighs pooling in two passes against pooling each window whole. Times are in vector steps for one output pixel.
 class PoolingRule {

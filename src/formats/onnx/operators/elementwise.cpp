@@ -142,7 +142,8 @@ Value import_clip(Builder& b, const OnnxNode& node) {
   const Value low = node.has_input(1) ? node.scalar_input(1) : Value();
   const Value high = node.has_input(2) ? node.scalar_input(2) : Value();
   // Clamp's bounds are floats, which cannot hold every bound of a wider type.
-  if (x.type() == DataType::Float32 && (!low || low.is_constant()) && (!high || high.is_constant())) {
+  const bool fits_floats = x.type() == DataType::Float32 || (is_integer(x.type()) && size_of(x.type()) <= 2);
+  if (fits_floats && (!low || low.is_constant()) && (!high || high.is_constant())) {
     return b.clamp(x, low ? static_cast<float>(b.resolve_float(low)) : -kInfinity,
                    high ? static_cast<float>(b.resolve_float(high)) : kInfinity);
   }

@@ -332,7 +332,13 @@ constinit const TypedKernelTable kTypedKernels{
     .uint32 = integer_kernels<uint32_t, uint32_t>(),
     .int64 = integer_kernels<int64_t, uint64_t>(),
     .uint64 = integer_kernels<uint64_t, uint64_t>(),
-    .float32 = float_comparisons<float>({.product = fold<kMul, false, double, float>}),
+    .float32 = float_comparisons<float>({
+        .add = strip<kAdd, float, float, float>,
+        .mul = strip<kMul, float, float, float>,
+        .max = strip<kMax, float, float, float>,
+        .min = strip<kMin, float, float, float>,
+        .product = fold<kMul, false, double, float>,
+    }),
     .float64 = float_comparisons<double>({
         .identity = strip<kSame, uint64_t, uint64_t>,
         .abs = kOfDouble<kAbs>,

@@ -93,9 +93,12 @@ template <typename Op>
   }
 }
 
-/// Reduces a window of up to three dimensions, whose first pixel is `corner`, with one channel in each lane.
+/// Reduces a window of up to three dimensions, whose first pixel is `corner`, with one channel in each lane. No
+/// vector starts after the channel `last`, so the last ones may overlap.
 template <typename Op, int Vectors, typename Lanes>
-void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lanes lanes) {
+void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lanes lanes,
+                int64_t last = (Vectors - 1) * kLanes) {
+  const auto start = [last](int vector) { return smaller(int64_t{vector} * kLanes, last); };
   Vec totals[Vectors];
   TERCEL_UNROLL
   for (int vector = 0; vector < Vectors; ++vector) {
@@ -107,7 +110,7 @@ void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lane
       for (int64_t x = 0; x < args.extents[2]; ++x, pixel += args.strides[2]) {
         TERCEL_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
-          totals[vector] = Op::combine(totals[vector], Op::term(load(pixel + vector * kLanes, lanes)));
+          totals[vector] = Op::combine(totals[vector], Op::term(load(pixel + start(vector), lanes)));
         }
       }
     }
@@ -115,7 +118,7 @@ void reduce_box(const ReduceArgs& args, const float* corner, float* output, Lane
   const float divisor = args.divisor;
   TERCEL_UNROLL
   for (int vector = 0; vector < Vectors; ++vector) {
-    store(output + vector * kLanes, divisor == 1 ? totals[vector] : totals[vector] / divisor, lanes);
+    store(output + start(vector), divisor == 1 ? totals[vector] : totals[vector] / divisor, lanes);
   }
 }
 
@@ -128,7 +131,11 @@ template <typename Op>
     for (; left >= kChains * kLanes; left -= kChains * kLanes, corner += kChains * kLanes, output += kChains * kLanes) {
       reduce_box<Op, kChains>(args, corner, output, Whole{});
     }
-    for_each_vector(left, [&](int64_t at, auto lanes) { reduce_box<Op, 1>(args, corner + at, output + at, lanes); });
+    if (left > 2 * kLanes) {
+      reduce_box<Op, kChains>(args, corner, output, Whole{}, left - kLanes);
+    } else {
+      for_each_vector(left, [&](int64_t at, auto lanes) { reduce_box<Op, 1>(args, corner + at, output + at, lanes); });
+    }
   }
 }
 

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cstring>
+#include <tuple>
+#include <vector>
+
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
 #include "backends/cpu/workloads/convolution/window_reader.h"
 #include "backends/cpu/workloads/partial_workloads.h"
@@ -54,9 +58,7 @@ class DepthwisePlan {
   int64_t width() const { return slides_ ? geometry_.axes[2].kernel : 1; }
   int64_t chunk_pixels() const { return chunk_pixels_; }
 
-  ThreadScratch scratch() const {
-    return ThreadScratch(segments_ * (sizeof(int64_t) + chunk_entries_ * sizeof(void*)));
-  }
+  ThreadScratch scratch() const { return ThreadScratch(table_words() * int64_t{sizeof(int64_t)}); }
 
   /// Calls `work(DepthwiseChunk)`.
   template <typename T, typename Work>
@@ -75,6 +77,19 @@ class DepthwisePlan {
     const int64_t width =
         round_up(ceil_div(channels(), cost::depthwise_slices(chunks, channels(), scheduler.threads())), lanes);
     const int64_t slice_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * width;
+    if (width >= channels() && cost::keeps_depthwise_tables(channels(), chunks * table_words() * 8)) {
+      keep_tables(input, padding, chunks, queue);
+      return for_each_range(
+          scheduler, std::ssize(kept_chunks_), slice_cost, [&](int64_t first, int64_t end, int thread) {
+            for (int64_t index = first; index < end; ++index) {
+              const KeptChunk& kept = kept_chunks_[index];
+              const int64_t* table = &kept_tables_[index * table_words()];
+              const Segments<T> segments{
+                  kept.segments, {reinterpret_cast<const T* const*>(table + segments_), kept.length}, table};
+              work(DepthwiseChunk<T>{kept.first, kept.count, phases_, segments, thread}, Span{0, channels()});
+            }
+          });
+    }
     for_each_range(
         scheduler, ceil_div(channels(), width) * chunks, slice_cost, [&](int64_t first, int64_t end, int thread) {
           for_each_run(first, end - first, chunks, [&](const PixelRun& run) {
@@ -97,6 +112,34 @@ class DepthwisePlan {
   }
 
  private:
+  struct KeptChunk {
+    int64_t first;
+    int64_t count;
+    int64_t segments;
+    int64_t length;
+  };
+
+  /// A chunk's table is its segments' weight indices, and then their pointers.
+  int64_t table_words() const { return segments_ * (1 + chunk_entries_); }
+
+  /// Makes the tables of all the chunks, unless the input lies where it did in the last run.
+  template <typename T>
+  void keep_tables(Rows<const T> input, const T* padding, int64_t chunks, const QueueDescriptor& queue) const {
+    const std::tuple<const void*, int64_t, const void*> source{input.data, input.stride, padding};
+    if (kept_source_ == source) {
+      return;
+    }
+    kept_source_ = {};
+    kept_chunks_.clear();
+    kept_tables_.resize(chunks * table_words());
+    visit(WindowReader(geometry_, input, padding), {0, chunks}, queue, 0, [&](const DepthwiseChunk<T>& chunk) {
+      std::memcpy(&kept_tables_[kept_chunks_.size() * table_words()], chunk.input.weight_indices,
+                  table_words() * sizeof(int64_t));
+      kept_chunks_.push_back({chunk.first, chunk.count, chunk.input.count, chunk.input.pixels.stride});
+    });
+    kept_source_ = source;
+  }
+
   template <typename T, typename Work>
   void visit(const WindowReader<T>& reader, Span chunks, const QueueDescriptor& queue, int thread,
              const Work& work) const {
@@ -148,6 +191,11 @@ class DepthwisePlan {
   int64_t chunks_per_line_;
   int64_t chunk_entries_;
   int64_t segments_;
+
+  // Each workload has its own copy of the plan, and one run at a time.
+  mutable std::tuple<const void*, int64_t, const void*> kept_source_;
+  mutable std::vector<int64_t> kept_tables_;
+  mutable std::vector<KeptChunk> kept_chunks_;
 };
 
 }  // namespace tercel::cpu

@@ -3,12 +3,11 @@
 // All of them move slices: runs of contiguous elements. For example, Gather on axis 1 of [2,10,8] with 3 indices is 2
 // lines of 3 slices of 8 elements. Each operation only says which slice of the data belongs at each place in a line.
 
-#include <cmath>
 #include <cstring>
-#include <type_traits>
 
 #include "backends/cpu/workloads/convolution/window_reader.h"
 #include "backends/cpu/workloads/copy_bytes.h"
+#include "backends/cpu/workloads/elementwise/strips.h"
 #include "backends/cpu/workloads/offers.h"
 #include "core/errors.h"
 #include "graph/axes.h"
@@ -57,12 +56,9 @@ void gather_slices(IScheduler& scheduler, const QueueDescriptor& queue, SliceLay
   });
 }
 
-/// Combines `count` elements of a scatter's updates with those of its output.
-using Update = void (*)(std::byte* output, const std::byte* updates, int64_t count);
-
 /// In order, on one thread, since indices may repeat. Without an `update`, the updates replace what is there.
 template <typename Finder>
-void scatter_slices(const QueueDescriptor& queue, Update update, SliceLayout layout, const Finder& finder) {
+void scatter_slices(const QueueDescriptor& queue, StripKernel update, SliceLayout layout, const Finder& finder) {
   const TensorInfo& info = queue.inputs[2]->info();
   const auto* updates = static_cast<const std::byte*>(queue.inputs[2]->map());
   auto* output = static_cast<std::byte*>(queue.outputs.front()->map_for_writing());
@@ -70,13 +66,19 @@ void scatter_slices(const QueueDescriptor& queue, Update update, SliceLayout lay
   const int64_t lines = info.elements() / (layout.width * layout.slice);
   for (int64_t line = 0; line < lines; ++line) {
     const auto find = finder(line);
-    for (int64_t x = 0; x < layout.width; ++x, updates += bytes) {
-      if (update != nullptr) {
-        update(output + find(x) * bytes, updates, layout.slice);
-      } else {
-        copy_bytes(output + find(x) * bytes, updates, bytes);
+    if (update != nullptr) {
+      for (int64_t x = 0; x < layout.width; ++x) {
+        std::byte* target = output + find(x) * bytes;
+        update(layout.slice, target, updates + x * bytes, target, nullptr);
       }
+    } else {
+      with_known_size(bytes, [=, width = layout.width](auto size) {
+        for (int64_t x = 0; x < width; ++x) {
+          copy_bytes(output + find(x) * size, updates + x * size, size);
+        }
+      });
     }
+    updates += layout.width * bytes;
   }
 }
 
@@ -154,7 +156,7 @@ Offer offer_gather(const D& descriptor) {
 template <typename QD, typename Gather>
 class ScatterWorkload final : public BaseWorkload<QD> {
  public:
-  ScatterWorkload(QD queue, const Gather& inverse, Update update)
+  ScatterWorkload(QD queue, const Gather& inverse, StripKernel update)
       : BaseWorkload<QD>(std::move(queue)), inverse_(inverse), update_(update) {}
 
   void execute(IScheduler& /*scheduler*/) override {
@@ -169,48 +171,28 @@ class ScatterWorkload final : public BaseWorkload<QD> {
 
  private:
   Gather inverse_;
-  Update update_;
+  StripKernel update_;
 };
 
-template <typename T, ScatterOperation Operation>
-void update_elements(std::byte* output, const std::byte* updates, int64_t count) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  auto* target = reinterpret_cast<T*>(output);
-  std::transform(target, target + count, reinterpret_cast<const T*>(updates), target, [](T current, T update) {
-    switch (Operation) {
-      case ScatterOperation::Add:
-        return static_cast<T>(static_cast<Wrapping>(current) + static_cast<Wrapping>(update));
-      case ScatterOperation::Mul:
-        return static_cast<T>(static_cast<Wrapping>(current) * static_cast<Wrapping>(update));
-      default:
-        const bool wins = Operation == ScatterOperation::Max ? update > current : update < current;
-        return wins || std::isnan(update) ? update : current;
-    }
-  });
-}
-
 /// Null for Replace.
-template <typename T>
-Update update_of(ScatterOperation operation) {
+StripKernel update_of(const TypedKernels& kernels, ScatterOperation operation) {
   using enum ScatterOperation;
-  return operation == Add   ? update_elements<T, Add>
-         : operation == Mul ? update_elements<T, Mul>
-         : operation == Max ? update_elements<T, Max>
-         : operation == Min ? update_elements<T, Min>
+  return operation == Add   ? kernels.add
+         : operation == Mul ? kernels.mul
+         : operation == Max ? kernels.max
+         : operation == Min ? kernels.min
                             : nullptr;
 }
 
 template <typename D, typename Gather>
 Answer offer_scatter(const Request& request, const D& scatter, const Gather& inverse) {
   const DataType type = request.input().type;
-  const Update update = type == DataType::Float32 ? update_of<float>(scatter.operation)
-                        : type == DataType::Int32 ? update_of<int32_t>(scatter.operation)
-                        : type == DataType::Int64 ? update_of<int64_t>(scatter.operation)
-                                                  : nullptr;
+  const StripKernel update =
+      type == DataType::Bool ? nullptr : update_of(typed_kernels(request.kernels(), type), scatter.operation);
   if (update == nullptr && scatter.operation != ScatterOperation::Replace) {
     return request.refuse_type();
   }
-  return offer_of<ScatterWorkload<QueueOf<D>, Gather>>("scalar", scatter, inverse, update);
+  return offer_of<ScatterWorkload<QueueOf<D>, Gather>>("slices", scatter, inverse, update);
 }
 
 }  // namespace

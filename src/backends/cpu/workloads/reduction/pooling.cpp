@@ -1,6 +1,5 @@
 // Max and average pooling, one window at a time. Neighbouring outputs whose windows are whole along the width go to the
-// kernel in one call. With few channels and a stride of 1 they are then the channels of one wide pixel, which fills the
-// vectors, and the kernel's rows are lines. Global float pooling runs as a reduction instead.
+// kernel in one call. Global float pooling runs as a reduction instead.
 
 #include <limits>
 
@@ -36,12 +35,11 @@ MeteredVector<ClippedWindow> clip_windows(const WindowAxis& axis, int64_t extent
 
 class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
  public:
-  Pooling(Queue queue, const WindowGeometry& geometry, WindowFunction function, bool may_join_pixels)
+  Pooling(Queue queue, const WindowGeometry& geometry, WindowFunction function)
       : BaseWorkload(std::move(queue)),
         geometry_(geometry),
         windows_(geometry, data_.parameters.count_padding),
         function_(std::move(function)),
-        may_join_pixels_(may_join_pixels),
         element_size_(static_cast<int64_t>(size_of(data_.inputs.front()->info().type))) {}
 
   void execute(IScheduler& scheduler) override {
@@ -52,23 +50,16 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     const int64_t lines = geometry_.batch * geometry_.output[0] * geometry_.output[1];
     const int64_t line_elements = geometry_.output[2] * geometry_.input_channels;
     const int64_t taps = std::min(geometry_.taps(), cost::kElementsPerTask);
-    const int64_t channels = geometry_.input_channels;
-    const bool joins_pixels = may_join_pixels_ && input.stride == channels && output.stride == channels;
-    const int64_t steps = joins_pixels ? ceil_div(taps, 4) : taps;
-    for_each_range(scheduler, lines, line_elements * steps, [&](int64_t first, int64_t end, int) {
-      for (int64_t line = first, count = 1; line < end; line += count) {
-        if (joins_pixels) {
-          count = std::min(end - line, windows_.along_height(line % geometry_.output[1]).run_length);
-        }
-        pool_lines(line, joins_pixels ? std::optional(count) : std::nullopt, input, output);
+    for_each_range(scheduler, lines, line_elements * taps, [&](int64_t first, int64_t end, int) {
+      for (int64_t line = first; line < end; ++line) {
+        pool_line(line, input, output);
       }
     });
   }
 
  private:
-  /// One line, or else some `joined_lines` whose windows are alike. The strides count elements.
-  void pool_lines(int64_t line, std::optional<int64_t> joined_lines, Rows<const std::byte> input,
-                  Rows<std::byte> output) const {
+  /// The strides count elements.
+  void pool_line(int64_t line, Rows<const std::byte> input, Rows<std::byte> output) const {
     const ClippedWindows::Line taps = windows_.of_line(line);
     const int64_t channels = geometry_.input_channels;
     CancellationPoll poll;
@@ -81,21 +72,15 @@ class Pooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
       boxes.input = {input.data + (taps.first_pixel + width.first) * input.stride * element_size_,
                      geometry_.axes[2].stride * input.stride};
       boxes.output = {output.data + (line * geometry_.output[2] + x) * output.stride * element_size_, output.stride};
-      x += boxes.rows;
-      poll.advance(boxes.rows * reads * joined_lines.value_or(1));
-      if (joined_lines) {
-        boxes.channels *= std::exchange(boxes.rows, *joined_lines);
-        boxes.input.stride = geometry_.axes[1].stride * geometry_.input[2] * channels;
-        boxes.output.stride = geometry_.output[2] * channels;
-      }
+      poll.advance(boxes.rows * reads);
       function_(boxes, std::max(taps.counted * static_cast<double>(width.counted), 1.0));
+      x += boxes.rows;
     }
   }
 
   WindowGeometry geometry_;
   ClippedWindows windows_;
   WindowFunction function_;
-  bool may_join_pixels_;
   int64_t element_size_;
 };
 
@@ -118,13 +103,11 @@ WindowFunction on_floats(const ReductionKind& kind) {
 
 Offer offer_windows(const Request& request, const PoolingDescriptor& pooling, const WindowFunction& function) {
   const WindowGeometry geometry(pooling.window, request.input().shape, request.output().shape);
-  const bool joins_pixels = geometry.axes[2].stride == 1;
   // A quantized average is rounded, and so cannot be averaged again.
-  const bool is_whole = pooling.quantized || (joins_pixels && geometry.taps() <= cost::kMostUnseparatedPoolingTaps);
-  if (auto offer = is_whole ? std::nullopt : offer_separable_pooling(request, pooling, geometry, function)) {
+  if (auto offer = pooling.quantized ? std::nullopt : offer_separable_pooling(request, pooling, geometry, function)) {
     return std::move(*offer);
   }
-  return with_row_strides(offer_of<Pooling>("window", pooling, geometry, function, joins_pixels));
+  return with_row_strides(offer_of<Pooling>("window", pooling, geometry, function));
 }
 
 bool is_global(const WindowGeometry& geometry) {

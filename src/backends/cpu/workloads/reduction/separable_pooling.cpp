@@ -1,7 +1,7 @@
 // Pooling in two passes: down the columns into a line buffer, and then along that line. A 9 x 9 window then takes 18
 // steps and not 81. Both passes can treat a whole line as the channels of one pixel, which fills the vectors however
 // few channels there are. With 3 channels, for example, the second pass combines the line with itself, moved by 3, 6
-// and so on. A stride makes some of those results useless, and they are dropped.
+// and so on. A stride makes some of those results useless, and they are dropped. Short lines go several at a time.
 
 #include <algorithm>
 #include <limits>
@@ -19,10 +19,11 @@ constexpr int64_t kPooledPieceElements = 2048;
 /// How a line is cut into pieces, and how the second pass goes.
 struct SeparablePlan {
   int64_t piece_outputs;
-  int64_t buffer_bytes;
+  int64_t piece_lines;   ///< More than 1 only if a piece is whole lines, whose pixels are joined at a stride of 1.
+  int64_t buffer_bytes;  ///< For each line.
   bool joins_pixels;
 
-  ThreadScratch scratch() const { return ThreadScratch(2 * buffer_bytes); }
+  ThreadScratch scratch() const { return ThreadScratch((piece_lines + 1) * buffer_bytes); }
 };
 
 class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
@@ -45,29 +46,42 @@ class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     const Rows<const std::byte> input = read_rows<std::byte>(data_.inputs.front());
     const Rows<std::byte> output = write_rows<std::byte>(data_.outputs.front());
     const int64_t steps = geometry_.taps() / geometry_.axes[2].kernel + geometry_.axes[2].kernel;
+    const bool is_dense = input.stride == channels_ && output.stride == channels_;
+    const int64_t most_lines = is_dense ? plan_.piece_lines : 1;
     for_each_range(
         scheduler, lines * pieces, plan_.buffer_bytes / size_ * steps, [&](int64_t first, int64_t end, int thread) {
           auto* buffer = plan_.scratch().of<std::byte>(data_, thread);
-          for (int64_t piece = first; piece < end; ++piece) {
-            const int64_t x = piece % pieces * plan_.piece_outputs;
-            const int64_t count = std::min(plan_.piece_outputs, width - x);
-            const ClippedWindows::Line line = windows_.of_line(piece / pieces);
-            const Rows<std::byte> to{output.data + (piece / pieces * width + x) * output.stride * size_, output.stride};
-            pool_columns(line, x, count, input, buffer);
-            pool_along(line, count, buffer, to);
+          for (int64_t index = first; index < end;) {
+            const int64_t line = index / pieces;
+            const int64_t x = index % pieces * plan_.piece_outputs;
+            const int64_t alike = windows_.along_height(line % geometry_.output[1]).run_length;
+            const Piece piece{windows_.of_line(line), std::min({most_lines, alike, end - index}), x,
+                              std::min(plan_.piece_outputs, width - x)};
+            const Rows<std::byte> to{output.data + (line * width + x) * output.stride * size_, output.stride};
+            pool_columns(piece, input, buffer);
+            pool_along(piece, buffer, to);
             if (averages()) {
-              correct_borders(x, count, {reinterpret_cast<float*>(to.data), to.stride});
+              correct_borders(piece, {reinterpret_cast<float*>(to.data), to.stride});
             }
+            index += piece.lines;
           }
         });
   }
 
  private:
+  /// `count` outputs from `x` on, in each of some lines whose windows are alike.
+  struct Piece {
+    ClippedWindows::Line line;
+    int64_t lines;
+    int64_t x;
+    int64_t count;
+  };
+
   bool averages() const { return data_.parameters.operation == PoolingOperation::Average; }
 
-  /// Fills the buffer with the pixels that `count` outputs from `x` on read. Padding is the operation's identity.
-  void pool_columns(const ClippedWindows::Line& line, int64_t x, int64_t count, Rows<const std::byte> input,
-                    std::byte* buffer) const {
+  /// Fills the buffer with the pixels that the piece reads. Padding is the operation's identity.
+  void pool_columns(const Piece& piece, Rows<const std::byte> input, std::byte* buffer) const {
+    const auto& [line, lines, x, count] = piece;
     const WindowAxis& axis = geometry_.axes[2];
     const int64_t start = x * axis.stride - axis.pad_before;
     const int64_t length = (count - 1) * axis.stride + axis.span();
@@ -75,21 +89,27 @@ class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     const int64_t end = std::min(geometry_.input[2] - start, length);
     for (const auto& [from, to] : {std::pair<int64_t, int64_t>(0, first), std::pair(end, length)}) {
       for (int64_t at = from * channels_; at < to * channels_; ++at) {
-        copy_bytes(buffer + at * size_, reinterpret_cast<const std::byte*>(&identity_.constant), size_);
+        with_known_size(size_, [=, rows = lines, pitch = plan_.buffer_bytes, value = identity_.constant](auto size) {
+          for (int64_t row = 0; row < rows; ++row) {
+            std::memcpy(buffer + row * pitch + at * size, &value, std::min<size_t>(size, sizeof(value)));
+          }
+        });
       }
     }
     Boxes boxes = windows_.boxes(line, 1, input.stride);
     const bool is_dense = input.stride == channels_;
-    boxes.rows = is_dense ? 1 : end - first;
+    boxes.rows = is_dense ? lines : end - first;
     boxes.channels = is_dense ? (end - first) * channels_ : channels_;
-    boxes.input = {input.data + (line.first_pixel + start + first) * input.stride * size_, input.stride};
-    boxes.output = {buffer + first * channels_ * size_, channels_};
+    boxes.input = {input.data + (line.first_pixel + start + first) * input.stride * size_,
+                   is_dense ? geometry_.axes[1].stride * geometry_.input[2] * channels_ : input.stride};
+    boxes.output = {buffer + first * channels_ * size_, is_dense ? plan_.buffer_bytes / size_ : channels_};
     function_(boxes, 1);
   }
 
-  void pool_along(const ClippedWindows::Line& line, int64_t count, std::byte* buffer, Rows<std::byte> output) const {
+  void pool_along(const Piece& piece, std::byte* buffer, Rows<std::byte> output) const {
+    const int64_t count = piece.count;
     const WindowAxis& axis = geometry_.axes[2];
-    const double counted = line.counted * static_cast<double>(axis.kernel);
+    const double counted = piece.line.counted * static_cast<double>(axis.kernel);
     Boxes boxes{.rows = count,
                 .channels = channels_,
                 .input = {buffer, axis.stride * channels_},
@@ -99,7 +119,9 @@ class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
     if (!plan_.joins_pixels) {
       return function_(boxes, counted);
     }
-    boxes.rows = 1;
+    boxes.rows = piece.lines;
+    boxes.input.stride = plan_.buffer_bytes / size_;
+    boxes.output.stride = count * channels_;
     boxes.channels = ((count - 1) * axis.stride + 1) * channels_;
     if (axis.stride == 1 && output.stride == channels_) {
       return function_(boxes, counted);
@@ -116,12 +138,15 @@ class SeparablePooling final : public BaseWorkload<QueueOf<PoolingDescriptor>> {
   }
 
   /// All the sums were divided as if their windows were whole.
-  void correct_borders(int64_t first, int64_t count, Rows<float> output) const {
+  void correct_borders(const Piece& piece, Rows<float> output) const {
     const int64_t kernel = geometry_.axes[2].kernel;
-    for (int64_t x = 0; x < count; x += windows_.along_width(first + x).run_length) {
-      if (const int64_t counted = windows_.along_width(first + x).counted; counted != kernel) {
+    for (int64_t x = 0; x < piece.count; x += windows_.along_width(piece.x + x).run_length) {
+      if (const int64_t counted = windows_.along_width(piece.x + x).counted; counted != kernel) {
         const float factor = static_cast<float>(kernel) / static_cast<float>(counted);
-        std::for_each_n(rows_from(output, x).data, channels_, [=](float& mean) { mean *= factor; });
+        for (int64_t line = 0; line < piece.lines; ++line) {
+          std::for_each_n(rows_from(output, line * piece.count + x).data, channels_,
+                          [=](float& mean) { mean *= factor; });
+        }
       }
     }
   }
@@ -167,7 +192,10 @@ std::optional<Offer> offer_separable_pooling(const Request& request, const Pooli
   if (!rule.separates() || elements > kMostPooledReads / std::max(column_taps, axis.kernel)) {
     return std::nullopt;
   }
-  const SeparablePlan plan{piece_outputs, round_up(elements * size, 64), rule.joins_pixels()};
+  const bool joins_lines = rule.joins_pixels() && axis.stride == 1 && piece_outputs == geometry.output[2];
+  const int64_t most_elements = std::min(kPooledPieceElements, kMostPooledReads / std::max(column_taps, axis.kernel));
+  const SeparablePlan plan{piece_outputs, joins_lines ? std::max<int64_t>(most_elements / elements, 1) : 1,
+                           round_up(elements * size, 64), rule.joins_pixels()};
   Offer offer = with_row_strides(offer_of<SeparablePooling>("separable", pooling, geometry, function, plan));
   offer.scratch_bytes = plan.scratch().total_bytes(request.target);
   return offer;

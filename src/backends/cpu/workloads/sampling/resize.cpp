@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cpu/workloads/convolution/window_reader.h"
 #include "backends/cpu/workloads/copy_bytes.h"
 #include "backends/cpu/workloads/integer_kernels.h"
 #include "backends/cpu/workloads/offers.h"
@@ -103,6 +104,23 @@ int64_t input_lines_per_output_line(const AxisTaps& axes) {
                          [](int64_t product, const ResizeTaps& axis) { return checked_mul(product, axis.taps); });
 }
 
+/// Takes each four bytes twice: the usual enlargement of a planar image.
+void double_words(const std::byte* from, int64_t count, std::byte* to) {
+  using Words = uint32_t __attribute__((vector_size(16)));
+  int64_t x = 0;
+  for (; x + 4 <= count; x += 4) {
+    Words words;
+    std::memcpy(&words, from + 4 * x, sizeof(words));
+    const Words low = __builtin_shufflevector(words, words, 0, 0, 1, 1);
+    const Words high = __builtin_shufflevector(words, words, 2, 2, 3, 3);
+    std::memcpy(to + 8 * x, &low, sizeof(low));
+    std::memcpy(to + 8 * x + sizeof(low), &high, sizeof(high));
+  }
+  for (int64_t at = 2 * x; at < 2 * count; ++at) {
+    std::memcpy(to + 4 * at, from + 4 * (at / 2), 4);
+  }
+}
+
 class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
  public:
   Resize(Queue queue, const Kernels* kernels, std::shared_ptr<const AxisTaps> axes, ThreadScratch scratch,
@@ -122,6 +140,11 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
         weights_(axes_->back().weights.begin(), axes_->back().weights.end()) {
     for (const int64_t index : axes_->back().indices) {
       offsets_.push_back(index * (source_count_ > 1 || integers_ ? input_.inner : input_strides_[axis_]));
+    }
+    doubles_words_ = output_stride_ * element_size_ == 4 && input_strides_[axis_] == output_stride_ &&
+                     output_.extent == 2 * input_.extent;
+    for (size_t x = 0; x < offsets_.size() && doubles_words_; ++x) {
+      doubles_words_ = axes_->back().indices[x] == static_cast<int64_t>(x / 2);
     }
     convert_elements(DataType::Float32, &data_.parameters.extrapolation_value, data_.inputs.front()->info().type,
                      extrapolation_.data(), 1);
@@ -145,13 +168,13 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
                      const Sources sources{offsets, reinterpret_cast<float*>(offsets + source_count_),
                                            offsets + 2 * source_count_};
                      const int64_t line_bytes = output_.extent * output_stride_ * element_size_;
-                     int64_t last_source = -1;
+                     if (copies_whole_lines()) {
+                       return copy_lines(input, sources, first, end, output);
+                     }
                      for (int64_t line = first; line < end; ++line) {
                        std::byte* target = output + line * line_bytes;
                        const bool outside = find_sources(line, sources);
-                       if (copies_whole_lines() && std::exchange(last_source, offsets[0]) == offsets[0]) {
-                         std::memcpy(target, target - line_bytes, line_bytes);
-                       } else if (data_.parameters.interpolation == Interpolation::Nearest) {
+                       if (data_.parameters.interpolation == Interpolation::Nearest) {
                          copy_nearest(input + offsets[0] * element_size_, target);
                        } else if (integers_) {
                          interpolate(*integers_, input, sources, target);
@@ -200,11 +223,34 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
 
   /// Whether two output lines with one source are the same bytes.
   bool copies_whole_lines() const {
-    return data_.parameters.interpolation == Interpolation::Nearest && output_stride_ == output_.inner &&
+    return data_.parameters.interpolation == Interpolation::Nearest && output_stride_ == output_.inner && axis_ > 0 &&
            data_.parameters.coordinates != CoordinateMode::TfCropAndResize;
   }
 
+  /// Finds the source afresh only where the lines start over along their own axis, since that takes divisions.
+  void copy_lines(const std::byte* input, Sources sources, int64_t first, int64_t end, std::byte* output) const {
+    const std::vector<int64_t>& indices = (*axes_)[axis_ - 1].indices;
+    const int64_t line_bytes = output_.extent * output_.inner * element_size_;
+    const int64_t step = input_strides_[axis_ - 1] * element_size_;
+    for_each_run(first, end - first, std::ssize(indices), [&](const PixelRun& run) {
+      find_sources(first + run.position, sources);
+      const std::byte* plane = input + sources.offsets[0] * element_size_ - indices[run.x] * step;
+      std::byte* target = output + (first + run.position) * line_bytes;
+      for (int64_t y = run.x; y < run.x + run.count; ++y, target += line_bytes) {
+        // Doubling a line again is quicker than reading back the stores that have just made it.
+        if (y > run.x && indices[y] == indices[y - 1] && !doubles_words_) {
+          std::memcpy(target, target - line_bytes, line_bytes);
+        } else {
+          copy_nearest(plane + indices[y] * step, target);
+        }
+      }
+    });
+  }
+
   void copy_nearest(const std::byte* line, std::byte* target) const {
+    if (doubles_words_) {
+      return double_words(line, input_.extent, target);
+    }
     const int64_t size = element_size_;
     const int64_t pixel_bytes = output_.inner * size;
     const int64_t stride_bytes = output_stride_ * size;
@@ -288,6 +334,7 @@ class Resize final : public BaseWorkload<QueueOf<ResizeDescriptor>> {
   int64_t source_count_;
   std::vector<int64_t> offsets_;
   std::vector<float> weights_;
+  bool doubles_words_ = false;  // Each pixel has four bytes, and is taken twice.
   alignas(double) std::array<std::byte, sizeof(double)> extrapolation_{};
 };
 

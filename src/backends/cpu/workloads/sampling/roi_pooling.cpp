@@ -13,7 +13,8 @@ namespace {
 /// Each task is one row of bins. It computes in float32, which holds every type that it takes exactly.
 class RoiPoolingWorkload final : public BaseWorkload<QueueOf<RoiPoolingDescriptor>> {
  public:
-  RoiPoolingWorkload(Queue queue, const ThreadScratch& scratch) : BaseWorkload(std::move(queue)), scratch_(scratch) {}
+  RoiPoolingWorkload(Queue queue, ReduceKernel largest_of, const ThreadScratch& scratch)
+      : BaseWorkload(std::move(queue)), largest_of_(largest_of), scratch_(scratch) {}
 
   void execute(IScheduler& scheduler) override {
     const RoiPoolingDescriptor& roi = data_.parameters;
@@ -46,7 +47,19 @@ class RoiPoolingWorkload final : public BaseWorkload<QueueOf<RoiPoolingDescripto
     const ITensorHandle& x = *data_.inputs[0];
     const auto& quantized = data_.parameters.quantized;
     const float real_zero = quantized ? static_cast<float>(quantized->input_zero_points[0]) : 0;
-    std::ranges::fill(largest, rows.first < rows.end && columns.first < columns.end ? -INFINITY : real_zero);
+    const bool is_empty = rows.first >= rows.end || columns.first >= columns.end;
+    if (x.info().type == DataType::Float32 && !is_empty) {
+      const std::byte* corner = row_of(x, (image * x.shape()[1] + rows.first) * x.shape()[2] + columns.first);
+      return largest_of_({.rows = 1,
+                          .channels = std::ssize(largest),
+                          .input = {reinterpret_cast<const float*>(corner), 0},
+                          .extents = {1, rows.end - rows.first, columns.end - columns.first},
+                          .strides = {0, x.shape()[2] * x.row_stride(), x.row_stride()},
+                          .output = {largest.data(), 0},
+                          .initial = -INFINITY,
+                          .divisor = 1});
+    }
+    std::ranges::fill(largest, is_empty ? real_zero : -INFINITY);
     float* values = largest.data() + largest.size();
     for (int64_t row = rows.first; row < rows.end; ++row) {
       for (int64_t column = columns.first; column < columns.end; ++column) {
@@ -71,6 +84,7 @@ class RoiPoolingWorkload final : public BaseWorkload<QueueOf<RoiPoolingDescripto
     convert_elements(DataType::Float32, largest.data(), y.info().type, target, std::ssize(largest));
   }
 
+  ReduceKernel largest_of_;
   ThreadScratch scratch_;
 };
 
@@ -82,7 +96,8 @@ Answer offer(const Request& request, const RoiPoolingDescriptor& pooling) {
     return request.refuse_type();
   }
   const ThreadScratch scratch(2 * request.input().channels() * static_cast<int64_t>(sizeof(float)));
-  Offer made = with_row_strides(offer_of<RoiPoolingWorkload>("bins", pooling, scratch));
+  Offer made =
+      with_row_strides(offer_of<RoiPoolingWorkload>("bins", pooling, request.kernels().reduce.max.pixels, scratch));
   made.scratch_bytes = scratch.total_bytes(request.target);
   return made;
 }
