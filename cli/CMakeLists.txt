@@ -23,6 +23,8 @@ add_executable(
   inspect.cpp
   main.cpp
   npy.cpp
+  npy_strings.cpp
+  plain_arrays.cpp
   npz.cpp
   output_file.cpp
   photos/drawing.cpp

@@ -84,6 +84,11 @@ ExitStatus execute_network(const Arguments& arguments) {
     tell("note: with no -d, the inputs are zeros");
   }
 
+  for (const TensorSpec& output : model.outputs()) {
+    if (output.type == DataType::String || output.container != Container::None || output.is_optional) {
+      refuse("output " + quote(output.name) + " is " + to_string(output) + ", which only tercel run can show");
+    }
+  }
   const Session session(model, arguments.session);
   session.prepare(shapes);
   TensorMap outputs;

@@ -10,6 +10,9 @@ namespace {
 
 /// Floats and bytes are data, and get noise. Wider integers and bools are indices, sizes or masks, where 1 is valid.
 Tensor generate(DataType type, const Shape& shape, std::mt19937& random) {
+  if (type == DataType::String) {
+    return Tensor::of_strings(shape, std::vector<std::string>(element_count(shape), "1"));
+  }
   Tensor values(DataType::Float32, shape);
   const bool is_byte = is_integer(type) && size_of(type) == 1;
   std::uniform_real_distribution<float> noise(0, is_byte ? 128 : 1);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "npy_strings.h"
 #include "text.h"
 
 namespace tercel::cli {
@@ -31,7 +32,8 @@ constexpr std::array<std::pair<std::string_view, DataType>, 12> kTypeCodes = {{
 
 struct Header {
   DataType type = DataType::Float32;
-  size_t stored_size = 0;  ///< Of one element in the file. Only a long double's differs from its type's.
+  size_t stored_size = 0;  ///< Of one element in the file. A long double's and a string's differ from the type's.
+  bool is_unicode = false;
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
@@ -60,9 +62,6 @@ std::string_view describe_kind(char kind) {
       return "Python objects";
     case 'c':
       return "complex numbers";
-    case 'S':
-    case 'U':
-      return "strings";
     case 'M':
     case 'm':
       return "times";
@@ -87,9 +86,20 @@ void parse_type(std::string_view value, Header& header) {
     header.stored_size = sizeof(long double);
     return;
   }
+  if (uint32_t characters = 0; code.find_first_of("SU") == 0) {
+    std::from_chars(code.data() + 1, code.data() + code.size(), characters);
+    if (characters == 0) {
+      refuse_header("descr");
+    }
+    header.type = DataType::String;
+    header.is_unicode = code.front() == 'U';
+    header.stored_size = characters * (header.is_unicode ? sizeof(char32_t) : 1);
+    return;
+  }
   const auto known = std::ranges::find(kTypeCodes, code, &std::pair<std::string_view, DataType>::first);
   if (known == kTypeCodes.end()) {
-    refuse("it holds " + std::string(describe_kind(code.front())) + "; save an array of floats, integers or bools");
+    refuse("it holds " + std::string(describe_kind(code.front())) +
+           "; save an array of floats, integers, bools or str");
   }
   header.type = known->second;
   header.stored_size = size_of(header.type);
@@ -178,8 +188,15 @@ Tensor read_values(const ByteSource& source, const Header& header) {
   }
   std::string data =
       read_exactly(source, byte_size, std::string(to_string(header.type)) + " " + to_string(header.shape));
-  if (header.big_endian) {
-    swap_bytes(data, header.stored_size);
+  if (header.big_endian && (header.type != DataType::String || header.is_unicode)) {
+    swap_bytes(data, header.is_unicode ? sizeof(char32_t) : header.stored_size);
+  }
+  if (header.fortran_order && !data.empty()) {
+    const std::string stored = data;
+    copy_column_major(stored.data(), header.stored_size, header.shape, header.stored_size, data.data());
+  }
+  if (header.type == DataType::String) {
+    return strings_from_npy(data, header.shape, header.stored_size, header.is_unicode);
   }
   const size_t size = size_of(header.type);
   if (header.stored_size != size) {
@@ -189,12 +206,7 @@ Tensor read_values(const ByteSource& source, const Header& header) {
     std::ranges::transform(data, data.begin(), [](char byte) { return static_cast<char>(byte != 0); });
   }
   Tensor tensor(header.type, header.shape);
-  auto* out = static_cast<char*>(tensor.mutable_data());
-  if (header.fortran_order && !data.empty()) {
-    copy_column_major(data.data(), size, header.shape, size, out);
-  } else {
-    std::ranges::copy(data, out);
-  }
+  std::ranges::copy(data, static_cast<char*>(tensor.mutable_data()));
   return tensor;
 }
 
@@ -222,7 +234,10 @@ void write_npy(const ByteSink& sink, const Tensor& tensor) {
     return write_npy(sink, tensor.cast(DataType::Float32));
   }
   const auto code = std::ranges::find(kTypeCodes, tensor.type(), &std::pair<std::string_view, DataType>::second);
-  std::string header = "{'descr': '<" + std::string(code->first) + "', 'fortran_order': False, 'shape': (";
+  const bool is_text = tensor.type() == DataType::String;
+  const UnicodeElements text = is_text ? strings_for_npy(tensor) : UnicodeElements();
+  const std::string descriptor = is_text ? "U" + std::to_string(text.characters) : std::string(code->first);
+  std::string header = "{'descr': '<" + descriptor + "', 'fortran_order': False, 'shape': (";
   for (const int64_t extent : tensor.shape()) {
     header += std::to_string(extent) + ", ";
   }
@@ -234,7 +249,8 @@ void write_npy(const ByteSink& sink, const Tensor& tensor) {
   const std::string version_and_length = {1, 0, static_cast<char>(header.size()),
                                           static_cast<char>(header.size() >> 8)};
   sink(std::string(kNpyMagic) + version_and_length + header);
-  sink({static_cast<const char*>(tensor.data()), tensor.byte_size()});
+  sink(is_text ? std::string_view(reinterpret_cast<const char*>(text.text.data()), text.text.size() * sizeof(char32_t))
+               : std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size()));
 }
 
 }  // namespace tercel::cli

@@ -23,7 +23,7 @@ std::string read_up_to(const ByteSource& source, size_t count, std::string bytes
 /// Reads what follows kNpyMagic in NumPy's .npy format.
 Tensor read_npy(const ByteSource& source);
 
-/// NumPy has no bfloat16, so that is written as float32.
+/// Takes strings, and the types that operations compute on. NumPy has no bfloat16, so that is written as float32.
 void write_npy(const ByteSink& sink, const Tensor& tensor);
 
 }  // namespace tercel::cli

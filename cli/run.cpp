@@ -3,6 +3,7 @@
 #include "output_file.h"
 #include "photos/photo_list.h"
 #include "photos/run_photos.h"
+#include "plain_arrays.h"
 #include "summary.h"
 #include "text.h"
 
@@ -19,7 +20,7 @@ ExitStatus run(const Arguments& arguments) {
       !photo.draw.empty() || !photo.mean.empty() || !photo.deviation.empty() || photo.imagenet || photo.bgr) {
     refuse("--draw, --mean, --std, --imagenet and --bgr apply to photos, but no --input is one; leave them out");
   }
-  const TensorMap outputs = session.run(inputs);
+  const TensorMap outputs = plain_arrays(session.run(inputs));
   if (!arguments.output.empty()) {
     write_outputs(arguments.output, outputs);
     return kSuccess;

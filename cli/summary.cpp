@@ -24,6 +24,14 @@ std::string format_element(const Tensor& tensor, size_t index) {
 }
 
 Table summarize(const Tensor& tensor) {
+  if (tensor.type() == DataType::String) {
+    const std::span<const std::string> strings = tensor.strings();
+    std::vector<std::string> listed;
+    for (size_t index = 0; index < std::min(strings.size(), kMostValuesListed + 1); ++index) {
+      listed.push_back(index < kMostValuesListed ? quote(strings[index]) : "...");
+    }
+    return {{"values", listed.empty() ? "none" : join(listed, " ")}};
+  }
   const Tensor doubles = tensor.cast(DataType::Float64);
   const std::span<const double> values = doubles.values<double>();
   std::vector<std::string> listed;
@@ -83,7 +91,8 @@ Json json_outputs(const TensorMap& outputs) {
     return Json{{"name", output.name},
                 {"dtype", to_string(tensor.type())},
                 {"shape", json_shape(tensor.shape())},
-                {"values", with_widest(tensor.type(), values)}};
+                {"values", tensor.type() == DataType::String ? json_array(tensor.strings(), std::identity())
+                                                             : with_widest(tensor.type(), values)}};
   });
 }
 

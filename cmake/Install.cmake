@@ -38,8 +38,8 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tercel RENAME
 
 if(TERCEL_STATIC)
   # A C program is linked by a driver that knows nothing of C++.
-  set(runtime_flags " -lstdc++ -lm -pthread")
-  target_link_libraries(tercel INTERFACE "$<INSTALL_INTERFACE:stdc++;m;-pthread>")
+  set(runtime_flags " -lpcre2-8 -lstdc++ -lm -pthread")
+  target_link_libraries(tercel INTERFACE "$<INSTALL_INTERFACE:pcre2-8;stdc++;m;-pthread>")
 endif()
 
 if(TERCEL_BUILD_CLI)

@@ -13,7 +13,8 @@ nanobind_add_module(
   model.cpp
   module.cpp
   options.cpp
-  session.cpp)
+  session.cpp
+  values.cpp)
 target_link_libraries(tercel_python PRIVATE Tercel::tercel)
 unite_by_folder(tercel_python)
 target_compile_options(nanobind-static PRIVATE -w)

@@ -151,6 +151,10 @@ NumpyView view_array(nb::handle value, const Argument& argument) {
   const std::string type_name = nb::str(dtype.attr("name")).c_str();
   const ElementType* element =
       find_element_type([&](const ElementType& candidate) { return to_string(candidate.type) == type_name; });
+  const auto* edge = std::ranges::find(kEdgeTypes, type_name, &DataTypeTraits::name);
+  if (edge != kEdgeTypes.end() && is_narrow(edge->type)) {
+    return {array.attr("view")("uint8"), edge->type, numpy.attr("dtype")("uint8")};
+  }
   if (element == nullptr) {
     argument.refuse("holds " + type_name + " values; give an array of floats, integers or bools");
   }
@@ -222,6 +226,9 @@ void bind_arrays(nb::module_& module) {
 nb::object to_numpy(const Tensor& tensor) {
   if (tensor.type() == DataType::BFloat16) {
     return to_numpy(tensor.cast(DataType::Float32));
+  }
+  if (is_narrow(tensor.type())) {
+    return to_numpy(tensor.cast(widened_type(tensor.type())));
   }
   static nb::handle ndarray;  // These are guarded by the GIL, and never freed.
   static std::array<nb::handle, kDataTypes.size()> dtypes;

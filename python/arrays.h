@@ -33,7 +33,8 @@ BorrowedTensor borrow_input(nb::handle value, std::string_view name);
 /// Takes a buffer or a DLPack tensor, and throws unless a run can write straight into it.
 BorrowedTensor borrow_output(nb::handle value, std::string_view name);
 
-/// An array that shares the tensor's memory and keeps it alive. NumPy has no bfloat16, so that becomes float32.
+/// An array that shares the tensor's memory and keeps it alive. NumPy has no bfloat16 and no narrow types, so those are
+/// widened.
 nb::object to_numpy(const Tensor& tensor);
 
 }  // namespace tercel::python

@@ -6,7 +6,7 @@ namespace tercel::python {
 namespace {
 
 // A handler may still be running on another thread when a run ends, so no source is ever freed. A new one is needed
-// only after a Ctrl-C.
+// only after a stop.
 std::atomic<std::stop_source*> interrupt_source = new std::stop_source;
 
 /// The engine only polls its token. With no callbacks to call, `request_stop` is one atomic update.
@@ -46,7 +46,7 @@ InterruptWatch::InterruptWatch() {
   if (interrupt_source.load()->stop_requested()) {
     interrupt_source = new std::stop_source;
   }
-  token_ = interrupt_source.load()->get_token();
+  source_ = *interrupt_source.load();
   struct sigaction action {};
   action.sa_handler = on_interrupt;
   action.sa_flags = SA_ONSTACK;
@@ -54,7 +54,7 @@ InterruptWatch::InterruptWatch() {
 }
 
 InterruptWatch::~InterruptWatch() {
-  if (token_.stop_possible()) {
+  if (source_.stop_possible()) {
     sigaction(SIGINT, &displaced_, nullptr);
   }
 }

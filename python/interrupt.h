@@ -25,20 +25,24 @@ class InterruptWatch {
   InterruptWatch& operator=(const InterruptWatch&) = delete;
   ~InterruptWatch();
 
-  const std::stop_token& token() const { return token_; }
+  /// Empty where Ctrl-C is not watched.
+  const std::stop_source& source() const { return source_; }
 
  private:
-  std::stop_token token_;
+  std::stop_source source_{std::nostopstate};
   struct sigaction displaced_ {};
 };
 
-/// Calls `function` with a stop token and without the GIL. Ctrl-C makes it raise KeyboardInterrupt.
+/// Calls `function` with a stop token and without the GIL. Ctrl-C makes it raise KeyboardInterrupt. The caller's
+/// source, if there is one, stops it too.
 template <typename Function>
-decltype(auto) run_interruptibly(Function&& function) {
+decltype(auto) run_interruptibly(const std::stop_source* callers, Function&& function) {
   try {
     const InterruptWatch watch;
+    const std::stop_token asked = callers != nullptr ? callers->get_token() : std::stop_token();
+    const std::stop_callback forward(asked, [&] { std::stop_source(watch.source()).request_stop(); });
     const WithoutGil unlocked;
-    return function(watch.token());
+    return function(watch.source().stop_possible() ? watch.source().get_token() : asked);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled && PyErr_CheckSignals() != 0) {
       nb::raise_python_error();

@@ -10,6 +10,7 @@
 #include "conversions.h"
 #include "gil.h"
 #include "tercel/tflite.h"
+#include "values.h"
 
 namespace tercel::python {
 namespace {
@@ -20,6 +21,11 @@ nb::object declared_shape(const TensorSpec& spec) {
   }
   return nb::tuple(
       list_of(*spec.shape, [](int64_t extent) { return extent == kFreeAxis ? nb::none() : nb::cast(extent); }));
+}
+
+nb::object container_name(const TensorSpec& spec) {
+  constexpr std::string_view kNames[] = {"", "sequence", "map", "sequence of maps"};
+  return spec.container == Container::None ? nb::none() : to_python(kNames[static_cast<size_t>(spec.container)]);
 }
 
 /// A property that copies one of the model's lists.
@@ -85,6 +91,10 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("shape", declared_shape, "With None for each free axis. None if the file gives no rank.")
       .def_prop_ro("axis_names", [](const TensorSpec& spec) { return list_of(spec.axis_names, to_python); })
       .def_ro("quantization", &TensorSpec::quantization, "None unless its integers stand for reals.")
+      .def_prop_ro("container", container_name, "None for a tensor, or what holds the tensors or values.")
+      .def_prop_ro(
+          "key_dtype", [](const TensorSpec& spec) { return to_string(spec.key_type); }, "That of a map's keys.")
+      .def_ro("is_optional", &TensorSpec::is_optional, "Whether it may be None.")
       .def("__repr__", [](const TensorSpec& spec) {
         return to_python("<TensorSpec " + printable(spec.name + ": " + to_string(spec)) + ">");
       });
@@ -121,6 +131,14 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("operators", listed(&Model::operators));
 
   module.def("tflite_tables", describe_tflite, nb::arg("model"));
+  module.def("tflite_stored_tensor", [](const Model& model, size_t subgraph, size_t tensor) {
+    const std::optional<Tensor> values = tflite_stored_tensor(model, subgraph, tensor);
+    return values ? result_to_python(*values) : nb::none();
+  });
+  module.def("with_intermediates", [](const Model& model) {
+    TfliteIntermediates widened = with_intermediates(model);
+    return nb::make_tuple(std::move(widened.model), list_of(widened.outputs));
+  });
   module.def("with_resizable_inputs", with_resizable_inputs, nb::arg("model"));
 }
 

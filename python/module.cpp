@@ -80,6 +80,9 @@ void bind_all(nb::module_& module) {
   bind_model(module);
   bind_session(module);
   module.def("devices", devices, "What the processor and the installed backends offer, and why any cannot start.");
+  module.def(
+      "set_seed", [](int64_t seed) { set_seed(static_cast<uint64_t>(seed)); }, nb::arg("seed"),
+      "Makes random operators that have no seed of their own repeat, for the same order of runs.");
   module.def("cpu_instruction_set", cpu_instruction_set, "The instruction set of the cpu backend's kernels.");
   module.def(
       "mutator_names", [] { return list_of(mutator_names(), to_python); },

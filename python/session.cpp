@@ -1,5 +1,7 @@
 #include "tercel/session.h"
 
+#include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,13 +14,28 @@
 #include "gil.h"
 #include "interrupt.h"
 #include "options.h"
+#include "values.h"
 
 namespace tercel::python {
 namespace {
 
+/// The inputs that take more than an array of numbers, or None.
+std::map<std::string, TensorSpec> special_inputs_of(const Model& model) {
+  std::map<std::string, TensorSpec> specs;
+  for (const std::vector<TensorSpec>* list : {&model.inputs(), &model.optional_inputs()}) {
+    for (const TensorSpec& spec : *list) {
+      if (spec.type == DataType::String || spec.container != Container::None || spec.is_optional) {
+        specs.emplace(spec.name, spec);
+      }
+    }
+  }
+  return specs;
+}
+
 struct ModelSession {
   Model model;
   Session session;
+  std::map<std::string, TensorSpec> special_inputs = special_inputs_of(model);
 };
 
 void create_session(ModelSession* self, nb::handle source, const nb::kwargs& keywords) {
@@ -40,12 +57,19 @@ struct BorrowedTensors {
   std::vector<Buffer> memory;
 };
 
-BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_input) borrow_one) {
+BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_input) borrow_one,
+                           const std::map<std::string, TensorSpec>& special = {}) {
   BorrowedTensors borrowed;
   const nb::dict by_name = as_dict(arrays, what);
   borrowed.memory.reserve(by_name.size());
   for (const auto [key, value] : by_name) {
     const std::string name = text_from_python(key, what);
+    if (const auto spec = special.find(name); spec != special.end()) {
+      if (!spec->second.is_optional || !value.is_none()) {
+        borrowed.tensors.set(name, input_from_python(nb::borrow(value), spec->second, borrowed.memory));
+      }
+      continue;
+    }
     BorrowedTensor one = borrow_one(nb::borrow(value), name);
     borrowed.tensors.set(name, std::move(one.tensor));
     borrowed.memory.push_back(std::move(one.memory));
@@ -67,27 +91,45 @@ std::vector<std::string> chosen_outputs(nb::handle names) {
   return chosen;
 }
 
-nb::dict run(const ModelSession& self, nb::handle arrays, nb::handle names) {
-  const bool is_all = names.is_none();
-  const auto chosen = is_all ? std::vector<std::string>() : chosen_outputs(names);
-  const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input);
-  const TensorMap outputs = run_interruptibly([&](const std::stop_token& stop) {
-    return is_all ? self.session.run(inputs.tensors, stop) : self.session.run_only(inputs.tensors, chosen, stop);
-  });
-  if (is_all) {
-    return dict_of(outputs, to_numpy);
-  }
+/// With None for an optional output that is empty.
+nb::dict results_by_name(const TensorMap& outputs, const auto& names) {
   nb::dict result;
-  for (const std::string& name : chosen) {
-    result[to_python(name)] = to_numpy(outputs.at(name));
+  for (const std::string& name : names) {
+    const Tensor* tensor = outputs.find(name);
+    result[to_python(name)] = tensor != nullptr ? result_to_python(*tensor) : nb::none();
   }
   return result;
 }
 
-void run_into(const ModelSession& self, nb::handle input_arrays, nb::handle output_arrays) {
-  const BorrowedTensors inputs = borrow_all(input_arrays, "inputs", borrow_input);
+nb::dict all_results(const Model& model, const TensorMap& outputs) {
+  if (std::ranges::none_of(model.outputs(), &TensorSpec::is_optional)) {
+    return dict_of(outputs, result_to_python);
+  }
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : model.outputs()) {
+    if (spec.is_optional || outputs.find(spec.name) != nullptr) {
+      names.push_back(spec.name);
+    }
+  }
+  return results_by_name(outputs, names);
+}
+
+nb::dict run(const ModelSession& self, nb::handle arrays, nb::handle names, const std::stop_source* source) {
+  const bool is_all = names.is_none();
+  const auto chosen = is_all ? std::vector<std::string>() : chosen_outputs(names);
+  const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input, self.special_inputs);
+  const TensorMap outputs = run_interruptibly(source, [&](const std::stop_token& stop) {
+    return is_all ? self.session.run(inputs.tensors, stop) : self.session.run_only(inputs.tensors, chosen, stop);
+  });
+  return is_all ? all_results(self.model, outputs) : results_by_name(outputs, chosen);
+}
+
+void run_into(const ModelSession& self, nb::handle input_arrays, nb::handle output_arrays,
+              const std::stop_source* source) {
+  const BorrowedTensors inputs = borrow_all(input_arrays, "inputs", borrow_input, self.special_inputs);
   const BorrowedTensors outputs = borrow_all(output_arrays, "outputs", borrow_output);
-  run_interruptibly([&](const std::stop_token& stop) { self.session.run_into(inputs.tensors, outputs.tensors, stop); });
+  run_interruptibly(source,
+                    [&](const std::stop_token& stop) { self.session.run_into(inputs.tensors, outputs.tensors, stop); });
 }
 
 ShapeMap shapes_from_python(nb::handle given) {
@@ -156,10 +198,37 @@ nb::dict plan(const ModelSession& self, nb::handle given) {
   return dict;
 }
 
+nb::list planned_outputs(const ModelSession& self, nb::handle given) {
+  const ShapeMap shapes = shapes_from_python(given);
+  const std::vector<TensorSpec> outputs = [&] {
+    const WithoutGil unlocked;
+    return self.session.plan(shapes).outputs;
+  }();
+  return list_of(outputs, [](TensorSpec spec) { return spec; });
+}
+
+nb::tuple profile(const ModelSession& self, nb::handle arrays, const std::stop_source* source) {
+  const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input, self.special_inputs);
+  TensorMap outputs;
+  const PlanReport report = run_interruptibly(
+      source, [&](const std::stop_token& stop) { return self.session.profile(inputs.tensors, &outputs, stop); });
+  return nb::make_tuple(all_results(self.model, outputs), list_of(report.workloads, [](const WorkloadReport& workload) {
+                          nb::dict dict = describe_workload(workload);
+                          dict["seconds"] = workload.seconds;
+                          return dict;
+                        }));
+}
+
 }  // namespace
 
 // None is let through, so that the error for it names the argument.
 void bind_session(nb::module_& module) {
+  nb::class_<std::stop_source>(module, "Stop", "Ends the runs that were given it, from any thread.")
+      .def(nb::init<>())
+      .def(
+          "request", [](std::stop_source& self) { self.request_stop(); }, "Ends those runs, and refuses later ones.")
+      .def_prop_ro("requested", [](const std::stop_source& self) { return self.stop_requested(); });
+
   nb::class_<ModelSession>(module, "Session", "Runs a model on any input shapes that it allows, from any thread.")
       .def("__init__", create_session, nb::arg("model").none(), nb::arg("options"),
            "Takes a Model, a path, or a file's bytes.")
@@ -167,10 +236,13 @@ void bind_session(nb::module_& module) {
       .def_prop_ro(
           "threads", [](const ModelSession& self) { return self.session.threads(); },
           "The most threads that one run uses.")
-      .def("run", run, nb::arg("inputs").none(), nb::arg("outputs") = nb::none(),
+      .def("run", run, nb::arg("inputs").none(), nb::arg("outputs") = nb::none(), nb::arg("stop").none() = nb::none(),
            "Takes arrays by input name, and returns new arrays by output name: those named, or all in file order.")
       .def("run_into", run_into, nb::arg("inputs").none(), nb::arg("outputs").none(),
+           nb::arg("stop").none() = nb::none(),
            "Writes straight into the arrays given for any of the outputs, each of its exact type and shape.")
+      .def("profile", profile, nb::arg("inputs").none(), nb::arg("stop").none() = nb::none(),
+           "Returns what run would, and the workloads that ran, each with its seconds.")
       .def("signature", signature, nb::arg("key").none(),
            "A session for one of the model's signatures, which shares this one's options and state.")
       .def("reset_state", reset_state, "Makes the next run of a session that keeps state start as the first did.")
@@ -178,6 +250,12 @@ void bind_session(nb::module_& module) {
            "Plans, packs weights and allocates for these input shapes, so that the first run need not.")
       .def("plan", plan, nb::arg("shapes").none() = nb::dict(),
            "Reports the workloads, graph rewrites and memory for these input shapes, without running.");
+
+  module.def("planned_outputs", planned_outputs, nb::arg("session"), nb::arg("shapes"));
+  module.def("reset_layer_states", [](const ModelSession& self) {
+    const WithoutGil unlocked;
+    self.session.reset_layer_states();
+  });
 }
 
 }  // namespace tercel::python

@@ -16,7 +16,7 @@ export TERCEL_MODELS=${TERCEL_MODELS:-$(realpath -ms ../shared/models)}
 # Debian 12's names.
 build_packages=(
   g++ cmake ninja-build ccache pkg-config libprotozero-dev libflatbuffers-dev flatbuffers-compiler libfmt-dev
-  libxxhash-dev libcli11-dev nlohmann-json3-dev opencl-c-headers
+  libxxhash-dev libpcre2-dev libcli11-dev nlohmann-json3-dev opencl-c-headers
   libarchive-dev libbz2-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
   libjpeg-dev libpng-dev libwebp-dev libgif-dev libexif-dev libstb-dev
 )

@@ -23,7 +23,8 @@ unite_by_folder(tercel_common)
 
 # The unit tests link these objects directly, since the shared library hides everything but the API.
 add_library(tercel_objects OBJECT)
-target_link_libraries(tercel_objects PUBLIC tercel_common Threads::Threads INTERFACE $<TARGET_OBJECTS:tercel_common>)
+target_link_libraries(tercel_objects PUBLIC tercel_common tercel_text_libraries Threads::Threads
+  INTERFACE $<TARGET_OBJECTS:tercel_common>)
 
 add_subdirectory(core)
 add_subdirectory(graph)

@@ -49,7 +49,31 @@ enum {
   TERCEL_UINT32 = 9,
   TERCEL_INT64 = 10,
   TERCEL_UINT64 = 11,
-  TERCEL_BOOL = 12  ///< One byte, 0 or 1.
+  TERCEL_BOOL = 12,  ///< One byte, 0 or 1.
+  TERCEL_STRING = 13,
+  TERCEL_FLOAT8_E4M3FN = 14,  ///< This and the others of 8 bits or fewer have one element in the low bits of each byte.
+  TERCEL_FLOAT8_E4M3FNUZ = 15,
+  TERCEL_FLOAT8_E5M2 = 16,
+  TERCEL_FLOAT8_E5M2FNUZ = 17,
+  TERCEL_FLOAT8_E8M0 = 18,
+  TERCEL_FLOAT6_E2M3 = 19,
+  TERCEL_FLOAT6_E3M2 = 20,
+  TERCEL_FLOAT4_E2M1 = 21,
+  TERCEL_INT4 = 22,
+  TERCEL_UINT4 = 23,
+  TERCEL_INT2 = 24,
+  TERCEL_UINT2 = 25,
+  TERCEL_SEQUENCE = 26,
+  TERCEL_MAP = 27
+};
+
+/// What an input or an output is, if it is more than one tensor.
+typedef int32_t TercelContainer;
+enum {
+  TERCEL_CONTAINER_NONE = 0,
+  TERCEL_CONTAINER_SEQUENCE = 1,
+  TERCEL_CONTAINER_MAP = 2,
+  TERCEL_CONTAINER_SEQUENCE_OF_MAPS = 3
 };
 
 /// One of a model's lists of tensors. An optional input has a value in the file, which a run may replace.
@@ -91,6 +115,11 @@ TERCEL_API TercelStatus tercel_model_count(const TercelModel* model, TercelRole 
 /// null for the results that you do not need.
 TERCEL_API TercelStatus tercel_model_describe(const TercelModel* model, TercelRole role, size_t index,
                                               const char** name, TercelType* type, const int64_t** shape, int* rank);
+
+/// In a container, `tercel_model_describe` gives the type and the shape of the tensors or of the maps' values. An
+/// optional output that is empty is left out of a run's results. Pass null for the results that you do not need.
+TERCEL_API TercelStatus tercel_model_container(const TercelModel* model, TercelRole role, size_t index,
+                                               TercelContainer* container, TercelType* key_type, int* is_optional);
 
 /// "" where the file gives none.
 TERCEL_API TercelStatus tercel_model_axis_name(const TercelModel* model, TercelRole role, size_t index, int axis,
@@ -146,9 +175,29 @@ TERCEL_API TercelStatus tercel_tensors_borrow_const(TercelTensors* tensors, cons
                                                     const int64_t* shape, int rank, const void* data, size_t size);
 
 /// `size` is in bytes. The pointers last until `tensors` is changed or freed. Pass null for the results that you do not
-/// need.
+/// need. Strings, sequences and maps have no `data`.
 TERCEL_API TercelStatus tercel_tensors_get(const TercelTensors* tensors, const char* name, TercelType* type,
                                            const int64_t** shape, int* rank, const void** data, size_t* size);
+
+/// Sets `name` to null once `index` has passed the last tensor.
+TERCEL_API TercelStatus tercel_tensors_name(const TercelTensors* tensors, size_t index, const char** name);
+
+/// Adds or replaces a tensor of strings, which it copies. `sizes` are in bytes, or null if each string ends in a zero.
+TERCEL_API TercelStatus tercel_tensors_set_strings(TercelTensors* tensors, const char* name, const int64_t* shape,
+                                                   int rank, const char* const* strings, const size_t* sizes);
+
+/// One element of a tensor of strings. It ends in a zero byte, which `size` does not count. `size` may be null.
+TERCEL_API TercelStatus tercel_tensors_get_string(const TercelTensors* tensors, const char* name, size_t index,
+                                                  const char** string, size_t* size);
+
+/// Adds or replaces a TERCEL_SEQUENCE of all the tensors in `parts`, in the order that they were added; or a TERCEL_MAP
+/// from its vector "keys" to its vector "values". What they borrow must last through the runs that use it.
+TERCEL_API TercelStatus tercel_tensors_set_parts(TercelTensors* tensors, const char* name, TercelType type,
+                                                 const TercelTensors* parts);
+
+/// The reverse: a sequence's items, named "0", "1" and so on; or a map's "keys" and "values". Free `parts` in any
+/// order.
+TERCEL_API TercelStatus tercel_tensors_get_parts(const TercelTensors* tensors, const char* name, TercelTensors** parts);
 
 // Cancelling.
 

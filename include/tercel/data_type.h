@@ -23,6 +23,23 @@ enum class DataType : uint8_t {
   Int64,
   UInt64,
   Bool,
+
+  // The edge types. A model may take and give these, but no operation computes on them: a session converts them.
+  String,
+  Float8E4M3FN,  ///< This and the others of 8 bits or fewer have one element in the low bits of each byte.
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0,
+  Float6E2M3,
+  Float6E3M2,
+  Float4E2M1,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2,
+  Sequence,  ///< Its elements are tensors.
+  Map,       ///< Its elements are pairs of a key and a value.
 };
 
 /// The bits of an IEEE half-precision number.
@@ -35,13 +52,13 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-enum class NumberKind : uint8_t { Float, Signed, Unsigned, Bool };
+enum class NumberKind : uint8_t { Float, Signed, Unsigned, Bool, NarrowFloat, NarrowInteger, Object };
 
 struct DataTypeTraits {
   DataType type;
-  std::string_view name;  ///< NumPy's.
+  std::string_view name;  ///< NumPy's, or that of the package ml_dtypes.
   NumberKind kind;
-  size_t size;  ///< In bytes.
+  size_t size;  ///< In bytes. 0 for an object.
 };
 
 namespace detail {
@@ -82,15 +99,39 @@ constexpr DataType data_type_of() {
 
 }  // namespace detail
 
-/// Every type's traits, at the position of its number.
+/// The traits of the types that operations compute on, each at the position of its number.
 inline constexpr auto kDataTypes = detail::with_data_type_rows([](auto... rows) {
   std::array<DataTypeTraits, sizeof...(rows)> table{};
   ((table[static_cast<size_t>(rows.type)] = rows), ...);
   return table;
 });
 
+/// Those of the edge types, whose numbers follow.
+inline constexpr auto kEdgeTypes = std::to_array<DataTypeTraits>({
+    {DataType::String, "string", NumberKind::Object, 0},
+    {DataType::Float8E4M3FN, "float8_e4m3fn", NumberKind::NarrowFloat, 1},
+    {DataType::Float8E4M3FNUZ, "float8_e4m3fnuz", NumberKind::NarrowFloat, 1},
+    {DataType::Float8E5M2, "float8_e5m2", NumberKind::NarrowFloat, 1},
+    {DataType::Float8E5M2FNUZ, "float8_e5m2fnuz", NumberKind::NarrowFloat, 1},
+    {DataType::Float8E8M0, "float8_e8m0fnu", NumberKind::NarrowFloat, 1},
+    {DataType::Float6E2M3, "float6_e2m3fn", NumberKind::NarrowFloat, 1},
+    {DataType::Float6E3M2, "float6_e3m2fn", NumberKind::NarrowFloat, 1},
+    {DataType::Float4E2M1, "float4_e2m1fn", NumberKind::NarrowFloat, 1},
+    {DataType::Int4, "int4", NumberKind::NarrowInteger, 1},
+    {DataType::UInt4, "uint4", NumberKind::NarrowInteger, 1},
+    {DataType::Int2, "int2", NumberKind::NarrowInteger, 1},
+    {DataType::UInt2, "uint2", NumberKind::NarrowInteger, 1},
+    {DataType::Sequence, "sequence", NumberKind::Object, 0},
+    {DataType::Map, "map", NumberKind::Object, 0},
+});
+
+constexpr bool is_edge_type(DataType type) {
+  return static_cast<size_t>(type) >= kDataTypes.size();
+}
+
 constexpr const DataTypeTraits& traits_of(DataType type) {
-  return kDataTypes.at(static_cast<size_t>(type));
+  const auto number = static_cast<size_t>(type);
+  return is_edge_type(type) ? kEdgeTypes.at(number - kDataTypes.size()) : kDataTypes[number];
 }
 
 constexpr size_t size_of(DataType type) {
@@ -108,6 +149,22 @@ constexpr bool is_float(DataType type) {
 
 constexpr bool is_integer(DataType type) {
   return traits_of(type).kind == NumberKind::Signed || traits_of(type).kind == NumberKind::Unsigned;
+}
+
+/// Whether it is one of the edge types that are numbers.
+constexpr bool is_narrow(DataType type) {
+  return traits_of(type).kind == NumberKind::NarrowFloat || traits_of(type).kind == NumberKind::NarrowInteger;
+}
+
+/// The type that stands in for a narrow one: it holds all its values, and operations compute on it. Any other type is
+/// returned as it is.
+constexpr DataType widened_type(DataType type) {
+  if (!is_narrow(type)) {
+    return type;
+  }
+  return traits_of(type).kind == NumberKind::NarrowFloat    ? DataType::Float32
+         : type == DataType::Int4 || type == DataType::Int2 ? DataType::Int8
+                                                            : DataType::UInt8;
 }
 
 template <typename T>

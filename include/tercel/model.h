@@ -18,16 +18,23 @@ namespace tercel {
 /// The extent of an axis that the model leaves to the caller.
 inline constexpr int64_t kFreeAxis = -1;
 
-/// An input or output as the file declares it.
+/// What an input or an output is, if it is more than one tensor.
+enum class Container : uint8_t { None, Sequence, Map, SequenceOfMaps };
+
+/// An input or output as the file declares it. The type and the shape are those of a sequence's tensors, or of a map's
+/// values.
 struct TensorSpec {
   std::string name;
   DataType type = DataType::Float32;
   std::optional<Shape> shape;                     ///< Absent if the file does not give a rank.
   std::vector<std::string> axis_names;            ///< One per axis of `shape`; empty where the file gives none.
   std::optional<Quantization> quantization = {};  ///< Given if its integers stand for reals.
+  Container container = Container::None;
+  DataType key_type = DataType::Int64;  ///< Of a map: this or String.
+  bool is_optional = false;  ///< ONNX's optional type. An empty one is left out of the inputs or the results.
 };
 
-/// As in "float32 [batch,3,?,?]".
+/// As in "float32 [batch,3,?,?]", or "sequence of map from string to float32".
 TERCEL_API std::string to_string(const TensorSpec& spec);
 
 /// One kind of operator in a model, counted over all its branches.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tercel/model.h"
 #include "tercel/shape.h"
 
 namespace tercel {
@@ -45,6 +46,9 @@ struct PlanReport {
   int64_t least_length = 0;
   int64_t length_capacity = 0;
   std::string length_note = {};  ///< What in the model narrowed that range, or allows only one length; or empty.
+
+  /// From `Session::plan`, if it has no graph break: the outputs, with the types and shapes that they will have.
+  std::vector<TensorSpec> outputs = {};
 };
 
 }  // namespace tercel

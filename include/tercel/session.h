@@ -111,14 +111,18 @@ class TERCEL_API Session {
   /// Plans for these shapes, without packing weights or allocating an arena.
   PlanReport plan(const ShapeMap& shapes = {}) const;
 
-  /// Runs the model once, and reports every workload that ran, with its time. A device waits after each.
-  PlanReport profile(const TensorMap& inputs) const;
+  /// Runs the model once, and reports every workload that ran, with its time. A device waits after each. What
+  /// `run` would have returned goes to `outputs`, unless that is null.
+  PlanReport profile(const TensorMap& inputs, TensorMap* outputs = nullptr, const std::stop_token& stop = {}) const;
 
   /// Plans, packs weights and allocates an arena, so that the first run need not.
   void prepare(const ShapeMap& shapes = {}) const;
 
   /// Makes the next run start as the session's first did. It waits for a run that is using the state.
   void reset_state() const;
+
+  /// The same for the state of a TFLite file's recurrent layers alone. Its resource variables and tables stay.
+  void reset_layer_states() const;
 
   /// A session for `Model::signature(key)`, with the same options. It shares this one's state and memory limit, and
   /// may outlive it.
@@ -141,6 +145,10 @@ TERCEL_API std::vector<std::string> mutator_names();
 /// The instruction set of the cpu backend's kernels: the best that the processor has, or the one that the
 /// environment variable TERCEL_ISA names.
 TERCEL_API std::string_view cpu_instruction_set();
+
+/// For the whole process: the random operators that have no seed of their own then give the same numbers, for the same
+/// order of runs.
+TERCEL_API void set_seed(uint64_t seed);
 
 TERCEL_API std::string_view version();
 

@@ -26,7 +26,8 @@ TERCEL_API void check_element_type(DataType held, DataType asked);
 
 class ITensorHandle;
 
-/// A dense, row-major array. Copies of a Tensor share its memory.
+/// A dense, row-major array: of numbers or of strings, or else a sequence or a map. Copies of a Tensor share its
+/// memory.
 class TERCEL_API Tensor {
  public:
   /// An empty float32 vector.
@@ -46,6 +47,21 @@ class TERCEL_API Tensor {
   /// handle must outlive the tensor and its copies, and is the only way to its values.
   static Tensor borrow(ITensorHandle& on_device);
 
+  /// A string for each element, in UTF-8 if the model reads it as text.
+  static Tensor of_strings(const Shape& shape, std::vector<std::string> strings);
+
+  /// A sequence, whose shape is [items].
+  static Tensor of_items(std::vector<Tensor> items);
+
+  /// A map, from two vectors of one length, which is its shape.
+  static Tensor of_pairs(Tensor keys, Tensor values);
+
+  // What those three were given. Each throws for a tensor of another type.
+  std::span<const std::string> strings() const;
+  std::span<const Tensor> items() const;
+  const Tensor& keys() const;
+  const Tensor& mapped() const;
+
   /// Null unless the tensor is on a device.
   ITensorHandle* device_handle() const { return device_handle_; }
 
@@ -53,7 +69,7 @@ class TERCEL_API Tensor {
   const Shape& shape() const { return shape_; }
   size_t byte_size() const { return byte_size_; }
 
-  /// Throws if the tensor is on a device.
+  /// Throws if the tensor is on a device, or does not hold numbers.
   const void* data() const;
 
   /// Also throws if the tensor is read-only.
@@ -72,10 +88,13 @@ class TERCEL_API Tensor {
     return {static_cast<T*>(mutable_data()), byte_size_ / sizeof(T)};
   }
 
-  /// A new tensor with each element converted. Floats go to integers by truncation, saturating; integers wrap.
+  /// A new tensor with each element converted. Floats go to integers by truncation, saturating; integers wrap. A
+  /// narrow float saturates.
   Tensor cast(DataType type) const;
 
  private:
+  Tensor(DataType type, const Shape& shape, std::shared_ptr<void> objects);
+
   DataType type_ = DataType::Float32;
   Shape shape_{0};
   size_t byte_size_ = 0;

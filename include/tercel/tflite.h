@@ -38,6 +38,17 @@ struct TfliteTables {
 /// Throws unless the model is a TFLite file.
 TERCEL_API TfliteTables tflite_tables(const Model& model);
 
+/// The values that the file has for a tensor, such as weights. Nothing if it has none.
+TERCEL_API std::optional<Tensor> tflite_stored_tensor(const Model& model, size_t subgraph, size_t tensor);
+
+struct TfliteIntermediates {
+  Model model;
+  std::vector<size_t> outputs;  ///< The index of the tensor that each of its outputs is.
+};
+
+/// The same model, with the other tensors that its operators write as further outputs. Little of it is then fused.
+TERCEL_API TfliteIntermediates with_intermediates(const Model& model);
+
 /// The same model, taking any input shapes that its operators allow, even on axes that the file declares as fixed.
 TERCEL_API Model with_resizable_inputs(const Model& model);
 

@@ -9,11 +9,13 @@ from tercel._core import (
     OperatorUse,
     Quantization,
     Session,
+    Stop,
     TensorSpec,
     __version__,
     cpu_instruction_set,
     devices,
     mutator_names,
+    set_seed,
 )
 from tercel._errors import (
     DeviceError,
@@ -37,6 +39,7 @@ __all__ = [
     "OperatorUse",
     "Quantization",
     "Session",
+    "Stop",
     "TensorSpec",
     "TimeLimitError",
     "UnsupportedError",
@@ -44,4 +47,5 @@ __all__ = [
     "cpu_instruction_set",
     "devices",
     "mutator_names",
+    "set_seed",
 ]

@@ -40,7 +40,7 @@ class MemoryLimitError(Error, MemoryError):
 
 
 class TimeLimitError(TimeoutError, Error):
-    """The run has passed `time_limit_ms`."""
+    """The run has passed `time_limit_ms`, or its `Stop` was requested."""
 
     kind = "cancelled"
 

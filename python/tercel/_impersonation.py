@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import Distribution, DistributionFinder
 from importlib.util import module_from_spec
 from os import PathLike
@@ -36,8 +36,17 @@ class _Finder(DistributionFinder):
         return [self._distribution] if wanted is None or wanted.lower().replace("-", "_") == self._name else []
 
 
+def _folders_of(name: str) -> list[str]:
+    """Where the real package is, if it is installed. Nothing of it is run."""
+    spec = PathFinder.find_spec(name)
+    return list(spec.submodule_search_locations or []) if spec else []
+
+
 def impersonate(name: str, version: str, modules: Mapping[str, ModuleType]) -> None:
-    """`modules` are by import name. If the package `name` is not among them, one is made to hold them."""
+    """`modules` are by import name. If the package `name` is not among them, one is made to hold them.
+
+    Any other module of the package, such as a quantizer, still comes from the real one, and imports these in its turn.
+    """
     if all(sys.modules.get(alias) is module for alias, module in modules.items()):
         return
     if sys.modules.get(name) is not None:
@@ -47,4 +56,5 @@ def impersonate(name: str, version: str, modules: Mapping[str, ModuleType]) -> N
         vars(package).update({alias.rpartition(".")[2]: module for alias, module in modules.items()})
         vars(package)["__version__"] = version
     sys.modules.update(modules)
+    sys.modules[name].__path__ = [*sys.modules[name].__path__, *_folders_of(name)]
     sys.meta_path.insert(0, _Finder(name, version))

@@ -87,6 +87,16 @@ TercelStatus tercel_model_describe(const TercelModel* model, TercelRole role, si
   });
 }
 
+TercelStatus tercel_model_container(const TercelModel* model, TercelRole role, size_t index, TercelContainer* container,
+                                    TercelType* key_type, int* is_optional) {
+  return guard(__func__, [&] {
+    const TensorSpec& spec = spec_at(model, role, index);
+    give(container, spec.container);
+    give(key_type, spec.key_type);
+    give(is_optional, spec.is_optional);
+  });
+}
+
 TercelStatus tercel_model_axis_name(const TercelModel* model, TercelRole role, size_t index, int axis,
                                     const char** name) {
   return guard(__func__, [&] {

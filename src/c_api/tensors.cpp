@@ -7,7 +7,7 @@ namespace tercel::c_api {
 namespace {
 
 DataType checked_type(TercelType type) {
-  if (static_cast<size_t>(type) >= kDataTypes.size()) {
+  if (static_cast<size_t>(type) >= kDataTypes.size() + kEdgeTypes.size()) {
     refuse("the argument 'type' is {}, which is not a TercelType", type);
   }
   return static_cast<DataType>(type);
@@ -68,7 +68,68 @@ TercelStatus tercel_tensors_get(const TercelTensors* tensors, const char* name, 
     give(type, tensor.type());
     give(shape, tensor.shape().data());
     give(rank, tensor.shape().size());
-    give(data, tensor.data());
+    give(data, size_of(tensor.type()) != 0 ? tensor.data() : nullptr);
     give(size, tensor.byte_size());
+  });
+}
+
+TercelStatus tercel_tensors_name(const TercelTensors* tensors, size_t index, const char** name) {
+  return guard(__func__, [&] {
+    const TensorMap& map = required(tensors, "tensors")->map;
+    *required(name, "name") = index < map.size() ? map[index].name.c_str() : nullptr;
+  });
+}
+
+TercelStatus tercel_tensors_set_strings(TercelTensors* tensors, const char* name, const int64_t* shape, int rank,
+                                        const char* const* strings, const size_t* sizes) {
+  return guard(__func__, [&] {
+    const Shape extents = checked_shape(shape, rank);
+    std::vector<std::string> copies;
+    for (int64_t index = 0; index < element_count(extents); ++index) {
+      const char* string = required(required(strings, "strings")[index], "strings[index]");
+      copies.emplace_back(sizes != nullptr ? std::string_view(string, sizes[index]) : string);
+    }
+    required(tensors, "tensors")->map.set(required(name, "name"), Tensor::of_strings(extents, std::move(copies)));
+  });
+}
+
+TercelStatus tercel_tensors_get_string(const TercelTensors* tensors, const char* name, size_t index,
+                                       const char** string, size_t* size) {
+  return guard(__func__, [&] {
+    const std::span<const std::string> strings = required(tensors, "tensors")->map.at(required(name, "name")).strings();
+    if (index >= strings.size()) {
+      refuse("the argument 'index' is {}, but must be below {}", index, strings.size());
+    }
+    *required(string, "string") = strings[index].c_str();
+    give(size, strings[index].size());
+  });
+}
+
+TercelStatus tercel_tensors_set_parts(TercelTensors* tensors, const char* name, TercelType type,
+                                      const TercelTensors* parts) {
+  return guard(__func__, [&] {
+    const TensorMap& given = required(parts, "parts")->map;
+    if (type != TERCEL_SEQUENCE && type != TERCEL_MAP) {
+      refuse("the argument 'type' is {}, but must be TERCEL_SEQUENCE or TERCEL_MAP", type);
+    }
+    std::vector<Tensor> items;
+    std::ranges::transform(given, std::back_inserter(items), &NamedTensor::tensor);
+    const Tensor whole = type == TERCEL_MAP ? Tensor::of_pairs(given.at("keys"), given.at("values"))
+                                            : Tensor::of_items(std::move(items));
+    required(tensors, "tensors")->map.set(required(name, "name"), whole);
+  });
+}
+
+TercelStatus tercel_tensors_get_parts(const TercelTensors* tensors, const char* name, TercelTensors** parts) {
+  return create(__func__, parts, "parts", [&] {
+    const Tensor& whole = required(tensors, "tensors")->map.at(required(name, "name"));
+    if (whole.type() == DataType::Map) {
+      return TensorMap{{"keys", whole.keys()}, {"values", whole.mapped()}};
+    }
+    TensorMap items;
+    for (const Tensor& item : whole.items()) {
+      items.set(std::to_string(items.size()), item);
+    }
+    return items;
   });
 }

@@ -4,7 +4,13 @@
 #include <bit>
 #include <cstring>
 
+#include "core/errors.h"
+
 namespace tercel {
+
+void detail::refuse_edge_type(DataType type) {
+  unsupported("no operation computes on {} tensors", to_string(type));
+}
 
 float to_float(Float16 value) {
   const uint32_t sign = (value.bits & 0x8000U) << 16;

@@ -49,6 +49,8 @@ To convert(From value) {
 
 namespace detail {
 
+[[noreturn]] void refuse_edge_type(DataType type);
+
 template <typename Result, typename Element, typename Function>
 Result call_with_element(Function& function) {
   return function(Element{});
@@ -65,7 +67,10 @@ decltype(auto) visit_type(DataType type, Function&& function) {
     ((calls[static_cast<size_t>(rows.type)] = detail::call_with_element<Result, T, Function>), ...);
     return calls;
   });
-  return kCalls.at(static_cast<size_t>(type))(function);
+  if (is_edge_type(type)) {
+    detail::refuse_edge_type(type);
+  }
+  return kCalls[static_cast<size_t>(type)](function);
 }
 
 /// The Cast operation, on `count` contiguous elements.

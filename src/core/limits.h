@@ -33,6 +33,19 @@ inline constexpr int64_t kMaxRangeLength = int64_t{1} << 27;
 /// In a sequence that is not stacked, where each item is a value in the graph.
 inline constexpr int64_t kMaxSequenceLength = int64_t{1} << 16;
 
+/// Of the different strings in a file, and again of those in one run. A loop that joins them could double them for
+/// ever.
+inline constexpr size_t kMaxStringBytes = size_t{1} << 31;
+
+/// Of a regular expression, whose time on each character of a text grows with it.
+inline constexpr size_t kMaxPatternBytes = size_t{1} << 14;
+
+/// The targets or classes of a tree ensemble, which one number can ask for.
+inline constexpr int64_t kMaxForestTargets = int64_t{1} << 20;
+
+/// The classes of a support vector machine, which has a score for each pair of them.
+inline constexpr int64_t kMaxSvmClasses = 1024;
+
 /// Of a window's kernel, stride, dilation and pads. No product of one with an extent overflows.
 inline constexpr int64_t kMaxWindowField = int64_t{1} << 20;
 

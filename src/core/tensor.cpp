@@ -9,6 +9,7 @@
 #include "core/element_types.h"
 #include "core/errors.h"
 #include "core/float_mode.h"
+#include "core/narrow_types.h"
 #include "tercel/sdk/tensor_handle.h"
 
 namespace tercel {
@@ -17,12 +18,25 @@ namespace {
 // Comparing this many names costs less than keeping an index of them.
 constexpr size_t kSearchedEntries = 6;
 
-size_t byte_size_of(DataType type, const Shape& shape) {
+void expect_numbers(DataType type) {
+  if (size_of(type) == 0) {
+    fail(ErrorKind::InvalidArgument, "a {} tensor was used as an array of numbers", to_string(type));
+  }
+}
+
+size_t checked_count(const Shape& shape) {
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
     fail(ErrorKind::InvalidArgument, "a tensor cannot have the shape {}: an extent is negative", to_string(shape));
   }
-  return static_cast<size_t>(element_count(shape)) * size_of(type);
+  return static_cast<size_t>(element_count(shape));
 }
+
+size_t byte_size_of(DataType type, const Shape& shape) {
+  expect_numbers(type);
+  return checked_count(shape) * size_of(type);
+}
+
+using KeysAndValues = std::pair<Tensor, Tensor>;
 
 /// Outputs that grow a little in each run, as a key-value cache does, should fit where the last ones were freed. So
 /// large sizes are rounded up, and aligned by hand: glibc's aligned allocation needs a larger hole than it leaves.
@@ -86,7 +100,52 @@ Tensor Tensor::borrow(ITensorHandle& on_device) {
   return tensor;
 }
 
+Tensor::Tensor(DataType type, const Shape& shape, std::shared_ptr<void> objects)
+    : type_(type), shape_(shape), data_(std::move(objects)) {}
+
+Tensor Tensor::of_strings(const Shape& shape, std::vector<std::string> strings) {
+  if (strings.size() != checked_count(shape)) {
+    fail(ErrorKind::InvalidArgument, "{} strings do not have the shape {}", strings.size(), to_string(shape));
+  }
+  return {DataType::String, shape, std::make_shared<std::vector<std::string>>(std::move(strings))};
+}
+
+Tensor Tensor::of_items(std::vector<Tensor> items) {
+  const Shape shape{std::ssize(items)};
+  return {DataType::Sequence, shape, std::make_shared<std::vector<Tensor>>(std::move(items))};
+}
+
+Tensor Tensor::of_pairs(Tensor keys, Tensor values) {
+  const Shape shape = keys.shape();
+  if (shape.size() != 1 || values.shape() != shape) {
+    fail(ErrorKind::InvalidArgument, "a map's keys are {} and its values {}, but they must be vectors of one length",
+         to_string(shape), to_string(values.shape()));
+  }
+  return {DataType::Map, shape, std::make_shared<KeysAndValues>(std::move(keys), std::move(values))};
+}
+
+std::span<const std::string> Tensor::strings() const {
+  detail::check_element_type(type_, DataType::String);
+  return *static_cast<const std::vector<std::string>*>(data_.get());
+}
+
+std::span<const Tensor> Tensor::items() const {
+  detail::check_element_type(type_, DataType::Sequence);
+  return *static_cast<const std::vector<Tensor>*>(data_.get());
+}
+
+const Tensor& Tensor::keys() const {
+  detail::check_element_type(type_, DataType::Map);
+  return static_cast<const KeysAndValues*>(data_.get())->first;
+}
+
+const Tensor& Tensor::mapped() const {
+  detail::check_element_type(type_, DataType::Map);
+  return static_cast<const KeysAndValues*>(data_.get())->second;
+}
+
 const void* Tensor::data() const {
+  expect_numbers(type_);
   if (device_handle_ != nullptr) {
     fail(ErrorKind::InvalidArgument, "the tensor is on a device; reach its values through its handle");
   }
@@ -102,7 +161,18 @@ void* Tensor::mutable_data() const {
 
 Tensor Tensor::cast(DataType type) const {
   const FloatModeScope arithmetic(FloatMode::Ieee);
+  if (is_narrow(type_)) {
+    Tensor wide(widened_type(type_), shape_);
+    decode_narrow(type_, {static_cast<const uint8_t*>(data()), byte_size_}, wide.mutable_data());
+    return wide.type() == type ? wide : wide.cast(type);
+  }
   Tensor result(type, shape_);
+  if (is_narrow(type)) {
+    const Tensor wide = cast(widened_type(type));
+    encode_narrow(type, wide.data(), {static_cast<uint8_t*>(result.mutable_data()), result.byte_size()},
+                  {.saturates = type != DataType::Float8E5M2});  // Only that one has infinities.
+    return result;
+  }
   convert_elements(type_, data(), type, result.mutable_data(), element_count(shape_));
   return result;
 }

@@ -54,6 +54,9 @@ Builder::Builder(ConstantStore& constants, BreakHandler on_break, bool fold_cons
 
 Value Builder::new_value(const TensorInfo& info, ConstantPtr constant, ValueId id) {
   throw_if_cancelled();
+  if (is_edge_type(info.type)) {
+    detail::refuse_edge_type(info.type);
+  }
   if (records_.size() >= kMaxPlannedValues) {
     unsupported("the model expands to more than {} tensors, which is the limit", kMaxPlannedValues);
   }

@@ -38,6 +38,12 @@ Tensor to_tensor(const ITensorHandle& values) {
   return tensor;
 }
 
+std::vector<Value> apply_on_host(Builder& b, const std::vector<Value>& inputs, CustomKernel kernel) {
+  CustomDescriptor custom{.kernel = std::make_shared<const CustomKernel>(std::move(kernel))};
+  std::ranges::transform(inputs, std::back_inserter(custom.inputs), &Value::info);
+  return b.apply_many(std::move(custom), inputs);
+}
+
 std::vector<Value> apply_custom(Builder& b, const CustomOperator& op, CustomNode node, std::vector<Value> inputs) {
   const Value absent = b.literal({DataType::Float32, {0}}, nullptr);
   for (Value& input : inputs) {

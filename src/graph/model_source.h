@@ -2,16 +2,26 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/model_file.h"
+#include "core/string_table.h"
 #include "graph/builder.h"
 #include "graph/growing_length.h"
 #include "tercel/model.h"
 
 namespace tercel {
+
+/// A model's inputs and outputs as its file declares them, where plans have carriers in their place (carriers.h).
+struct DeclaredEnds {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> optional_inputs;
+  std::vector<TensorSpec> outputs;
+  std::shared_ptr<const StringTable> strings;  ///< Those of the file.
+};
 
 /// What a file says of itself. Model's accessors describe the fields.
 struct ModelDescription {
@@ -27,7 +37,9 @@ struct ModelDescription {
   std::vector<std::string> signatures = {};
   bool counts_runs = false;  ///< It needs each run's number. Unlike state, that lets runs overlap.
   std::vector<CacheLink> caches = {};
-  std::vector<size_t> cache_masks = {};  ///< The inputs whose last axis counts a cache's positions, past and new.
+  std::vector<size_t> cache_masks = {};   ///< The inputs whose last axis counts a cache's positions, past and new.
+  std::vector<size_t> layer_states = {};  ///< The places in the state of the tensors that recurrent layers keep.
+  std::optional<DeclaredEnds> declared = {};
 
   /// The inputs and then the optional inputs.
   size_t named_input_count() const { return inputs.size() + optional_inputs.size(); }

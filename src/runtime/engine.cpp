@@ -8,7 +8,9 @@
 #include "core/errors.h"
 #include "core/memory_meter.h"
 #include "core/pages.h"
+#include "graph/carriers.h"
 #include "runtime/backends.h"
+#include "runtime/edges.h"
 #include "runtime/execution/walk.h"
 #include "runtime/float_io_source.h"
 #include "runtime/reports.h"
@@ -100,6 +102,7 @@ Engine::Engine(const IModelSource& source, ConstantStore& constants, const Sessi
     routes_.emplace_back(backends, *this, constants, options);
   }
   refuse_unsupported_operators(model_);
+  check_carry_is_plain(model_, options.carry);
   if (plan_cache_size_ == 0) {
     fail(ErrorKind::InvalidArgument, "plan_cache_size is 0, but must be at least 1");
   }
@@ -178,28 +181,44 @@ void Engine::in_working_range(Workspace& workspace, Action action) {
   on_working_route(workspace, action);
 }
 
-TensorMap Engine::run(const TensorMap& inputs, const std::stop_token& stop) {
+TensorMap Engine::run(const TensorMap& inputs, const std::stop_token& stop, const std::vector<std::string>* wanted,
+                      Profile* profile) {
   TensorMap results;
-  execute(inputs, results, &results, stop);
-  return results;
-}
-
-TensorMap Engine::run_only(const TensorMap& inputs, const std::vector<std::string>& wanted,
-                           const std::stop_token& stop) {
-  TensorMap results;
-  execute(inputs, results, &results, stop, nullptr, &wanted);
-  return results;
+  if (!model_.declared) {
+    execute(inputs, results, &results, stop, profile, wanted);
+    return results;
+  }
+  const Edges edges(model_, budget_.meter());
+  const std::vector<std::string> carriers = wanted != nullptr ? edges.carriers_of(*wanted) : std::vector<std::string>();
+  execute(edges.carriers_of(inputs), results, &results, stop, profile, wanted != nullptr ? &carriers : nullptr);
+  return edges.results_of(results);
 }
 
 void Engine::run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop) {
-  execute(inputs, outputs, nullptr, stop);
+  if (!model_.declared) {
+    return execute(inputs, outputs, nullptr, stop);
+  }
+  const Edges edges(model_, budget_.meter());
+  edges.check_writable(outputs);
+  execute(edges.carriers_of(inputs), outputs, nullptr, stop);
 }
 
-PlanReport Engine::profile(const TensorMap& inputs) {
-  TensorMap results;
+PlanReport Engine::profile(const TensorMap& inputs, TensorMap* outputs, const std::stop_token& stop) {
   Profile profile;
-  execute(inputs, results, &results, {}, &profile);
+  TensorMap results = run(inputs, stop, nullptr, &profile);
+  if (outputs != nullptr) {
+    *outputs = std::move(results);
+  }
   return profile.whole();
+}
+
+void Engine::reset_layer_states() {
+  std::vector<size_t> links;
+  for (const size_t place : model_.layer_states) {
+    const auto link = std::ranges::find(state_links_, model_.outputs.size() + place, &StateLink::output);
+    links.push_back(static_cast<size_t>(link - state_links_.begin()));
+  }
+  state_.reset(links);
 }
 
 void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMap* results, const std::stop_token& stop,
@@ -267,6 +286,7 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
     plan = cursor.plan();
     use(plan);
   };
+  check_shapes_suffice(model_);
   workspace.arguments.set_input_shapes(shapes);
   in_working_range(workspace, use_first_plan);
   if (model_.state_count != 0 && plan->is_last()) {
@@ -285,6 +305,16 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
   });
   PlanReport found = report(latest);
   add_lengths(found, checkout.workspace().arguments.growth());
+  if (latest->is_last()) {
+    const std::vector<TensorSpec>& specs = model_.declared ? model_.declared->outputs : model_.outputs;
+    for (const Plan::Port& port : latest->outputs().first(specs.size())) {
+      TensorSpec& output = found.outputs.emplace_back(specs[port.slot]);
+      if (!is_carried(output, true)) {
+        const TensorInfo info = checkout.workspace().arguments.output_info(port);
+        output = {.name = output.name, .type = info.type, .shape = info.shape};
+      }
+    }
+  }
   return found;
 }
 

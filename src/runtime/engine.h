@@ -35,13 +35,15 @@ class Engine {
   Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
          const Engine* sibling = nullptr);
 
-  TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {});
-  TensorMap run_only(const TensorMap& inputs, const std::vector<std::string>& wanted, const std::stop_token& stop = {});
+  /// Without `wanted`, it gives all the outputs.
+  TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {},
+                const std::vector<std::string>* wanted = nullptr, Profile* profile = nullptr);
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {});
-  PlanReport profile(const TensorMap& inputs);
+  PlanReport profile(const TensorMap& inputs, TensorMap* outputs = nullptr, const std::stop_token& stop = {});
   PlanReport plan(const ShapeMap& shapes = {});
   void prepare(const ShapeMap& shapes = {});
   void reset_state() { state_.reset(); }
+  void reset_layer_states();
 
   int threads() const { return threads_; }
 

@@ -24,6 +24,14 @@ std::shared_ptr<Model::State> make_state(const std::string& name, const std::sha
 }  // namespace
 
 std::string to_string(const TensorSpec& spec) {
+  if (spec.is_optional || spec.container != Container::None) {
+    const std::string map = text("map from {} to {}", to_string(spec.key_type), to_string(spec.type));
+    const std::string tensor = to_string({.type = spec.type, .shape = spec.shape, .axis_names = spec.axis_names});
+    const bool is_sequence = spec.container == Container::Sequence || spec.container == Container::SequenceOfMaps;
+    const bool has_keys = spec.container == Container::Map || spec.container == Container::SequenceOfMaps;
+    return text("{}{}{}", spec.is_optional ? "optional " : "", is_sequence ? "sequence of " : "",
+                has_keys ? map : tensor);
+  }
   if (!spec.shape) {
     return text("{} of any rank", to_string(spec.type));
   }
@@ -84,15 +92,18 @@ const std::string& Model::format() const {
 }
 
 const std::vector<TensorSpec>& Model::inputs() const {
-  return state_->description().inputs;
+  const ModelDescription& model = state_->description();
+  return model.declared ? model.declared->inputs : model.inputs;
 }
 
 const std::vector<TensorSpec>& Model::optional_inputs() const {
-  return state_->description().optional_inputs;
+  const ModelDescription& model = state_->description();
+  return model.declared ? model.declared->optional_inputs : model.optional_inputs;
 }
 
 const std::vector<TensorSpec>& Model::outputs() const {
-  return state_->description().outputs;
+  const ModelDescription& model = state_->description();
+  return model.declared ? model.declared->outputs : model.outputs;
 }
 
 bool Model::has_state() const {

@@ -1,6 +1,7 @@
 #include "tercel/session.h"
 
 #include "backends/cpu/kernel_sets.h"
+#include "graph/definitions/random_numbers.h"
 #include "runtime/engine.h"
 #include "runtime/model_state.h"
 #include "tercel/version.h"
@@ -37,7 +38,7 @@ TensorMap Session::run(const TensorMap& inputs, const std::stop_token& stop) con
 
 TensorMap Session::run_only(const TensorMap& inputs, const std::vector<std::string>& outputs,
                             const std::stop_token& stop) const {
-  return in_model(state_->model->name, [&] { return state_->engine.run_only(inputs, outputs, stop); });
+  return in_model(state_->model->name, [&] { return state_->engine.run(inputs, stop, &outputs); });
 }
 
 void Session::run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop) const {
@@ -48,8 +49,8 @@ PlanReport Session::plan(const ShapeMap& shapes) const {
   return in_model(state_->model->name, [&] { return state_->engine.plan(shapes); });
 }
 
-PlanReport Session::profile(const TensorMap& inputs) const {
-  return in_model(state_->model->name, [&] { return state_->engine.profile(inputs); });
+PlanReport Session::profile(const TensorMap& inputs, TensorMap* outputs, const std::stop_token& stop) const {
+  return in_model(state_->model->name, [&] { return state_->engine.profile(inputs, outputs, stop); });
 }
 
 void Session::prepare(const ShapeMap& shapes) const {
@@ -58,6 +59,10 @@ void Session::prepare(const ShapeMap& shapes) const {
 
 void Session::reset_state() const {
   state_->engine.reset_state();
+}
+
+void Session::reset_layer_states() const {
+  state_->engine.reset_layer_states();
 }
 
 Session Session::signature(const std::string& key) const {
@@ -70,6 +75,10 @@ int Session::threads() const {
 
 std::string_view cpu_instruction_set() {
   return cpu::name_of(cpu::select_kernels());
+}
+
+void set_seed(uint64_t seed) {
+  seed_unrepeatable_numbers(seed);
 }
 
 std::string_view version() {

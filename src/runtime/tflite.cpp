@@ -2,6 +2,7 @@
 
 #include "core/errors.h"
 #include "formats/tflite/tables.h"
+#include "formats/tflite/tflite_model.h"
 #include "runtime/file_source.h"
 #include "runtime/model_state.h"
 
@@ -13,7 +14,11 @@ class ResizableSource final : public IModelSource {
  public:
   explicit ResizableSource(std::shared_ptr<const IModelSource> original)
       : original_(std::move(original)), description_(original_->description()) {
-    for (std::vector<TensorSpec>* specs : {&description_.inputs, &description_.outputs}) {
+    std::vector<std::vector<TensorSpec>*> lists = {&description_.inputs, &description_.outputs};
+    if (std::optional<DeclaredEnds>& declared = description_.declared) {
+      lists.insert(lists.end(), {&declared->inputs, &declared->outputs});
+    }
+    for (std::vector<TensorSpec>* specs : lists) {
       for (TensorSpec& spec : *specs) {
         spec.shape.reset();
         spec.axis_names.clear();
@@ -38,17 +43,35 @@ class ResizableSource final : public IModelSource {
   ModelDescription description_;
 };
 
-}  // namespace
-
-TfliteTables tflite_tables(const Model& model) {
+/// Calls `read` with the model's file.
+template <typename Read>
+auto read_file_of(const Model& model, const Read& read) {
   const Model::State& state = *Model::State::of(model);
   return in_model(state.name, [&] {
     const auto* source = dynamic_cast<const FileSource*>(state.source.get());
     if (source == nullptr || model.format() != "tflite") {
       fail(ErrorKind::InvalidArgument, "this model was not loaded from a TFLite file");
     }
-    return tflite::read_tables(source->file());
+    return read(source->file());
   });
+}
+
+}  // namespace
+
+TfliteTables tflite_tables(const Model& model) {
+  return read_file_of(model, tflite::read_tables);
+}
+
+std::optional<Tensor> tflite_stored_tensor(const Model& model, size_t subgraph, size_t tensor) {
+  return read_file_of(model, [&](const auto& file) { return tflite::read_stored_tensor(file, subgraph, tensor); });
+}
+
+TfliteIntermediates with_intermediates(const Model& model) {
+  std::vector<size_t> outputs;
+  auto source = read_file_of(model, [&](const auto& file) {
+    return std::make_unique<FileSource>(file, tflite::parse_with_intermediates(file, outputs));
+  });
+  return {Model::State::wrap(std::make_shared<Model::State>(*Model::State::of(model), std::move(source))), outputs};
 }
 
 Model with_resizable_inputs(const Model& model) {

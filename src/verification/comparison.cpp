@@ -24,6 +24,23 @@ Comparison compare(const Tensor& actual, const Tensor& expected, double toleranc
     return {kUnlike, text("it is {} {}, but should be {} {}", to_string(actual.type()), to_string(actual.shape()),
                           to_string(expected.type()), to_string(expected.shape()))};
   }
+  if (actual.type() == DataType::String) {
+    const auto [found, wanted] = std::ranges::mismatch(actual.strings(), expected.strings());
+    return found == actual.strings().end()
+               ? Comparison()
+               : Comparison{kUnlike, text("{} should be {}", quote(*found), quote(*wanted))};
+  }
+  if (actual.type() == DataType::Map) {
+    const Comparison keys = compare(actual.keys(), expected.keys(), 0);
+    return keys.difference.empty() ? compare(actual.mapped(), expected.mapped(), tolerance, least_scale) : keys;
+  }
+  if (actual.type() == DataType::Sequence) {
+    Comparison last;
+    for (size_t item = 0; item < actual.items().size() && last.difference.empty(); ++item) {
+      last = compare(actual.items()[item], expected.items()[item], tolerance, least_scale);
+    }
+    return last;
+  }
   if (actual.byte_size() == 0 || std::memcmp(actual.data(), expected.data(), actual.byte_size()) == 0) {
     return {};
   }

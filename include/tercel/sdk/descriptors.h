@@ -23,6 +23,7 @@
 #include "tercel/sdk/descriptors/region.h"
 #include "tercel/sdk/descriptors/sampling.h"
 #include "tercel/sdk/descriptors/signals.h"
+#include "tercel/sdk/descriptors/trees.h"
 
 namespace tercel {
 
@@ -31,7 +32,7 @@ using Operations =
     decltype(ElementwiseOperations() + MovementOperations() + IndexingOperations() + LayerOperations() +
              SamplingOperations() + ReductionOperations() + AttentionOperations() + QuantizationOperations() +
              RecurrentOperations() + SignalOperations() + CompressedOperations() + CacheOperations() +
-             DynamicOperations() + TypeList<RegionDescriptor, CustomDescriptor>());
+             DynamicOperations() + TypeList<TreeEnsembleDescriptor, RegionDescriptor, CustomDescriptor>());
 
 namespace detail {
 

@@ -1,21 +1,60 @@
-"""The TFLite interpreter's Python API, on Tercel: `from tercel.litert import Interpreter`."""
+"""LiteRT's Python API, on Tercel: `from tercel.litert import Interpreter`."""
 
 import sys
 
 from tercel._impersonation import impersonate
+from tercel.litert._buffers import TensorBuffer
+from tercel.litert._compile_options import (
+    CpuKernelMode,
+    CpuOptions,
+    Environment,
+    EnvironmentOptions,
+    GpuOptions,
+    HardwareAccelerator,
+    IntelOpenVinoOptions,
+    Options,
+    QualcommOptions,
+)
+from tercel.litert._compiled_model import CompiledModel
 from tercel.litert._delegates import Delegate, load_delegate
-from tercel.litert._interpreter import Interpreter, OpResolverType, SignatureRunner
+from tercel.litert._interpreter import Interpreter, InterpreterWithCustomOps, OpResolverType, SignatureRunner
 
-__all__ = ["Delegate", "Interpreter", "OpResolverType", "SignatureRunner", "install", "load_delegate"]
+__all__ = [
+    "CompiledModel",
+    "CpuKernelMode",
+    "CpuOptions",
+    "Delegate",
+    "Environment",
+    "EnvironmentOptions",
+    "GpuOptions",
+    "HardwareAccelerator",
+    "IntelOpenVinoOptions",
+    "Interpreter",
+    "InterpreterWithCustomOps",
+    "OpResolverType",
+    "Options",
+    "QualcommOptions",
+    "SignatureRunner",
+    "TensorBuffer",
+    "install",
+    "load_delegate",
+]
 
-# Both packages that have the interpreter, with the releases whose API this follows.
-_PACKAGES = {"ai_edge_litert": "2.4.0", "tflite_runtime": "2.14.0"}
+# Both packages, with the releases whose API this follows, and their modules that this one stands for.
+_PACKAGES = {
+    "ai_edge_litert": (
+        "2.4.1",
+        "compiled_model cpu_kernel_mode cpu_options environment gpu_options hardware_accelerator interpreter options "
+        "tensor_buffer",
+    ),
+    "tflite_runtime": ("2.14.0", "interpreter"),
+}
 
 
 def install() -> None:
-    """Makes `ai_edge_litert.interpreter` and `tflite_runtime.interpreter` give this module, in this process.
+    """Makes the modules of `ai_edge_litert` and `tflite_runtime` that run models give this one, in this process.
 
     Call it before anything imports those.
     """
-    for package, version in _PACKAGES.items():
-        impersonate(package, version, {f"{package}.interpreter": sys.modules[__name__]})
+    for package, (version, names) in _PACKAGES.items():
+        impersonate(package, version, {f"{package}.{name}": sys.modules[__name__] for name in names.split()})

@@ -11,10 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import tercel
-from tercel._core import tflite_tables, with_resizable_inputs
+from tercel._core import (
+    reset_layer_states,
+    tflite_stored_tensor,
+    tflite_tables,
+    with_intermediates,
+    with_resizable_inputs,
+)
 from tercel.litert._delegates import Delegate
 from tercel.litert._subgraph import Subgraph
-from tercel.litert._tensors import Details, tensor_details
+from tercel.litert._tensors import Details, tensor_details, with_bytes
 
 
 class OpResolverType(enum.Enum):
@@ -32,6 +38,7 @@ class Interpreter:
         experimental_delegates: Sequence[Delegate] | None = None,
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
         **experimental: object,
     ) -> None:
         if unknown := [name for name in experimental if not name.startswith("experimental_")]:
@@ -56,9 +63,13 @@ class Interpreter:
 
         self._tables, signatures = tflite_tables(model)
         self._signatures = {signature["key"]: signature for signature in signatures}
+        self._model = model
+        main: dict[str, Any] = dict(self._tables[0])
+        if experimental_preserve_all_tensors:
+            model, main["results"] = with_intermediates(model)
         self._new_session = functools.partial(tercel.Session, with_resizable_inputs(model), **keywords)
         self._session = self._new_session()
-        self._main = Subgraph(self._tables[0], self._session, self._new_session)
+        self._main = Subgraph(main, self._session, self._new_session)
         self._subgraphs = {0: self._main}  # With those of the signatures that have a runner.
 
     def allocate_tensors(self) -> None:
@@ -74,17 +85,36 @@ class Interpreter:
         self._main.invoke()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
-        """A copy of an input or an output."""
+        """A copy of an input, an output, a preserved tensor or one that the file stores."""
+        stored = self._stored_tensor(tensor_index, subgraph_index)
+        if stored is not None:
+            return stored
         if subgraph_index not in self._subgraphs:
             raise ValueError(f"subgraph_index is {subgraph_index}, but only {list(self._subgraphs)} hold tensors")
         return self._subgraphs[subgraph_index].array(tensor_index).copy()
 
+    def _stored_tensor(self, index: int, subgraph: int) -> NDArray[Any] | None:
+        is_held = subgraph in self._subgraphs and self._subgraphs[subgraph].holds(index)
+        exists = subgraph in range(len(self._tables)) and index in range(len(self._tables[subgraph]["tensors"]))
+        stored = tflite_stored_tensor(self._model, subgraph, index) if exists and not is_held else None
+        return None if stored is None else with_bytes(stored)
+
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
-        """A function that gives the current array of an input or an output, and not a copy."""
-        return lambda: self._main.array(tensor_index).view()
+        """A function that gives a tensor's current array, and not a copy. One that the file stores is read-only."""
+        stored = self._stored_tensor(tensor_index, 0)
+        if stored is None:
+            return lambda: self._main.view(tensor_index)
+        stored.flags.writeable = False
+        return stored.view
 
     def reset_all_variables(self) -> None:
-        self._session.reset_state()
+        """As in LiteRT, these are the state of recurrent layers, and not resource variables."""
+        reset_layer_states(self._session)
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        """Details list a zero point for each scale."""
+        return False
 
     def get_input_details(self) -> list[Details]:
         return [self._main.details(index) for index in self._main.input_indices]
@@ -125,6 +155,15 @@ class Interpreter:
                 self._tables[index], self._session.signature(key), lambda: new_session().signature(key)
             )
         return self._subgraphs[index]
+
+
+class InterpreterWithCustomOps(Interpreter):
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **keywords: Any) -> None:
+        if custom_op_registerers:
+            raise tercel.UnsupportedError(
+                "custom_op_registerers add kernels to LiteRT, which Tercel cannot run; MediaPipe's need none"
+            )
+        super().__init__(**keywords)
 
 
 class SignatureRunner:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tercel
 
@@ -11,7 +12,19 @@ Details = dict[str, Any]
 
 
 def element_type(spec: tercel.TensorSpec) -> np.dtype[Any]:
-    return np.dtype("float32" if spec.dtype == "bfloat16" else spec.dtype)
+    return np.dtype({"bfloat16": "float32", "string": "bytes"}.get(spec.dtype, spec.dtype))
+
+
+def blank_tensor(spec: tercel.TensorSpec, shape: Sequence[int]) -> NDArray[Any]:
+    return np.full(shape, b"", object) if spec.dtype == "string" else np.zeros(shape, element_type(spec))
+
+
+def with_bytes(array: NDArray[Any]) -> NDArray[Any]:
+    """LiteRT's strings are bytes objects."""
+    if array.dtype.kind not in "OSU":
+        return array
+    strings = [text.encode("utf-8", "surrogateescape") if isinstance(text, str) else bytes(text) for text in array.flat]
+    return np.array(strings, object).reshape(array.shape)
 
 
 def tensor_details(index: int, spec: tercel.TensorSpec, shape: Sequence[int]) -> Details:

@@ -228,6 +228,14 @@ int64_t chain_task_lines(int64_t lines, int64_t width, int64_t threads) {
   return best;
 }
 
+int64_t forest_block_rows(int64_t rows, int64_t row_bytes, int64_t trees, int64_t threads) {
+  constexpr int64_t kBlockBytes = 128 << 10;
+  constexpr int64_t kLeastWalksPerTask = 1024;
+  const int64_t most = std::max<int64_t>(kBlockBytes / row_bytes, 1);
+  const int64_t even = ceil_div(rows, round_up(std::max<int64_t>(ceil_div(rows, most), 1), threads));
+  return std::clamp<int64_t>(std::max(even, kLeastWalksPerTask / std::max<int64_t>(trees, 1)), 1, most);
+}
+
 PoolingRule::PoolingRule(int64_t channels, int64_t lanes, int64_t column_taps, int64_t line_taps, int64_t stride) {
   constexpr double kStepsToEndAVector = 3;
   const auto steps = [](int64_t taps) { return static_cast<double>(taps) + kStepsToEndAVector; };

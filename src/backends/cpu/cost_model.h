@@ -168,6 +168,12 @@ class PoolingRule {
   double joined_pass_;
 };
 
+// Tree ensembles.
+
+/// Each block of rows reads the whole forest, so it should be as large as stays in the cache and leaves each thread
+/// some.
+int64_t forest_block_rows(int64_t rows, int64_t row_bytes, int64_t trees, int64_t threads);
+
 // Attention.
 
 /// More queries fill enough of a vector for flash attention. Decoding gains where heads share their keys.

@@ -12,10 +12,10 @@ namespace tercel::opencl {
 namespace {
 
 /// These fall back to the next backend.
-using NoKernel =
-    TypeList<BitCastDescriptor, CacheUpdateDescriptor, CustomDescriptor, FftDescriptor, GridSampleDescriptor,
-             GruDescriptor, LstmDescriptor, NonMaxSuppressionDescriptor, NonZeroDescriptor, RandomDescriptor,
-             RoiAlignDescriptor, ScatterElementsDescriptor, ScatterNdDescriptor, TopKDescriptor, UniqueDescriptor>;
+using NoKernel = TypeList<BitCastDescriptor, CacheUpdateDescriptor, CustomDescriptor, FftDescriptor,
+                          GridSampleDescriptor, GruDescriptor, LstmDescriptor, NonMaxSuppressionDescriptor,
+                          NonZeroDescriptor, RandomDescriptor, RoiAlignDescriptor, ScatterElementsDescriptor,
+                          ScatterNdDescriptor, TopKDescriptor, TreeEnsembleDescriptor, UniqueDescriptor>;
 
 /// The composites that have a kernel. Any other is declined, and comes back as its parts.
 using FusedComposites = TypeList<AttentionDescriptor, NormalizeDescriptor, RoundRowsDescriptor>;
@@ -25,8 +25,8 @@ constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max() - (1 << 20
 
 void check_operand(const Operand& operand) {
   static_assert(kDataTypes.size() == 13, "teach kernels/elements.cl the new type, or refuse it here");
-  if (operand && operand.info.type == DataType::Float64) {
-    unsupported("it has no float64 kernels");
+  if (operand && (operand.info.type == DataType::Float64 || is_edge_type(operand.info.type))) {
+    unsupported("it has no {} kernels", to_string(operand.info.type));
   }
   narrow(operand ? spanned_elements(operand.info, operand.row_stride) : 0);
 }

@@ -47,6 +47,9 @@ Operands import_custom(Builder& b, const LinkedNode& linked, const OnnxNode& nod
   }
   std::vector<Value> inputs(node.input_count());
   for (size_t index = 0; index < inputs.size(); ++index) {
+    if (node.holds_strings(index) || (node.has_input(index) && node.operand(index).keys)) {
+      unsupported("input {} is not a tensor of numbers, as a custom operator needs", quote(node.input_name(index)));
+    }
     inputs[index] = node.optional_input(index);
   }
   const std::vector<Value> outputs = apply_custom(b, *linked.custom, std::move(custom), std::move(inputs));

@@ -1,5 +1,6 @@
 #include "formats/onnx/element_codes.h"
 
+#include <algorithm>
 #include <iterator>
 #include <string_view>
 
@@ -11,40 +12,39 @@ namespace {
 struct ElementCode {
   std::string_view name;
   std::optional<DataType> type = {};
-  std::optional<PackedType> packed = {};
 };
 
 // In the order of TensorProto.DataType.
 constexpr ElementCode kElementCodes[] = {
     {"undefined"},
-    {"float32", DataType::Float32},
-    {"uint8", DataType::UInt8},
-    {"int8", DataType::Int8},
-    {"uint16", DataType::UInt16},
-    {"int16", DataType::Int16},
-    {"int32", DataType::Int32},
-    {"int64", DataType::Int64},
-    {"string"},
-    {"bool", DataType::Bool},
-    {"float16", DataType::Float16},
-    {"float64", DataType::Float64},
-    {"uint32", DataType::UInt32},
-    {"uint64", DataType::UInt64},
+    {"FLOAT", DataType::Float32},
+    {"UINT8", DataType::UInt8},
+    {"INT8", DataType::Int8},
+    {"UINT16", DataType::UInt16},
+    {"INT16", DataType::Int16},
+    {"INT32", DataType::Int32},
+    {"INT64", DataType::Int64},
+    {"STRING", DataType::String},
+    {"BOOL", DataType::Bool},
+    {"FLOAT16", DataType::Float16},
+    {"DOUBLE", DataType::Float64},
+    {"UINT32", DataType::UInt32},
+    {"UINT64", DataType::UInt64},
     {"complex64"},
     {"complex128"},
-    {"bfloat16", DataType::BFloat16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4", {}, PackedType{DataType::UInt8, 4}},
-    {"int4", {}, PackedType{DataType::Int8, 4}},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2", {}, PackedType{DataType::UInt8, 2}},
-    {"int2", {}, PackedType{DataType::Int8, 2}},
-    {"float6e2m3"},
-    {"float6e3m2"},
+    {"BFLOAT16", DataType::BFloat16},
+    {"FLOAT8E4M3FN", DataType::Float8E4M3FN},
+    {"FLOAT8E4M3FNUZ", DataType::Float8E4M3FNUZ},
+    {"FLOAT8E5M2", DataType::Float8E5M2},
+    {"FLOAT8E5M2FNUZ", DataType::Float8E5M2FNUZ},
+    {"UINT4", DataType::UInt4},
+    {"INT4", DataType::Int4},
+    {"FLOAT4E2M1", DataType::Float4E2M1},
+    {"FLOAT8E8M0", DataType::Float8E8M0},
+    {"UINT2", DataType::UInt2},
+    {"INT2", DataType::Int2},
+    {"FLOAT6E2M3", DataType::Float6E2M3},
+    {"FLOAT6E3M2", DataType::Float6E3M2},
 };
 
 bool is_known(int64_t code) {
@@ -60,18 +60,24 @@ std::optional<DataType> find_data_type(int64_t code) {
 DataType to_data_type(int64_t code) {
   const std::optional<DataType> type = find_data_type(code);
   if (!type) {
-    unsupported("{} tensors are not supported; use floats of 16 to 64 bits, integers of 8 to 64 bits or bool",
-                type_name(code));
+    unsupported("{} tensors are not supported; use floats, integers, bools or strings", type_name(code));
   }
   return *type;
 }
 
-std::optional<PackedType> find_packed_type(int64_t code) {
-  return is_known(code) ? kElementCodes[code].packed : std::nullopt;
+DataType to_data_type(std::string_view name) {
+  const auto* found = std::ranges::find(kElementCodes, name, &ElementCode::name);
+  if (found == std::end(kElementCodes)) {
+    unsupported("{} is not the name of a type that is supported", quote(name));
+  }
+  return to_data_type(found - std::begin(kElementCodes));
 }
 
 std::string type_name(int64_t code) {
-  return is_known(code) ? std::string(kElementCodes[code].name) : text("type {}", code);
+  const std::optional<DataType> type = find_data_type(code);
+  return type             ? std::string(to_string(*type))
+         : is_known(code) ? std::string(kElementCodes[code].name)
+                          : text("type {}", code);
 }
 
 }  // namespace tercel::onnx

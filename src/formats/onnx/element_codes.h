@@ -3,26 +3,22 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "tercel/tensor.h"
 
 namespace tercel::onnx {
 
-/// The type for a value of TensorProto.DataType, if Tercel has it.
+/// The type for a value of TensorProto.DataType, if Tercel has it. It may be an edge type.
 std::optional<DataType> find_data_type(int64_t code);
 
 /// The same, but throws if there is none.
 DataType to_data_type(int64_t code);
 
-/// A 4- or 2-bit integer type, which the file packs several to a byte. In memory, each takes a byte.
-struct PackedType {
-  DataType held_as;
-  int bits;
-};
+/// The same by the enumerator's name, such as "FLOAT".
+DataType to_data_type(std::string_view name);
 
-std::optional<PackedType> find_packed_type(int64_t code);
-
-/// As in "float8e5m2", for any code.
+/// As in "complex64", for any code.
 std::string type_name(int64_t code);
 
 /// Tensors of these types are stored as they are, and computed on as float32.

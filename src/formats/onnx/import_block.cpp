@@ -25,11 +25,8 @@ Operands initial_slots(Builder& b, const Block& block, Operands& arguments) {
     slots[capture.slot] = std::move(arguments[capture.input]);
   }
   for (const Block::Initializer& initializer : block.initializers) {
-    if (!slots[initializer.slot].tensor) {
+    if (!slots[initializer.slot].tensor && !slots[initializer.slot].sequence) {
       slots[initializer.slot] = import_tensor(b, initializer.tensor);
-      if (const std::optional<PackedType> packed = find_packed_type(initializer.tensor.element_code)) {
-        slots[initializer.slot].packed_bits = packed->bits;
-      }
     }
   }
   return slots;
@@ -45,12 +42,6 @@ void store_outputs(const LinkedNode& linked, std::span<Operand> results, Operand
     }
     slots[linked.outputs[index]] = std::move(results[index]);
   }
-}
-
-/// The operators whose output is still a 4- or 2-bit tensor if their input is.
-bool only_moves_elements(std::string_view name) {
-  constexpr std::string_view kNames[] = {"Flatten", "Identity", "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
-  return std::ranges::count(kNames, name) != 0;
 }
 
 Operands import_node(Builder& b, const LinkedNode& linked, Operands& inputs) {
@@ -71,29 +62,23 @@ Operands import_operator(Builder& b, const LinkedNode& linked, Operands& inputs)
   if (linked.op == nullptr) {
     unsupported("this operator is not supported");
   }
+  check_elements(node, inputs);
   // The results of a branch, a loop body or a function got their declared types from the nodes inside.
-  const std::optional<DataType> type = linked.blocks.empty() ? float_result_type(node) : std::nullopt;
-  Operands results;
-  if (linked.op->import_one != nullptr) {
-    Operand& result = results.emplace_back(linked.op->import_one(b, node));
-    if (!inputs.empty() && inputs[0].packed_bits != 0 && only_moves_elements(linked.op->name)) {
-      result.packed_bits = inputs[0].packed_bits;
-    }
-  } else {
-    results = linked.op->import_many(b, node);
-  }
+  const std::optional<DataType> type = linked.blocks.empty() ? result_type(node) : std::nullopt;
+  Operands results =
+      linked.op->import_one != nullptr ? Operands{linked.op->import_one(b, node)} : linked.op->import_many(b, node);
   for (Operand& result : results) {
     declare_type(result, type);
   }
   return results;
 }
 
-Value import_tensor(Builder& b, const StoredTensor& tensor) {
+Operand import_tensor(Builder& b, const StoredTensor& tensor) {
   if (!tensor.constant) {
     unsupported("tensor {} holds {} values, which are not supported", quote(tensor.name),
                 type_name(tensor.element_code));
   }
-  return b.constant(tensor.constant);
+  return Operand::of_type(b.constant(tensor.constant), to_data_type(tensor.element_code));
 }
 
 Operands import_block(Builder& b, const Block& block, Operands arguments) {

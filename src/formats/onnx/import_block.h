@@ -9,7 +9,7 @@ namespace tercel::onnx {
 /// inputs, and has each outer value that the block captures at the index that its Capture gives.
 Operands import_block(Builder& b, const Block& block, Operands arguments);
 
-Value import_tensor(Builder& b, const StoredTensor& tensor);
+Operand import_tensor(Builder& b, const StoredTensor& tensor);
 
 /// Runs one node's importer.
 Operands import_operator(Builder& b, const LinkedNode& linked, Operands& inputs);

@@ -10,11 +10,13 @@
 // Whatever is unsupported is tallied and not thrown, so that one error can name all of it.
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/errors.h"
 #include "formats/model_limits.h"
@@ -26,11 +28,15 @@
 #include "formats/onnx/program.h"
 #include "formats/onnx/signature.h"
 #include "graph/located_error.h"
+#include "tercel/sdk/scheduler.h"
 
 namespace tercel::onnx {
 namespace {
 
-constexpr int64_t kOldestOpset = 7;
+// Of TensorProto.DataType.
+constexpr int64_t kFloatCode = 1;
+constexpr int64_t kInt64Code = 7;
+constexpr int64_t kStringCode = 8;
 
 /// The symbol table of a block that is being linked: tensor names to slots.
 class Scope {
@@ -51,7 +57,11 @@ class Scope {
     return block_.slot_count++;
   }
 
-  Slot define_or_reuse(std::string_view name) { return slots_.contains(name) ? slots_[name] : define(name); }
+  /// An initializer may have the name of an input, whose default it is. Any constant may have that of another.
+  Slot define_constant(std::string_view name, bool is_initializer) {
+    const bool is_repeated = !constants_.insert(name).second;
+    return (is_initializer || is_repeated) && slots_.contains(name) ? slots_[name] : define(name);
+  }
 
   /// A name from an outer block is captured: it becomes one more input of the holder, at each level on the way in.
   Slot find(std::string_view name) {
@@ -71,6 +81,7 @@ class Scope {
   Scope* outer_;
   LinkedNode* holder_;
   std::unordered_map<std::string_view, Slot> slots_;
+  std::unordered_set<std::string_view> constants_;
 };
 
 /// The attributes of one call to a function.
@@ -81,18 +92,24 @@ struct Arguments {
 
 /// What a graph and its branches share.
 struct Context {
-  int64_t opset = 0;
-  int64_t microsoft_opset = 0;
+  Opsets opsets = {};
   Arguments* arguments = nullptr;  ///< Null outside functions.
   size_t depth = 0;
 
-  /// This context, with the opset versions that a model or a function imports.
-  Context importing(const Opsets& opsets) const {
-    const auto version = [&](std::string_view domain, int64_t fallback) {
-      const auto found = opsets.find(domain);
-      return found == opsets.end() ? fallback : found->second;
-    };
-    return {version("", opset), version("com.microsoft", microsoft_opset), arguments, depth};
+  int64_t opset(std::string_view domain = {}) const {
+    const auto found = opsets.find(domain);
+    return found == opsets.end() ? 0 : found->second;
+  }
+
+  /// This context, with the opset versions that a model or a function imports for the domains that Tercel knows.
+  Context importing(const Opsets& imported) const {
+    Context inner = *this;
+    for (const std::string_view domain : {"", "com.microsoft", "ai.onnx.ml", "ai.onnx.preview"}) {
+      if (const auto found = imported.find(domain); found != imported.end()) {
+        inner.opsets[domain] = found->second;
+      }
+    }
+    return inner;
   }
 };
 
@@ -106,12 +123,6 @@ constexpr Signature kConstantSignature{
 void check_opset(int64_t opset) {
   if (opset <= 0) {
     invalid("the model gives no version for the standard operators (opset_import), so the file may be truncated");
-  }
-  if (opset < kOldestOpset) {
-    unsupported(
-        "the model uses opset {}, but the oldest supported is {}; upgrade it in Python with "
-        "onnx.version_converter.convert_version(model, 13)",
-        opset, kOldestOpset);
   }
 }
 
@@ -130,18 +141,27 @@ std::vector<Attribute> bind_attributes(const NodeProto& node, const Context& con
 }
 
 template <typename T>
-std::optional<StoredTensor> numbers_as_tensor(const AttributeProto& attribute) {
+std::optional<StoredTensor> numbers_as_tensor(const AttributeProto& attribute, int64_t code) {
   if (const auto* one = std::get_if<T>(&attribute.value)) {
-    return StoredTensor{.constant = copied_constant({kDataTypeOf<T>, {}}, one)};
+    return StoredTensor{.element_code = code, .constant = copied_constant({kDataTypeOf<T>, {}}, one)};
   }
   if (const auto* list = std::get_if<std::vector<T>>(&attribute.value)) {
-    return StoredTensor{.constant = copied_constant({kDataTypeOf<T>, {std::ssize(*list)}}, list->data())};
+    return StoredTensor{.element_code = code,
+                        .constant = copied_constant({kDataTypeOf<T>, {std::ssize(*list)}}, list->data())};
   }
   return std::nullopt;
 }
 
-StoredTensor value_of_constant_node(const LinkedNode& linked) {
-  constexpr int64_t kStringCode = 8;
+/// An attribute's one string or its list, or nothing if it is neither.
+std::optional<std::span<const std::string_view>> strings_in(const AttributeProto& attribute) {
+  if (const auto* one = std::get_if<std::string_view>(&attribute.value)) {
+    return std::span(one, 1);
+  }
+  const auto* list = std::get_if<std::vector<std::string_view>>(&attribute.value);
+  return list != nullptr ? std::optional<std::span<const std::string_view>>(*list) : std::nullopt;
+}
+
+StoredTensor value_of_constant_node(const LinkedNode& linked, StringTable& table) {
   std::vector<Attribute> values = linked.attributes;
   std::erase_if(values, [&](const Attribute& each) {
     return fault_in(each, "Constant", kConstantSignature) || cannot_change_result("Constant", each.name);
@@ -155,14 +175,46 @@ StoredTensor value_of_constant_node(const LinkedNode& linked) {
   if (const auto* tensor = std::get_if<StoredTensor>(&attribute.value)) {
     return *tensor;
   }
-  return numbers_as_tensor<int64_t>(attribute).value_or(
-      numbers_as_tensor<float>(attribute).value_or(StoredTensor{.element_code = kStringCode}));
+  if (const auto strings = strings_in(attribute)) {
+    std::vector<int64_t> numbers;
+    for (const std::string_view string : *strings) {
+      numbers.push_back(table.intern(string));
+    }
+    const Shape shape =
+        std::holds_alternative<std::string_view>(attribute.value) ? Shape() : Shape{std::ssize(numbers)};
+    return {.element_code = kStringCode, .constant = copied_constant({DataType::Int64, shape}, numbers.data())};
+  }
+  return numbers_as_tensor<int64_t>(attribute, kInt64Code)
+      .value_or(numbers_as_tensor<float>(attribute, kFloatCode).value_or(StoredTensor()));
 }
+
+bool have_same_values(const StoredTensor& a, const StoredTensor& b) {
+  if (!a.constant || !b.constant || a.element_code != b.element_code || a.constant->info() != b.constant->info()) {
+    return false;
+  }
+  SerialScheduler scheduler;
+  const size_t bytes = a.constant->info().bytes();
+  return bytes == 0 || std::memcmp(a.constant->hold(nullptr, nullptr, scheduler)->map(),
+                                   b.constant->hold(nullptr, nullptr, scheduler)->map(), bytes) == 0;
+}
+
+/// Exporters write some constants twice under one name, which has a clear meaning as long as they are equal.
+void check_repeated_constants(const Block& block) {
+  std::unordered_map<Slot, const StoredTensor*> firsts;
+  for (const Block::Initializer& initializer : block.initializers) {
+    const auto [first, is_new] = firsts.emplace(initializer.slot, &initializer.tensor);
+    if (!is_new && initializer.slot != kNoSlot && !have_same_values(*first->second, initializer.tensor)) {
+      invalid("tensor {} is defined twice, with different values; each needs a name of its own",
+              quote(initializer.tensor.name));
+    }
+  }
+}
+
+constexpr size_t kBytesPerItem = 256;
 
 /// A node's cost towards the limit on a model's size. Linking reads its names and may copy its lists, so long ones
 /// count for more.
 size_t size_of_node(const NodeProto& node, std::span<const Attribute> attributes) {
-  constexpr size_t kBytesPerItem = 256;
   size_t bytes = node.domain.size() + node.op_type.size() + node.overload.size();
   for (const auto* names : {&node.inputs, &node.outputs}) {
     for (const std::string_view name : *names) {
@@ -175,6 +227,7 @@ size_t size_of_node(const NodeProto& node, std::span<const Attribute> attributes
   for (const Attribute& attribute : attributes) {
     const auto* integers = std::get_if<std::vector<int64_t>>(&attribute.proto->value);
     const auto* reals = std::get_if<std::vector<float>>(&attribute.proto->value);
+    bytes += strings_in(*attribute.proto).value_or(std::span<const std::string_view>()).size();
     bytes += integers != nullptr ? std::span(*integers).size_bytes()
              : reals != nullptr  ? std::span(*reals).size_bytes()
                                  : 0;
@@ -192,15 +245,17 @@ class Linker {
   }
 
   Program link() {
+    model_.strings->intern(kUnusedLabel);
     Program program;
     Scope scope(program.main);
-    link_graph(model_.graph, scope, Context{.opset = model_.ir_version < 3 ? 1 : 0}.importing(model_.opsets));
+    link_graph(model_.graph, scope, Context{.opsets = {{"", model_.ir_version < 3 ? 1 : 0}}}.importing(model_.opsets));
     count_foreign_types(model_.graph.inputs, "inputs");
     count_foreign_types(model_.graph.outputs, "outputs");
     if (model_.ir_version > kNewestIrVersion) {
       tally_.refuse(text("IR version {}", model_.ir_version), {}, text("the newest supported is {}", kNewestIrVersion));
     }
     program.operators = tally_.uses();
+    program.has_strings = has_strings_;
     return program;
   }
 
@@ -213,6 +268,28 @@ class Linker {
     for (const ValueInfoProto& value : values) {
       if (!value.foreign_type.empty()) {
         tally_.count(text("{} {}", value.foreign_type, role), false);
+      } else if (value.spec.container == Container::SequenceOfMaps && role == "inputs") {
+        tally_.count("inputs that are sequences of maps", false);
+      }
+    }
+  }
+
+  /// Finds the attributes from which strings can arise, and adds theirs to the model's table.
+  void note_strings(const LinkedNode& linked) {
+    const Signature& signature = linked.op->signature;
+    for (const Attribute& attribute : linked.attributes) {
+      const auto* code = std::get_if<int64_t>(&attribute.proto->value);
+      const auto* tensor = std::get_if<StoredTensor>(&attribute.proto->value);
+      const auto strings = strings_in(*attribute.proto);
+      const bool is_text = strings && holds_text(attribute.name, signature);
+      const bool names_the_type =
+          (code != nullptr && *code == kStringCode && attribute.name == result_type_attribute(signature)) ||
+          (strings && strings->size() == 1 && (strings->front() == "STRING" || strings->front() == "TO_STRING"));
+      has_strings_ =
+          has_strings_ || is_text || names_the_type || (tensor != nullptr && tensor->element_code == kStringCode);
+      for (size_t index = 0; is_text && index < strings->size(); ++index) {
+        charge((*strings)[index].size() / kBytesPerItem);
+        model_.strings->intern((*strings)[index]);
       }
     }
   }
@@ -224,6 +301,7 @@ class Linker {
   std::span<const CustomOperator> custom_operators_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
   OperatorTally tally_;
+  bool has_strings_ = false;
   size_t model_size_ = 0;
 };
 
@@ -245,7 +323,7 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
     }
   }
   for (const StoredTensor& tensor : graph.initializers) {
-    block.initializers.push_back({tensor, scope.define_or_reuse(tensor.name)});
+    block.initializers.push_back({tensor, scope.define_constant(tensor.name, true)});
   }
 
   // Every name is defined before any is looked up, since the nodes may be in any order.
@@ -254,14 +332,16 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
     LinkedNode& linked = block.nodes.emplace_back();
     linked.proto = &node;
     linked.origin = {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.op_type};
-    linked.opset = context.opset;
+    linked.opset = context.opset();
+    linked.strings = model_.strings.get();
     linked.attributes = bind_attributes(node, context);
     charge(size_of_node(node, linked.attributes));
     for (const std::string_view name : node.outputs) {
-      linked.outputs.push_back(scope.define(name));
+      const bool is_constant = node.domain.empty() && node.op_type == "Constant";
+      linked.outputs.push_back(is_constant ? scope.define_constant(name, false) : scope.define(name));
     }
     if (node.domain.empty()) {
-      check_opset(context.opset);
+      check_opset(context.opset());
     }
   }
   for (LinkedNode& linked : block.nodes) {
@@ -271,6 +351,7 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
     block.outputs.push_back(scope.find(output.name));
   }
 
+  check_repeated_constants(block);
   schedule(block);
   for (const LinkedNode& linked : block.nodes) {
     if (linked.op != nullptr) {
@@ -280,6 +361,7 @@ void Linker::link_graph(const GraphProto& graph, Scope& scope, Context context) 
     }
   }
   for (const Block::Initializer& initializer : block.initializers) {
+    has_strings_ = has_strings_ || initializer.tensor.element_code == kStringCode;
     if (!initializer.tensor.constant) {
       tally_.count(type_name(initializer.tensor.element_code) + " tensors", false);
     }
@@ -292,8 +374,9 @@ void Linker::link_node(LinkedNode& linked, Scope& scope, const Context& context)
   const NodeReview review(linked, tally_);
   review.check_attribute_list(context.arguments != nullptr);
   if (is_standard && node.op_type == "Constant") {
-    review.check_against(kConstantSignature, context.opset);
-    StoredTensor tensor = value_of_constant_node(linked);
+    review.check_against(kConstantSignature, context.opset());
+    StoredTensor tensor = value_of_constant_node(linked, *model_.strings);
+    tensor.name = node.outputs[0];
     scope.block().initializers.push_back({std::move(tensor), linked.outputs[0]});
     linked.outputs.clear();  // With no outputs, scheduling drops it.
     tally_.count("Constant", true);
@@ -304,7 +387,7 @@ void Linker::link_node(LinkedNode& linked, Scope& scope, const Context& context)
     linked.inputs.push_back({name.empty() ? kNoSlot : scope.find(name)});
   }
   linked.custom = find_custom_operator(custom_operators_, node);
-  linked.op = linked.custom == nullptr ? find_operator(node.domain, node.op_type, context.opset) : nullptr;
+  linked.op = linked.custom == nullptr ? find_operator(node.domain, node.op_type, context.opset()) : nullptr;
   const bool is_known = linked.op != nullptr || linked.custom != nullptr;
   const auto function = functions_.find({node.domain, node.op_type, node.overload});
   if (!is_known && function != functions_.end()) {
@@ -316,7 +399,8 @@ void Linker::link_node(LinkedNode& linked, Scope& scope, const Context& context)
   if (linked.custom != nullptr) {
     review.check_custom();
   } else if (linked.op != nullptr) {
-    review.check_against(linked.op->signature, is_standard ? context.opset : context.microsoft_opset);
+    review.check_against(linked.op->signature, context.opset(node.domain));
+    note_strings(linked);
   }
   for (const Attribute& attribute : linked.attributes) {
     if (const auto* graph = std::get_if<std::shared_ptr<const GraphProto>>(&attribute.proto->value)) {

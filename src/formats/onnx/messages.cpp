@@ -87,27 +87,58 @@ void read_tensor_type(Reader reader, ValueInfoProto& info) {
   }
 }
 
+void read_type(Reader reader, ValueInfoProto& info);
+
+/// Reads the type of what a container holds, if Tercel has such a container there.
+void read_contents(Reader container, uint32_t field, bool is_known, std::string_view name, ValueInfoProto& info) {
+  info.has_type = true;
+  if (!is_known) {
+    info.foreign_type = text("nested {}", name);
+  } else if (container.next(field, WireType::length_delimited)) {
+    read_type(container.get_message(), info);
+  }
+}
+
+void read_map_type(Reader map, ValueInfoProto& info) {
+  TensorSpec& spec = info.spec;
+  const bool is_known =
+      !spec.is_optional && (spec.container == Container::None || spec.container == Container::Sequence);
+  spec.container = spec.container == Container::None ? Container::Map : Container::SequenceOfMaps;
+  read_contents(map, 2, is_known, "map", info);
+  const int64_t code = map.next(1, WireType::varint) ? map.get_int64() : 0;
+  spec.key_type = find_data_type(code).value_or(DataType::Bool);
+  if (spec.key_type != DataType::Int64 && spec.key_type != DataType::String) {
+    info.foreign_type = text("map from {}", type_name(code));
+  }
+}
+
 void read_type(Reader reader, ValueInfoProto& info) {
-  static constexpr std::pair<uint32_t, std::string_view> kContainers[] = {
-      {4, "sequence"}, {5, "map"}, {7, "opaque"}, {8, "sparse"}, {9, "optional"}};
+  TensorSpec& spec = info.spec;
   while (reader.next()) {
-    if (reader.tag_and_type() == bytes_field(1)) {
-      read_tensor_type(reader.get_message(), info);
-      continue;
+    const bool is_outermost = spec.container == Container::None;
+    switch (reader.tag_and_type()) {
+      case bytes_field(1):
+        read_tensor_type(reader.get_message(), info);
+        break;
+      case bytes_field(4):
+        spec.container = is_outermost ? Container::Sequence : spec.container;
+        read_contents(reader.get_message(), 1, is_outermost, "sequence", info);
+        break;
+      case bytes_field(5):
+        read_map_type(reader.get_message(), info);
+        break;
+      case bytes_field(9):
+        read_contents(reader.get_message(), 1, is_outermost && !std::exchange(spec.is_optional, true), "optional",
+                      info);
+        break;
+      case bytes_field(7):
+      case bytes_field(8):
+        info.has_type = true;
+        info.foreign_type = reader.tag() == 7 ? "opaque" : "sparse";
+        [[fallthrough]];
+      default:
+        reader.skip();
     }
-    if (reader.tag_and_type() == bytes_field(9) && !std::exchange(info.is_optional, true)) {
-      for (Reader optional = reader.get_message(); optional.next(1, WireType::length_delimited);) {
-        read_type(optional.get_message(), info);
-      }
-      continue;
-    }
-    if (const auto* container =
-            std::ranges::find(kContainers, reader.tag(), &std::pair<uint32_t, std::string_view>::first);
-        container != std::end(kContainers)) {
-      info.has_type = true;
-      info.foreign_type = container->second;
-    }
-    reader.skip();
   }
 }
 
@@ -164,7 +195,7 @@ std::vector<T>& list_in(AttributeProto& attribute) {
 /// Reads the messages that can hold tensors or graphs.
 class ModelReader {
  public:
-  explicit ModelReader(const std::shared_ptr<const ModelFile>& file) : tensors_(file) {}
+  explicit ModelReader(const std::shared_ptr<const ModelFile>& file) : tensors_(file, *strings_) {}
 
   ModelProto model(Reader reader);
 
@@ -181,6 +212,7 @@ class ModelReader {
     return reader.next();
   }
 
+  std::shared_ptr<StringTable> strings_ = std::make_shared<StringTable>();
   TensorReader tensors_;
   size_t depth_ = 0;
   size_t model_size_ = 0;
@@ -350,6 +382,7 @@ FunctionProto ModelReader::function(Reader reader) {
 
 ModelProto ModelReader::model(Reader reader) {
   ModelProto result;
+  result.strings = strings_;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case varint_field(1):

@@ -46,8 +46,7 @@ struct ValueInfoProto {
   std::string_view name;
   TensorSpec spec;
   bool has_type = false;
-  bool is_optional = false;
-  std::string foreign_type;  ///< What it is, if Tercel cannot take or give it: "sequence", say.
+  std::string foreign_type;  ///< What it is, if Tercel cannot take or give it: "sparse", say.
 };
 
 struct GraphProto {
@@ -82,6 +81,7 @@ struct ModelProto {
   GraphProto graph;
   std::vector<FunctionProto> functions;
   std::map<std::string, std::string> metadata;
+  std::shared_ptr<StringTable> strings;  ///< Those of its tensors. Linking adds those of its attributes.
 };
 
 ModelProto read_model(const std::shared_ptr<const ModelFile>& file);

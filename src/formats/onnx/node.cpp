@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/fork.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/import_block.h"
 #include "formats/onnx/operators.h"
@@ -165,7 +166,39 @@ std::span<const std::string_view> OnnxNode::strings(std::string_view name) const
 }
 
 Value OnnxNode::tensor(std::string_view name) const {
-  return import_tensor(builder_, get<StoredTensor>(name, "a tensor", std::nullopt));
+  return import_tensor(builder_, stored_tensor(name)).tensor;
+}
+
+const StoredTensor& OnnxNode::stored_tensor(std::string_view name) const {
+  const auto* tensor = find_as<StoredTensor>(name, "a tensor");
+  if (tensor == nullptr || !tensor->constant) {
+    invalid("attribute '{}' must be a tensor, of a type that is supported", name);
+  }
+  return *tensor;
+}
+
+std::vector<int64_t> OnnxNode::text_numbers(std::string_view name) const {
+  std::vector<int64_t> numbers;
+  for (const std::string_view string : strings(name)) {
+    numbers.push_back(linked_.strings->find(string).value());
+  }
+  return numbers;
+}
+
+int64_t OnnxNode::text_number(std::string_view name, std::string_view fallback) const {
+  return linked_.strings->find(string(name, fallback)).value();
+}
+
+std::shared_ptr<const void> OnnxNode::prepare_once(const std::function<std::shared_ptr<const void>()>& make) const {
+  static constinit Mutex mutex;
+  if (const std::lock_guard lock(mutex); linked_.prepared) {
+    return linked_.prepared;
+  }
+  // Two threads may both make it, which is better than a long lock. It belongs to no session, and so to no meter.
+  const MeterScope unmetered(nullptr);
+  const std::shared_ptr<const void> made = make();
+  const std::lock_guard lock(mutex);
+  return linked_.prepared = linked_.prepared ? linked_.prepared : made;
 }
 
 void OnnxNode::refuse_choice(std::string_view name, std::span<const std::string_view> words) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -22,8 +23,12 @@ struct Block;
 struct Growth;
 struct Operator;
 struct LinkedNode;
+struct StoredTensor;
 
-/// What passes between nodes: a tensor, a sequence of them, or neither for an absent input.
+/// What an encoder gives for an unknown key, unless it names another string.
+inline constexpr std::string_view kUnusedLabel = "_Unused";
+
+/// What passes between nodes: a tensor, a sequence of them, a map, or none of those for an absent input.
 struct Operand {
   Operand(Value value = {}) : tensor(std::move(value)) {}
   explicit Operand(Sequence items) : sequence(std::make_shared<Sequence>(std::move(items))) {}
@@ -35,13 +40,20 @@ struct Operand {
     return result;
   }
 
+  /// A tensor that carries this type, which may be an edge type.
+  static Operand of_type(const Value& carrier, DataType type) {
+    Operand result = carrier;
+    result.declared_type = is_edge_type(type) ? std::optional(type) : std::nullopt;
+    return result;
+  }
+
   /// The type in the model, or that of a sequence's items. Nothing if that is not known.
   std::optional<DataType> type() const { return declared_type || !tensor ? declared_type : tensor.type(); }
 
   Value tensor;
   std::shared_ptr<const Sequence> sequence;
-  int packed_bits = 0;  ///< 4 or 2 for a stored tensor of such integers, which `tensor` holds in 8 bits.
-  std::optional<DataType> declared_type;  ///< The type in the model, where float32 may stand in for it.
+  std::shared_ptr<const Operand> keys;    ///< Of a map, whose values are `tensor`; or of one for each of its rows.
+  std::optional<DataType> declared_type;  ///< The type in the model, where float32 or a carrier may stand in for it.
   std::shared_ptr<const Growth> growth;   ///< Null unless it follows a length that is data (growing/growth.h).
 };
 
@@ -77,6 +89,7 @@ class OnnxNode {
   Value declared_input(size_t index) const;
 
   const Operand& operand(size_t index) const;
+  bool holds_strings(size_t index) const { return has_input(index) && inputs_[index].type() == DataType::String; }
   const Sequence& sequence_input(size_t index) const;
 
   /// Moves some inputs out of the node, so that a graph break does not keep them alive.
@@ -107,6 +120,13 @@ class OnnxNode {
   std::span<const float> reals(std::string_view name) const;
   std::span<const std::string_view> strings(std::string_view name) const;
   Value tensor(std::string_view name) const;
+  const StoredTensor& stored_tensor(std::string_view name) const;
+
+  /// The numbers of the strings in an attribute of the kind "texts", or "text". For one of those that is absent,
+  /// `fallback` must be in every model's table.
+  std::vector<int64_t> text_numbers(std::string_view name) const;
+  int64_t text_number(std::string_view name, std::string_view fallback) const;
+
   const Block& graph(std::string_view name, size_t inputs) const;
 
   /// The meaning of a string attribute. The first choice is the default.
@@ -123,6 +143,14 @@ class OnnxNode {
       words.push_back(known.first);
     }
     refuse_choice(name, words);
+  }
+
+  /// What `make` returns, which must depend only on the node's attributes and types. It is kept with the model, so that
+  /// a large table is made once and not for each plan. A node has room for one.
+  template <typename Make>
+  auto prepared(const Make& make) const {
+    using Prepared = const decltype(make());
+    return std::static_pointer_cast<Prepared>(prepare_once([&] { return std::make_shared<Prepared>(make()); }));
   }
 
   /// For what older opsets give as an attribute and newer ones as an input: whether it is the input. Throws if both.
@@ -158,6 +186,7 @@ class OnnxNode {
 
  private:
   const AttributeProto* find(std::string_view name) const;
+  std::shared_ptr<const void> prepare_once(const std::function<std::shared_ptr<const void>()>& make) const;
 
   template <typename T>
   const T* find_as(std::string_view name, std::string_view kind) const;

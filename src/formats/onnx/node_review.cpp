@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "formats/onnx/element_codes.h"
 
 namespace tercel::onnx {
 namespace {
@@ -14,7 +15,7 @@ bool can_pass_to_custom_operator(const AttributeProto& attribute) {
   const auto* tensor = std::get_if<StoredTensor>(&attribute.value);
   return !std::holds_alternative<std::monostate>(attribute.value) &&
          !std::holds_alternative<std::shared_ptr<const GraphProto>>(attribute.value) &&
-         (tensor == nullptr || tensor->constant != nullptr);
+         (tensor == nullptr || find_data_type(tensor->element_code).value_or(DataType::String) != DataType::String);
 }
 
 }  // namespace
@@ -72,7 +73,10 @@ void NodeReview::check_outputs(size_t count) const {
 
 void NodeReview::check_against(const Signature& signature, int64_t version) const {
   const bool is_standard = node_.domain.empty();
-  if (const int64_t newest = is_standard ? kNewestOpset : kNewestMicrosoftOpset; version > newest) {
+  if (const int64_t newest = is_standard                    ? kNewestOpset
+                             : node_.domain == "ai.onnx.ml" ? kNewestMlOpset
+                                                            : kNewestOtherOpset;
+      version > newest) {
     tally_.refuse(is_standard ? text("opset {}", version) : text("opset {} of {}", version, node_.domain), {},
                   text("the newest supported is {}", newest));
   }

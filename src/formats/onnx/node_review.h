@@ -17,7 +17,8 @@ namespace tercel::onnx {
 
 inline constexpr int64_t kNewestIrVersion = 14;
 inline constexpr int64_t kNewestOpset = 29;
-inline constexpr int64_t kNewestMicrosoftOpset = 1;
+inline constexpr int64_t kNewestMlOpset = 5;
+inline constexpr int64_t kNewestOtherOpset = 1;  ///< Of com.microsoft and ai.onnx.preview.
 
 /// As in "Conv" or "com.microsoft.Gelu".
 std::string full_name(const NodeProto& node);

@@ -9,26 +9,20 @@
 #include "core/errors.h"
 #include "formats/advice.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/ends.h"
 #include "formats/onnx/growing/caches.h"
 #include "formats/onnx/growing/growth.h"
 #include "formats/onnx/import_block.h"
 #include "formats/onnx/operators/random.h"
 #include "formats/onnx/quantized_specs.h"
+#include "graph/carriers.h"
 
 namespace tercel::onnx {
 namespace {
 
-constexpr std::string_view kOnText =
-    "Strings are not supported: turn text into integers before the model, with its tokenizer, and feed it those";
 constexpr Advice kAdvice[] = {
-    {"string ", kOnText},
-    {"String", kOnText},
-    {"RegexFullMatch", kOnText},
-    {"Tokenizer", kOnText},
-    {"sequence ", "Only tensors pass in and out: stack a sequence's items, or make each an input or an output"},
     {"training", "Tercel does not train: export the model in evaluation mode, without its gradients and optimizer"},
     {"ImageDecoder", "Decode images before the model, and feed it their pixels"},
-    {"float8", "Quantize to 8-bit integers in place of 8-bit floats"},
     {"opset ", "Export for an opset that is supported, or convert the model with onnx.version_converter"},
     {"IR version", "If the model uses nothing that a newer IR version added, lower its ir_version"},
     {"past_present_share_buffer",
@@ -36,7 +30,7 @@ constexpr Advice kAdvice[] = {
     {"do_rotary", "Export the rotary embedding as an operator of its own"},
     {"g_idx", "Quantize the model without reordering its weights"},
     {"is_packed_batching", "Export the model with padded batches"},
-    {"ai.onnx.ml", "Classical models must be converted to tensor operators, as Hummingbird does"},
+    {"nested ", "Of containers, only sequences and maps of tensors pass in and out, and sequences of maps out"},
 };
 
 std::map<std::string, std::string> properties_of(const ModelProto& model) {
@@ -57,21 +51,6 @@ std::map<std::string, std::string> properties_of(const ModelProto& model) {
   return properties;
 }
 
-Value as_declared(Builder& b, const Value& x, const ValueInfoProto& output) {
-  if (!x) {
-    unsupported("output {} is a sequence or an empty optional, and only tensors can be returned", quote(output.name));
-  }
-  const DataType declared = output.spec.type;
-  if (!output.has_type || x.type() == declared) {
-    return x;
-  }
-  if (!is_half(declared) || x.type() != DataType::Float32) {
-    invalid("output {} is declared {}, but the graph computes {}", quote(output.name), to_string(declared),
-            to_string(x.type()));
-  }
-  return b.within({output.name, "Cast"}, [&] { return b.cast(x, declared); });
-}
-
 class OnnxModel final : public IModelSource {
  public:
   OnnxModel(std::shared_ptr<const ModelFile> file, std::vector<CustomOperator> operators)
@@ -88,24 +67,21 @@ class OnnxModel final : public IModelSource {
     description_.advice = advice_on(description_.operators, kAdvice);
     description_.counts_runs = draws_with_seed(main_);
     describe_inputs();
-    for (const ValueInfoProto& output : model_.graph.outputs) {
-      description_.outputs.push_back(output.spec);
-    }
+    describe_outputs();
     describe_quantization();
-    describe_caches(main_, input_positions_, description_);
+    add_carriers(description_, program.has_strings ? model_.strings : nullptr);
+    if (description_.declared) {
+      description_.declared->strings = model_.strings;
+    } else {
+      describe_caches(main_, input_positions_, description_);
+    }
   }
 
   const ModelDescription& description() const override { return description_; }
 
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override {
-    const Operands results =
-        import_main(builder, {std::move_iterator(inputs.begin()), std::move_iterator(inputs.end())});
-    std::vector<Value> outputs;
-    outputs.reserve(results.size());
-    for (size_t index = 0; index < results.size(); ++index) {
-      outputs.push_back(as_declared(builder, results[index].tensor, model_.graph.outputs[index]));
-    }
-    return outputs;
+    const Operands results = import_main(builder, input_operands(builder, description_, std::move(inputs)));
+    return output_carriers(builder, model_.graph.outputs, results);
   }
 
   std::vector<GrowingValue> import_growing(Builder& builder, std::vector<GrowingValue> inputs, const LengthRange& range,
@@ -120,6 +96,9 @@ class OnnxModel final : public IModelSource {
     for (size_t index = 0; index < results.size(); ++index) {
       const ValueInfoProto& output = model_.graph.outputs[index];
       outputs.push_back(builder.within({output.name, "output"}, [&] { return padded_value(builder, results[index]); }));
+      if (!outputs.back().value) {
+        throw NeedsExactLength{text("output {} is not a tensor", quote(output.name))};
+      }
       outputs.back().value = as_declared(builder, outputs.back().value, output);
     }
     return outputs;
@@ -139,25 +118,41 @@ class OnnxModel final : public IModelSource {
   }
 
   void describe_inputs() {
-    std::unordered_map<std::string_view, const Constant*> initializers;
+    std::unordered_map<std::string_view, int64_t> initializers;
     for (const StoredTensor& tensor : model_.graph.initializers) {
-      initializers.emplace(tensor.name, tensor.constant.get());
+      initializers.emplace(tensor.name, tensor.element_code);
     }
     std::vector<size_t> optional_positions;
     for (size_t position = 0; position < model_.graph.inputs.size(); ++position) {
       const ValueInfoProto& input = model_.graph.inputs[position];
       if (const auto initializer = initializers.find(input.name); initializer != initializers.end()) {
         TensorSpec& spec = description_.optional_inputs.emplace_back(input.spec);
-        spec.type = initializer->second != nullptr ? initializer->second->info().type : spec.type;
+        spec.type = find_data_type(initializer->second).value_or(spec.type);
         optional_positions.push_back(position);
       } else if (input.has_type) {
-        (input.is_optional ? description_.optional_inputs : description_.inputs).push_back(input.spec);
-        (input.is_optional ? optional_positions : input_positions_).push_back(position);
+        (input.spec.is_optional ? description_.optional_inputs : description_.inputs).push_back(input.spec);
+        (input.spec.is_optional ? optional_positions : input_positions_).push_back(position);
       } else {
         invalid("input {} has no type, which every input of a model needs", quote(input.name));
       }
     }
     input_positions_.insert(input_positions_.end(), optional_positions.begin(), optional_positions.end());
+  }
+
+  /// Exporters misdeclare outputs that are constants. The constant's own type is plainly meant.
+  void describe_outputs() {
+    std::unordered_map<Slot, int64_t> constants;
+    for (const Block::Initializer& initializer : main_.initializers) {
+      constants.emplace(initializer.slot, initializer.tensor.element_code);
+    }
+    for (size_t index = 0; index < main_.outputs.size(); ++index) {
+      ValueInfoProto& output = model_.graph.outputs[index];
+      if (const auto constant = constants.find(main_.outputs[index]); constant != constants.end()) {
+        output.spec.type = find_data_type(constant->second).value_or(output.spec.type);
+        output.has_type = true;
+      }
+      description_.outputs.push_back(output.spec);
+    }
   }
 
   void describe_quantization() {

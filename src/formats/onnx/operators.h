@@ -52,18 +52,22 @@ const Operator& function_call_operator();
 // The families, each in its file under operators/.
 
 std::span<const Operator> attention_operators();
+std::span<const Operator> cast_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> integer_product_operators();
+std::span<const Operator> legacy_operators();
+std::span<const Operator> linear_attention_operators();
 std::span<const Operator> loop_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> matrix_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> ngram_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> packing_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantized_operators();
 std::span<const Operator> random_operators();
@@ -71,6 +75,8 @@ std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> sampling_operators();
 std::span<const Operator> signal_operators();
+std::span<const Operator> string_operators();
+std::span<const Operator> preview_attention_operators();
 
 // Those of ONNX Runtime's domain, com.microsoft.
 
@@ -81,5 +87,12 @@ std::span<const Operator> microsoft_integer_product_operators();
 std::span<const Operator> microsoft_layer_operators();
 std::span<const Operator> microsoft_quantized_operators();
 std::span<const Operator> microsoft_recurrent_operators();
+std::span<const Operator> microsoft_string_operators();
+
+// Those of the classical models' domain, ai.onnx.ml, under ml/.
+
+std::span<const Operator> ml_feature_operators();
+std::span<const Operator> ml_linear_operators();
+std::span<const Operator> ml_tree_operators();
 
 }  // namespace tercel::onnx

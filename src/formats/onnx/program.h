@@ -48,7 +48,9 @@ struct LinkedNode {
   std::vector<Read> inputs;  ///< The node's own, then those that its blocks capture.
   std::vector<Slot> outputs;
   std::vector<Attribute> attributes;
-  std::vector<Block> blocks;  ///< Its graph attributes, or the body of the function that it calls.
+  std::vector<Block> blocks;                     ///< Its graph attributes, or the body of the function that it calls.
+  const StringTable* strings = nullptr;          ///< The model's.
+  mutable std::shared_ptr<const void> prepared;  ///< For `OnnxNode::prepared`.
 };
 
 /// The main graph, a branch, a loop's body, or a function's body for one call. It sees no slots but its own.
@@ -77,7 +79,8 @@ struct Block {
 /// Points into the ModelProto that it was linked from.
 struct Program {
   Block main;
-  std::vector<OperatorUse> operators;  ///< Also all else that is unsupported: "string tensors", "Relu input 1".
+  std::vector<OperatorUse> operators;  ///< Also all else that is unsupported: "complex64 tensors", "Relu input 1".
+  bool has_strings = false;            ///< Whether any may arise in a run, other than from its inputs.
 };
 
 /// Resolves names, operators and function calls.

@@ -24,10 +24,8 @@ constexpr InertAttributes kInertAttributes[] = {
     // The precision of intermediate values, which is at least float32 here.
     {"", "stash_type"},
     {"Attention", "softmax_precision"},
+    {"FlexAttention", "softmax_precision"},
     // They apply only together with a type, an input, an output or a mode that is refused.
-    {"Cast", "saturate round_mode"},
-    {"CastLike", "saturate round_mode"},
-    {"QuantizeLinear", "saturate"},
     {"Dropout", "ratio seed"},
     {"Attention", "rotary_embedding_dim"},
     {"GroupQueryAttention", "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
@@ -35,6 +33,12 @@ constexpr InertAttributes kInertAttributes[] = {
     {"", "consumed_inputs"},
     {"Optional", "type"},
     {"EmbedLayerNormalization", "mask_index_type"},
+    {"LinearAttention", "chunk_size"},
+    {"", "nodes_hitrates nodes_hitrates_as_tensor"},
+    // Before opset 7: whether a recurrent layer's first output may be left out.
+    {"", "output_sequence"},
+    // How the model was trained.
+    {"LinearClassifier", "multi_class"},
     // A sorted result is right either way.
     {"TopK", "sorted"},
     // ONNX Runtime, which defines the operator, does not use it.
@@ -96,6 +100,8 @@ std::optional<std::string_view> missed_type(const AttributeProto& attribute, std
       {"ints", "a list of integers", std::holds_alternative<std::vector<int64_t>>(value)},
       {"floats", "a list of floats", std::holds_alternative<std::vector<float>>(value)},
       {"strings", "a list of strings", std::holds_alternative<std::vector<std::string_view>>(value)},
+      {"text", "a string", std::holds_alternative<std::string_view>(value)},
+      {"texts", "a list of strings", std::holds_alternative<std::vector<std::string_view>>(value)},
       {"tensor", "a tensor", std::holds_alternative<StoredTensor>(value)},
       {"graph", "a graph", std::holds_alternative<std::shared_ptr<const GraphProto>>(value)},
       {"any", "", true},
@@ -163,6 +169,10 @@ bool cannot_change_result(std::string_view op_type, std::string_view attribute) 
            return (inert.op_type.empty() || inert.op_type == op_type) &&
                   any_word(inert.names, ' ', [&](std::string_view name) { return name == attribute; });
          });
+}
+
+bool holds_text(std::string_view attribute, const Signature& signature) {
+  return find_rule(signature, &AttributeRule::name, attribute).value_or(AttributeRule()).kind.starts_with("text");
 }
 
 std::string_view result_type_attribute(const Signature& signature) {

@@ -6,8 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include "core/aligned_memory.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "core/narrow_types.h"
 #include "formats/model_limits.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/wire.h"
@@ -77,11 +79,11 @@ std::string_view as_message(const void* bytes, size_t size) {
 /// A constant from a typed field. Its values are counted and checked now, and decoded when it is read.
 ConstantPtr typed_constant(const TensorInfo& info, const std::shared_ptr<const ModelFile>& file, FileRange message) {
   int64_t count = 0;
-  const bool is_narrow = is_quantized_type(info.type);
-  const IntegerRange range = range_of(is_narrow ? info.type : DataType::Int32);
+  const bool is_small = is_quantized_type(info.type);
+  const IntegerRange range = range_of(is_small ? info.type : DataType::Int32);
   read_typed_values(as_message(file->read(message).get(), message.size), info.type, [&](uint64_t bits) {
     ++count;
-    if (const auto value = static_cast<int32_t>(bits); is_narrow && (value < range.min || value > range.max)) {
+    if (const auto value = static_cast<int32_t>(bits); is_small && (value < range.min || value > range.max)) {
       invalid("it has the value {}, but {} holds {} to {}", value, to_string(info.type), range.min, range.max);
     }
   });
@@ -170,16 +172,49 @@ StoredTensor TensorReader::dense(std::string_view message) {
   }
   if (const std::optional<DataType> type = find_data_type(tensor.element_code)) {
     fields.type = *type;
-    tensor.constant = blame_tensor(tensor.name, [&] { return to_constant(fields, message); });
-  } else if (const std::optional<PackedType> packed = find_packed_type(tensor.element_code)) {
     tensor.constant = blame_tensor(tensor.name, [&] {
-      const TensorInfo info{packed->held_as, Shape(fields.dims)};
-      fields.type = DataType::UInt8;
-      fields.dims = {ceil_div(info.elements(), int64_t{8} / packed->bits)};
-      return unpacked_constant(info, packed->bits, to_constant(fields, message));
+      return *type == DataType::String ? to_string_numbers(fields, message)
+             : is_narrow(*type)        ? to_widened_constant(fields, message)
+                                       : to_constant(fields, message);
     });
   }
   return tensor;
+}
+
+/// The codes are a stream of bits, from each byte's lowest on. In int32_data, those of 6 bits have an entry each.
+ConstantPtr TensorReader::to_widened_constant(Fields fields, std::string_view message) {
+  const DataType type = std::exchange(fields.type, DataType::UInt8);
+  const TensorInfo info{widened_type(type), Shape(fields.dims)};
+  const int bits = bits_of_narrow(type) == 6 && !fields.raw_data && !fields.is_external ? 8 : bits_of_narrow(type);
+  fields.dims = {ceil_div(info.elements() * bits, 8)};
+  if (is_integer(info.type)) {
+    return unpacked_constant(info, bits, to_constant(fields, message));
+  }
+  const auto decode = [type, bits, count = static_cast<size_t>(info.elements())](std::span<const std::byte> stream,
+                                                                                 std::byte* values) {
+    MeteredVector<uint8_t> codes(count);
+    for (size_t index = 0; index < count; ++index) {
+      const size_t first = index * bits / 8;
+      const auto low = std::to_integer<unsigned>(stream[first]);
+      const auto high = std::to_integer<unsigned>(stream[std::min(first + 1, stream.size() - 1)]);
+      codes[index] = static_cast<uint8_t>((high << 8 | low) >> index * bits % 8);
+    }
+    decode_narrow(type, codes, values);
+  };
+  return decoded_constant(info, to_constant(fields, message), decode);
+}
+
+ConstantPtr TensorReader::to_string_numbers(const Fields& fields, std::string_view message) {
+  constexpr uint32_t kStringData = 6;
+  const TensorInfo info{DataType::Int64, Shape(fields.dims)};
+  std::vector<int64_t> numbers;
+  for (Reader reader(message.data(), message.size()); reader.next(kStringData, WireType::length_delimited);) {
+    numbers.push_back(strings_.intern(read_bytes(reader)));
+  }
+  if (std::ssize(numbers) != info.elements() || fields.raw_data || fields.is_external) {
+    invalid("it has {} strings in string_data, but needs {} there, and no other data", numbers.size(), info.elements());
+  }
+  return copied_constant(info, numbers.data());
 }
 
 ConstantPtr TensorReader::to_constant(const Fields& fields, std::string_view message) {
@@ -234,13 +269,6 @@ StoredTensor TensorReader::sparse(std::string_view message) {
                             });
   });
   return tensor;
-}
-
-ConstantPtr copied_constant(const TensorInfo& info, const void* data) {
-  const auto* first = static_cast<const std::byte*>(data);
-  return decoded_constant(info, [copy = std::vector(first, first + info.bytes())](std::byte* values) {
-    std::copy(copy.begin(), copy.end(), values);
-  });
 }
 
 }  // namespace tercel::onnx

@@ -55,6 +55,8 @@ struct OperatorImporter {
   /// If this use of the operator cannot be imported, returns the reason, such as "shuffled weights", and otherwise an
   /// empty string. It is called when the file is loaded, before any shape is known.
   std::string_view (*obstacle)(const ParsedOperator& op, const Subgraph& subgraph) = nullptr;
+
+  std::optional<int32_t> only_version = {};  ///< For a custom operator whose versions differ in meaning.
 };
 
 /// Null if there is none.
@@ -75,7 +77,9 @@ Family control_flow_operators();
 Family convolution_operators();
 Family detection_operators();
 Family elementwise_operators();
+Family hash_table_operators();
 Family indexing_operators();
+Family mediapipe_operators();
 Family movement_operators();
 Family random_bit_operators();
 Family random_operators();

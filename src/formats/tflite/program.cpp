@@ -127,8 +127,8 @@ bool may_change_state(const ParsedOperator& op, const Subgraph& subgraph) {
   }
   const auto is_variable = [&](int32_t index) { return subgraph.tensors[index].variable.has_value(); };
   const bool is_recurrent = op.importer->scales == Scales::Recurrent && !op.outputs.empty();
-  return is_recurrent || op.importer->code == Code::ASSIGN_VARIABLE || !op.callees.empty() ||
-         std::ranges::any_of(op.outputs, is_variable);
+  return is_recurrent || op.importer->code == Code::ASSIGN_VARIABLE || op.importer->code == Code::HASHTABLE_IMPORT ||
+         !op.callees.empty() || std::ranges::any_of(op.outputs, is_variable);
 }
 
 /// Backward liveness analysis. An operator is needed if it writes a live tensor or may change the model's state.
@@ -170,8 +170,9 @@ class SubgraphParser {
     subgraph.obstacle = to_phrase(unread_in(table, program_.file->outline(), budget_));
     subgraph.tensors.reserve(tables(table.tensors()).size());
     for (const schema::Tensor* tensor : tables(table.tensors())) {
-      subgraph.tensors.push_back(
-          blame_tensor(view(tensor->name()), [&] { return parse_tensor(program_.file, model_, *tensor, budget_); }));
+      subgraph.tensors.push_back(blame_tensor(view(tensor->name()), [&] {
+        return parse_tensor(program_.file, model_, *tensor, budget_, *program_.strings);
+      }));
       share_constant(subgraph.tensors.back());
       if (tensor->is_variable()) {
         subgraph.tensors.back().variable = variable_count_++;
@@ -214,6 +215,12 @@ class SubgraphParser {
       const std::pair name(view(options.container()), view(options.shared_name()));
       budget_.spend(name.first.size() + name.second.size());
       return shared(resources_, name);
+    }
+    if (code == Code::HASHTABLE) {  // Its keys, and then its values.
+      const size_t known = hash_tables_.size();
+      const size_t keys = shared(hash_tables_, or_defaults(op.table->builtin_options_as_HashtableOptions()).table_id());
+      variable_count_ += hash_tables_.size() - known;
+      return keys;
     }
     if (code == Code::CALL_ONCE) {
       return shared(called_once_, op.callees.front());
@@ -266,8 +273,12 @@ class SubgraphParser {
         Causes causes =
             unread_in(table, code, op.custom_options, op.importer->reads, program_.file->outline(), budget_);
         // A registered custom operator is responsible for all its versions.
-        if (const int32_t newest = newest_version(builtin_code(code));
-            code.version() > newest && op.custom == nullptr) {
+        if (const std::optional<int32_t> only = op.importer->only_version) {
+          if (code.version() != *only) {
+            causes.insert(text("version {}, but only version {} is supported", code.version(), *only));
+          }
+        } else if (const int32_t newest = newest_version(builtin_code(code));
+                   code.version() > newest && op.custom == nullptr) {
           causes.insert(text("version {}, but the newest known is {}", code.version(), newest));
         }
         find_obstacles(op, subgraph, causes);
@@ -283,6 +294,7 @@ class SubgraphParser {
   size_t model_size_ = 0;
   size_t variable_count_ = 0;
   std::map<std::pair<std::string_view, std::string_view>, size_t> resources_;
+  std::map<int32_t, size_t> hash_tables_;
   std::map<size_t, size_t> called_once_;
   std::map<std::pair<uint32_t, schema::TensorType>, ConstantPtr> constants_;  // By buffer.
 };
@@ -345,6 +357,21 @@ Program parse_program(std::shared_ptr<const ModelFile> file, std::vector<CustomO
     check_calls(program, index, 0, costs);
   }
   return program;
+}
+
+void expose_intermediates(Program& program) {
+  Subgraph& graph = program.subgraphs.front();
+  std::vector<int32_t>& outputs = program.widened_outputs = {graph.outputs.begin(), graph.outputs.end()};
+  std::set<int32_t> listed(outputs.begin(), outputs.end());
+  for (ParsedOperator& op : graph.operators) {
+    op.last_uses.clear();
+    std::ranges::copy_if(op.outputs, std::back_inserter(outputs), [&](int32_t index) {
+      return graph.tensors[index].opaque_type.empty() && listed.insert(index).second;
+    });
+  }
+  graph.outputs = outputs;
+  graph.unread_inputs.clear();
+  analyse_liveness(graph);
 }
 
 std::vector<const Subgraph*> reachable_subgraphs(const Program& program, size_t first) {

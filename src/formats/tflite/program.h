@@ -71,6 +71,8 @@ struct Program {
   std::vector<Subgraph> subgraphs;
   size_t variable_count = 0;
   std::string obstacle = {};  ///< The fields of the root table that are unsupported.
+  std::shared_ptr<StringTable> strings = std::make_shared<StringTable>();
+  std::vector<int32_t> widened_outputs = {};  ///< Of the first subgraph, if it gives its intermediate tensors too.
 };
 
 inline bool has_seed(const schema::RandomOptions& options) {
@@ -78,6 +80,9 @@ inline bool has_seed(const schema::RandomOptions& options) {
 }
 
 Program parse_program(std::shared_ptr<const ModelFile> file, std::vector<CustomOperator> custom_operators = {});
+
+/// Makes outputs, after the first subgraph's own, of all the other tensors of numbers that its operators write.
+void expose_intermediates(Program& program);
 
 /// Subgraph number `first`, and all that it may call, directly or not.
 std::vector<const Subgraph*> reachable_subgraphs(const Program& program, size_t first);

@@ -2,7 +2,9 @@
 
 #include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/program.h"
+#include "graph/custom_node.h"
 #include "graph/located_error.h"
+#include "tercel/sdk/scheduler.h"
 
 namespace tercel::tflite {
 namespace {
@@ -49,6 +51,20 @@ TfliteTables read_tables(std::shared_ptr<const ModelFile> file) {
     result.signatures.push_back(read_signature(*table, program, budget));
   }
   return result;
+}
+
+std::optional<Tensor> read_stored_tensor(std::shared_ptr<const ModelFile> file, size_t subgraph, size_t tensor) {
+  const Program program = parse_program(std::move(file));
+  if (subgraph >= program.subgraphs.size() || tensor >= program.subgraphs[subgraph].tensors.size()) {
+    fail(ErrorKind::InvalidArgument, "there is no tensor {} in a subgraph {}", tensor, subgraph);
+  }
+  const TensorEntry& entry = program.subgraphs[subgraph].tensors[tensor];
+  if (!entry.constant) {
+    return std::nullopt;
+  }
+  SerialScheduler scheduler;
+  const Tensor values = to_tensor(*entry.constant->hold(nullptr, nullptr, scheduler));
+  return entry.holds_strings() ? program.strings->strings_of(values) : values;
 }
 
 }  // namespace tercel::tflite

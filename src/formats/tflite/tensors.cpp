@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -25,6 +26,7 @@ constexpr std::pair<TensorType, DataType> kTypes[] = {
     {TensorType::BOOL, DataType::Bool},         {TensorType::INT4, DataType::Int8},
     {TensorType::UINT4, DataType::UInt8},       {TensorType::INT2, DataType::Int8},
     {TensorType::RESOURCE, DataType::Int32},    {TensorType::COMPLEX64, DataType::Int64},
+    {TensorType::STRING, DataType::Int64},
 };
 
 /// For a type with several elements to the byte, and otherwise 0.
@@ -75,20 +77,44 @@ ConstantPtr dense_constant(const TensorInfo& info, const std::shared_ptr<const M
   return file_constant(info, file, {bytes.offset, info.bytes()});  // A writer may pad its buffers.
 }
 
+/// The buffer is int32s, and then the text. They are the count of strings, where each starts, and where the last ends.
+ConstantPtr string_numbers(const TensorInfo& info, std::string_view buffer, StringTable& strings) {
+  const auto word = [&](size_t index) {
+    uint32_t value = 0;
+    if (index >= buffer.size() / sizeof(value)) {
+      invalid("its buffer of {} bytes is too short for its strings", buffer.size());
+    }
+    std::memcpy(&value, &buffer[index * sizeof(value)], sizeof(value));
+    return size_t{value};
+  };
+  if (std::cmp_not_equal(word(0), info.elements())) {
+    invalid("it has {} strings, but the shape {}", word(0), to_string(info.shape));
+  }
+  std::vector<int64_t> numbers;
+  for (size_t index = 1; index <= word(0); ++index) {
+    if (word(index) > word(index + 1) || word(index + 1) > buffer.size()) {
+      invalid("string {} lies outside its buffer", index - 1);
+    }
+    numbers.push_back(strings.intern(buffer.substr(word(index), word(index + 1) - word(index))));
+  }
+  return copied_constant(info, numbers.data());
+}
+
 }  // namespace
 
 TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const schema::Model& model,
-                         const schema::Tensor& table, ReadBudget& budget) {
+                         const schema::Tensor& table, ReadBudget& budget, StringTable& strings) {
   TensorEntry tensor{.table = &table, .name = view(table.name())};
   const FileRange bytes = buffer_range(*file, model, table.buffer());
   const auto* type = std::ranges::find(kTypes, table.type(), &std::pair<TensorType, DataType>::first);
   const int bits = packed_bits(table.type());
-  if (type == std::end(kTypes) || (bits != 0 && (bytes.size == 0 || table.sparsity() != nullptr))) {
+  if (type == std::end(kTypes) || (bits != 0 && (bytes.size == 0 || table.sparsity() != nullptr)) ||
+      (tensor.holds_strings() && (table.is_variable() || table.sparsity() != nullptr))) {
     tensor.obstacle = type_name(table.type());
     return tensor;
   }
   tensor.type = type->second;
-  if (table.type() == TensorType::RESOURCE || table.type() == TensorType::COMPLEX64) {
+  if (table.type() == TensorType::RESOURCE || table.type() == TensorType::COMPLEX64 || tensor.holds_strings()) {
     tensor.opaque_type = type_name(table.type());
   }
   tensor.obstacle = storage_obstacle(table, bytes.size != 0);
@@ -104,6 +130,10 @@ TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const sch
   const TensorInfo info{tensor.type, declared_shape(tensor)};
   if (bits != 0) {
     tensor.constant = packed_constant(info, bits, file, bytes);
+  } else if (tensor.holds_strings() && bytes.size != 0) {
+    budget.spend(bytes.size);
+    tensor.constant =
+        string_numbers(info, {reinterpret_cast<const char*>(file->read(bytes).get()), bytes.size}, strings);
   } else if (table.sparsity() != nullptr) {
     tensor.constant = sparse_constant(info, *table.sparsity(), file, bytes, budget);
   } else if (bytes.size != 0 || std::ranges::count(info.shape, 0) > 0) {
@@ -118,7 +148,7 @@ Shape declared_shape(const TensorEntry& tensor) {
 }
 
 TensorSpec describe_tensor(const TensorEntry& tensor, bool is_input) {
-  TensorSpec spec{.type = tensor.type};
+  TensorSpec spec{.type = tensor.holds_strings() ? DataType::String : tensor.type};
   const std::span<const int32_t> signature = view(tensor.table->shape_signature());
   const std::span<const int32_t> extents = signature.empty() ? view(tensor.table->shape()) : signature;
   // Converters leave out the shapes of outputs that they cannot infer, which then look like scalars.

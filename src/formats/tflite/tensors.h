@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/errors.h"
+#include "core/string_table.h"
 #include "formats/tflite/file_views.h"
 #include "tercel/model.h"
 #include "tercel/sdk/constant.h"
@@ -22,16 +23,18 @@ struct TensorEntry {
   /// Its index in the model's state, if it keeps its value from run to run.
   std::optional<size_t> variable;
 
-  /// "resource" or "complex64", which are held as int32 and int64. Only the operators in `takes_opaque_type` accept
-  /// one.
+  /// "resource", "complex64" or "string", of which the first is held as int32 and the others as int64. Only the
+  /// operators in `takes_opaque_type` accept one.
   std::string opaque_type;
 
-  /// Why no operator can take this tensor, such as "string". If this is not empty, only the name is reliable.
+  /// Why no operator can take this tensor, such as "variant". If this is not empty, only the name is reliable.
   std::string obstacle;
+
+  bool holds_strings() const { return table->type() == schema::TensorType::STRING; }
 };
 
 TensorEntry parse_tensor(const std::shared_ptr<const ModelFile>& file, const schema::Model& model,
-                         const schema::Tensor& table, ReadBudget& budget);
+                         const schema::Tensor& table, ReadBudget& budget, StringTable& strings);
 
 /// The `shape` field, which has a concrete default for each dynamic axis.
 Shape declared_shape(const TensorEntry& tensor);

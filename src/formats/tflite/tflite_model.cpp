@@ -8,6 +8,7 @@
 #include "formats/advice.h"
 #include "formats/tflite/operators/qdq_adapter.h"
 #include "formats/tflite/tflite_node.h"
+#include "graph/carriers.h"
 
 namespace tercel::tflite {
 namespace {
@@ -71,7 +72,7 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
     for (const int32_t index : is_input ? graph.inputs : graph.outputs) {
       const TensorEntry& tensor = graph.tensors[index];
       if (const std::string& obstacle = tensor.obstacle.empty() ? tensor.opaque_type : tensor.obstacle;
-          !obstacle.empty()) {
+          !obstacle.empty() && !(tensor.holds_strings() && tensor.obstacle.empty())) {
         count(text("{} ({})", is_input ? "input" : "output", obstacle), false);
       }
     }
@@ -85,7 +86,7 @@ std::vector<OperatorUse> count_operators(const Program& program, size_t entry) {
 }
 
 constexpr std::string_view kOnText =
-    "Strings and hash tables are not supported: turn text into integers before the model, and feed it those";
+    "Strings can be moved, compared and looked up in hash tables: do the rest before the model";
 constexpr std::string_view kOnTraining = "Tercel does not train: pick or export a signature that only infers";
 constexpr std::string_view kOnNewerFiles =
     "Tercel knows the format as far as LiteRT 2.4: convert the model with that release or an older one";
@@ -101,7 +102,6 @@ constexpr Advice kAdvice[] = {
     {"Backprop", kOnTraining},
     {"FlexResourceApply", kOnTraining},
     {"(string)", kOnText},
-    {"HASHTABLE", kOnText},
     {"SKIP_GRAM", kOnText},
 };
 
@@ -127,6 +127,16 @@ ModelDescription describe(const Program& program, const schema::SignatureDef& si
     description.metadata[budget.copy(view(item->name()))] =
         budget.copy({reinterpret_cast<const char*>(program.file->read(range).get()), range.size});
   }
+  bool has_strings = false;
+  for (const Subgraph& subgraph : program.subgraphs) {
+    for (const TensorEntry& tensor : subgraph.tensors) {
+      has_strings = has_strings || tensor.holds_strings();
+      if (tensor.variable) {
+        description.layer_states.push_back(*tensor.variable);
+      }
+    }
+  }
+  add_carriers(description, has_strings ? program.strings : nullptr);
   return description;
 }
 
@@ -171,6 +181,14 @@ bool looks_like_model(std::span<const std::byte> bytes) {
 std::unique_ptr<IModelSource> parse_model(std::shared_ptr<const ModelFile> file,
                                           const std::vector<CustomOperator>& operators) {
   return std::make_unique<TfliteModel>(std::make_shared<Program>(parse_program(std::move(file), operators)), nullptr);
+}
+
+std::unique_ptr<IModelSource> parse_with_intermediates(std::shared_ptr<const ModelFile> file,
+                                                       std::vector<size_t>& outputs) {
+  const auto program = std::make_shared<Program>(parse_program(std::move(file)));
+  expose_intermediates(*program);
+  outputs = {program->widened_outputs.begin(), program->widened_outputs.end()};
+  return std::make_unique<TfliteModel>(program, nullptr);
 }
 
 }  // namespace tercel::tflite

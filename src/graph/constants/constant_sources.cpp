@@ -78,6 +78,13 @@ ConstantPtr file_bytes(const std::shared_ptr<const ModelFile>& file, FileRange r
   return verbatim_constant(raw_bytes(range.size), file, range);
 }
 
+ConstantPtr copied_constant(const TensorInfo& info, const void* data) {
+  const auto* first = static_cast<const std::byte*>(data);
+  return decoded_constant(info, [copy = std::vector(first, first + info.bytes())](std::byte* values) {
+    std::copy(copy.begin(), copy.end(), values);
+  });
+}
+
 ConstantPtr unpacked_constant(const TensorInfo& info, int bits, ConstantPtr packed) {
   Constant::Recipe recipe =
       decoding(info, std::move(packed), [info, bits](std::span<const std::byte> stored, std::byte* values) {

@@ -29,6 +29,9 @@ ConstantPtr decoded_constant(const TensorInfo& info, ConstantPtr stored,
 /// The same, where `decode` itself holds all that it needs.
 ConstantPtr decoded_constant(const TensorInfo& info, std::function<void(std::byte* values)> decode);
 
+/// A constant that holds a copy of `data`.
+ConstantPtr copied_constant(const TensorInfo& info, const void* data);
+
 /// Widens sub-byte integers, such as int4, to a byte each, with sign extension if `info` is int8. The first element is
 /// in a byte's lowest bits.
 ConstantPtr unpacked_constant(const TensorInfo& info, int bits, ConstantPtr packed);

@@ -1,6 +1,7 @@
 #include "graph/definitions/random_numbers.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -20,12 +21,22 @@ float whole_number(uint64_t bits) {
   return static_cast<float>(static_cast<int64_t>(bits));
 }
 
+std::atomic<bool> has_process_seed = false;
+std::atomic<uint64_t> next_process_seed = 0;
+
 }  // namespace
+
+void seed_unrepeatable_numbers(uint64_t seed) {
+  next_process_seed = split_mix(seed, 0);
+  has_process_seed = true;
+}
 
 // Seeds are often consecutive, so the key is a hash too.
 RandomNumbers::RandomNumbers(const RandomDescriptor& random, int64_t seed)
     : distribution_(random.distribution), key_(split_mix(static_cast<uint64_t>(seed), 0)) {
-  if (!random.repeatable) {
+  if (!random.repeatable && has_process_seed) {
+    key_ ^= split_mix(next_process_seed++, 1);
+  } else if (!random.repeatable) {
     std::random_device entropy;
     key_ ^= std::uniform_int_distribution<uint64_t>()(entropy);
   }

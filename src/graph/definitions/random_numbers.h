@@ -13,6 +13,9 @@
 
 namespace tercel {
 
+/// From now on, operations that are not repeatable take their keys from this seed in turn, and not from the system.
+void seed_unrepeatable_numbers(uint64_t seed);
+
 class RandomNumbers {
  public:
   RandomNumbers(const RandomDescriptor& random, int64_t seed);

@@ -78,7 +78,20 @@ void check_integers_fit(const Tensor& tensor, const TensorSpec& spec) {
   }
 }
 
+}  // namespace
+
+void refuse_unknown_input(const std::string& name, const std::vector<TensorSpec>& inputs) {
+  refuse("there is no input {}; the model takes {}", quote(name), inputs.empty() ? "none" : describe(inputs));
+}
+
+void refuse_unknown_output(const std::string& name, const std::vector<TensorSpec>& outputs) {
+  refuse("there is no output {}; the model gives {}", quote(name), describe(outputs));
+}
+
 Tensor converted(const Tensor& tensor, const TensorSpec& spec) {
+  if (tensor.type() == spec.type) {
+    return tensor;
+  }
   if (is_integer(tensor.type()) && is_integer(spec.type)) {
     check_integers_fit(tensor, spec);
   } else if (!is_float(tensor.type()) || !is_float(spec.type)) {
@@ -89,8 +102,6 @@ Tensor converted(const Tensor& tensor, const TensorSpec& spec) {
   }
   return tensor.cast(spec.type);
 }
-
-}  // namespace
 
 bool allows(const TensorSpec& spec, const Shape& shape) {
   const auto extent_allows = [](int64_t declared, int64_t extent) {
@@ -134,8 +145,7 @@ size_t Arguments::find_input(const std::string& name) const {
   if (const auto found = input_indices_.find(name); found != input_indices_.end()) {
     return found->second;
   }
-  refuse("there is no input {}; the model takes {}", quote(name),
-         model_.named_input_count() == 0 ? "none" : describe(model_.inputs));
+  refuse_unknown_input(name, model_.inputs);
 }
 
 void Arguments::set_input_shape(size_t index, const Shape& shape) {
@@ -150,7 +160,7 @@ void Arguments::set_input_shape(size_t index, const Shape& shape) {
 size_t Arguments::find_output(const std::string& name) const {
   const auto known = output_indices_.find(name);
   if (known == output_indices_.end()) {
-    refuse("there is no output {}; the model gives {}", quote(name), describe(model_.outputs));
+    refuse_unknown_output(name, model_.outputs);
   }
   if (is_carried(known->second)) {
     refuse("output {} is carried to the next run, so the session keeps it", quote(name));
@@ -250,6 +260,10 @@ void Arguments::set_inputs(const TensorMap& inputs, const TensorMap& outputs) {
   });
   for (const NamedTensor& input : inputs) {
     const size_t index = find_input(input.name);
+    if (size_of(input.tensor.type()) == 0) {
+      refuse("input {} is a {} tensor, but the model takes {}", quote(input.name), to_string(input.tensor.type()),
+             to_string(model_.named_input(index)));
+    }
     set_input_shape(index, input.tensor.shape());
     const Tensor* tensor = &input.tensor;
     const NamedTensor* output = output_over(input.tensor, outputs);

@@ -20,6 +20,12 @@ namespace tercel {
 
 bool allows(const TensorSpec& spec, const Shape& shape);
 
+/// The input in the spec's type. Throws unless both are floats, or both integers and the values fit.
+Tensor converted(const Tensor& tensor, const TensorSpec& spec);
+
+[[noreturn]] void refuse_unknown_input(const std::string& name, const std::vector<TensorSpec>& inputs);
+[[noreturn]] void refuse_unknown_output(const std::string& name, const std::vector<TensorSpec>& outputs);
+
 /// A caller's tensors, checked against the model and put in its order. One is reused from run to run, so that tensors
 /// that are right as they are cost no allocation.
 class Arguments {

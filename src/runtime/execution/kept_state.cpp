@@ -121,7 +121,8 @@ void KeptState::Turn::set_inputs(Arguments& arguments) {
   }
   const std::span<const StateLink> links = arguments.state_links();
   for (size_t index = 0; index < links.size(); ++index) {
-    if (const Copy& kept = state_.entries_[index].current; !arguments.input_infos()[links[index].input]) {
+    if (const Copy& kept = state_.entries_[index].current;
+        !arguments.input_infos()[links[index].input] && !state_.entries_[index].is_reset) {
       arguments.set_state_input(links[index], kept.info, kept.memory.get());
     }
   }
@@ -175,6 +176,7 @@ void KeptState::Turn::commit() {
   }
   const ForkGuard guard;
   for (Entry& entry : state_.entries_) {
+    entry.is_reset = false;
     if (entry.is_updated_in_place) {
       entry.current.info = entry.next.info;
     } else {
@@ -189,6 +191,13 @@ void KeptState::reset() {
   if (!entries_.empty()) {
     const Turn turn(*this);
     has_run_ = false;
+  }
+}
+
+void KeptState::reset(std::span<const size_t> links) {
+  const Turn turn(*this);
+  for (const size_t link : links) {
+    entries_[link].is_reset = true;
   }
 }
 

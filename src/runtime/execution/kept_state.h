@@ -53,6 +53,9 @@ class KeptState {
   /// Waits for its turn, as a run does.
   void reset();
 
+  /// The same for some of the model's variables, by their places among the state links.
+  void reset(std::span<const size_t> links);
+
  private:
   struct Copy {
     TensorInfo info;
@@ -68,6 +71,7 @@ class KeptState {
   struct Entry {
     Copy current;
     Copy next;
+    bool is_reset = false;
     bool is_double_buffered = false;  // These two are of the latest run.
     bool is_updated_in_place = false;
 

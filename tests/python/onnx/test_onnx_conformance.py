@@ -11,18 +11,12 @@ from onnx_writer import assert_same, run, run_onnxruntime, session_of
 
 import tercel
 
-UNSUPPORTED_OPERATORS = {"DequantizePacked", "GroupedMatMul", "ImageDecoder", "LinearAttention", "Pack", "Unpack"}
-
 # The tolerance that the standard's own runner has for bfloat16: two units in the last place.
 BFLOAT16_RTOL = 2**-6
 
 
 def is_supported(case):
-    return (
-        all(opset.version >= 7 for opset in case.model.opset_import if not opset.domain)
-        and all("." not in name and name not in UNSUPPORTED_OPERATORS for name in case.operators)
-        and case.has_plain_tensors
-    )
+    return not any("training" in name or name == "ImageDecoder" for name in case.operators)
 
 
 def trains(case):
@@ -34,8 +28,7 @@ def draws_random_numbers(case):
 
 
 SUPPORTED = [case for case in CASES if is_supported(case)]
-OPTIONAL = [c for c in CASES if c.name.startswith("optional_") and not is_supported(c) and "seq" not in c.name]
-UNSUPPORTED = [case for case in CASES if not is_supported(case) and case not in OPTIONAL]
+UNSUPPORTED = [case for case in CASES if not is_supported(case)]
 
 
 def expected_outputs(case):
@@ -51,7 +44,7 @@ def expected_outputs(case):
 
 
 def test_the_cases_that_run_are_no_fewer_than_they_were():
-    assert len(SUPPORTED) >= 1900
+    assert len(SUPPORTED) >= 2200
 
 
 @pytest.mark.parametrize(
@@ -61,7 +54,7 @@ def test_the_cases_that_run_are_no_fewer_than_they_were():
 def test_a_supported_case_gives_the_expected_outputs_or_those_of_onnx_runtime(case, backend, fed):
     model, feeds = case.model_and_feeds(fed)
     outputs = run(model, feeds, backend=backend)
-    is_bfloat16 = any(array.dtype.name == "bfloat16" for array in case.outputs)
+    is_bfloat16 = case.has_plain_tensors and any(array.dtype.name == "bfloat16" for array in case.outputs)
     tolerance = {"rtol": max(case.rtol, BFLOAT16_RTOL if is_bfloat16 else 0), "atol": case.atol}
     try:
         assert_same(outputs, expected_outputs(case), **tolerance)
@@ -83,12 +76,6 @@ def test_four_and_two_bit_integers_work_inside_a_model(case, backend):
     assert_same(run(model, {}, backend=backend), [case.outputs[0].astype(np.float32)])
 
 
-@pytest.mark.parametrize("case", OPTIONAL, ids=str)
-def test_an_input_of_optional_type_is_fed_or_left_out(case):
-    feeds = {name: array for name, array in case.inputs.items() if array is not None}
-    assert_same(run(case.model, feeds), case.outputs)
-
-
 @pytest.mark.parametrize("case", UNSUPPORTED, ids=str)
 def test_any_other_case_is_refused_before_it_runs(case):
     with pytest.raises(tercel.Error) as refusal:
@@ -99,12 +86,8 @@ def test_any_other_case_is_refused_before_it_runs(case):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("string_concat", "StringConcat.*integers before the model"),
-        ("regex_full_match_basic", "RegexFullMatch.*integers before the model"),
         ("adam", "training.Adam.*evaluation mode"),
         ("image_decoder_decode_png_rgb", "ImageDecoder.*feed it their pixels"),
-        ("identity_sequence", "sequence inputs.*stack a sequence's items"),
-        ("cast_FLOAT8E5M2_to_FLOAT", "float8e5m2 inputs.*8-bit integers"),
     ],
 )
 def test_a_refusal_says_what_to_do_instead(name, advice):

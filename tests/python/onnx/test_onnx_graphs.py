@@ -302,15 +302,9 @@ def test_everything_unsupported_is_named_at_once_from_every_branch_and_function(
         <domain: "local", opset_import: ["" : 21]> F (x) => (y) { t = Unheard(x) y = Novel(t) }""")
     loaded = tercel.Model(model.SerializeToString())
     missing = {use.name: use.count for use in loaded.operators if not use.supported}
-    assert missing == {"Novel": 1, "Unheard": 2, "string inputs": 1, "vendor.Magic": 1}
-    with pytest.raises(tercel.Error, match=r"Novel.*Unheard.*string inputs.*vendor\.Magic"):
+    assert missing == {"Novel": 1, "Unheard": 2, "vendor.Magic": 1}
+    with pytest.raises(tercel.Error, match=r"Novel.*Unheard.*vendor\.Magic"):
         tercel.Session(loaded)
-
-
-def test_an_opset_below_7_is_refused_with_the_way_to_upgrade():
-    with pytest.raises(tercel.Error, match=r"opset 6.*version_converter") as refusal:
-        session_of(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
-    assert refusal.value.kind == "unsupported"
 
 
 def test_a_branch_of_an_old_model_may_list_its_initializers_as_inputs():

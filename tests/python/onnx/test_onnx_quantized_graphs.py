@@ -129,16 +129,6 @@ def test_scales_for_the_wrong_number_of_blocks_are_refused():
     assert "tensor 'x0': its scales are [2,2]" in refusal_of(*node.model_and_feeds())
 
 
-@pytest.mark.parametrize("name", ["float8e4m3fn", "float8e5m2", "float4e2m1"])
-def test_small_floats_are_refused_by_name(name):
-    code = getattr(TensorProto, name.upper())
-    model, feeds = OneNode("QuantizeLinear", 23, noise(4), np.float32(1), output_dtype=code).model_and_feeds()
-    assert name in refusal_of(model, feeds, "unsupported")
-    model, feeds = OneNode("QuantizeLinear", 23, noise(4), np.float32(1), np.int8(0)).model_and_feeds()
-    model.graph.initializer[1].CopyFrom(helper.make_tensor("x2", code, [], [0]))
-    assert name in refusal_of(model, feeds, "unsupported")
-
-
 def quantizations(model):
     described = tercel.Model(model.SerializeToString())
     return {

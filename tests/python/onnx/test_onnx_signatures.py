@@ -120,6 +120,7 @@ def inert_attributes():
 
 
 INERT = inert_attributes()
+FREE_TEXTS = {"equation", "pool_strings", "stopwords", "delimiter", "pattern", "pad_value", "separators", "tokenexp"}
 SOURCE = "".join(path.read_text() for path in (IMPORTERS / "operators").iterdir())
 
 
@@ -134,7 +135,7 @@ def test_an_attribute_is_read_or_inert_and_has_one_type_and_known_modes(schema):
         wrong = helper.make_attribute(name, VALUES["INT" if kind != "INT" else "FLOAT"])
         [refusal] = refusals(model_of(schema, attributes=[wrong]))
         assert re.search(f"attribute '{name}' .* wrong type", refusal)
-        if kind in ("STRING", "STRINGS") and name not in ("equation", "pool_strings"):
+        if kind in ("STRING", "STRINGS") and name not in FREE_TEXTS:
             [refusal] = refusals(model_of(schema, attributes=[helper.make_attribute(name, VALUES[kind])]))
             assert re.search(f"attribute '{name}' .* is 'novel', but must be", refusal)
 
@@ -200,7 +201,7 @@ def test_a_reference_outside_a_function_is_refused():
         (OneNode("Clip", 13, floats(1), min=2.0), "Clip attribute 'min'"),
         (OneNode("Clip", 10, floats(1), np.float32(2)), "Clip input 1"),
         (OneNode("Resize", 10, floats(1), floats(2), nearest_mode="ceil"), "Resize attribute 'nearest_mode'"),
-        (OneNode("MeanVarianceNormalization", 8, floats(1), across_channels=1), "attribute 'across_channels'"),
+        (OneNode("MeanVarianceNormalization", 9, floats(1), across_channels=1), "attribute 'across_channels'"),
         (OneNode("ReduceSum", 13, floats([1]), ints(0), axes=[1]), "'axes' and input 'x1'"),
         (OneNode("Pad", 13, floats(1), ints(1, 1), np.float32(2), value=3.0), "'value' and input 'x2'"),
         (OneNode("Split", 18, floats(1, 2, 3), num_outputs=3, outputs=2), "'num_outputs' is 3"),

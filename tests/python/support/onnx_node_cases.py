@@ -29,7 +29,15 @@ def as_array(value):
 
 
 def as_numpy_type(array):
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    """Tercel widens the types that NumPy lacks, and gives strings as objects."""
+    if not isinstance(array, np.ndarray):
+        return array and [as_numpy_type(item) for item in array]
+    name = array.dtype.name
+    if name == "bfloat16" or name.startswith(("float8", "float6_", "float4")):
+        return array.astype(np.float32)
+    if name in ("int2", "int4", "uint2", "uint4"):
+        return array.astype(f"{name[:-1]}8")
+    return array.astype(object) if array.dtype.kind == "U" else array
 
 
 class Case:
@@ -51,8 +59,14 @@ class Case:
         """Inputs from the position `fed` on become initializers, as most parameters are in real models."""
         model = copy.deepcopy(self.model)
         inputs = list(self.inputs.items())
-        feeds = {name: as_numpy_type(array) for name, array in inputs[:fed]}
-        model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in inputs[len(feeds) :])
+        is_tensor = {value.name: value.type.HasField("tensor_type") for value in model.graph.input}
+        stored = {name: array for name, array in inputs[len(inputs[:fed]) :] if is_tensor[name]}
+        feeds = {
+            name: as_numpy_type(array) if self.has_plain_tensors else array
+            for name, array in inputs
+            if name not in stored
+        }
+        model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in stored.items())
         # NumPy has no bfloat16, so a Cast, which is exact, brings such outputs out.
         for output in model.graph.output:
             if output.type.tensor_type.elem_type == TensorProto.BFLOAT16:

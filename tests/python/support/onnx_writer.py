@@ -109,12 +109,27 @@ def planned_operations(model, **options):
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     """Types and shapes must be equal, and so must values, except floats, which must be close."""
+    if any(not isinstance(value, np.ndarray) for value in expected):
+        for found, wanted in zip(actual, expected, strict=True):
+            assert_same_value(found, wanted, rtol, atol)
+        return
     assert [(array.dtype, array.shape) for array in actual] == [(array.dtype, array.shape) for array in expected]
     for found, wanted in zip(actual, expected, strict=True):
         if wanted.dtype.kind == "f":
             np.testing.assert_allclose(found, wanted, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(found, wanted)
+
+
+def assert_same_value(found, wanted, rtol, atol):
+    """An array, a sequence, a map, or an empty optional."""
+    assert type(found) is type(wanted)
+    if isinstance(wanted, dict):
+        assert found == pytest.approx(wanted, rel=rtol, abs=atol)
+    elif isinstance(wanted, list):
+        assert_same(found, wanted, rtol, atol)
+    elif wanted is not None:
+        assert_same([found], [wanted], rtol, atol)
 
 
 def assert_follows_onnxruntime(model, runs, options):

@@ -10,3 +10,6 @@ InvalidProtobuf = tercel.InvalidModelError
 NoSuchFile = tercel.FileError
 NotImplemented = tercel.UnsupportedError
 RuntimeException = tercel.Error
+DeviceReset = tercel.DeviceError
+NotFound = tercel.InvalidArgumentError
+EngineError = ModelLoadCanceled = ModelLoaded = ModelRequiresCompilation = NoModel = tercel.Error

@@ -21,7 +21,8 @@ bool may_keep_padding(const LinkedNode& linked, const Operands& inputs, const Le
   // A product's padding can cost far more than its size, as when a mixture of experts gives an expert no token.
   return !count.is_known() && linked.op != nullptr && linked.blocks.empty() && !linked.op->name.ends_with("MatMul") &&
          !linked.op->name.ends_with("Attention") && std::ranges::all_of(inputs, [&](const Operand& input) {
-           return !input.sequence && (!input.growth || input.growth->length.get() == &count);
+           return !input.sequence && !is_edge_type(input.declared_type.value_or(DataType::Float32)) &&
+                  (!input.growth || input.growth->length.get() == &count);
          });
 }
 

@@ -3,6 +3,7 @@
 #include "graph/composites/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/errors.h"
@@ -118,6 +119,39 @@ Value import_tensor_scatter(Builder& b, const OnnxNode& node) {
   return update_cache(b, node, 0, {.axis = axis, .extent = cache.shape()[axis], .overflow = overflow}, update, starts);
 }
 
+/// Attention whose scores and weights may each pass through a graph. Without those, the pattern matcher fuses it.
+Value import_flex_attention(Builder& b, const OnnxNode& node) {
+  const Value query = node.input(0);
+  const auto for_each_query_head = [&](size_t index) {
+    const Value x = node.input(index);
+    if (query.rank() != 4 || x.rank() != 4 || x.extent(1) == 0 || query.extent(1) % x.extent(1) != 0) {
+      invalid("{} and {} must have 4 axes, and heads that share evenly", node.describe_input(0),
+              node.describe_input(index));
+    }
+    const Shape repeated{x.extent(0), x.extent(1), query.extent(1) / x.extent(1), x.extent(2), x.extent(3)};
+    return b.reshape(b.broadcast(b.unsqueeze(x, Shape{2}), repeated),
+                     {x.extent(0), query.extent(1), x.extent(2), x.extent(3)});
+  };
+  const auto modified = [&](std::string_view name, const Value& x) {
+    if (!node.has(name)) {
+      return x;
+    }
+    const Operands results = node.import_body(name, {x});
+    if (results.size() != 1 || !results[0].tensor || results[0].tensor.shape() != x.shape()) {
+      invalid("attribute '{}' must give one tensor, of its input's shape {}", name, to_string(x.shape()));
+    }
+    return b.cast(results[0].tensor, x.type());
+  };
+  const Value products = b.matmul(query, b.move_axis(for_each_query_head(1), 2, 3));
+  const double scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<double>(query.extent(3)));
+  const Value scores = modified("score_mod", b.mul(products, b.scalar_like(products, scale)));
+  return b.matmul(modified("prob_mod", b.softmax(scores, -1)), for_each_query_head(2));
+}
+
+constexpr Operator kPreviewAttentionOperators[] = {
+    {"FlexAttention", import_flex_attention, {.inputs = 3, .attributes = "prob_mod:graph scale:float score_mod:graph"}},
+};
+
 constexpr Operator kAttentionOperators[] = {
     {"Attention",
      import_attention,
@@ -128,10 +162,16 @@ constexpr Operator kAttentionOperators[] = {
     {"RotaryEmbedding",
      import_rotary_embedding,
      {.inputs = 4, .attributes = "interleaved:flag num_heads:int rotary_embedding_dim:int"}},
-    {"TensorScatter", import_tensor_scatter, {.inputs = 3, .attributes = "axis:int mode:string=linear|circular"}},
+    {"TensorScatter",
+     import_tensor_scatter,
+     {.inputs = 3, .attributes = "axis:int mode:string=linear|circular", .elements = Elements::Moved}},
 };
 
 }  // namespace
+
+std::span<const Operator> preview_attention_operators() {
+  return kPreviewAttentionOperators;
+}
 
 std::span<const Operator> attention_operators() {
   return kAttentionOperators;

@@ -146,20 +146,28 @@ Operands import_sequence_map(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kControlOperators[] = {
-    {"ConcatFromSequence", import_concat_from_sequence, {.attributes = "axis:int new_axis:flag"}},
-    {"Identity", import_identity},
-    {"If", import_if, {.outputs = kAnyNumber, .attributes = "else_branch:graph then_branch:graph"}},
-    {"Optional", import_optional},
-    {"OptionalGetElement", import_optional_get_element},
-    {"OptionalHasElement", import_optional_has_element},
-    {"SequenceAt", import_sequence_at, {.inputs = 2}},
-    {"SequenceConstruct", import_sequence_construct, {.inputs = kAnyNumber}},
+    {"ConcatFromSequence",
+     import_concat_from_sequence,
+     {.attributes = "axis:int new_axis:flag", .elements = Elements::Moved}},
+    {"Identity", import_identity, {.elements = Elements::Maps}},
+    {"If",
+     import_if,
+     {.outputs = kAnyNumber, .attributes = "else_branch:graph then_branch:graph", .elements = Elements::Maps}},
+    {"Optional", import_optional, {.elements = Elements::Known}},
+    {"OptionalGetElement", import_optional_get_element, {.elements = Elements::Known}},
+    {"OptionalHasElement", import_optional_has_element, {.elements = Elements::Known}},
+    {"SequenceAt", import_sequence_at, {.inputs = 2, .elements = Elements::Moved}},
+    {"SequenceConstruct", import_sequence_construct, {.inputs = kAnyNumber, .elements = Elements::Moved}},
     {"SequenceEmpty", import_sequence_empty, {.inputs = 0, .attributes = "dtype:type"}},
-    {"SequenceErase", import_sequence_erase, {.inputs = 2}},
-    {"SequenceInsert", import_sequence_insert, {.inputs = 3}},
-    {"SequenceLength", import_sequence_length},
-    {"SequenceMap", import_sequence_map, {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph"}},
-    {"SplitToSequence", import_split_to_sequence, {.inputs = 2, .attributes = "axis:int keepdims:flag"}},
+    {"SequenceErase", import_sequence_erase, {.inputs = 2, .elements = Elements::Moved}},
+    {"SequenceInsert", import_sequence_insert, {.inputs = 3, .elements = Elements::Moved}},
+    {"SequenceLength", import_sequence_length, {.elements = Elements::Known}},
+    {"SequenceMap",
+     import_sequence_map,
+     {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph", .elements = Elements::Known}},
+    {"SplitToSequence",
+     import_split_to_sequence,
+     {.inputs = 2, .attributes = "axis:int keepdims:flag", .elements = Elements::Moved}},
 };
 
 }  // namespace
@@ -169,7 +177,7 @@ std::span<const Operator> control_operators() {
 }
 
 const Operator& function_call_operator() {
-  static constexpr Operator kCall("function", import_call);
+  static constexpr Operator kCall("function", import_call, {.elements = Elements::Maps});
   return kCall;
 }
 

@@ -1,9 +1,8 @@
-// Arithmetic, logic, activations and casts.
+// Arithmetic, logic and activations.
 
 #include <limits>
 
 #include "core/errors.h"
-#include "formats/onnx/element_codes.h"
 #include "formats/onnx/operators.h"
 
 namespace tercel::onnx {
@@ -27,6 +26,9 @@ Value import_binary(Builder& b, const OnnxNode& node) {
 
 template <Comparison Operation>
 Value import_comparison(Builder& b, const OnnxNode& node) {
+  if (node.holds_strings(0) != node.holds_strings(1)) {
+    invalid("{} and {} must both hold strings, or neither", node.describe_input(0), node.describe_input(1));
+  }
   return b.compare(Operation, node.input(0), node.input(1));
 }
 
@@ -113,24 +115,6 @@ Value import_is_inf(Builder& b, const OnnxNode& node) {
 
 Value import_where(Builder& b, const OnnxNode& node) {
   return b.select(node.input(0), node.input(1), node.input(2));
-}
-
-Value import_cast(Builder& b, const OnnxNode& node) {
-  return b.cast(node.stored_input(0), to_data_type(node.integer("to")));
-}
-
-Value import_cast_like(Builder& b, const OnnxNode& node) {
-  if (const int bits = node.operand(1).packed_bits; bits != 0) {
-    unsupported("casting to {}-bit integers is not supported; QuantizeLinear can make them", bits);
-  }
-  return b.cast(node.stored_input(0), node.operand(1).declared_type.value_or(node.stored_input(1).type()));
-}
-
-Value import_bit_cast(Builder& b, const OnnxNode& node) {
-  const Value x = node.declared_input(0);
-  const DataType type = to_data_type(node.integer("to"));
-  const BitCastDescriptor cast{.type = type == DataType::Bool ? DataType::UInt8 : type, .shape = x.shape()};
-  return b.cast(b.apply(cast, {x}), type);
 }
 
 Value import_clip_with_attributes(Builder& b, const OnnxNode& node) {
@@ -236,14 +220,11 @@ constexpr Operator kElementwiseOperators[] = {
     {"Asinh", import_unary<Unary::Asinh>},
     {"Atan", import_unary<Unary::Atan>},
     {"Atanh", import_unary<Unary::Atanh>},
-    {"BitCast", import_bit_cast, {.attributes = "to:type"}},
     {"BitShift", import_bit_shift, {.inputs = 2, .attributes = "direction:string=LEFT|RIGHT"}},
     {"BitwiseAnd", import_binary<Binary::And>, {.inputs = 2}},
     {"BitwiseNot", import_bitwise_not},
     {"BitwiseOr", import_binary<Binary::Or>, {.inputs = 2}},
     {"BitwiseXor", import_binary<Binary::Xor>, {.inputs = 2}},
-    {"Cast", import_cast, {.attributes = "to:type"}},
-    {"CastLike", import_cast_like, {.inputs = 2, .typed_like = 1}},
     {"Ceil", import_unary<Unary::Ceil>},
     {"Celu", import_celu, {.attributes = "alpha:float"}},
     {"Clip", import_clip_with_attributes, {.attributes = "min:float max:float"}},
@@ -253,7 +234,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Div", import_binary<Binary::Div>, {.inputs = 2}},
     {"Dropout", import_dropout, {.inputs = 3, .outputs = 2}},
     {"Elu", import_elu, {.attributes = "alpha:float"}},
-    {"Equal", import_comparison<Comparison::Equal>, {.inputs = 2}},
+    {"Equal", import_comparison<Comparison::Equal>, {.inputs = 2, .elements = Elements::Known}},
     {"Erf", import_unary<Unary::Erf>},
     {"Exp", import_unary<Unary::Exp>},
     {"Expm1", import_expm1},
@@ -301,7 +282,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Tan", import_unary<Unary::Tan>},
     {"Tanh", import_unary<Unary::Tanh>},
     {"ThresholdedRelu", import_thresholded_relu, {.attributes = "alpha:float"}},
-    {"Where", import_where, {.inputs = 3}},
+    {"Where", import_where, {.inputs = 3, .elements = Elements::Moved}},
     {"Xor", import_binary<Binary::Xor>, {.inputs = 2}},
 };
 

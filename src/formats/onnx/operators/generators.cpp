@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
+#include "formats/onnx/import_block.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 
@@ -38,9 +39,10 @@ Value import_size(Builder& b, const OnnxNode& node) {
   return b.scalar(DataType::Int64, static_cast<double>(node.stored_input(0).elements()));
 }
 
-Value import_constant_of_shape(Builder& b, const OnnxNode& node) {
-  const Value value = node.has("value") ? b.reshape(node.tensor("value"), {}) : b.scalar(DataType::Float32, 0);
-  return b.broadcast(value, Shape(b.resolve_integers(node.input(0))));
+Operands import_constant_of_shape(Builder& b, const OnnxNode& node) {
+  Operand value = node.has("value") ? import_tensor(b, node.stored_tensor("value")) : b.scalar(DataType::Float32, 0);
+  value.tensor = b.broadcast(b.reshape(value.tensor, {}), Shape(b.resolve_integers(node.input(0))));
+  return {value};
 }
 
 Value import_range(Builder& b, const OnnxNode& node) {
@@ -106,11 +108,11 @@ constexpr Operator kGeneratorsOperators[] = {
     {"ConstantOfShape", import_constant_of_shape, {.attributes = "value:tensor"}},
     {"EyeLike", import_eye_like, {.attributes = "dtype:type k:int"}},
     {"Hardmax", import_hardmax, {.attributes = "axis:int"}},
-    {"OneHot", import_one_hot, {.inputs = 3, .attributes = "axis:int", .typed_like = 2}},
+    {"OneHot", import_one_hot, {.inputs = 3, .attributes = "axis:int", .typed_like = 2, .elements = Elements::Moved}},
     {"Range", import_range, {.inputs = 3}},
-    {"Shape", import_shape, {.attributes = "end:int start:int"}},
-    {"Size", import_size},
-    {"Trilu", import_trilu, {.inputs = 2, .attributes = "upper:flag"}},
+    {"Shape", import_shape, {.attributes = "end:int start:int", .elements = Elements::Known}},
+    {"Size", import_size, {.elements = Elements::Known}},
+    {"Trilu", import_trilu, {.inputs = 2, .attributes = "upper:flag", .elements = Elements::Moved}},
 };
 
 }  // namespace

@@ -134,14 +134,16 @@ Operands import_non_max_suppression(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kIndexingOperators[] = {
-    {"Compress", import_compress, {.inputs = 2, .attributes = "axis:int"}},
-    {"Gather", import_gather, {.inputs = 2, .attributes = "axis:int"}},
-    {"GatherElements", import_gather_elements, {.inputs = 2, .attributes = "axis:int"}},
-    {"GatherND", import_gather_nd, {.inputs = 2, .attributes = "batch_dims:int"}},
+    {"Compress", import_compress, {.inputs = 2, .attributes = "axis:int", .elements = Elements::Moved}},
+    {"Gather", import_gather, {.inputs = 2, .attributes = "axis:int", .elements = Elements::Moved}},
+    {"GatherElements", import_gather_elements, {.inputs = 2, .attributes = "axis:int", .elements = Elements::Moved}},
+    {"GatherND", import_gather_nd, {.inputs = 2, .attributes = "batch_dims:int", .elements = Elements::Moved}},
     {"NonMaxSuppression", import_non_max_suppression, {.inputs = 5, .attributes = "center_point_box:flag"}},
     {"NonZero", import_non_zero},
-    {"ReverseSequence", import_reverse_sequence, {.inputs = 2, .attributes = "batch_axis:int time_axis:int"}},
-    {"Scatter", import_scatter_elements, {.inputs = 3, .attributes = "axis:int"}},
+    {"ReverseSequence",
+     import_reverse_sequence,
+     {.inputs = 2, .attributes = "batch_axis:int time_axis:int", .elements = Elements::Moved}},
+    {"Scatter", import_scatter_elements, {.inputs = 3, .attributes = "axis:int", .elements = Elements::Moved}},
     {"ScatterElements",
      import_scatter_elements,
      {.inputs = 3, .attributes = "axis:int reduction:string=none|add|mul|max|min|mean"}},

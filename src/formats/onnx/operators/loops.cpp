@@ -13,6 +13,7 @@
 #include "formats/onnx/operators/axis_lists.h"
 #include "formats/onnx/program.h"
 #include "graph/axes.h"
+#include "graph/carriers.h"
 
 namespace tercel::onnx {
 namespace {
@@ -191,8 +192,9 @@ class LoopBody {
       Shape nothing = declared.spec.shape.value_or(Shape());
       std::ranges::replace(nothing, kFreeAxis, 0);
       nothing.insert(0, 0);
-      declare_type(end.variables.emplace_back(scan ? scan : b_.literal({declared.spec.type, nothing}, nullptr)),
-                   declared);
+      declare_type(
+          end.variables.emplace_back(scan ? scan : b_.literal({carrier_of(declared.spec.type), nothing}, nullptr)),
+          declared);
     }
     return std::move(end.variables);
   }
@@ -324,17 +326,23 @@ Operands import_scan(Builder& b, const OnnxNode& node) {
 }
 
 constexpr Operator kLoopOperators[] = {
-    {"Loop", import_loop, {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph"}},
+    {"Loop",
+     import_loop,
+     {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph", .elements = Elements::Known}},
     {"Scan",
      import_scan,
-     {.inputs = kAnyNumber, .outputs = kAnyNumber, .attributes = "body:graph directions:ints num_scan_inputs:int"}},
+     {.inputs = kAnyNumber,
+      .outputs = kAnyNumber,
+      .attributes = "body:graph directions:ints num_scan_inputs:int",
+      .elements = Elements::Known}},
     {"Scan",
      import_scan,
      {.since = 9,
       .inputs = kAnyNumber,
       .outputs = kAnyNumber,
       .attributes = "body:graph num_scan_inputs:int scan_input_axes:ints scan_input_directions:ints "
-                    "scan_output_axes:ints scan_output_directions:ints"}},
+                    "scan_output_axes:ints scan_output_directions:ints",
+      .elements = Elements::Known}},
 };
 
 }  // namespace

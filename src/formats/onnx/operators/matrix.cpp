@@ -38,6 +38,25 @@ Value import_gemm(Builder& b, const OnnxNode& node) {
   return b.cast(node.has_input(2) && beta != 0 ? b.add(product, times(node.input(2), beta)) : product, left.type());
 }
 
+/// A few rows fetch the matrices that they select. Many are multiplied by every matrix, and then pick their results.
+Value import_grouped_mat_mul(Builder& b, const OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  const Value groups = b.cast(node.input(2), DataType::Int64);
+  if (x.rank() != 2 || weights.rank() != 3 || groups.rank() != 2 || groups.extent(0) != x.extent(0)) {
+    invalid("{}, {} and {} must be [rows, depth], a stack of matrices, and [rows, selections]", node.describe_input(0),
+            node.describe_input(1), node.describe_input(2));
+  }
+  const MatMulDescriptor product{.transpose_b = node.flag("transB")};
+  Value y;
+  if (groups.elements() <= weights.extent(0)) {
+    y = b.squeeze(b.apply(product, {b.unsqueeze(x, Shape{1, 2}), b.gather(weights, groups, 0)}), Shape{2});
+  } else {
+    y = b.gather(b.move_axis(b.apply(product, {b.with_rank(x, 3), weights}), 0, 1), groups, 1, 1);
+  }
+  return node.has_input(3) ? b.add(y, b.gather(node.input(3), groups, 0)) : y;
+}
+
 /// Gaussian elimination with partial pivoting. Each round takes a row and a column off the matrices.
 Value import_det(Builder& b, const OnnxNode& node) {
   const Value x = node.input_of_rank_at_least(0, 2);
@@ -255,6 +274,7 @@ constexpr Operator kMatrixOperators[] = {
     {"Det", import_det},
     {"Einsum", import_einsum, {.inputs = kAnyNumber, .attributes = "equation:string"}},
     {"Gemm", import_gemm, {.inputs = 3, .attributes = "alpha:float beta:float transA:int transB:int"}},
+    {"GroupedMatMul", import_grouped_mat_mul, {.inputs = 4, .attributes = "transB:int"}},
     {"MatMul", import_mat_mul, {.inputs = 2}},
 };
 

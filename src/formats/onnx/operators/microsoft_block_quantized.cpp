@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
+#include "core/narrow_types.h"
 #include "formats/onnx/operators.h"
 #include "graph/axes.h"
 #include "graph/composites/compressed_weights.h"
@@ -91,7 +92,8 @@ Value import_gather_block_quantized(Builder& b, const OnnxNode& node) {
   const size_t axis = normalize_axis(node.integer("gather_axis", 0), table.rank());
   const size_t along = normalize_axis(node.integer("quantize_axis", 1), table.rank());
   const int64_t block = node.integer("block_size", 128);
-  const int type_bits = node.operand(0).packed_bits;
+  const DataType table_type = node.operand(0).type().value();
+  const int type_bits = is_narrow(table_type) ? bits_of_narrow(table_type) : 0;
   const bool is_packed = type_bits == 0;  // Stored as uint8, several to a byte, and not as int4.
   if (axis == along || block < 1 || (is_packed && along + 1 != table.rank()) || table.elements() == 0) {
     unsupported(

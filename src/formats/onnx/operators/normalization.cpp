@@ -133,6 +133,17 @@ Value import_rms_normalization(Builder& b, const OnnxNode& node) {
                                   : b.mul(b.cast(b.apply(normalize, {x}), scale.type()), scale);
 }
 
+/// ONNX Runtime's form can also give the inverse of the root mean square.
+Operands import_simplified_layer_normalization(Builder& b, const OnnxNode& node) {
+  const Value y = import_rms_normalization(b, node);
+  if (!node.wants_output(1)) {
+    return {y};
+  }
+  const Value x = b.cast(node.input(0), DataType::Float32);
+  const Value mean_square = b.reduce(ReduceOperation::Mean, b.mul(x, x), over_trailing_axes(node, x, false).axes, true);
+  return {y, Operand::in_float32(b.unary(UnaryOperation::Reciprocal, standard_deviation(b, node, mean_square)))};
+}
+
 Value import_mean_variance_normalization(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
   const Shape listed = node.has("axes") ? Shape(node.integers("axes")) : Shape{0, 2, 3};
@@ -140,6 +151,18 @@ Value import_mean_variance_normalization(Builder& b, const OnnxNode& node) {
       moments_of(b, x, listed.empty() ? axis_range(0, x.rank()) : normalize_axes(listed, x.rank()), true);
   // Unlike other normalisations, it adds its epsilon after the square root.
   return b.div(b.sub(x, moments.mean), b.add(b.sqrt(moments.variance), b.scalar_like(x, node.real("epsilon", 1e-9F))));
+}
+
+/// Before the operator joined the standard, it worked on each channel of the batch, or on all together.
+Value import_early_mean_variance_normalization(Builder& b, const OnnxNode& node) {
+  if (node.has("axes")) {
+    return import_mean_variance_normalization(b, node);
+  }
+  const Value x = node.input_of_rank_at_least(0, 3);
+  const AxisSet axes = axis_range(0, 1) | axis_range(node.flag("across_channels") ? 1 : 2, x.rank());
+  const Moments moments = moments_of(b, x, axes, true);
+  const Value centred = b.sub(x, moments.mean);
+  return node.flag("normalize_variance", true) ? b.div(centred, b.sqrt(moments.variance)) : centred;
 }
 
 Value import_lp_normalization(Builder& b, const OnnxNode& node) {
@@ -194,12 +217,16 @@ constexpr Operator kNormalizationOperators[] = {
     {"LogSoftmax", import_softmax<true>, {.attributes = "axis:int"}},
     {"LpNormalization", import_lp_normalization, {.attributes = "axis:int p:int=1|2"}},
     {"MeanVarianceNormalization", import_mean_variance_normalization, {.attributes = "axes:ints epsilon:float"}},
+    {"MeanVarianceNormalization",
+     import_early_mean_variance_normalization,
+     {.until = 8, .attributes = "across_channels:flag axes:ints normalize_variance:flag"}},
     {"RMSNormalization",
      import_rms_normalization,
      {.inputs = 2, .attributes = "axis:int epsilon:float", .typed_like = 1}},
     {"SimplifiedLayerNormalization",
-     import_rms_normalization,
+     import_simplified_layer_normalization,
      {.inputs = 2,
+      .outputs = 2,
       .attributes = "axis:int epsilon:float",
       .typed_like = 1}},  // ONNX Runtime's, though in the standard domain.
     {"Softmax", import_softmax<false>, {.attributes = "axis:int"}},

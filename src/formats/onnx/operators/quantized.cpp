@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "formats/onnx/element_codes.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/operators/casts.h"
 #include "formats/onnx/operators/scaling.h"
 #include "formats/onnx/operators/sliding_window.h"
 
@@ -34,7 +35,7 @@ DataType float_type(const OnnxNode& node, std::string_view name) {
 Value dequantized(Builder& b, const OnnxNode& node, size_t index, Granularity granularity) {
   const Value& x = node.stored_input(index);
   return Scaling(b, node.input_name(index), x.info(), node.stored_input(index + 1), parameter(node, index + 2),
-                 granularity)
+                 granularity, is_narrow(node.operand(index).type().value()))
       .dequantize(x);
 }
 
@@ -45,28 +46,31 @@ Value import_dequantize_linear(Builder& b, const OnnxNode& node) {
 }
 
 /// The type that output_dtype gives, or else that of the zero point.
-PackedType quantized_type(const OnnxNode& node) {
+DataType quantized_type(const OnnxNode& node) {
   if (const int64_t code = node.integer("output_dtype", 0); code != 0) {
-    const std::optional<PackedType> packed = find_packed_type(code);
-    return packed ? *packed : PackedType{to_data_type(code), 0};
+    return to_data_type(code);
   }
-  return node.has_input(2) ? PackedType{node.stored_input(2).type(), node.operand(2).packed_bits}
-                           : PackedType{DataType::UInt8, 0};
+  return node.has_input(2) ? node.operand(2).declared_type.value_or(node.stored_input(2).type()) : DataType::UInt8;
 }
 
 Value import_quantize_linear(Builder& b, const OnnxNode& node) {
   const Value x = node.input(0);
-  const auto [type, bits] = quantized_type(node);
+  const DataType type = quantized_type(node);
+  const DataType wide = widened_type(type);
   const Value& scale = node.stored_input(1);
-  const Scaling scaling(b, node.output_name(0), {type, x.shape()},
+  const Scaling scaling(b, node.output_name(0), {wide, x.shape()},
                         is_integer(scale.type()) ? b.cast(scale, DataType::Float32) : scale, parameter(node, 2),
-                        granularity_of(node));
+                        granularity_of(node), is_narrow(type));
+  if (wide == DataType::Float32) {
+    return cast_to(b, scaling.unrounded(x), type, {.saturates = node.flag("saturate", true)});
+  }
   Value y = scaling.quantize(x, float_type(node, "precision"));
-  if (bits == 0) {
+  if (!is_narrow(type)) {
     return y;
   }
-  const int lowest = type == DataType::Int8 ? -(1 << (bits - 1)) : 0;
-  return b.min(b.max(y, b.scalar(type, lowest)), b.scalar(type, lowest + (1 << bits) - 1));
+  const int values = 1 << bits_of_narrow(type);
+  const int lowest = wide == DataType::Int8 ? -values / 2 : 0;
+  return b.min(b.max(y, b.scalar(wide, lowest)), b.scalar(wide, lowest + values - 1));
 }
 
 /// A QLinear node, seen as its float operator's operands and result.
@@ -237,7 +241,9 @@ constexpr Operator kQLinearConv{
 constexpr Operator kQuantizeLinear{
     "QuantizeLinear",
     import_quantize_linear,
-    {.inputs = 3, .attributes = "axis:int block_size:int output_dtype:type precision:int"},
+    {.inputs = 3,
+     .attributes = "axis:int block_size:int output_dtype:type precision:int saturate:flag",
+     .typed_like = 2},
     {.output_scale = 1}};
 
 constexpr Operator kQuantizedOperators[] = {

@@ -53,26 +53,27 @@ void check_scales(Builder& b, const Value& scale) {
 }
 
 Scaling::Scaling(Builder& b, std::string_view tensor, const TensorInfo& integers, Value scale, Value zero_point,
-                 Granularity granularity)
+                 Granularity granularity, bool is_widened)
     : builder_(b),
       integers_(integers),
       scale_(scale ? std::move(scale) : b.scalar(DataType::Float32, 1)),
       zero_point_(std::move(zero_point)),
       granularity_(granularity) {
   blame_tensor(tensor, [&] {
-    if (!is_integer(integers_.type) || size_of(integers_.type) > 4) {
+    const bool has_floats = is_widened && is_float(integers_.type);
+    if (!has_floats && (!is_integer(integers_.type) || size_of(integers_.type) > 4)) {
       invalid("it is {}, but quantized data must be integers of up to 32 bits", to_string(integers_));
     }
     if (!zero_point_) {
       zero_point_ = b.scalar(integers_.type, 0);
     }
-    if (!is_float(scale_.type()) || !is_integer(zero_point_.type())) {
+    if (!is_float(scale_.type()) || !(has_floats || is_integer(zero_point_.type()))) {
       invalid("its scale is {} and its zero point {}, but they must be a float and an integer",
               to_string(scale_.type()), to_string(zero_point_.type()));
     }
     check_shape(scale_, "scales");
     check_shape(zero_point_, "zero points");
-    if (is_list(scale_, granularity_) && is_list(zero_point_, granularity_)) {
+    if (!has_floats && is_list(scale_, granularity_) && is_list(zero_point_, granularity_)) {
       list_parameters();
     } else {
       check_scales(b, scale_);
@@ -139,13 +140,18 @@ Value Scaling::dequantize(const Value& integers) const {
   if (is_listed()) {
     return b.dequantize(integers, listed_);
   }
-  if (granularity_.block_size > 0 && integers.is_constant() && scale_.elements() != 1) {
+  if (granularity_.block_size > 0 && integers.is_constant() && is_integer(integers.type()) && scale_.elements() != 1) {
     const Value zero_point = zero_point_.elements() == 1 ? b.reshape(zero_point_, {}) : zero_point_;
     return dequantize_in_blocks(b, integers, scale_, zero_point, normalize_axis(granularity_.axis, integers.rank()),
                                 granularity_.block_size);
   }
   const auto real = [&](const Value& x) { return b.cast(x, DataType::Float32); };
   return b.mul(b.sub(real(integers), real(zero_point())), spread(real(scale_)));
+}
+
+Value Scaling::unrounded(const Value& reals) const {
+  Builder& b = builder_;
+  return b.add(b.div(b.cast(reals, DataType::Float32), spread(b.cast(scale_, DataType::Float32))), zero_point());
 }
 
 Value Scaling::quantize(const Value& reals, DataType precision) const {

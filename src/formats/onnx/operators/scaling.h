@@ -25,9 +25,10 @@ struct Granularity {
 /// How one tensor's integers stand for reals. Its errors name the tensor.
 class Scaling {
  public:
-  /// Without a scale it is 1, and without a zero point 0.
+  /// Without a scale it is 1, and without a zero point 0. If the tensor `is_widened` from a narrow type, its "integers"
+  /// may be floats.
   Scaling(Builder& b, std::string_view tensor, const TensorInfo& integers, Value scale, Value zero_point,
-          Granularity granularity);
+          Granularity granularity, bool is_widened = false);
 
   /// Whether the parameters are constant, and for the whole tensor or along one axis, as descriptors hold them.
   bool is_listed() const { return !listed_.scales.empty(); }
@@ -39,6 +40,9 @@ class Scaling {
   /// Parameters that are not listed stay data, so neither of these makes a graph break.
   Value dequantize(const Value& integers) const;
   Value quantize(const Value& reals, DataType precision = DataType::Float32) const;
+
+  /// reals / scale + zero point, in float32.
+  Value unrounded(const Value& reals) const;
 
  private:
   void check_shape(const Value& parameter, std::string_view role) const;

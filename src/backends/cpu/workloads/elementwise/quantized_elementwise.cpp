@@ -64,17 +64,17 @@ float dequantize_int32(int32_t x, float scale, int32_t zero_point) {
 
 ElementwiseKernel conversion_of(const Request& request, DataType integers,
                                 ConversionKernel QuantizedKernels::*vector_kernel, ConversionKernel for_int32) {
-  const bool is_narrow = is_quantized_type(integers);
-  if (!is_narrow && integers != DataType::Int32) {
+  const bool is_small = is_quantized_type(integers);
+  if (!is_small && integers != DataType::Int32) {
     return {};
   }
-  const auto function = [kernel = is_narrow ? integer_kernels(request.kernels(), integers).*vector_kernel : for_int32,
+  const auto function = [kernel = is_small ? integer_kernels(request.kernels(), integers).*vector_kernel : for_int32,
                          from = size_of(request.input().type),
                          to = size_of(request.output().type)](const Block& block) {
     kernel({block.rows.extent, block.columns.extent, block.untyped_input(0, from), block.untyped_output(to),
             block.input<float>(1), block.input<int32_t>(2), block.step(1) != 0});
   };
-  return {function, is_narrow ? "vector" : "scalar"};
+  return {function, is_small ? "vector" : "scalar"};
 }
 
 template <typename D>

@@ -214,8 +214,8 @@ TypedProductKernel find_typed_product(const Request& request) {
   const DataType type = request.input().type;
   if (type == DataType::Float32) {
     const int64_t depth = request.input().channels();
-    const bool is_narrow = depth > 0 && std::max(depth, request.output().channels()) <= kNarrowProductSide;
-    return is_narrow ? kernels.narrow_float32 : nullptr;
+    const bool is_small = depth > 0 && std::max(depth, request.output().channels()) <= kNarrowProductSide;
+    return is_small ? kernels.narrow_float32 : nullptr;
   }
   if (type == DataType::Float64) {
     return kernels.float64;

@@ -1,0 +1,159 @@
+"""OrtValue: an array, with no copy, or a sequence or a map."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tercel
+from tercel._unsupported import refusing_function
+from tercel.onnxruntime._devices import OrtMemoryInfo, expect_cpu
+
+# Tercel's names for the types, in the order of TensorProto.DataType from 1 on.
+_TYPE_NAMES = """
+    float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 complex64 complex128 bfloat16
+    float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn float8_e8m0fnu uint2 int2
+    float6_e2m3fn float6_e3m2fn
+""".split()  # noqa: SIM905
+_IRREGULAR_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float8_e8m0fnu": "float8e8m0",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+}
+
+
+def onnx_type_name(name: str) -> str:
+    return _IRREGULAR_NAMES.get(name, name.replace("_", ""))
+
+
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OSU" else dtype.name
+
+
+def numpy_type(element_type: Any) -> np.dtype[Any]:
+    """From NumPy's own description of a type, ONNX's number for it, or Tercel's name."""
+    if isinstance(element_type, int):
+        if not 1 <= element_type <= len(_TYPE_NAMES):
+            raise tercel.InvalidArgumentError(f"{element_type} is not the number of an ONNX type")
+        element_type = _TYPE_NAMES[element_type - 1]
+    if not isinstance(element_type, str) or element_type not in _TYPE_NAMES[_TYPE_NAMES.index("bfloat16") :]:
+        return np.dtype(object if element_type == "string" else element_type)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, element_type))
+
+
+def array_at(address: int, element_type: Any, shape: Sequence[int]) -> NDArray[Any]:
+    """Over memory that the caller keeps alive."""
+    dtype = numpy_type(element_type)
+    size = math.prod(shape) * dtype.itemsize
+    if dtype.hasobject or (size and not address):
+        raise tercel.InvalidArgumentError(f"there can be no {dtype} {list(shape)} at the address {address}")
+    return np.ndarray(shape, dtype, (ctypes.c_byte * size).from_address(address) if size else None)
+
+
+class OrtValue:
+    def __init__(self, value: Any, numpy_obj: object = None) -> None:
+        self._value: Any = value._value if isinstance(value, OrtValue) else value
+
+    @classmethod
+    def ortvalue_from_numpy(
+        cls, numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> "OrtValue":
+        expect_cpu(device_type)
+        return cls(np.asarray(numpy_obj, order="C"))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
+        """Reads the array's bits as that type, which must be as wide."""
+        dtype = numpy_type(onnx_element_type)
+        if dtype.itemsize != data.itemsize or any(
+            width in dtype.name for width in ("int2", "int4", "float4", "float6")
+        ):
+            raise tercel.UnsupportedError(f"{data.dtype} cannot be read as {dtype}; give an array of that type")
+        return cls(np.asarray(data, order="C").view(dtype))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
+    ) -> "OrtValue":
+        expect_cpu(device_type)
+        return cls(np.zeros(shape, numpy_type(element_type)))
+
+    @classmethod
+    def from_dlpack(cls, data: Any, /) -> "OrtValue":
+        return cls(np.from_dlpack(data))
+
+    ort_value_from_sparse_tensor = refusing_function("ort_value_from_sparse_tensor", "inputs must be dense")
+    as_sparse_tensor = refusing_function("as_sparse_tensor", "outputs are dense")
+
+    def numpy(self) -> NDArray[Any]:
+        if not isinstance(self._value, np.ndarray):
+            raise tercel.InvalidArgumentError("only an OrtValue that is a tensor has an array")
+        return self._value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.numpy().__dlpack_device__()
+
+    def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
+        source, target = np.asarray(data), self.numpy()
+        if (source.dtype, source.size) != (target.dtype, target.size):
+            raise tercel.InvalidArgumentError(
+                f"the value is {target.dtype} {list(target.shape)}, but the data is {source.dtype} {list(source.shape)}"
+            )
+        target[...] = source.reshape(target.shape)
+
+    def data_ptr(self) -> int:
+        return self.numpy().ctypes.data
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def shape(self) -> list[int]:
+        return list(self.numpy().shape)
+
+    def element_type(self) -> int:
+        return _TYPE_NAMES.index(_name_of(self.numpy().dtype)) + 1
+
+    def data_type(self) -> str:
+        if self.is_tensor_sequence() and self._value:
+            return f"seq({OrtValue(self._value[0]).data_type()})"
+        return f"tensor({onnx_type_name(_name_of(self.numpy().dtype))})"
+
+    def tensor_size_in_bytes(self) -> int:
+        return self.numpy().nbytes
+
+    def has_value(self) -> bool:
+        return self._value is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self._value, np.ndarray)
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self._value, list) and all(isinstance(item, np.ndarray) for item in self._value)
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
+    for source, target in zip(src, dst, strict=True):
+        target.update_inplace(source)
