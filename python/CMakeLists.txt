@@ -9,6 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(
   tercel_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   arrays.cpp
+  device_array.cpp
   interrupt.cpp
   model.cpp
   module.cpp

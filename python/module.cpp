@@ -77,6 +77,7 @@ void bind_all(nb::module_& module) {
   prepare_interrupt_watch();
   module.attr("__version__") = to_python(version());
   bind_arrays(module);
+  bind_device_array(module);
   bind_model(module);
   bind_session(module);
   module.def("devices", devices, "What the processor and the installed backends offer, and why any cannot start.");

@@ -11,6 +11,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "conversions.h"
+#include "device_array.h"
 #include "gil.h"
 #include "interrupt.h"
 #include "options.h"
@@ -55,6 +56,7 @@ ModelSession signature(const ModelSession& self, nb::handle given) {
 struct BorrowedTensors {
   TensorMap tensors;
   std::vector<Buffer> memory;
+  std::vector<nb::object> on_devices;
 };
 
 BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_input) borrow_one,
@@ -68,6 +70,11 @@ BorrowedTensors borrow_all(nb::handle arrays, const char* what, decltype(borrow_
       if (!spec->second.is_optional || !value.is_none()) {
         borrowed.tensors.set(name, input_from_python(nb::borrow(value), spec->second, borrowed.memory));
       }
+      continue;
+    }
+    if (nb::isinstance<DeviceArray>(value)) {
+      borrowed.on_devices.push_back(nb::borrow(value));
+      borrowed.tensors.set(name, Tensor::borrow(*nb::cast<DeviceArray&>(value).handle));
       continue;
     }
     BorrowedTensor one = borrow_one(nb::borrow(value), name);

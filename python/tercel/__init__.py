@@ -5,6 +5,7 @@ outputs = session.run({"image": image})
 """
 
 from tercel._core import (
+    DeviceArray,
     Model,
     OperatorUse,
     Quantization,
@@ -29,6 +30,7 @@ from tercel._errors import (
 )
 
 __all__ = [
+    "DeviceArray",
     "DeviceError",
     "Error",
     "FileError",

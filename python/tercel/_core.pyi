@@ -101,6 +101,25 @@ class TensorSpec:
     def is_optional(self) -> bool: ...
 
 @final
+class DeviceArray:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: str,
+        *,
+        device: str | None = None,
+        opencl_library: _Path | None = None,
+        cache_dir: _Path | None = None,
+        tune: bool = False,
+    ) -> None: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    def write(self, array: object) -> None: ...
+    def numpy(self) -> NDArray[Any]: ...
+
+@final
 class Stop:
     def request(self) -> None: ...
     @property

@@ -73,7 +73,7 @@ class Predictor:
         rows = len(next(iter(batch.values())))
         if rows == 0:
             return {}
-        is_ragged = any(column.dtype == object for column in inputs.values())
+        is_ragged = any(map(_is_ragged, inputs.values()))
         step = 1 if is_ragged else self._fixed_rows or rows
         parts = [
             self._run({name: column[start : start + step] for name, column in inputs.items()}, min(step, rows - start))
@@ -85,18 +85,25 @@ class Predictor:
     def _run(self, inputs: Batch, rows: int) -> Batch:
         """Runs some rows. Where the model needs more, the last is repeated."""
         size = self._fixed_rows or rows
-        inputs = {name: np.stack(list(part)) if part.dtype == object else part for name, part in inputs.items()}
+        inputs = {name: np.stack(list(part)) if _is_ragged(part) else part for name, part in inputs.items()}
         if size != rows:
             inputs = {name: part.take(range(size), axis=0, mode="clip") for name, part in inputs.items()}
         if self.session.model.has_state:  # Ray gives an actor any rows, in any order.
             self.session.reset_state()
-        outputs = self.session.run(inputs)
+        outputs = {
+            name: np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
+            for name, output in self.session.run(inputs).items()
+        }
         for name, output in outputs.items():
             if output.shape[:1] != (size,):
                 raise tercel.UnsupportedError(
                     f"output {name!r} is {list(output.shape)} for {size} rows, so it cannot be split among them"
                 )
         return {name: output[:rows] for name, output in outputs.items()}
+
+
+def _is_ragged(column: NDArray[Any]) -> bool:
+    return column.dtype == object and not isinstance(column.flat[0], str | bytes)
 
 
 def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -77,6 +77,12 @@ Backends make_backends(const SessionOptions& options, int threads, const Log& lo
   return backends;
 }
 
+std::unique_ptr<ITensorHandle> allocate_on_device(const TensorInfo& info, const DeviceOptions& options) {
+  SessionOptions session;
+  session.device = options;
+  return make_backend("opencl", session, 1)->device()->allocate(info);
+}
+
 DeviceList list_devices(const DeviceOptions& options) {
   DeviceList list{.devices = {cpu::describe_processor()}};
   for (const std::string& name : plugin_names()) {

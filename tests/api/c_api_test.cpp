@@ -1,5 +1,6 @@
 #include "tercel/c_api.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string>
@@ -48,6 +49,22 @@ std::string small_model() {
       message(12, value_info("shifted", 1, vector));
   return number(1, 8) + message(7, graph) + message(8, number(2, 13)) +
          message(14, message(1, "labels") + message(2, {"a\0b", 3}));
+}
+
+/// Copies a tensor of strings, a sequence, and a map from strings.
+std::string model_of_containers() {
+  const auto typed = [](const char* name, const std::string& type) { return message(1, name) + message(2, type); };
+  const auto node = [](const char* from, const char* to, const char* type) {
+    return message(1, message(1, from) + message(2, to) + message(4, type));
+  };
+  const std::string floats = message(1, number(1, 1));
+  const std::string sequence = message(4, message(1, floats));
+  const std::string map = message(5, number(1, 8) + message(2, floats));
+  const std::string graph =
+      node("words", "same", "Identity") + node("items", "list", "Identity") + node("scores", "map", "Identity") +
+      message(11, value_info("words", 8)) + message(11, typed("items", sequence)) + message(11, typed("scores", map)) +
+      message(12, value_info("same", 8)) + message(12, typed("list", sequence)) + message(12, typed("map", map));
+  return number(1, 8) + message(7, graph) + message(8, number(2, 16));
 }
 
 MATCHER_P2(fails_with, status, text, "") {
@@ -319,6 +336,54 @@ TEST_F(CApi, KeepsALastErrorForEachThread) {
   }).join();
   EXPECT_THAT(tercel_stop_request(stop), succeeds());
   EXPECT_THAT(tercel_last_error(), HasSubstr("'stop'"));
+}
+
+TEST_F(CApi, PassesStringsSequencesAndMaps) {
+  const std::string bytes = model_of_containers();
+  tercel_session_free(std::exchange(session, nullptr));
+  tercel_model_free(std::exchange(model, nullptr));
+  ASSERT_THAT(tercel_model_from_bytes(bytes.data(), bytes.size(), &model), succeeds());
+  ASSERT_THAT(tercel_session_create(model, options, &session), succeeds());
+  TercelContainer container = TERCEL_CONTAINER_NONE;
+  TercelType key_type = TERCEL_FLOAT32;
+  ASSERT_THAT(tercel_model_container(model, TERCEL_OUTPUT, 2, &container, &key_type, nullptr), succeeds());
+  EXPECT_EQ(std::pair(container, key_type), (std::pair<int32_t, int32_t>(TERCEL_CONTAINER_MAP, TERCEL_STRING)));
+
+  const int64_t two = 2;
+  const char* const words[] = {"a\0b", "é"};
+  const size_t sizes[] = {3, 2};
+  ASSERT_THAT(tercel_tensors_set_strings(buffers, "words", &two, 1, words, sizes), succeeds());
+  ASSERT_THAT(tercel_tensors_set_parts(buffers, "items", TERCEL_SEQUENCE, inputs), succeeds());
+  TercelTensors* parts = nullptr;
+  ASSERT_THAT(tercel_tensors_create(&parts), succeeds());
+  EXPECT_THAT(tercel_tensors_set_strings(parts, "keys", &two, 1, words, nullptr), succeeds());
+  EXPECT_THAT(tercel_tensors_set_parts(buffers, "scores", TERCEL_MAP, parts), refuses("values"));
+  EXPECT_THAT(tercel_tensors_borrow_const(parts, "values", TERCEL_FLOAT32, &two, 1, x.data(), 8), succeeds());
+  EXPECT_THAT(tercel_tensors_set_parts(buffers, "scores", TERCEL_MAP, parts), succeeds());
+  tercel_tensors_free(parts);
+  ASSERT_THAT(tercel_session_run(session, buffers, nullptr, &results), succeeds());
+
+  const auto string_of = [](const TercelTensors* tensors, const char* name, size_t index) {
+    const char* string = "";
+    size_t size = 0;
+    EXPECT_THAT(tercel_tensors_get_string(tensors, name, index, &string, &size), succeeds());
+    return std::string(string, size);
+  };
+  EXPECT_EQ(string_of(results, "same", 0), std::string("a\0b", 3));
+  const char* string = nullptr;
+  EXPECT_THAT(tercel_tensors_get_string(results, "same", 2, &string, nullptr), refuses("2"));
+
+  ASSERT_THAT(tercel_tensors_get_parts(results, "map", &parts), succeeds());
+  EXPECT_EQ(string_of(parts, "keys", 1), "é");
+  tercel_tensors_free(parts);
+
+  ASSERT_THAT(tercel_tensors_get_parts(results, "list", &parts), succeeds());
+  tercel_tensors_free(std::exchange(results, parts));
+  const void* data = nullptr;
+  ASSERT_THAT(tercel_tensors_get(parts, "0", nullptr, nullptr, nullptr, &data, nullptr), succeeds());
+  EXPECT_TRUE(std::equal(x.begin(), x.end(), static_cast<const float*>(data)));
+  ASSERT_THAT(tercel_tensors_name(parts, 1, &string), succeeds());
+  EXPECT_EQ(string, nullptr);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "run_model.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
@@ -33,9 +34,23 @@ SessionOptions options_for(size_t file_size) {
 
 /// Small counts are valid as most indices, sizes and conditions.
 Tensor made_up(DataType type, const Shape& shape) {
+  if (type == DataType::String) {
+    std::vector<std::string> strings(std::min<size_t>(element_count(shape), 1 << 16));
+    std::ranges::generate(strings, [next = 0]() mutable { return std::array{"1", "", "The naïve; fox"}[next++ % 3]; });
+    return Tensor::of_strings(shape, std::move(strings));
+  }
   const Tensor counts(DataType::Int8, shape);
   std::ranges::generate(counts.mutable_values<int8_t>(), [next = 0]() mutable { return ++next % 3; });
   return counts.cast(type);
+}
+
+Tensor made_up(const TensorSpec& spec, DataType type, const Shape& shape) {
+  if (spec.container == Container::None || spec.container == Container::Sequence) {
+    const Tensor tensor = made_up(type, shape);
+    return spec.container == Container::None ? tensor : Tensor::of_items({tensor, tensor});
+  }
+  const Tensor map = Tensor::of_pairs(made_up(spec.key_type, {2}), made_up(type, {2}));
+  return spec.container == Container::Map ? map : Tensor::of_items({map});
 }
 
 void plan_and_run(const Model& model, const SessionOptions& options) {
@@ -44,12 +59,14 @@ void plan_and_run(const Model& model, const SessionOptions& options) {
   for (const TensorSpec& input : model.inputs()) {
     std::ranges::replace(shapes[input.name] = input.shape.value_or(Shape{2}), kFreeAxis, 2);
   }
-  session.plan(shapes);
+  if (std::ranges::all_of(model.inputs(), [](const TensorSpec& input) { return input.container == Container::None; })) {
+    session.plan(shapes);
+  }
 
   TensorMap inputs;
   for (const TensorSpec& input : model.inputs()) {
-    inputs.set(input.name,
-               made_up(options.float_io && input.quantization ? DataType::Float32 : input.type, shapes[input.name]));
+    inputs.set(input.name, made_up(input, options.float_io && input.quantization ? DataType::Float32 : input.type,
+                                   shapes[input.name]));
   }
   session.run(inputs);
   session.run(inputs);  // From the plan cache, and with the state that the first has left.

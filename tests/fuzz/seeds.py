@@ -37,7 +37,11 @@ def with_parameters_stored(contents, feeds):
     model = onnx.load_from_string(contents)
     for value in list(model.graph.input):
         fed = feeds.get(value.name)
-        if isinstance(fed, np.ndarray) and (fed.dtype == np.int64 or (value != model.graph.input[0] and fed.size <= 8)):
+        if (
+            isinstance(fed, np.ndarray)
+            and value.type.HasField("tensor_type")
+            and (fed.dtype == np.int64 or (value != model.graph.input[0] and fed.size <= 8))
+        ):
             model.graph.initializer.append(numpy_helper.from_array(fed, value.name))
             model.graph.input.remove(value)
     return model.SerializeToString()
@@ -83,7 +87,13 @@ def save_models():
 
 def save_arrays():
     arrays = [np.arange(6).astype(code).reshape(2, 3) for code in ("<f2", ">f4", "f8", "g", "i1", ">i8", "u2", "?")]
-    arrays += [np.asfortranarray(arrays[1]), np.zeros((0, 3)), np.float32(1)]
+    arrays += [
+        np.asfortranarray(arrays[1]),
+        np.zeros((0, 3)),
+        np.float32(1),
+        np.array(["naïve", ""]),
+        np.array([b"ab"]),
+    ]
     for array in arrays:
         for version in ((1, 0), (2, 0)):
             np.lib.format.write_array(file := io.BytesIO(), np.asanyarray(array), version)

@@ -8,6 +8,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # These are read on import, here and in every process that a test starts.
 os.environ |= {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray on loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
     "YOLO_AUTOINSTALL": "false",

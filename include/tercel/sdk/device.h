@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "tercel/devices.h"
 #include "tercel/sdk/tensor_handle.h"
 
 namespace tercel {
@@ -60,5 +61,9 @@ class TERCEL_API IDevice {
   /// it.
   virtual double time(const std::function<void()>& queue_work) const;
 };
+
+/// A dense tensor with no values yet, on the device that the "opencl" backend takes with these options. Unlike
+/// `CLTensor`, it needs no link to that backend.
+TERCEL_API std::unique_ptr<ITensorHandle> allocate_on_device(const TensorInfo& info, const DeviceOptions& options);
 
 }  // namespace tercel

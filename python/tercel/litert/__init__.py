@@ -5,15 +5,14 @@ import sys
 from tercel._impersonation import impersonate
 from tercel.litert._buffers import TensorBuffer
 from tercel.litert._compile_options import (
+    ABSENT,
     CpuKernelMode,
     CpuOptions,
     Environment,
     EnvironmentOptions,
     GpuOptions,
     HardwareAccelerator,
-    IntelOpenVinoOptions,
     Options,
-    QualcommOptions,
 )
 from tercel.litert._compiled_model import CompiledModel
 from tercel.litert._delegates import Delegate, load_delegate
@@ -28,17 +27,17 @@ __all__ = [
     "EnvironmentOptions",
     "GpuOptions",
     "HardwareAccelerator",
-    "IntelOpenVinoOptions",
     "Interpreter",
     "InterpreterWithCustomOps",
     "OpResolverType",
     "Options",
-    "QualcommOptions",
     "SignatureRunner",
     "TensorBuffer",
     "install",
     "load_delegate",
 ]
+
+globals().update(ABSENT)
 
 # Both packages, with the releases whose API this follows, and their modules that this one stands for.
 _PACKAGES = {

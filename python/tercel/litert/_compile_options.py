@@ -2,7 +2,6 @@
 
 import enum
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 from tercel._gpus import gpu_ids
@@ -10,8 +9,12 @@ from tercel._unsupported import refusing_class, refusing_function
 
 _NO_NPU = "Tercel runs on CPUs, and on GPUs through OpenCL"
 
-QualcommOptions = refusing_class("QualcommOptions", _NO_NPU)
-IntelOpenVinoOptions = refusing_class("IntelOpenVinoOptions", _NO_NPU)
+_NPU_CLASSES = """
+    IntelOpenVinoGraphBackend IntelOpenVinoOptions IntelOpenVinoPerformanceMode QualcommBackend QualcommOptions
+    QualcommDspPerformanceMode QualcommGraphIOTensorMemType QualcommGraphPriority QualcommHtpPerformanceMode
+    QualcommLogLevel QualcommOptimizationLevel QualcommProfiling
+"""
+ABSENT = {name: refusing_class(name, _NO_NPU) for name in _NPU_CLASSES.split()}
 
 
 class HardwareAccelerator(enum.IntFlag):
@@ -27,24 +30,46 @@ class CpuKernelMode(enum.IntEnum):
     BUILTIN = 2
 
 
-class CpuOptions(SimpleNamespace):
-    num_threads = 0
+@dataclass
+class CpuOptions:
+    num_threads: int = 0
     kernel_mode: CpuKernelMode | None = None
+    enable_ynnpack: bool = False
+    xnnpack_flags: int | None = None
+    xnnpack_weight_cache_path: str = ""
 
 
-class GpuOptions(SimpleNamespace):
+@dataclass
+class GpuOptions:
     """Tercel keeps float32 on a GPU whether or not this asks for it."""
 
-    enforce_f32 = False
+    enforce_f32: bool = False
+    constant_tensor_sharing: bool = False
+    infinite_float_capping: bool = False
+    benchmark_mode: bool = False
+    allow_src_quantized_fc_conv_ops: bool = False
+    hint_waiting_for_completion: bool = False
 
 
-class EnvironmentOptions(SimpleNamespace):
+@dataclass
+class EnvironmentOptions:
     """Where LiteRT's own libraries are."""
+
+    runtime_path: str | None = None
+    compiler_plugin_path: str = ""
+    dispatch_library_path: str = ""
+    compiler_cache_dir: str = ""
 
 
 @dataclass
 class Environment:
     options: EnvironmentOptions = field(default_factory=EnvironmentOptions)
+
+    def __enter__(self) -> "Environment":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @classmethod
     def create(cls, options: EnvironmentOptions | str | None = None, **paths: str) -> "Environment":
@@ -56,18 +81,11 @@ class Environment:
     capsule = property(refusing_function("capsule", "it is a pointer into LiteRT's own library"))
 
 
+@dataclass
 class Options:
-    hardware_accelerators = HardwareAccelerator.CPU
-
-    def __init__(
-        self,
-        hardware_accelerators: HardwareAccelerator = HardwareAccelerator.CPU,
-        cpu_options: CpuOptions | None = None,
-        gpu_options: GpuOptions | None = None,
-    ) -> None:
-        self.hardware_accelerators = hardware_accelerators
-        self.cpu_options = cpu_options or CpuOptions()
-        self.gpu_options = gpu_options or GpuOptions()
+    hardware_accelerators: HardwareAccelerator = HardwareAccelerator.CPU
+    cpu_options: CpuOptions = field(default_factory=CpuOptions)
+    gpu_options: GpuOptions = field(default_factory=GpuOptions)
 
     @classmethod
     def create(cls) -> "Options":

@@ -79,6 +79,7 @@ __version__ = version = "1.32.0"
 
 package_name = "onnxruntime"
 cuda_version = ""
+import_capi_exception = None
 SessionIOBinding = IOBinding
 globals().update(ABSENT)
 

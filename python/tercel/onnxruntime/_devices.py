@@ -1,9 +1,14 @@
-"""ONNX Runtime's descriptions of devices and their memory. Values and bindings have only the CPU's."""
+"""ONNX Runtime's descriptions of devices and their memory."""
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import tercel
+from tercel._gpus import gpu_ids
+
+_GPU_NAMES = ("cuda", "dml", "gpu", "hip", "opencl", "webgpu")
 
 
 class OrtAllocatorType(enum.IntEnum):
@@ -50,24 +55,33 @@ class OrtDeviceVendorId(enum.IntEnum):
     INTEL = 0x8086
 
 
-def expect_cpu(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise tercel.UnsupportedError(
-            f"values cannot be kept on the device {device_type!r}; give them on the CPU, and a session copies them"
-        )
+def place_of(device_type: str, device_id: int) -> Mapping[str, Any] | None:
+    """The options of a `tercel.DeviceArray` there, or None for the CPU. Any GPU's name stands for an OpenCL device."""
+    name = device_type.lower()
+    if name == "cpu":
+        return None
+    if (name, device_id) == ("opencl", 0):
+        return {}  # That of an OpenCLExecutionProvider with no options.
+    if name not in _GPU_NAMES or not 0 <= device_id < len(gpu_ids()):
+        raise tercel.DeviceError(f"there is no device {device_id} of the type {device_type!r}")
+    return {"device": gpu_ids()[device_id]}
 
 
+@dataclass(frozen=True)
 class OrtDevice:
+    _type: OrtMemoryInfoDeviceType = OrtMemoryInfoDeviceType.CPU
+    _id: int = 0
+
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
-        expect_cpu(ort_device_name)
-        return OrtDevice()
+        is_cpu = place_of(ort_device_name, device_id) is None
+        return OrtDevice(OrtMemoryInfoDeviceType.CPU if is_cpu else OrtMemoryInfoDeviceType.GPU, device_id)
 
     def device_id(self) -> int:
-        return 0
+        return self._id
 
     def device_type(self) -> int:
-        return OrtMemoryInfoDeviceType.CPU
+        return self._type
 
     def device_vendor_id(self) -> int:
         return OrtDeviceVendorId.NONE
@@ -85,9 +99,6 @@ class OrtMemoryInfo:
     device_mem_type: OrtDeviceMemoryType = OrtDeviceMemoryType.DEFAULT
     device_vendor_id: int = OrtDeviceVendorId.NONE
 
-    def __post_init__(self) -> None:
-        expect_cpu(self.name)
-
     @staticmethod
     def create_v2(
         name: str,
@@ -103,6 +114,10 @@ class OrtMemoryInfo:
 
 class OrtArenaCfg:
     """Tercel plans its arenas exactly, so there is nothing to tune."""
+
+    max_mem = 0
+    arena_extend_strategy = initial_chunk_size_bytes = initial_growth_chunk_size_bytes = -1
+    max_dead_bytes_per_chunk = max_power_of_two_extend_bytes = -1
 
     def __init__(self, *settings: object) -> None:
         self.settings = settings

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tercel
 from tercel._unsupported import refusing_function
@@ -24,6 +23,7 @@ from tercel.onnxruntime._providers import CPU, OPENCL, Options, Providers, openc
 from tercel.onnxruntime._values import OrtValue, numpy_type
 
 _NO_VERSION = 2**63 - 1
+_DEVICE_OPTIONS = {"device", "opencl_library", "cache_dir", "tune"}
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ class InferenceSession:
             backend["strict"] = True
         self._session = tercel.Session(self._model, **self._keywords | backend)
         self._opencl = opencl
+        self._place = None if opencl is None else {key: opencl[key] for key in opencl.keys() & _DEVICE_OPTIONS}
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -109,8 +110,13 @@ class InferenceSession:
         profile.add_run(start, workloads, self.get_providers()[0])
         return outputs
 
-    def _can_run_into(self, buffers: Mapping[str, NDArray[Any]]) -> bool:
-        return self._profile is None and buffers.keys() <= self._writable_outputs
+    def _can_run_into(self, buffers: Mapping[str, OrtValue]) -> bool:
+        is_reached = all(value._place in (None, self._place) for value in buffers.values())
+        return is_reached and self._profile is None and buffers.keys() <= self._writable_outputs
+
+    @cached_property
+    def _has_plain_tensors(self) -> bool:
+        return not any(spec.container or spec.is_optional for spec in self._specs.values())
 
     @cached_property
     def _writable_outputs(self) -> set[str]:
@@ -122,10 +128,12 @@ class InferenceSession:
         }
 
     def _run_into(
-        self, input_feed: Mapping[str, Any], buffers: Mapping[str, NDArray[Any]], run_options: RunOptions | None
+        self, input_feed: Mapping[str, Any], buffers: Mapping[str, OrtValue], run_options: RunOptions | None
     ) -> None:
         with _stopped_by(run_options) as stop:
-            self._session.run_into(self._inputs_of(input_feed), buffers, stop)
+            self._session.run_into(
+                self._inputs_of(input_feed), {name: value._value for name, value in buffers.items()}, stop
+            )
 
     def _inputs_of(self, input_feed: Mapping[str, Any]) -> Mapping[str, Any]:
         try:
@@ -139,7 +147,7 @@ class InferenceSession:
 
     def _input_of(self, name: str, value: Any) -> Any:
         """ONNX Runtime reads a list as an array of the input's type."""
-        value = value._value if isinstance(value, OrtValue) else value
+        value = value._seen_from(self._place) if isinstance(value, OrtValue) else value
         spec = self._specs.get(name)
         if spec is None or spec.container or value is None:
             return value

@@ -1,8 +1,9 @@
-"""OrtValue: an array, with no copy, or a sequence or a map."""
+"""OrtValue: an array, with no copy, on the host or on a device; or a sequence or a map."""
 
 import ctypes
 import math
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 import tercel
 from tercel._unsupported import refusing_function
-from tercel.onnxruntime._devices import OrtMemoryInfo, expect_cpu
+from tercel.onnxruntime._devices import OrtMemoryInfo, place_of
 
 # Tercel's names for the types, in the order of TensorProto.DataType from 1 on.
 _TYPE_NAMES = """
@@ -58,16 +59,55 @@ def array_at(address: int, element_type: Any, shape: Sequence[int]) -> NDArray[A
     return np.ndarray(shape, dtype, (ctypes.c_byte * size).from_address(address) if size else None)
 
 
+# OpenCL's memory has no address, so a value on a device gives its key here in place of one.
+_ON_DEVICES: "weakref.WeakValueDictionary[int, OrtValue]" = weakref.WeakValueDictionary()
+
+
+def value_at(address: int, device_type: str, element_type: Any, shape: Sequence[int]) -> "OrtValue":
+    if device_type.lower() == "cpu":
+        return OrtValue(array_at(address, element_type, shape))
+    value = _ON_DEVICES.get(address)
+    if value is None or (value._dtype, value.shape()) != (numpy_type(element_type), list(shape)):
+        raise tercel.UnsupportedError(
+            f"Tercel reaches GPUs through OpenCL, so a pointer into {device_type!r} must be the data_ptr of an "
+            "OrtValue of that type and shape"
+        )
+    return value
+
+
 class OrtValue:
     def __init__(self, value: Any, numpy_obj: object = None) -> None:
         self._value: Any = value._value if isinstance(value, OrtValue) else value
+        self._place: Mapping[str, Any] | None = value._place if isinstance(value, OrtValue) else None
+
+    @classmethod
+    def _empty(cls, shape: Sequence[int], element_type: Any, place: Mapping[str, Any] | None) -> "OrtValue":
+        dtype = numpy_type(element_type)
+        value = cls(np.zeros(shape, dtype) if place is None else tercel.DeviceArray(shape, _name_of(dtype), **place))
+        value._place = place
+        return value
+
+    @classmethod
+    def _placed(cls, array: Any, place: Mapping[str, Any] | None) -> "OrtValue":
+        if place is None:
+            return cls(array)
+        value = cls._empty(array.shape, array.dtype, place)
+        value._value.write(array)
+        return value
+
+    def _seen_from(self, place: Mapping[str, Any] | None) -> Any:
+        """As a session there takes it. What is on another device goes through the host."""
+        return self._value if self._place in (None, place) else self.numpy()
+
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        return self.numpy().dtype if self._place is None else numpy_type(self._value.dtype)
 
     @classmethod
     def ortvalue_from_numpy(
         cls, numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
-        expect_cpu(device_type)
-        return cls(np.asarray(numpy_obj, order="C"))
+        return cls._placed(np.asarray(numpy_obj, order="C"), place_of(device_type, device_id))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
@@ -89,8 +129,8 @@ class OrtValue:
         vendor_id: int = -1,
         memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
-        expect_cpu(device_type)
-        return cls(np.zeros(shape, numpy_type(element_type)))
+        place = place_of(memory_info.name, memory_info.device_id) if memory_info else place_of(device_type, device_id)
+        return cls._empty(shape, element_type, place)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
@@ -100,6 +140,8 @@ class OrtValue:
     as_sparse_tensor = refusing_function("as_sparse_tensor", "outputs are dense")
 
     def numpy(self) -> NDArray[Any]:
+        if isinstance(self._value, tercel.DeviceArray):
+            return self._value.numpy()
         if not isinstance(self._value, np.ndarray):
             raise tercel.InvalidArgumentError("only an OrtValue that is a tensor has an array")
         return self._value
@@ -108,44 +150,52 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self._place is not None:
+            raise BufferError("a value on an OpenCL device cannot be shared; numpy() copies it")
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self.numpy().__dlpack_device__()
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
-        source, target = np.asarray(data), self.numpy()
-        if (source.dtype, source.size) != (target.dtype, target.size):
+        source, shape = np.asarray(data), self.shape()
+        if (source.dtype, source.size) != (self._dtype, math.prod(shape)):
             raise tercel.InvalidArgumentError(
-                f"the value is {target.dtype} {list(target.shape)}, but the data is {source.dtype} {list(source.shape)}"
+                f"the value is {self._dtype} {shape}, but the data is {source.dtype} {list(source.shape)}"
             )
-        target[...] = source.reshape(target.shape)
+        if self._place is None:
+            self._value[...] = source.reshape(shape)
+        else:
+            self._value.write(source.reshape(shape))
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        if self._place is None:
+            return self.numpy().ctypes.data
+        _ON_DEVICES[id(self)] = self
+        return id(self)
 
     def device_name(self) -> str:
-        return "cpu"
+        return "cpu" if self._place is None else "opencl"
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list((self.numpy() if self._place is None else self._value).shape)
 
     def element_type(self) -> int:
-        return _TYPE_NAMES.index(_name_of(self.numpy().dtype)) + 1
+        return _TYPE_NAMES.index(_name_of(self._dtype)) + 1
 
     def data_type(self) -> str:
         if self.is_tensor_sequence() and self._value:
             return f"seq({OrtValue(self._value[0]).data_type()})"
-        return f"tensor({onnx_type_name(_name_of(self.numpy().dtype))})"
+        return f"tensor({onnx_type_name(_name_of(self._dtype))})"
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return math.prod(self.shape()) * self._dtype.itemsize
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
+        return isinstance(self._value, np.ndarray | tercel.DeviceArray)
 
     def is_sparse_tensor(self) -> bool:
         return False

@@ -92,7 +92,8 @@ ConstantPtr string_numbers(const TensorInfo& info, std::string_view buffer, Stri
   }
   std::vector<int64_t> numbers;
   for (size_t index = 1; index <= word(0); ++index) {
-    if (word(index) > word(index + 1) || word(index + 1) > buffer.size()) {
+    if (word(index) < (word(0) + 2) * sizeof(uint32_t) || word(index) > word(index + 1) ||
+        word(index + 1) > buffer.size()) {
       invalid("string {} lies outside its buffer", index - 1);
     }
     numbers.push_back(strings.intern(buffer.substr(word(index), word(index + 1) - word(index))));

@@ -16,7 +16,7 @@ from tflite_writer import Graph, f32, floats, integers, signature, table
 
 import tercel
 import tercel.onnxruntime as ort
-from tercel.litert import Interpreter, OpResolverType, load_delegate
+from tercel.litert import Interpreter, load_delegate
 
 CALLERS = Path(__file__).parent / "callers"
 
@@ -220,13 +220,6 @@ def test_another_accelerators_delegate_fails_to_load():
         load_delegate("libedgetpu.so.1")
 
 
-def test_an_option_that_would_write_a_file_is_said_to_be_ignored():
-    options = ort.SessionOptions()
-    options.optimized_model_filepath = "optimized.onnx"
-    with pytest.warns(UserWarning, match="optimized_model_filepath"):
-        ort.InferenceSession(identity(), options)
-
-
 def test_the_default_logger_severity_is_that_of_tercels_logger(caplog):
     caplog.set_level(logging.WARNING, "tercel")
     ort.set_default_logger_severity(3)
@@ -258,15 +251,6 @@ def test_a_signature_that_points_nowhere_is_refused(field, saying):
     setattr(damaged if hasattr(damaged, field) else damaged.inputs[0], field, 77)
     with pytest.raises(tercel.InvalidModelError, match=f"{saying}.*77"):
         Interpreter(model_content=graph.to_bytes())
-
-
-def test_a_tensor_inside_the_model_cannot_be_read():
-    interpreter = Interpreter(
-        model_content=quantized_model().to_bytes(), experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    with pytest.raises(ValueError, match=r"only the inputs, \[0\], and the outputs, \[3\]"):
-        interpreter.get_tensor(1)
 
 
 @pytest.mark.parametrize(

@@ -54,3 +54,14 @@ def test_a_kept_column_is_never_overwritten(predictor_of):
     with pytest.raises(tercel.InvalidArgumentError, match=r"overwrite the columns \['label'\]"):
         predictor({"x": floats(2), "label": np.arange(2)})
     assert list(predictor({"x": floats(2), "truth": np.arange(2)})) == ["truth", "label", "x"]
+
+
+def test_strings_and_maps_are_columns_too(predictor_of):
+    model = parse("""g (string[rows] x) => (string[rows] twice, seq(map(int64, float)) scores) <int64[1] last = {1}> {
+        twice = StringConcat(x, x)
+        numbers = Cast<to = 1>(x)
+        column = Unsqueeze(numbers, last)
+        scores = ai.onnx.ml.ZipMap<classlabels_int64s = [7]>(column) }""")
+    model.opset_import.add(domain="ai.onnx.ml", version=3)
+    result = predictor_of(model.SerializeToString())({"x": np.array(["1", "25"], object)})
+    assert (result["twice"].tolist(), result["scores"].tolist()) == (["11", "2525"], [{7: 1}, {7: 25}])

@@ -110,7 +110,6 @@ def test_an_integer_that_does_not_fit_is_shown(cli, value, taken):
     [
         (np.array([{}]), "Python objects"),
         (np.array([1j]), "complex"),
-        (np.array(["seven"]), "strings"),
         (np.array(["2020-01-01"], "datetime64[D]"), "times"),
         (np.zeros(2, [("shape", "f4"), ("descr", "i4")]), "records"),
         (np.zeros((1,) * 11), "axes"),

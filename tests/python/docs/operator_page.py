@@ -4,7 +4,6 @@ The operators are those that Tercel says it supports. The backends' columns come
 """
 
 import contextlib
-import copy
 import logging
 import re
 import textwrap
@@ -13,9 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import test_onnx_classical as classical
 import test_onnx_conformance as conformance
 import test_onnx_microsoft as microsoft
 import test_onnx_quantized_operators as quantized
+import test_onnx_strings as strings
 import test_onnx_transformers as transformers
 import test_tflite_builtins as builtins
 from onnx_writer import OneNode, graph_model, noise
@@ -27,6 +28,7 @@ ROOT = Path(__file__).resolve().parents[3]
 PAGE = ROOT / "docs/operators.md"
 BACKENDS = ["cpu", "opencl"]
 MICROSOFT = "com.microsoft"
+OTHER_DOMAINS = ["ai.onnx.ml", "ai.onnx.preview", MICROSOFT]
 
 IMAGE = noise(1, 2, 4, 4)
 OTHER_NODES = [
@@ -49,7 +51,7 @@ INTRODUCTION = """\
 # Operators
 
 `tercel inspect MODEL` names what a model needs that is not here, and you can [add your own](cpp.md#custom-operators).
-Strings, training and Flex operators are refused.
+Training and Flex operators are refused.
 
 The `reference` backend runs every operator. The other columns say what a backend offers for the tests' models of that
 operator, which cover several types and attributes:
@@ -74,14 +76,26 @@ ONNX_NOTES = """
   [`signature.cpp`](../src/formats/onnx/signature.cpp) lists them.
 - An attribute or an input of another opset than the model's has the meaning that it has there, or is refused.
 - float16 and bfloat16 are computed in float32. Cast, CastLike and BitCast round to them, and so do a model's outputs.
+- The floats and integers of 8 bits or fewer can be stored, cast, quantized to and moved. Weights of 2 and 4 bits stay
+  [compressed](quantization.md#compressed-weights); those in small floats are widened to float32. A float that is cast to a
+  2- or 4-bit integer that cannot hold it gives 0.
+- DequantizePacked reads GGUF's formats from `q2_k` to `q8_k`, `tq2_0`, `iq4_nl`, `iq4_xs` and `mxfp4`, and refuses the others.
+- Strings are UTF-8. Regular expressions are matched without backtracking, as in RE2, so they can have no back reference.
 - A nearest Resize to given `sizes` breaks ties exactly. With `scales`, it picks the pixels that float32 arithmetic
   does, as in ONNX Runtime.
+"""
+
+ML_NOTES = """
+- Where the standard is silent, as on the scores of a binary classifier, the results are ONNX Runtime's.
+- The three tree operators are one core operation. [Its kernel](architecture.md#tree-ensembles) is threaded.
 """
 
 MICROSOFT_NOTES = """
 - GroupQueryAttention refuses a quantized or window-sized cache, norms of its queries and keys, and `query_seqlens`.
 - The other attention operators refuse `past_present_share_buffer`. None gives its scores.
 """
+
+DOMAIN_NOTES = {"ai.onnx.ml": ML_NOTES, MICROSOFT: MICROSOFT_NOTES}
 
 TFLITE_NOTES = """
 - LiteRT has no kernel for those either, except LSH_PROJECTION and the ones on strings.
@@ -91,8 +105,13 @@ TFLITE_NOTES = """
 - Recurrent layers compute in float, on dequantized weights, and so does
   [the integer LSTM](quantization.md#the-integer-lstm). An LSTM with 8-bit gates is refused, and so is a FULLY_CONNECTED
   with shuffled weights or a `quant_spec`.
+- Strings can be moved and compared, and be a hash table's keys or values. A table's contents must be in the file.
 - complex64 tensors can be moved, and lead from RFFT2D to REAL, IMAG or COMPLEX_ABS, but cannot be inputs or outputs.
 - An index out of range is an error, and so is a negative one.
+"""
+
+CUSTOM_NOTES = """
+- MediaPipe's three landmark operators are read in version 2. Version 1 is refused.
 """
 
 
@@ -109,7 +128,7 @@ def supported_in(model):
 def onnx_operators():
     supported = {"Constant"}
     for name in names_in_importer("onnx") - supported:
-        for domain in ("", MICROSOFT):
+        for domain in ("", *OTHER_DOMAINS):
             node = onnx.helper.make_node(name, ["x"], ["y"], domain=domain)
             supported |= supported_in(graph_model([node], {"x": np.zeros(1)}).SerializeToString())
     return supported
@@ -118,18 +137,19 @@ def onnx_operators():
 def custom_tflite_operators():
     graph = Graph()
     for name in names_in_importer("tflite") - builtins.BUILTINS:
-        graph.add(name, [])
+        for version in (1, 2):
+            graph.add(name, [])
+            graph.model.operatorCodes[-1].version = version
     return supported_in(graph.to_bytes())
 
 
 def onnx_models():
     """Each has one node, whose inputs after the first are constants."""
     for case in conformance.SUPPORTED:
-        if len(case.model.graph.node) == 1 and "expanded" not in case.name:
-            model = copy.deepcopy(case.model)
-            stored = list(case.inputs.items())[1:]
-            model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in stored)
-            yield model
+        if len(case.model.graph.node) == 1 and "expanded" not in case.name and "optional" not in case.name:
+            model = case.model_and_feeds(fed=1)[0]
+            if len(model.graph.node) == 1:
+                yield model
     listed = [
         *transformers.ATTENTION,
         *transformers.LAYERS,
@@ -139,6 +159,8 @@ def onnx_models():
     ]
     for node in [*OTHER_NODES, *listed, *quantized.conversions(), *quantized.products()]:
         yield node.model_and_feeds()[0]
+    for node in [*classical.FEATURES, *classical.LINEAR, *classical.TREES, *strings.NODES]:
+        yield node.model
     for name in quantized.IN_BOTH_FORMS:
         yield quantized.random_node(quantized.IN_BOTH_FORMS, name, np.uint8, 0).qoperator()
 
@@ -188,17 +210,16 @@ def lacking(names):
 
 def page():
     supported, taken = onnx_operators(), offers(onnx_samples())
-    contributed = {name for name in supported if name.startswith(MICROSOFT)}
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain and not schema.deprecated}
-    text = (
-        INTRODUCTION + section("ONNX, opsets 7 to 29", supported - contributed, taken) + lacking(standard - supported)
-    )
-    text += ONNX_NOTES
-    text += section(f"ONNX, in the domain {MICROSOFT}", contributed, taken, f"{MICROSOFT}.") + MICROSOFT_NOTES
+    plain = {name for name in supported if "." not in name}
+    text = INTRODUCTION + section("ONNX, opsets 1 to 29", plain, taken) + lacking(standard - supported) + ONNX_NOTES
+    for domain in OTHER_DOMAINS:
+        names = {name for name in supported if name.rpartition(".")[0] == domain}
+        text += section(f"ONNX, in the domain {domain}", names, taken, f"{domain}.") + DOMAIN_NOTES.get(domain, "")
 
     supported, taken = builtins.supported_builtins(), offers(tflite_samples())
     text += section("TFLite builtins", supported, taken) + lacking(builtins.BUILTINS - supported) + TFLITE_NOTES
-    return text + section("TFLite custom operators", custom_tflite_operators(), taken)
+    return text + section("TFLite custom operators", custom_tflite_operators(), taken) + CUSTOM_NOTES
 
 
 if __name__ == "__main__":

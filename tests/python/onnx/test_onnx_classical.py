@@ -242,7 +242,7 @@ def test_a_tree_as_deep_as_it_is_large_needs_no_recursion():
     ],
 )
 def test_damaged_trees_are_refused(name, value, saying):
-    count = len(random_trees(np.random.default_rng(0), "target", (0, 2))[name])
+    count = len(random_trees(np.random.default_rng(0), "target", (0, 1, 2))[name])
     node = regressor(0, 2, **{name: [value] * count})
     with pytest.raises(tercel.InvalidModelError, match=saying):
         run(node.model, node.feeds)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from onnx_quantized import Quantized, QuantizedNode, assert_within_one_step, evaluate, random_operand
-from onnx_writer import OneNode, every_configuration, floats, noise, parse, planned_operations, run
+from onnx_writer import OneNode, every_configuration, floats, parse, planned_operations, run
 
 import tercel
 

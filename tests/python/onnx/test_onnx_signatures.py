@@ -120,7 +120,17 @@ def inert_attributes():
 
 
 INERT = inert_attributes()
-FREE_TEXTS = {"equation", "pool_strings", "stopwords", "delimiter", "pattern", "pad_value", "separators", "tokenexp"}
+FREE_TEXTS = {
+    "equation",
+    "locale",
+    "pool_strings",
+    "stopwords",
+    "delimiter",
+    "pattern",
+    "pad_value",
+    "separators",
+    "tokenexp",
+}
 SOURCE = "".join(path.read_text() for path in (IMPORTERS / "operators").iterdir())
 
 

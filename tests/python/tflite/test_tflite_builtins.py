@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import test_tflite_hash_tables as hash_tables
 import test_tflite_loops as loops
 import test_tflite_models as models
 import test_tflite_recurrent as recurrent
@@ -66,7 +67,7 @@ def all_models():
     yield from ((case.id, single_operator(*case.values)) for case in CASES)
     alone = {case.id for case in CASES}
     hlo_models = [*stablehlo.MODELS.values(), *(graph for graph, _ in stablehlo.UPDATES)]
-    for graph in [*MODELS, *hlo_models, *signals.RANDOM_MODELS.values(), *vision.CUSTOM_MODELS]:
+    for graph in [*MODELS, *hlo_models, *hash_tables.lookups(), *signals.RANDOM_MODELS.values(), *vision.CUSTOM_MODELS]:
         yield from ((use.name, graph) for use in uses_in(graph) if use.name not in alone)
 
 

@@ -146,7 +146,7 @@ def test_all_unsupported_operators_are_named_at_once():
     x = graph.add("ADD", [x, graph.tensor("COMPLEX64", [1], buffer=graph.buffer(bytes(8)))])
     graph.returns(graph.add("ABS", [graph.add("ABS", [x])]), graph.add("CAST", [x], out="STRING"))
     refused = ["ADD (complex64)", "CAST (string)", "FULLY_CONNECTED (shuffled weights)", "FlexErf"]
-    refused += ["MyOperator", "SKIP_GRAM", "builtin operator 9999", "output (string)"]
+    refused += ["MyOperator", "SKIP_GRAM", "builtin operator 9999"]
 
     assert operators_of(graph) == [("ABS", 2, True), *((name, 1 + (name == "SKIP_GRAM"), False) for name in refused)]
     with pytest.raises(tercel.Error) as error:
@@ -158,8 +158,8 @@ def test_all_unsupported_operators_are_named_at_once():
     ("name", "out", "advice"),
     [
         ("FlexErf", np.float32, ["SELECT_TF_OPS"]),
-        ("GATHER", "STRING", ["turn text into integers"]),
-        ("HASHTABLE_FIND", np.int64, ["turn text into integers"]),
+        ("CAST", "STRING", ["turn text into integers"]),
+        ("SKIP_GRAM", np.int64, ["turn text into integers"]),
         ("MyOperator", np.float32, []),
     ],
 )

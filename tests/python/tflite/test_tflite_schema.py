@@ -26,7 +26,7 @@ OFFSET = "UOffsetTRelative"
 
 # LiteRT has dropped these, and keeps their numbers unused.
 RETIRED = {"ResizeBilinearOptions": {0, 1}, "SignatureDef": {3}}
-UNSUPPORTED = r"""(ConcatEmbeddings|LSHProjection|Call|SkipGram|Hashtable)Options|(Custom|MultiAxis)Quantization
+UNSUPPORTED = r"""(ConcatEmbeddings|LSHProjection|Call|SkipGram)Options|(Custom|MultiAxis)Quantization
     |VariantSubType|ExternalBuffer(Group)?|Stablehlo(?!Gather|Scatter|Pad|ReduceWindow|Rng|Case|Shift)\w+"""
 
 

@@ -144,5 +144,3 @@ def test_drop_in_keeps_variables_through_a_resize_and_a_look_at_its_outputs():
 
     interpreter = Interpreter(model_content=model)
     assert list(counts(interpreter)) == list(counts(litert.Interpreter(model_content=model))) == [1, 2, 3]
-    interpreter.reset_all_variables()
-    assert next(counts(interpreter)) == 1

@@ -9,6 +9,12 @@ namespace tercel::tflite {
 namespace {
 
 Value import_hash_table(Builder& b, const TfliteNode& node) {
+  using enum schema::TensorType;
+  const auto& options = node.options<schema::HashtableOptions>();
+  const std::pair types(options.key_dtype(), options.value_dtype());
+  if (types != std::pair(STRING, INT64) && types != std::pair(INT64, STRING)) {
+    unsupported("a table must be from strings to int64, or from int64 to strings");
+  }
   return b.full(DataType::Int32, {1}, static_cast<double>(node.own_variable()));
 }
 
@@ -43,8 +49,8 @@ std::vector<Value> import_table_contents(Builder& b, const TfliteNode& node) {
 /// The strings of a run would not last until the next.
 std::string_view computed_contents(const ParsedOperator& op, const Subgraph& subgraph) {
   const auto is_stored = [&](int32_t index) { return index != kAbsent && subgraph.tensors[index].constant; };
-  return op.inputs.size() == 3 && std::ranges::all_of(op.inputs.subspan(1), is_stored) ? ""
-                                                                                       : "contents that are not stored";
+  const bool is_computed = op.inputs.size() == 3 && !std::ranges::all_of(op.inputs.subspan(1), is_stored);
+  return is_computed ? "contents that are not stored" : "";
 }
 
 Value import_table_find(Builder& b, const TfliteNode& node) {
