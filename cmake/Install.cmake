@@ -32,7 +32,12 @@ set_target_properties(${libraries} PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 install(TARGETS ${libraries} EXPORT TercelTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-add_custom_target(tercel_installed DEPENDS ${libraries} $<TARGET_NAME_IF_EXISTS:tercel_cli>)  # Without the tests.
+if(NOT TERCEL_STATIC)
+  install(TARGETS tercel_delegate tercel_tflite_c tercel_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR}/tercel)
+endif()
+# All that is installed, without the tests.
+add_custom_target(tercel_installed
+  DEPENDS ${libraries} $<TARGET_NAME_IF_EXISTS:tercel_cli> $<TARGET_NAME_IF_EXISTS:tercel_drop_ins>)
 install(DIRECTORY include/tercel TYPE INCLUDE ${left_out_headers})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tercel RENAME copyright)
 

@@ -10,6 +10,7 @@ nanobind_add_module(
   tercel_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   arrays.cpp
   device_array.cpp
+  drop_ins.cpp
   interrupt.cpp
   model.cpp
   module.cpp
@@ -31,6 +32,7 @@ foreach(file IN LISTS package_files ITEMS tercel/py.typed)
   configure_file(${file} ${file} COPYONLY)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package_dir}/bin SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tercel ${package_dir}/lib SYMBOLIC)
 
 # libtercel looks for its plugins in its own folder.
 if(SKBUILD)
@@ -44,4 +46,10 @@ if(SKBUILD)
     TARGETS ${libraries} tercel_cli
     LIBRARY DESTINATION tercel COMPONENT wheel
     RUNTIME DESTINATION tercel/bin COMPONENT wheel)
+
+  # A wheel holds no links, so libonnxruntime is there under each of the two names that programs ask for.
+  set(drop_ins tercel_delegate tercel_tflite_c tercel_onnxruntime)
+  set_target_properties(${drop_ins} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${drop_ins} LIBRARY DESTINATION tercel/lib COMPONENT wheel NAMELINK_SKIP)
+  install(FILES $<TARGET_FILE:tercel_onnxruntime> DESTINATION tercel/lib RENAME libonnxruntime.so COMPONENT wheel)
 endif()

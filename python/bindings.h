@@ -13,6 +13,7 @@ Model load_model(nb::handle source);
 
 void bind_arrays(nb::module_& module);
 void bind_device_array(nb::module_& module);
+void bind_drop_ins(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_session(nb::module_& module);
 

@@ -78,6 +78,7 @@ void bind_all(nb::module_& module) {
   module.attr("__version__") = to_python(version());
   bind_arrays(module);
   bind_device_array(module);
+  bind_drop_ins(module);
   bind_model(module);
   bind_session(module);
   module.def("devices", devices, "What the processor and the installed backends offer, and why any cannot start.");

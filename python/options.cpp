@@ -97,13 +97,12 @@ SessionOptions read_keywords(const nb::kwargs& keywords, std::optional<detail::O
   return options;
 }
 
-/// The engine calls this without the GIL, in the middle of planning.
+}  // namespace
+
 void log_warning(std::string_view message) {
   const nb::gil_scoped_acquire locked;
   nb::module_::import_("logging").attr("getLogger")("tercel").attr("warning")("%s", to_python(message));
 }
-
-}  // namespace
 
 SessionOptions session_options(const nb::kwargs& keywords) {
   SessionOptions options = read_keywords(keywords);

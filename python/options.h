@@ -14,4 +14,7 @@ SessionOptions session_options(const nb::kwargs& keywords);
 /// Takes only the keywords of `DeviceOptions`.
 DeviceOptions device_options(const nb::kwargs& keywords);
 
+/// To the logger "tercel". The engine calls this without the GIL, in the middle of planning.
+void log_warning(std::string_view message);
+
 }  // namespace tercel::python

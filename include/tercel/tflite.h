@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -51,5 +52,10 @@ TERCEL_API TfliteIntermediates with_intermediates(const Model& model);
 
 /// The same model, taking any input shapes that its operators allow, even on axes that the file declares as fixed.
 TERCEL_API Model with_resizable_inputs(const Model& model);
+
+/// A model whose weights stay in memory that the caller keeps, unchanged, for as long as the model and its sessions.
+/// `tables` is a TFLite file without them, and is copied. A `Buffer.offset` in it is a key of `buffers`, past its end.
+TERCEL_API Model tflite_with_borrowed_buffers(std::span<const std::byte> tables,
+                                              std::map<size_t, std::span<const std::byte>> buffers);
 
 }  // namespace tercel

@@ -4,6 +4,8 @@ session = tercel.Session("model.onnx")
 outputs = session.run({"image": image})
 """
 
+from pathlib import Path
+
 from tercel._core import (
     DeviceArray,
     Model,
@@ -49,5 +51,11 @@ __all__ = [
     "cpu_instruction_set",
     "devices",
     "mutator_names",
+    "native_folder",
     "set_seed",
 ]
+
+
+def native_folder() -> Path:
+    """Where libtercel_delegate.so, libtensorflowlite_c.so and libonnxruntime.so are."""
+    return Path(__file__).with_name("lib")

@@ -91,7 +91,34 @@ ModelFile::ModelFile(std::span<const std::byte> bytes_to_copy)
   std::fill(page_states_.begin(), page_states_.end(), PageState::InOutline);
 }
 
+ModelFile::ModelFile(std::span<const std::byte> bytes_to_copy, std::map<size_t, std::span<const std::byte>> borrowed)
+    : ModelFile(bytes_to_copy) {
+  borrowed_ = std::move(borrowed);
+  if (!borrowed_.empty() && borrowed_.begin()->first < size_) {
+    fail(ErrorKind::InvalidArgument, "a buffer at offset {} lies within the first {} bytes", borrowed_.begin()->first,
+         size_);
+  }
+}
+
 ModelFile::~ModelFile() = default;
+
+size_t ModelFile::size() const {
+  return borrowed_.empty() ? size_ : borrowed_.rbegin()->first + borrowed_.rbegin()->second.size();
+}
+
+ModelFile::Bytes ModelFile::read_borrowed(FileRange range, size_t alignment) const {
+  auto piece = borrowed_.upper_bound(range.offset);
+  if (piece == borrowed_.begin() || range.offset - (--piece)->first + range.size > piece->second.size()) {
+    invalid("no buffer holds the {} bytes at offset {}", range.size, range.offset);
+  }
+  const std::span bytes = piece->second.subspan(range.offset - piece->first, range.size);
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignment == 0) {
+    return {Bytes(), bytes.data()};
+  }
+  std::shared_ptr<std::byte> copy = allocate_aligned(bytes.size());
+  std::ranges::copy(bytes, copy.get());
+  return copy;
+}
 
 /// The pages from `first_page` on that are in one state: at least one, and at most kPagesPerRead.
 ModelFile::PageRun ModelFile::run_at(size_t first_page, size_t end_page) const {
@@ -183,11 +210,15 @@ FileRange ModelFile::range_of(std::span<const std::byte> part) const {
 
 bool ModelFile::is_in_outline(FileRange range) const {
   const auto page = [&](size_t index) { return page_states_.begin() + static_cast<ptrdiff_t>(index); };
-  return outline_ && std::all_of(page(range.offset / kHashedPage), page(pages_in(range.offset + range.size)),
-                                 [](PageState state) { return state == PageState::InOutline; });
+  return outline_ && range.offset + range.size <= size_ &&
+         std::all_of(page(range.offset / kHashedPage), page(pages_in(range.offset + range.size)),
+                     [](PageState state) { return state == PageState::InOutline; });
 }
 
 ModelFile::Bytes ModelFile::read(FileRange range, size_t alignment) const {
+  if (range.offset + range.size > size_) {
+    return read_borrowed(range, alignment);
+  }
   if (is_in_outline(range) && range.offset % alignment == 0) {
     return {outline_, outline_.get() + range.offset};
   }
@@ -272,7 +303,8 @@ bool ModelFile::back_up_pages(size_t first_page, size_t end_page, BackupScope sc
 }
 
 bool ModelFile::back_up(FileRange range) const {
-  return back_up_pages(range.offset / kHashedPage, pages_in(range.offset + range.size), BackupScope::AllWeights);
+  return range.offset + range.size > size_ ||
+         back_up_pages(range.offset / kHashedPage, pages_in(range.offset + range.size), BackupScope::AllWeights);
 }
 
 void ModelFile::back_up(BackupScope scope) const {

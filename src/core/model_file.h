@@ -20,6 +20,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -48,11 +49,15 @@ class ModelFile {
   /// Throws ErrorKind::File with the reason, but not the path.
   explicit ModelFile(const std::filesystem::path& path);
   explicit ModelFile(std::span<const std::byte> bytes_to_copy);
+
+  /// The same, continued by memory that the caller keeps. Each piece is at its offset, which is past those bytes.
+  ModelFile(std::span<const std::byte> bytes_to_copy, std::map<size_t, std::span<const std::byte>> borrowed);
+
   ModelFile(const ModelFile&) = delete;
   ModelFile& operator=(const ModelFile&) = delete;
   ~ModelFile();
 
-  size_t size() const { return size_; }
+  size_t size() const;
 
   /// Empty for a model that was loaded from memory.
   const std::filesystem::path& path() const { return path_; }
@@ -65,7 +70,7 @@ class ModelFile {
   /// Adds all that lies outside `weights`.
   void complete_outline(std::vector<FileRange> weights);
 
-  /// As long as the file, and starts on a cache line. Where the file has weights, it may have zeros.
+  /// As long as the file without its borrowed pieces, and starts on a cache line. Weights may be zeros here.
   std::span<const std::byte> outline() const { return {outline_.get(), size_}; }
 
   bool is_in_outline(FileRange range) const;
@@ -104,6 +109,7 @@ class ModelFile {
 
   struct Backup;
 
+  Bytes read_borrowed(FileRange range, size_t alignment) const;
   PageRun run_at(size_t first_page, size_t end_page) const;
   size_t bytes_in_pages(size_t first_page, size_t count) const;
   bool read_unchanged(const OpenFile& file, size_t offset, size_t first_page, std::span<std::byte> target) const;
@@ -117,6 +123,7 @@ class ModelFile {
   std::vector<uint64_t> page_hashes_;
   mutable std::vector<std::atomic<PageState>> page_states_;
   std::shared_ptr<std::byte> outline_;
+  std::map<size_t, std::span<const std::byte>> borrowed_;
 
   // All the files of a model share one temporary file, in which each has a range as long as itself.
   std::shared_ptr<Backup> backup_;

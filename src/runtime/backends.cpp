@@ -13,10 +13,6 @@
 namespace tercel {
 namespace {
 
-std::string_view own_name(std::string_view name) {
-  return name == "CpuRef" ? "reference" : name == "CpuAcc" ? "cpu" : name == "GpuAcc" ? "opencl" : name;
-}
-
 std::shared_ptr<const IBackend> make_backend(std::string_view name, const SessionOptions& options, int threads) {
   for (const std::shared_ptr<const IBackend>& custom : options.custom_backends) {
     if (!custom) {
@@ -47,9 +43,13 @@ std::shared_ptr<const IBackend> make_backend(std::string_view name, const Sessio
 
 }  // namespace
 
+std::string_view own_backend_name(std::string_view name) {
+  return name == "CpuRef" ? "reference" : name == "CpuAcc" ? "cpu" : name == "GpuAcc" ? "opencl" : name;
+}
+
 Backends make_backends(const SessionOptions& options, int threads, const Log& log) {
   std::vector<std::string_view> names(options.backends.begin(), options.backends.end());
-  std::ranges::transform(names, names.begin(), own_name);
+  std::ranges::transform(names, names.begin(), own_backend_name);
   if (names.empty() || !options.strict) {
     names.emplace_back("cpu");
   }

@@ -1,5 +1,6 @@
 #include "tercel/tflite.h"
 
+#include "backends/reference/reference_backend.h"
 #include "core/errors.h"
 #include "formats/tflite/tables.h"
 #include "formats/tflite/tflite_model.h"
@@ -77,6 +78,16 @@ TfliteIntermediates with_intermediates(const Model& model) {
 Model with_resizable_inputs(const Model& model) {
   const Model::State& state = *Model::State::of(model);
   return Model::State::wrap(std::make_shared<Model::State>(state, std::make_unique<ResizableSource>(state.source)));
+}
+
+Model tflite_with_borrowed_buffers(std::span<const std::byte> tables,
+                                   std::map<size_t, std::span<const std::byte>> buffers) {
+  const std::string name = "the model in memory";
+  return in_model(name, [&] {
+    const auto file = std::make_shared<ModelFile>(tables, std::move(buffers));
+    auto source = std::make_unique<FileSource>(file, tflite::parse_model(file, {}));
+    return Model::State::wrap(std::make_shared<Model::State>(name, std::move(source), reference::evaluate));
+  });
 }
 
 }  // namespace tercel

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 import tercel
+from tercel._core import infer_outputs
 from tercel._unsupported import refusing_function
 from tercel.onnxruntime._binding import IOBinding
 from tercel.onnxruntime._devices import OrtMemoryInfo
 from tercel.onnxruntime._model_files import Source, with_given_initializers, write_equivalent_model
-from tercel.onnxruntime._node_args import NodeArg, describe, describe_outputs
+from tercel.onnxruntime._node_args import NodeArg, describe
 from tercel.onnxruntime._options import NO_PROVIDER_LIBRARIES, RunOptions, SessionOptions, session_keywords
 from tercel.onnxruntime._profiling import Profile
 from tercel.onnxruntime._providers import CPU, OPENCL, Options, Providers, opencl_keywords
@@ -236,7 +237,7 @@ class InferenceSession:
 
     @cached_property
     def _described_outputs(self) -> list[NodeArg]:
-        return describe_outputs(tercel.Session(self._model, threads=1), self._fixed_axes)
+        return [describe(spec, {}) for spec in infer_outputs(self._model, self._fixed_axes)]
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._described_outputs)
