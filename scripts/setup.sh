@@ -73,6 +73,16 @@ use_python() {
   fi
 }
 
+# conda_install FOLDER PACKAGE: from conda-forge, unless the folder is there.
+conda_install() {
+  [[ ! -d $1/lib ]] || return 0
+  command -v micromamba >/dev/null ||
+    fail "it needs micromamba (https://mamba.readthedocs.io) on the PATH; or, with conda, run:" \
+      "conda create -p $1 -c conda-forge '$2'"
+  step "Installing $2 into $1"
+  micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+}
+
 # configure PRESET [OPTION...]
 configure() {
   cmake --log-level=WARNING --preset "$@" >/dev/null

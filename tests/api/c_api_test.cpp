@@ -209,7 +209,8 @@ TEST_F(CApi, RefusesWrongTensors) {
     return tercel_tensors_borrow(buffers, "shifted", type, &extent, rank, x.data(), size);
   };
   EXPECT_THAT(borrow(TERCEL_FLOAT32, 4, 1, 15), refuses("'size' is 15, but 'shifted' is float32 [4], which needs 16"));
-  EXPECT_THAT(borrow(13, 4, 1, 16), refuses("'type' is 13"));
+  EXPECT_THAT(borrow(99, 4, 1, 16), refuses("'type' is 99"));
+  EXPECT_THAT(borrow(TERCEL_STRING, 4, 1, 16), refuses("a string tensor"));
   EXPECT_THAT(borrow(TERCEL_FLOAT32, 4, -1, 16), refuses("'rank' is -1"));
   EXPECT_THAT(borrow(TERCEL_FLOAT32, 4, 11, 16), refuses("'rank' is 11"));
   EXPECT_THAT(borrow(TERCEL_FLOAT32, TERCEL_FREE_AXIS, 1, 16), refuses("'shape' is [-1]"));

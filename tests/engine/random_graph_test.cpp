@@ -158,6 +158,11 @@ class RandomGraph {
     return b_.reshape(x, choices[below(4)]);
   }
 
+  Value channel_shuffle(const Value& x) {
+    const Value grouped = b_.reshape(x, {x.extent(0), x.extent(1), x.extent(2), 2, -1});
+    return b_.reshape(b_.transpose(grouped, {0, 1, 2, 4, 3}), x.shape());
+  }
+
   Value hide_first_key(const Value& scores) {
     const Tensor kept(DataType::Bool, {1, 1, 1, scores.extent(3)});
     std::ranges::fill(kept.mutable_values<bool>(), true);
@@ -210,7 +215,7 @@ class RandomGraph {
       case 14:
         return split(x);
       case 15:
-        return reshape(x);
+        return x.extent(3) % 2 == 0 && below(3) == 0 ? channel_shuffle(x) : reshape(x);
       case 16:
         return b_.transpose(x, PermutationVector(std::span<const int64_t>(shuffled({0, 1, 2, 3}))));
       default:

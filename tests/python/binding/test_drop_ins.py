@@ -181,12 +181,7 @@ def test_a_gpu_provider_becomes_the_opencl_backend(two_gpus, providers, expected
     ("library", "options", "expected"),
     [
         ("/usr/lib/libtensorflowlite_gpu_delegate.so", None, {"backend": "opencl", "device": "gpu"}),
-        (
-            "libarmnnDelegate.so",
-            {"backends": "EthosNAcc,GpuAcc,CpuAcc", "reduce-fp32-to-fp16": "true"},
-            {"backend": "opencl", "device": "gpu", "precision": "float16"},
-        ),
-        ("libarmnnDelegate.so", {"backends": "CpuAcc,GpuAcc"}, {"backend": "cpu"}),
+        ("libarmnnDelegate.so", {"backends": "CpuAcc", "number-of-threads": 2}, {"backend": ["cpu"], "threads": 2}),
         ("opencl", {"tune": True}, {"backend": "opencl", "tune": True}),
     ],
 )

@@ -1,5 +1,8 @@
 """Writes small TFLite models, and checks Tercel's answers on them against LiteRT's."""
 
+import os
+import re
+
 import flatbuffers
 import numpy as np
 from ai_edge_litert import interpreter as litert
@@ -8,6 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 import tercel
 
 BACKENDS = ["reference", "cpu", "opencl"]
+DELEGATE = os.environ.get("TERCEL_DELEGATE", str(tercel.native_folder() / "libtercel_delegate.so"))
 SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 Activation = schema.ActivationFunctionType
 
@@ -118,11 +122,39 @@ def run_litert(model, feeds, kernels=litert.OpResolverType.BUILTIN_WITHOUT_DEFAU
 
 def stream_litert(model, runs, kernels=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
     """The outputs of one interpreter for each of a series of feeds, which all have the same shapes."""
-    interpreter = litert.Interpreter(model_content=model, experimental_op_resolver_type=kernels)
+    return stream(litert.Interpreter(model_content=model, experimental_op_resolver_type=kernels), runs)
+
+
+def stream(interpreter, runs):
     for detail in interpreter.get_input_details():
         interpreter.resize_tensor_input(detail["index"], runs[0][detail["name"]].shape)
     interpreter.allocate_tensors()
     return [invoke(interpreter, feeds) for feeds in runs]
+
+
+def delegated(model, **options):
+    """LiteRT's own interpreter, with Tercel's delegate. The options have underscores for hyphens."""
+    options = {name.replace("_", "-"): value for name, value in options.items()}
+    delegate = litert.load_delegate(DELEGATE, options)
+    return litert.Interpreter(
+        model_content=model,
+        experimental_delegates=[delegate],
+        experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+
+
+def check_delegate(model, runs, expected):
+    """The delegate gives these outputs, and leaves to LiteRT only what it is meant to."""
+    try:
+        interpreter = delegated(model, disable_tflite_runtime_fallback=True)
+    except RuntimeError as refusal:
+        left = re.findall(r"\d+ x ([^;]*)", str(refusal))
+        meant = r"LiteRT keeps|LiteRT calls|no tensor of (COMPLEX|STRING)|^(STABLEHLO_|REDUCE_WINDOW).*its options"
+        assert left, refusal
+        assert [reason for reason in left if not re.search(meant, reason)] == []
+        interpreter = delegated(model, logging_severity="error")
+    for outputs, wanted in zip(stream(interpreter, runs), expected, strict=True):
+        assert_outputs(dict(enumerate(outputs)), wanted)
 
 
 def invoke(interpreter, feeds):
@@ -149,15 +181,17 @@ def assert_outputs(outputs, expected):
     for (name, actual), wanted in zip(outputs.items(), expected, strict=True):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), name
         if wanted.dtype == np.float32:
-            np.testing.assert_allclose(actual, wanted, rtol=2e-5, atol=2e-5, err_msg=name)
+            np.testing.assert_allclose(actual, wanted, rtol=2e-5, atol=2e-5, err_msg=str(name))
         else:
-            np.testing.assert_array_equal(actual, wanted, err_msg=name)
+            np.testing.assert_array_equal(actual, wanted, err_msg=str(name))
 
 
 def check(graph, expected=None):
-    """Every session gives the expected outputs, or by default LiteRT's."""
+    """Every session gives the expected outputs, or by default LiteRT's, which the delegate must then give too."""
     model = graph.to_bytes()
-    expected = run_litert(model, graph.feeds) if expected is None else expected
+    if expected is None:
+        expected = run_litert(model, graph.feeds)
+        check_delegate(model, [graph.feeds], [expected])
     for session in sessions(model):
         assert_outputs(session.run(graph.feeds), expected)
 
@@ -172,7 +206,9 @@ def check_stream(graph, runs=None, expected=None):
     """As `check`, over a series of runs, and again after a reset."""
     model = graph.to_bytes()
     runs = runs or shuffled_runs(graph)
-    expected = expected or stream_litert(model, runs)
+    if not expected:
+        expected = stream_litert(model, runs)
+        check_delegate(model, runs, expected)
     for session in sessions(model):
         for _ in range(2):
             for feeds, wanted in zip(runs, expected, strict=True):

@@ -58,7 +58,7 @@ def interpreted(engine, graph):
     return [interpreter.get_tensor(index).tolist() for index in graph.table.outputs]
 
 
-@pytest.mark.parametrize("graph", lookups(), ids=["from strings", "to strings"])
+@pytest.mark.parametrize("graph", list(lookups()), ids=["from strings", "to strings"])
 def test_a_table_gives_what_litert_finds(graph):
     expected = interpreted(litert, graph)
     assert interpreted(tercel.litert, graph) == expected

@@ -158,8 +158,8 @@ def test_all_unsupported_operators_are_named_at_once():
     ("name", "out", "advice"),
     [
         ("FlexErf", np.float32, ["SELECT_TF_OPS"]),
-        ("CAST", "STRING", ["turn text into integers"]),
-        ("SKIP_GRAM", np.int64, ["turn text into integers"]),
+        ("CAST", "STRING", ["do the rest before the model"]),
+        ("SKIP_GRAM", np.int64, ["do the rest before the model"]),
         ("MyOperator", np.float32, []),
     ],
 )
@@ -168,7 +168,7 @@ def test_refusal_says_what_to_do_instead(name, out, advice):
     graph.returns(graph.add(name, [graph.input(floats(2))], out=out))
     with pytest.raises(tercel.Error, match=name) as error:
         tercel.Session(graph.to_bytes())
-    assert [part for part in ("SELECT_TF_OPS", "turn text into integers") if part in str(error.value)] == advice
+    assert [part for part in ("SELECT_TF_OPS", "do the rest before the model") if part in str(error.value)] == advice
 
 
 def test_error_names_the_operator_and_what_it_found():

@@ -49,6 +49,10 @@ class DepthwisePlan {
     chunks_per_line_ = phases_ * ceil_div(geometry_.output[2], phases_ * chunk_pixels_);
     chunk_entries_ = entries(chunk_pixels_);
     segments_ = slides_ ? taps() / width.kernel : taps();
+    if (cost::keeps_depthwise_tables(channels(), chunk_count() * table_words() * 8)) {
+      kept_tables_.resize(chunk_count() * table_words());  // Here, so that no run allocates.
+      kept_chunks_.resize(chunk_count());
+    }
   }
 
   const Kernels& kernels() const { return *kernels_; }
@@ -73,22 +77,21 @@ class DepthwisePlan {
   template <typename T, typename Work>
   void for_each_slice(IScheduler& scheduler, const QueueDescriptor& queue, Rows<const T> input, const T* padding,
                       int64_t lanes, const Work& work) const {
-    const int64_t chunks = geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line_;
+    const int64_t chunks = chunk_count();
     const int64_t width =
         round_up(ceil_div(channels(), cost::depthwise_slices(chunks, channels(), scheduler.threads())), lanes);
     const int64_t slice_cost = cost::kElementsPerDepthwiseOutput * chunk_pixels_ * width;
-    if (width >= channels() && cost::keeps_depthwise_tables(channels(), chunks * table_words() * 8)) {
-      keep_tables(input, padding, chunks, queue);
-      return for_each_range(
-          scheduler, std::ssize(kept_chunks_), slice_cost, [&](int64_t first, int64_t end, int thread) {
-            for (int64_t index = first; index < end; ++index) {
-              const KeptChunk& kept = kept_chunks_[index];
-              const int64_t* table = &kept_tables_[index * table_words()];
-              const Segments<T> segments{
-                  kept.segments, {reinterpret_cast<const T* const*>(table + segments_), kept.length}, table};
-              work(DepthwiseChunk<T>{kept.first, kept.count, phases_, segments, thread}, Span{0, channels()});
-            }
-          });
+    if (width >= channels() && !kept_chunks_.empty()) {
+      keep_tables(input, padding, queue);
+      return for_each_range(scheduler, kept_count_, slice_cost, [&](int64_t first, int64_t end, int thread) {
+        for (int64_t index = first; index < end; ++index) {
+          const KeptChunk& kept = kept_chunks_[index];
+          const int64_t* table = &kept_tables_[index * table_words()];
+          const Segments<T> segments{
+              kept.segments, {reinterpret_cast<const T* const*>(table + segments_), kept.length}, table};
+          work(DepthwiseChunk<T>{kept.first, kept.count, phases_, segments, thread}, Span{0, channels()});
+        }
+      });
     }
     for_each_range(
         scheduler, ceil_div(channels(), width) * chunks, slice_cost, [&](int64_t first, int64_t end, int thread) {
@@ -119,23 +122,24 @@ class DepthwisePlan {
     int64_t length;
   };
 
+  int64_t chunk_count() const { return geometry_.batch * geometry_.output[0] * geometry_.output[1] * chunks_per_line_; }
+
   /// A chunk's table is its segments' weight indices, and then their pointers.
   int64_t table_words() const { return segments_ * (1 + chunk_entries_); }
 
   /// Makes the tables of all the chunks, unless the input lies where it did in the last run.
   template <typename T>
-  void keep_tables(Rows<const T> input, const T* padding, int64_t chunks, const QueueDescriptor& queue) const {
+  void keep_tables(Rows<const T> input, const T* padding, const QueueDescriptor& queue) const {
     const std::tuple<const void*, int64_t, const void*> source{input.data, input.stride, padding};
     if (kept_source_ == source) {
       return;
     }
     kept_source_ = {};
-    kept_chunks_.clear();
-    kept_tables_.resize(chunks * table_words());
-    visit(WindowReader(geometry_, input, padding), {0, chunks}, queue, 0, [&](const DepthwiseChunk<T>& chunk) {
-      std::memcpy(&kept_tables_[kept_chunks_.size() * table_words()], chunk.input.weight_indices,
+    kept_count_ = 0;
+    visit(WindowReader(geometry_, input, padding), {0, chunk_count()}, queue, 0, [&](const DepthwiseChunk<T>& chunk) {
+      std::memcpy(&kept_tables_[kept_count_ * table_words()], chunk.input.weight_indices,
                   table_words() * sizeof(int64_t));
-      kept_chunks_.push_back({chunk.first, chunk.count, chunk.input.count, chunk.input.pixels.stride});
+      kept_chunks_[kept_count_++] = {chunk.first, chunk.count, chunk.input.count, chunk.input.pixels.stride};
     });
     kept_source_ = source;
   }
@@ -196,6 +200,7 @@ class DepthwisePlan {
   mutable std::tuple<const void*, int64_t, const void*> kept_source_;
   mutable std::vector<int64_t> kept_tables_;
   mutable std::vector<KeptChunk> kept_chunks_;
+  mutable int64_t kept_count_ = 0;  // A phase with no pixels has no chunk.
 };
 
 }  // namespace tercel::cpu
