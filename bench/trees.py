@@ -56,14 +56,15 @@ def main() -> None:
     x, classes = make_classification(2 * max(ROWS), FEATURES, n_informative=20, n_classes=3, random_state=0)
     training, unseen = np.split(x.astype(np.float32), 2)
 
-    print("| Model | Rows | Tercel, one thread | ONNX Runtime | Tercel, two threads | ONNX Runtime |")
+    print("| Model | Rows | Tercel, one thread, µs | ONNX Runtime | Tercel, two threads | ONNX Runtime |")
     print("|---" + "|--:" * 5 + "|")
     for name, model in trained_models(training, classes[: len(training)]):
         pairs = [{key: runner_on(each, model.SerializeToString(), n) for key, each in ENGINES.items()} for n in (1, 2)]
         for rows in ROWS:
             inputs, cells = {"X": unseen[:rows]}, []
             for runners in pairs:
-                np.testing.assert_allclose(*(scores_of(run(inputs)) for run in runners.values()), rtol=1e-4, atol=1e-4)
+                found, expected = (scores_of(run(inputs)) for run in runners.values())
+                np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
                 turns = {key: partial(time_round, run, inputs) for key, run in runners.items()}
                 ours, theirs = take_turns(turns, rounds).values()
                 own, peer = (f"{1000 * statistics.median(times):,.1f}" for times in (ours, theirs))

@@ -205,6 +205,15 @@ nb::dict plan(const ModelSession& self, nb::handle given) {
   return dict;
 }
 
+nb::list planned_outputs(const ModelSession& self, nb::handle given) {
+  const ShapeMap shapes = shapes_from_python(given);
+  const std::vector<TensorSpec> outputs = [&] {
+    const WithoutGil unlocked;
+    return self.session.plan(shapes).outputs;
+  }();
+  return list_of(outputs, [](TensorSpec spec) { return spec; });
+}
+
 nb::tuple profile(const ModelSession& self, nb::handle arrays, const std::stop_source* source) {
   const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input, self.special_inputs);
   TensorMap outputs;
@@ -249,6 +258,7 @@ void bind_session(nb::module_& module) {
       .def("plan", plan, nb::arg("shapes").none() = nb::dict(),
            "Reports the workloads, graph rewrites and memory for these input shapes, without running.");
 
+  module.def("planned_outputs", planned_outputs, nb::arg("session"), nb::arg("shapes"));
   module.def("reset_layer_states", [](const ModelSession& self) {
     const WithoutGil unlocked;
     self.session.reset_layer_states();

@@ -57,7 +57,7 @@ class Program : public testing::Test {
 TEST_F(Program, DescribesAModel) {
   EXPECT_THAT(arithmetic.GetInputNames(), ElementsAre("x"));
   EXPECT_THAT(arithmetic.GetOutputNames(), ElementsAre("shifted", "flipped"));
-  EXPECT_THAT(arithmetic.GetOverridableInitializerNames(), ElementsAre("offset"));
+  EXPECT_STREQ(arithmetic.GetOverridableInitializerNameAllocated(0, allocator).get(), "offset");
   const Ort::TypeInfo input = arithmetic.GetInputTypeInfo(0);
   EXPECT_EQ(input.GetONNXType(), ONNX_TYPE_TENSOR);
   EXPECT_EQ(input.GetTensorTypeAndShapeInfo().GetElementType(), ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);

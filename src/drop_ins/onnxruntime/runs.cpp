@@ -32,7 +32,7 @@ void check_input(const TensorSpec& spec, const Tensor& given, const OrtSession& 
     refuse("input {} is {}, but the model takes {}", quote(spec.name), to_string(given.type()), to_string(spec));
   }
   const auto fits = [](int64_t extent, int64_t declared) { return declared == kFreeAxis || extent == declared; };
-  if (!session.fixed_axes.empty() && spec.container == Container::None && spec.shape &&
+  if (!session.fixed_axes.empty() && spec.container == Container::None && spec.shape && !spec.shape->empty() &&
       !std::ranges::equal(given.shape(), *spec.shape, fits)) {
     refuse("input {} is {}, but the options have fixed it as {}", quote(spec.name), to_string(given.shape()),
            to_string(spec));

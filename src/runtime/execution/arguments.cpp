@@ -148,8 +148,10 @@ size_t Arguments::find_input(const std::string& name) const {
   refuse_unknown_input(name, model_.inputs);
 }
 
-void Arguments::set_input_shape(size_t index, const Shape& shape) {
+void Arguments::set_input_shape(size_t index, const Shape& given) {
   const TensorSpec& spec = model_.named_input(index);
+  // ONNX Runtime does not check a scalar's shape, and programs pass [1] for it.
+  const Shape shape = spec.shape && spec.shape->empty() && element_count(given) == 1 ? Shape() : given;
   if (!allows(spec, shape)) {
     refuse("input {} has the shape {}, but the model takes {}", quote(spec.name), to_string(shape), to_string(spec));
   }

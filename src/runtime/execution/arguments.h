@@ -114,7 +114,7 @@ class Arguments {
   void check_none_is_missing() const;
   size_t find_input(const std::string& name) const;
   size_t find_output(const std::string& name) const;  ///< Throws unless the caller may have it.
-  void set_input_shape(size_t index, const Shape& shape);
+  void set_input_shape(size_t index, const Shape& given);
   Memory canonical_bools(size_t index, const Tensor& input);
   void check_outputs(const TensorMap& outputs);
   void check_output(const Tensor& tensor, size_t index, const TensorInfo& info) const;

@@ -2,13 +2,13 @@ import json
 import pickle
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import onnx
 import sherpa_onnx
 from huggingface_hub import hf_hub_download
+from piper.phonemize_espeak import EspeakPhonemizer
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
@@ -22,12 +22,11 @@ if not Path("voice.onnx").exists():
     onnx.helper.set_model_props(model, metadata)
     onnx.save(model, "voice.onnx")
 
-phonemes = str(Path(find_spec("piper").origin).with_name("espeak-ng-data"))
-vits = sherpa_onnx.OfflineTtsVitsModelConfig(
-    model="voice.onnx", tokens="tokens.txt", data_dir=phonemes, noise_scale=0, noise_scale_w=0
-)
+vits = sherpa_onnx.OfflineTtsVitsModelConfig(model="voice.onnx", tokens="tokens.txt", noise_scale=0, noise_scale_w=0)
 speaker = sherpa_onnx.OfflineTts(sherpa_onnx.OfflineTtsConfig(sherpa_onnx.OfflineTtsModelConfig(vits=vits)))
-start = time.perf_counter()
 text = "The weather is fine today. Tomorrow it will rain along the whole coast. Take a coat, if you go out after noon."
-samples = np.float32(speaker.generate(text).samples)
+config = sherpa_onnx.GenerationConfig()
+config.phoneme_codepoints = [list(map(ord, sentence)) for sentence in EspeakPhonemizer().phonemize("en", text)]
+start = time.perf_counter()
+samples = np.float32(speaker.generate(text, config).samples)
 Path(sys.argv[1]).write_bytes(pickle.dumps({"answer": samples, "seconds": time.perf_counter() - start}))

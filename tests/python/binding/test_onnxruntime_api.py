@@ -243,3 +243,11 @@ assert "libtercel" in maps and "onnxruntime_pybind11_state" not in maps and "lib
     run_python(f"import subprocess, sys; subprocess.run({command}, check=True)", tmp_path)
     [y] = onnxruntime.InferenceSession(tmp_path / "quantized.onnx").run(None, {"x": np.float32([[0, 1]])})
     np.testing.assert_allclose(y, [[3, 4]], atol=0.05)
+
+
+def test_a_scalar_input_takes_a_vector_of_one():
+    model = parse("g (float[2] x, float k) => (float[2] y) { y = Mul(x, k) }")
+    session = tercel.onnxruntime.InferenceSession(model.SerializeToString())
+    assert session.run(None, {"x": np.float32([1, 2]), "k": np.float32([3])})[0].tolist() == [3, 6]
+    with pytest.raises(tercel.InvalidArgumentError, match="input 'k' has the shape"):
+        session.run(None, {"x": np.float32([1, 2]), "k": np.float32([3, 4])})

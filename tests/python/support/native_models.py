@@ -14,7 +14,7 @@ def two_signatures():
     left, right = (main.input(floats(1, 3), name=name, **free) for name in ("left", "right"))
     main.returns(main.add("ADD", [left, right], out=total), main.add("MUL", [left, right], out=product))
     other = Graph(main.model)
-    y = other.add("NEG", [x := other.input(floats(2))], out=other.tensor(shape=[2]))
+    y = other.add("NEG", [x := other.input(floats(2), shape_signature=[-1])], out=other.tensor(shape=[2]))
     other.returns(y)
     main.model.signatureDefs = [
         signature("negate", other, {"x": x}, {"y": y}),
