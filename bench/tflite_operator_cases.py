@@ -238,7 +238,7 @@ def rarer_cases() -> Iterator[TfliteCase]:
     yield case("SLICE", [fed(25200, 85), ints(0, 0), ints(25200, 4)], boxes)
     yield case("BROADCAST_TO", [fed(1, 1, 1, 64), ints(*MAP)], x)
     yield case("BATCH_TO_SPACE_ND", [fed(4, 28, 28, 64), ints(2, 2), ints([0, 0], [0, 0])], x)
-    yield case("PADV2", [x, ints([0, 0], [1, 1], [1, 1], [0, 0]), np.float32([1])], fed(1, 58, 58, 64))
+    yield case("PADV2", [x, ints([0, 0], [1, 1], [1, 1], [0, 0]), np.ones(1, np.float32)], fed(1, 58, 58, 64))
     yield case("DYNAMIC_UPDATE_SLICE", [x, fed(1, 1, 56, 64), ints(0, 7, 0, 0)], x)
     yield case("MATRIX_DIAG", [fed(64, 64)], fed(64, 64, 64))
     yield case("MATRIX_SET_DIAG", [fed(64, 64, 64), fed(64, 64)], fed(64, 64, 64))
@@ -246,8 +246,8 @@ def rarer_cases() -> Iterator[TfliteCase]:
     yield case("REVERSE_SEQUENCE", [steps, lengths], steps, "ReverseSequence", seqDim=1, batchDim=0)
 
     rows = indices(512, below=256, dtype="int32")
-    hot = [rows, np.array(256, np.int32), np.array(1, np.float32), np.array(0, np.float32)]
-    yield case("ONE_HOT", [*hot], fed(512, 256), "OneHot", axis=-1)
+    hot: list[Operand] = [rows, np.array(256, np.int32), np.array(1, np.float32), np.array(0, np.float32)]
+    yield case("ONE_HOT", hot, fed(512, 256), "OneHot", axis=-1)
     yield case("EMBEDDING_LOOKUP", [rows, weights(256, 384)], fed(512, 384))
     pairs = indices(5000, 2, below=56, dtype="int32")
     yield case("GATHER_ND", [fed(56, 56, 64), pairs], fed(5000, 64))

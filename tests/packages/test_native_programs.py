@@ -34,7 +34,9 @@ def test_wake_words_are_heard_at_the_same_moments(folder):
 
 
 def test_speech_is_cut_into_the_same_segments(folder):
-    found, expected = answers(folder, "segment_with_sherpa", Path(os.environ["TERCEL_MODELS"], "onnx/silero_vad_op16.onnx"))
+    found, expected = answers(
+        folder, "segment_with_sherpa", Path(os.environ["TERCEL_MODELS"], "onnx/silero_vad_op16.onnx")
+    )
     assert (found, len(found)) == (expected, 4 * len(replaced_libraries.PHRASES))
 
 
@@ -47,7 +49,7 @@ def test_a_piper_voice_speaks(folder):
 def test_genai_generates_text(folder):
     texts = answers(folder, "generate_with_genai", ROOT / "build/bench/models/smollm2_135m_int4")
     # Each engine rounds activations to 8 bits in its own way, so the choices part at the first near tie.
-    assert os.path.commonprefix(texts).startswith("The capital of France, which is known as")
+    assert all(text.startswith("The capital of France, which is known as") for text in texts)
     assert "Paris" in texts[0]
 
 

@@ -44,10 +44,10 @@ def write_equivalent_model(source: Source, path: str) -> None:
     target = Path(path)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         written = Path(folder, target.name)
-        if _has_external_data(content):
+        if not isinstance(source, bytes) and _has_external_data(content):
             import onnx
 
-            onnx.save(onnx.load(os.fspath(source)), written, save_as_external_data=True, location=f"{target.name}.data")
+            onnx.save(onnx.load(source), written, save_as_external_data=True, location=f"{target.name}.data")
         else:
             written.write_bytes(content)
         for file in sorted(Path(folder).iterdir(), reverse=True):  # The data first.

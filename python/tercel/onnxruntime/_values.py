@@ -44,10 +44,12 @@ def numpy_type(element_type: Any) -> np.dtype[Any]:
             raise tercel.InvalidArgumentError(f"{element_type} is not the number of an ONNX type")
         element_type = _TYPE_NAMES[element_type - 1]
     if not isinstance(element_type, str) or element_type not in _TYPE_NAMES[_TYPE_NAMES.index("bfloat16") :]:
-        return np.dtype(object if element_type == "string" else element_type)
+        usual: np.dtype[Any] = np.dtype(object if element_type == "string" else element_type)
+        return usual
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, element_type))
+    narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, element_type))
+    return narrow
 
 
 def array_at(address: int, element_type: Any, shape: Sequence[int]) -> NDArray[Any]:
@@ -56,7 +58,7 @@ def array_at(address: int, element_type: Any, shape: Sequence[int]) -> NDArray[A
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or (size and not address):
         raise tercel.InvalidArgumentError(f"there can be no {dtype} {list(shape)} at the address {address}")
-    return np.ndarray(shape, dtype, (ctypes.c_byte * size).from_address(address) if size else None)
+    return np.ndarray(shape, dtype, memoryview((ctypes.c_byte * size).from_address(address)) if size else None)
 
 
 # OpenCL's memory has no address, so a value on a device gives its key here in place of one.

@@ -9,7 +9,9 @@ model = genai.Model(sys.argv[2])
 tokenizer, parameters = genai.Tokenizer(model), genai.GeneratorParams(model)
 parameters.set_search_options(do_sample=False, max_length=96)
 generator = genai.Generator(model, parameters)
-question = "<|im_start|>user\nWhat is the capital of France, and what is it known for?<|im_end|>\n<|im_start|>assistant\n"
+question = (
+    "<|im_start|>user\nWhat is the capital of France, and what is it known for?<|im_end|>\n<|im_start|>assistant\n"
+)
 start = time.perf_counter()
 generator.append_tokens(prompt := tokenizer.encode(question))
 while not generator.is_done():

@@ -77,10 +77,11 @@ ONNX_NOTES = """
 - An attribute or an input of another opset than the model's has the meaning that it has there, or is refused.
 - float16 and bfloat16 are computed in float32. Cast, CastLike and BitCast round to them, and so do a model's outputs.
 - The floats and integers of 8 bits or fewer can be stored, cast, quantized to and moved. Weights of 2 and 4 bits stay
-  [compressed](quantization.md#compressed-weights); those in small floats are widened to float32. A float that is cast to a
-  2- or 4-bit integer that cannot hold it gives 0.
-- DequantizePacked reads GGUF's formats from `q2_k` to `q8_k`, `tq2_0`, `iq4_nl`, `iq4_xs` and `mxfp4`, and refuses the others.
-- Strings are UTF-8. Regular expressions are matched without backtracking, as in RE2, so they can have no back reference.
+  [compressed](quantization.md#compressed-weights); those in small floats are widened to float32. A float that is
+  cast to a 2- or 4-bit integer that cannot hold it gives 0.
+- DequantizePacked reads GGUF's formats from `q2_k` to `q8_k`, `tq2_0`, `iq4_nl`, `iq4_xs` and `mxfp4`, and refuses
+  the others.
+- Strings are UTF-8. Regular expressions are matched without backtracking, as in RE2, so they have no back references.
 - A nearest Resize to given `sizes` breaks ties exactly. With `scales`, it picks the pixels that float32 arithmetic
   does, as in ONNX Runtime.
 """

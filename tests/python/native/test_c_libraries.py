@@ -1,4 +1,4 @@
-"""The two C APIs, and what each of the three libraries exports. scripts/test-native tries them against the real ones."""
+"""The two C APIs, and what each library exports. scripts/test-native tries them against the real ones."""
 
 import ctypes
 import re
@@ -13,7 +13,8 @@ import tercel
 
 ROOT = Path(__file__).resolve().parents[3]
 NAMES, WITHOUT_STATUS = (
-    re.findall(r'"(\w+)"', names) for names in (ROOT / "src/drop_ins/onnxruntime/entry_names.h").read_text().split("};")[:2]
+    re.findall(r'"(\w+)"', names)
+    for names in (ROOT / "src/drop_ins/onnxruntime/entry_names.h").read_text().split("};")[:2]
 )
 INVALID_ARGUMENT, NOT_IMPLEMENTED = 2, 9
 

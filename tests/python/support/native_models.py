@@ -40,7 +40,13 @@ def positive_values():
 def running_sum():
     """A recurrent layer of one unit, whose weights are 1."""
     graph = Graph()
-    operands = [graph.input(floats(1, 1)), f32([[1]]), f32([[1]]), f32([0]), graph.tensor(shape=[1, 1], is_variable=True)]
+    operands = [
+        graph.input(floats(1, 1)),
+        f32([[1]]),
+        f32([[1]]),
+        f32([0]),
+        graph.tensor(shape=[1, 1], is_variable=True),
+    ]
     return graph.returns(graph.add("RNN", operands, table("RNNOptions")))
 
 
@@ -71,7 +77,9 @@ ONNX_GRAPHS = {
 
 
 def labelled_scores():
-    model = parse_model(HEAD + 'scores (float[1, 2] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b"]>(x) }')
+    model = parse_model(
+        HEAD + 'scores (float[1, 2] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b"]>(x) }'
+    )
     scores = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
     model.graph.output[0].type.CopyFrom(helper.make_sequence_type_proto(scores))
     return model
