@@ -44,7 +44,7 @@ ForestBuilder::Subtree ForestBuilder::leaf(std::span<const std::pair<int64_t, do
     forest_.weights.push_back({0, static_cast<uint32_t>(forest_.targets), false});
   }
   forest_.weights.back().is_last = true;
-  return {{.threshold = kBelowAll, .flip = first}, true};
+  return {{.threshold = kBelowAll, .flip = first}};
 }
 
 /// The largest number of the forest's type that is at most `x`, which compares with all of that type as `x` does.
@@ -76,7 +76,7 @@ ForestBuilder::Subtree ForestBuilder::at_most(int64_t feature, double threshold,
   }
   node.children = place(ways.nan_is_yes ? ways.no : ways.yes);
   place(ways.nan_is_yes ? ways.yes : ways.no);
-  return {node};
+  return {node, std::max(ways.yes.depth, ways.no.depth) + 1};
 }
 
 ForestBuilder::Subtree ForestBuilder::less_than(int64_t feature, double threshold, const Ways& ways) {
@@ -102,11 +102,18 @@ ForestBuilder::Subtree ForestBuilder::search(int64_t feature, std::span<const do
                    {lower, at_most(feature, sorted[middle], {ways.yes, higher, false}), false});
 }
 
+void ForestBuilder::add_tree(const Subtree& root) {
+  forest_.roots.push_back(place(root));
+  forest_.depths.push_back(root.depth);
+}
+
 uint32_t ForestBuilder::place(const Subtree& subtree) {
   throw_if_cancelled();
   ForestNode<double> node = subtree.node;
   const uint32_t index = checked_forest_index(forest_.float_nodes.size() + forest_.double_nodes.size());
-  node.children = subtree.is_leaf ? index - 1 : node.children;  // It wraps for the first, and so does the step to it.
+  if (subtree.depth == 0) {
+    node.children = index - 1;  // It wraps for the first, and so does the step to it.
+  }
   if (forest_.type == DataType::Float64) {
     forest_.double_nodes.push_back(node);
   } else {

@@ -48,6 +48,7 @@ struct Forest {
   int64_t features = 1;  ///< The least that a row must have.
   int64_t targets = 1;
   std::vector<uint32_t> roots;
+  std::vector<uint32_t> depths;                ///< Of each tree, the most steps to a leaf.
   std::vector<ForestNode<float>> float_nodes;  // Only those of its type are there.
   std::vector<ForestNode<double>> double_nodes;
   std::vector<LeafWeight> weights;
@@ -88,7 +89,7 @@ class ForestBuilder {
  public:
   struct Subtree {
     ForestNode<double> node{};
-    bool is_leaf = false;
+    uint32_t depth = 0;  ///< The most steps to a leaf.
   };
 
   ForestBuilder(DataType type, int64_t targets, ForestAggregate aggregate);
@@ -106,7 +107,7 @@ class ForestBuilder {
   Subtree less_than(int64_t feature, double threshold, const Ways& ways);
   Subtree among(int64_t feature, std::vector<double> members, const Ways& ways);
 
-  void add_tree(const Subtree& root) { forest_.roots.push_back(place(root)); }
+  void add_tree(const Subtree& root);
   Forest finish() &&;
 
  private:

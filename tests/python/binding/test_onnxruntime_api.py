@@ -108,8 +108,7 @@ def test_a_device_array_is_a_sessions_input_and_output():
     np.testing.assert_array_equal(x.numpy(), X)
     with pytest.raises(tercel.InvalidArgumentError, match=r"float32 \[2,3\]"):
         x.write(X[:1])
-    with pytest.raises(tercel.InvalidArgumentError, match="device"):
-        tercel.Session(shifter()).run({"x": x})
+    np.testing.assert_array_equal(tercel.Session(shifter()).run({"x": x})["negated"], -X)  # The CPU reads a copy.
 
 
 @pytest.mark.parametrize(

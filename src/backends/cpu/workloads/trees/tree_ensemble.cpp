@@ -1,7 +1,7 @@
 // Tree ensembles. One step down a tree is two loads that depend on each other, so a row alone leaves the core idle.
-// Here eight walks advance together, with no branch but the one that asks whether any has moved. They are eight rows in
-// one tree, and a block of rows meets each tree in turn, while that is in the cache. Rows that are left over, such as a
-// single one, go down eight trees at once.
+// Here eight walks advance together, and only a deep tree has a branch, which asks whether any has moved. They are
+// eight rows in one tree, and a block of rows meets each tree in turn, while that is in the cache. Rows that are left
+// over, such as a single one, go down eight trees at once.
 
 #include <algorithm>
 #include <array>
@@ -15,11 +15,20 @@ namespace {
 
 constexpr int64_t kWalks = 8;  // Their places, and what a step needs, fill x86's sixteen registers.
 
-/// Takes each walk to its leaf. Their rows lie `row_step` apart.
+// Of eight walks, one nearly always goes this far if the tree does. Most boosted trees are no deeper.
+constexpr uint32_t kUncheckedSteps = 10;
+
+/// Takes each walk to its leaf, which is at most `depth` steps away. Their rows lie `row_step` apart.
 template <typename T>
-[[gnu::always_inline]] inline void descend(const ForestNode<T>* nodes, const T* rows, int64_t row_step,
+[[gnu::always_inline]] inline void descend(const ForestNode<T>* nodes, const T* rows, int64_t row_step, uint32_t depth,
                                            std::array<uint32_t, kWalks>& places) {
-  for (uint32_t moved = 1; moved != 0;) {
+  for (uint32_t step = 0; step < std::min(depth, kUncheckedSteps); ++step) {
+#pragma GCC unroll 8
+    for (int64_t walk = 0; walk < kWalks; ++walk) {
+      places[walk] = nodes[places[walk]].next(rows + walk * row_step);
+    }
+  }
+  for (uint32_t moved = depth > kUncheckedSteps; moved != 0;) {
     moved = 0;
 #pragma GCC unroll 8
     for (int64_t walk = 0; walk < kWalks; ++walk) {
@@ -66,7 +75,7 @@ class TreeEnsemble final : public BaseWorkload<QueueOf<TreeEnsembleDescriptor>> 
       for (int64_t row = 0; row < count; row += kWalks) {
         std::array<uint32_t, kWalks> places{};
         places.fill(forest_.roots[tree]);
-        descend(nodes, input.data + row * input.stride, input.stride, places);
+        descend(nodes, input.data + row * input.stride, input.stride, forest_.depths[tree], places);
         for (int64_t walk = 0; walk < kWalks; ++walk) {
           forest_.add_leaf(nodes[places[walk]].flip, totals.data + (row + walk) * totals.stride);
         }
@@ -81,10 +90,13 @@ class TreeEnsemble final : public BaseWorkload<QueueOf<TreeEnsembleDescriptor>> 
     for (int64_t first = 0; first < trees; first += kWalks) {
       poll.advance(kWalks * kWalks);
       std::array<uint32_t, kWalks> places{};
+      uint32_t depth = 0;
       for (int64_t walk = 0; walk < kWalks; ++walk) {
-        places[walk] = forest_.roots[std::min(first + walk, trees - 1)];
+        const int64_t tree = std::min(first + walk, trees - 1);
+        places[walk] = forest_.roots[tree];
+        depth = std::max(depth, forest_.depths[tree]);
       }
-      descend(nodes, row, 0, places);
+      descend(nodes, row, 0, depth, places);
       for (int64_t walk = 0; walk < std::min(kWalks, trees - first); ++walk) {
         forest_.add_leaf(nodes[places[walk]].flip, totals);
       }
