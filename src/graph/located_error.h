@@ -2,6 +2,7 @@
 
 #include "core/errors.h"
 #include "tercel/error.h"
+#include "tercel/sdk/backend.h"
 #include "tercel/sdk/graph.h"
 
 namespace tercel {
@@ -18,6 +19,8 @@ decltype(auto) blame(const Origin& origin, Function&& function) {
   try {
     return function();
   } catch (const LocatedError&) {
+    throw;
+  } catch (const StaleOffer&) {
     throw;
   } catch (const Error& error) {
     throw LocatedError(error.kind(), to_string(origin) + ": " + error.what());

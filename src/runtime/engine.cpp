@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr size_t kMostRangeRefusals = 64;
+constexpr int kMostStalePlans = 256;  // More than a backend has kernels, so only one that never learns gets there.
 
 int thread_count(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -125,10 +126,22 @@ void Engine::leave_route(size_t route, Workspace& workspace, const Error& reason
     later_routes_.clear();
   }
   later_routes_[workspace.start_guard()] = route + 1;
-  if (std::exchange(last_failure_, reason.what()) != reason.what()) {
+  lock.unlock();
+  log_failure(text("the backend {} cannot run the model on these shapes: {}. The next backend is used",
+                   quote((*first_with_device(routes_[route].placer.backends()))->name()), reason.what()));
+}
+
+void Engine::forget_stale_plans(Route& route, Workspace& workspace, const Error& reason) {
+  workspace.context.clear();
+  route.plans.forget_plans();
+  log_failure(text("{}. The model is planned without it", reason.what()));
+}
+
+void Engine::log_failure(const std::string& message) {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(last_failure_, message) != message) {
     lock.unlock();
-    log_(text("the backend {} cannot run the model on these shapes: {}. The next backend is used",
-              quote((*first_with_device(routes_[route].placer.backends()))->name()), reason.what()));
+    log_(message);
   }
 }
 
@@ -137,13 +150,16 @@ void Engine::on_working_route(Workspace& workspace, Action action) {
   const MeterPtr meter = current_meter();
   const size_t refusals = meter ? meter->refusals() : 0;
   bool has_made_room = false;
+  int stale_plans = 0;
   for (size_t route = routes_.size() == 1 ? 0 : first_route(workspace.start_guard());;) {
     try {
       workspace.context.start_run(workspace.arguments.inputs());
       return action(routes_[route]);
     } catch (const Error& error) {
       workspace.roll_back();
-      if (error.kind() == ErrorKind::Device && route + 1 != routes_.size()) {
+      if (dynamic_cast<const StaleOffer*>(&error) != nullptr && ++stale_plans <= kMostStalePlans) {
+        forget_stale_plans(routes_[route], workspace, error);
+      } else if (error.kind() == ErrorKind::Device && route + 1 != routes_.size()) {
         leave_route(route++, workspace, error);
       } else if (meter && meter->refusals() != refusals && error.kind() == ErrorKind::MemoryLimit &&
                  !std::exchange(has_made_room, true)) {

@@ -66,8 +66,8 @@ class Engine {
   };
 
   /// Starts the context from the workspace's arguments, and calls `action(route)`. If a device fails,
-  /// does so again on the next route, which runs with these arguments then start from. If the meter refuses an
-  /// allocation, makes room and tries once more.
+  /// does so again on the next route, which runs with these arguments then start from. If an offer is stale, plans
+  /// again. If the meter refuses an allocation, makes room and tries once more.
   template <typename Action>
   void on_working_route(Workspace& workspace, Action action);
 
@@ -77,6 +77,8 @@ class Engine {
 
   size_t first_route(const Guard& start);
   void leave_route(size_t route, Workspace& workspace, const Error& reason);
+  void forget_stale_plans(Route& route, Workspace& workspace, const Error& reason);
+  void log_failure(const std::string& message);  ///< Unless it is the last one again.
 
   /// Calls `use(plan)` with the first plan of a first run and then, if that sets variables, of the run after it.
   template <typename Use>

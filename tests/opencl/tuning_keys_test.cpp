@@ -31,7 +31,9 @@ std::vector<uint64_t> tuning_keys(const Descriptor& descriptor, const std::vecto
     given.push_back(&input);
   }
   const TensorInfo output = infer_outputs(descriptor, given).front();
-  const auto plan = opencl::LaunchPlan::on_dense(device, descriptor, given, std::vector{&output}, method);
+  using Kind = opencl::Operand::Kind;
+  const opencl::LaunchPlan plan(device, descriptor, dense_operands(Kind::Input, given), {{Kind::Output, 0, output}},
+                                method);
   std::vector<uint64_t> keys;
   keys.reserve(plan.launches.size());
   for (const opencl::Launch& launch : plan.launches) {

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "backends/cpu/cpu_backend.h"
@@ -271,6 +272,18 @@ std::map<std::string, Arrangement> single_arrangements(const Offer& offer, const
   return arrangements;
 }
 
+/// Asks again as a session would, but a kernel that fails its self-check fails the test.
+template <typename Action>
+auto until_not_stale(const Action& action) {
+  for (;;) {
+    try {
+      return action();
+    } catch (const StaleOffer& stale) {
+      EXPECT_THAT(stale.what(), ::testing::HasSubstr("needs work groups of"));
+    }
+  }
+}
+
 /// Checks one case on one backend, under one method.
 class CaseCheck {
  public:
@@ -280,10 +293,19 @@ class CaseCheck {
   /// Returns the method that ran, which is empty if the backend refused. A method that is `done` is not run again.
   /// One that the case was not written for gets two runs only, since it may be a hundred times slower.
   std::string run(bool required, std::string_view done = {}) {
+    return until_not_stale([&] { return ask_and_run(required, done); });
+  }
+
+ private:
+  std::string ask_and_run(bool required, std::string_view done) {
+    dense_.clear();
     const CaseGraph graph(test_, backend_.needs_constant_weights);
     const auto backend = backend_.make(1);
     const Answer answer = graph.ask(*backend, method_);
     if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+      // A method or a fusion may need a larger work group than the driver allows, but an operation never does.
+      const bool is_optional = !method_.empty() || test_.descriptor.is<RegionDescriptor>();
+      required = required && !(is_optional && refusal->reason.find("needs work groups of") != std::string::npos);
       report("asked", required || refusal->reason.empty() ? "it was refused: " + refusal->reason : "");
       return {};
     }
@@ -309,7 +331,6 @@ class CaseCheck {
     return offer.method;
   }
 
- private:
   bool check_dense(const Offer& offer) {
     dense_ = check("dense", offer, {.is_quiet = is_quiet_}, /*exact=*/false);
     return !dense_.empty();
@@ -335,6 +356,8 @@ class CaseCheck {
     std::string fault;
     try {
       actual = run_offer(offer, test_.inputs, outputs_, arrangement, device_);
+    } catch (const StaleOffer&) {
+      throw;
     } catch (const std::exception& error) {
       fault = error.what();
     }
@@ -434,12 +457,15 @@ TEST_P(OperatorCases, KeepASpecialValueToTheOutputsThatDependOnIt) {
     std::set<std::string> done;
     for (const std::string_view method :
          {std::string_view(), test.method, std::string_view("tiles"), std::string_view("winograd4")}) {
-      const Answer answer = graph.ask(*backend, method);
-      if (const auto* offer = std::get_if<Offer>(&answer); offer != nullptr && done.insert(offer->method).second) {
-        const std::string fault =
-            planted.fault_in(run_offer(*offer, test.inputs, graph.outputs(), {}, backend->device()));
-        EXPECT_EQ(fault, "") << describe_case(test) << "; " << offer->method;
-      }
+      until_not_stale([&] {
+        const Answer answer = graph.ask(*backend, method);
+        if (const auto* offer = std::get_if<Offer>(&answer); offer != nullptr && !done.contains(offer->method)) {
+          const std::string fault =
+              planted.fault_in(run_offer(*offer, test.inputs, graph.outputs(), {}, backend->device()));
+          EXPECT_EQ(fault, "") << describe_case(test) << "; " << offer->method;
+          done.insert(offer->method);
+        }
+      });
     }
   }
 }

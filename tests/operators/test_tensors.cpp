@@ -2,10 +2,9 @@
 
 #include <cmath>
 #include <cstring>
-#include <deque>
 
-#include "backends/reference/reference_backend.h"
 #include "core/errors.h"
+#include "tercel/detail/reference_outputs.h"
 
 namespace tercel::operator_tests {
 namespace {
@@ -73,20 +72,7 @@ std::vector<double> numbers_in(const Tensor& tensor) {
 }
 
 std::vector<Tensor> reference_outputs(const Descriptor& descriptor, const Inputs& inputs) {
-  std::deque<PassthroughTensorHandle> handles;
-  const auto handle_of = [&](const Tensor& t) { return &handles.emplace_back(info_of(t), t.mutable_data()); };
-  QueueDescriptor queue;
-  std::vector<const TensorInfo*> infos;
-  for (const std::optional<Tensor>& input : inputs) {
-    queue.inputs.push_back(input ? handle_of(*input) : nullptr);
-    infos.push_back(input ? &queue.inputs.back()->info() : nullptr);
-  }
-  std::vector<Tensor> outputs;
-  for (const TensorInfo& info : infer_outputs(descriptor, infos)) {
-    queue.outputs.push_back(handle_of(outputs.emplace_back(info.type, info.shape)));
-  }
-  reference::evaluate(descriptor, queue);
-  return outputs;
+  return detail::reference_outputs(descriptor, inputs);
 }
 
 Tensor reference_output(const Descriptor& descriptor, const Inputs& inputs) {

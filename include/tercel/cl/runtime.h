@@ -44,6 +44,7 @@ class TERCEL_API CLRuntime final : public IDevice, public std::enable_shared_fro
   double time(const std::function<void()>& queue_work) const override;
 
   std::unique_ptr<ITensorHandle> allocate(const TensorInfo& info) const override;
+  size_t largest_allocation() const override;
   std::unique_ptr<ITensorHandle> sub_tensor(const TensorInfo& info, const ITensorHandle& parent, size_t byte_offset,
                                             int64_t row_stride) const override;
   bool overlap(const ITensorHandle& a, const ITensorHandle& b) const override;

@@ -69,6 +69,13 @@ struct Refusal {
   std::string reason;
 };
 
+/// What an offer's packing or workload throws if the backend has since learned that it cannot keep the offer, as when a
+/// driver turns a kernel down. It must answer differently from then on. The session logs the reason, and plans again.
+class TERCEL_API StaleOffer : public Error {
+ public:
+  explicit StaleOffer(const std::string& reason) : Error(ErrorKind::Device, reason) {}
+};
+
 using Answer = std::variant<Offer, Refusal>;
 
 /// Takes the first `length` nodes of a chain as one workload, with the tensors that RegionDescriptor lists.

@@ -37,6 +37,9 @@ class TERCEL_API IDevice {
   /// A dense tensor with no values yet. It keeps the device alive.
   virtual std::unique_ptr<ITensorHandle> allocate(const TensorInfo& info) const = 0;
 
+  /// The most bytes that one tensor may have. A larger arena is allocated in parts.
+  virtual size_t largest_allocation() const { return SIZE_MAX; }
+
   /// A part of a tensor on this device.
   virtual std::unique_ptr<ITensorHandle> sub_tensor(const TensorInfo& info, const ITensorHandle& parent,
                                                     size_t byte_offset, int64_t row_stride) const = 0;

@@ -20,6 +20,7 @@ CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan)
     : runtime_(runtime.shared_from_this()),
       driver_(Driver::of(runtime)),
       plan_(std::move(plan)),
+      program_group_size_(cost::cooperative_group_size(plan_.device)),
       inputs_(plan_.inputs.size()),
       outputs_(plan_.outputs.size()),
       packed_(plan_.packings.size()),
@@ -28,8 +29,9 @@ CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan)
   plan_.tables = std::vector<std::byte>();
 }
 
-CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors)
+CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors, Purpose purpose)
     : CommandList(runtime, std::move(plan)) {
+  purpose_ = purpose;
   is_prepared_ = !tensors.packed.empty();
   if (is_prepared_ && tensors.packed.size() != packed_.size()) {
     fail(ErrorKind::InvalidArgument, "{} packed weights are given, but the operation has {}", tensors.packed.size(),
@@ -43,7 +45,7 @@ CommandList::CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueD
     spare.byte_offset += plan_.packings[index].bytes;
   }
   for (const ProgramName& program : plan_.programs_for_other_shapes) {
-    driver_.programs.get(program);
+    driver_.programs.get(program, program_group_size_);
   }
   rebind(tensors);
 }
@@ -70,7 +72,8 @@ void CommandList::pack(const CLRuntime& runtime, LaunchPlan plan, size_t packing
   // A model's weights are all packed before its first workload is made, so starting the programs' builds here lets them
   // overlap.
   for (const Launch& launch : commands.plan_.launches) {
-    commands.driver_.programs.start((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program);
+    commands.driver_.programs.start((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program,
+                                    commands.program_group_size_);
   }
 }
 
@@ -127,13 +130,20 @@ CommandList::Kernel CommandList::make_kernel(const Launch& launch, size_t choice
   const Api& api = driver_.api;
   const Launch& chosen = choice != 0 && choice <= launch.alternatives.size() ? launch.alternatives[choice - 1] : launch;
   Kernel kernel{&chosen,
-                create("making a kernel", api.clReleaseKernel, api.clCreateKernel, driver_.programs.get(chosen.program),
+                create("making a kernel", api.clReleaseKernel, api.clCreateKernel,
+                       driver_.programs.get(chosen.program, program_group_size_).handle.get(),
                        std::string(chosen.kernel).c_str()),
                 static_cast<size_t>(chosen.range.group_size)};
   if (kernel.group_size == 0) {
     // The default does not follow the shape, since some drivers compile a kernel again for each size.
     kernel.group_size =
         std::min(choice != 0 ? choice : cost::default_group_size(driver_.device), largest_group(kernel));
+  } else {
+    driver_.verdicts.admit_group(chosen, largest_group(kernel));
+  }
+  // Packing is checked by the probes of the kernels that read its results.
+  if (purpose_ == Purpose::Work && !chosen.packing) {
+    driver_.verdicts.admit_results(*runtime_, plan_.device, chosen);
   }
   return kernel;
 }
@@ -151,10 +161,17 @@ std::vector<size_t> CommandList::choices_for(const Kernel& kernel) const {
 }
 
 void CommandList::add_kernel(const Launch& launch) {
+  if (purpose_ == Purpose::SelfCheck) {
+    kernels_.push_back(make_kernel(launch, 0));
+    return;
+  }
   const std::optional<size_t> tuned = driver_.tuner.find(tuning_key(launch));
   Kernel& kernel = kernels_.emplace_back(make_kernel(launch, tuned.value_or(0)));
   if (driver_.tunes && !tuned) {
     kernel.choices_to_tune = choices_for(kernel);
+    for (const Launch& alternative : launch.alternatives) {
+      make_kernel(alternative, 0);  // So that one is turned down now, and not in a run.
+    }
   }
 }
 

@@ -17,9 +17,13 @@ namespace tercel::opencl {
 /// its first run.
 class CommandList {
  public:
+  /// The self-check runs exactly the plan's kernels: they are not tuned, nor checked in their turn.
+  enum class Purpose : uint8_t { Work, SelfCheck };
+
   /// Without `tensors.packed`, the weights are packed here: into the end of `tensors.scratch`, or with no scratch
-  /// given, into memory of its own.
-  CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors);
+  /// given, into memory of its own. Throws `StaleOffer` if the driver turns a kernel down (see kernel_verdicts.h).
+  CommandList(const CLRuntime& runtime, LaunchPlan plan, const QueueDescriptor& tensors,
+              Purpose purpose = Purpose::Work);
   CommandList(const CommandList&) = delete;
   CommandList& operator=(const CommandList&) = delete;
   ~CommandList();
@@ -73,6 +77,8 @@ class CommandList {
   std::shared_ptr<const CLRuntime> runtime_;
   Driver& driver_;
   LaunchPlan plan_;
+  int program_group_size_;
+  Purpose purpose_ = Purpose::Work;
   std::vector<Location> inputs_;
   std::vector<Location> outputs_;
   std::vector<Location> packed_;

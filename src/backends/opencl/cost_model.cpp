@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kCooperativeGroup = 256;
 constexpr size_t kDefaultGroup = 128;
 constexpr size_t kGroupWithoutLocalMemory = 64;
+constexpr size_t kLocalBytesPerItem = 16;  // More than a reduction or a scan takes. An embedded device may have 1 KiB.
 constexpr std::array<size_t, 4> kTunedGroups{32, 64, 128, 256};
 
 // A group with fewer output channels would leave part of even the smallest block, of 8 columns, empty.
@@ -85,7 +86,8 @@ double real(int64_t value) {
 
 int cooperative_group_size(const Device& device) {
   const size_t wanted = device.has_local_memory ? kCooperativeGroup : kGroupWithoutLocalMemory;
-  return static_cast<int>(std::bit_floor(std::min(device.largest_group, wanted)));
+  return static_cast<int>(std::bit_floor(
+      std::min({device.largest_group, wanted, static_cast<size_t>(device.local_bytes) / kLocalBytesPerItem})));
 }
 
 size_t default_group_size(const Device& device) {
@@ -168,8 +170,8 @@ int64_t items_per_segment(const Device& device, int64_t segments, int64_t length
   return std::max(to_fill_device, is_contiguous ? std::min(length, kCoalescedItems) : 1);
 }
 
-bool prefers_tiled_transpose(int64_t rows, int64_t columns) {
-  return std::min(rows, columns) >= kMinTransposedExtent;
+bool prefers_tiled_transpose(const Device& device, int64_t rows, int64_t columns) {
+  return device.can_tile_transposes && std::min(rows, columns) >= kMinTransposedExtent;
 }
 
 size_t pinned_bytes() {

@@ -86,7 +86,7 @@ int64_t key_blocks_per_split(const Device& device, AttentionKind kind, int64_t w
 int64_t items_per_segment(const Device& device, int64_t segments, int64_t length, bool is_contiguous);
 
 /// Whether to transpose a matrix of this size through local memory.
-bool prefers_tiled_transpose(int64_t rows, int64_t columns);
+bool prefers_tiled_transpose(const Device& device, int64_t rows, int64_t columns);
 
 // Copies between the host and the device.
 

@@ -64,6 +64,13 @@ const Device* best_match(const std::vector<Device>& devices, const std::string& 
   return best;
 }
 
+/// Rusticl says of every GPU that its local memory is global, so those whose makers always give them some are known by
+/// their PCI vendor: AMD, Apple, NVIDIA, Qualcomm and Intel.
+bool has_local_memory_by_vendor(cl_uint vendor) {
+  constexpr cl_uint kVendors[] = {0x1002, 0x106B, 0x10DE, 0x5143, 0x8086};
+  return std::ranges::count(kVendors, vendor) != 0;
+}
+
 }  // namespace
 
 Device::Device(const Api& api, cl_device_id device) : id(device) {
@@ -79,15 +86,22 @@ Device::Device(const Api& api, cl_device_id device) : id(device) {
   memory_bytes = ask(cl_ulong(), CL_DEVICE_GLOBAL_MEM_SIZE);
   largest_buffer_bytes = ask(cl_ulong(), CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   largest_group = ask(size_t(), CL_DEVICE_MAX_WORK_GROUP_SIZE);
-  has_local_memory = ask(cl_device_local_mem_type(), CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
-  divides_exactly = (ask(cl_device_fp_config(), CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  has_local_memory = ask(cl_device_local_mem_type(), CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ||
+                     (kind == "gpu" && has_local_memory_by_vendor(ask(cl_uint(), CL_DEVICE_VENDOR_ID)));
+  const cl_device_fp_config floats = ask(cl_device_fp_config(), CL_DEVICE_SINGLE_FP_CONFIG);
+  divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  has_fast_fma = (floats & CL_FP_FMA) != 0;
+  keeps_denormals = (floats & CL_FP_DENORM) != 0;
   const auto has = [extensions = ask(std::string(), CL_DEVICE_EXTENSIONS)](std::string_view extension) {
     return extensions.find(extension) != std::string::npos;
   };
   has_half_arithmetic = has("cl_khr_fp16");
-  has_byte_dots = has("cl_arm_integer_dot_product_int8");
+  byte_dots = has("cl_arm_integer_dot_product_int8") ? ByteDots::Arm
+              : has("cl_khr_integer_dot_product")    ? ByteDots::Khronos
+                                                     : ByteDots::None;
   shares_host_memory = ask(cl_bool(), CL_DEVICE_HOST_UNIFIED_MEMORY) != CL_FALSE;
   local_bytes = ask(cl_ulong(), CL_DEVICE_LOCAL_MEM_SIZE);
+  can_tile_transposes = local_bytes >= 9 << 10;
   // PoCL's CUDA driver answers the query too, but has another compiler.
   takes_ptx = platform_name == "NVIDIA CUDA" && ask(cl_uint(), CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
 }

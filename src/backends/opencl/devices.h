@@ -8,6 +8,9 @@
 
 namespace tercel::opencl {
 
+/// Which extension has the dot product of four pairs of bytes.
+enum class ByteDots : uint8_t { None, Arm, Khronos };
+
 /// The properties of a device that decide which kernels it gets.
 struct Device {
   Device(const Api& api, cl_device_id device);
@@ -24,11 +27,14 @@ struct Device {
   size_t largest_group;
   bool has_local_memory;  ///< Of its own. Mali and CPUs keep it in global memory, where staging data only costs.
   bool divides_exactly;
+  bool has_fast_fma;
+  bool keeps_denormals;
   bool has_half_arithmetic;
-  bool has_byte_dots;  ///< Arm's dot product of four pairs of bytes.
+  ByteDots byte_dots;
   bool shares_host_memory;
   uint64_t local_bytes;
-  bool takes_ptx;  ///< An NVIDIA GPU from Ampere on, which gets the inline PTX of kernels/intrinsics.cl.
+  bool can_tile_transposes;  ///< Their tile takes over 8 KiB of local memory.
+  bool takes_ptx;            ///< An NVIDIA GPU from Ampere on, which gets the inline PTX of kernels/intrinsics.cl.
 
   /// Whether it has the work-group size and the local memory that the tiled kernels need.
   bool can_run_tiles() const { return largest_group >= 128 && local_bytes >= 32 << 10; }

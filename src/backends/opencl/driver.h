@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "backends/opencl/kernel_verdicts.h"
 #include "backends/opencl/programs.h"
 #include "backends/opencl/transfers.h"
 #include "backends/opencl/tuner.h"
@@ -31,6 +32,7 @@ struct Driver {
   Programs programs{api, device, context.get(), cache};
   Transfers transfers{api, context.get(), queue, !device.shares_host_memory};
   Tuner tuner{device, cache};
+  KernelVerdicts verdicts{device};
   std::atomic<uint64_t> allocated_bytes = 0;
 };
 

@@ -61,11 +61,17 @@ std::unique_ptr<CommandList> record_commands(const Descriptor& descriptor, const
                                              std::string_view method) {
   tensors.validate(descriptor);
   const CLRuntime& runtime = runtime_of(tensors);
-  opencl::LaunchPlan plan(opencl::Driver::of(runtime).device, descriptor,
-                          operands_of(Operand::Kind::Input, tensors.inputs),
-                          operands_of(Operand::Kind::Output, tensors.outputs), opencl::parse_method(method));
-  check_memory(runtime, plan, tensors);
-  return std::make_unique<CommandList>(runtime, std::move(plan), tensors);
+  for (;;) {
+    opencl::LaunchPlan plan = opencl::Driver::of(runtime).verdicts.plan(
+        descriptor, operands_of(Operand::Kind::Input, tensors.inputs),
+        operands_of(Operand::Kind::Output, tensors.outputs), opencl::parse_method(method));
+    check_memory(runtime, plan, tensors);
+    try {
+      return std::make_unique<CommandList>(runtime, std::move(plan), tensors);
+    } catch (const StaleOffer&) {
+      continue;  // Each time there is one kernel fewer to plan with.
+    }
+  }
 }
 
 CommandList& configured(const std::unique_ptr<CommandList>& commands) {
@@ -89,7 +95,8 @@ Status detail::validate_function(const CLRuntime& runtime, const Descriptor& des
       return {text("the output of {} must be {}", descriptor.name(),
                    join(expected, [](const TensorInfo& info) { return to_string(info); }))};
     }
-    opencl::LaunchPlan::on_dense(opencl::Driver::of(runtime).device, descriptor, inputs, outputs, {});
+    opencl::Driver::of(runtime).verdicts.plan(descriptor, dense_operands(Operand::Kind::Input, inputs),
+                                              dense_operands(Operand::Kind::Output, outputs), {});
     return {};
   } catch (const Error& error) {
     return {error.what()};

@@ -31,6 +31,8 @@ void check_operand(const Operand& operand) {
   narrow(operand ? spanned_elements(operand.info, operand.row_stride) : 0);
 }
 
+}  // namespace
+
 std::vector<Operand> dense_operands(Operand::Kind kind, std::span<const TensorInfo* const> infos) {
   std::vector<Operand> operands;
   for (const TensorInfo* info : infos) {
@@ -38,8 +40,6 @@ std::vector<Operand> dense_operands(Operand::Kind kind, std::span<const TensorIn
   }
   return operands;
 }
-
-}  // namespace
 
 int narrow(int64_t value) {
   if (value > kLargestCount || value < -kLargestCount) {
@@ -72,13 +72,6 @@ LaunchPlan::LaunchPlan(const Device& target, const Descriptor& descriptor, std::
   if (requested && method != *requested) {
     unsupported("its method for this node is {}, not {}", quote(method_name(method)), quote(method_name(*requested)));
   }
-}
-
-LaunchPlan LaunchPlan::on_dense(const Device& device, const Descriptor& descriptor,
-                                std::span<const TensorInfo* const> inputs, std::span<const TensorInfo* const> outputs,
-                                std::optional<Method> method) {
-  return {device, descriptor, dense_operands(Operand::Kind::Input, inputs),
-          dense_operands(Operand::Kind::Output, outputs), method};
 }
 
 void LaunchPlan::add(Launch launch) {

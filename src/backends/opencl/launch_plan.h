@@ -54,6 +54,9 @@ struct Operand {
   Operand from(int64_t elements) const;
 };
 
+/// For dense tensors. An absent one is null.
+std::vector<Operand> dense_operands(Operand::Kind kind, std::span<const TensorInfo* const> infos);
+
 /// A one-dimensional NDRange: the global size, and the work-group size.
 struct Range {
   int64_t items;
@@ -103,11 +106,6 @@ class LaunchPlan {
   /// Throws an `Error` of kind `Unsupported`, with the reason, if the device cannot run the operation by that method.
   LaunchPlan(const Device& target, const Descriptor& descriptor, std::vector<Operand> all_inputs,
              std::vector<Operand> all_outputs, std::optional<Method> requested);
-
-  /// For dense tensors. An absent input is null.
-  static LaunchPlan on_dense(const Device& device, const Descriptor& descriptor,
-                             std::span<const TensorInfo* const> inputs, std::span<const TensorInfo* const> outputs,
-                             std::optional<Method> method);
 
   Operand input(size_t index = 0) const { return index < inputs.size() ? inputs[index] : Operand(); }
   const Operand& output() const { return outputs.front(); }

@@ -25,6 +25,21 @@ std::unique_ptr<IWorkload> make_workload(const Descriptor& descriptor, QueueDesc
   }));
 }
 
+/// A function plans again when it is configured. If a kernel has been turned down since the offer, it may now need
+/// other scratch or packed weights than it is given.
+std::unique_ptr<IWorkload> make_offered_workload(const KernelVerdicts& verdicts, size_t offered_revision,
+                                                 const Descriptor& descriptor, QueueDescriptor handles, Method method) {
+  std::unique_ptr<IWorkload> workload;
+  try {
+    workload = make_workload(descriptor, std::move(handles), method_name(method));
+  } catch (const Error&) {
+    verdicts.throw_if_revised_since(offered_revision);
+    throw;
+  }
+  verdicts.throw_if_revised_since(offered_revision);
+  return workload;
+}
+
 std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<ValueId>& values) {
   std::vector<const TensorInfo*> infos;
   infos.reserve(values.size());
@@ -34,14 +49,21 @@ std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<Va
   return infos;
 }
 
-Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node, LaunchPlan plan) {
+Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node,
+               std::optional<Method> requested) {
+  const KernelVerdicts& verdicts = Driver::of(*runtime).verdicts;
+  const size_t revision = verdicts.revision();
+  LaunchPlan plan = verdicts.plan(node.descriptor, dense_operands(Operand::Kind::Input, infos_of(graph, node.inputs)),
+                                  dense_operands(Operand::Kind::Output, infos_of(graph, node.outputs)), requested);
   Offer offer{.method = std::string(method_name(plan.method)),
               .scratch_bytes = plan.scratch_bytes,
               .strided_inputs = plan.allows_row_strides ? InputSet::all() : InputSet(),
               .strided_outputs = plan.allows_row_strides,
               .in_place_inputs = plan.in_place_inputs,
-              .make_workload = [descriptor = node.descriptor, method = plan.method](QueueDescriptor handles) {
-                return make_workload(descriptor, std::move(handles), method_name(method));
+              .make_workload = [runtime, revision, descriptor = node.descriptor,
+                                method = plan.method](QueueDescriptor handles) {
+                return make_offered_workload(Driver::of(*runtime).verdicts, revision, descriptor, std::move(handles),
+                                             method);
               }};
   if (plan.packings.empty() || !std::ranges::all_of(plan.packings, [&](const PackedInput& weights) {
         return graph.constant(node.inputs[weights.input]) != nullptr;
@@ -77,21 +99,16 @@ Answer offer_or_refusal(const MakeOffer& make_offer) {
 
 Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_view method) const {
   const Device& device = Driver::of(*runtime_).device;
-  const auto offer_by = [&](std::optional<Method> requested) {
-    return offer_of(runtime_, graph, node,
-                    LaunchPlan::on_dense(device, node.descriptor, infos_of(graph, node.inputs),
-                                         infos_of(graph, node.outputs), requested));
-  };
   // Winograd is chosen here and not in the launch plan, since it pays only if the weights are constant.
   const auto* convolution = node.as<ConvolutionDescriptor>();
   if (method.empty() && convolution != nullptr && !compact_weights_ && graph.constant(node.inputs[1]) &&
       is_winograd_faster(device, *convolution, graph.info(node.inputs[0]), graph.info(node.outputs[0]))) {
-    if (Answer answer = offer_or_refusal([&] { return offer_by(Method::Winograd4); });
+    if (Answer answer = offer_or_refusal([&] { return offer_of(runtime_, graph, node, Method::Winograd4); });
         std::holds_alternative<Offer>(answer)) {
       return answer;
     }
   }
-  return offer_or_refusal([&] { return offer_by(parse_method(method)); });
+  return offer_or_refusal([&] { return offer_of(runtime_, graph, node, parse_method(method)); });
 }
 
 std::optional<ChainOffer> OpenClBackend::offer_chain(const Graph& graph, std::span<const Node* const> nodes) const {

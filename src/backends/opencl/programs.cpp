@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "backends/opencl/cost_model.h"
 #include "core/errors.h"
 
 namespace tercel::opencl {
@@ -28,51 +27,60 @@ void append_source(std::string_view file, std::set<std::string_view>& included, 
   source += rest;
 }
 
+/// The host defines these, since some compilers define the macros of features that their devices lack.
+std::string device_options(const Device& device) {
+  const std::pair<bool, std::string_view> options[] = {
+      {device.takes_ptx, " -DNVIDIA_PTX"},
+      {device.byte_dots == ByteDots::Arm, " -DARM_DOTS"},
+      {device.byte_dots == ByteDots::Khronos, " -DKHRONOS_DOTS"},
+      {device.has_fast_fma, " -DFAST_FMA"},
+      {!device.keeps_denormals, " -DFLUSHES_DENORMALS"},
+      {device.divides_exactly, " -DEXACT_DIVISION -cl-fp32-correctly-rounded-divide-sqrt"}};
+  return join(
+      options, [](const auto& option) { return option.first ? option.second : ""; }, "");
+}
+
 }  // namespace
 
-cl_program Programs::get(const ProgramName& name) {
+const BuiltProgram& Programs::get(const ProgramName& name, int group_size) {
   check_driver();
   std::unique_lock all(mutex_);
-  Entry& entry = entries_[name];
+  Entry& entry = entries_[{name, group_size}];
   all.unlock();
   const std::lock_guard lock(entry.mutex);
-  if (!entry.program && entry.failure.empty()) {
+  if (!entry.program.handle && entry.failure.empty()) {
     try {
-      entry.program = load_or_build(name);
+      entry.program = load_or_build(name, group_size);
     } catch (const Error& error) {
       entry.failure = error.what();
     }
   }
-  if (!entry.program) {
+  if (!entry.program.handle) {
     throw Error(ErrorKind::Device, entry.failure);
   }
-  return entry.program.get();
+  return entry.program;
 }
 
-void Programs::start(const ProgramName& name) {
+void Programs::start(const ProgramName& name, int group_size) {
   check_driver();
   // NVIDIA's two compilers can each work on a program. Some drivers are not safe from several threads.
   const std::lock_guard lock(mutex_);
-  if (device_.takes_ptx && entries_.try_emplace(name).second) {
-    started_.push_back(std::async(std::launch::async | std::launch::deferred, &Programs::get, this, name));
+  if (device_.takes_ptx && entries_.try_emplace({name, group_size}).second) {
+    started_.push_back(std::async(std::launch::async | std::launch::deferred, [=, this] { get(name, group_size); }));
   }
 }
 
-Owned<cl_program> Programs::load_or_build(const ProgramName& name) {
+BuiltProgram Programs::load_or_build(const ProgramName& name, int group_size) {
   std::string source;
   std::set<std::string_view> included;
   append_source("common.cl", included, source);
   append_source(name.file, included, source);
   // -w, because some drivers count their warnings on the standard error.
-  const std::string options = text("-w -DGROUP_SIZE={} {}{} {}", cost::cooperative_group_size(device_), name.options,
-                                   device_.takes_ptx       ? " -DNVIDIA_PTX"
-                                   : device_.has_byte_dots ? " -DARM_DOTS"
-                                                           : "",
-                                   device_.divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "");
+  const std::string options = text("-w -DGROUP_SIZE={} {}{}", group_size, name.options, device_options(device_));
   const std::string key = text("{}\n{}\n{}\n{}", device_.name, device_.driver, options, source);
   if (const std::optional<std::string> binary = cache_.load(kProgramKind, key)) {
     if (Owned<cl_program> program = from_binary(*binary, options)) {
-      return program;
+      return {std::move(program), fingerprint(key)};
     }
   }
 
@@ -90,7 +98,7 @@ Owned<cl_program> Programs::load_or_build(const ProgramName& name) {
   if (const std::string binary = cache_.is_writable() ? binary_of(program.get()) : ""; !binary.empty()) {
     cache_.store(kProgramKind, key, binary);
   }
-  return program;
+  return {std::move(program), fingerprint(key)};
 }
 
 Owned<cl_program> Programs::from_binary(const std::string& binary, const std::string& options) const {

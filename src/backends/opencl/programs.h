@@ -26,17 +26,22 @@ struct ProgramName {
 /// The text of a file in kernels/, which the build embeds.
 std::string_view kernel_source(std::string_view file);
 
+struct BuiltProgram {
+  Owned<cl_program> handle{nullptr, nullptr};
+  uint64_t identity = 0;  ///< A fingerprint of the device, the driver, the source and the options.
+};
+
 /// The programs of one context. Each is built, or loaded from the disk, when it is first needed.
 class Programs {
  public:
   Programs(const Api& api, const Device& device, cl_context context, const DiskCache& cache)
       : api_(api), device_(device), context_(context), cache_(cache) {}
 
-  /// Throws with the compiler's log if it cannot be built, and again without trying.
-  cl_program get(const ProgramName& name);
+  /// Throws with the compiler's log if it cannot be built, and again without trying. `group_size` is its GROUP_SIZE.
+  const BuiltProgram& get(const ProgramName& name, int group_size);
 
   /// Starts on a program that will soon be needed, on a thread of its own, if the driver gains by that.
-  void start(const ProgramName& name);
+  void start(const ProgramName& name, int group_size);
 
   /// How many were built from source.
   int build_count() const { return build_count_; }
@@ -44,11 +49,11 @@ class Programs {
  private:
   struct Entry {
     std::mutex mutex;
-    Owned<cl_program> program{nullptr, nullptr};
+    BuiltProgram program;
     std::string failure;
   };
 
-  Owned<cl_program> load_or_build(const ProgramName& name);
+  BuiltProgram load_or_build(const ProgramName& name, int group_size);
   Owned<cl_program> from_binary(const std::string& binary, const std::string& options) const;
   std::string binary_of(cl_program program) const;
 
@@ -57,9 +62,9 @@ class Programs {
   cl_context context_;
   const DiskCache& cache_;
   std::mutex mutex_;
-  std::map<ProgramName, Entry> entries_;
+  std::map<std::pair<ProgramName, int>, Entry> entries_;
   std::atomic<int> build_count_ = 0;
-  std::vector<std::future<cl_program>> started_;  // Last, so that the threads end first.
+  std::vector<std::future<void>> started_;  // Last, so that the threads end first.
 };
 
 }  // namespace tercel::opencl

@@ -112,6 +112,10 @@ std::unique_ptr<ITensorHandle> CLRuntime::allocate(const TensorInfo& info) const
   return std::make_unique<CLTensor>(shared_from_this(), info);
 }
 
+size_t CLRuntime::largest_allocation() const {
+  return driver_->device.largest_buffer_bytes;
+}
+
 std::unique_ptr<ITensorHandle> CLRuntime::sub_tensor(const TensorInfo& info, const ITensorHandle& parent,
                                                      size_t byte_offset, int64_t row_stride) const {
   return std::make_unique<CLTensor>(info, opencl::tensor_on(*this, parent), byte_offset, row_stride);

@@ -24,13 +24,19 @@ void ZeroCopyBuffer::borrow(void* memory) {
     fail(ErrorKind::Device, "{} has too little memory for a buffer of {} bytes: a buffer may have {}",
          quote(driver.device.name), bytes, driver.device.largest_buffer_bytes);
   }
-  const bool in_place = can_use_in_place(memory);
-  buffer_->hold(create("borrowing the host's memory", driver.api.clReleaseMemObject, driver.api.clCreateBuffer,
-                       driver.context.get(),
-                       (writes_ ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY) | (in_place ? CL_MEM_USE_HOST_PTR : 0), bytes,
-                       in_place ? memory : nullptr));
+  const cl_mem_flags access = writes_ ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
+  // A driver may refuse any memory of the host's.
+  Owned<cl_mem> made(
+      can_use_in_place(memory)
+          ? driver.api.clCreateBuffer(driver.context.get(), access | CL_MEM_USE_HOST_PTR, bytes, memory, nullptr)
+          : nullptr,
+      driver.api.clReleaseMemObject);
+  is_in_place_ = made != nullptr;
+  buffer_->hold(is_in_place_ ? std::move(made)
+                             : create("allocating a buffer", driver.api.clReleaseMemObject, driver.api.clCreateBuffer,
+                                      driver.context.get(), access, bytes, nullptr));
   memory_ = memory;
-  if (!in_place) {
+  if (!is_in_place_) {
     driver.transfers.upload(memory, buffer_->memory(), 0, bytes);
   }
 }
@@ -42,7 +48,7 @@ void ZeroCopyBuffer::give_back() {
   }
   Driver& driver = buffer_->driver();
   const size_t bytes = tensor_.info().bytes();
-  if (!can_use_in_place(memory_)) {
+  if (!is_in_place_) {
     return driver.transfers.download(held.get(), 0, bytes, memory_);
   }
   // Only a mapping promises that the host sees what the device wrote.
@@ -50,7 +56,8 @@ void ZeroCopyBuffer::give_back() {
   void* mapped = driver.api.clEnqueueMapBuffer(driver.queue.get(), held.get(), CL_FALSE, CL_MAP_READ, 0, bytes, 0,
                                                nullptr, nullptr, &status);
   check(status, "giving the host's memory back");
-  driver.queue.add("giving the host's memory back", driver.api.clEnqueueUnmapMemObject, held.get(), mapped);
+  // The host has its values even if this is refused, as Rusticl 22 does for the host's own memory.
+  driver.api.clEnqueueUnmapMemObject(driver.queue.get(), held.get(), mapped, 0, nullptr, nullptr);
 }
 
 }  // namespace tercel::opencl

@@ -20,6 +20,7 @@ class ZeroCopyBuffer final : public IBorrower {
   std::shared_ptr<Buffer> buffer_;
   CLTensor tensor_;
   bool writes_;
+  bool is_in_place_ = false;
   void* memory_ = nullptr;
 };
 

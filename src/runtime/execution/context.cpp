@@ -81,9 +81,9 @@ void Context::clear() {
 }
 
 void Context::trim() {
-  for (auto& [device, arena] : arenas_) {
+  for (auto& [place, arena] : arenas_) {
     if (arena.trim()) {
-      free_arena(device);
+      free_arena(arena, place.first);
     }
   }
   std::ranges::for_each(carried_, &ReusedBuffer::trim);
@@ -104,8 +104,8 @@ void Context::trim() {
   instances_.erase_if(is_oversized);
 }
 
-void Context::free_arena(const IDevice* device) {
-  arenas_[device] = {};
+void Context::free_arena(ReusedBuffer& arena, const IDevice* device) {
+  arena = {};
   if (device != nullptr) {
     instances_.for_each([](PlanInstance& instance) { instance.unbind(); });  // Their kernels hold on to it.
   }
@@ -129,9 +129,9 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
   };
   size_t all_bytes = carried_bytes_ + more_bytes;
   for (const Plan::Arena& arena : plan->arenas) {
-    all_bytes += growth(arena.bytes, arenas_[arena.device]);
+    all_bytes += growth(arena.bytes, buffer_of(arena));
   }
-  for (const auto& [device, arena] : arenas_) {
+  for (const auto& [place, arena] : arenas_) {
     all_bytes += arena.bytes();
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
@@ -152,8 +152,8 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
   budget_.note_eviction();
   instances_.erase_if([&](const PlanInstance& instance) { return instance.plan() != plan; });
   weights_.evict_unused(plan.get());
-  for (const auto& [device, arena] : arenas_) {
-    free_arena(device);
+  for (auto& [place, arena] : arenas_) {
+    free_arena(arena, place.first);
   }
   for (size_t slot = 0; slot < carried_.size(); ++slot) {
     if (!is_live(slot)) {
@@ -165,9 +165,7 @@ void Context::claim_memory(const PlanPtr& plan, size_t more_bytes) {
 
 void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) {
   const bool is_new = !instances_.contains(*plan);
-  const auto is_short = [&](const Plan::Arena& arena) {
-    return !arenas_[arena.device].holds(arena.bytes, arena.device);
-  };
+  const auto is_short = [&](const Plan::Arena& arena) { return !buffer_of(arena).holds(arena.bytes, arena.device); };
   bool grows = is_new || std::ranges::any_of(plan->arenas, is_short);
   for (const Plan::Port& port : carried_outputs(*plan)) {
     add_slots_up_to(port.slot);
@@ -190,9 +188,9 @@ void Context::prepare(const PlanPtr& plan, size_t depth, IScheduler& scheduler) 
   }
   for (const Plan::Arena& arena : plan->arenas) {
     if (is_short(arena)) {
-      free_arena(arena.device);
+      free_arena(buffer_of(arena), arena.device);
     }
-    arenas_[arena.device].reserve(arena.bytes, arena.device);
+    buffer_of(arena).reserve(arena.bytes, arena.device);
   }
   for (const Plan::Port& port : carried_outputs(*plan)) {
     reserve_slot(port.slot, port.info.bytes(), port.device);
@@ -203,7 +201,7 @@ void Context::bind(std::span<const Memory> outputs) {
   const Plan& plan = *prepared_->plan();
   regions_.clear();
   for (const Plan::Arena& arena : plan.arenas) {
-    regions_.push_back(arenas_[arena.device].memory());
+    regions_.push_back(buffer_of(arena).memory());
   }
   for (const Plan::Port& port : plan.inputs()) {
     regions_.push_back(slots_[port.slot]);

@@ -69,7 +69,8 @@ class Context {
   void add_slots_up_to(size_t index);
   void reserve_slot(size_t index, size_t bytes, const IDevice* device);
   void recount_carried_bytes();
-  void free_arena(const IDevice* device);
+  ReusedBuffer& buffer_of(const Plan::Arena& arena) { return arenas_[{arena.device, arena.part}]; }
+  void free_arena(ReusedBuffer& arena, const IDevice* device);
 
   MemoryBudget& budget_;
   WeightCache& weights_;
@@ -77,9 +78,9 @@ class Context {
   PlanInstance* prepared_ = nullptr;
   PlanInstance* executed_last_ = nullptr;
   size_t recent_resized_bytes_ = 0;  // The most that one plan has needed since the last `trim`.
-  std::map<const IDevice*, ReusedBuffer> arenas_;
-  std::vector<ReusedBuffer> carried_;  // By slot.
-  size_t carried_bytes_ = 0;           // Their sum.
+  std::map<std::pair<const IDevice*, size_t>, ReusedBuffer> arenas_;  // By device and part.
+  std::vector<ReusedBuffer> carried_;                                 // By slot.
+  size_t carried_bytes_ = 0;                                          // Their sum.
   std::vector<Memory> slots_;
   std::vector<Memory> regions_;  // The arenas and then the ports of the plan being run.
 };

@@ -15,6 +15,7 @@
 #include <new>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "core/aligned_memory.h"
 
@@ -189,6 +190,32 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> lifetimes) {
                                                      : place_largest_first(lifetimes, steps, floor_bytes);
   layout.floor_bytes = floor_bytes;
   return layout;
+}
+
+std::vector<ArenaPart> lay_out_arena_in_parts(std::span<const Lifetime> lifetimes, size_t most_bytes) {
+  std::vector<ArenaPart> parts;
+  std::vector<size_t> left(lifetimes.size());
+  std::iota(left.begin(), left.end(), 0);
+  while (!left.empty()) {
+    const std::vector<size_t> indices = std::exchange(left, {});
+    std::vector<Lifetime> placed(indices.size());
+    std::ranges::transform(indices, placed.begin(), [&](size_t index) { return lifetimes[index]; });
+    const ArenaLayout whole = lay_out_arena(placed);
+    ArenaPart part{{}, {.floor_bytes = parts.empty() ? whole.floor_bytes : 0}};
+    for (size_t position = 0; position < indices.size(); ++position) {
+      const size_t offset = whole.offsets[position];
+      const size_t end = offset + padded(placed[position].bytes);
+      if (end > most_bytes && offset != 0) {
+        left.push_back(indices[position]);
+        continue;
+      }
+      part.lifetimes.push_back(indices[position]);
+      part.layout.offsets.push_back(offset);
+      part.layout.bytes = std::max(part.layout.bytes, end);
+    }
+    parts.push_back(std::move(part));
+  }
+  return parts;
 }
 
 }  // namespace tercel

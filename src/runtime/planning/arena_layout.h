@@ -22,4 +22,13 @@ struct ArenaLayout {
 /// Places the lifetimes so that no two that share a step share a byte.
 ArenaLayout lay_out_arena(std::span<const Lifetime> lifetimes);
 
+struct ArenaPart {
+  std::vector<size_t> lifetimes;  ///< The indices of those that it holds, in the order of the layout's offsets.
+  ArenaLayout layout;
+};
+
+/// The same in as many parts as it takes for none to pass `most_bytes`, unless one lifetime does. The first part has
+/// the floor of them all.
+std::vector<ArenaPart> lay_out_arena_in_parts(std::span<const Lifetime> lifetimes, size_t most_bytes);
+
 }  // namespace tercel

@@ -111,14 +111,23 @@ class PlanWriter {
 
   void lay_out() {
     for (const MemorySpace& space : spaces_) {
-      const ArenaLayout layout = lay_out_arena(space.lifetimes);
+      if (space.in_arena.empty()) {
+        continue;
+      }
+      std::vector<std::pair<size_t, size_t>> places(space.lifetimes.size());  // Each one's arena and offset.
+      const size_t most_bytes = space.device != nullptr ? space.device->largest_allocation() : SIZE_MAX;
+      size_t number = 0;
+      for (const auto& [lifetimes, layout] : lay_out_arena_in_parts(space.lifetimes, most_bytes)) {
+        for (size_t position = 0; position < lifetimes.size(); ++position) {
+          places[lifetimes[position]] = {plan_.arenas.size(), layout.offsets[position]};
+        }
+        plan_.arenas.push_back({space.device, number++, layout.bytes, layout.floor_bytes});
+        plan_.arena_bytes += layout.bytes;
+      }
       for (const TensorIndex index : space.in_arena) {
         Plan::Tensor& tensor = plan_.tensors[index];
-        tensor.byte_offset += layout.offsets[std::exchange(tensor.index, plan_.arenas.size())];
-      }
-      if (!space.in_arena.empty()) {
-        plan_.arenas.push_back({space.device, layout.bytes, layout.floor_bytes});
-        plan_.arena_bytes += layout.bytes;
+        tensor.byte_offset += places[tensor.index].second;
+        tensor.index = places[tensor.index].first;
       }
     }
   }

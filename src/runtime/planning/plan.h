@@ -68,6 +68,7 @@ struct Plan {
   /// The intermediate tensors and scratch of the host, or of one device.
   struct Arena {
     const IDevice* device;
+    size_t part = 0;  ///< A device has several where one would pass its largest allocation.
     size_t bytes = 0;
     size_t floor_bytes = 0;
   };

@@ -110,7 +110,7 @@ def test_processes_fill_one_cache_together_and_later_ones_only_read_it(negate):
         said = pool.map(lambda n: negate("--strict", "--cache-dir", "缓存 é", output=f"y{n}.npy"), range(3))
         assert list(said) == [""] * 3
     filled = snapshot("缓存 é")
-    assert [Path(name).suffix for name in filled] == [".program"]
+    assert sorted(Path(name).suffix for name in filled) == [".program", ".verdict"]
     # With these flags nothing could be built from source.
     unable = os.environ | {"POCL_EXTRA_BUILD_FLAGS": "-DDivisor=+", "TERCEL_CACHE_DIR": "缓存 é"}
     assert negate("--strict", env=unable) == ""

@@ -18,7 +18,7 @@
 
 #include "numbers.cl"
 
-#define ATTENTION_ARGUMENTS TENSORS(y, q, k, v, mask, lengths, fault, partials), Attention attention
+#define ATTENTION_ARGUMENTS TENSORS(8, (y, q, k, v, mask, lengths, fault, partials)), Attention attention
 
 /// The matrices of one head, and the keys of one split that some of its queries see.
 typedef struct {
@@ -132,7 +132,7 @@ INLINE float update_softmax(const Attention* attention, float largest, float4 sc
     scores[quad] = exp(scores[quad] - softmax_shift(*row_max)) * attention->headroom;
   }
   const float rescale = exp(earlier - softmax_shift(*row_max));
-  *denominator = fma(*denominator, rescale, sum_of(scores[0] + scores[1]));
+  *denominator = fast_fma(*denominator, rescale, sum_of(scores[0] + scores[1]));
   return rescale;
 }
 
@@ -176,9 +176,9 @@ kernel void join_keys(ATTENTION_ARGUMENTS, int items) {
   for (int split = 0; split < attention.splits.value; ++split) {
     const float4 summary = first[split * size + size - 1];
     const float rescale = exp(summary.x - softmax_shift(row_max));
-    denominator = fma(summary.y, rescale, denominator);
+    denominator = fast_fma(summary.y, rescale, denominator);
     if (summary.y != 0) {  // A split with no key in sight writes no sums.
-      sums = fma(first[split * size + quad], (float4)rescale, sums);
+      sums = fast_fma(first[split * size + quad], (float4)rescale, sums);
     }
   }
   write_results(&attention, &head, query, 4 * quad, sums, denominator);

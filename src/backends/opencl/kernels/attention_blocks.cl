@@ -5,8 +5,8 @@
 #include "attention.cl"
 
 INLINE float4 add_weighted(float4 weights, const float4 quads[4], float4 sums) {
-  sums = fma((float4)weights.y, quads[1], fma((float4)weights.x, quads[0], sums));
-  return fma((float4)weights.w, quads[3], fma((float4)weights.z, quads[2], sums));
+  sums = fast_fma((float4)weights.y, quads[1], fast_fma((float4)weights.x, quads[0], sums));
+  return fast_fma((float4)weights.w, quads[3], fast_fma((float4)weights.z, quads[2], sums));
 }
 
 /// Adds Q K^T for two quads of keys. Keys past the split are copies of its last.

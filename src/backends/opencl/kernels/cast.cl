@@ -1,23 +1,23 @@
 #include "elements.cl"
 
 /// `low` and `high` are the limits of an integer type, other than uint64. Between floats, a work item has four lanes.
-kernel void cast(TENSORS(y, x), Indexer indexer, int to, int from, long low, long high, int items) {
+kernel void cast(TENSORS(2, (y, x)), Indexer indexer, int to, int from, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   if (is_float_type(from) && is_float_type(to)) {
     float values[4];
     UNROLLED(lane, 4) {
-      values[lane] = load_float(DATA(x), place.at[1] + min(lane, place.count - 1) * indexer.strides[0][1], from);
+      values[lane] = load_float(DATA(x), place.at[1] + min(lane, place.count - 1) * indexer.strides[0].of[1], from);
     }
     UNROLLED_TO(lane, place.count, 4) {
-      store_float(values[lane], DATA(y), place.at[0] + lane * indexer.strides[0][0], to);
+      store_float(values[lane], DATA(y), place.at[0] + lane * indexer.strides[0].of[0], to);
     }
     return;
   }
   if (is_float_type(from)) {
     const float x = load_float(DATA(x), place.at[1], from);
     // Drivers' own saturating conversions differ at the limits.
-    const long whole = to == kBool        ? x != 0
+    const long whole = to == kBool        ? as_uint(x) << 1 != 0
                        : isnan(x)         ? 0
                        : to == kUInt64    ? (long)(x >= 0x1p64f ? ULONG_MAX : (ulong)fmax(x, 0.0f))
                        : x >= (float)high ? high

@@ -27,6 +27,13 @@ typedef struct Fault Fault;
 #define INLINE static inline __attribute__((always_inline))
 #define GROUP_KERNEL(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
 
+// Without an instruction for it, fma is a long routine. Only the last bit depends on which is used.
+#if defined(FAST_FMA) || defined(FP_FAST_FMAF)
+#define fast_fma(a, b, c) fma(a, b, c)
+#else
+#define fast_fma(a, b, c) ((a) * (b) + (c))
+#endif
+
 // For a value in local memory that is still used after a later barrier, when its place may hold another. PoCL 7 does
 // not keep such a value but loads it again at each use ("rematerialisation"), unless the load is volatile.
 #define READ_NOW(type, pointer) (*(volatile local const type*)(pointer))
@@ -39,20 +46,32 @@ typedef struct Fault Fault;
 // A tensor is a buffer and an offset, so a sub-tensor needs no sub-buffer, and no alignment beyond its type's.
 //
 // A kernel's tensors come first, starting with its output `y`. A launch costs the host more for each argument, and most
-// for each buffer, so the offsets are one argument, and a tensor in the same buffer as `y` has a null pointer.
+// for each buffer, so the offsets are one argument, and a tensor in the same buffer as `y` has a null pointer. OpenCL C 1.2
+// has no variadic macros, so the names come with their count: TENSORS(3, (y, a, b)).
 // clang-format off
-#define TENSORS(...) TENSORS_(__VA_ARGS__)
-#define TENSORS_(...) BUFFERS(__VA_ARGS__, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1)(__VA_ARGS__), struct { ulong __VA_ARGS__; } byte_offsets
-#define BUFFERS(a, b, c, d, e, f, g, h, i, j, count, ...) BUFFERS_##count
-#define BUFFERS_2(a, b) global uchar* a##_buffer, global uchar* b##_buffer
-#define BUFFERS_3(a, ...) global uchar* a##_buffer, BUFFERS_2(__VA_ARGS__)
-#define BUFFERS_4(a, ...) global uchar* a##_buffer, BUFFERS_3(__VA_ARGS__)
-#define BUFFERS_5(a, ...) global uchar* a##_buffer, BUFFERS_4(__VA_ARGS__)
-#define BUFFERS_6(a, ...) global uchar* a##_buffer, BUFFERS_5(__VA_ARGS__)
-#define BUFFERS_7(a, ...) global uchar* a##_buffer, BUFFERS_6(__VA_ARGS__)
-#define BUFFERS_8(a, ...) global uchar* a##_buffer, BUFFERS_7(__VA_ARGS__)
-#define BUFFERS_9(a, ...) global uchar* a##_buffer, BUFFERS_8(__VA_ARGS__)
-#define BUFFERS_10(a, ...) global uchar* a##_buffer, BUFFERS_9(__VA_ARGS__)
+#define TENSORS(count, names) TENSORS_##count names
+#define BUFFER(name) global uchar* name##_buffer
+#define BUFFERS_2(a, b) BUFFER(a), BUFFER(b)
+#define BUFFERS_3(a, b, c) BUFFERS_2(a, b), BUFFER(c)
+#define BUFFERS_4(a, b, c, d) BUFFERS_3(a, b, c), BUFFER(d)
+#define BUFFERS_5(a, b, c, d, e) BUFFERS_4(a, b, c, d), BUFFER(e)
+#define BUFFERS_6(a, b, c, d, e, f) BUFFERS_5(a, b, c, d, e), BUFFER(f)
+#define BUFFERS_7(a, b, c, d, e, f, g) BUFFERS_6(a, b, c, d, e, f), BUFFER(g)
+#define BUFFERS_8(a, b, c, d, e, f, g, h) BUFFERS_7(a, b, c, d, e, f, g), BUFFER(h)
+#define BUFFERS_9(a, b, c, d, e, f, g, h, i) BUFFERS_8(a, b, c, d, e, f, g, h), BUFFER(i)
+#define BUFFERS_10(a, b, c, d, e, f, g, h, i, j) BUFFERS_9(a, b, c, d, e, f, g, h, i), BUFFER(j)
+#define TENSORS_2(a, b) BUFFERS_2(a, b), struct { ulong a, b; } byte_offsets
+#define TENSORS_3(a, b, c) BUFFERS_3(a, b, c), struct { ulong a, b, c; } byte_offsets
+#define TENSORS_4(a, b, c, d) BUFFERS_4(a, b, c, d), struct { ulong a, b, c, d; } byte_offsets
+#define TENSORS_5(a, b, c, d, e) BUFFERS_5(a, b, c, d, e), struct { ulong a, b, c, d, e; } byte_offsets
+#define TENSORS_6(a, b, c, d, e, f) BUFFERS_6(a, b, c, d, e, f), struct { ulong a, b, c, d, e, f; } byte_offsets
+#define TENSORS_7(a, b, c, d, e, f, g) BUFFERS_7(a, b, c, d, e, f, g), struct { ulong a, b, c, d, e, f, g; } byte_offsets
+#define TENSORS_8(a, b, c, d, e, f, g, h) \
+  BUFFERS_8(a, b, c, d, e, f, g, h), struct { ulong a, b, c, d, e, f, g, h; } byte_offsets
+#define TENSORS_9(a, b, c, d, e, f, g, h, i) \
+  BUFFERS_9(a, b, c, d, e, f, g, h, i), struct { ulong a, b, c, d, e, f, g, h, i; } byte_offsets
+#define TENSORS_10(a, b, c, d, e, f, g, h, i, j) \
+  BUFFERS_10(a, b, c, d, e, f, g, h, i, j), struct { ulong a, b, c, d, e, f, g, h, i, j; } byte_offsets
 // clang-format on
 #define IS_PRESENT(name) (byte_offsets.name != ULONG_MAX)
 #define DATA(name) ((global void*)((name##_buffer != 0 ? name##_buffer : y_buffer) + byte_offsets.name))
@@ -101,7 +120,7 @@ INLINE Place locate(const Indexer* indexer, int item) {
     }
 #pragma unroll
     for (int operand = 0; operand < kMaxOperands; ++operand) {
-      place.at[operand] += position * indexer->strides[axis][operand];
+      place.at[operand] += position * indexer->strides[axis].of[operand];
     }
   }
   return place;

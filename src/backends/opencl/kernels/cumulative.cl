@@ -27,7 +27,7 @@ INLINE Running advance_by_element(Running total, global void* x, int at, int typ
 
 /// `indexer` finds the start of each line in the output and in the input.
 GROUP_KERNEL(GROUP_SIZE)
-void scan(TENSORS(y, x), Indexer indexer, int lines, int length, int parts, int y_step, int x_step, int type,
+void scan(TENSORS(2, (y, x)), Indexer indexer, int lines, int length, int parts, int y_step, int x_step, int type,
           int multiplies, int is_exclusive, int is_reversed) {
   local ulong part_integers[GROUP_SIZE];
   local float part_reals[GROUP_SIZE];

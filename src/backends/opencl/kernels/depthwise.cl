@@ -5,7 +5,7 @@
 
 /// The layer's columns are all the output channels, of which each group has `group_outputs`. A work item has four
 /// channels of one pixel.
-kernel void depthwise(TENSORS(LAYER_TENSORS), LAYER_ARGUMENTS, Divisor quads, Divisor group_outputs, int items) {
+kernel void depthwise(TENSORS(6, (LAYER_TENSORS)), LAYER_ARGUMENTS, Divisor quads, Divisor group_outputs, int items) {
   THIS_ITEM(item);
   int row = item;
   const int column = 4 * divmod(&row, quads);

@@ -1,6 +1,8 @@
 // The float functions of UnaryOperation. Those beyond the usual activations take long to compile, so they are there
 // only if the host defines ALL_FUNCTIONS.
 
+#include "denormals.cl"
+#include "division.cl"
 #include "intrinsics.cl"
 #include "operations.cl"
 
@@ -10,6 +12,14 @@ INLINE float4 sigmoid(float4 x) {
 
 #ifdef ALL_FUNCTIONS
 static float rare_function(int operation, float alpha, float x) {
+#ifdef FLUSHES_DENORMALS
+  if (is_denormal(x) && operation == kLog) {
+    return log(magnified(x)) - 64 * M_LN2_F;
+  }
+  if (is_denormal(x) && (operation == kSign || operation == kCeil || operation == kFloor)) {
+    x = magnified(x);
+  }
+#endif
   switch (operation) {
     case kSign:
       return isnan(x) ? x : sign(x);
@@ -20,7 +30,7 @@ static float rare_function(int operation, float alpha, float x) {
     case kRound:
       return rint(x);
     case kRsqrt:
-      return rsqrt(x);
+      return exact_quotient(1.0f, exact_root(x));
     case kLog:
       return log(x);
     case kErf:
@@ -72,9 +82,9 @@ static __attribute__((noinline)) float4 other_function(int operation, float alph
     case kNeg:
       return -x;
     case kReciprocal:
-      return 1.0f / x;
+      return exact_quotients((float4)1.0f, x);
     case kSqrt:
-      return sqrt(x);
+      return exact_roots(x);
     case kExp:
       return exp(x);
     case kLeakyRelu:
@@ -82,11 +92,11 @@ static __attribute__((noinline)) float4 other_function(int operation, float alph
     case kSigmoid:
       return sigmoid(x);
     case kHardSigmoid:
-      return clamp_keeping_nan(fma(x, (float4)alpha, (float4)beta), 0.0f, 1.0f);
+      return clamp_keeping_nan(fast_fma(x, (float4)alpha, (float4)beta), 0.0f, 1.0f);
     case kSilu:
       return x * sigmoid(x);
     case kHardSwish:
-      return x * clamp_keeping_nan(fma(x, (float4)(1.0f / 6), (float4)0.5f), 0.0f, 1.0f);
+      return x * clamp_keeping_nan(fast_fma(x, (float4)(1.0f / 6), (float4)0.5f), 0.0f, 1.0f);
     case kGeluTanh:
       return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
   }

@@ -4,7 +4,7 @@
 
 /// For each of the indexer's axes in turn, `sources` has each position's offset in x, or -1 for the one element of
 /// `fill`.
-kernel void remap(TENSORS(y, x, fill, sources), Indexer indexer, int size, int items) {
+kernel void remap(TENSORS(4, (y, x, fill, sources)), Indexer indexer, int size, int items) {
   THIS_ITEM(item);
   global const int* sources = DATA(sources);
   int rest = item;
@@ -17,7 +17,7 @@ kernel void remap(TENSORS(y, x, fill, sources), Indexer indexer, int size, int i
       break;
     }
     const int position = divmod(&rest, indexer.extents[axis]);
-    to += position * indexer.strides[axis][0];
+    to += position * indexer.strides[axis].of[0];
     from += sources[position];
     is_outside |= sources[position] < 0;
     sources += indexer.extents[axis].value;
@@ -26,7 +26,7 @@ kernel void remap(TENSORS(y, x, fill, sources), Indexer indexer, int size, int i
 }
 
 /// The indexer's operands are the output, the input without its indexed axes, and the first of the element's indices.
-kernel void gather(TENSORS(y, x, indices, fault), Indexer indexer, IndexedAxes indexed, int size, int items) {
+kernel void gather(TENSORS(4, (y, x, indices, fault)), Indexer indexer, IndexedAxes indexed, int size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   global const long* indices = (global long*)DATA(indices) + place.at[2];

@@ -19,7 +19,7 @@ INLINE Total merge(int operation, Total a, Total b) {
 
 /// `identity` is the result for no elements. A quantized sum has a multiplier, which for a mean has the count in it.
 GROUP_KERNEL(GROUP_SIZE)
-void reduce_integers(TENSORS(y, x), SEGMENT_ARGUMENTS, int type, int operation, long identity, int is_quantized,
+void reduce_integers(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int type, int operation, long identity, int is_quantized,
                      int zero_point, Multiplier multiplier, OutputRange range) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
@@ -41,7 +41,7 @@ void reduce_integers(TENSORS(y, x), SEGMENT_ARGUMENTS, int type, int operation, 
 
 /// `numerators` is a table of exponentials, indexed by an element's distance below the largest.
 GROUP_KERNEL(GROUP_SIZE)
-void quantized_softmax(TENSORS(y, x, numerators), SEGMENT_ARGUMENTS, int type, float scale, OutputRange range) {
+void quantized_softmax(TENSORS(3, (y, x, numerators)), SEGMENT_ARGUMENTS, int type, float scale, OutputRange range) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   global const int* numerators = DATA(numerators);
@@ -71,7 +71,7 @@ INLINE long extremity(global const void* x, int at, int type, bool largest) {
 }
 
 GROUP_KERNEL(GROUP_SIZE)
-void find_extreme(TENSORS(y, x), SEGMENT_ARGUMENTS, int type, int largest, int last_of_equals) {
+void find_extreme(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int type, int largest, int last_of_equals) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   Total best = LONG_MIN;

@@ -8,7 +8,7 @@ INLINE long negated(long x) {
 }
 
 /// `low` and `high` are within the type.
-kernel void integer_unary(TENSORS(y, x), Indexer indexer, int type, int operation, long low, long high, int items) {
+kernel void integer_unary(TENSORS(2, (y, x)), Indexer indexer, int type, int operation, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   long x = load_integer(DATA(x), place.at[1], type);
@@ -55,7 +55,7 @@ INLINE long divided(int operation, long a, long b, bool is_signed) {
                                                 : rest;
 }
 
-kernel void integer_binary(TENSORS(y, a, b, fault), Indexer indexer, int type, int operation, int items) {
+kernel void integer_binary(TENSORS(4, (y, a, b, fault)), Indexer indexer, int type, int operation, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   const long a = load_integer(DATA(a), place.at[1], type);

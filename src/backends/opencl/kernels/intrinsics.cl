@@ -152,14 +152,15 @@ INLINE void wait_async_copies(int latest) {}
 
 #endif
 
-/// Adds the products of four pairs of unsigned bytes. The host defines ARM_DOTS, since some compilers define the
-/// macros of extensions that their devices lack.
+/// Adds the products of four pairs of unsigned bytes.
 INLINE uint dot4_u8(uint a, uint b, uint sum) {
 #if defined(NVIDIA_PTX)
   __asm__("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
 #elif defined(ARM_DOTS)
   return sum + arm_dot(as_uchar4(a), as_uchar4(b));
+#elif defined(KHRONOS_DOTS) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+  return sum + dot_4x8packed_uu_uint(a, b);
 #else
   const uint4 products = convert_uint4(as_uchar4(a)) * convert_uint4(as_uchar4(b));
   return sum + products.x + products.y + products.z + products.w;

@@ -3,13 +3,13 @@
 #include "elements.cl"
 
 /// A work item has 16 bytes' worth of elements.
-kernel void copy(TENSORS(y, x), Indexer indexer, int size, int items) {
+kernel void copy(TENSORS(2, (y, x)), Indexer indexer, int size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   global uchar* to = (global uchar*)DATA(y) + (long)place.at[0] * size;
   global const uchar* from = (global uchar*)DATA(x) + (long)place.at[1] * size;
-  const int to_step = indexer.strides[0][0];
-  const int from_step = indexer.strides[0][1];
+  const int to_step = indexer.strides[0].of[0];
+  const int from_step = indexer.strides[0].of[1];
   if (to_step == 1 && from_step == 1 && place.count * size == 16 && is_aligned(to, 16) && is_aligned(from, 16)) {
     *(global uint4*)to = *(global const uint4*)from;
     return;
@@ -24,7 +24,7 @@ kernel void copy(TENSORS(y, x), Indexer indexer, int size, int items) {
 /// Each work group reads a tile along the input's rows, and writes it along the output's, so that both coalesce. The
 /// indexer goes from tile to tile, and its last two operands are each tile's first column and row in the input.
 GROUP_KERNEL(GROUP_SIZE)
-void transpose(TENSORS(y, x), Indexer indexer, int size, int columns, int rows, int x_stride, int y_stride) {
+void transpose(TENSORS(2, (y, x)), Indexer indexer, int size, int columns, int rows, int x_stride, int y_stride) {
   local ulong tile[TILE][TILE + 1];  // The extra column avoids bank conflicts.
   const Place place = locate(&indexer, get_group_id(0));
   columns -= place.at[2];

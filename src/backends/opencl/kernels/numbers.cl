@@ -12,7 +12,7 @@
 #define FLOATS
 #define Sum float
 #define LOWEST (-INFINITY)
-#define multiply_add(a, b, sum) fma(a, b, sum)
+#define multiply_add(a, b, sum) fast_fma(a, b, sum)
 #else
 #define LOWEST INT_MIN
 #define multiply_add(a, b, sum) ((a) * (b) + (sum))

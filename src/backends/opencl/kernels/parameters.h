@@ -20,6 +20,11 @@ struct Divisor {
   unsigned shift;
 };
 
+/// A struct, since Rusticl 22 gets the size of an array of arrays wrong, and then refuses the argument that holds it.
+struct OperandStrides {
+  int of[kMaxOperands];
+};
+
 /// Maps a work item's number to an offset in each of several strided tensors of one shape, its operands. Axis 0 is the
 /// innermost, and a work item takes `lanes` consecutive positions along it.
 struct Indexer {
@@ -27,7 +32,7 @@ struct Indexer {
   int lanes;
   int length;  ///< Of axis 0, whose entry in `extents` counts work items.
   struct Divisor extents[kMaxAxes];
-  int strides[kMaxAxes][kMaxOperands];
+  struct OperandStrides strides[kMaxAxes];
 };
 
 /// Decodes a quantized integer of 8 or 16 bits, whether it is signed or not: value - zero point = (bits ^ flip) -

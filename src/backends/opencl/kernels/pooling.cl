@@ -1,5 +1,6 @@
 // A work item has four channels of one output pixel.
 
+#include "division.cl"
 #include "numbers.cl"
 #include "window.cl"
 
@@ -10,7 +11,7 @@ INLINE int taps_before(SlidingAxis axis, int start, int end) {
 }
 
 /// A maximum of nothing is `lowest`. A quantized average has a multiplier for each count of taps.
-kernel void pool(TENSORS(y, x, multipliers), SlidingWindow window, Divisor quads, int channels, int y_stride,
+kernel void pool(TENSORS(3, (y, x, multipliers)), SlidingWindow window, Divisor quads, int channels, int y_stride,
                  int x_stride, int takes_maximum, int counts_padding, float lowest, Coding coding, OutputRange range,
                  int items) {
   THIS_ITEM(item);
@@ -46,7 +47,7 @@ kernel void pool(TENSORS(y, x, multipliers), SlidingWindow window, Divisor quads
   if (!takes_maximum) {
     const int count = max(counts_padding ? padded : inside, 1);
 #ifdef FLOATS
-    total /= (float)count;
+    total = exact_quotients(total, (float4)count);
 #else
     total = requantize4(total, ((global const Multiplier*)DATA(multipliers))[count - 1], range);
 #endif

@@ -115,7 +115,7 @@ INLINE void add_tap(const Layer* layer, const Matrices* matrices, const int star
 
 #endif
 
-kernel void multiply_blocks(TENSORS(LAYER_TENSORS, zero_points), LAYER_ARGUMENTS, Divisor blocks_across,
+kernel void multiply_blocks(TENSORS(7, (LAYER_TENSORS, zero_points)), LAYER_ARGUMENTS, Divisor blocks_across,
                             Divisor blocks_down, int items) {
   THIS_ITEM(item);
   int rest = item;

@@ -4,7 +4,7 @@
 #include "elements.cl"
 #include "rounding.cl"
 
-kernel void quantize(TENSORS(y, x, scales, zero_points), Indexer indexer, int type, long low, long high, int items) {
+kernel void quantize(TENSORS(4, (y, x, scales, zero_points)), Indexer indexer, int type, long low, long high, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   const float steps =
@@ -18,7 +18,7 @@ INLINE long centred(global const void* x, int type, global const int* zero_point
   return load_integer(x, place.at[1], type) - zero_points[place.at[2]];
 }
 
-kernel void dequantize(TENSORS(y, x, scales, zero_points), Indexer indexer, int type, int items) {
+kernel void dequantize(TENSORS(4, (y, x, scales, zero_points)), Indexer indexer, int type, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   global const float* scales = DATA(scales);
@@ -27,13 +27,13 @@ kernel void dequantize(TENSORS(y, x, scales, zero_points), Indexer indexer, int 
 }
 
 /// Packs a layer's integer weights, by subtracting their zero points.
-kernel void centre(TENSORS(y, x, zero_points), Indexer indexer, int to, int from, int items) {
+kernel void centre(TENSORS(3, (y, x, zero_points)), Indexer indexer, int to, int from, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   store_integer(centred(DATA(x), from, DATA(zero_points), place), DATA(y), place.at[0], to);
 }
 
-kernel void look_up(TENSORS(y, x, table), Indexer indexer, int y_size, int x_size, int items) {
+kernel void look_up(TENSORS(3, (y, x, table)), Indexer indexer, int y_size, int x_size, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   store_bits(load_bits(DATA(table), load_bits(DATA(x), place.at[1], x_size), y_size), DATA(y), place.at[0], y_size);

@@ -1,5 +1,7 @@
 // Reduce, Softmax, Normalize and RoundRows, on floats.
 
+#include "denormals.cl"
+#include "division.cl"
 #include "numbers.cl"
 #include "operations.cl"
 
@@ -8,7 +10,7 @@ typedef float Total;
 INLINE Total merge(int operation, Total a, Total b) {
   return operation <= kMean                                    ? a + b
          : operation == kProduct                               ? a * b
-         : isnan(b) || (operation == kLargest ? b > a : b < a) ? b
+         : isnan(b) || (operation == kLargest ? is_less(a, b) : is_less(b, a)) ? b
                                                                : a;
 }
 
@@ -16,18 +18,18 @@ INLINE Total merge(int operation, Total a, Total b) {
 
 #define X read1((global Stored*)DATA(x) + x_at, 0)
 
-GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(y, x), SEGMENT_ARGUMENTS, int operation) {
+GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int operation) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   Total total = operation <= kMean ? 0 : operation == kProduct ? 1 : operation == kLargest ? -INFINITY : INFINITY;
   FOR_EACH_ELEMENT(total = merge(operation, total, X))
   total = reduce_segment(shared, segments, segment, operation, total);
   if (segment.writes_result) {
-    write1(operation == kMean ? total / segments.length : total, (global Stored*)DATA(y) + segment.y);
+    write1(operation == kMean ? exact_quotient(total, segments.length) : total, (global Stored*)DATA(y) + segment.y);
   }
 }
 
-GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(y, x), SEGMENT_ARGUMENTS, int takes_logarithm) {
+GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int takes_logarithm) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   float largest = -INFINITY;
@@ -42,16 +44,16 @@ GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(y, x), SEGMENT_ARGUMENTS, int take
 }
 
 GROUP_KERNEL(GROUP_SIZE)
-void normalise(TENSORS(y, x, gain, shift), SEGMENT_ARGUMENTS, int subtracts_mean, float epsilon) {
+void normalise(TENSORS(4, (y, x, gain, shift)), SEGMENT_ARGUMENTS, int subtracts_mean, float epsilon) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   float sum = 0;
   if (subtracts_mean) {
     FOR_EACH_ELEMENT(sum += X)
   }
-  const float mean = reduce_segment(shared, segments, segment, kSum, sum) / segments.length;
+  const float mean = exact_quotient(reduce_segment(shared, segments, segment, kSum, sum), segments.length);
   float squares = 0;
-  FOR_EACH_ELEMENT(const float deviation = X - mean; squares = fma(deviation, deviation, squares))
+  FOR_EACH_ELEMENT(const float deviation = X - mean; squares = fast_fma(deviation, deviation, squares))
   const float scale = 1 / sqrt(reduce_segment(shared, segments, segment, kSum, squares) / segments.length + epsilon);
   global Stored* gains = OPTIONAL_DATA(gain);
   global Stored* shifts = OPTIONAL_DATA(shift);
@@ -64,7 +66,7 @@ INLINE float round_to_steps(float x, float scale, float lowest, float highest) {
   return clamp(rint(exact_quotient(x, scale == 0 ? 1 : scale)), lowest, highest);
 }
 
-GROUP_KERNEL(GROUP_SIZE) void round_rows(TENSORS(y, x), SEGMENT_ARGUMENTS, int has_zero_point) {
+GROUP_KERNEL(GROUP_SIZE) void round_rows(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int has_zero_point) {
   local Total shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
   float above = 0;  // How far the row reaches on each side of zero.

@@ -5,7 +5,7 @@
 /// The indexer's operands are the output, the input without its resized axes, and for each of those axes the element's
 /// first tap. A tap has an offset in x, or -1 where the output takes `fill`, and a weight, which for quantized data is
 /// an integer.
-kernel void resize(TENSORS(y, x, offsets, weights), Indexer indexer, int4 first_taps, int4 tap_counts, float fill,
+kernel void resize(TENSORS(4, (y, x, offsets, weights)), Indexer indexer, int4 first_taps, int4 tap_counts, float fill,
                    Coding coding, Multiplier multiplier, OutputRange range, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
@@ -23,7 +23,7 @@ kernel void resize(TENSORS(y, x, offsets, weights), Indexer indexer, int4 first_
         global const Stored* x = (global Stored*)DATA(x) + place.at[1] + offsets[i] + offsets[j];
         Sum4 line = 0;
         for (int k = first.z; k < end.z; ++k) {
-          line = multiply_add((Sum4)((Sum)weights[k]), load(x + offsets[k], indexer.strides[0][1], place.count, coding),
+          line = multiply_add((Sum4)((Sum)weights[k]), load(x + offsets[k], indexer.strides[0].of[1], place.count, coding),
                               line);
         }
         plane = multiply_add((Sum4)((Sum)weights[j]), line, plane);
@@ -34,5 +34,5 @@ kernel void resize(TENSORS(y, x, offsets, weights), Indexer indexer, int4 first_
 #ifndef FLOATS
   total = requantize4(total, multiplier, range);
 #endif
-  store(total, (global Stored*)DATA(y) + place.at[0], indexer.strides[0][0], place.count);
+  store(total, (global Stored*)DATA(y) + place.at[0], indexer.strides[0].of[0], place.count);
 }

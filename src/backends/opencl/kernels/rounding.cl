@@ -1,31 +1,6 @@
-// Division and requantization. They decide integers, and so must match the host's bit for bit.
+// Requantization. It decides integers, and so must match the host's bit for bit.
 
-/// |x| as an integer of 24 bits times 2^exponent. It reads the bits, since a device may flush denormals.
-INLINE uint significand_of(float x, int* exponent) {
-  const uint bits = as_uint(x) & 0x7FFFFFFF;
-  const int shift = max((int)clz(bits) - 8, 0);
-  *exponent = max((int)(bits >> 23), 1) - shift - 150;
-  return bits << shift & 0x7FFFFF | 0x800000;
-}
-
-/// a / b, correctly rounded, which OpenCL's own division need not be.
-INLINE float exact_quotient(float a, float b) {
-  const bool is_a_zero = as_uint(a) << 1 == 0;
-  const bool is_b_zero = as_uint(b) << 1 == 0;
-  if (is_a_zero || is_b_zero || !isfinite(a) || !isfinite(b)) {
-    // Beside a zero or an infinity, only the other operand's sign matters.
-    return (is_a_zero || !isfinite(a) ? a : copysign(1.0f, a)) / (is_b_zero || !isfinite(b) ? b : copysign(1.0f, b));
-  }
-  int a_exponent;
-  int b_exponent;
-  const ulong dividend = (ulong)significand_of(a, &a_exponent) << 27;
-  const ulong divisor = significand_of(b, &b_exponent);
-  const uint quotient = dividend / divisor;
-  // The quotient has three bits or more beyond a float's, and the last is a sticky bit for the remainder.
-  const float rounded = convert_float_rte(quotient | (uint)(quotient * divisor != dividend));
-  const int exponent = a_exponent - b_exponent - 27;
-  return as_float(as_uint(ldexp(rounded, exponent)) | (as_uint(a) ^ as_uint(b)) & 0x80000000);
-}
+#include "division.cl"
 
 INLINE int round_to_output(float value, OutputRange range) {
   const float clamped = fmin(fmax(value, (float)(range.min - range.zero_point)), (float)(range.max - range.zero_point));

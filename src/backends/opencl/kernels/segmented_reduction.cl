@@ -35,12 +35,12 @@ INLINE Segment segment_of(const Indexer* outer, Segments segments) {
 
 /// Loops over this work item's elements. In the body, `element` is the position in the segment, and `y_at` and `x_at`
 /// are the offsets.
-#define FOR_EACH_ELEMENT(...)                                                             \
+#define FOR_EACH_ELEMENT(body)                                                            \
   for (int element = segment.rank; element < segment.length; element += segments.items) { \
     const Place place = locate(&inner, element);                                          \
     const int y_at = segment.y + place.at[0];                                             \
     const int x_at = segment.x + place.at[1];                                             \
-    __VA_ARGS__;                                                                          \
+    body;                                                                                 \
   }
 
 /// The tree reduction. It has barriers, so every work item of the work group must call it. Each gets its segment's

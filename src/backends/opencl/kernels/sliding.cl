@@ -68,7 +68,7 @@ INLINE void slide(const Layer* layer, const SlidingWindow* window, const Matrice
 }
 
 #define SLIDING_KERNEL(name, stride)                                                                                  \
-  kernel void name(TENSORS(LAYER_TENSORS), LAYER_ARGUMENTS, Divisor quads, Divisor pixel_groups, Divisor line_groups, \
+  kernel void name(TENSORS(6, (LAYER_TENSORS)), LAYER_ARGUMENTS, Divisor quads, Divisor pixel_groups, Divisor line_groups, \
                    int items) {                                                                                       \
     THIS_ITEM(item);                                                                                                  \
     int image = item;                                                                                                 \

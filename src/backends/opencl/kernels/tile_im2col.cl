@@ -201,7 +201,7 @@ INLINE void add_tap(Tile tile, const Layer* layer, const SlidingWindow* window, 
   UNROLLED_TO(n, patches_per_item(tile), MAX_LOADS) {
     const Vec128 values = reads_input(patches[n], tap) ? load_vec(x + (patches[n].at + tap.at), loads_vecs) : 0;
     UNROLLED(quad, VEC_QUADS) {
-      sums[n][quad] = fma(quad_of(values, quad), quad_of(weights, quad), sums[n][quad]);
+      sums[n][quad] = fast_fma(quad_of(values, quad), quad_of(weights, quad), sums[n][quad]);
     }
   }
 }

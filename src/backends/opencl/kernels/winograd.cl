@@ -30,11 +30,11 @@ INLINE void input_transform(float* line, int step) {
   UNROLLED(i, 2) {
     const float point = i == 0 ? NEAR : FAR;
     const float other = i == 0 ? FAR2 : NEAR2;
-    const float even = fma(-other, d[2], d[4]);
-    const float odd = fma(-other, d[1], d[3]);
-    line[(2 * i + 1) * step] = fma(point, odd, even);
-    line[(2 * i + 2) * step] = fma(-point, odd, even);
-    line[5 * i * step] = fma(NEAR2 * FAR2, d[i], fma(-NEAR2 - FAR2, d[i + 2], d[i + 4]));
+    const float even = fast_fma(-other, d[2], d[4]);
+    const float odd = fast_fma(-other, d[1], d[3]);
+    line[(2 * i + 1) * step] = fast_fma(point, odd, even);
+    line[(2 * i + 2) * step] = fast_fma(-point, odd, even);
+    line[5 * i * step] = fast_fma(NEAR2 * FAR2, d[i], fast_fma(-NEAR2 - FAR2, d[i + 2], d[i + 4]));
   }
 }
 
@@ -44,7 +44,7 @@ INLINE void weight_transform(float* line, int step) {
   UNROLLED(i, 4) {
     const float point = (i < 2 ? NEAR : FAR) * (i % 2 == 0 ? 1 : -1);
     const float other = i < 2 ? FAR2 : NEAR2;
-    line[(i + 1) * step] = fma(fma(g.z, point, g.y), point, g.x) / (2 * point * point * (point * point - other));
+    line[(i + 1) * step] = fast_fma(fast_fma(g.z, point, g.y), point, g.x) / (2 * point * point * (point * point - other));
   }
   line[0] = g.x / (NEAR2 * FAR2);
   line[5 * step] = g.z;
@@ -55,8 +55,8 @@ INLINE float4 output_transform(int index, const float4 middle[4], float4 end) {
   const float sign = index % 2 == 0 ? 1 : -1;
   const float near = (index % 2 == 0 ? 1 : NEAR) * (index < 2 ? 1 : NEAR2);
   const float far = (index % 2 == 0 ? 1 : FAR) * (index < 2 ? 1 : FAR2);
-  return fma(fma(middle[3], (float4)sign, middle[2]), (float4)far,
-             fma(fma(middle[1], (float4)sign, middle[0]), (float4)near, index == 0 || index == 3 ? end : 0));
+  return fast_fma(fast_fma(middle[3], (float4)sign, middle[2]), (float4)far,
+             fast_fma(fast_fma(middle[1], (float4)sign, middle[0]), (float4)near, index == 0 || index == 3 ? end : 0));
 }
 
 /// Transforms a square down its columns and along its rows, and writes each point to its plane.
@@ -73,7 +73,7 @@ INLINE float4 output_transform(int index, const float4 middle[4], float4 end) {
 
 /// A work item has one filter. A plane is [output channels, input channels] if `is_nk`, or else the transpose, and is
 /// padded with zeros.
-kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int weight_stride, Divisor plane_width,
+kernel void transform_weights(TENSORS(2, (y, weights)), int outputs, int inputs, int weight_stride, Divisor plane_width,
                               int is_nk, int items) {
   THIS_ITEM(item);
   int row = item;
@@ -92,7 +92,7 @@ kernel void transform_weights(TENSORS(y, weights), int outputs, int inputs, int 
 }
 
 /// A work item has one channel of one tile.
-kernel void transform_inputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor plane_width, Divisor tiles_across,
+kernel void transform_inputs(TENSORS(7, (LAYER_TENSORS, planes)), LAYER_ARGUMENTS, Divisor plane_width, Divisor tiles_across,
                              Divisor tiles_down, int items) {
   THIS_ITEM(item);
   int image = item;
@@ -188,7 +188,7 @@ INLINE float4 pixel_of(const float4 pixels[4], int index) {
 }
 
 /// A work item has four channels of one line of a tile. Its neighbours have the other lines, and read the same sums.
-kernel void transform_outputs(TENSORS(LAYER_TENSORS, planes), LAYER_ARGUMENTS, Divisor quads, Divisor tiles_across,
+kernel void transform_outputs(TENSORS(7, (LAYER_TENSORS, planes)), LAYER_ARGUMENTS, Divisor quads, Divisor tiles_across,
                               Divisor tiles_down, int is_nk, int items) {
   THIS_ITEM(item);
   const int line = item % 4;

@@ -43,7 +43,7 @@ Indexer make_indexer(const PerAxis<IndexerAxis>& axes, int lanes) {
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     indexer.length = narrow(axes[0].extent);
     indexer.extents[axis] = divisor(ceil_div(axes[axis].extent, axis == 0 ? lanes : 1));
-    std::ranges::transform(axes[axis].strides, indexer.strides[axis], narrow);
+    std::ranges::transform(axes[axis].strides, indexer.strides[axis].of, narrow);
   }
   return indexer;
 }

@@ -51,7 +51,8 @@ class Gemm {
       return Method::Tiles;
     }
     const bool has_bytes = plan.input().element_size() == 1 && launch_.weights.element_size() == 1;
-    if (has_bytes && launch_.layer.channels.value % 4 == 0 && plan.selects(Method::DotBlocks, device.has_byte_dots)) {
+    if (has_bytes && launch_.layer.channels.value % 4 == 0 &&
+        plan.selects(Method::DotBlocks, device.byte_dots != ByteDots::None)) {
       return Method::DotBlocks;
     }
     // NVIDIA's compiler has half arithmetic, though it does not say so.

@@ -22,7 +22,7 @@ void add_copy(LaunchPlan& plan, const Shape& shape, const Operand& y, const Stri
   PerAxis<IndexerAxis> axes = coalesce_axes(shape, {y_strides, x_strides});
   auto* across = std::ranges::find_if(axes, [](const IndexerAxis& axis) { return axis.strides[1] == 1; });
   if (across == axes.end() || across == axes.begin() || axes[0].strides[0] != 1 ||
-      !cost::prefers_tiled_transpose(axes[0].extent, across->extent)) {
+      !cost::prefers_tiled_transpose(plan.device, axes[0].extent, across->extent)) {
     // Where the source is strided, neighbouring work items should write neighbouring elements.
     const Indexer indexer = make_indexer(axes, across == axes.begin() ? kCopiedBytes / y.element_size() : 1);
     plan.launch({"movement.cl"}, "copy", items_of(indexer), y, x, indexer, y.element_size());
