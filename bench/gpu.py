@@ -84,10 +84,15 @@ def ask(timer: "subprocess.Popen[str]", request: str) -> float:
 def race(case: Case, options: argparse.Namespace, turn: Lock, all_ready: Barrier, folder: Path) -> Result:
     torch.manual_seed(0)
     network = torchvision.models.get_model(case.model)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear) and not layer.weight.any():  # As ViT's head starts.
+            layer.reset_parameters()
     calibrate(network)
     batch = torch.from_numpy(images(case.batch, seed=0))
     batch.numpy().tofile(folder / "input")
+    torch.backends.mha.set_fastpath_enabled(False)  # Its fused operator has no ONNX form.
     export_onnx(network, batch, folder / "model.onnx")
+    torch.backends.mha.set_fastpath_enabled(True)
 
     layout = torch.channels_last if case.precision == "f16" else torch.contiguous_format
     folded = fuse(network).to("cuda", TYPES[case.precision], memory_format=layout)

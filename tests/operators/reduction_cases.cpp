@@ -59,6 +59,14 @@ void add_reduction_cases(CaseList& list) {
     }
   }
 
+  for (const Shape& shape :
+       {Shape{2, 3, 4, 8}, Shape{3, 7, 7, 100}, Shape{1, 57, 61, 4}}) {  // Whole quads of channels.
+    for (const AxisSet axes : {0b0001, 0b0110, 0b0111}) {
+      reduce(Mean, list.random(shape), axes);
+      reduce(Sum, list.random(shape, 0, 1), axes);
+    }
+  }
+
   for (const ReduceOperation operation : enumerators(Sum, Min)) {
     for (unsigned axes = 0; axes < 16; ++axes) {
       reduce(operation, list.random({2, 3, 4, 19}, 0.7, 1.3), axes);
@@ -194,6 +202,11 @@ void add_normalization_cases(CaseList& list) {
     list.add("scale", rows, {x, factors}, {.absolute = 1e-5});
     list.add("shift", rows, {x, std::nullopt, factors}, {.absolute = 1e-5});
     list.add("scale and shift", rows, {x, factors, list.random({length})}, {.absolute = 1e-5});
+  }
+  for (const int64_t length : {4, 96, 100, 768, 1028, 2052, 8196}) {  // Whole quads, from one work item's to too many.
+    normalize(list.random({3, length}, 1, 3), 0b10);
+    list.add("scale and shift", NormalizeDescriptor{.axes = 0b10},
+             {list.random({37, length}), list.random({length}), list.random({length})}, {.absolute = 1e-5});
   }
   softmax(list.random({2, 3, 5, 7}), 1);
 

@@ -70,6 +70,7 @@ constexpr KeySplitRule kTensorCoreRule{.workers_per_unit = 2, .min_blocks = 1, .
 constexpr int64_t kReductionGroupsPerUnit = 8;  // Enough to hide each other's waits for memory.
 constexpr int64_t kMinElementsPerItem = 4;      // With fewer, a work item mostly waits at the tree's barriers.
 constexpr int64_t kCoalescedItems = 32;         // A warp, whose loads coalesce if it reads neighbouring elements.
+constexpr int64_t kSectorQuads = 4;             // Of float16, in the 32 bytes that a GPU reads from memory at once.
 
 // With fewer rows or columns a transpose's tile is nearly empty, and a plain copy already uses every byte of the cache
 // lines that it touches.
@@ -168,6 +169,17 @@ int64_t items_per_segment(const Device& device, int64_t segments, int64_t length
   const int64_t device_items = device.compute_units * kReductionGroupsPerUnit * cooperative_group_size(device);
   const int64_t to_fill_device = std::min(ceil_div(device_items, segments), length / kMinElementsPerItem);
   return std::max(to_fill_device, is_contiguous ? std::min(length, kCoalescedItems) : 1);
+}
+
+int64_t items_per_held_row(int64_t quads) {
+  return std::min(ceil_div(quads, kMinElementsPerItem), kCoalescedItems);
+}
+
+int64_t items_per_column(const Device& device, int64_t count, int64_t length) {
+  // Neighbouring columns share a work group as far as that leaves one for every other compute unit.
+  const int64_t abreast = std::clamp<int64_t>(2 * count / device.compute_units, 1, kSectorQuads);
+  const auto most = static_cast<int64_t>(cooperative_group_size(device) / std::bit_floor<uint64_t>(abreast));
+  return std::min(items_per_segment(device, count, length, false), most);
 }
 
 bool prefers_tiled_transpose(const Device& device, int64_t rows, int64_t columns) {

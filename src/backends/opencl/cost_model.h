@@ -85,6 +85,10 @@ int64_t key_blocks_per_split(const Device& device, AttentionKind kind, int64_t w
 /// segment's elements are neighbours in memory.
 int64_t items_per_segment(const Device& device, int64_t segments, int64_t length, bool is_contiguous);
 
+/// The same for a row that stays in registers, and for `count` columns of quads.
+int64_t items_per_held_row(int64_t quads);
+int64_t items_per_column(const Device& device, int64_t count, int64_t length);
+
 /// Whether to transpose a matrix of this size through local memory.
 bool prefers_tiled_transpose(const Device& device, int64_t rows, int64_t columns);
 

@@ -112,8 +112,8 @@ const Shape kMatrix{5, 37};
 constexpr AxisSet kLastOfTwo = 0b10;
 
 void add_float_probes(ProbeList& list, DataType type) {
-  add_layer_probes(list, {type, UnaryOperation::HardSwish});
   add_layer_probes(list, {type, UnaryOperation::Gelu});
+  add_layer_probes(list, {type, UnaryOperation::Tanh});
   add_separable_probe(list, type);
   add_attention_probe(list, type);
   using enum UnaryOperation;
@@ -127,6 +127,11 @@ void add_float_probes(ProbeList& list, DataType type) {
   list.push_back({ReduceDescriptor{.axes = kLastOfTwo}, {drawn(type, kLongRows)}});
   list.push_back({SoftmaxDescriptor{.axis = 1, .logarithm = true}, {drawn(type, kLongRows)}});
   list.push_back({NormalizeDescriptor{.axes = kLastOfTwo}, {positive(type, kLongRows)}});
+  for (const int64_t length : {28, 100, 1100}) {
+    list.push_back({NormalizeDescriptor{.axes = kLastOfTwo},
+                    {positive(type, {3, length}), drawn(type, {length}), drawn(type, {length})}});
+  }
+  list.push_back({ReduceDescriptor{.axes = 0b01}, {drawn(type, {1031, 12})}});
 }
 
 /// The programs that are built for each of the float and quantized types.

@@ -6,8 +6,25 @@
 #include "intrinsics.cl"
 #include "operations.cl"
 
-INLINE float4 sigmoid(float4 x) {
-  return 1.0f / (1.0f + exp(-x));
+#define EACH_LANE(function, quad) (float4)(function((quad).x), function((quad).y), function((quad).z), function((quad).w))
+
+/// x sigmoid(gate).
+INLINE float4 gated(float4 x, float4 gate) {
+  const float4 denominators = 1.0f + exp(-gate);
+  return x * EACH_LANE(quick_reciprocal, denominators);
+}
+
+/// As on the CPU, a polynomial fits log2 of the normal distribution's tail, which is below 1e-9 from |x| = 6 on.
+INLINE float4 gelu(float4 x) {
+  const float4 size = fabs(x);
+  float4 power = fast_fma(size, (float4)3.15817779e-05f, (float4)-0.000752426451f);
+  power = fast_fma(size, power, (float4)0.00801074225f);
+  power = fast_fma(size, power, (float4)-0.0532748066f);
+  power = fast_fma(size, power, (float4)-0.458900928f);
+  power = fast_fma(size, power, (float4)-1.15114808f);
+  power = fast_fma(size, power, (float4)-1.0f);
+  const float4 tail = select((float4)0, EACH_LANE(quick_exp2, power), size < 6.0f);
+  return x * select(1.0f - tail, tail, x < 0.0f);
 }
 
 #ifdef ALL_FUNCTIONS
@@ -61,8 +78,6 @@ static float rare_function(int operation, float alpha, float x) {
       return atanh(x);
     case kElu:
       return x < 0 ? alpha * expm1(x) : x;
-    case kGelu:
-      return x * (erfc(-x * M_SQRT1_2_F) * 0.5f);
     case kSoftplus:
       return fmax(x, 0.0f) + log1p(exp(-fabs(x)));
     default: {
@@ -90,15 +105,17 @@ static __attribute__((noinline)) float4 other_function(int operation, float alph
     case kLeakyRelu:
       return select(x, alpha * x, x < 0.0f);
     case kSigmoid:
-      return sigmoid(x);
+      return 1.0f / (1.0f + exp(-x));
     case kHardSigmoid:
       return clamp_keeping_nan(fast_fma(x, (float4)alpha, (float4)beta), 0.0f, 1.0f);
     case kSilu:
-      return x * sigmoid(x);
+      return gated(x, x);
     case kHardSwish:
       return x * clamp_keeping_nan(fast_fma(x, (float4)(1.0f / 6), (float4)0.5f), 0.0f, 1.0f);
+    case kGelu:
+      return gelu(x);
     case kGeluTanh:
-      return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
+      return gated(x, 1.5957691216f * (x + 0.044715f * x * x * x));
   }
 #ifdef ALL_FUNCTIONS
 #pragma unroll 1

@@ -44,6 +44,23 @@ INLINE float4 clamp_keeping_nan(float4 x, float low, float high) {
                   clamp_one_keeping_nan(x.z, low, high), clamp_one_keeping_nan(x.w, low, high));
 }
 
+/// These two are within 2 ulp, and flush denormals.
+INLINE float quick_exp2(float x) {
+  __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float quick_reciprocal(float x) {
+  __asm__("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// The value of the lane whose number differs from this one's in `bits`. The whole warp must call it.
+INLINE float shuffle_xor(float x, int bits) {
+  __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(bits));
+  return x;
+}
+
 /// An optimisation barrier. Without it the compiler saves a register by recomputing the value in every iteration.
 INLINE uint pin_in_register(uint value) {
   __asm__ volatile("" : "+r"(value));
@@ -137,6 +154,8 @@ INLINE float4 clamp_keeping_nan(float4 x, float low, float high) {
   return select(x, (float4)high, x > high);
 }
 
+#define quick_exp2(x) exp2(x)
+#define quick_reciprocal(x) (1.0f / (x))
 #define pin_in_register(value) (value)
 #define pin_pointer_in_register(pointer) (pointer)
 

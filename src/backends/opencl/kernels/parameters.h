@@ -185,6 +185,9 @@ struct Segments {
   int spacing;  ///< How far apart their local ids are.
 };
 
+/// How many quads a work item of quad_reduction.cl loads at once.
+enum { kHeldQuads = 8 };
+
 /// What a kernel found wrong in its data. The first to set `is_set` fills in the rest.
 struct Fault {
   int is_set;

@@ -81,3 +81,5 @@ GROUP_KERNEL(GROUP_SIZE) void round_rows(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, 
   FOR_EACH_ELEMENT(write1(isfinite(scale) ? round_to_steps(X, scale, -zero_point, highest) * scale : NAN,
                           (global Stored*)DATA(y) + y_at))
 }
+
+#include "quad_reduction.cl"

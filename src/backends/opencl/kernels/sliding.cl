@@ -37,15 +37,17 @@ INLINE void slide(const Layer* layer, const SlidingWindow* window, const Matrice
 
   const int first_row = (image * down.output.value + first_y) * across.output.value + first_x;
 #ifdef FLOATS
-  if (matrices->residual == 0 && (layer->activation.operation == kClamp || layer->activation.operation == kIdentity)) {
+  const int activation = layer->activation.operation;
+  if (matrices->residual == 0 && (activation == kClamp || activation == kIdentity || activation == kSilu)) {
     const Sum4 bias = matrices->bias != 0 ? read_weights4((global const Stored*)matrices->bias + column) : -0.0f;
-    const float low = layer->activation.operation == kClamp ? layer->activation.alpha : -INFINITY;
-    const float high = layer->activation.operation == kClamp ? layer->activation.beta : INFINITY;
+    const float low = activation == kClamp ? layer->activation.alpha : -INFINITY;
+    const float high = activation == kClamp ? layer->activation.beta : INFINITY;
     UNROLLED_TO(line, lines, 2) {
       UNROLLED(pixel, kDepthwisePixels) {
         if ((first_y + line < down.output.value) & (first_x + pixel < across.output.value)) {
           const uint at = (first_row + line * across.output.value + pixel) * layer->y_stride + column;
-          write4(clamp_keeping_nan(sums[line][pixel] + bias, low, high), (global Stored*)matrices->y + at);
+          const Sum4 sum = sums[line][pixel] + bias;
+          write4(activation == kSilu ? gated(sum, sum) : clamp_keeping_nan(sum, low, high), (global Stored*)matrices->y + at);
         }
       }
     }

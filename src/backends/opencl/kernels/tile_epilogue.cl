@@ -80,6 +80,14 @@ INLINE void apply_vector_epilogue(Tile tile, const Layer* layer, const Matrices*
     EACH_QUAD(i, quad) {
       quads[i][quad] = clamp_keeping_nan(quads[i][quad], activation.alpha, activation.beta);
     }
+  } else if (activation.operation == kSilu) {  // A call for each quad would take as long as a shallow tile's products.
+    EACH_QUAD(i, quad) {
+      quads[i][quad] = gated(quads[i][quad], quads[i][quad]);
+    }
+  } else if (activation.operation == kGelu) {
+    EACH_QUAD(i, quad) {
+      quads[i][quad] = gelu(quads[i][quad]);
+    }
   } else if (activation.operation != kIdentity) {
     EACH_QUAD(i, quad) {
       quads[i][quad] = other_function(activation.operation, activation.alpha, activation.beta, quads[i][quad]);

@@ -77,8 +77,8 @@ ProgramName program_for(std::string_view file, DataType type, bool all_functions
 
 bool needs_all_functions(UnaryOperation operation) {
   using enum UnaryOperation;
-  constexpr std::array kCommon{Identity,  Abs,     Neg,         Clamp, Reciprocal, Sqrt,    Exp,
-                               LeakyRelu, Sigmoid, HardSigmoid, Silu,  HardSwish,  GeluTanh};
+  constexpr std::array kCommon{Identity,  Abs,     Neg,         Clamp, Reciprocal, Sqrt, Exp,
+                               LeakyRelu, Sigmoid, HardSigmoid, Silu,  HardSwish,  Gelu, GeluTanh};
   return std::ranges::count(kCommon, operation) == 0;
 }
 

@@ -26,17 +26,39 @@ class SegmentedReduction {
       (axes[axis] ? outer : inner)[axis] = 1;
     }
     const Strides y_strides = broadcast_strides(plan.output());
-    outer_ = make_indexer(outer, {y_strides, x.strides()});
+    outer_axes_ = coalesce_axes(outer, {y_strides, x.strides()});
+    outer_ = make_indexer(outer_axes_);
     inner_ = make_indexer(inner, {y_strides, x.strides()});
 
     const int64_t count = element_count(outer);
     const int64_t length = element_count(inner);
     const bool is_contiguous = axes[innermost];
-    const int64_t wanted =
-        std::max(ceil_div(length, kMaxSerialSum), cost::items_per_segment(plan.device, count, length, is_contiguous));
-    const int items = std::min(narrow(std::bit_ceil<uint64_t>(wanted)), group_size_);
-    segments_ = {narrow(count), narrow(length), items, is_contiguous ? 1 : group_size_ / items};
+    share_out(count, length, cost::items_per_segment(plan.device, count, length, is_contiguous), is_contiguous);
     plan.method = Method::TreeReduction;
+  }
+
+  // These two share the work out for the kernels of quad_reduction.cl instead, if they can take it. That follows from
+  // shapes and not from strides, so that a sub-tensor gives the same bits.
+
+  bool take_rows_as_quads(AxisSet axes) {
+    const int64_t quads = length() / 4;
+    if (axes.count() != 1 || !axes[plan_.input().info.rank() - 1] || length() % 4 != 0 ||
+        quads > int64_t{kHeldQuads} * group_size_) {
+      return false;
+    }
+    share_out(segments_.count, quads, std::max(ceil_div(quads, kHeldQuads), cost::items_per_held_row(quads)), true);
+    return true;
+  }
+
+  bool take_columns_as_quads(AxisSet axes) {
+    const TensorInfo& x = plan_.input().info;
+    if (x.channels() % 4 != 0 || axes[x.rank() - 1] || inner_.rank != 1) {
+      return false;
+    }
+    outer_ = make_indexer(outer_axes_, 4);
+    const int64_t count = segments_.count / 4;
+    share_out(count, length(), cost::items_per_column(plan_.device, count, length()), false);
+    return true;
   }
 
   int64_t length() const { return segments_.length; }
@@ -48,8 +70,15 @@ class SegmentedReduction {
   }
 
  private:
+  void share_out(int64_t count, int64_t length, int64_t wanted_items, bool is_contiguous) {
+    const int64_t wanted = std::max(ceil_div(length, kMaxSerialSum), wanted_items);
+    const int items = std::min(narrow(std::bit_ceil<uint64_t>(wanted)), group_size_);
+    segments_ = {narrow(count), narrow(length), items, is_contiguous ? 1 : group_size_ / items};
+  }
+
   LaunchPlan& plan_;
   int group_size_ = cost::cooperative_group_size(plan_.device);
+  PerAxis<IndexerAxis> outer_axes_;
   Indexer outer_;
   Indexer inner_;
   Segments segments_;
@@ -67,7 +96,11 @@ int64_t identity_of(ReduceOperation operation, DataType type) {
 template <>
 void describe(LaunchPlan& plan, const ReduceDescriptor& reduce) {
   const DataType type = plan.input().info.type;
-  const SegmentedReduction segments(plan, reduce.axes);
+  SegmentedReduction segments(plan, reduce.axes);
+  if (is_float(type) && reduce.operation <= ReduceOperation::Mean && segments.take_columns_as_quads(reduce.axes)) {
+    segments.launch(program_for("reduction.cl", type), "sum_columns", reduce.operation == ReduceOperation::Mean);
+    return;
+  }
   if (is_float(type)) {
     segments.launch(program_for("reduction.cl", type), "reduce", reduce.operation);
     return;
@@ -126,10 +159,11 @@ void describe(LaunchPlan& plan, const SoftmaxDescriptor& softmax) {
 template <>
 void describe(LaunchPlan& plan, const NormalizeDescriptor& normalize) {
   plan.in_place_inputs = {0};
-  SegmentedReduction(plan, normalize.axes)
-      .launch(program_for("reduction.cl", plan.input().info.type), "normalise", normalize.subtract_mean,
-              normalize.epsilon, plan.input(NormalizeDescriptor::kScaleInput),
-              plan.input(NormalizeDescriptor::kShiftInput));
+  SegmentedReduction segments(plan, normalize.axes);
+  const std::string_view kernel = segments.take_rows_as_quads(normalize.axes) ? "normalise_rows" : "normalise";
+  segments.launch(program_for("reduction.cl", plan.input().info.type), kernel, normalize.subtract_mean,
+                  normalize.epsilon, plan.input(NormalizeDescriptor::kScaleInput),
+                  plan.input(NormalizeDescriptor::kShiftInput));
 }
 
 template <>
