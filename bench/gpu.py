@@ -27,6 +27,7 @@ import torchvision
 from networks import calibrate, export_onnx, images
 from torch.fx.experimental.optimization import fuse
 
+MODELS = ["mobilenet_v2", "resnet50", "efficientnet_b0", "convnext_tiny", "vit_b_16"]
 ROUNDS = 5
 ROUND_SECONDS = 0.03
 TYPES = {"f32": torch.float32, "f16": torch.float16}
@@ -169,7 +170,7 @@ def kernel_tables(results: dict[Case, Result]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run-gpu", description=__doc__)
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--models", nargs="+", default=["mobilenet_v2", "resnet50"], help="torchvision's names")
+    parser.add_argument("--models", nargs="+", default=MODELS, help="torchvision's names")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True, help="race torch.compile")
     parser.add_argument("--tune", action="store_true", help="use Tercel's tuner")

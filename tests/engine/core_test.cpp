@@ -220,6 +220,17 @@ TEST(ArenaLayout, ReusesMemoryAlongAChain) {
   EXPECT_EQ(layout.bytes, 768U);
 }
 
+TEST(ArenaLayout, PutsWhatWouldPassALimitInAnotherPart) {
+  const std::vector<Lifetime> lifetimes{{640, 0, 1}, {320, 1, 2}, {640, 2, 3}, {64, 0, 3}, {2000, 4, 4}};
+  const std::vector<ArenaPart> parts = lay_out_arena_in_parts(std::span(lifetimes).first(4), 960);
+  ASSERT_EQ(parts.size(), 2U);
+  EXPECT_EQ(parts[0].lifetimes, (std::vector<size_t>{0, 1, 2}));
+  EXPECT_EQ(parts[0].layout.bytes, 960U);
+  EXPECT_EQ(parts[1].lifetimes, std::vector<size_t>{3});
+  EXPECT_EQ(parts[1].layout.offsets, std::vector<size_t>{0});
+  EXPECT_EQ(lay_out_arena_in_parts(lifetimes, 960).front().layout.bytes, 2048U);  // It cannot be split.
+}
+
 std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
   std::string root = ::testing::TempDir() + "cgroup-XXXXXX";
   const std::filesystem::path folder = mkdtemp(root.data());

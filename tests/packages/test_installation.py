@@ -67,6 +67,10 @@ def test_the_wheel_is_manylinux_and_holds_only_the_package(wheel):
     assert {name for name in names if not name.endswith(".py") and not name.startswith("tercel/_core.cpython")} == {
         "tercel/_core.pyi",
         "tercel/bin/tercel",
+        "tercel/lib/libonnxruntime.so",
+        "tercel/lib/libonnxruntime.so.1",
+        "tercel/lib/libtensorflowlite_c.so",
+        "tercel/lib/libtercel_delegate.so",
         "tercel/libtercel.so",
         "tercel/libtercel_opencl.so",
         "tercel/py.typed",
@@ -75,7 +79,7 @@ def test_the_wheel_is_manylinux_and_holds_only_the_package(wheel):
 
 def test_nothing_is_linked_but_the_c_and_cpp_runtimes(installed):
     [package] = installed.folder.glob("venv/lib/*/site-packages/tercel")
-    for binary in [package / "bin/tercel", *package.glob("*.so")]:
+    for binary in [package / "bin/tercel", *package.rglob("*.so")]:
         lines = subprocess.check_output(["ldd", binary], text=True).splitlines()
         others = [line for line in lines if str(package) not in line]
         assert [line for line in others if not any(library in line for library in SYSTEM_LIBRARIES)] == []

@@ -32,7 +32,14 @@ DEVICES = ["-DFAST_FMA -DEXACT_DIVISION", "-DFLUSHES_DENORMALS -DKHRONOS_DOTS"]
 
 def complaints_about(source, options=""):
     command = [FRONT_END, "-xcl", "-cl-std=CL1.2", "--target=spir64", "-Xclang", "-finclude-default-header"]
-    command += ["-fsyntax-only", "-pedantic-errors", "-D__OPENCL_VERSION__=120", "-DGROUP_SIZE=64", *options.split(), "-"]
+    command += [
+        "-fsyntax-only",
+        "-pedantic-errors",
+        "-D__OPENCL_VERSION__=120",
+        "-DGROUP_SIZE=64",
+        *options.split(),
+        "-",
+    ]
     result = subprocess.run(command, input=source, capture_output=True, text=True)
     return result.stderr if result.returncode else ""
 
