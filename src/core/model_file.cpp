@@ -107,8 +107,9 @@ size_t ModelFile::size() const {
 }
 
 ModelFile::Bytes ModelFile::read_borrowed(FileRange range, size_t alignment) const {
-  auto piece = borrowed_.upper_bound(range.offset);
-  if (piece == borrowed_.begin() || range.offset - (--piece)->first + range.size > piece->second.size()) {
+  const auto after = borrowed_.upper_bound(range.offset);
+  const auto piece = after != borrowed_.begin() ? std::prev(after) : borrowed_.end();
+  if (piece == borrowed_.end() || range.offset - piece->first + range.size > piece->second.size()) {
     invalid("no buffer holds the {} bytes at offset {}", range.size, range.offset);
   }
   const std::span bytes = piece->second.subspan(range.offset - piece->first, range.size);

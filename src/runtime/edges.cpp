@@ -54,7 +54,7 @@ Tensor carrier_of(const Tensor& given, DataType type, const TensorSpec& spec) {
     return numbers;
   }
   const Tensor wide = is_narrow(given.type()) ? given.cast(widened_type(given.type())) : given;
-  const Tensor exact = converted(wide, {.name = spec.name, .type = widened_type(type), .shape = spec.shape});
+  Tensor exact = converted(wide, {.name = spec.name, .type = widened_type(type), .shape = spec.shape});
   if (!is_narrow(type) || given.type() == type) {
     return exact;
   }

@@ -6,6 +6,7 @@
 #include "formats/tflite/tflite_model.h"
 #include "runtime/file_source.h"
 #include "runtime/model_state.h"
+#include "tercel/custom_operator.h"
 
 namespace tercel {
 namespace {

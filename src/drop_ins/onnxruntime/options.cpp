@@ -67,7 +67,7 @@ SessionOptions opencl_options(const TextPairs& given) {
       options.precision = value == "float16" ? DataType::Float16 : DataType::Float32;
     } else {
       refuse("the OpenCL provider takes device, cache_dir, tune (0 or 1) and precision (float16 or float32), not {}",
-             quote(key + "=" + value));
+             quote(text("{}={}", key, value)));
     }
   }
   return options;

@@ -46,8 +46,8 @@ typedef struct Fault Fault;
 // A tensor is a buffer and an offset, so a sub-tensor needs no sub-buffer, and no alignment beyond its type's.
 //
 // A kernel's tensors come first, starting with its output `y`. A launch costs the host more for each argument, and most
-// for each buffer, so the offsets are one argument, and a tensor in the same buffer as `y` has a null pointer. OpenCL C 1.2
-// has no variadic macros, so the names come with their count: TENSORS(3, (y, a, b)).
+// for each buffer, so the offsets are one argument, and a tensor in the same buffer as `y` has a null pointer. OpenCL
+// C 1.2 has no variadic macros, so the names come with their count: TENSORS(3, (y, a, b)).
 // clang-format off
 #define TENSORS(count, names) TENSORS_##count names
 #define BUFFER(name) global uchar* name##_buffer

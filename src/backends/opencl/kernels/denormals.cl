@@ -5,7 +5,7 @@
 #ifdef FLUSHES_DENORMALS
 
 /// Not 0, and small enough that a sum or a product with it may be a denormal.
-#define is_tiny_bits(bits) (((bits) & 0x7FFFFFFF) - 1 < as_uint(0x1p-62f))
+#define is_tiny_bits(bits) (((bits)&0x7FFFFFFF) - 1 < as_uint(0x1p-62f))
 
 INLINE bool is_denormal(float x) {
   return (as_uint(x) & 0x7FFFFFFF) - 1 < 0x7FFFFF;

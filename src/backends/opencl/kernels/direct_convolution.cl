@@ -29,7 +29,8 @@ INLINE float4 convolve_directly(const Layer* layer, const SlidingWindow* window,
     const int source = tap_pixel(window, corner, tap);
 #pragma unroll 1
     for (int channel = 0; source >= 0 && channel < layer->channels.value; ++channel) {
-      sums = fast_fma((float4)read1(x + (source * layer->x_stride + channel), 0), load_filters(filters, tap, channel), sums);
+      sums = fast_fma((float4)read1(x + (source * layer->x_stride + channel), 0), load_filters(filters, tap, channel),
+                      sums);
     }
   }
   return sums;

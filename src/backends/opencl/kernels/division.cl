@@ -72,7 +72,8 @@ static float exact_root(float x) {
 #endif
 
 INLINE float4 exact_quotients(float4 a, float4 b) {
-  return (float4)(exact_quotient(a.x, b.x), exact_quotient(a.y, b.y), exact_quotient(a.z, b.z), exact_quotient(a.w, b.w));
+  return (float4)(exact_quotient(a.x, b.x), exact_quotient(a.y, b.y), exact_quotient(a.z, b.z),
+                  exact_quotient(a.w, b.w));
 }
 
 INLINE float4 exact_roots(float4 x) {

@@ -78,7 +78,9 @@ static float combine_tiny(int operation, float a, float b, float plain) {
       if (operation == kPRelu && !is_less(a, 0)) {
         return a;
       }
-      return fabs(plain) > 0 && isfinite(plain) ? plain : shrunk(is_tiny_bits(as_uint(a)) ? magnified(a) * b : a * magnified(b));
+      return fabs(plain) > 0 && isfinite(plain)
+                 ? plain
+                 : shrunk(is_tiny_bits(as_uint(a)) ? magnified(a) * b : a * magnified(b));
 #ifdef ALL_FUNCTIONS
     case kFloorDiv:
     case kAtan2:
@@ -126,8 +128,8 @@ INLINE Sum4 combine(int operation, Sum4 a, Sum4 b, Multiplier first, Multiplier 
 
 #endif
 
-kernel void binary(TENSORS(3, (y, a, b)), Indexer indexer, int operation, Coding a_coding, Coding b_coding, Multiplier first,
-                   Multiplier second, OutputRange range, int items) {
+kernel void binary(TENSORS(3, (y, a, b)), Indexer indexer, int operation, Coding a_coding, Coding b_coding,
+                   Multiplier first, Multiplier second, OutputRange range, int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   const Sum4 a = load((global Stored*)DATA(a) + place.at[1], indexer.strides[0].of[1], place.count, a_coding);

@@ -6,7 +6,8 @@
 #include "intrinsics.cl"
 #include "operations.cl"
 
-#define EACH_LANE(function, quad) (float4)(function((quad).x), function((quad).y), function((quad).z), function((quad).w))
+#define EACH_LANE(function, quad) \
+  (float4)(function((quad).x), function((quad).y), function((quad).z), function((quad).w))
 
 /// x sigmoid(gate).
 INLINE float4 gated(float4 x, float4 gate) {

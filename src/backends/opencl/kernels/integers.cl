@@ -8,7 +8,8 @@ INLINE long negated(long x) {
 }
 
 /// `low` and `high` are within the type.
-kernel void integer_unary(TENSORS(2, (y, x)), Indexer indexer, int type, int operation, long low, long high, int items) {
+kernel void integer_unary(TENSORS(2, (y, x)), Indexer indexer, int type, int operation, long low, long high,
+                          int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   long x = load_integer(DATA(x), place.at[1], type);

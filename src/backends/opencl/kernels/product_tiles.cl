@@ -3,9 +3,9 @@
 
 #include "tile_gemm.cl"
 
-#define TILE_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count) \
-  GROUP_KERNEL(32 * warps_m * warps_n) void name(TENSORS(8, (TILE_TENSORS)), TILE_ARGUMENTS) {     \
-    TILE_BODY(window, 0, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count); \
+#define TILE_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count)  \
+  GROUP_KERNEL(32 * warps_m * warps_n) void name(TENSORS(8, (TILE_TENSORS)), TILE_ARGUMENTS) { \
+    TILE_BODY(window, 0, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count);  \
   }
 
 #ifdef TENSOR_CORES

@@ -55,7 +55,8 @@ void normalise_rows(TENSORS(4, (y, x, gain, shift)), SEGMENT_ARGUMENTS, int subt
     sums += quads[n];
   }
   const float length = 4 * segments.length;
-  const float mean = exact_quotient(sum_of_row(shared, segments, segment, subtracts_mean ? sum_of_quad(sums) : 0), length);
+  const float mean =
+      exact_quotient(sum_of_row(shared, segments, segment, subtracts_mean ? sum_of_quad(sums) : 0), length);
   float4 squares = 0;
   UNROLLED_TO(n, count, kHeldQuads) {
     quads[n] -= mean;

@@ -4,7 +4,8 @@
 #include "elements.cl"
 #include "rounding.cl"
 
-kernel void quantize(TENSORS(4, (y, x, scales, zero_points)), Indexer indexer, int type, long low, long high, int items) {
+kernel void quantize(TENSORS(4, (y, x, scales, zero_points)), Indexer indexer, int type, long low, long high,
+                     int items) {
   THIS_ITEM(item);
   const Place place = locate(&indexer, item);
   const float steps =

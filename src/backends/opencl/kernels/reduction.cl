@@ -8,10 +8,10 @@
 typedef float Total;
 
 INLINE Total merge(int operation, Total a, Total b) {
-  return operation <= kMean                                    ? a + b
-         : operation == kProduct                               ? a * b
+  return operation <= kMean                                                    ? a + b
+         : operation == kProduct                                               ? a * b
          : isnan(b) || (operation == kLargest ? is_less(a, b) : is_less(b, a)) ? b
-                                                               : a;
+                                                                               : a;
 }
 
 #include "segmented_reduction.cl"

@@ -23,8 +23,8 @@ kernel void resize(TENSORS(4, (y, x, offsets, weights)), Indexer indexer, int4 f
         global const Stored* x = (global Stored*)DATA(x) + place.at[1] + offsets[i] + offsets[j];
         Sum4 line = 0;
         for (int k = first.z; k < end.z; ++k) {
-          line = multiply_add((Sum4)((Sum)weights[k]), load(x + offsets[k], indexer.strides[0].of[1], place.count, coding),
-                              line);
+          line = multiply_add((Sum4)((Sum)weights[k]),
+                              load(x + offsets[k], indexer.strides[0].of[1], place.count, coding), line);
         }
         plane = multiply_add((Sum4)((Sum)weights[j]), line, plane);
       }

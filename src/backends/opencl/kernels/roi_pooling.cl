@@ -17,9 +17,9 @@ INLINE int2 bin_edges(bool is_caffe, float scale, float from, float to, float bi
   return min(convert_int2(fmin(fmax(start + offsets, (float2)0.0f), (float2)0x1p30f)), (int2)extent);
 }
 
-kernel void pool_regions(TENSORS(4, (y, x, boxes, fault)), Divisor quads, Divisor bins_across, Divisor bins_down, int4 shape,
-                         int y_stride, int x_stride, int box_stride, int box_type, int is_caffe, float scale,
-                         Coding coding, Multiplier multiplier, OutputRange range, int items) {
+kernel void pool_regions(TENSORS(4, (y, x, boxes, fault)), Divisor quads, Divisor bins_across, Divisor bins_down,
+                         int4 shape, int y_stride, int x_stride, int box_stride, int box_type, int is_caffe,
+                         float scale, Coding coding, Multiplier multiplier, OutputRange range, int items) {
   THIS_ITEM(item);
   int region = item;
   const int channel = 4 * divmod(&region, quads);

@@ -5,12 +5,12 @@
 #include "sliding.cl"
 #include "tile_gemm.cl"
 
-#define FUSED_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count)             \
-  GROUP_KERNEL(32 * warps_m * warps_n)                                                                     \
+#define FUSED_KERNEL(name, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count)                   \
+  GROUP_KERNEL(32 * warps_m * warps_n)                                                                           \
   void name(TENSORS(10, (TILE_TENSORS, first_weights, first_bias)), TILE_ARGUMENTS, Function first_activation) { \
-    const Depthwise first = {DATA(first_weights), OPTIONAL_DATA(first_bias), first_activation};            \
-    const SlidingWindow plain = as_forward_window(&window);                                                \
-    TILE_BODY(plain, &first, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count);          \
+    const Depthwise first = {DATA(first_weights), OPTIONAL_DATA(first_bias), first_activation};                  \
+    const SlidingWindow plain = as_forward_window(&window);                                                      \
+    TILE_BODY(plain, &first, fragments_m, fragments_n, warps_m, warps_n, step_vecs, stage_count);                \
   }
 
 TERCEL_FUSED_TILES(FUSED_KERNEL)

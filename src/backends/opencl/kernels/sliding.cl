@@ -47,7 +47,8 @@ INLINE void slide(const Layer* layer, const SlidingWindow* window, const Matrice
         if ((first_y + line < down.output.value) & (first_x + pixel < across.output.value)) {
           const uint at = (first_row + line * across.output.value + pixel) * layer->y_stride + column;
           const Sum4 sum = sums[line][pixel] + bias;
-          write4(activation == kSilu ? gated(sum, sum) : clamp_keeping_nan(sum, low, high), (global Stored*)matrices->y + at);
+          write4(activation == kSilu ? gated(sum, sum) : clamp_keeping_nan(sum, low, high),
+                 (global Stored*)matrices->y + at);
         }
       }
     }
@@ -69,16 +70,16 @@ INLINE void slide(const Layer* layer, const SlidingWindow* window, const Matrice
   }
 }
 
-#define SLIDING_KERNEL(name, stride)                                                                                  \
-  kernel void name(TENSORS(6, (LAYER_TENSORS)), LAYER_ARGUMENTS, Divisor quads, Divisor pixel_groups, Divisor line_groups, \
-                   int items) {                                                                                       \
-    THIS_ITEM(item);                                                                                                  \
-    int image = item;                                                                                                 \
-    const int column = 4 * divmod(&image, quads);                                                                     \
-    const int first_x = kDepthwisePixels * divmod(&image, pixel_groups);                                              \
-    const int first_y = TERCEL_SLIDING_LINES(SIZE, stride) * divmod(&image, line_groups);                             \
-    MATRICES(matrices, 0);                                                                                            \
-    slide(&layer, &window, &matrices, stride, TERCEL_SLIDING_LINES(SIZE, stride), image, first_y, first_x, column);   \
+#define SLIDING_KERNEL(name, stride)                                                                                \
+  kernel void name(TENSORS(6, (LAYER_TENSORS)), LAYER_ARGUMENTS, Divisor quads, Divisor pixel_groups,               \
+                   Divisor line_groups, int items) {                                                                \
+    THIS_ITEM(item);                                                                                                \
+    int image = item;                                                                                               \
+    const int column = 4 * divmod(&image, quads);                                                                   \
+    const int first_x = kDepthwisePixels * divmod(&image, pixel_groups);                                            \
+    const int first_y = TERCEL_SLIDING_LINES(SIZE, stride) * divmod(&image, line_groups);                           \
+    MATRICES(matrices, 0);                                                                                          \
+    slide(&layer, &window, &matrices, stride, TERCEL_SLIDING_LINES(SIZE, stride), image, first_y, first_x, column); \
   }
 
 SLIDING_KERNEL(slide_by_1, 1)

@@ -44,7 +44,8 @@ INLINE void weight_transform(float* line, int step) {
   UNROLLED(i, 4) {
     const float point = (i < 2 ? NEAR : FAR) * (i % 2 == 0 ? 1 : -1);
     const float other = i < 2 ? FAR2 : NEAR2;
-    line[(i + 1) * step] = fast_fma(fast_fma(g.z, point, g.y), point, g.x) / (2 * point * point * (point * point - other));
+    line[(i + 1) * step] =
+        fast_fma(fast_fma(g.z, point, g.y), point, g.x) / (2 * point * point * (point * point - other));
   }
   line[0] = g.x / (NEAR2 * FAR2);
   line[5 * step] = g.z;
@@ -55,8 +56,9 @@ INLINE float4 output_transform(int index, const float4 middle[4], float4 end) {
   const float sign = index % 2 == 0 ? 1 : -1;
   const float near = (index % 2 == 0 ? 1 : NEAR) * (index < 2 ? 1 : NEAR2);
   const float far = (index % 2 == 0 ? 1 : FAR) * (index < 2 ? 1 : FAR2);
-  return fast_fma(fast_fma(middle[3], (float4)sign, middle[2]), (float4)far,
-             fast_fma(fast_fma(middle[1], (float4)sign, middle[0]), (float4)near, index == 0 || index == 3 ? end : 0));
+  return fast_fma(
+      fast_fma(middle[3], (float4)sign, middle[2]), (float4)far,
+      fast_fma(fast_fma(middle[1], (float4)sign, middle[0]), (float4)near, index == 0 || index == 3 ? end : 0));
 }
 
 /// Transforms a square down its columns and along its rows, and writes each point to its plane.
@@ -92,8 +94,8 @@ kernel void transform_weights(TENSORS(2, (y, weights)), int outputs, int inputs,
 }
 
 /// A work item has one channel of one tile.
-kernel void transform_inputs(TENSORS(7, (LAYER_TENSORS, planes)), LAYER_ARGUMENTS, Divisor plane_width, Divisor tiles_across,
-                             Divisor tiles_down, int items) {
+kernel void transform_inputs(TENSORS(7, (LAYER_TENSORS, planes)), LAYER_ARGUMENTS, Divisor plane_width,
+                             Divisor tiles_across, Divisor tiles_down, int items) {
   THIS_ITEM(item);
   int image = item;
   const int channel = divmod(&image, plane_width);

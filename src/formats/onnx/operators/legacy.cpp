@@ -13,6 +13,7 @@ constexpr int64_t kModernOpset = 13;
 
 std::vector<OnnxNode::StandIn> own_inputs(const OnnxNode& node) {
   std::vector<OnnxNode::StandIn> inputs;
+  inputs.reserve(node.input_count());
   for (size_t index = 0; index < node.input_count(); ++index) {
     inputs.push_back({index, node.optional_input(index)});
   }

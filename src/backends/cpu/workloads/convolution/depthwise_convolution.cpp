@@ -15,7 +15,7 @@ class DepthwiseConvolution final : public BaseWorkload<QueueOf<ConvolutionDescri
 
   void execute(IScheduler& scheduler) override {
     plan_.for_each_slice(scheduler, data_, read_rows<T>(data_.inputs.front()), zeros_.data(),
-                         plan_.kernels().tiles.lanes * int64_t{sizeof(float) / sizeof(T)},
+                         plan_.kernels().tiles.lanes * int64_t{sizeof(float)} / int64_t{sizeof(T)},
                          runner(epilogue_of<T>(data_, data_.parameters.epilogue, plan_.kernels())));
   }
 

@@ -217,9 +217,12 @@ class NonZero final : public BaseWorkload<QueueOf<NonZeroDescriptor>> {
         }
       }
       found += listed;
-      for (int64_t axis = rank, step = end - first; axis-- > 0 && (position[axis] += step) == info.shape[axis];) {
+      for (int64_t axis = rank - 1, step = end - first; axis >= 0; --axis, step = 1) {
+        position[axis] += step;
+        if (position[axis] != info.shape[axis]) {
+          break;
+        }
         position[axis] = 0;
-        step = 1;
       }
     }
     std::fill(rows + found * rank, rows + count * rank, 0);
