@@ -68,6 +68,7 @@ std::string KernelVerdicts::prune(LaunchPlan& plan) const {
   if (revision_ == 0) {
     return {};
   }
+  check_driver();  // A forked child may have the lock of a thread that is gone.
   const std::lock_guard lock(mutex_);
   const auto fails = [&](const Launch& launch) { return failure_of(launch) != nullptr; };
   for (Launch& launch : plan.launches) {

@@ -8,6 +8,7 @@
 #include "backends/opencl/command_list.h"
 #include "backends/opencl/probes.h"
 #include "core/errors.h"
+#include "core/float_mode.h"
 #include "tercel/detail/reference_outputs.h"
 
 namespace tercel::opencl {
@@ -92,6 +93,8 @@ std::string run_probe(const CLRuntime& runtime, const Probe& probe, LaunchPlan p
 }  // namespace
 
 std::optional<std::string> check_kernel(const CLRuntime& runtime, const Device& planned_for, const Launch& launch) {
+  const FloatModeScope arithmetic(
+      FloatMode::Ieee);  // A function may be configured in any mode, and the verdict is kept.
   Device device = planned_for;
   bool was_probed = false;
   for (const Probe& probe : probes()) {

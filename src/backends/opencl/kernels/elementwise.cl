@@ -23,8 +23,11 @@ static float rare_pair(int operation, float a, float b) {
     }
     case kPow:
       return pow(a, b);
-    case kAtan2:
-      return b > 0 && fabs(a) < b * 0x1p-30f ? exact_quotient(a, b) : atan2(a, b);  // A driver's may underflow inside.
+    case kAtan2: {
+      // A driver's own may underflow inside, at a tiny angle or in the reciprocal of a huge operand.
+      const float scale = fmax(fabs(a), fabs(b)) > 0x1p100f ? 0x1p-32f : 1;
+      return b > 0 && fabs(a) < b * 0x1p-30f ? exact_quotient(a, b) : atan2(a * scale, b * scale);
+    }
     default: {
       const float rest = fmod(a, b);
       return operation == kFloorMod && rest != 0 && rest < 0 != b < 0 ? rest + b : rest;
