@@ -21,7 +21,8 @@ void add_as_halves(CaseList& list, void (*add_cases)(CaseList&), Tolerance toler
     }
     test.tolerance = tolerance;
     test.required = test.required && keeps_required;
-    const bool is_for_float32 = test.method == "narrow_groups" || test.method == "multiplied_depthwise";
+    const bool is_for_float32 =
+        test.method == "narrow_groups" || test.method == "multiplied_depthwise" || test.method == "filter";
     test.method = is_for_float32 ? "" : test.method;
     list.add(test.label, test.descriptor, {}) = test;
   }
