@@ -49,6 +49,14 @@ std::vector<const TensorInfo*> infos_of(const Graph& graph, const std::vector<Va
   return infos;
 }
 
+/// Scratch and packed weights cannot be split among buffers. Declining leaves the node to a method that needs less, or
+/// to the next backend.
+void require_one_buffer(const Device& device, size_t bytes, std::string_view purpose) {
+  if (bytes > device.largest_buffer_bytes) {
+    unsupported("it needs {} bytes for {}, and a buffer may have {}", bytes, purpose, device.largest_buffer_bytes);
+  }
+}
+
 Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node,
                std::optional<Method> requested) {
   const KernelVerdicts& verdicts = Driver::of(*runtime).verdicts;
@@ -65,14 +73,17 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
                 return make_offered_workload(Driver::of(*runtime).verdicts, revision, descriptor, std::move(handles),
                                              method);
               }};
-  if (plan.packings.empty() || !std::ranges::all_of(plan.packings, [&](const PackedInput& weights) {
-        return graph.constant(node.inputs[weights.input]) != nullptr;
-      })) {
-    offer.scratch_bytes += plan.packed_bytes();
+  const bool packs_once = !plan.packings.empty() && std::ranges::all_of(plan.packings, [&](const PackedInput& weights) {
+    return graph.constant(node.inputs[weights.input]) != nullptr;
+  });
+  offer.scratch_bytes += packs_once ? 0 : plan.packed_bytes();
+  require_one_buffer(plan.device, offer.scratch_bytes, "scratch");
+  if (!packs_once) {
     return offer;
   }
   const auto kept = std::make_shared<const LaunchPlan>(std::move(plan));
   for (const PackedInput& input : kept->packings) {
+    require_one_buffer(kept->device, input.bytes, "packed weights");
     const auto pack = [runtime, kept, index = offer.packings.size()](const ITensorHandle& weights,
                                                                      ITensorHandle& packed, IScheduler&) {
       CommandList::pack(*runtime, *kept, index, weights, packed);

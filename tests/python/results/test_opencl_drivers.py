@@ -84,6 +84,16 @@ def test_an_arena_is_split_where_it_would_pass_the_largest_allocation(run_strict
     assert_right(found, model, inputs)
 
 
+@pytest.mark.parametrize(("channels", "side"), [(64, 96), (256, 24)], ids=["scratch", "weights"])
+def test_winograd_gives_way_where_it_would_pass_the_largest_allocation(run_strictly, channels, side):
+    inputs = {"x": noise(1, channels, side, side)}
+    weights = {"w": noise(channels, channels, 3, 3) / channels}
+    model = graph_model([helper.make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4)], inputs, ["y"], weights)
+    result, found = run_strictly(model, inputs, "--strict", allocation=4 << 20)
+    assert found, result.stderr
+    assert_right(found, model, inputs)
+
+
 def test_a_miscompiled_method_is_named_and_another_is_used(run_strictly):
     model, inputs = classifier()
     slip = "TILE_BODY(window, 0,=>layer.depth -= 1; TILE_BODY(window, 0,"
