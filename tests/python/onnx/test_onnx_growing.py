@@ -224,6 +224,13 @@ def test_an_index_into_the_padding_is_out_of_range(index):
         session.run(step_feeds(9))
 
 
+@pytest.mark.parametrize("operator", ["Gather", "GatherND", "Div", "Mod", "Pow", "MatMul", "Attention", "Expand"])
+@pytest.mark.parametrize("inputs", ["mask", 'mask, ""', '"", mask'])
+def test_a_missing_input_beside_a_growing_one_is_named(operator, inputs):
+    with pytest.raises(tercel.Error, match=rf"{operator}.*input \d is missing"):
+        session_of(decoder(f"y = {operator}({inputs})", opset=23)).run(step_feeds(9))
+
+
 def test_an_extent_that_fits_only_at_the_capacity_is_an_error():
     session = session_of(decoder("x = Cast<to = 1>(mask) y = Add(x, row)", {"row": noise(257)}))
     with pytest.raises(tercel.Error, match="Add"):

@@ -72,10 +72,10 @@ void GrowingNode::replace_input(size_t index, Value value) {
 }
 
 Value GrowingNode::padded(size_t index) {
-  if (inputs_[index].growth) {
-    replace_input(index, padded_value(b_, inputs_[index]).value);
+  if (operand(index).growth) {
+    replace_input(index, padded_value(b_, operand(index)).value);
   }
-  return inputs_[index].tensor;
+  return stored_input(index);
 }
 
 void GrowingNode::fix_sizes(size_t index, int64_t length) {
@@ -96,7 +96,9 @@ void GrowingNode::fill_padding(size_t index, double fill) {
 
 Operands GrowingNode::import_plainly() {
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    padded(index);
+    if (inputs_[index].growth) {
+      padded(index);
+    }
   }
   return import_operator(b_, linked_, inputs_);
 }
