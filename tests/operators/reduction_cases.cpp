@@ -188,6 +188,10 @@ void add_normalization_cases(CaseList& list) {
     softmax(with_diagonal(list, 19, 1e30F), axis);
     softmax(with_diagonal(list, 19, kInfinity), axis);
     softmax(floats({3, 19}, {-kInfinity}), axis);
+    for (const int64_t size : {3, 19, 131}) {
+      list.add(text("axis {}, log, confident", axis), SoftmaxDescriptor{{}, axis, true},
+               {with_diagonal(list, size, 24)}, {.absolute = 0, .relative = 1e-5});
+    }
     // float32 holds a mean of 40000 to 0.002; a variance from the sum of squares would be wrong altogether.
     normalize(list.random({37, 37}, 40000, 40004), AxisSet().set(axis), 1e-2);
   }

@@ -260,6 +260,12 @@ TEST(ReferenceSoftmax, TakesLargeLogitsAndMasks) {
                 floats({3, 2}, {-2.407606, -0.693147, -1.407606, -kInfinity, -0.407606, -0.693147}), kSixDigits);
 }
 
+TEST(ReferenceSoftmax, KeepsTheLogarithmOfAProbabilityNearOne) {
+  // -log(1 + 2 exp(-40)), which is lost if the sum is taken first, even in float64.
+  EXPECT_OUTPUT(SoftmaxDescriptor{.logarithm = true}, {row({0, -40, -40})}, row({-8.496709e-18, -40, -40}),
+                Tolerance{.absolute = 0, .relative = 1e-6});
+}
+
 TEST(ReferenceNormalize, KeepsASmallVarianceBesideALargeMean) {
   EXPECT_OUTPUT(NormalizeDescriptor{.axes = 1}, {counting({4}, 40000)}, row({-1.341635, -0.447212, 0.447212, 1.341635}),
                 kSixDigits);

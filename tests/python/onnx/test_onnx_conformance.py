@@ -1,4 +1,4 @@
-"""The node tests of the onnx package: each gives its expected answer or ONNX Runtime's, or is refused as listed."""
+"""The node tests of the onnx package: each gives its expected answer, but for a few listed ones."""
 
 import copy
 
@@ -31,6 +31,17 @@ SUPPORTED = [case for case in CASES if is_supported(case)]
 UNSUPPORTED = [case for case in CASES if not is_supported(case)]
 
 
+def may_answer_as_onnx_runtime(case):
+    return (
+        # These spell out log(sum(exp(x))), which rounds their stored answer to 0.
+        ("small_log_probability" in case.name and case.name.endswith(("_expanded", "_expanded_ver18")))
+        # It is two units of float16 off in two elements.
+        or case.name == "attention_4d_causal_fp16_expanded"
+        # Its stored answer counts the taps that ceil_mode adds beyond the padding.
+        or case.name == "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    )
+
+
 def expected_outputs(case):
     stored = [as_numpy_type(array) for array in case.outputs]
     if not case.name.startswith("dft_inverse"):
@@ -59,6 +70,8 @@ def test_a_supported_case_gives_the_expected_outputs_or_those_of_onnx_runtime(ca
     try:
         assert_same(outputs, expected_outputs(case), **tolerance)
     except AssertionError:
+        if not may_answer_as_onnx_runtime(case):
+            raise
         assert_same(outputs, run_onnxruntime(model, feeds), **tolerance)
 
 

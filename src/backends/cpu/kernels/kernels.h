@@ -181,6 +181,11 @@ struct ReduceKernels {
   UnaryKernel softmax, log_softmax;
   NormalizeKernel normalize, rms_normalize;
 
+  // For a log-softmax along any other axis. A sum of exponentials becomes its logarithm, which near 0 is taken from the
+  // sum of the terms below 1.
+  UnaryKernel keep_below_one;
+  void (*log_of_denominators)(float* sums, const float* sums_below_one, int64_t count);
+
   ScanKernel running_sum, running_product;
 };
 

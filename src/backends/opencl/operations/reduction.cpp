@@ -152,7 +152,7 @@ void describe(LaunchPlan& plan, const SoftmaxDescriptor& softmax) {
                     plan.table(softmax_table(arithmetic->multipliers[0], type)), type,
                     narrow_multiplier(arithmetic->multipliers[1]), output_range(arithmetic));
   } else {
-    segments.launch(program_for("reduction.cl", type), "softmax", softmax.logarithm);
+    segments.launch(program_for("reduction.cl", type), softmax.logarithm ? "log_softmax" : "softmax");
   }
 }
 

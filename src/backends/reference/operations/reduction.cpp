@@ -230,7 +230,10 @@ void compute(const QueueDescriptorWithParameters<SoftmaxDescriptor>& queue) {
       const double peak = groups.fold(start, x[start], [&](T best, int64_t at) { return maximum(best, x[at]); });
       const double sum =
           groups.fold(start, 0.0, [&](double total, int64_t at) { return total + std::exp(x[at] - peak); });
-      const double log_sum = std::log(sum);
+      // The peak's own term is 1, beside which tiny terms would be rounded away.
+      const double others = groups.fold(
+          start, 0.0, [&](double total, int64_t at) { return x[at] < peak ? total + std::exp(x[at] - peak) : total; });
+      const double log_sum = sum < 2 ? std::log1p(others) : std::log(sum);
       groups.for_each_member(start, [&](int64_t at) {
         y[at] = static_cast<T>(queue.parameters.logarithm ? x[at] - peak - log_sum : std::exp(x[at] - peak) / sum);
       });

@@ -142,6 +142,27 @@ template <typename Op>
 template <typename Op>
 constexpr Reducer kReducer{reduce_pixels<Op>, reduce_floats<Op>};
 
+/// The logarithm of a softmax's denominator. The maximum's own term is 1, beside which tiny terms are rounded away, and
+/// with them all of a confident class's log-probability. So the terms below 1 are also added up apart, as `others`.
+Vec log_of_denominator(Vec sum, Vec others) {
+  return sum < 2.0F ? log1p(others) : log(sum);
+}
+
+void log_of_denominators(float* sums, const float* others, int64_t count) {
+  for_each_vector(count, [&](int64_t at, auto lanes) {
+    store(sums + at, log_of_denominator(load(sums + at, lanes), load(others + at, lanes)), lanes);
+  });
+}
+
+void keep_below_one(const UnaryArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    for_each_vector(args.columns, [&](int64_t at, auto lanes) {
+      const Vec x = load(row_of(args.input, row) + at, lanes);
+      store(row_of(args.output, row) + at, x < 1.0F ? x : Vec{}, lanes);
+    });
+  }
+}
+
 template <bool Logarithm>
 void softmax_of_short_rows(const UnaryArgs& args) {
   for_each_short_rows(args.rows, [&](int64_t row, int count) {
@@ -152,12 +173,14 @@ void softmax_of_short_rows(const UnaryArgs& args) {
       largest = Max::combine(largest, values[column]);
     }
     Vec sum{};
+    Vec others{};
     for (int64_t column = 0; column < args.columns; ++column) {
       const Vec power = exp_times_2_to_32(values[column] - largest);
       sum += power;
+      others += values[column] < largest ? power : Vec{};
       values[column] = Logarithm ? values[column] - largest : power;
     }
-    const Vec scale = Logarithm ? log(sum * 0x1p-32F) : 1.0F / sum;
+    const Vec scale = Logarithm ? log_of_denominator(sum * 0x1p-32F, others * 0x1p-32F) : 1.0F / sum;
     for (int64_t column = 0; column < args.columns; ++column) {
       store_column(from(args.output, row, column), Logarithm ? values[column] - scale : values[column] * scale, count);
     }
@@ -166,10 +189,9 @@ void softmax_of_short_rows(const UnaryArgs& args) {
 
 /// The three-pass softmax: the maximum, the sum of exp(x - maximum), and the division. The exponentials carry a factor
 /// of 2^32, which keeps tiny ones from being denormal, and cancels in the division.
-template <bool Logarithm>
 [[gnu::flatten]] void softmax(const UnaryArgs& args) {
   if (args.columns <= kMostShortColumns) {
-    return softmax_of_short_rows<Logarithm>(args);
+    return softmax_of_short_rows<false>(args);
   }
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* input = row_of(args.input, row);
@@ -179,16 +201,35 @@ template <bool Logarithm>
       // The next row's maximum has no arithmetic to hide its loads.
       __builtin_prefetch(input + args.input.stride + at);
       const Vec power = exp_times_2_to_32(load(input + at, lanes) - largest);
-      if constexpr (!Logarithm) {
-        store(output + at, power, lanes);
-      }
+      store(output + at, power, lanes);
       return power;
     });
-    const Vec scale = Logarithm ? log(sum * 0x1p-32F) : 1.0F / sum;
-    for_each_vector(args.columns, [&](int64_t at, auto lanes) {
-      store(output + at, Logarithm ? (load(input + at, lanes) - largest) - scale : load(output + at, lanes) * scale,
-            lanes);
-    });
+    const Vec scale = 1.0F / sum;
+    for_each_vector(args.columns,
+                    [&](int64_t at, auto lanes) { store(output + at, load(output + at, lanes) * scale, lanes); });
+  }
+}
+
+[[gnu::flatten]] void log_softmax(const UnaryArgs& args) {
+  if (args.columns <= kMostShortColumns) {
+    return softmax_of_short_rows<true>(args);
+  }
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* input = row_of(args.input, row);
+    float* output = row_of(args.output, row);
+    const Vec largest = fold_row<Max>(input, args.columns);
+    const auto shifted = [&](int64_t at, auto lanes) { return load(input + at, lanes) - largest; };
+    const auto term_unless_largest = [&](int64_t at, auto lanes) {
+      __builtin_prefetch(input + args.input.stride + at);
+      const Vec x = shifted(at, lanes);
+      return x == 0.0F ? Vec{} : exp_times_2_to_32(x);
+    };
+    const Vec others = fold<Sum>(args.columns, term_unless_largest) * 0x1p-32F;
+    const Vec maxima =
+        fold<Sum>(args.columns, [&](int64_t at, auto lanes) { return shifted(at, lanes) == 0.0F ? splat(1) : Vec{}; });
+    const Vec log_sum = log_of_denominator(maxima + others, others);
+    for_each_vector(args.columns,
+                    [&](int64_t at, auto lanes) { store(output + at, shifted(at, lanes) - log_sum, lanes); });
   }
 }
 
@@ -278,10 +319,12 @@ constinit const ReduceKernels kReduce{
     .sum_of_squares = kReducer<SumOfSquares>,
     .max = kReducer<Max>,
     .min = kReducer<Min>,
-    .softmax = softmax<false>,
-    .log_softmax = softmax<true>,
+    .softmax = softmax,
+    .log_softmax = log_softmax,
     .normalize = normalize<true>,
     .rms_normalize = normalize<false>,
+    .keep_below_one = keep_below_one,
+    .log_of_denominators = log_of_denominators,
     .running_sum = scan_columns<false>,
     .running_product = scan_columns<true>,
 };

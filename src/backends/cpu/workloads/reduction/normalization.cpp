@@ -56,8 +56,8 @@ class Statistics {
         loop_(shape, std::array{dense_strides(shape), dense_strides(shape),
                                 broadcast_strides(reduced_, dense_strides(reduced_))}) {}
 
-  /// Room for two statistics, followed by the reduction's partial results.
-  size_t scratch_bytes() const { return (2 * count() + reduction_.scratch_floats()) * sizeof(float); }
+  /// Room for the statistics, followed by the reduction's partial results.
+  size_t scratch_bytes() const { return (kMostStatistics * count() + reduction_.scratch_floats()) * sizeof(float); }
 
   void compute(IScheduler& scheduler, const SoftmaxDescriptor& softmax, const float* x, float* y,
                float* scratch) const {
@@ -68,7 +68,10 @@ class Statistics {
     loop_.run(scheduler, {y, y}, exp_);
     reduce(scheduler, reduction_kind(kernels_, ReduceOperation::Sum), y, sum, scratch);
     if (softmax.logarithm) {
-      kernels_.unary.log({1, count(), {sum, 0}, {sum, 0}});
+      float* sum_below_one = sum + count();
+      loop_.run(scheduler, {y, y}, keep_below_one_);
+      reduce(scheduler, reduction_kind(kernels_, ReduceOperation::Sum), y, sum_below_one, scratch);
+      kernels_.reduce.log_of_denominators(sum, sum_below_one, count());
       loop_.run(scheduler, {y, x, largest}, sub_);
     }
     loop_.run(scheduler, {y, y, sum}, softmax.logarithm ? sub_ : div_);
@@ -91,11 +94,13 @@ class Statistics {
   }
 
  private:
+  static constexpr int64_t kMostStatistics = 3;
+
   int64_t count() const { return element_count(reduced_); }
 
   void reduce(IScheduler& scheduler, const ReductionKind& kind, const float* x, float* statistic,
               float* scratch) const {
-    reduction_.run(scheduler, kind, {x, channels_}, {statistic, reduced_.back()}, scratch + 2 * count());
+    reduction_.run(scheduler, kind, {x, channels_}, {statistic, reduced_.back()}, scratch + kMostStatistics * count());
   }
 
   const Kernels& kernels_;
@@ -105,6 +110,7 @@ class Statistics {
   BlockFunction mul_ = on_blocks(kernels_.floats.binary.mul);
   BlockFunction div_ = on_blocks(kernels_.floats.binary.div);
   BlockFunction exp_ = on_blocks(kernels_.unary.exp);
+  BlockFunction keep_below_one_ = on_blocks(kernels_.reduce.keep_below_one);
 
   Reduction reduction_;
   Shape reduced_;
