@@ -210,26 +210,42 @@ void softmax_of_short_rows(const UnaryArgs& args) {
   }
 }
 
+/// A logarithm takes longer than a short row's exponentials, so a vector of rows shares one.
 [[gnu::flatten]] void log_softmax(const UnaryArgs& args) {
   if (args.columns <= kMostShortColumns) {
     return softmax_of_short_rows<true>(args);
   }
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* input = row_of(args.input, row);
-    float* output = row_of(args.output, row);
-    const Vec largest = fold_row<Max>(input, args.columns);
-    const auto shifted = [&](int64_t at, auto lanes) { return load(input + at, lanes) - largest; };
-    const auto term_unless_largest = [&](int64_t at, auto lanes) {
-      __builtin_prefetch(input + args.input.stride + at);
-      const Vec x = shifted(at, lanes);
-      return x == 0.0F ? Vec{} : exp_times_2_to_32(x);
-    };
-    const Vec others = fold<Sum>(args.columns, term_unless_largest) * 0x1p-32F;
-    const Vec maxima =
-        fold<Sum>(args.columns, [&](int64_t at, auto lanes) { return shifted(at, lanes) == 0.0F ? splat(1) : Vec{}; });
-    const Vec log_sum = log_of_denominator(maxima + others, others);
-    for_each_vector(args.columns,
-                    [&](int64_t at, auto lanes) { store(output + at, shifted(at, lanes) - log_sum, lanes); });
+  constexpr int64_t kCachedFloats = 4096;
+  const int64_t block = kLanes * args.columns <= kCachedFloats ? kLanes : 1;
+  float largest[kLanes];
+  float sums[kLanes]{};
+  float others[kLanes]{};
+  for (int64_t first = 0; first < args.rows; first += block) {
+    const int64_t count = smaller(args.rows - first, block);
+    for (int64_t row = 0; row < count; ++row) {
+      largest[row] = fold_row<Max>(row_of(args.input, first + row), args.columns)[0];
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      const float* input = row_of(args.input, first + row);
+      const auto term_unless_largest = [&](int64_t at, auto lanes) {
+        __builtin_prefetch(input + block * args.input.stride + at);
+        const Vec shifted = load(input + at, lanes) - largest[row];
+        return shifted == 0.0F ? Vec{} : exp_times_2_to_32(shifted);
+      };
+      const auto one_if_largest = [&](int64_t at, auto lanes) {
+        return load(input + at, lanes) == largest[row] ? splat(1) : Vec{};
+      };
+      others[row] = fold<Sum>(args.columns, term_unless_largest)[0] * 0x1p-32F;
+      sums[row] = fold<Sum>(args.columns, one_if_largest)[0] + others[row];
+    }
+    log_of_denominators(sums, others, count);
+    for (int64_t row = 0; row < count; ++row) {
+      const float* input = row_of(args.input, first + row);
+      float* output = row_of(args.output, first + row);
+      for_each_vector(args.columns, [&](int64_t at, auto lanes) {
+        store(output + at, (load(input + at, lanes) - largest[row]) - sums[row], lanes);
+      });
+    }
   }
 }
 
