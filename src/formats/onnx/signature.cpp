@@ -28,7 +28,7 @@ constexpr InertAttributes kInertAttributes[] = {
     // They apply only together with a type, an input, an output or a mode that is refused.
     {"Dropout", "ratio seed"},
     {"Attention", "rotary_embedding_dim"},
-    {"GroupQueryAttention", "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
+    {"GroupQueryAttention", "kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
     // Hints for shape inference and memory planning.
     {"", "consumed_inputs"},
     {"Optional", "type"},

@@ -192,16 +192,18 @@ TensorInfo attention_scores_info(const Value& queries, const Value& keys) {
   return {queries.type(), {queries.extent(0), queries.extent(1), queries.extent(2), keys.extent(2)}};
 }
 
-AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in) {
+AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in, double unseen_score) {
   check_attention_operands(in);
   const Value scores = scaled_scores(b, in);
   const Value capped = in.soft_cap > 0 ? soft_capped(b, scores, in.soft_cap) : scores;
   Value masked = in.mask ? masked_scores(b, capped, in) : capped;
+  Value shown = masked;
   Value values = in.values;
   std::optional<SeenKeys> seen;
   if ((in.lengths || !in.window.is_open()) && scores.elements() != 0) {
     seen = seen_keys(b, in);
     masked = only_seen(b, masked, 3, *seen, kNoScore);
+    shown = unseen_score == kNoScore ? masked : only_seen(b, shown, 3, *seen, unseen_score);
     // A value that no query sees may be anything, and a weight of 0 would not hide a NaN.
     const SeenKeys by_any{b.slice(seen->first, 2, 0, 1), b.slice(seen->end, 2, seen->end.extent(2) - 1, 1)};
     values = only_seen(b, values, 2, by_any, 0);
@@ -214,7 +216,7 @@ AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in) {
   const Value result = b.cast(grouped_product(b, b.cast(weights, values.type()), values, false), scores.type());
   const Value blind = is_blind(b, in, masked, seen);
   const auto zeroed = [&](const Value& x) { return blind ? b.select(blind, b.scalar_like(x, 0), x) : x; };
-  return {scores, capped, masked, zeroed(weights), zeroed(result)};
+  return {scores, capped, shown, zeroed(weights), zeroed(result)};
 }
 
 Value attend(Builder& b, const AttentionOperands& in) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -45,7 +46,9 @@ struct AttentionStages {
   Value result;
 };
 
-/// The definition of attention: two matrix products around a softmax.
-AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in);
+/// The definition of attention: two matrix products around a softmax. `unseen_score` is what `masked` shows for a key
+/// beyond the length or the window, which has no weight in any case.
+AttentionStages attend_in_stages(Builder& b, const AttentionOperands& in,
+                                 double unseen_score = -std::numeric_limits<double>::infinity());
 
 }  // namespace tercel

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx_writer import OneNode, assert_same, every_configuration, ints, noise, run, run_onnxruntime
-from test_onnx_transformers import integers, microsoft
+from test_onnx_transformers import BIAS, CACHE, CACHED_FLAGS, X, integers, microsoft, multi_head
 
 import tercel
 
@@ -13,7 +13,7 @@ ANGLES = noise(12, SIZE // 2)
 TABLES = [np.cos(ANGLES), np.sin(ANGLES)]
 
 
-def group_query(count, cached, lasts, *rest, packed=False, **attributes):
+def group_query(count, cached, lasts, *rest, packed=False, outputs=3, **attributes):
     """`count` new positions after a cache with room for `cached`, of which each sequence fills up to its last."""
     batch = len(lasts)
     q, k, v = np.split(noise(batch, count, (HEADS + 2 * GROUPS) * SIZE), [HEADS * SIZE, (HEADS + GROUPS) * SIZE], 2)
@@ -21,7 +21,9 @@ def group_query(count, cached, lasts, *rest, packed=False, **attributes):
     past = noise(2, batch, GROUPS, cached, SIZE) * is_filled
     new = [np.concatenate([q, k, v], 2), None, None] if packed else [q, k, v]
     operands = [*new, *past, np.int32(lasts), np.int32(max(lasts) + 1), *rest]
-    return microsoft("GroupQueryAttention", *operands, num_heads=HEADS, kv_num_heads=GROUPS, outputs=3, **attributes)
+    return microsoft(
+        "GroupQueryAttention", *operands, num_heads=HEADS, kv_num_heads=GROUPS, outputs=outputs, **attributes
+    )
 
 
 def gather_blocks(bits, zero_points=None):
@@ -75,6 +77,32 @@ def test_an_operator_agrees_with_onnx_runtime(case, fed, options):
     assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
 
 
+SCORES = [
+    multi_head(-X, X / 2, outputs=4),
+    multi_head(-X, X / 2, None, np.int32([5, 2]), outputs=4),
+    multi_head(-X, X / 2, BIAS, CACHED_FLAGS, noise(1, 2, 5, 8), *CACHE, unidirectional=1, outputs=4),
+    *(
+        group_query(*operands, outputs=4, qk_output=stage, **attributes)
+        for stage in (1, 2)
+        for operands, attributes in [
+            ((5, 0, [4, 4]), {}),
+            ((1, 9, [5, 3]), {}),
+            ((1, 6, [6]), {}),
+            ((3, 4, [6]), {"smooth_softmax": 1}),
+            ((3, 4, [6], None, None, None, noise(1, HEADS, 3, 7)), {"softcap": 1.5, "local_window_size": 3}),
+        ]
+    ),
+]
+
+
+@every_configuration
+@pytest.mark.parametrize("case", SCORES, ids=str)
+def test_attention_gives_the_scores_that_onnx_runtime_does(case, options):
+    model, feeds = case.model_and_feeds()
+    model.graph.output[3].type.tensor_type.elem_type = TensorProto.FLOAT  # ONNX Runtime cannot infer it.
+    assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
+
+
 def test_each_row_of_four_bit_zero_points_starts_a_new_byte():
     """ONNX Runtime 1.24's gather takes the spare half of a row's last byte for the next row's. Its product is right."""
     table, scales, zero_points = integers(np.uint8, 256, 7, 24), noise(7, 3), integers(np.uint8, 256, 7, 2)
@@ -109,6 +137,7 @@ def test_the_gelus_that_onnx_runtime_has_only_for_gpus_follow_their_definitions(
     ("case", "message"),
     [
         (group_query(1, 4, [4], sliding_window_cache=1), "'sliding_window_cache'.* is 1, but must be 0"),
+        (group_query(1, 4, [4], outputs=4), "'qk_output' must be 1"),
         (group_query(1, 20, [15], *TABLES, do_rotary=1), "index 15 is out of range"),
         (microsoft("FusedConv", *CONV, activation="Loop"), "'Loop', but must be one of 'Relu'"),
         (
@@ -116,7 +145,7 @@ def test_the_gelus_that_onnx_runtime_has_only_for_gpus_follow_their_definitions(
             "rotary_embedding_dim is 4.*'x2'",
         ),
     ],
-    ids=["windowed cache", "past the tables", "activation", "width of the tables"],
+    ids=["windowed cache", "scores of no stage", "past the tables", "activation", "width of the tables"],
 )
 def test_a_form_that_cannot_run_is_explained(case, message):
     with pytest.raises(tercel.Error, match=message):

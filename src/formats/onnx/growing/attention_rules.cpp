@@ -45,7 +45,7 @@ Operands grow_group_query_attention(Builder& b, GrowingNode& node) {
   // One query is never padded, so it is all one whether that is a first prompt.
   const int64_t queries = node.stored_input(0).extent(1);
   node.require(length.is_at_most(Linear::fixed(queries == 1 ? 1 : queries + 1), total), "may have a first prompt");
-  node.require(!node.has_input(10), "has a bias");
+  node.require(!node.has_input(10) && !node.wants_output(3), "has a bias, or gives its scores");
   const std::vector<Linear> shape{{}, {}, length.is_at_most(total, past) ? past : total};
   const std::optional<GrowingAxis> along = node.axis_of(shape);
   const Value longest = length.now(b, Linear::fixed(length.at_capacity(total)));

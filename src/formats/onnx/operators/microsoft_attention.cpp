@@ -1,5 +1,7 @@
 // The forms of attention that ONNX Runtime's optimiser and quantizer write.
 
+#include <limits>
+
 #include "core/errors.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/attention_heads.h"
@@ -46,11 +48,12 @@ Value key_lengths(Builder& b, const Value& ends, int64_t keys) {
   return b.select(b.compare(ComparisonOperation::Greater, given, b.scalar_like(given, 0)), b.min(given, all), all);
 }
 
-Value attend_and_merge(Builder& b, const OnnxNode& node, const MicrosoftAttentionInputs& in) {
+/// A filtered key may be skipped, unless its score is an output.
+AttentionOperands operands_of(Builder& b, const OnnxNode& node, const MicrosoftAttentionInputs& in, bool gives_scores) {
   const TensorInfo scores = attention_scores_info(in.queries, in.keys);
   const float filter = node.real("mask_filter_value", kHidingFilter);
   AttentionOperands operands{.queries = in.queries, .keys = in.keys, .values = in.values, .scale = nonzero_scale(node)};
-  if (in.mask && in.mask.shape() == Shape{scores.shape[0]} && filter <= kHidingFilter && !in.bias) {
+  if (in.mask && in.mask.shape() == Shape{scores.shape[0]} && filter <= kHidingFilter && !in.bias && !gives_scores) {
     operands.lengths = key_lengths(b, in.mask, scores.shape[3]);
   } else if (in.mask) {
     operands.mask = mask_bias(b, scores, visible_keys(b, scores, in.mask), filter);
@@ -61,7 +64,7 @@ Value attend_and_merge(Builder& b, const OnnxNode& node, const MicrosoftAttentio
   if (node.flag("unidirectional") && scores.shape[2] > 1) {
     set_window(operands, KeyWindow::kOpen, 0, in.past_length);
   }
-  return merge_heads(b, attend(b, operands));
+  return operands;
 }
 
 /// `projected` holds the queries, keys and values side by side, and `past` stacks the keys on the values.
@@ -82,7 +85,8 @@ Operands attend_to_self(Builder& b, const OnnxNode& node, const Value& projected
     parts[1] = after_past(b, b.squeeze(halves[0], Shape{0}), parts[1]);
     parts[2] = after_past(b, b.squeeze(halves[1], Shape{0}), parts[2]);
   }
-  const Value y = attend_and_merge(b, node, {parts[0], parts[1], parts[2], past ? past.extent(3) : 0, mask, bias});
+  const MicrosoftAttentionInputs in{parts[0], parts[1], parts[2], past ? past.extent(3) : 0, mask, bias};
+  const Value y = merge_heads(b, attend(b, operands_of(b, node, in, false)));
   return {y, node.wants_output(1) ? b.concat({b.with_rank(parts[1], 5), b.with_rank(parts[2], 5)}, 0) : Value()};
 }
 
@@ -118,9 +122,14 @@ Operands import_multi_head_attention(Builder& b, const OnnxNode& node) {
   const Value keys = after_past(b, node.optional_input(6), heads_of(1));
   const Value values = after_past(b, node.optional_input(7), heads_of(2));
   const int64_t past_length = node.has_input(6) ? node.stored_input(6).extent(2) : 0;
-  return {attend_and_merge(b, node,
-                           {heads_of(0), keys, values, past_length, node.optional_input(4), node.optional_input(5)}),
-          keys, values};
+  const bool gives_scores = node.wants_output(3);
+  const AttentionOperands operands = operands_of(
+      b, node, {heads_of(0), keys, values, past_length, node.optional_input(4), node.optional_input(5)}, gives_scores);
+  if (!gives_scores) {
+    return {merge_heads(b, attend(b, operands)), keys, values};
+  }
+  const AttentionStages stages = attend_in_stages(b, operands, std::numeric_limits<float>::lowest());
+  return {merge_heads(b, stages.result), keys, values, stages.masked};
 }
 
 constexpr std::string_view kMicrosoftAttentionAttributes =
@@ -135,7 +144,7 @@ constexpr Operator kMicrosoftAttentionOperators[] = {
       .shared_attributes = kMicrosoftAttentionAttributes}},
     {"MultiHeadAttention",
      import_multi_head_attention,
-     {.inputs = 8, .outputs = 3, .shared_attributes = kMicrosoftAttentionAttributes}},
+     {.inputs = 8, .outputs = 4, .shared_attributes = kMicrosoftAttentionAttributes}},
     {"QAttention",
      import_quantized_attention,
      {.inputs = 9, .outputs = 2, .attributes = "do_rotary:int=0", .shared_attributes = kMicrosoftAttentionAttributes}},

@@ -149,26 +149,35 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
   const Value keys = present_cache(b, node, 3, heads[1], starts, total);
   const Value values = present_cache(b, node, 4, heads[2], starts, total);
   const KeyWindow window = group_query_window(node);
-  const Value y = attend(b, {.queries = heads[0],
-                             .keys = widen(b, keys),
-                             .values = widen(b, values),
-                             .mask = group_query_bias(b, node, keys.extent(2)),
-                             .scale = nonzero_scale(node),
-                             .lengths = is_first_prompt && !window.is_open() ? b.integers(Shape{count}) : ends,
-                             .lengths_name = input_label(node, 5),
-                             .window = window,
-                             .soft_cap = node.real("softcap", 0.0F),
-                             .sinks = attention_sinks(b, node, heads[0])});
-  return {merge_heads(b, y), keys, values};
+  const AttentionOperands operands{.queries = heads[0],
+                                   .keys = widen(b, keys),
+                                   .values = widen(b, values),
+                                   .mask = group_query_bias(b, node, keys.extent(2)),
+                                   .scale = nonzero_scale(node),
+                                   .lengths = is_first_prompt && !window.is_open() ? b.integers(Shape{count}) : ends,
+                                   .lengths_name = input_label(node, 5),
+                                   .window = window,
+                                   .soft_cap = node.real("softcap", 0.0F),
+                                   .sinks = attention_sinks(b, node, heads[0])};
+  if (!node.wants_output(3)) {
+    return {merge_heads(b, attend(b, operands)), keys, values};
+  }
+  const int64_t stage = node.integer("qk_output", 0);
+  if (stage == 0) {
+    invalid("it has an output for the scores, so 'qk_output' must be 1 (before the softmax) or 2 (after it)");
+  }
+  const AttentionStages stages = attend_in_stages(b, operands, 0);
+  return {merge_heads(b, stages.result), keys, values,
+          b.slice(stage == 1 ? stages.masked : stages.weights, 3, 0, total)};
 }
 
 constexpr Operator kMicrosoftDecoderOperators[] = {
     {"GroupQueryAttention",
      import_group_query_attention,
      {.inputs = 12,
-      .outputs = 3,
+      .outputs = 4,
       .attributes = "causal:flag do_rotary:flag k_quant_type:string=NONE kv_num_heads:int local_window_size:int "
-                    "num_heads:int rotary_interleaved:flag scale:float sliding_window_cache:int=0 "
+                    "num_heads:int qk_output:int=0|1|2 rotary_interleaved:flag scale:float sliding_window_cache:int=0 "
                     "smooth_softmax:int=-1|0|1 softcap:float v_quant_type:string=NONE"}},
     {"RotaryEmbedding",
      import_microsoft_rotary_embedding,
