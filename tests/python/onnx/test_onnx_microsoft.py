@@ -55,6 +55,8 @@ DECODERS = [
     microsoft(
         "RotaryEmbedding", noise(2, 2, 3, SIZE), ints(5), *TABLES, num_heads=2, rotary_embedding_dim=4, interleaved=1
     ),
+    group_query(5, 0, [4, 1]),
+    group_query(5, 0, [4, 1], causal=0),
 ]
 
 CONV = [noise(1, 3, 5, 5), noise(4, 3, 3, 3), noise(4)]
@@ -77,6 +79,15 @@ def test_an_operator_agrees_with_onnx_runtime(case, fed, options):
     assert_same(run(model, feeds, **options), run_onnxruntime(model, feeds))
 
 
+@every_configuration
+def test_a_padded_prompt_with_a_window_gives_its_real_positions(options):
+    """ONNX Runtime stops the window at the last real position. Here it slides on, over rows that are only padding."""
+    model, feeds = group_query(5, 0, [1, 4], local_window_size=2).model_and_feeds()
+    found, expected = run(model, feeds, **options)[0], run_onnxruntime(model, feeds)[0]
+    assert_same([found[0, :2], found[1]], [expected[0, :2], expected[1]])
+    assert np.isfinite(found).all()
+
+
 SCORES = [
     multi_head(-X, X / 2, outputs=4),
     multi_head(-X, X / 2, None, np.int32([5, 2]), outputs=4),
@@ -85,7 +96,7 @@ SCORES = [
         group_query(*operands, outputs=4, qk_output=stage, **attributes)
         for stage in (1, 2)
         for operands, attributes in [
-            ((5, 0, [4, 4]), {}),
+            ((5, 0, [4, 1]), {}),
             ((1, 9, [5, 3]), {}),
             ((1, 6, [6]), {}),
             ((3, 4, [6]), {"smooth_softmax": 1}),

@@ -148,13 +148,16 @@ Operands import_group_query_attention(Builder& b, const OnnxNode& node) {
   }
   const Value keys = present_cache(b, node, 3, heads[1], starts, total);
   const Value values = present_cache(b, node, 4, heads[2], starts, total);
-  const KeyWindow window = group_query_window(node);
+  KeyWindow window = group_query_window(node);
+  if (is_first_prompt && !window.is_open()) {
+    window.first_position = 0;
+  }
   const AttentionOperands operands{.queries = heads[0],
                                    .keys = widen(b, keys),
                                    .values = widen(b, values),
                                    .mask = group_query_bias(b, node, keys.extent(2)),
                                    .scale = nonzero_scale(node),
-                                   .lengths = is_first_prompt && !window.is_open() ? b.integers(Shape{count}) : ends,
+                                   .lengths = ends,
                                    .lengths_name = input_label(node, 5),
                                    .window = window,
                                    .soft_cap = node.real("softcap", 0.0F),
