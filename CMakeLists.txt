@@ -7,6 +7,8 @@ include(CMakeDependentOption)
 
 option(TERCEL_STATIC "Build a static library, which loads no plugins" OFF)
 cmake_dependent_option(TERCEL_BUILD_OPENCL "Build the OpenCL backend and function library" ON "NOT TERCEL_STATIC" OFF)
+cmake_dependent_option(TERCEL_BUILD_DROP_INS "Build the libraries that stand in for other engines'" ON
+  "NOT TERCEL_STATIC;LINUX" OFF)
 option(TERCEL_BUILD_CLI "Build the tercel command" ON)
 option(TERCEL_BUILD_PYTHON "Build the Python extension" OFF)
 option(TERCEL_BUILD_TESTS "Build the unit tests" OFF)

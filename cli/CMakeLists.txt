@@ -1,7 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated_dir}/metadata_generated.h
@@ -21,6 +17,7 @@ add_executable(
   input_files.cpp
   input_shapes.cpp
   inspect.cpp
+  libarchive_on_glibc.cpp
   main.cpp
   npy.cpp
   npy_strings.cpp
@@ -61,9 +58,10 @@ add_dependencies(tercel_cli tercel_metadata_schema)
 target_link_libraries(
   tercel_cli PRIVATE
   Tercel::tercel
-  CLI11::CLI11
-  fmt::fmt-header-only
-  nlohmann_json::nlohmann_json
+  tercel_cli11
+  tercel_fmt
+  tercel_json
+  tercel_system
   tercel_photo_libraries
   tercel_zip_libraries)
 unite_by_folder(tercel_cli)
@@ -72,6 +70,9 @@ set_source_files_properties(photos/stb.cc PROPERTIES COMPILE_OPTIONS "-O2;-w")
 # Argument parsing and reports are large templates and never hot; optimising them would double their build time.
 target_compile_options(tercel_cli PRIVATE -O1)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(WIN32)
+  target_sources(tercel_cli PRIVATE ${PROJECT_SOURCE_DIR}/src/system/windows/utf8.manifest)
+endif()
 if(TARGET tercel_opencl)
   add_dependencies(tercel_cli tercel_opencl)
 endif()

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 
 #include <fmt/format.h>
 
 #include "commands.h"
 #include "decoding_step.h"
 #include "json.h"
+#include "system/command.h"
 #include "text.h"
 #include "trial.h"
 
@@ -53,17 +53,6 @@ double quantile(const std::vector<double>& sorted, double share) {
   const double position = share * static_cast<double>(sorted.size() - 1);
   const auto below = static_cast<size_t>(position);
   return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], position - std::floor(position));
-}
-
-/// From /proc, since getrusage also counts what the parent process held before it started this one.
-size_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  size_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
 }
 
 void print_report(const std::string& path, const Model& model, const ShapeMap& shapes, const Json& report) {

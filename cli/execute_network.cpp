@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cmath>
 #include <limits>
+#include <optional>
 
 #include <fmt/format.h>
 
@@ -18,36 +20,49 @@
 namespace tercel::cli {
 namespace {
 
+template <typename T>
+std::optional<T> parse_number(std::string_view word) {
+  word.remove_prefix(word.starts_with('+') ? 1 : 0);
+  T number{};
+  const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
+  return failure == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+}
+
+/// An integer may be written as a float, such as 1.0e+02, where no digit of it can have been lost.
+template <typename T>
+std::optional<T> parse_exactly(std::string_view word) {
+  const double real = parse_number<double>(word).value_or(NAN);
+  const bool is_whole = std::trunc(real) == real && std::abs(real) < 0x1p53 && (real >= 0 || std::is_signed_v<T>);
+  return std::is_integral_v<T> && is_whole ? static_cast<T>(real) : parse_number<T>(word);
+}
+
 Tensor read_numbers(const std::string& path, const TensorSpec& spec, const Shape& shape) {
   constexpr std::string_view kSeparators = " \t\r\n,;";
-  const std::string words = read_text(path, "the tensor file");
-  std::vector<long double> numbers;  // It holds every integer of 64 bits.
-  for (size_t at = words.find_first_not_of(kSeparators); at != std::string::npos;
-       at = words.find_first_not_of(kSeparators, at)) {
-    const std::string_view word = std::string_view(words).substr(at, words.find_first_of(kSeparators, at) - at);
-    const auto [end, failure] =
-        std::from_chars(word.begin() + (word[0] == '+' ? 1 : 0), word.end(), numbers.emplace_back());
-    if (failure != std::errc() || end != word.end()) {
-      refuse(fmt::format("{}: value {} is {}, which is not a number", path, numbers.size(), quote(word.substr(0, 40))));
+  constexpr size_t kLongestQuote = 40;
+  const std::string text = read_text(path, "the tensor file");
+  std::vector<std::string_view> words;
+  for (size_t at = text.find_first_not_of(kSeparators); at != std::string::npos;
+       at = text.find_first_not_of(kSeparators, at + words.back().size())) {
+    words.push_back(std::string_view(text).substr(at, text.find_first_of(kSeparators, at) - at));
+    if (!parse_number<double>(words.back())) {
+      refuse(fmt::format("{}: value {} is {}, which is not a number", path, words.size(),
+                         quote(words.back().substr(0, kLongestQuote))));
     }
-    at += word.size();
   }
-  if (std::ssize(numbers) != element_count(shape)) {
-    refuse(fmt::format("{}: it has {} numbers, but input {} {} needs {}", path, numbers.size(), quote(spec.name),
+  if (std::ssize(words) != element_count(shape)) {
+    refuse(fmt::format("{}: it has {} numbers, but input {} {} needs {}", path, words.size(), quote(spec.name),
                        to_string(shape), element_count(shape)));
   }
   return with_widest(spec.type, [&]<typename T>(T) {
-    std::vector<T> wide(numbers.size());
-    std::ranges::transform(numbers, wide.begin(), [](long double number) {
-      const bool fits = number >= std::numeric_limits<T>::lowest() && number <= std::numeric_limits<T>::max();
-      return fits || !std::is_integral_v<T> ? static_cast<T>(number) : T();
-    });
+    std::vector<T> wide(words.size());
+    std::ranges::transform(words, wide.begin(), [](auto word) { return parse_exactly<T>(word).value_or(T()); });
     Tensor tensor = Tensor::borrow(kDataTypeOf<T>, shape, wide.data()).cast(spec.type);
     const Tensor kept = tensor.cast(kDataTypeOf<T>);
-    if (const auto changed = std::ranges::mismatch(numbers, kept.values<T>()).in1;
-        std::is_integral_v<T> && changed != numbers.end()) {
-      refuse(fmt::format("{}: input {} is {}, which cannot hold {:.20g}", path, quote(spec.name), to_string(spec.type),
-                         *changed));
+    for (size_t index = 0; std::is_integral_v<T> && index < words.size(); ++index) {
+      if (parse_exactly<T>(words[index]) != kept.values<T>()[index]) {
+        refuse(fmt::format("{}: input {} is {}, which cannot hold {}", path, quote(spec.name), to_string(spec.type),
+                           words[index].substr(0, kLongestQuote)));
+      }
     }
     return tensor;
   });

@@ -12,6 +12,7 @@
 
 #include "commands.h"
 #include "output_file.h"
+#include "system/command.h"
 #include "tercel/detail/option_table.h"
 #include "text.h"
 
@@ -37,12 +38,12 @@ size_t parse_size(const std::string& flag, const std::string& text) {
   const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   std::string unit = text.substr(digits);
   std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  long double amount = 0;
+  double amount = 0;
   const auto [end, failure] = std::from_chars(text.data(), text.data() + digits, amount);
   if (failure == std::errc() && end == text.data() + digits) {
     for (const std::string prefix : {"", "k", "m", "g", "t"}) {
       const bool matches = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
-      if (matches && amount <= std::numeric_limits<size_t>::max()) {
+      if (matches && amount < 0x1p64) {
         return static_cast<size_t>(std::ceil(amount));
       }
       amount *= 1024;
@@ -312,6 +313,7 @@ int execute(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace tercel::cli;
+  tercel::use_utf8_streams();
   try {
     int status = kSuccess;
     with_output_files([&] { status = execute(argc, argv); });

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -10,12 +9,9 @@
 #include <set>
 #include <string>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "npy.h"
 #include "npz.h"
+#include "system/command.h"
 #include "text.h"
 
 namespace tercel::cli {
@@ -45,19 +41,15 @@ void stage(const std::string& path, const std::string& target, StagedPath::State
   newest_staged = new StagedPath{path, target, state, newest_staged};
 }
 
-bool exchange_files(const StagedPath& file) {
-  return renameat2(AT_FDCWD, file.path.c_str(), AT_FDCWD, file.target.c_str(), RENAME_EXCHANGE) == 0;
-}
-
 /// Safe in a signal handler.
 void roll_back() {
   for (const StagedPath* file = newest_staged.exchange(nullptr); file != nullptr; file = file->earlier) {
     if (file->state == StagedPath::kNewFolder) {
-      rmdir(file->path.c_str());
+      remove_empty_folder(file->path.c_str());
     } else if (file->state == StagedPath::kExchanged) {
-      std::rename(file->path.c_str(), file->target.c_str());
+      replace_file(file->path.c_str(), file->target.c_str());
     } else {
-      unlink((file->state == StagedPath::kCreated ? file->target : file->path).c_str());
+      remove_file((file->state == StagedPath::kCreated ? file->target : file->path).c_str());
     }
   }
 }
@@ -68,10 +60,10 @@ const StagedPath* commit() {
     if (file->state != StagedPath::kWaiting) {
       continue;
     }
-    const bool exists = access(file->target.c_str(), F_OK) == 0;
-    if (exists && exchange_files(*file)) {
+    const bool exists = path_exists(file->target.c_str());
+    if (exists && exchange_files(file->path.c_str(), file->target.c_str())) {
       file->state = StagedPath::kExchanged;
-    } else if (std::rename(file->path.c_str(), file->target.c_str()) == 0) {
+    } else if (replace_file(file->path.c_str(), file->target.c_str())) {
       file->state = exists ? StagedPath::kReplaced : StagedPath::kCreated;
     } else {
       return file;
@@ -79,30 +71,17 @@ const StagedPath* commit() {
   }
   for (const StagedPath* file = newest_staged.exchange(nullptr); file != nullptr; file = file->earlier) {
     if (file->state == StagedPath::kExchanged) {
-      unlink(file->path.c_str());
+      remove_file(file->path.c_str());
     }
   }
   return nullptr;
 }
 
-void end_by_signal(int number) {
+void finish_early(bool reader_left) {
   // A reader that has seen enough of the results, as `head` has, is no failure.
-  if (number != SIGPIPE || commit() != nullptr) {
+  if (!reader_left || commit() != nullptr) {
     roll_back();
   }
-  std::signal(number, SIG_DFL);
-  std::raise(number);
-}
-
-/// The target's, or else those of any new file.
-mode_t permissions_for(const fs::path& target) {
-  struct stat existing {};
-  if (stat(target.c_str(), &existing) == 0) {
-    return existing.st_mode & ACCESSPERMS;
-  }
-  const mode_t mask = umask(0);
-  umask(mask);
-  return DEFFILEMODE & ~mask;
 }
 
 /// Null, with `errno` set, on failure.
@@ -112,21 +91,19 @@ std::FILE* open_staged(const fs::path& path) {
   if (!targets.insert(target).second) {
     refuse(path.string() + ": two outputs would be written to this file; give each a name of its own");
   }
-  std::string hidden = target.parent_path() / ".tercel-XXXXXX";
-  const int descriptor = mkstemp(hidden.data());
-  if (descriptor < 0) {
-    return nullptr;
+  std::string hidden;
+  std::FILE* file = create_file_beside(target.string(), hidden);
+  if (!hidden.empty()) {
+    stage(hidden, target.string(), StagedPath::kWaiting);
   }
-  stage(hidden, target, StagedPath::kWaiting);
-  return fchmod(descriptor, permissions_for(target)) == 0 ? fdopen(descriptor, "wb") : nullptr;
+  return file;
 }
 
 void write_whole(const fs::path& path, const std::function<void(const ByteSink&)>& write) {
-  struct stat existing {};
   // A device such as /dev/null must not be replaced. Any other obstacle is named by the attempt to open it.
-  const bool is_staged = stat(path.c_str(), &existing) == 0 ? S_ISREG(existing.st_mode) : errno == ENOENT;
+  const bool is_staged = is_regular_file_or_absent(path.string());
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      is_staged && path.has_filename() ? open_staged(path) : std::fopen(path.c_str(), "wb"), std::fclose);
+      is_staged && path.has_filename() ? open_staged(path) : std::fopen(path.string().c_str(), "wb"), std::fclose);
   int failure = file ? 0 : errno;
   at_place(path.string(), [&] {
     write([&](std::string_view bytes) {
@@ -136,7 +113,7 @@ void write_whole(const fs::path& path, const std::function<void(const ByteSink&)
     });
   });
   // Some file systems report a full disk only when asked to store the data, and a power cut must not leave a stub.
-  if (failure == 0 && (std::fflush(file.get()) != 0 || (is_staged && fsync(fileno(file.get())) != 0))) {
+  if (failure == 0 && (std::fflush(file.get()) != 0 || (is_staged && !sync_to_disk(file.get())))) {
     failure = errno;
   }
   if (failure != 0) {
@@ -148,13 +125,7 @@ void write_whole(const fs::path& path, const std::function<void(const ByteSink&)
 }  // namespace
 
 void with_output_files(const std::function<void()>& command) {
-  // A write past the file size limit then fails like any other.
-  std::signal(SIGXFSZ, SIG_IGN);
-  for (const int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM}) {
-    if (std::signal(number, end_by_signal) == SIG_IGN) {
-      std::signal(number, SIG_IGN);  // As under nohup.
-    }
-  }
+  call_before_termination(finish_early);
   try {
     command();
     if (const StagedPath* failed = commit()) {
@@ -185,10 +156,10 @@ void make_output_folder(const fs::path& path) {
   for (const fs::path& part : path) {
     folder /= part;
     if (std::error_code missing; !fs::is_directory(folder, missing)) {
-      if (mkdir(folder.c_str(), ACCESSPERMS) != 0) {
+      if (!create_folder(folder.string())) {
         throw_file_error(folder, "make the folder");
       }
-      stage(folder, folder, StagedPath::kNewFolder);
+      stage(folder.string(), folder.string(), StagedPath::kNewFolder);
     }
   }
 }

@@ -12,28 +12,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/format.h>
-#include <langinfo.h>
-#include <unistd.h>
 
 #include "text.h"
-
-// The linker sends two of libarchive's calls to the C library here (--wrap).
-// NOLINTBEGIN(readability-identifier-naming)
-
-// It converts names to and from the locale's encoding, and a small board may have no UTF-8 locale to load.
-extern "C" const char* __real_nl_langinfo(nl_item item);
-extern "C" const char* __wrap_nl_langinfo(nl_item item) {
-  return item == CODESET ? "UTF-8" : __real_nl_langinfo(item);
-}
-
-// It makes salts for encryption. The real function came with glibc 2.36, and would keep the wheel off Ubuntu 22.04.
-extern "C" void __wrap_arc4random_buf(void* buffer, size_t size) {
-  if (getentropy(buffer, size) != 0) {
-    std::abort();
-  }
-}
-
-// NOLINTEND(readability-identifier-naming)
 
 namespace tercel::cli {
 namespace {

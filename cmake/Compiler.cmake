@@ -31,6 +31,12 @@ if(TERCEL_FOR_AARCH64)
   add_compile_options(-Wno-psabi)
 endif()
 
+if(TERCEL_WITH_ZIG)
+  # See third_party/CMakeLists.txt.
+  add_compile_definitions(_LIBCPP_TYPEINFO_COMPARISON_IMPLEMENTATION=2)
+  add_link_options(${TERCEL_CROSS_PREFIX}/lib/typeinfo_by_name.o)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With paths relative to the project, its clones share the cache. The rest lets it serve precompiled headers' users.

@@ -1,14 +1,20 @@
 # What `cmake --install` and CPack lay out. Every path in it is relative, so the prefix can be moved.
 
+if(APPLE)
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+endif()
+
 set(libraries tercel)
 set(left_out_headers PATTERN cl EXCLUDE)
 if(TARGET tercel_opencl)
   list(APPEND libraries tercel_opencl)
   set(left_out_headers "")
-  set_target_properties(tercel_opencl PROPERTIES EXPORT_NAME opencl INSTALL_RPATH $ORIGIN)
+  set_target_properties(tercel_opencl PROPERTIES EXPORT_NAME opencl INSTALL_RPATH ${origin})
 endif()
 
-if(NOT TERCEL_STATIC)
+if(LINUX AND NOT TERCEL_STATIC)
   foreach(library IN LISTS libraries)
     target_link_options(${library} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
     set_property(TARGET ${library} APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
@@ -32,7 +38,7 @@ set_target_properties(${libraries} PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 install(TARGETS ${libraries} EXPORT TercelTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(NOT TERCEL_STATIC)
+if(TERCEL_BUILD_DROP_INS)
   install(TARGETS tercel_delegate tercel_tflite_c tercel_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR}/tercel)
 endif()
 # All that is installed, without the tests.
@@ -50,7 +56,7 @@ endif()
 if(TERCEL_BUILD_CLI)
   set_target_properties(tercel_cli PROPERTIES EXPORT_NAME cli)
   if(NOT TERCEL_STATIC)
-    set_target_properties(tercel_cli PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
+    set_target_properties(tercel_cli PROPERTIES INSTALL_RPATH ${origin}/${lib_from_bin})
   endif()
   install(TARGETS tercel_cli EXPORT TercelTargets)
 endif()

@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(
   COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT
@@ -7,7 +7,7 @@ execute_process(
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(
-  tercel_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  tercel_python NB_STATIC STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   arrays.cpp
   device_array.cpp
   drop_ins.cpp
@@ -19,7 +19,14 @@ nanobind_add_module(
   values.cpp)
 target_link_libraries(tercel_python PRIVATE Tercel::tercel)
 unite_by_folder(tercel_python)
-target_compile_options(nanobind-static PRIVATE -w)
+if(SKBUILD_SABI_COMPONENT)
+  target_compile_options(nanobind-static-abi3 PRIVATE -w)
+else()
+  target_compile_options(nanobind-static PRIVATE -w)
+  if(CMAKE_CROSSCOMPILING)  # The interpreter's own suffix names the system that it runs on. All take this one.
+    set_target_properties(tercel_python PROPERTIES SUFFIX .so)
+  endif()
+endif()
 
 # An ordinary build lays out an importable package: put <build>/python on PYTHONPATH.
 set(package_dir ${CMAKE_CURRENT_BINARY_DIR}/tercel)
@@ -46,6 +53,10 @@ if(SKBUILD)
     TARGETS ${libraries} tercel_cli
     LIBRARY DESTINATION tercel COMPONENT wheel
     RUNTIME DESTINATION tercel/bin COMPONENT wheel)
+
+  if(TERCEL_CROSS_PREFIX)
+    install(DIRECTORY ${TERCEL_CROSS_PREFIX}/licenses DESTINATION tercel COMPONENT wheel)
+  endif()
 
   # A wheel holds no links, so libonnxruntime is there under each of the two names that programs ask for.
   set(drop_ins tercel_delegate tercel_tflite_c tercel_onnxruntime)

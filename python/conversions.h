@@ -25,10 +25,11 @@ inline std::string text_from_python(nb::handle text, const char* what) {
   if (!nb::isinstance<nb::str>(text)) {
     nb::raise_type_error("%s: expected a str, not %s", what, nb::inst_name(text).c_str());
   }
-  if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
-    return {static_cast<const char*>(PyUnicode_DATA(text.ptr())),
-            static_cast<size_t>(PyUnicode_GET_LENGTH(text.ptr()))};
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {  // For ASCII, that makes no copy.
+    return {utf8, static_cast<size_t>(size)};
   }
+  PyErr_Clear();
   const auto encoded = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!encoded.is_valid()) {
     nb::raise_python_error();

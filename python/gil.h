@@ -1,8 +1,10 @@
 #pragma once
 
-#include <cxxabi.h>
+#include <chrono>
+#include <exception>
+#include <thread>
+
 #include <nanobind/nanobind.h>
-#include <unistd.h>
 
 namespace tercel::python {
 
@@ -12,10 +14,12 @@ template <typename Function>
 decltype(auto) park_at_exit(Function&& function) {
   try {
     return function();
-  } catch (const abi::__forced_unwind&) {
-    while (true) {
-      pause();
+  } catch (...) {
+    // That unwinding is no C++ exception, and so has no pointer.
+    while (!std::current_exception()) {
+      std::this_thread::sleep_for(std::chrono::hours(1));
     }
+    throw;
   }
 }
 

@@ -23,7 +23,7 @@ Tensor strings_from_python(nb::handle value, const TensorSpec& spec) {
   std::vector<std::string> strings;
   for (const nb::handle element : array.attr("flat")) {
     if (nb::isinstance<nb::bytes>(element)) {
-      strings.emplace_back(PyBytes_AS_STRING(element.ptr()), PyBytes_GET_SIZE(element.ptr()));
+      strings.emplace_back(PyBytes_AsString(element.ptr()), PyBytes_Size(element.ptr()));
     } else if (nb::isinstance<nb::str>(element)) {
       strings.push_back(text_from_python(element, "inputs"));
     } else {

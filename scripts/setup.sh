@@ -13,7 +13,7 @@ caller_folder=$PWD
 cd -- "$(dirname -- "$(realpath -- "${BASH_SOURCE[0]}")")/.."
 export TERCEL_MODELS=${TERCEL_MODELS:-$(realpath -ms ../shared/models)}
 
-# Debian 12's names.
+# Debian's names, in 12 and 13.
 build_packages=(
   g++ cmake ninja-build ccache pkg-config libprotozero-dev libflatbuffers-dev flatbuffers-compiler libfmt-dev
   libxxhash-dev libpcre2-dev libcli11-dev nlohmann-json3-dev opencl-c-headers
@@ -39,7 +39,14 @@ fail() {
 # install_packages NAME...: installs those that are missing.
 install_packages() {
   if ! command -v apt-get >/dev/null; then
-    echo "This system has no apt-get. Going on, in case it has its own versions of: $*" >&2
+    cat >&2 <<END
+This system has no apt-get, so nothing is installed for you. Going on, in case all is there. The build needs:
+  GCC 12 or Clang 17 or later, CMake 3.25 or later, Ninja and flatc
+  the headers of fmt, protozero, FlatBuffers, xxHash, CLI11, nlohmann-json, stb and OpenCL
+  the headers and libraries of PCRE2, libarchive, zlib, libjpeg, libpng, libwebp, giflib and libexif
+Debian's names for all that ${0##*/} needs are: $*
+A wheel or the static command needs none of them; see docs/installing.md.
+END
     return
   fi
   local package missing=() as_root=()
@@ -58,6 +65,47 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# apt_in SCRATCH ARGUMENT...: apt-get in a scratch folder and with lists of its own, which leaves the system as it is.
+apt_in() {
+  mkdir -p "$1/lists/partial"
+  (cd -- "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1" "${@:2}" >&2)
+}
+
+# unpack_packages FOLDER ARCHITECTURE NAME...: to install them would add an architecture to the system, and upgrade
+# its C library to match.
+unpack_packages() {
+  local scratch package options=(-o APT::Architecture="$2" -o APT::Architectures="$2")
+  step "Unpacking $2 packages into $1: ${*:3}"
+  scratch=$(mktemp -d)
+  apt_in "$scratch" "${options[@]}" update || true  # As in install_packages.
+  apt_in "$scratch" "${options[@]}" download $(printf "%s:$2 " "${@:3}")
+  mkdir -p "$1"
+  for package in "$scratch"/*.deb; do
+    dpkg-deb --extract "$package" "$1"
+  done
+  rm -rf -- "$scratch"
+}
+
+# unpack_sources FOLDER NAME...: makes the folder, with each of Debian's source packages in it, patched.
+unpack_sources() {
+  local scratch package
+  install_packages dpkg-dev
+  step "Unpacking Debian's sources into $1: ${*:2}"
+  scratch=$(mktemp -d)
+  apt_in "$scratch" update || true
+  apt-get indextargets -o Dir::State::Lists="$scratch/lists" --format 'deb-src $(REPO_URI) $(RELEASE) main' \
+    'Origin: Debian' | grep -v backports | sort -u >"$scratch/sources.list"
+  local options=(-o Dir::Etc::SourceList="$scratch/sources.list" -o Dir::Etc::SourceParts=-)
+  apt_in "$scratch" "${options[@]}" update
+  apt_in "$scratch" "${options[@]}" source --download-only --only-source "${@:2}"
+  mkdir -p "$scratch/unpacked" "${1%/*}"
+  for package in "${@:2}"; do
+    dpkg-source -q --no-check --no-copy --extract "$scratch/$package"_*.dsc "$scratch/unpacked/$package" >/dev/null
+  done
+  mv "$scratch/unpacked" "$1"
+  rm -rf -- "$scratch"
+}
+
 # use_python FOLDER REQUIREMENTS: sets $python to TERCEL_PYTHON, or else to a virtual environment that it keeps there.
 use_python() {
   if [[ -n ${TERCEL_PYTHON:-} ]]; then
@@ -73,14 +121,14 @@ use_python() {
   fi
 }
 
-# conda_install FOLDER PACKAGE: from conda-forge, unless the folder is there.
+# conda_install FOLDER PACKAGE...: from conda-forge, unless the folder is there.
 conda_install() {
-  [[ ! -d $1/lib ]] || return 0
+  [[ ! -d $1/conda-meta ]] || return 0
   command -v micromamba >/dev/null ||
     fail "it needs micromamba (https://mamba.readthedocs.io) on the PATH; or, with conda, run:" \
-      "conda create -p $1 -c conda-forge '$2'"
-  step "Installing $2 into $1"
-  micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+      "conda create -p $1 -c conda-forge ${*:2}"
+  step "Installing ${*:2} into $1"
+  micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
 # configure PRESET [OPTION...]

@@ -1,9 +1,12 @@
-find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 if(TERCEL_COVERAGE)
   add_compile_options(--coverage -Og)
 endif()
+
+add_compile_definitions($<$<PLATFORM_ID:Windows>:TERCEL_BUILDS_LIBRARIES>)
+
+add_subdirectory(system)
 
 # Helpers that have no state and define nothing of the API. libtercel hides them, so its own plugins link them too.
 add_library(tercel_common OBJECT
@@ -18,13 +21,13 @@ add_library(tercel_common OBJECT
   graph/definitions/window.cpp
 )
 target_include_directories(tercel_common PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tercel_common PUBLIC fmt::fmt-header-only)
+target_link_libraries(tercel_common PUBLIC tercel_fmt)
 unite_by_folder(tercel_common)
 
 # The unit tests link these objects directly, since the shared library hides everything but the API.
 add_library(tercel_objects OBJECT)
-target_link_libraries(tercel_objects PUBLIC tercel_common tercel_text_libraries Threads::Threads
-  INTERFACE $<TARGET_OBJECTS:tercel_common>)
+target_link_libraries(tercel_objects PUBLIC tercel_common tercel_system tercel_text_libraries
+  INTERFACE $<TARGET_OBJECTS:tercel_common> $<TARGET_OBJECTS:tercel_system>)
 
 add_subdirectory(core)
 add_subdirectory(graph)
@@ -40,9 +43,10 @@ add_subdirectory(c_api)
 unite_by_folder(tercel_objects)
 
 # Nearly every unit reads these, which takes a fifth of its time. Clang's precompiled headers would defeat ccache.
+# They are named without their paths, or ccache could give one clone the headers of another.
 if(TERCEL_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_precompile_headers(tercel_objects PRIVATE
-    <chrono> <cmath> <filesystem> <map> <mutex> <numeric> <set> <unordered_map> core/errors.h <tercel/sdk/graph.h>)
+    <chrono> <cmath> <filesystem> <map> <mutex> <numeric> <set> <unordered_map> <core/errors.h> <tercel/sdk/graph.h>)
 endif()
 
 if(TERCEL_STATIC)
@@ -54,9 +58,8 @@ if(TERCEL_STATIC)
   set_source_files_properties(runtime/plugins.cpp PROPERTIES COMPILE_DEFINITIONS TERCEL_STATIC)
 else()
   add_library(tercel SHARED)
-  target_link_libraries(tercel_objects PUBLIC ${CMAKE_DL_LIBS})
-  # The pool's threads run until the process ends, so their code must stay loaded.
-  target_link_options(tercel PRIVATE LINKER:-z,nodelete)
+  # The pool's threads run until the process ends, so their code must stay loaded. Elsewhere `start_thread` sees to it.
+  target_link_options(tercel PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 endif()
 add_library(Tercel::tercel ALIAS tercel)
 target_link_libraries(tercel PRIVATE $<BUILD_INTERFACE:tercel_objects>)
@@ -66,6 +69,6 @@ target_compile_features(tercel PUBLIC cxx_std_20)
 if(TERCEL_BUILD_OPENCL)
   add_subdirectory(backends/opencl)
 endif()
-if(NOT TERCEL_STATIC)
+if(TERCEL_BUILD_DROP_INS)
   add_subdirectory(drop_ins)
 endif()

@@ -6,7 +6,6 @@
 #include <map>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "input_files.h"
 #include "output_file.h"
@@ -15,6 +14,7 @@
 #include "photos/image_input.h"
 #include "photos/photo_list.h"
 #include "summary.h"
+#include "system/command.h"
 #include "text.h"
 
 namespace tercel::cli {
@@ -165,7 +165,7 @@ class ProgressBar {
   }
 
  private:
-  bool is_shown_ = isatty(STDERR_FILENO) != 0;
+  bool is_shown_ = is_terminal(stderr);
 };
 
 ExitStatus run_many(PhotoRunner& runner, const PhotoList& list, const Arguments& arguments) {

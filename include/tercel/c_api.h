@@ -10,9 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tercel/export.h"
 #include "tercel/version.h"
-
-#define TERCEL_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
 extern "C" {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#define TERCEL_API __attribute__((visibility("default")))
+#include "tercel/export.h"
 
 namespace tercel {
 

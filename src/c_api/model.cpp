@@ -3,6 +3,7 @@
 
 #include "c_api/boundary.h"
 #include "c_api/handles.h"
+#include "system/paths.h"
 
 namespace tercel::c_api {
 namespace {
@@ -38,7 +39,7 @@ using namespace tercel;
 using namespace tercel::c_api;
 
 TercelStatus tercel_model_load(const char* path, TercelModel** model) {
-  return create(__func__, model, "model", [&] { return Model::load(required(path, "path")); });
+  return create(__func__, model, "model", [&] { return Model::load(path_from_utf8(required(path, "path"))); });
 }
 
 TercelStatus tercel_model_from_bytes(const void* bytes, size_t size, TercelModel** model) {

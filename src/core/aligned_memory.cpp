@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include "core/pages.h"
+#include "system/pages.h"
 
 namespace tercel {
 namespace {
@@ -56,7 +56,7 @@ std::span<std::byte> BlockRecycler::take(size_t bytes) {
   const size_t whole_pages = (bytes + page_bytes() - 1) / page_bytes() * page_bytes();
   for (std::span<std::byte>& spare : spares_) {
     if (spare.size() >= whole_pages) {
-      unmap_pages(spare.data() + whole_pages, spare.size() - whole_pages);
+      shrink_mapping(spare, whole_pages);
       return std::exchange(spare, {}).first(whole_pages);
     }
   }

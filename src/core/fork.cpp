@@ -1,15 +1,10 @@
 #include "core/fork.h"
 
 #include <chrono>
-#include <ctime>
 #include <thread>
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "core/cancellation.h"
+#include "system/threads.h"
 
 namespace tercel {
 namespace {
@@ -18,7 +13,7 @@ constexpr int kForking = -1;
 constexpr std::chrono::microseconds kForkPollTime{50};
 
 // A stop may be requested from a signal handler, where a callback that woke a waiter could deadlock. So waiters poll.
-constexpr timespec kCancellationPollTime{.tv_sec = 0, .tv_nsec = 5'000'000};
+constexpr std::chrono::milliseconds kCancellationPollTime{5};
 
 std::atomic<uint32_t> forks_so_far = 0;
 std::atomic<int> guards_of_all_threads = 0;  // Or kForking.
@@ -40,7 +35,7 @@ void after_fork_in_child() {
   after_fork();
 }
 
-[[maybe_unused]] const int kForkHandlers = pthread_atfork(before_fork, after_fork, after_fork_in_child);
+[[maybe_unused]] const bool kForkHandlers = call_around_forks(before_fork, after_fork, after_fork_in_child);
 
 }  // namespace
 
@@ -68,7 +63,7 @@ void LongMutex::lock() {
   const uint32_t generation = fork_generation();
   while (holders_generation_.exchange(generation) == generation) {
     ++waiters_;
-    syscall(SYS_futex, &holders_generation_, FUTEX_WAIT_PRIVATE, generation, &kCancellationPollTime);
+    sleep_while(holders_generation_, generation, kCancellationPollTime);
     --waiters_;
     throw_if_cancelled();
   }
@@ -82,7 +77,7 @@ bool LongMutex::try_lock() {
 void LongMutex::unlock() {
   holders_generation_ = kFree;
   if (waiters_ != 0) {
-    syscall(SYS_futex, &holders_generation_, FUTEX_WAKE_PRIVATE, 1);
+    wake_one(holders_generation_);
   }
 }
 

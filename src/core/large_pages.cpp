@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <span>
 
-#include <sys/mman.h>
-
 #include "core/aligned_memory.h"
-#include "core/pages.h"
 #include "core/raw_bytes.h"
+#include "system/pages.h"
 
 namespace tercel {
 namespace {
@@ -26,8 +24,7 @@ class Region {
       : mapped_bytes_(bytes + kSmallPagesBytes + kLargePage), mapping_(map_pages(mapped_bytes_)) {
     const std::span all(mapping_, mapped_bytes_);
     free_ = all.subspan(bytes_to_boundary(mapping_ + kSmallPagesBytes, kLargePage));
-    madvise(free_.data() + kSmallPagesBytes, free_.size() - kSmallPagesBytes,
-            MADV_HUGEPAGE);  // A hint, which may be ignored.
+    prefer_huge_pages(free_.subspan(kSmallPagesBytes));
   }
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;

@@ -8,7 +8,6 @@
 #include <system_error>
 #include <utility>
 
-#include <sys/resource.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -16,8 +15,9 @@
 #include "core/cancellation.h"
 #include "core/errors.h"
 #include "core/memory_meter.h"
-#include "core/open_file.h"
-#include "core/pages.h"
+#include "system/open_file.h"
+#include "system/pages.h"
+#include "system/paths.h"
 
 namespace tercel {
 namespace {
@@ -34,13 +34,6 @@ size_t pages_in(size_t bytes) {
 uint64_t hash_of_page(std::span<const std::byte> pages, size_t index) {
   const std::span rest = pages.subspan(index * kHashedPage);
   return XXH3_64bits(rest.data(), std::min(rest.size(), kHashedPage));
-}
-
-/// Some models have a file for each of thousands of tensors, and must leave the process most of its descriptors. A file
-/// that may not stay open is kept in memory.
-bool may_stay_open() {
-  rlimit limit{};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && OpenFile::count() <= limit.rlim_cur / 4;
 }
 
 std::shared_ptr<std::byte> sparse_memory(size_t bytes) {
@@ -76,7 +69,8 @@ ModelFile::ModelFile(const std::filesystem::path& path)
       page_hashes_.push_back(hash_of_page(pages, page));
     }
   }
-  if (!may_stay_open()) {
+  // Some models have a file for each of thousands of tensors. A file that may not stay open is kept in memory.
+  if (!OpenFile::are_few()) {
     peek({0, size_});
     file_.reset();
   }
@@ -170,7 +164,7 @@ void ModelFile::read_pages(size_t first_page, std::span<std::byte> target) const
     }
     if (!read_unchanged(*original, 0, page, pages)) {
       fail(ErrorKind::File, "{} was written to after it was loaded, and has lost bytes that are needed; load it again",
-           quote(path_.string()));
+           quote(to_utf8(path_)));
     }
   }
 }

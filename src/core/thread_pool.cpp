@@ -5,22 +5,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "core/available_cpus.h"
 #include "core/errors.h"
-#include "core/fast_cores.h"
 #include "core/fork.h"
 #include "core/prefetcher.h"
-#include "core/thread_traits.h"
+#include "system/cores.h"
 
 namespace tercel {
 namespace {
@@ -57,11 +49,11 @@ bool poll(Prefetcher& prefetcher, Condition condition) {
 struct alignas(kCacheLine) Team::Worker {
   enum State : uint32_t { kIdle, kSleeping, kPosted, kRunning };
 
-  bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
+  bool change(uint32_t from, State to) { return state.compare_exchange_strong(from, to); }
 
   void post() {
     if (state.exchange(kPosted) == kSleeping) {
-      syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1);
+      wake_one(state);
     }
   }
 
@@ -78,7 +70,7 @@ struct alignas(kCacheLine) Team::Worker {
     while (!poll(prefetcher, [&] { return state.load() == kPosted; })) {
       if (std::chrono::steady_clock::now() > deadline && change(kIdle, kSleeping)) {
         while (state.load() == kSleeping) {
-          syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, kSleeping, nullptr);
+          sleep_while(state, kSleeping);
         }
         return;
       }
@@ -86,7 +78,7 @@ struct alignas(kCacheLine) Team::Worker {
   }
 
   [[noreturn]] void serve() {
-    pthread_setname_np(pthread_self(), "tercel");
+    name_this_thread("tercel");
     Prefetcher prefetcher;
     while (true) {
       wait_for_post(prefetcher);
@@ -105,12 +97,12 @@ struct alignas(kCacheLine) Team::Worker {
   TaskRange range{.worker = this};
   Loop loop;
   FloatMode float_mode = FloatMode::Ieee;  // The caller's.
-  std::atomic<State> state = kIdle;
+  std::atomic<uint32_t> state = kIdle;
   int thread = 0;
 
   alignas(kCacheLine) Prefetcher expected;
   alignas(kCacheLine) Team* team = nullptr;
-  pthread_t handle{};
+  ThreadHandle handle = nullptr;
 };
 
 /// A new thread inherits its creator's affinity, signal mask and priority, which must not pass from the first caller to
@@ -155,7 +147,7 @@ class Team::Pool {
  private:
   void spread_over(const CoreSet& cores) {
     fast_cores_ = fast_cores(cores.numbers());
-    cpus_ = available_cpus(cores.numbers(), "/");
+    cpus_ = available_cpus(cores.numbers());
     cores_ = cores;
     for (size_t index = 0; index < workers_.size(); ++index) {
       place_worker(index);
@@ -176,14 +168,11 @@ class Team::Pool {
     idle_.reserve(workers_.size() + 1);
     workers_.reserve(workers_.size() + 1);
     auto worker = std::make_unique<Worker>();
-    try {
-      const BlockedSignals blocked;
-      std::thread thread(&Worker::serve, worker.get());
-      worker->handle = thread.native_handle();
-      thread.detach();
-    } catch (const std::system_error&) {
-      return false;  // The process is at its limit on threads. Fewer give the same results.
+    const auto thread = start_thread([](void* started) { static_cast<Worker*>(started)->serve(); }, worker.get());
+    if (!thread) {
+      return false;  // Fewer give the same results.
     }
+    worker->handle = *thread;
     idle_.push_back(workers_.emplace_back(std::move(worker)).get());
     place_worker(workers_.size() - 1);
     return true;

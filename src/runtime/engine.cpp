@@ -4,16 +4,16 @@
 #include <functional>
 #include <mutex>
 
-#include "core/available_cpus.h"
 #include "core/errors.h"
 #include "core/memory_meter.h"
-#include "core/pages.h"
 #include "graph/carriers.h"
 #include "runtime/backends.h"
 #include "runtime/edges.h"
 #include "runtime/execution/walk.h"
 #include "runtime/float_io_source.h"
 #include "runtime/reports.h"
+#include "system/cores.h"
+#include "system/pages.h"
 
 namespace tercel {
 namespace {

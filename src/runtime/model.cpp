@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "runtime/file_source.h"
 #include "runtime/model_state.h"
+#include "system/paths.h"
 #include "tercel/custom_operator.h"
 
 namespace tercel {
@@ -49,7 +50,7 @@ Model Model::load(const std::filesystem::path& path) {
 }
 
 Model Model::load(const std::filesystem::path& path, const std::vector<CustomOperator>& operators) {
-  const std::string name = printable(path.string());
+  const std::string name = printable(to_utf8(path));
   return Model(in_model(name, [&] { return make_state(name, std::make_shared<ModelFile>(path), operators); }));
 }
 

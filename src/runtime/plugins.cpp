@@ -1,15 +1,13 @@
 #include "runtime/plugins.h"
 
-#include <cstdlib>
 #include <filesystem>
 #include <set>
 #include <sstream>
 
-#include <dlfcn.h>
-
 #include "core/errors.h"
 #include "core/fork.h"
-#include "core/path_in.h"
+#include "system/libraries.h"
+#include "system/paths.h"
 
 namespace tercel {
 namespace {
@@ -24,35 +22,35 @@ std::vector<std::filesystem::path> plugin_folders() {
 }
 
 const BackendPlugin& open_plugin(const std::filesystem::path& path) {
-  fail(ErrorKind::Unsupported, "the plugin {} cannot be loaded by a static build", quote(path.string()));
+  fail(ErrorKind::Unsupported, "the plugin {} cannot be loaded by a static build", quote(to_utf8(path)));
 }
 
 #else
 
 std::vector<std::filesystem::path> plugin_folders() {
   std::vector<std::filesystem::path> folders;
-  const char* list = std::getenv("TERCEL_BACKEND_PATH");
-  std::istringstream entries(list != nullptr ? list : "");
-  for (std::string entry; std::getline(entries, entry, ':');) {
+  std::istringstream entries(environment_variable("TERCEL_BACKEND_PATH"));
+  for (std::string entry; std::getline(entries, entry, kPathListSeparator);) {
     if (!entry.empty()) {
-      folders.emplace_back(entry);
+      folders.push_back(path_from_utf8(entry));
     }
   }
-  if (Dl_info library{}; dladdr(reinterpret_cast<const void*>(&plugin_folders), &library) != 0) {
-    folders.push_back(std::filesystem::path(library.dli_fname).parent_path());
+  if (const auto library = SharedLibrary::own_path()) {
+    folders.push_back(library->parent_path());
   }
   return folders;
 }
 
 const BackendPlugin& open_plugin(const std::filesystem::path& path) {
-  const std::string name = quote(path.string());
+  const std::string name = quote(to_utf8(path));
   const ForkGuard guard;  // A child must not find the library half loaded.
-  // Lazily, so that a plugin of another version gets as far as saying which.
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail(ErrorKind::File, "the plugin {} cannot be loaded: {}", name, printable(dlerror()));
+  // Its symbols are bound lazily, so a plugin of another version gets as far as saying which.
+  std::string failure;
+  const std::optional<SharedLibrary> library = SharedLibrary::open(path, failure);
+  if (!library) {
+    fail(ErrorKind::File, "the plugin {} cannot be loaded: {}", name, printable(failure));
   }
-  const auto entry = reinterpret_cast<const BackendPlugin* (*)()>(dlsym(library, "tercel_backend_plugin"));
+  const auto entry = reinterpret_cast<const BackendPlugin* (*)()>(library->find("tercel_backend_plugin"));
   if (entry == nullptr) {
     fail(ErrorKind::Unsupported, "{} is not a Tercel plugin: it has no tercel_backend_plugin", name);
   }
@@ -77,8 +75,8 @@ std::vector<std::string> plugin_names() {
   for (const std::filesystem::path& folder : plugin_folders()) {
     std::error_code unreadable;
     for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder, unreadable)) {
-      if (file.extension() == ".so" && file.stem().string().starts_with(kPluginPrefix)) {
-        names.insert(file.stem().string().substr(kPluginPrefix.size()));
+      if (file.extension() == kLibraryExtension && to_utf8(file.stem()).starts_with(kPluginPrefix)) {
+        names.insert(to_utf8(file.stem()).substr(kPluginPrefix.size()));
       }
     }
   }
@@ -86,10 +84,10 @@ std::vector<std::string> plugin_names() {
 }
 
 const BackendPlugin* load_plugin(std::string_view name) {
-  if (name.find('/') != std::string_view::npos) {
-    return &open_plugin(name);
+  if (const std::filesystem::path path = path_from_utf8(name); path.has_parent_path()) {
+    return &open_plugin(path);
   }
-  const std::string file = text("{}{}.so", kPluginPrefix, name);
+  const std::string file = text("{}{}{}", kPluginPrefix, name, kLibraryExtension);
   for (const std::filesystem::path& folder : plugin_folders()) {
     if (std::error_code unreadable; std::filesystem::exists(path_in(folder, file), unreadable)) {
       return &open_plugin(path_in(folder, file));

@@ -16,25 +16,59 @@ std::atomic<size_t> bytes_in_use = 0;
 std::atomic<size_t> first_failure = 0;
 std::atomic<size_t> end_of_failures = 0;
 
+#ifdef _WIN32
+
+// Its aligned blocks do not know their size unless they are told their alignment, so all have the largest.
+constexpr size_t kAlignment = 64;
+
+void* system_allocate(size_t bytes, size_t alignment) {
+  return alignment <= kAlignment ? _aligned_malloc(bytes, kAlignment) : nullptr;
+}
+
+size_t system_size(void* memory) {
+  return _aligned_msize(memory, kAlignment, 0);
+}
+
+void system_free(void* memory) {
+  _aligned_free(memory);
+}
+
+#else
+
+void* system_allocate(size_t bytes, size_t alignment) {
+  void* memory = nullptr;
+  return posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) == 0 ? memory : nullptr;
+}
+
+size_t system_size(void* memory) {
+  return malloc_usable_size(memory);
+}
+
+void system_free(void* memory) {
+  std::free(memory);
+}
+
+#endif
+
 void* allocate(size_t bytes, size_t alignment) noexcept {
   const size_t call = total_calls.fetch_add(1, std::memory_order_relaxed);
   total_bytes.fetch_add(bytes, std::memory_order_relaxed);
-  void* memory = nullptr;
-  if ((call >= first_failure.load(std::memory_order_relaxed) &&
-       call < end_of_failures.load(std::memory_order_relaxed)) ||
-      posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) != 0) {
+  const bool fails =
+      call >= first_failure.load(std::memory_order_relaxed) && call < end_of_failures.load(std::memory_order_relaxed);
+  void* memory = fails ? nullptr : system_allocate(bytes, alignment);
+  if (memory == nullptr) {
     return nullptr;
   }
   blocks_in_use.fetch_add(1, std::memory_order_relaxed);
-  bytes_in_use.fetch_add(malloc_usable_size(memory), std::memory_order_relaxed);
+  bytes_in_use.fetch_add(system_size(memory), std::memory_order_relaxed);
   return memory;
 }
 
 void release(void* memory) noexcept {
   if (memory != nullptr) {
     blocks_in_use.fetch_sub(1, std::memory_order_relaxed);
-    bytes_in_use.fetch_sub(malloc_usable_size(memory), std::memory_order_relaxed);
-    std::free(memory);
+    bytes_in_use.fetch_sub(system_size(memory), std::memory_order_relaxed);
+    system_free(memory);
   }
 }
 

@@ -4,12 +4,12 @@
 #include <numeric>
 #include <random>
 
-#include "core/available_cpus.h"
 #include "core/element_types.h"
 #include "core/strided_copy.h"
 #include "engine/built_model.h"
 #include "mutators/mutators.h"
 #include "runtime/planning/arena_layout.h"
+#include "system/linux/topology.h"
 
 namespace tercel::testing {
 namespace {

@@ -1,5 +1,3 @@
-#include "core/fast_cores.h"
-
 #include <filesystem>
 #include <fstream>
 #include <numeric>
@@ -8,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
-#include "core/available_cpus.h"
-#include "core/thread_traits.h"
+#include "system/cores.h"
+#include "system/linux/topology.h"
 
 namespace tercel::testing {
 namespace {
@@ -102,9 +100,9 @@ TEST(FastCores, AreLimitedByTheQuota) {
 TEST(FastCores, HoldAThreadThatStaysOnThem) {
   std::jthread([] {
     const std::vector<int> all = CoreSet::of_this_thread().numbers();
-    CoreSet().confine(pthread_self());
+    CoreSet().confine(this_thread_handle());
     EXPECT_EQ(CoreSet::of_this_thread().numbers(), all);
-    CoreSet({all.back()}).confine(pthread_self());
+    CoreSet({all.back()}).confine(this_thread_handle());
     EXPECT_EQ(CoreSet::of_this_thread().numbers(), std::vector{all.back()});
   });
 }

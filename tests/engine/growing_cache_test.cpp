@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 
 #include "backends/reference/reference_backend.h"
-#include "core/pages.h"
 #include "engine/allocation_counter.h"
 #include "engine/built_model.h"
 #include "engine/probe_backend.h"
 #include "graph/definitions/cache_bytes.h"
+#include "system/pages.h"
 
 namespace tercel::testing {
 namespace {

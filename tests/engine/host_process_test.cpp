@@ -9,12 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/fast_cores.h"
-#include "core/thread_traits.h"
 #include "engine/allocation_counter.h"
 #include "engine/built_model.h"
 #include "engine/probe_backend.h"
 #include "graph/custom_node.h"
+#include "system/cores.h"
 
 namespace tercel::testing {
 namespace {
@@ -57,7 +56,7 @@ TEST(Workers, AreNotPinnedByTheFirstCaller) {
     const std::vector<int> all = own_cores();
     std::vector<int> found;
     std::jthread([&] {
-      CoreSet({all.front()}).confine(pthread_self());
+      CoreSet({all.front()}).confine(this_thread_handle());
       found = on_a_worker(own_cores);
     }).join();
     return found == all || !fast_cores(all).empty();
@@ -67,9 +66,9 @@ TEST(Workers, AreNotPinnedByTheFirstCaller) {
 TEST(Workers, StayOnTheCoresOfAPinnedProcessUntilItIsGivenMore) {
   EXPECT_TRUE(holds_in_a_child([] {
     const std::vector<int> all = own_cores();
-    CoreSet({all.front()}).confine(pthread_self());
+    CoreSet({all.front()}).confine(this_thread_handle());
     const bool stayed = on_a_worker(own_cores) == own_cores();
-    CoreSet(all).confine(pthread_self());
+    CoreSet(all).confine(this_thread_handle());
     return stayed && (on_a_worker(own_cores) == all || !fast_cores(all).empty());
   }));
 }

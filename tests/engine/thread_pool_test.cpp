@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/available_cpus.h"
 #include "core/errors.h"
 #include "engine/built_model.h"
+#include "system/cores.h"
 
 namespace tercel::testing {
 namespace {

@@ -15,7 +15,6 @@ foreach(kernels IN LISTS kernel_sets)
   endif()
 endforeach()
 
-find_package(fmt REQUIRED)
 
 # A second copy of the schema's header, with the tables by which the mutator walks a file.
 set(schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
@@ -29,7 +28,7 @@ add_custom_target(tercel_reflected_schema DEPENDS reflected/schema_generated.h)
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 add_library(fuzz_support STATIC mutation.cpp run_model.cpp ${cli}/npy.cpp ${cli}/npy_strings.cpp ${cli}/text.cpp)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/include ${cli})
-target_link_libraries(fuzz_support PUBLIC fmt::fmt-header-only)
+target_link_libraries(fuzz_support PUBLIC tercel_fmt)
 target_compile_definitions(fuzz_support PRIVATE TERCEL_FUZZED_ISA="${fuzzed_isa}")
 
 add_custom_target(tercel_fuzzers)

@@ -181,7 +181,7 @@ TEST(CpuBackend, RoundsToBfloat16OnlyWhereThatBeatsFloat32) {
   EXPECT_EQ(method("emulated_amx", convolution(58, 64, 3, 1)), "indirect_gemm_bf16");
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__linux__)
 TEST(CpuBackend, MultipliesBytesInAProcessWhoseSignalStackIsTooSmallForAmxTiles) {
   const auto multiply = [] {
     static std::array<char, 8192> memory;

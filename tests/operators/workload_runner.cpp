@@ -9,14 +9,20 @@
 #include <stdexcept>
 #include <thread>
 
+#ifdef _WIN32
+#define NOMINMAX
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#else
 #include <sys/mman.h>
-#include <unistd.h>
+#endif
 
 #include "backends/reference/reference_backend.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/raw_bytes.h"
 #include "engine/allocation_counter.h"
+#include "system/pages.h"
 
 namespace tercel::operator_tests {
 namespace {
@@ -40,7 +46,7 @@ class GuardedMemory {
   std::byte* end() const { return end_; }
 
  private:
-  static int64_t page_size() { return sysconf(_SC_PAGESIZE); }
+  static int64_t page_size() { return static_cast<int64_t>(page_bytes()); }
 
   /// By capacity. Mappings are kept, since making them would take a third of the tests' time.
   static std::multimap<size_t, std::byte*>& spare_ends() {
@@ -49,11 +55,16 @@ class GuardedMemory {
   }
 
   static std::byte* map_before_guard(size_t capacity) {
-    void* mapping = mmap(nullptr, capacity + page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED || mprotect(mapping, capacity, PROT_READ | PROT_WRITE) != 0) {
+    std::byte* guard = map_pages(capacity + page_bytes()) + capacity;
+#ifdef _WIN32
+    const bool is_guarded = VirtualFree(guard, page_bytes(), MEM_DECOMMIT) != FALSE;
+#else
+    const bool is_guarded = mprotect(guard, page_bytes(), PROT_NONE) == 0;
+#endif
+    if (!is_guarded) {
       throw std::bad_alloc();
     }
-    return static_cast<std::byte*>(mapping) + capacity;
+    return guard;
   }
 
   int64_t size_;

@@ -28,8 +28,8 @@ struct BackendPlugin {
 
 }  // namespace tercel
 
-#define TERCEL_BACKEND_PLUGIN(...)                                             \
-  extern "C" TERCEL_API const tercel::BackendPlugin* tercel_backend_plugin() { \
-    static const tercel::BackendPlugin plugin{__VA_ARGS__};                    \
-    return &plugin;                                                            \
+#define TERCEL_BACKEND_PLUGIN(...)                                                \
+  extern "C" TERCEL_EXPORT const tercel::BackendPlugin* tercel_backend_plugin() { \
+    static const tercel::BackendPlugin plugin{__VA_ARGS__};                       \
+    return &plugin;                                                               \
   }

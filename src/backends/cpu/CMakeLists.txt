@@ -57,7 +57,16 @@ set(base_kernels
 
 # Compiles kernels into the namespace `name`, with the tiles and the layer given, and adds them to `library`.
 function(add_kernel_set library name tiles layer)
-  cmake_parse_arguments(set "" "" "SOURCES;OPTIONS" ${ARGN})
+  cmake_parse_arguments(set "" "" "SOURCES;OPTIONS;ARM_EXTENSIONS" ${ARGN})
+  if(set_ARM_EXTENSIONS)
+    list(JOIN set_ARM_EXTENSIONS + extensions)
+    if(TERCEL_WITH_ZIG)  # Zig has names of its own.
+      string(REPLACE fp16 fullfp16 extensions ${extensions})
+      list(APPEND set_OPTIONS -mcpu=baseline+v8_2a+${extensions})
+    else()
+      list(APPEND set_OPTIONS -march=armv8.2-a+${extensions})
+    endif()
+  endif()
   set(objects tercel_kernels_${name})
   add_library(${objects} OBJECT ${set_SOURCES})
   target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -66,6 +75,8 @@ function(add_kernel_set library name tiles layer)
   # Without -fno-tree-ter, GCC reorders an unrolled tile's steps until its sums no longer fit the registers.
   target_compile_options(${objects} PRIVATE
     -fno-math-errno -fno-tree-ter -Wno-ignored-optimization-argument ${set_OPTIONS})
+  # Clang flattens only one level of calls. A tile's lambdas would stay apart from it, and its sums in memory.
+  target_compile_options(${objects} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=3000>")
   target_link_libraries(${library} INTERFACE $<TARGET_OBJECTS:${objects}>)
   add_dependencies(${library} ${objects})
 endfunction()
@@ -83,12 +94,11 @@ if(TERCEL_FOR_X86_64)
 else()
   add_kernel_set(tercel_objects neon kNeonTiles neon SOURCES ${base_kernels})
   add_kernel_set(tercel_objects neon_fp16 kNeonHalfTiles neon_fp16 SOURCES ${real_kernels} kernels/elementwise/halves.cpp
-    OPTIONS -march=armv8.2-a+fp16 -DTERCEL_HALVES)
-  add_kernel_set(tercel_objects neon_dot kNeonTiles neon SOURCES ${byte_kernels} OPTIONS -march=armv8.2-a+dotprod)
-  add_kernel_set(tercel_objects neon_i8mm kNeonI8mmTiles neon SOURCES ${byte_kernels}
-    OPTIONS -march=armv8.2-a+dotprod+i8mm)
+    ARM_EXTENSIONS fp16 OPTIONS -DTERCEL_HALVES)
+  add_kernel_set(tercel_objects neon_dot kNeonTiles neon SOURCES ${byte_kernels} ARM_EXTENSIONS dotprod)
+  add_kernel_set(tercel_objects neon_i8mm kNeonI8mmTiles neon SOURCES ${byte_kernels} ARM_EXTENSIONS dotprod i8mm)
   add_kernel_set(tercel_objects neon_bf16 kNeonTiles neon SOURCES ${bfloat16_kernels}
-    OPTIONS -march=armv8.2-a+bf16 -DTERCEL_FLOAT_SET=neon)
+    ARM_EXTENSIONS bf16 OPTIONS -DTERCEL_FLOAT_SET=neon)
 endif()
 
 if(TERCEL_BUILD_TESTS)

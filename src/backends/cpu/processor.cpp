@@ -5,10 +5,8 @@
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/processor_features.h"
-#include "core/available_cpus.h"
 #include "core/errors.h"
-#include "core/fast_cores.h"
-#include "core/thread_traits.h"
+#include "system/cores.h"
 
 namespace tercel::cpu {
 

@@ -1,37 +1,48 @@
 #include "backends/cpu/processor_features.h"
 
 #include <algorithm>
-#include <fstream>
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#else
-#include <sys/auxv.h>
 #endif
 
 #include "backends/cpu/amx_permission.h"
 #include "core/fork.h"
+#include "system/cores.h"
 
 namespace tercel::cpu {
 
 #ifdef __x86_64__
 namespace {
 
-// From Linux 5.16's <asm/prctl.h>, which older systems lack.
-constexpr int kGetSupportedStates = 0x1021;
-constexpr int kRequestState = 0x1023;
-constexpr int kAmxTileDataState = 18;
+// Not every toolchain's runtime has __builtin_cpu_supports, nor does every compiler know all these features by name.
+struct CpuidLeaf {
+  explicit CpuidLeaf(unsigned leaf, unsigned subleaf = 0) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
+
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+/// The registers that the system saves when it switches threads, as bits of XCR0.
+bool system_saves(unsigned states) {
+  unsigned enabled = 0;
+  if ((CpuidLeaf(1).ecx & bit_OSXSAVE) != 0) {
+    asm volatile("xgetbv" : "=a"(enabled) : "c"(0) : "edx");
+  }
+  return (enabled & states) == states;
+}
 
 bool has_amx() {
-  constexpr unsigned kTileInt8AndBfloat16 = 1U << 22 | 1U << 24 | 1U << 25;  // CPUID leaf 7: AMX-BF16, -TILE, -INT8.
-  unsigned edx = 0;
-  unsigned unused = 0;
-  __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx);
-  uint64_t states = 0;
-  return (edx & kTileInt8AndBfloat16) == kTileInt8AndBfloat16 &&
-         syscall(SYS_arch_prctl, kGetSupportedStates, &states) == 0 && (states >> kAmxTileDataState & 1) != 0;
+  constexpr unsigned kTileInt8AndBfloat16 = 1U << 22 | 1U << 24 | 1U << 25;  // AMX-BF16, -TILE, -INT8.
+  return (CpuidLeaf(7).edx & kTileInt8AndBfloat16) == kTileInt8AndBfloat16 && system_supports_amx();
+}
+
+/// CPUID stops a virtual machine for microseconds, so callers ask once.
+bool is_amd_family(unsigned family) {
+  const unsigned version = CpuidLeaf(1).eax;
+  return CpuidLeaf(0).ebx == signature_AMD_ebx && (version >> 8 & 0xf) + (version >> 20 & 0xff) == family;
 }
 
 }  // namespace
@@ -45,26 +56,31 @@ std::vector<std::string_view> processor_features() {
     }
   };
 #ifdef __x86_64__
-  // clang 14 cannot ask by name for AVX-VNNI, nor for F16C, which is older than AVX2.
-  unsigned eax = 0;
-  unsigned unused = 0;
-  __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
-  note("avx2", __builtin_cpu_supports("avx2"));
-  note("fma", __builtin_cpu_supports("fma"));
-  note("avxvnni", eax & bit_AVXVNNI);
-  note("avx512f", __builtin_cpu_supports("avx512f"));
-  note("avx512dq", __builtin_cpu_supports("avx512dq"));
-  note("avx512bw", __builtin_cpu_supports("avx512bw"));
-  note("avx512vl", __builtin_cpu_supports("avx512vl"));
-  note("avx512vnni", __builtin_cpu_supports("avx512vnni"));
-  note("bf16", __builtin_cpu_supports("avx512bf16"));
-  note("amx", has_amx());
+  constexpr unsigned kYmmStates = 0x06;
+  constexpr unsigned kZmmStates = 0xe6;
+  const CpuidLeaf extended(7);
+  const CpuidLeaf newest(7, 1);
+  if (system_saves(kYmmStates)) {
+    note("avx2", extended.ebx & bit_AVX2);  // Which implies F16C.
+    note("fma", CpuidLeaf(1).ecx & bit_FMA);
+    note("avxvnni", newest.eax & bit_AVXVNNI);
+  }
+  if (system_saves(kZmmStates)) {
+    note("avx512f", extended.ebx & bit_AVX512F);
+    note("avx512dq", extended.ebx & bit_AVX512DQ);
+    note("avx512bw", extended.ebx & bit_AVX512BW);
+    note("avx512vl", extended.ebx & bit_AVX512VL);
+    note("avx512vnni", extended.ecx & bit_AVX512VNNI);
+    note("bf16", newest.eax & bit_AVX512BF16);
+    note("amx", has_amx());
+  }
 #else
-  note("neon", getauxval(AT_HWCAP) & HWCAP_ASIMD);
-  note("fp16", getauxval(AT_HWCAP) & HWCAP_ASIMDHP);
-  note("dotprod", getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
-  note("i8mm", getauxval(AT_HWCAP2) & HWCAP2_I8MM);
-  note("bf16", getauxval(AT_HWCAP2) & HWCAP2_BF16);
+  const ArmFeatures arm = arm_features();
+  note("neon", arm.neon);
+  note("fp16", arm.fp16);
+  note("dotprod", arm.dotprod);
+  note("i8mm", arm.i8mm);
+  note("bf16", arm.bf16);
 #endif
   return features;
 }
@@ -72,7 +88,7 @@ std::vector<std::string_view> processor_features() {
 bool request_amx_permission() {
 #ifdef __x86_64__
   const ForkGuard guard;
-  static const bool withheld = has_amx() && syscall(SYS_arch_prctl, kRequestState, kAmxTileDataState) != 0;
+  static const bool withheld = has_amx() && !ask_system_for_amx();
   return !withheld;
 #else
   return true;  // Only emulated tiles can ask, and they need none.
@@ -81,7 +97,9 @@ bool request_amx_permission() {
 
 int multiplier_lanes() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("amdfam19h") ? 8 : 16;  // Zen 4 runs AVX-512 as two 256-bit halves.
+  const ForkGuard guard;
+  static const int lanes = is_amd_family(0x19) ? 8 : 16;  // Zen 4 runs AVX-512 as two 256-bit halves.
+  return lanes;
 #else
   return 4;
 #endif
@@ -89,11 +107,9 @@ int multiplier_lanes() {
 
 int64_t second_level_cache_bytes() {
   const ForkGuard guard;
-  static const int64_t bytes = [] {
-    int64_t kibibytes = 512;
-    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
-    return std::clamp<int64_t>(kibibytes, 128, 2048) << 10;  // A larger one is shared by several cores.
-  }();
+  // A larger one is shared by several cores.
+  static const int64_t bytes =
+      std::clamp<int64_t>(stated_second_level_cache_bytes().value_or(512 << 10), 128 << 10, 2048 << 10);
   return bytes;
 }
 

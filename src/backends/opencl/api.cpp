@@ -6,30 +6,29 @@
 #include <new>
 
 #include <CL/cl_icd.h>
-#include <dlfcn.h>
-#include <pthread.h>
 
 #include "core/errors.h"
+#include "system/libraries.h"
+#include "system/paths.h"
+#include "system/threads.h"
 
 namespace tercel::opencl {
 namespace {
-
-constexpr const char* kIcdLoader = "libOpenCL.so.1";
 
 std::atomic<bool> watches_for_forks = false;
 std::atomic<bool> driver_is_lost = false;
 
 /// Two threads may both add the handler, which does no harm. A lock here could itself be held across a fork.
 void watch_for_forks() {
-  if (!watches_for_forks && pthread_atfork(nullptr, nullptr, [] { driver_is_lost = true; }) != 0) {
+  if (!watches_for_forks && !call_around_forks(nullptr, nullptr, [] { driver_is_lost = true; })) {
     throw std::bad_alloc();
   }
   watches_for_forks = true;
 }
 
 /// A driver that was made for the ICD loader exports one function, which leads to a table of all the others.
-Api api_behind_icd(void* library, const std::string& name) {
-  const auto find = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
+Api api_behind_icd(const SharedLibrary& library, const std::string& name) {
+  const auto find = reinterpret_cast<void* (*)(const char*)>(library.find("clGetExtensionFunctionAddress"));
   Api api;
   api.clGetPlatformIDs =
       reinterpret_cast<decltype(&::clGetPlatformIDs)>(find != nullptr ? find("clIcdGetPlatformIDsKHR") : nullptr);
@@ -48,23 +47,24 @@ Api api_behind_icd(void* library, const std::string& name) {
 }
 
 Api open_api(const std::string& named) {
-  const std::string name = named.empty() ? kIcdLoader : named;
-  void* library = RTLD_DEFAULT;
-  if (!named.empty() || dlsym(RTLD_DEFAULT, "clGetPlatformIDs") == nullptr) {
-    library = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (library == nullptr) {
-      fail(ErrorKind::Device, "no OpenCL library can be loaded ({}){}", printable(dlerror()),
+  const std::string name = named.empty() ? kOpenClLoader : named;
+  std::optional library = SharedLibrary::of_program();
+  if (!named.empty() || library->find("clGetPlatformIDs") == nullptr) {
+    std::string failure;
+    library = SharedLibrary::open(path_from_utf8(name), failure);
+    if (!library) {
+      fail(ErrorKind::Device, "no OpenCL library can be loaded ({}){}", printable(failure),
            named.empty() ? "; install an OpenCL driver, or name the vendor's library, such as libmali.so" : "");
     }
   }
   Api api;
   bool is_whole = true;
-#define TERCEL_FIND(call)                                                \
-  api.call = reinterpret_cast<decltype(&::call)>(dlsym(library, #call)); \
+#define TERCEL_FIND(call)                                               \
+  api.call = reinterpret_cast<decltype(&::call)>(library->find(#call)); \
   is_whole = is_whole && api.call;
   TERCEL_OPENCL_CALLS(TERCEL_FIND)
 #undef TERCEL_FIND
-  return is_whole ? api : api_behind_icd(library, name);
+  return is_whole ? api : api_behind_icd(*library, name);
 }
 
 }  // namespace

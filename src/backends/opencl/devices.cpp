@@ -8,6 +8,7 @@
 
 #include "backends/opencl/disk_cache.h"
 #include "core/errors.h"
+#include "system/paths.h"
 
 namespace tercel::opencl {
 namespace {
@@ -133,7 +134,7 @@ std::vector<DeviceInfo> list_opencl_devices(const DeviceOptions& options) {
                                  {"compute units", std::to_string(device.compute_units)},
                                  {"memory", text("{} MiB", device.memory_bytes >> 20)},
                                  {"local memory", device.has_local_memory ? "dedicated" : "in global memory"},
-                                 {"cache", cache_folder(options).string()}}});
+                                 {"cache", to_utf8(cache_folder(options))}}});
   }
   return infos;
 }

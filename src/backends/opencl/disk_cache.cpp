@@ -1,13 +1,10 @@
 #include "backends/opencl/disk_cache.h"
 
-#include <cstdlib>
 #include <fstream>
 #include <random>
 
-#include <unistd.h>
-
 #include "core/errors.h"
-#include "core/path_in.h"
+#include "system/paths.h"
 
 namespace tercel::opencl {
 namespace {
@@ -18,20 +15,14 @@ std::string header_of(std::string_view key, std::string_view payload) {
   return text("tercel cache 1\n{:016x}\n{}", fingerprint(payload), key) + '\0';
 }
 
-std::filesystem::path path_from_environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace
 
 std::filesystem::path cache_folder(const DeviceOptions& options) {
-  const std::filesystem::path caches = path_from_environment("XDG_CACHE_HOME");
-  const std::filesystem::path home = path_from_environment("HOME");
-  std::filesystem::path folder = options.cache_folder;
-  folder = folder.empty() ? path_from_environment("TERCEL_CACHE_DIR") : folder;
-  folder = folder.empty() && caches.is_absolute() ? path_in(caches, "tercel") : folder;
-  folder = folder.empty() && home.is_absolute() ? path_in(home, ".cache/tercel") : folder;
+  std::filesystem::path folder =
+      path_from_utf8(options.cache_folder.empty() ? environment_variable("TERCEL_CACHE_DIR") : options.cache_folder);
+  if (const auto caches = user_cache_folder(); folder.empty() && caches) {
+    folder = path_in(*caches, "tercel");
+  }
   std::error_code unknown;  // Absolute, since the program may change its folder later.
   return folder.empty() ? folder : std::filesystem::absolute(folder, unknown);
 }
@@ -64,7 +55,7 @@ std::optional<std::string> DiskCache::load(std::string_view kind, std::string_vi
 bool DiskCache::is_writable() const {
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
-  return std::filesystem::is_directory(folder_, ignored) && access(folder_.c_str(), W_OK) == 0;
+  return std::filesystem::is_directory(folder_, ignored) && may_write_to(folder_);
 }
 
 void DiskCache::store(std::string_view kind, std::string_view key, std::string_view payload) const {
@@ -73,7 +64,7 @@ void DiskCache::store(std::string_view kind, std::string_view key, std::string_v
   }
   // Renamed into place, so that a reader sees a whole file or the old one.
   const std::filesystem::path path = path_of(kind, key);
-  const std::filesystem::path draft = text("{}.{:08x}.part", path.string(), std::random_device()());
+  const std::filesystem::path draft = path_from_utf8(text("{}.{:08x}.part", to_utf8(path), std::random_device()()));
   std::ofstream file(draft, std::ios::binary);
   file << header_of(key, payload) << payload;
   file.close();

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/errors.h"
+#include "system/paths.h"
 
 namespace tercel::onnx {
 namespace {
@@ -21,6 +22,15 @@ size_t parse_byte_count(std::string_view digits, std::string_view key, std::stri
     invalid("its {} in {} is {}, but must be a count of bytes", key, quote(location), quote(digits));
   }
   return count;
+}
+
+/// On Windows a root may name another machine, which the system would call before the path could be checked.
+bool is_relative_path(std::string_view location) {
+  try {
+    return !path_from_utf8(location).has_root_path();
+  } catch (const fs::filesystem_error&) {
+    return false;  // It is not UTF-8, and so names no file there.
+  }
 }
 
 bool lies_under(const fs::path& path, const fs::path& folder) {
@@ -54,12 +64,12 @@ fs::path ExternalData::real_path(std::string_view location) const {
     invalid("its values are in the file {}, which a model given as bytes cannot reach; load the model by its path",
             quote(location));
   }
-  if (location.empty() || location.find('\0') != std::string_view::npos || location.front() == '/') {
+  if (location.empty() || location.find('\0') != std::string_view::npos || !is_relative_path(location)) {
     invalid("its values are said to be in {}, but that must be a path relative to the model's folder", quote(location));
   }
   try {
     const fs::path folder = fs::canonical(fs::absolute(model_.path()).parent_path());
-    fs::path path = fs::canonical(folder / location);
+    fs::path path = fs::canonical(folder / path_from_utf8(location));
     // In Hugging Face's cache, the model and its data are both links into one other folder.
     if (!lies_under(path, folder) && !lies_under(path, fs::canonical(model_.path()).parent_path())) {
       invalid("its values are in {}, which leads outside the model's folder; keep the data beside the model",

@@ -13,9 +13,9 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "core/memory_meter.h"
-#include "core/open_file.h"
-#include "core/pages.h"
 #include "core/raw_bytes.h"
+#include "system/open_file.h"
+#include "system/pages.h"
 
 namespace tercel {
 namespace {

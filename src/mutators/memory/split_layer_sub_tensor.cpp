@@ -47,7 +47,7 @@ std::vector<Change> SplitLayerSubTensorMutator::mutate(Graph& graph) const {
         }
       }
     }
-    if (std::ranges::count(copies, false, &std::optional<Placement>::has_value) == 0) {
+    if (std::ranges::all_of(copies, [](const auto& copy) { return copy.has_value(); })) {
       return {};
     }
     // Every output of the new node is a view, and a reader that cannot use one gets a copy of it.

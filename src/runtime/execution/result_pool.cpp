@@ -7,7 +7,7 @@
 
 #include "core/aligned_memory.h"
 #include "core/fork.h"
-#include "core/pages.h"
+#include "system/pages.h"
 
 namespace tercel {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "core/pages.h"
 #include "core/raw_bytes.h"
+#include "system/pages.h"
 
 namespace tercel {
 

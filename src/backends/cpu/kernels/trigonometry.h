@@ -71,7 +71,7 @@ Vec sine_or_cosine(Vec x) {
   }
   // The polynomial may miss the peak by a last bit either way, and acos would make NaN of more than 1.
   const Vec sine = sin_near_zero(rest);
-  return (abs(sine) > 1.0F) | (abs(abs(rest) - kHalfPi) < 0x1p-12F) ? copy_sign(splat(1), sine) : sine;
+  return ((abs(sine) > 1.0F) | (abs(abs(rest) - kHalfPi) < 0x1p-12F)) ? copy_sign(splat(1), sine) : sine;
 }
 
 /// Beyond 1, atan|x| = pi / 2 - atan(1 / |x|).

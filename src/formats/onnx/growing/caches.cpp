@@ -80,8 +80,7 @@ Descents trace_block(const Block& block, const Descents& arguments) {
     for (const Read& read : node.inputs) {
       inputs.push_back(read.slot == kNoSlot ? std::nullopt : slots[read.slot]);
     }
-    if (node.op == nullptr ||
-        std::ranges::count(inputs, false, &std::optional<Descent>::has_value) == std::ssize(inputs)) {
+    if (node.op == nullptr || std::ranges::none_of(inputs, [](const auto& input) { return input.has_value(); })) {
       continue;
     }
     const Descents outputs = trace_node(node, inputs);

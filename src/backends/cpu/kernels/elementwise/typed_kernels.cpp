@@ -53,8 +53,8 @@ constexpr auto kOr = [](auto a, auto b) { return a | b; };
 constexpr auto kXor = [](auto a, auto b) { return a ^ b; };
 
 // NOLINTBEGIN(misc-redundant-expression): only NaN differs from itself.
-constexpr auto kMax = [](auto a, auto b) { return (a != a) | (a > b) ? a : b; };
-constexpr auto kMin = [](auto a, auto b) { return (a != a) | (a < b) ? a : b; };
+constexpr auto kMax = [](auto a, auto b) { return ((a != a) | (a > b)) ? a : b; };
+constexpr auto kMin = [](auto a, auto b) { return ((a != a) | (a < b)) ? a : b; };
 
 /// Truncates, saturating. NaN gives 0.
 template <typename T>

@@ -141,7 +141,7 @@ struct SmallByteProduct {
 ///   the gathered bytes    their centred sum, the count of outliers    the centred bytes    the outliers
 ///   the gathered bytes    their centred sum, kDense                   the even words       the odd words
 struct CentredByteProduct {
-  static constexpr int kRows = kTileRows;
+  [[maybe_unused]] static constexpr int kRows = kTileRows;
   static constexpr int32_t kDense = -1;
   static constexpr int64_t kOutlierWords = 3;
 

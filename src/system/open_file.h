@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
 #include <utility>
-
-#include <sys/types.h>
 
 namespace tercel {
 
@@ -24,11 +23,12 @@ class OpenFile {
   ~OpenFile();
 
   /// An empty file with no name, so that nothing is left when the process ends. It lies in the first of $TMPDIR,
-  /// /var/tmp and /tmp that is writable and on a disk: tmpfs would take memory. Null if there is no such folder.
+  /// /var/tmp and /tmp that is writable and on a disk: tmpfs would take memory. On Windows it lies in %TMP%. Null if
+  /// there is no such folder.
   static std::unique_ptr<OpenFile> temporary();
 
-  /// How many exist in the process.
-  static size_t count();
+  /// Whether those that exist leave the process most of its descriptors.
+  static bool are_few();
 
   /// Throws ErrorKind::File unless it is a regular file.
   size_t size() const;
@@ -47,14 +47,23 @@ class OpenFile {
   std::shared_ptr<std::byte> map(size_t bytes) const;
 
  private:
-  using Identity = std::optional<std::pair<dev_t, ino_t>>;
+  using Identity = std::optional<std::pair<uint64_t, uint64_t>>;  // A device, and a file on it.
 
-  explicit OpenFile(int descriptor);
+#ifdef _WIN32
+  using Descriptor = void*;
+#else
+  using Descriptor = int;
+#endif
+
+  // Temporary files leave this much of the disk to other programs.
+  static constexpr size_t kSpareDiskBytes = size_t{64} << 20;
+
+  explicit OpenFile(Descriptor descriptor);
 
   Identity identity() const;
   bool has_room(size_t offset, size_t bytes) const;
 
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   Identity identity_;
 
   // If the host closed the descriptor of a file with no name, its next file could get the inode's number as well. A

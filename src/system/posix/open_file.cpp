@@ -1,4 +1,4 @@
-#include "core/open_file.h"
+#include "system/open_file.h"
 
 #include <algorithm>
 #include <atomic>
@@ -8,36 +8,30 @@
 #include <system_error>
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "core/errors.h"
+#include "system/posix/temporary_files.h"
+#include "tercel/error.h"
 
 namespace tercel {
 namespace {
 
-// Temporary files leave this much of the disk to other programs.
-constexpr size_t kSpareDiskBytes = size_t{64} << 20;
-
 std::atomic<size_t> open_files = 0;
 
 [[noreturn]] void fail_with_errno() {
-  fail(ErrorKind::File, "cannot read the file: {}", std::generic_category().message(errno));
-}
-
-bool is_on_disk(const char* folder) {
-  struct statfs system {};
-  return folder != nullptr && statfs(folder, &system) == 0 && system.f_type != TMPFS_MAGIC &&
-         system.f_type != RAMFS_MAGIC;
+  throw Error(ErrorKind::File, "cannot read the file: " + std::generic_category().message(errno));
 }
 
 /// A descriptor, or -1. Some file systems lack O_TMPFILE, as overlayfs did until Linux 6.10.
 int create_nameless_file(const std::string& folder) {
-  int descriptor = ::open(folder.c_str(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  int descriptor = -1;
+#ifdef O_TMPFILE
+  descriptor = ::open(folder.c_str(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+#endif
   if (descriptor < 0) {
     std::string path = folder + "/tercel-XXXXXX";
     descriptor = mkostemp(path.data(), O_CLOEXEC);
@@ -80,8 +74,8 @@ OpenFile::~OpenFile() {
 }
 
 std::unique_ptr<OpenFile> OpenFile::temporary() {
-  for (const char* folder : std::initializer_list<const char*>{secure_getenv("TMPDIR"), "/var/tmp", "/tmp"}) {
-    if (!is_on_disk(folder)) {
+  for (const char* folder : std::initializer_list<const char*>{users_temporary_folder(), "/var/tmp", "/tmp"}) {
+    if (folder == nullptr || !is_on_disk(folder)) {
       continue;
     }
     std::unique_ptr<OpenFile> file(new OpenFile(create_nameless_file(folder)));
@@ -93,8 +87,9 @@ std::unique_ptr<OpenFile> OpenFile::temporary() {
   return nullptr;
 }
 
-size_t OpenFile::count() {
-  return open_files;
+bool OpenFile::are_few() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && open_files <= limit.rlim_cur / 4;
 }
 
 OpenFile::Identity OpenFile::identity() const {
@@ -108,8 +103,8 @@ size_t OpenFile::size() const {
     fail_with_errno();
   }
   if (!S_ISREG(status.st_mode)) {
-    fail(ErrorKind::File, "this is a {}, and a regular file is needed",
-         S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+    const std::string kind = S_ISDIR(status.st_mode) ? "folder" : "pipe or device";
+    throw Error(ErrorKind::File, "this is a " + kind + ", and a regular file is needed");
   }
   return static_cast<size_t>(status.st_size);
 }
@@ -132,10 +127,10 @@ bool OpenFile::read(size_t offset, std::span<std::byte> target) const {
 // To pass RLIMIT_FSIZE would raise SIGXFSZ, which ends the process.
 bool OpenFile::has_room(size_t offset, size_t bytes) const {
   rlimit limit{};
-  struct statfs system {};
+  struct statvfs system {};
   return is_still_open() && getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + bytes <= limit.rlim_cur &&
-         fstatfs(descriptor_, &system) == 0 &&
-         bytes + kSpareDiskBytes <= system.f_bavail * static_cast<size_t>(system.f_bsize);
+         fstatvfs(descriptor_, &system) == 0 &&
+         bytes + kSpareDiskBytes <= system.f_bavail * static_cast<size_t>(system.f_frsize);
 }
 
 bool OpenFile::write(size_t offset, std::span<const std::byte> bytes) const {
@@ -145,7 +140,7 @@ bool OpenFile::write(size_t offset, std::span<const std::byte> bytes) const {
 
 // The blocks are allocated first, since a full disk would otherwise show as SIGBUS.
 std::shared_ptr<std::byte> OpenFile::map(size_t bytes) const {
-  const bool is_allocated = has_room(0, bytes) && posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes)) == 0;
+  const bool is_allocated = has_room(0, bytes) && allocate_disk_blocks(descriptor_, bytes);
   return is_allocated ? map_file(descriptor_, bytes, PROT_READ | PROT_WRITE) : nullptr;
 }
 

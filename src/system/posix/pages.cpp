@@ -1,11 +1,13 @@
-#include "core/pages.h"
+#include "system/pages.h"
 
-#include <algorithm>
 #include <new>
 
-#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace tercel {
 namespace {
@@ -30,7 +32,9 @@ std::byte* map_pages(size_t bytes) {
 
 std::byte* map_sparse_pages(size_t bytes) {
   std::byte* start = map_zeros(bytes, MAP_NORESERVE);
+#ifdef MADV_NOHUGEPAGE
   madvise(start, bytes, MADV_NOHUGEPAGE);
+#endif
   return start;
 }
 
@@ -43,8 +47,18 @@ std::byte* map_pages_to_fill(size_t bytes) {
   std::byte* start = mapping + before;
   unmap_pages(mapping, before);
   unmap_pages(start + bytes + bytes_to_boundary(start + bytes, page_bytes()), kLargePage - before);
-  madvise(start, bytes, MADV_HUGEPAGE);  // A hint, which may be ignored.
+  prefer_huge_pages({start, bytes});
   return start;
+}
+
+void prefer_huge_pages([[maybe_unused]] std::span<std::byte> part) {
+#ifdef MADV_HUGEPAGE
+  madvise(part.data(), part.size(), MADV_HUGEPAGE);
+#endif
+}
+
+void shrink_mapping(std::span<std::byte> mapping, size_t kept_bytes) {
+  unmap_pages(mapping.data() + kept_bytes, mapping.size() - kept_bytes);
 }
 
 void unmap_pages(std::byte* start, size_t bytes) {
@@ -54,9 +68,8 @@ void unmap_pages(std::byte* start, size_t bytes) {
 }
 
 void discard_pages(std::span<std::byte> part) {
-  const size_t page = page_bytes();
-  const std::span pages = part.subspan(std::min(bytes_to_boundary(part.data(), page), part.size()));
-  madvise(pages.data(), pages.size() / page * page, MADV_DONTNEED);
+  const std::span pages = whole_pages_in(part);
+  madvise(pages.data(), pages.size(), MADV_DONTNEED);
 }
 
 void discard_free_heap_pages() {

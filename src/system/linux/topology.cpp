@@ -1,17 +1,24 @@
-#include "core/available_cpus.h"
+#include "system/linux/topology.h"
 
 #include <algorithm>
 #include <fstream>
 #include <set>
 #include <string>
 
-#include "core/arithmetic.h"
-#include "core/fast_cores.h"
-#include "core/path_in.h"
-#include "core/thread_traits.h"
+#include "system/paths.h"
 
 namespace tercel {
 namespace {
+
+// Little cores have about half the capacity of big ones, or less. Cores of one design that differ in clock are closer.
+constexpr double kFastFactor = 1.5;
+
+/// Or 0, if none is stated.
+int capacity_of(int core, const std::filesystem::path& root) {
+  int capacity = 0;
+  std::ifstream(root / "sys/devices/system/cpu" / ("cpu" + std::to_string(core)) / "cpu_capacity") >> capacity;
+  return capacity;
+}
 
 /// Version 2 has "quota period" or "max period" in one file. Version 1 has a file for each, and -1 for no quota.
 std::optional<int> quota_in(const std::string& group) {
@@ -21,7 +28,7 @@ std::optional<int> quota_in(const std::string& group) {
     std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
     std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
-  return quota > 0 && period > 0 ? std::optional(static_cast<int>(ceil_div(quota, period))) : std::nullopt;
+  return quota > 0 && period > 0 ? std::optional(static_cast<int>((quota - 1) / period + 1)) : std::nullopt;
 }
 
 /// The hardware threads (SMT) of one physical core have the same list. They share its multipliers and its caches.
@@ -58,6 +65,23 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
   return tightest;
 }
 
+std::vector<int> fast_cores(const std::vector<int>& cores, const std::filesystem::path& root) {
+  std::vector<int> capacities;
+  for (const int core : cores) {
+    if (capacities.emplace_back(capacity_of(core, root)) <= 0) {
+      return {};
+    }
+  }
+  const auto slowest = std::ranges::min_element(capacities);
+  std::vector<int> fast;
+  for (size_t index = 0; index < cores.size(); ++index) {
+    if (capacities[index] >= *slowest * kFastFactor) {
+      fast.push_back(cores[index]);
+    }
+  }
+  return fast;
+}
+
 int available_cpus(const std::vector<int>& cores, const std::filesystem::path& root) {
   const std::vector<int> fast = fast_cores(cores, root);
   std::set<std::string> physical_cores;
@@ -66,10 +90,6 @@ int available_cpus(const std::vector<int>& cores, const std::filesystem::path& r
   }
   const int count = std::max(static_cast<int>(physical_cores.size()), 1);
   return std::min(count, cgroup_cpu_quota(root).value_or(count));
-}
-
-int available_cpus() {
-  return available_cpus(CoreSet::of_this_thread().numbers(), "/");
 }
 
 }  // namespace tercel
