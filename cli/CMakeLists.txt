@@ -40,6 +40,7 @@ add_executable(
   photos/metadata.cpp
   photos/photo_list.cpp
   photos/run_photos.cpp
+  prepare.cpp
   profile.cpp
   reports/graph_snapshot.cpp
   reports/html_report.cpp

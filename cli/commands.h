@@ -46,6 +46,7 @@ struct Arguments {
 };
 
 ExitStatus run(const Arguments& arguments);
+ExitStatus prepare(const Arguments& arguments);
 ExitStatus bench(const Arguments& arguments);
 ExitStatus profile(const Arguments& arguments);
 ExitStatus verify(const Arguments& arguments);

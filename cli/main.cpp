@@ -158,6 +158,8 @@ struct Command {
 constexpr Command kCommands[] = {
     {"run", "Run a model on photos, or on arrays from NumPy files",
      "model.tflite --input photo.jpg --labels labels.txt", run},
+    {"prepare", "Save a model's packed weights, and a GPU's programs, so that it starts at once",
+     "model.onnx --cache-dir prepared", prepare},
     {"bench", "Time a model, on given or generated inputs", "model.onnx --threads 1", bench},
     {"profile", "Show where a model's time goes", "model.onnx --html report.html", profile},
     {"verify", "Check a model's results on this machine against the reference", "model.onnx --backend opencl", verify},
@@ -232,6 +234,17 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   add_photo_options(run_command, arguments.photo);
   add_session_options(run_command, arguments.session);
 
+  CLI::App& prepare_command = add_model(app, "prepare", arguments);
+  add_input(prepare_command);
+  add_shape(prepare_command);
+  add_json(prepare_command);
+  add_session_options(prepare_command, arguments.session);
+  prepare_command.get_option("--cache-dir")
+      ->envname("TERCEL_CACHE_DIR")
+      ->required()
+      ->check(not_empty)
+      ->group("Options");
+
   CLI::App& bench_command = add_model(app, "bench", arguments);
   add_input(bench_command);
   add_shape(bench_command);
@@ -296,7 +309,7 @@ int execute(int argc, char** argv) {
     if (app.get_subcommands().empty()) {
       const std::string found = argc > 1 ? quote(argv[1]) + " is not a command" : "no command was given";
       tell("error: " + found +
-           "; use run, bench, profile, verify, inspect, devices or execute-network, or see tercel --help");
+           "; use prepare, run, bench, profile, verify, inspect, devices or execute-network, or see tercel --help");
     } else {
       tell("error: " + std::string(error.what()) + "; see tercel " + app.get_subcommands()[0]->get_name() + " --help");
     }

@@ -158,6 +158,16 @@ void prepare(const ModelSession& self, nb::handle given) {
   self.session.prepare(shapes);
 }
 
+nb::object save_prepared(const ModelSession& self, nb::handle given, nb::handle arrays) {
+  const ShapeMap shapes = shapes_from_python(given);
+  const BorrowedTensors inputs = borrow_all(arrays, "inputs", borrow_input, self.special_inputs);
+  const std::string entry = [&] {
+    const WithoutGil unlocked;
+    return self.session.save_prepared(shapes, inputs.tensors);
+  }();
+  return to_python(entry);
+}
+
 void reset_state(const ModelSession& self) {
   const WithoutGil unlocked;
   self.session.reset_state();
@@ -255,6 +265,8 @@ void bind_session(nb::module_& module) {
       .def("reset_state", reset_state, "Makes the next run of a session that keeps state start as the first did.")
       .def("prepare", prepare, nb::arg("shapes").none() = nb::dict(),
            "Plans, packs weights and allocates for these input shapes, so that the first run need not.")
+      .def("save_prepared", save_prepared, nb::arg("shapes").none() = nb::dict(), nb::arg("inputs").none() = nb::dict(),
+           "Saves the packed weights, and a device's programs and tuning, in cache_dir, for later sessions.")
       .def("plan", plan, nb::arg("shapes").none() = nb::dict(),
            "Reports the workloads, graph rewrites and memory for these input shapes, without running.");
 

@@ -221,6 +221,11 @@ TERCEL_API void tercel_session_free(TercelSession* session);
 /// Plans, packs weights and allocates for the shapes of `inputs`, so that the first run need not. It reads no values.
 TERCEL_API TercelStatus tercel_session_prepare(const TercelSession* session, const TercelTensors* inputs);
 
+/// Saves the weights as they are packed for the shapes of `inputs`, and a device's programs and tuning, in the folder
+/// that the option "device.cache_folder" names. Later sessions with that folder start without packing. The model is run
+/// once on `inputs`, with zeros for those left out. `inputs` may be null if no input has a free axis.
+TERCEL_API TercelStatus tercel_session_save_prepared(const TercelSession* session, const TercelTensors* inputs);
+
 /// Gives every output, whatever its shape turns out to be, in memory that `outputs` owns. `stop` may be null.
 TERCEL_API TercelStatus tercel_session_run(const TercelSession* session, const TercelTensors* inputs,
                                            const TercelStop* stop, TercelTensors** outputs);

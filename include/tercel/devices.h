@@ -8,7 +8,7 @@
 
 namespace tercel {
 
-/// For backends that run on a device, such as "opencl". The cpu backend has no use for them.
+/// For backends that run on a device, such as "opencl". The cpu backend uses only the cache folder.
 struct DeviceOptions {
   /// A device's `id`, its `kind`, or a part of its name. Empty prefers a GPU.
   std::string name = {};
@@ -17,7 +17,7 @@ struct DeviceOptions {
   std::string library = {};
 
   /// Where built programs and tuning are kept. Empty takes TERCEL_CACHE_DIR, or else "tercel" in the user's cache
-  /// folder. It may be read-only.
+  /// folder. It may be read-only. `Session::save_prepared` keeps packed weights there too, but never in the user's.
   std::string cache_folder = {};
 
   /// Times the work-group sizes of each kernel on its first run, unless the cache has a choice for it already.

@@ -118,6 +118,13 @@ class TERCEL_API Session {
   /// Plans, packs weights and allocates an arena, so that the first run need not.
   void prepare(const ShapeMap& shapes = {}) const;
 
+  /// Saves the weights as they are packed for these shapes, and a device's programs and tuning, in the options'
+  /// `device.cache_folder`. Later sessions with that folder then start without packing. This one is left as it is.
+  ///
+  /// The model is run once if it has a graph break or uses a device, or if there are `inputs`. Zeros stand for the
+  /// inputs that are left out. Returns the weights' file. Throws ErrorKind::File if that cannot be written.
+  std::string save_prepared(const ShapeMap& shapes = {}, const TensorMap& inputs = {}) const;
+
   /// Makes the next run start as the session's first did. It waits for a run that is using the state.
   void reset_state() const;
 

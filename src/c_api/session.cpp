@@ -51,6 +51,12 @@ TercelStatus tercel_session_prepare(const TercelSession* session, const TercelTe
   });
 }
 
+TercelStatus tercel_session_save_prepared(const TercelSession* session, const TercelTensors* inputs) {
+  return guard(__func__, [&] {
+    required(session, "session")->session.save_prepared({}, inputs != nullptr ? inputs->map : TensorMap());
+  });
+}
+
 TercelStatus tercel_session_reset_state(const TercelSession* session) {
   return guard(__func__, [&] { required(session, "session")->session.reset_state(); });
 }

@@ -8,33 +8,17 @@
 #include <system_error>
 #include <utility>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "core/errors.h"
 #include "core/memory_meter.h"
+#include "core/page_hashes.h"
 #include "system/open_file.h"
 #include "system/pages.h"
 #include "system/paths.h"
 
 namespace tercel {
 namespace {
-
-constexpr size_t kHashedPage = 4096;
-
-// Read at a time, so that they are hashed while they are still in the second-level cache.
-constexpr size_t kPagesPerRead = 16;
-
-size_t pages_in(size_t bytes) {
-  return (bytes + kHashedPage - 1) / kHashedPage;
-}
-
-uint64_t hash_of_page(std::span<const std::byte> pages, size_t index) {
-  const std::span rest = pages.subspan(index * kHashedPage);
-  return XXH3_64bits(rest.data(), std::min(rest.size(), kHashedPage));
-}
 
 std::shared_ptr<std::byte> sparse_memory(size_t bytes) {
   return {map_sparse_pages(bytes), [bytes](std::byte* start) { unmap_pages(start, bytes); }};
@@ -58,17 +42,7 @@ ModelFile::ModelFile(const std::filesystem::path& path)
   path_ = std::filesystem::absolute(path, no_working_folder);
   path_ = no_working_folder ? path : path_;
   backup_->size = pages_in(size_) * kHashedPage;
-  page_hashes_.reserve(pages_in(size_));
-  std::vector<std::byte> buffer(bytes_in_pages(0, kPagesPerRead));
-  for (size_t first = 0; first < pages_in(size_); first += kPagesPerRead) {
-    const std::span pages = std::span(buffer).first(bytes_in_pages(first, kPagesPerRead));
-    if (!file_->read(first * kHashedPage, pages)) {
-      fail(ErrorKind::File, "the file shrank while it was being read; load it again once it is written");
-    }
-    for (size_t page = 0; page < pages_in(pages.size()); ++page) {
-      page_hashes_.push_back(hash_of_page(pages, page));
-    }
-  }
+  page_hashes_ = hash_pages(*file_, size_);
   // Some models have a file for each of thousands of tensors. A file that may not stay open is kept in memory.
   if (!OpenFile::are_few()) {
     peek({0, size_});
@@ -233,11 +207,48 @@ ModelFile::Bytes ModelFile::read(FileRange range, size_t alignment) const {
       read_pages(page, {target, count});
     }
   }
-  for (size_t page = pages_in(range.offset); page < end / kHashedPage; ++page) {
+  count_as_read(range);
+  return bytes;
+}
+
+void ModelFile::count_as_read(FileRange range) const {
+  const size_t end_page = std::min(range.offset + range.size, size_) / kHashedPage;
+  for (size_t page = pages_in(range.offset); page < end_page; ++page) {
     PageState unread = PageState::Unread;
     page_states_[page].compare_exchange_strong(unread, PageState::Read);
   }
-  return bytes;
+}
+
+Digest ModelFile::digest(FileRange range) const {
+  if (range.offset + range.size > size_) {
+    return digest_of({read_borrowed(range, 1).get(), range.size});
+  }
+  std::vector<uint64_t> hashes(pages_in(range.offset + range.size) - range.offset / kHashedPage);
+  size_t page = range.offset / kHashedPage;
+  for (uint64_t& hash : hashes) {
+    // A model that was loaded from memory cannot change, and so was not hashed.
+    hash = page_hashes_.empty() ? hash_of_page(outline(), page) : page_hashes_[page];
+    ++page;
+  }
+  return Digester()
+      .add(digest_of(std::as_bytes(std::span(hashes))))
+      .add(range.offset % kHashedPage)
+      .add(range.size)
+      .digest();
+}
+
+Digest ModelFile::digest() const {
+  Digester all;
+  all.add(digest({0, size_}));
+  for (const auto& file : external_data()) {
+    all.add(file->digest());
+  }
+  return all.digest();
+}
+
+std::vector<std::shared_ptr<const ModelFile>> ModelFile::external_data() const {
+  const std::lock_guard lock(mutex_);
+  return external_data_;
 }
 
 std::shared_ptr<const ModelFile> ModelFile::open_external_data(const std::filesystem::path& path) const {
@@ -307,10 +318,7 @@ void ModelFile::back_up(BackupScope scope) const {
     return;
   }
   back_up_pages(0, pages_in(size_), scope);
-  std::unique_lock lock(mutex_);
-  const std::vector<std::shared_ptr<const ModelFile>> files = external_data_;
-  lock.unlock();
-  for (const auto& file : files) {
+  for (const auto& file : external_data()) {
     file->back_up(scope);
   }
 }

@@ -25,6 +25,7 @@
 #include <span>
 #include <vector>
 
+#include "core/digest.h"
 #include "core/fork.h"
 
 namespace tercel {
@@ -81,6 +82,15 @@ class ModelFile {
   /// The bytes of any range in the file, at a multiple of `alignment`. Throws ErrorKind::File if they have changed.
   Bytes read(FileRange range, size_t alignment = 1) const;
 
+  /// Notes that a range's weights are in use, though they were taken from somewhere else.
+  void count_as_read(FileRange range) const;
+
+  /// Stands for a range's bytes. It is made from the hashes of the pages that they lie in.
+  Digest digest(FileRange range) const;
+
+  /// The same for this file and its external data, without the borrowed pieces.
+  Digest digest() const;
+
   /// Opens a file that holds more of this model's weights.
   std::shared_ptr<const ModelFile> open_external_data(const std::filesystem::path& path) const;
 
@@ -110,6 +120,7 @@ class ModelFile {
   struct Backup;
 
   Bytes read_borrowed(FileRange range, size_t alignment) const;
+  std::vector<std::shared_ptr<const ModelFile>> external_data() const;
   PageRun run_at(size_t first_page, size_t end_page) const;
   size_t bytes_in_pages(size_t first_page, size_t count) const;
   bool read_unchanged(const OpenFile& file, size_t offset, size_t first_page, std::span<std::byte> target) const;
@@ -132,6 +143,12 @@ class ModelFile {
 
   mutable Mutex mutex_;
   mutable std::vector<std::shared_ptr<const ModelFile>> external_data_;
+};
+
+/// Where a tensor's bytes lie.
+struct StoredBytes {
+  std::shared_ptr<const ModelFile> file;
+  FileRange range;
 };
 
 }  // namespace tercel

@@ -78,6 +78,9 @@ class IModelSource {
   /// As `ModelFile::back_up`, for a source that has a file.
   virtual void back_up(BackupScope /*scope*/) const {}
 
+  /// `ModelFile::digest`, for a source that has a file.
+  virtual Digest file_digest() const { return {}; }
+
   /// The model behind one of the description's signatures. It has the same state, and may outlive this one.
   virtual std::unique_ptr<IModelSource> signature(size_t /*index*/) const { return nullptr; }
 };

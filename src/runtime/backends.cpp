@@ -1,6 +1,7 @@
 #include "runtime/backends.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 
 #include "backends/cpu/cpu_backend.h"
@@ -42,6 +43,13 @@ std::shared_ptr<const IBackend> make_backend(std::string_view name, const Sessio
 }
 
 }  // namespace
+
+Log log_of(const SessionOptions& options) {
+  const auto to_standard_error = [](std::string_view message) {
+    std::fputs(text("tercel: {}\n", message).c_str(), stderr);
+  };
+  return options.log ? options.log : to_standard_error;
+}
 
 std::string_view own_backend_name(std::string_view name) {
   return name == "CpuRef" ? "reference" : name == "CpuAcc" ? "cpu" : name == "GpuAcc" ? "opencl" : name;

@@ -13,6 +13,9 @@ namespace tercel {
 using Backends = std::vector<std::shared_ptr<const IBackend>>;
 using Log = std::function<void(std::string_view)>;
 
+/// The options' own, or else standard error.
+Log log_of(const SessionOptions& options);
+
 /// Tercel's name for one of Arm NN's backends. Any other name is returned as it is.
 std::string_view own_backend_name(std::string_view name);
 

@@ -1,6 +1,5 @@
 #include "runtime/engine.h"
 
-#include <cstdio>
 #include <functional>
 #include <mutex>
 
@@ -42,10 +41,6 @@ void refuse_unsupported_operators(const ModelDescription& model) {
   }
 }
 
-void log_to_standard_error(std::string_view message) {
-  std::fputs(text("tercel: {}\n", message).c_str(), stderr);
-}
-
 Backends::const_iterator first_with_device(const Backends& backends) {
   return std::ranges::find_if(backends, [](const auto& backend) { return backend->device() != nullptr; });
 }
@@ -82,7 +77,7 @@ Engine::Route::Route(Backends backends, const Engine& engine, ConstantStore& con
       plans(engine.plan_cache_size_) {}
 
 Engine::Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
-               const Engine* sibling)
+               const Engine* sibling, IWeightStore* store)
     : float_io_(options.float_io && has_quantized_ends(source.description()) ? std::make_unique<FloatIoSource>(source)
                                                                              : nullptr),
       source_(float_io_ ? *float_io_ : source),
@@ -91,9 +86,10 @@ Engine::Engine(const IModelSource& source, ConstantStore& constants, const Sessi
       threads_(thread_count(options)),
       plan_cache_size_(options.plan_cache_size),
       time_limit_ms_(options.time_limit_ms),
-      log_(options.log ? options.log : log_to_standard_error),
+      log_(log_of(options)),
       shared_(sibling != nullptr ? sibling->shared_
                                  : std::make_shared<Shared>(options.memory_limit, state_links_.size())),
+      store_(store),
       range_refusals_(kMostRangeRefusals) {
   Backends backends = make_backends(options, threads_, log_);
   plans_for_ranges_ = !float_io_ && can_plan_for_ranges(options, backends);
@@ -242,7 +238,9 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
   const Cancellation cancellation(stop, time_limit_ms_);
   const CancellationScope scope(cancellation);
   const MeterScope metered(budget_.meter());
+  const FactStoreScope facts(store_);
   KeptState::Turn turn(state_);
+  const uint64_t store_at_start = store_ != nullptr ? store_->start_run() : 0;
   WorkspacePool::Checkout checkout(workspaces_);
   Workspace& workspace = checkout.workspace();
   Arguments& arguments = workspace.arguments;
@@ -269,6 +267,9 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
   try {
     in_working_range(workspace, walk_route);
     cancellation.throw_if_due();  // The last step may have run past the time limit.
+    if (store_ != nullptr) {
+      store_->finish_run(store_at_start);
+    }
     weights_.finish_run(has_graph_breaks);
   } catch (...) {
     workspace.roll_back();
@@ -292,6 +293,7 @@ void Engine::plan_ahead(Workspace& workspace, const ShapeMap& shapes, Use use) {
   const Cancellation cancellation({}, time_limit_ms_);
   const CancellationScope scope(cancellation);
   const MeterScope metered(budget_.meter());
+  const FactStoreScope facts(store_);
   PlanPtr plan;
   const auto use_first_plan = [&](Route& route) {
     PlanTree::Cursor cursor(route.plans, workspace.start_guard());
@@ -334,14 +336,22 @@ PlanReport Engine::plan(const ShapeMap& shapes) {
   return found;
 }
 
-void Engine::prepare(const ShapeMap& shapes) {
+bool Engine::prepare(const ShapeMap& shapes) {
   WorkspacePool::Checkout checkout(workspaces_);
   Workspace& workspace = checkout.workspace();
   Team team(threads_, Cancellation({}, time_limit_ms_));
+  const uint64_t store_at_start = store_ != nullptr ? store_->start_run() : 0;
+  bool is_ready = false;
   plan_ahead(workspace, shapes, [&](const PlanPtr& plan) {
     checkout.prepare(plan, 0, team);
     workspace.context.bind(workspace.arguments.outputs());
+    is_ready =
+        plan->is_last() && std::ranges::count(plan->steps, nullptr, &Plan::Step::device) == std::ssize(plan->steps);
   });
+  if (store_ != nullptr) {
+    store_->finish_run(store_at_start);
+  }
+  return is_ready;
 }
 
 }  // namespace tercel

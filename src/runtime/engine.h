@@ -31,9 +31,10 @@ namespace tercel {
 /// What a Session does, for any source of graphs. The source and the constants must outlive it.
 class Engine {
  public:
-  /// A sibling runs another signature of the same file. The two share their state and their memory limit.
+  /// A sibling runs another signature of the same file. The two share their state and their memory limit. The
+  /// store may be null, and must outlive the engine too.
   Engine(const IModelSource& source, ConstantStore& constants, const SessionOptions& options,
-         const Engine* sibling = nullptr);
+         const Engine* sibling = nullptr, IWeightStore* store = nullptr);
 
   /// Without `wanted`, it gives all the outputs.
   TensorMap run(const TensorMap& inputs, const std::stop_token& stop = {},
@@ -41,11 +42,15 @@ class Engine {
   void run_into(const TensorMap& inputs, const TensorMap& outputs, const std::stop_token& stop = {});
   PlanReport profile(const TensorMap& inputs, TensorMap* outputs = nullptr, const std::stop_token& stop = {});
   PlanReport plan(const ShapeMap& shapes = {});
-  void prepare(const ShapeMap& shapes = {});
+
+  /// False if a first run still has such work to do: after a graph break, or on a device.
+  bool prepare(const ShapeMap& shapes = {});
+
   void reset_state() { state_.reset(); }
   void reset_layer_states();
 
   int threads() const { return threads_; }
+  const ModelDescription& description() const { return model_; }
 
  private:
   /// Plans for one list of backends.
@@ -102,7 +107,8 @@ class Engine {
   std::shared_ptr<Shared> shared_;
   MemoryBudget& budget_ = shared_->budget;
   KeptState& state_ = shared_->state;
-  WeightCache weights_{source_, budget_};
+  IWeightStore* store_;
+  WeightCache weights_{source_, budget_, store_};
   WorkspacePool workspaces_{model_, state_links_, budget_, weights_, plan_cache_size_};
   ResultPool result_pool_{budget_.has_limit()};
   bool plans_for_ranges_ = false;

@@ -23,6 +23,7 @@ class FileSource final : public IModelSource {
                                            const Value& length) const override;
   std::unique_ptr<IModelSource> signature(size_t index) const override;
   void back_up(BackupScope scope) const override { file_->back_up(scope); }
+  Digest file_digest() const override { return file_->digest(); }
   const std::shared_ptr<const ModelFile>& file() const { return file_; }
 
  private:

@@ -12,6 +12,7 @@ class FloatIoSource final : public IModelSource {
   const ModelDescription& description() const override { return description_; }
   std::vector<Value> import(Builder& builder, std::vector<Value> inputs) const override;
   void back_up(BackupScope scope) const override { inner_.back_up(scope); }
+  Digest file_digest() const override { return inner_.file_digest(); }
 
  private:
   const IModelSource& inner_;

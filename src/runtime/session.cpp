@@ -4,6 +4,8 @@
 #include "graph/definitions/random_numbers.h"
 #include "runtime/engine.h"
 #include "runtime/model_state.h"
+#include "runtime/prepared/prepared_weights.h"
+#include "runtime/prepared/saving.h"
 #include "tercel/version.h"
 
 namespace tercel {
@@ -12,7 +14,8 @@ struct Session::State {
   State(std::shared_ptr<Model::State> shared_model, SessionOptions given, const Engine* sibling)
       : model(std::move(shared_model)),
         options(std::move(given)),
-        engine(*model->source, model->constants, options, sibling) {}
+        prepared(PreparedWeights::open(*model->source, options)),
+        engine(*model->source, model->constants, options, sibling, prepared.get()) {}
 
   static std::unique_ptr<State> make(const Model& model, const SessionOptions& options,
                                      const Engine* sibling = nullptr) {
@@ -22,6 +25,7 @@ struct Session::State {
 
   std::shared_ptr<Model::State> model;
   SessionOptions options;
+  std::unique_ptr<PreparedWeights> prepared;
   Engine engine;
 };
 
@@ -55,6 +59,12 @@ PlanReport Session::profile(const TensorMap& inputs, TensorMap* outputs, const s
 
 void Session::prepare(const ShapeMap& shapes) const {
   in_model(state_->model->name, [&] { state_->engine.prepare(shapes); });
+}
+
+std::string Session::save_prepared(const ShapeMap& shapes, const TensorMap& inputs) const {
+  const Model::State& model = *state_->model;
+  return in_model(model.name,
+                  [&] { return prepare_and_save(*model.source, model.constants, state_->options, shapes, inputs); });
 }
 
 void Session::reset_state() const {

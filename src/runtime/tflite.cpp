@@ -36,6 +36,8 @@ class ResizableSource final : public IModelSource {
 
   void back_up(BackupScope scope) const override { original_->back_up(scope); }
 
+  Digest file_digest() const override { return original_->file_digest(); }
+
   std::unique_ptr<IModelSource> signature(size_t index) const override {
     return std::make_unique<ResizableSource>(original_->signature(index));
   }

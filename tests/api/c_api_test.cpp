@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
+#include <random>
 #include <string>
 #include <thread>
 #include <utility>
@@ -202,6 +204,19 @@ TEST_F(CApi, ReadsAndWritesTheCallersBuffers) {
   ASSERT_THAT(tercel_tensors_borrow_const(inputs, "offset", TERCEL_FLOAT32, nullptr, 0, &offset, 4), succeeds());
   ASSERT_THAT(tercel_session_run_into(session, inputs, stop, buffers), succeeds());
   EXPECT_THAT(y, ElementsAre(15, 11, 10, 13, 9));
+}
+
+TEST_F(CApi, SavesPreparedWeightsInTheCacheFolder) {
+  const std::filesystem::path folder = ::testing::TempDir() + "prepared " + std::to_string(std::random_device()());
+  ASSERT_THAT(run_with("device.cache_folder", folder.string().c_str()), succeeds());
+  EXPECT_FALSE(std::filesystem::exists(folder));
+  EXPECT_THAT(tercel_session_save_prepared(nullptr, inputs), refuses("'session'"));
+  EXPECT_THAT(tercel_session_save_prepared(session, nullptr), refuses("its shape must be given"));
+  ASSERT_THAT(tercel_session_save_prepared(session, inputs), succeeds());
+  EXPECT_EQ(std::filesystem::directory_iterator(folder)->path().extension(), ".weights");
+  EXPECT_THAT(run_with("threads", "1"), succeeds());
+  tercel_session_free(std::exchange(session, nullptr));
+  std::filesystem::remove_all(folder);
 }
 
 TEST_F(CApi, RefusesWrongTensors) {

@@ -119,7 +119,8 @@ inline auto option_table(SessionOptions& options) {
       {"device.library", PathField{&options.device.library},
        "The vendor's library, such as libmali.so", {.keyword = "opencl_library", .group = Device}},
       {"device.cache_folder", PathField{&options.device.cache_folder},
-       "Where built programs and tuning are kept", {.keyword = "cache_dir", .placeholder = "FOLDER", .group = Device}},
+       "Where prepared weights, built programs and tuning are kept",
+       {.keyword = "cache_dir", .placeholder = "FOLDER", .group = Device}},
       {"device.tune", &options.device.tune,
        "Time work-group sizes on the first run, and keep the best", {.keyword = "tune", .group = Device}},
   });

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "tercel/sdk/backend.h"
@@ -15,6 +18,7 @@
 namespace tercel {
 
 class Descriptor;
+struct StoredBytes;
 
 /// The range of the absolute values in a tensor. NaN counts as infinity.
 struct Magnitudes {
@@ -46,6 +50,8 @@ class TERCEL_API Constant {
 
     std::shared_ptr<const Descriptor> operation = {};  ///< What `compute` does, if this is a fold.
     int packed_bits = 0;  ///< 4 or 2, if `compute` widens such integers in its input to a byte each.
+    size_t output = 0;    ///< Which of `operation`'s outputs this is.
+    std::shared_ptr<const StoredBytes> stored = {};  ///< Set if the values are these bytes of a file, as they are.
   };
 
   Constant(const TensorInfo& info, Recipe recipe);
@@ -77,9 +83,18 @@ class TERCEL_API Constant {
   /// it, and otherwise float32. The result is cached too.
   DataType narrowest_exact_type() const;
 
+  /// A hash of the type, the shape and the values, which is the same in every process that runs this build. It follows
+  /// the recipe where it can, and so reads no weights. Equal values with different recipes may have different hashes.
+  std::array<uint64_t, 2> digest() const;
+
   /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
   /// layout in the same place share them.
   std::shared_ptr<const ITensorHandle> hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const;
+
+  /// What `hold` would give on the host, if someone holds that already, and otherwise what `load` gives. That is null,
+  /// or the same bytes from another place, which are then shared in the same way.
+  std::shared_ptr<const ITensorHandle> hold_loaded(
+      const Packing* packing, const std::function<std::shared_ptr<const ITensorHandle>()>& load) const;
 
   /// Sees to it that the values can be computed again without the model's file. If the file has been overwritten
   /// already, inputs that are still in memory may serve, and are added to `retained` for the caller to hold. False if
@@ -92,6 +107,10 @@ class TERCEL_API Constant {
   /// These two keep each tensor of the file that they read, if it has at most `kept_bytes`.
   Values values(size_t kept_bytes) const;
   Values values_while_locked(size_t kept_bytes) const;
+
+  /// Fills `cached` from this thread's store of facts, or else with `inspect(values)`.
+  template <typename Fact, typename Inspect>
+  Fact fact(std::string_view name, std::optional<Fact>& cached, Inspect inspect) const;
 
   TensorInfo info_;
   Recipe recipe_;

@@ -11,6 +11,7 @@
 #include "tercel/sdk/constant.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -25,7 +26,9 @@
 #include "core/errors.h"
 #include "core/fork.h"
 #include "core/memory_meter.h"
+#include "graph/constants/fact_store.h"
 #include "graph/constants/packing.h"
+#include "graph/constants/recipe_digest.h"
 
 namespace tercel {
 namespace {
@@ -76,6 +79,24 @@ DataType narrowest_exact_type_of(std::span<const float> values) {
                                                             : DataType::Float32;
 }
 
+// A fact is stored as an array of numbers, which unlike a struct has no padding.
+
+std::array<float, 3> stored_form(const Magnitudes& fact) {
+  return {fact.least, fact.greatest, fact.has_zero ? 1.0F : 0.0F};
+}
+
+Magnitudes from_stored_form(const std::array<float, 3>& stored) {
+  return {stored[0], stored[1], stored[2] != 0};
+}
+
+std::array<DataType, 1> stored_form(DataType fact) {
+  return {fact};
+}
+
+DataType from_stored_form(const std::array<DataType, 1>& stored) {
+  return stored[0];
+}
+
 }  // namespace
 
 /// A forked child may take the mutex over at any moment, so the rest changes only under a ForkGuard.
@@ -98,6 +119,7 @@ struct Constant::Cache {
   Values kept;
   int fetches_for_folds = 0;
   bool was_computed = false;
+  std::optional<Digest> digest;
   std::optional<Magnitudes> magnitudes;
   std::optional<DataType> narrowest_exact_type;
   std::map<std::pair<const IDevice*, std::string>, std::weak_ptr<const ITensorHandle>> held;
@@ -166,35 +188,64 @@ Constant::Values Constant::values_while_locked(size_t kept_bytes) const {
   return result;
 }
 
+Digest Constant::digest() const {
+  const std::lock_guard lock(cache_->mutex);
+  if (cache_->digest) {
+    return *cache_->digest;
+  }
+  Digester digester;
+  digester.add(info_.type).add(info_.rank());
+  for (const int64_t extent : info_.shape) {
+    digester.add(extent);
+  }
+  if (const std::optional<Digest> recipe = digest_of(recipe_)) {
+    digester.add("recipe").add(*recipe);
+  } else {
+    const Values held = values_while_locked(0);
+    digester.add("values").add(digest_of({static_cast<const std::byte*>(held->map()), info_.bytes()}));
+  }
+  const Digest found = digester.digest();
+  const ForkGuard guard;
+  cache_->digest = found;
+  return found;
+}
+
+template <typename Fact, typename Inspect>
+Fact Constant::fact(std::string_view name, std::optional<Fact>& cached, Inspect inspect) const {
+  IFactStore* store = literal_ ? nullptr : current_fact_store();
+  const Digest key = store != nullptr ? Digester().add(digest()).add(name).digest() : Digest();
+  const std::lock_guard lock(cache_->mutex);
+  auto stored = stored_form(cached.value_or(Fact()));
+  if (!cached) {
+    const bool is_known = store != nullptr && store->find_fact(key, std::as_writable_bytes(std::span(stored)));
+    const Fact found = is_known ? from_stored_form(stored) : inspect(*values_while_locked(0));
+    stored = stored_form(found);
+    const ForkGuard guard;
+    cached = found;
+  }
+  if (store != nullptr) {
+    store->add_fact(key, std::as_bytes(std::span(stored)));
+  }
+  return from_stored_form(stored);
+}
+
 Magnitudes Constant::magnitudes() const {
   if (recipe_.only_reorders) {
     return recipe_.inputs.front()->magnitudes();
   }
-  const std::lock_guard lock(cache_->mutex);
-  if (!cache_->magnitudes) {
-    const Values held = values_while_locked(0);
-    const Magnitudes found = info_.type == DataType::Float32
-                                 ? magnitudes_of({held->data<float>(), static_cast<size_t>(info_.elements())})
-                                 : magnitudes_of(elements_as<float>(*held));
-    const ForkGuard guard;
-    cache_->magnitudes = found;
-    return found;
-  }
-  return *cache_->magnitudes;
+  return fact("magnitudes", cache_->magnitudes, [&](const ConstTensorHandle& held) {
+    return info_.type == DataType::Float32 ? magnitudes_of({held.data<float>(), static_cast<size_t>(info_.elements())})
+                                           : magnitudes_of(elements_as<float>(held));
+  });
 }
 
 DataType Constant::narrowest_exact_type() const {
   if (recipe_.only_reorders) {
     return recipe_.inputs.front()->narrowest_exact_type();
   }
-  const std::lock_guard lock(cache_->mutex);
-  if (!cache_->narrowest_exact_type) {
-    const Values held = values_while_locked(0);
-    const DataType found = narrowest_exact_type_of({held->data<float>(), static_cast<size_t>(info_.elements())});
-    const ForkGuard guard;
-    cache_->narrowest_exact_type = found;
-  }
-  return *cache_->narrowest_exact_type;
+  return fact("narrowest exact type", cache_->narrowest_exact_type, [&](const ConstTensorHandle& held) {
+    return narrowest_exact_type_of({held.data<float>(), static_cast<size_t>(info_.elements())});
+  });
 }
 
 bool Constant::back_up(RetainedValues& retained) const {
@@ -233,6 +284,14 @@ Held Constant::hold(const Packing* packing, const IDevice* device, IScheduler& s
          held->info().bytes(), packing->bytes);
   }
   return held;
+}
+
+Held Constant::hold_loaded(const Packing* packing, const std::function<Held()>& load) const {
+  const std::lock_guard lock(cache_->mutex);
+  if (const Values plain = packing == nullptr ? cache_->values.lock() : nullptr) {
+    return plain;
+  }
+  return cache_->find_or_make(nullptr, packing != nullptr ? packing->layout : "", load);
 }
 
 }  // namespace tercel

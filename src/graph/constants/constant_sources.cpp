@@ -38,7 +38,8 @@ ConstantPtr verbatim_constant(const TensorInfo& info, const std::shared_ptr<cons
   }
   const auto compute = [info, file, range](std::span<const Constant::Values>) { return values_in(*file, range, info); };
   const auto back_up = [file, range] { return file->back_up(range); };
-  return std::make_shared<Constant>(info, Constant::Recipe{.compute = compute, .back_up = back_up});
+  const auto stored = std::make_shared<StoredBytes>(StoredBytes{file, range});
+  return std::make_shared<Constant>(info, Constant::Recipe{.compute = compute, .back_up = back_up, .stored = stored});
 }
 
 std::shared_ptr<ScopedTensorHandle> zeroed_values(const TensorInfo& info) {

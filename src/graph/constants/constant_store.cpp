@@ -184,7 +184,8 @@ std::vector<ConstantPtr> ConstantStore::fold(const Descriptor& descriptor, std::
           .compute = compute,
           .fold_count = fold_count,
           .only_reorders = descriptor.is<TransposeDescriptor>() || descriptor.is<ReshapeDescriptor>(),
-          .operation = {fold, &fold->descriptor}};
+          .operation = {fold, &fold->descriptor},
+          .output = output};
       results[output] = remember(mix(hash, output), std::make_shared<Constant>(fold->outputs[output], recipe),
                                  {.fold = fold, .output = output});
     }

@@ -31,12 +31,19 @@ std::vector<size_t> loading_order(const std::vector<Plan::Weight>& weights) {
 
 WeightCache::Lease::Lease(WeightCache& cache, const Plan& plan, IScheduler& scheduler)
     : cache_(cache), weights_(plan.weights.size()) {
-  std::vector<std::shared_ptr<const ITensorHandle>> memory(plan.weights.size());
+  IWeightStore* store = cache.store_;
+  std::vector<IWeightStore::Held> memory =
+      store != nullptr ? store->map_weights(plan.weights, scheduler) : std::vector<IWeightStore::Held>(weights_.size());
   const BlockRecycler recycler;
   for (const size_t index : loading_order(plan.weights)) {
     const Plan::Weight& weight = plan.weights[index];
     const Packing* packing = weight.packing ? &*weight.packing : nullptr;
-    memory[index] = blame(weight.origin, [&] { return weight.constant->hold(packing, weight.device, scheduler); });
+    if (!memory[index]) {
+      memory[index] = blame(weight.origin, [&] {
+        const IWeightStore::Held stored = store != nullptr ? store->read_weight(weight, scheduler) : nullptr;
+        return stored ? stored : weight.constant->hold(packing, weight.device, scheduler);
+      });
+    }
     weights_[index] = memory[index].get();
     resized_bytes_ += weight.constant->is_resized() ? weight.bytes() : 0;
   }

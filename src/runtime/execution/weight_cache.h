@@ -24,6 +24,7 @@
 #include "core/fork.h"
 #include "graph/model_source.h"
 #include "runtime/execution/memory_budget.h"
+#include "runtime/execution/weight_store.h"
 #include "runtime/planning/plan.h"
 
 namespace tercel {
@@ -33,7 +34,7 @@ class WeightCache {
   /// Keeps one plan's weights in memory. It must not outlive the cache.
   class Lease {
    public:
-    /// Reads, folds and packs those that nothing holds yet.
+    /// Reads, folds and packs those that nothing holds yet, and that the store lacks.
     Lease(WeightCache& cache, const Plan& plan, IScheduler& scheduler);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -55,7 +56,9 @@ class WeightCache {
     size_t resized_bytes_ = 0;
   };
 
-  WeightCache(const IModelSource& source, MemoryBudget& budget) : source_(source), budget_(budget) {}
+  /// `store` may be null.
+  WeightCache(const IModelSource& source, MemoryBudget& budget, IWeightStore* store)
+      : source_(source), budget_(budget), store_(store) {}
 
   /// Frees the weights that have no lease, except those that `next` is about to lease.
   void evict_unused(const Plan* next = nullptr);
@@ -83,6 +86,7 @@ class WeightCache {
 
   const IModelSource& source_;
   MemoryBudget& budget_;
+  IWeightStore* store_;
   LongMutex eviction_mutex_;
   Mutex mutex_;
   Entries leased_;

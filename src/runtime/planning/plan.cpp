@@ -183,8 +183,8 @@ class PlanWriter {
     return space_->lifetimes.size() - 1;
   }
 
-  size_t add_weight(const ConstantPtr& constant, std::optional<Packing> packing) {
-    plan_.weights.push_back({constant, std::move(packing), origin_, space_->device});
+  size_t add_weight(const ConstantPtr& constant, std::optional<Packing> packing, std::string_view packer = {}) {
+    plan_.weights.push_back({constant, std::move(packing), origin_, space_->device, packer});
     return plan_.weights.size() - 1;
   }
 
@@ -193,7 +193,7 @@ class PlanWriter {
   TensorIndex add_packed(ValueId input, Packing packing, const Plan::Step& reader) {
     const size_t bytes = packing.bytes;
     if (const ConstantPtr& constant = graph_.constant(input)) {
-      return add_tensor({raw_bytes(bytes), Home::Weight, add_weight(constant, std::move(packing))});
+      return add_tensor({raw_bytes(bytes), Home::Weight, add_weight(constant, std::move(packing), reader.backend)});
     }
     const TensorIndex packed = add_temporary(bytes);
     plan_.steps.push_back(

@@ -45,6 +45,7 @@ struct Plan {
     std::optional<Packing> packing;
     Origin origin;  ///< The first node that reads it.
     const IDevice* device;
+    std::string_view packer = {};  ///< The backend that `packing` is from.
 
     /// Weights with one key are the same memory.
     using Key = std::tuple<const Constant*, const IDevice*, std::string_view>;

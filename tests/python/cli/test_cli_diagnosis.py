@@ -114,7 +114,9 @@ def test_execute_network_refuses_a_wrong_tensor_file(cli, model, text, message):
     cli.refuses("execute-network", "-m", model, "-d", "in.txt", saying=["in.txt", message])
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "profile", "verify", "inspect", "devices", "execute-network"])
+@pytest.mark.parametrize(
+    "command", ["run", "prepare", "bench", "profile", "verify", "inspect", "devices", "execute-network"]
+)
 def test_help_has_an_example_and_json(cli, command):
     usage = cli(command, "--help").stdout
     assert f"Example: tercel {command} " in usage

@@ -101,6 +101,18 @@ def test_a_shape_keeps_its_answers_after_its_plan_has_left_the_cache(save, overw
         check(session, length)
 
 
+def test_every_part_of_a_file_that_several_threads_hash_is_checked(tmp_path):
+    model = parse("g (int64[N] ids) => (float[N,1000] y) { y = Gather(table, ids) }")
+    values = np.arange(10_000_000, dtype=np.float32).reshape(-1, 1000)
+    model.graph.initializer.append(numpy_helper.from_array(values, "table"))
+    onnx.save(model, tmp_path / "model")
+    unchanged, changed = tercel.Session(tmp_path / "model"), tercel.Session(tmp_path / "model")
+    np.testing.assert_array_equal(unchanged.run({"ids": np.array([0, 9999])})["y"], values[[0, 9999]])
+    np.memmap(tmp_path / "model", np.uint8, "r+")[39_000_000] ^= 1
+    with pytest.raises(tercel.FileError, match=CHANGED):
+        changed.run({"ids": np.array([0])})
+
+
 @every_format
 @every_overwrite
 def test_a_change_before_the_first_run_is_refused(save, overwrite, tmp_path):
