@@ -33,6 +33,9 @@ import tercel
 PROCESSES, SHARERS, WARM_RUNS = 15, 4, 3
 MOST_SHARE = 0.25
 
+# In a virtual machine, packing into memory that the host has taken back is several times as slow as at its best.
+SUMMARIES: dict[str, Callable[[list[float]], float]] = {"median": statistics.median, "fastest": min}
+
 open_sessions: list[tercel.Session] = []
 
 
@@ -85,8 +88,8 @@ def new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def compare_starts(case: Case, threads: int, caches: list[Path], processes: int) -> tuple[list[float], bool]:
-    """The median with each folder, which take turns, and whether all the answers were the same bytes."""
+def compare_starts(case: Case, threads: int, caches: list[Path], processes: int) -> tuple[list[list[float]], bool]:
+    """The times with each folder, which take turns, and whether all the answers were the same bytes."""
     times: dict[Path, list[float]] = {cache: [] for cache in caches}
     hashes = set()
     for cache in caches * processes:
@@ -94,7 +97,7 @@ def compare_starts(case: Case, threads: int, caches: list[Path], processes: int)
             elapsed, digest = process.submit(measure_start, case, threads, cache).result()
         times[cache].append(elapsed)
         hashes.add(digest)
-    return [statistics.median(samples) for samples in times.values()], len(hashes) == 1
+    return list(times.values()), len(hashes) == 1
 
 
 def memory_of_sharers(case: Case, cache: Path) -> float:
@@ -127,12 +130,15 @@ def main() -> int:
             case.name: Path(tercel.Session(case.model, cache_dir=prepared).save_prepared(inputs=case.inputs))
             for case in cases
         }
-        rows = [["Start, ms", "threads", "unprepared", "prepared", f"share (target: {MOST_SHARE})", "same bytes"]]
+        rows = [["Start, ms", "threads", "of the processes", "unprepared", "prepared", f"share (target: {MOST_SHARE})", "same bytes"]]
         are_all_same = True
         for case in cases:
             for threads in arguments.threads:
-                (slow, fast), are_same = compare_starts(case, threads, caches, arguments.processes)
-                rows.append([case.name, str(threads), *map(number, (slow, fast, fast / slow)), str(are_same)])
+                times, are_same = compare_starts(case, threads, caches, arguments.processes)
+                for title, summarise in SUMMARIES.items():
+                    slow, fast = map(summarise, times)
+                    figures = [slow, fast, fast / slow]
+                    rows.append([case.name, str(threads), title, *map(number, figures), str(are_same)])
                 are_all_same &= are_same
         print(f"\n{markdown(rows)}", flush=True)
 

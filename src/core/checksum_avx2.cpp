@@ -4,6 +4,7 @@
 #include "core/checksum_avx2.h"
 
 #define XXH_INLINE_ALL
+#define XXH_PREFETCH_DIST 4096  // A core's own prefetcher stops at the end of a page.
 #include <xxhash.h>
 
 namespace tercel {

@@ -23,6 +23,7 @@ import small_decoder
 from onnx import helper, numpy_helper
 from onnx_writer import graph_model, noise, parse
 from test_changed_files import invert, save_onnx, save_tflite, save_with_external_data, truncate
+from test_fork import BUSY_PARENT
 
 import tercel
 
@@ -182,6 +183,18 @@ def test_weights_after_a_graph_break_are_saved_for_the_branch_that_the_inputs_ta
         run_without_model(True)
     tercel.Session(model.SerializeToString(), cache_dir=tmp_path).save_prepared(inputs={"first": np.array(True)})
     np.testing.assert_allclose(run_without_model(True), x @ arrays["v"], atol=1e-4)
+
+
+def test_a_graph_break_does_not_back_up_the_weights_that_the_entry_gave(tmp_path):
+    model = parse("g (float[300] x, int64[2] s) => (float[?,?] y) { r = Reshape(x, s)  y = MatMul(r, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(noise(300, 200), "w"))
+    onnx.save(model, tmp_path / "model")
+    inputs = {"x": noise(300), "s": np.int64([1, 300])}
+    tercel.Session(tmp_path / "model", cache_dir=tmp_path).save_prepared(inputs=inputs)
+    session = tercel.Session(tmp_path / "model", cache_dir=tmp_path)
+    open_files = len(list(Path("/proc/self/fd").iterdir()))
+    session.run(inputs)
+    assert len(list(Path("/proc/self/fd").iterdir())) <= open_files
 
 
 def test_a_run_on_zeros_that_fails_is_a_warning(tmp_path, caplog):
@@ -389,6 +402,15 @@ if (child := os.fork()) == 0:
     os._exit(0)
 assert os.waitpid(child, 0)[1] == 0
 """)
+
+
+def test_a_child_runs_whatever_another_thread_was_doing_with_the_entry(tmp_path):
+    model = parse("g (float[N,400] x) => (float[N,400] y) { t = Transpose(w)  h = MatMul(x, t)  y = MatMul(h, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(noise(400, 400), "w"))
+    onnx.save(model, tmp_path / "model")
+    tercel.Session(tmp_path / "model", cache_dir=tmp_path).save_prepared({"x": (4, 400)})
+    variables = os.environ | {"TERCEL_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", BUSY_PARENT, tmp_path / "model", "0"], env=variables, check=True, timeout=120)
 
 
 def test_an_orphan_does_not_keep_writers_waiting_on_its_parents_lease(prepared):
