@@ -130,7 +130,17 @@ def main() -> int:
             case.name: Path(tercel.Session(case.model, cache_dir=prepared).save_prepared(inputs=case.inputs))
             for case in cases
         }
-        rows = [["Start, ms", "threads", "of the processes", "unprepared", "prepared", f"share (target: {MOST_SHARE})", "same bytes"]]
+        rows = [
+            [
+                "Start, ms",
+                "threads",
+                "of the processes",
+                "unprepared",
+                "prepared",
+                f"share (target: {MOST_SHARE})",
+                "same bytes",
+            ]
+        ]
         are_all_same = True
         for case in cases:
             for threads in arguments.threads:

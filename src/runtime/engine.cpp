@@ -224,6 +224,12 @@ PlanReport Engine::profile(const TensorMap& inputs, TensorMap* outputs, const st
   return profile.whole();
 }
 
+void Engine::flush_backends_caches() const {
+  for (const auto& backend : routes_.front().placer.backends()) {
+    backend->flush_cache();
+  }
+}
+
 void Engine::reset_layer_states() {
   std::vector<size_t> links;
   for (const size_t place : model_.layer_states) {

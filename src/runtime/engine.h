@@ -46,6 +46,7 @@ class Engine {
   /// False if a first run still has such work to do: after a graph break, or on a device.
   bool prepare(const ShapeMap& shapes = {});
 
+  void flush_backends_caches() const;
   void reset_state() { state_.reset(); }
   void reset_layer_states();
 

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <random>
 #include <span>
+#include <string>
 
 namespace tercel {
 
@@ -11,8 +13,7 @@ namespace tercel {
 /// the old file open goes on reading it. Each call throws `std::system_error` if it fails.
 class DraftFile {
  public:
-  /// `draft` is an unused name in the same folder.
-  DraftFile(std::filesystem::path path, std::filesystem::path draft);
+  explicit DraftFile(std::filesystem::path path);
   DraftFile(const DraftFile&) = delete;
   DraftFile& operator=(const DraftFile&) = delete;
 
@@ -25,8 +26,13 @@ class DraftFile {
   void publish();
 
  private:
+  static std::filesystem::path unused_name_beside(std::filesystem::path path) {
+    std::random_device random;
+    return path += "." + std::to_string(uint64_t{random()} << 32 | random()) + ".part";
+  }
+
   std::filesystem::path path_;
-  std::filesystem::path draft_;
+  std::filesystem::path draft_ = unused_name_beside(path_);
   intptr_t descriptor_ = -1;
   size_t size_ = 0;
   bool has_draft_name_ = false;

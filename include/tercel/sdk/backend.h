@@ -109,6 +109,9 @@ class TERCEL_API IBackend {
                                             std::span<const Node* const> /*nodes*/) const {
     return std::nullopt;
   }
+
+  /// For `Session::save_prepared`: stores what it could not store in its cache earlier, or throws ErrorKind::File.
+  virtual void flush_cache() const {}
 };
 
 }  // namespace tercel

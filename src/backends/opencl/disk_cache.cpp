@@ -1,9 +1,10 @@
 #include "backends/opencl/disk_cache.h"
 
 #include <fstream>
-#include <random>
+#include <system_error>
 
 #include "core/errors.h"
+#include "system/draft_file.h"
 #include "system/paths.h"
 
 namespace tercel::opencl {
@@ -13,6 +14,12 @@ constexpr uintmax_t kLargestEntry = uintmax_t{1} << 28;
 
 std::string header_of(std::string_view key, std::string_view payload) {
   return text("tercel cache 1\n{:016x}\n{}", fingerprint(payload), key) + '\0';
+}
+
+void write_whole(const std::filesystem::path& path, std::string_view bytes) {
+  DraftFile file(path);
+  file.append(std::as_bytes(std::span(bytes)));
+  file.publish();
 }
 
 }  // namespace
@@ -62,17 +69,27 @@ void DiskCache::store(std::string_view kind, std::string_view key, std::string_v
   if (!is_writable()) {
     return;
   }
-  // Renamed into place, so that a reader sees a whole file or the old one.
   const std::filesystem::path path = path_of(kind, key);
-  const std::filesystem::path draft = path_from_utf8(text("{}.{:08x}.part", to_utf8(path), std::random_device()()));
-  std::ofstream file(draft, std::ios::binary);
-  file << header_of(key, payload) << payload;
-  file.close();
-  std::error_code ignored;
-  if (file) {
-    std::filesystem::rename(draft, path, ignored);
+  std::string bytes = header_of(key, payload).append(payload);
+  const std::lock_guard lock(mutex_);
+  try {
+    write_whole(path, bytes);
+    unwritten_.erase(path);
+  } catch (const std::system_error&) {
+    unwritten_[path] = std::move(bytes);
   }
-  std::filesystem::remove(draft, ignored);
+}
+
+void DiskCache::flush() const {
+  const std::lock_guard lock(mutex_);
+  for (auto entry = unwritten_.begin(); entry != unwritten_.end(); entry = unwritten_.erase(entry)) {
+    try {
+      write_whole(entry->first, entry->second);
+    } catch (const std::system_error& error) {
+      fail(ErrorKind::File, "cannot write the device's programs and tuning to {}: {}", quote(to_utf8(folder_)),
+           error.code().message());
+    }
+  }
 }
 
 }  // namespace tercel::opencl

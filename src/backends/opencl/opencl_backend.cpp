@@ -122,6 +122,11 @@ Answer OpenClBackend::offer(const Graph& graph, const Node& node, std::string_vi
   return offer_or_refusal([&] { return offer_of(runtime_, graph, node, parse_method(method)); });
 }
 
+void OpenClBackend::flush_cache() const {
+  check_driver();
+  Driver::of(*runtime_).cache.flush();
+}
+
 std::optional<ChainOffer> OpenClBackend::offer_chain(const Graph& graph, std::span<const Node* const> nodes) const {
   const Node& first = *nodes[0];
   const Node& second = *nodes[1];

@@ -2,10 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
-
-#include "core/errors.h"
-#include "system/paths.h"
 
 namespace tercel {
 namespace {
@@ -13,14 +9,9 @@ namespace {
 // Linux caches a file in pieces as large as its writes, and maps a piece of this size as one huge page.
 constexpr size_t kBytesPerWrite = size_t{2} << 20;
 
-std::filesystem::path draft_beside(const std::filesystem::path& path) {
-  std::random_device random;
-  return path_from_utf8(text("{}.{:08x}{:08x}.part", to_utf8(path), random(), random()));
-}
-
 }  // namespace
 
-EntryWriter::EntryWriter(const EntryName& name) : entry_key_(name.key), file_(name.path, draft_beside(name.path)) {
+EntryWriter::EntryWriter(const EntryName& name) : entry_key_(name.key), file_(name.path) {
   unwritten_.reserve(kBytesPerWrite);
   append(std::as_bytes(std::span(kEntryHeader)));
 }

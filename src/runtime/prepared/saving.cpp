@@ -125,6 +125,7 @@ std::string prepare_and_save(const IModelSource& source, ConstantStore& constant
   Recorder recorder;
   Engine engine(source, constants, options, nullptr, &recorder);
   rehearse(engine, shapes, inputs, log_of(options));
+  engine.flush_backends_caches();
 
   const EntryName name = name_entry(source, folder);
   Team team(engine.threads());

@@ -34,8 +34,8 @@ int open_nameless_draft([[maybe_unused]] const std::filesystem::path& folder) {
 
 }  // namespace
 
-DraftFile::DraftFile(std::filesystem::path path, std::filesystem::path draft)
-    : path_(std::move(path)), draft_(std::move(draft)), descriptor_(open_nameless_draft(draft_.parent_path())) {
+DraftFile::DraftFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open_nameless_draft(draft_.parent_path())) {
   if (descriptor_ < 0) {
     descriptor_ = open(draft_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kDraftPermissions);
     check_draft_call(descriptor_ >= 0);

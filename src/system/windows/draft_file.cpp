@@ -23,8 +23,7 @@ HANDLE draft_handle(intptr_t descriptor) {
 
 }  // namespace
 
-DraftFile::DraftFile(std::filesystem::path path, std::filesystem::path draft)
-    : path_(std::move(path)), draft_(std::move(draft)) {
+DraftFile::DraftFile(std::filesystem::path path) : path_(std::move(path)) {
   const HANDLE file =
       CreateFileW(draft_.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
   check_draft_call(file != INVALID_HANDLE_VALUE);

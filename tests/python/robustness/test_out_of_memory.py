@@ -69,12 +69,16 @@ MODELS = {
         *((name, "threads 3") for name in MODELS),
         ("onnx loop", "backends reference,cpu memory_limit 100000 plan_cache_size 1"),
         ("tflite state", "memory_limit 100000"),
+        ("convolutions", "device.cache_folder prepared"),
+        ("convolutions", "device.cache_folder prepared memory_limit 10000000"),
     ],
 )
 def test_each_allocation_may_fail(name, options, binary, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "model"
     path.write_bytes(MODELS[name]())
+    if "prepared" in options:
+        subprocess.run([binary, "prepare", path, "--cache-dir", "prepared"], check=True)
     command = [binary.with_name("tercel_out_of_memory"), path, *options.split()]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr

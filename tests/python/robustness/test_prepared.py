@@ -4,6 +4,7 @@ A session is shown to have taken all its weights from an entry by emptying the m
 """
 
 import contextlib
+import gc
 import json
 import os
 import re
@@ -22,7 +23,7 @@ import pytest
 import small_decoder
 from onnx import helper, numpy_helper
 from onnx_writer import graph_model, noise, parse
-from test_changed_files import invert, save_onnx, save_tflite, save_with_external_data, truncate
+from test_changed_files import invert, nameless_files, save_onnx, save_tflite, save_with_external_data, truncate
 from test_fork import BUSY_PARENT
 
 import tercel
@@ -192,9 +193,10 @@ def test_a_graph_break_does_not_back_up_the_weights_that_the_entry_gave(tmp_path
     inputs = {"x": noise(300), "s": np.int64([1, 300])}
     tercel.Session(tmp_path / "model", cache_dir=tmp_path).save_prepared(inputs=inputs)
     session = tercel.Session(tmp_path / "model", cache_dir=tmp_path)
-    open_files = len(list(Path("/proc/self/fd").iterdir()))
+    gc.collect()
+    before = nameless_files()
     session.run(inputs)
-    assert len(list(Path("/proc/self/fd").iterdir())) <= open_files
+    assert nameless_files() == before
 
 
 def test_a_run_on_zeros_that_fails_is_a_warning(tmp_path, caplog):
@@ -545,3 +547,19 @@ def test_a_devices_programs_and_tuning_are_saved(cli):
     unable_to_build = os.environ | {"POCL_EXTRA_BUILD_FLAGS": "-DDivisor=+"}
     assert json.loads(cli.start("bench", *flags, "--runs", 1, "--json", env=unable_to_build).stdout)["runs"] == 1
     assert listing(Path("cache")) == saved
+
+
+def test_a_program_that_could_not_be_stored_is_an_error_until_there_is_room(tmp_path):
+    model = parse("g (float[4096] x) => (float[4096] y) { y = Neg(x) }").SerializeToString()
+    options = {"backend": "opencl", "strict": True}
+    tercel.Session(model, cache_dir=tmp_path / "first", **options).save_prepared()
+    [program] = (tmp_path / "first").glob("*.program")
+    obstacle = tmp_path / "second" / program.name
+    obstacle.mkdir(parents=True)
+    session = tercel.Session(model, cache_dir=tmp_path / "second", **options)
+    with pytest.raises(tercel.FileError, match="cannot write the device's programs"):
+        session.save_prepared()
+    assert not list(obstacle.parent.glob("*.part"))
+    obstacle.rmdir()
+    session.save_prepared()
+    assert obstacle.is_file()
