@@ -239,11 +239,7 @@ void add_commands(CLI::App& app, Arguments& arguments, ExitStatus& status) {
   add_shape(prepare_command);
   add_json(prepare_command);
   add_session_options(prepare_command, arguments.session);
-  prepare_command.get_option("--cache-dir")
-      ->envname("TERCEL_CACHE_DIR")
-      ->required()
-      ->check(not_empty)
-      ->group("Options");
+  prepare_command.get_option("--cache-dir")->group("Options");
 
   CLI::App& bench_command = add_model(app, "bench", arguments);
   add_input(bench_command);

@@ -117,7 +117,9 @@ std::string prepare_and_save(const IModelSource& source, ConstantStore& constant
                              const ShapeMap& shapes, const TensorMap& inputs) {
   const std::filesystem::path folder = prepared_folder(options);
   if (folder.empty()) {
-    fail(ErrorKind::InvalidArgument, "there is nowhere to save prepared weights; give the session a cache folder");
+    fail(ErrorKind::InvalidArgument,
+         "there is nowhere to save prepared weights; name a cache folder, with "
+         "--cache-dir, cache_dir, device.cache_folder or TERCEL_CACHE_DIR");
   }
   if (replaces_cpu_backend(options)) {
     unsupported("weights cannot be prepared for a custom backend that is named 'cpu'");
