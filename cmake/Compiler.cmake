@@ -26,6 +26,10 @@ add_compile_options(-ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # GCC 12 reports overlapping copies inside std::string's own concatenation (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # These suspect any reference from a call that was given a temporary, and copies inside std::vector.
+  add_compile_options(-Wno-dangling-reference -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
+endif()
 if(TERCEL_FOR_AARCH64)
   # GCC would note each std::pair of floats that it passes otherwise than GCC 9 did.
   add_compile_options(-Wno-psabi)

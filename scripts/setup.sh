@@ -23,8 +23,9 @@ build_packages=(
 python_packages=(python3 python3-venv python3-dev)
 # PoCL's need for a loader also counts as met by the CUDA toolkit's, which is off the library path.
 test_packages=(
-  "${build_packages[@]}" "${python_packages[@]}" libgtest-dev libgmock-dev ocl-icd-libopencl1 pocl-opencl-icd oclgrind
+  "${build_packages[@]}" "${python_packages[@]}" libgtest-dev libgmock-dev ocl-icd-libopencl1 pocl-opencl-icd
 )
+grep -qs '^VERSION_CODENAME=trixie' /etc/os-release || test_packages+=(oclgrind)  # Debian 13 has none.
 lint_packages=("${test_packages[@]}" clang-format clang-tidy-22)  # It skips system headers, and so takes half the time of 14.
 
 step() {

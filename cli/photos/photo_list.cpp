@@ -27,7 +27,7 @@ bool is_photo_in_folder(const fs::path& path) {
   // A pipe may never end. macOS keeps the attributes of "a.jpg" in a hidden "._a.jpg".
   std::error_code missing;
   const bool is_named_as_photo = is_photo_extension(extension_of(path)) && !path.filename().string().starts_with('.') &&
-                                 !fs::is_other(path, missing) && !is_folder(path);
+                                 !fs::is_other(path, missing) && !fs::is_directory(path, missing);
   return is_named_as_photo || starts_as_photo(path);
 }
 

@@ -196,10 +196,10 @@ ExitStatus run_many(PhotoRunner& runner, const PhotoList& list, const Arguments&
         const Answer answer = runner.run(*photo);
         line = runner.json_of(path, answer);
         if (!pictures.empty()) {
-          const std::string name = fs::path(path).filename();
+          const std::string name = fs::path(path).filename().string();
           const int count = ++namesakes[name];  // Photos from different folders may share a name.
           runner.draw(std::move(*photo), answer,
-                      pictures / (count == 1 ? name + ".png" : fmt::format("{}.{}.png", name, count)));
+                      (pictures / (count == 1 ? name + ".png" : fmt::format("{}.{}.png", name, count))).string());
         }
       }
     }

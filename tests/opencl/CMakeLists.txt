@@ -14,3 +14,7 @@ set_tests_properties(oclgrind PROPERTIES
   ENVIRONMENT "TERCEL_SMALL_CASES=1;ASAN_OPTIONS=verify_asan_link_order=0"
   TIMEOUT 1200
   FAIL_REGULAR_EXPRESSION "Kernel: ;Oclgrind - OpenCL runtime error;OCLGRIND FATAL ERROR;PASSED  . 0 tests")
+find_program(TERCEL_OCLGRIND oclgrind)
+if(NOT TERCEL_OCLGRIND)  # CTest then lists it among the tests that did not run.
+  set_tests_properties(oclgrind PROPERTIES DISABLED ON)
+endif()

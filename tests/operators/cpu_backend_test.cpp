@@ -215,7 +215,13 @@ TEST(CpuBackend, TakesHalvesOnlyWhereItHasTheirArithmetic) {
 
 class KernelSelection : public testing::Test {
  protected:
-  static void request(const char* name) { name != nullptr ? setenv(kVariable, name, 1) : unsetenv(kVariable); }
+  static void request(const char* name) {
+#ifdef _WIN32
+    _putenv_s(kVariable, name != nullptr ? name : "");
+#else
+    name != nullptr ? setenv(kVariable, name, 1) : unsetenv(kVariable);
+#endif
+  }
 
   void SetUp() override {
     if (const char* value = std::getenv(kVariable)) {

@@ -2,7 +2,9 @@
 
 import json
 import os
+import platform
 import subprocess
+import sys
 import venv
 import zipfile
 
@@ -16,7 +18,17 @@ print(open("/proc/self/maps").read())
 """
 
 # What manylinux lets a wheel expect of every system.
-SYSTEM_LIBRARIES = ("ld-linux", "libc.", "libm.", "libgcc_s.", "libstdc++.", "linux-vdso.")
+SYSTEM_LIBRARIES = (
+    "ld-linux",
+    "libc.",
+    "libdl.",
+    "libm.",
+    "libpthread.",
+    "librt.",
+    "libgcc_s.",
+    "libstdc++.",
+    "linux-vdso.",
+)
 
 
 class Environment:
@@ -43,7 +55,8 @@ class Environment:
 
 @pytest.fixture(scope="module")
 def wheel(root):
-    [path] = (root / "build/dist").glob("*.whl")
+    python = f"cp3{min(sys.version_info.minor, 12)}"
+    [path] = (root / "build/dist").glob(f"*-{python}-*manylinux*{platform.machine()}.whl")
     return path
 
 
@@ -64,8 +77,10 @@ def digits(root):
 def test_the_wheel_is_manylinux_and_holds_only_the_package(wheel):
     names = {name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith("/") and ".dist-info/" not in name}
     assert "manylinux" in wheel.name
-    assert {name for name in names if not name.endswith(".py") and not name.startswith("tercel/_core.cpython")} == {
+    names = {name.replace(".abi3", "") for name in names if not name.startswith("tercel/licenses/")}
+    assert {name for name in names if not name.endswith(".py")} == {
         "tercel/_core.pyi",
+        "tercel/_core.so",
         "tercel/bin/tercel",
         "tercel/lib/libonnxruntime.so",
         "tercel/lib/libonnxruntime.so.1",
