@@ -294,6 +294,7 @@ int execute(int argc, char** argv) {
   CLI::App app("Runs trained neural networks from .onnx and .tflite files.", "tercel");
   app.set_version_flag("--version", "tercel " + std::string(version()));
   app.require_subcommand(1);
+  app.allow_windows_style_options(false);  // There, a path that starts with a slash would be taken for one.
   Arguments arguments;
   ExitStatus status = kSuccess;
   add_commands(app, arguments, status);

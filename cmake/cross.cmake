@@ -9,12 +9,13 @@ if(TERCEL_TARGET STREQUAL windows)
   set(CMAKE_SYSTEM_NAME Windows)
   set(CMAKE_SYSTEM_PROCESSOR x86_64)
   set(CMAKE_RC_COMPILER ${TERCEL_CROSS_PREFIX}/bin/rc)
+  set(CMAKE_RC_COMPILE_OBJECT "<CMAKE_RC_COMPILER> /fo <OBJECT> -- <SOURCE>")  # A path from the root is no option.
   set(CMAKE_CROSSCOMPILING_EMULATOR wine)
 elseif(TERCEL_TARGET STREQUAL macos)
   set(CMAKE_SYSTEM_NAME Darwin)
   set(CMAKE_SYSTEM_PROCESSOR aarch64)
   set(CMAKE_SYSTEM_VERSION 23)
-  set(CMAKE_INSTALL_NAME_TOOL false)  # There is none, and none is needed: programs are linked with their last paths.
+  set(CMAKE_INSTALL_NAME_TOOL /bin/false)  # There is none, and none is needed: all is linked with its final paths.
   set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 else()
   set(CMAKE_SYSTEM_NAME Linux)

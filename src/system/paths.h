@@ -26,8 +26,11 @@ inline std::string to_utf8(const std::filesystem::path& path) {
 /// `folder / name` for a relative name. That operator, in libstdc++ 12, frees a stray pointer if memory runs out as it
 /// appends to a path that ends in '/'.
 inline std::filesystem::path path_in(const std::filesystem::path& folder, const std::string& name) {
-  const std::string start = to_utf8(folder);
-  return path_from_utf8(start + (start.empty() || start.ends_with('/') ? "" : "/") + name);
+  std::filesystem::path::string_type joined = folder.native();
+  if (folder.has_filename()) {
+    joined += std::filesystem::path::preferred_separator;
+  }
+  return joined + path_from_utf8(name).native();
 }
 
 /// Between the folders of a list such as PATH.

@@ -22,7 +22,7 @@ def wine(root, tmp_path):
         command = ["wine", root / f"build/windows/bin/{program}.exe", *arguments]
         result = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True)
         assert result.returncode == status, result.stderr
-        return (result.stderr if status else result.stdout).decode()
+        return (result.stdout + result.stderr).decode()
 
     return start
 
@@ -49,9 +49,24 @@ def test_the_command_reads_and_writes_paths_that_are_not_ascii(wine, foreign_mod
 def test_the_c_api_takes_utf8_paths_in_a_program_with_another_code_page(wine, foreign_model, root, tmp_path):
     source = (root / "examples/c/classify.c").read_text().replace("argv[1]", f'"{foreign_model}"')
     (tmp_path / "foreign.c").write_text(source)
-    compiler = [root / "build/cross/windows/bin/clang", "-I", root / "include", "-L", root / "build/windows/lib"]
-    subprocess.run([*compiler, tmp_path / "foreign.c", "-ltercel", "-o", root / "build/windows/bin/c.exe"], check=True)
+    compiler = [root / "build/cross/windows/bin/clang", "-I", root / "include", root / "build/windows/src/libtercel.dll.a"]
+    subprocess.run([*compiler, tmp_path / "foreign.c", "-o", root / "build/windows/bin/c.exe"], check=True)
     assert "The digit is 3" in wine("c", "unused")
+
+
+def test_prepared_weights_are_used_and_their_damage_is_noticed(wine, tmp_path):
+    model = MODELS / "onnx/yolox_nano_op11.onnx"
+    run = ["run", model, "--input", MODELS / "cases/yolox_nano_op11.input.npz", "--cache-dir", FOREIGN]
+    wine("tercel", *run, "--output", "packed.npz")
+    for _ in ("created", "replaced"):
+        wine("tercel", "prepare", model, "--cache-dir", FOREIGN)
+    [entry] = (tmp_path / FOREIGN).iterdir()
+    assert "damaged" not in wine("tercel", *run, "--output", "mapped.npz")
+    with entry.open("r+b") as file:
+        file.seek(entry.stat().st_size // 2)
+        file.write(b"\xff" * 10_000)
+    assert "damaged" in wine("tercel", *run, "--output", "mended.npz")
+    assert len({np.load(path)["output"].tobytes() for path in tmp_path.glob("*.npz")}) == 1
 
 
 def test_an_error_names_a_path_that_is_not_ascii(wine):
@@ -89,7 +104,10 @@ def test_a_folder_of_photos_gives_linuxs_results(wine, root, tmp_path, kind):
     Image.fromarray(pixels).resize((160, 120)).save(tmp_path / FOREIGN / f"{FOREIGN}.{kind}")
     arguments = ["run", MODELS / "tflite/mobilenet_v2_1.0_224_uint8.tflite", "--input", FOREIGN, "--json"]
     on_linux = subprocess.check_output([root / "build/release/bin/tercel", *arguments], cwd=tmp_path, text=True)
-    assert wine("tercel", *arguments).replace("\\\\", "/") == on_linux
+    expected = json.loads(on_linux)["classes"][0]
+    found = json.loads(wine("tercel", *arguments).splitlines()[0])
+    assert found["image"] == f"{FOREIGN}\\{FOREIGN}.{kind}"
+    assert found["classes"][0] == pytest.approx(expected)  # The scores come from each system's own exp.
 
 
 QUANTIZED = [case["model"] for case in json.loads((MODELS / "cases.json").read_text()) if case["group"] == "quantized"]

@@ -55,6 +55,11 @@ set(base_kernels
   kernels/convolution/winograd.cpp
 )
 
+# These drop the initialiser of a vector that is then written lane by lane, and warn that it has none.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options(-Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
+
 # Compiles kernels into the namespace `name`, with the tiles and the layer given, and adds them to `library`.
 function(add_kernel_set library name tiles layer)
   cmake_parse_arguments(set "" "" "SOURCES;OPTIONS;ARM_EXTENSIONS" ${ARGN})

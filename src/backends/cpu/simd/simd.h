@@ -165,7 +165,7 @@ template <typename V, typename Combine>
 V across_lanes(V x, Combine combine) {
   TERCEL_UNROLL
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    V partner = x;
+    V partner{};
     TERCEL_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       partner[lane] = x[lane ^ distance];

@@ -28,7 +28,7 @@ Ints across_each(Ints (&vectors)[kLanes], Combine combine) {
   TERCEL_UNROLL
   for (int at = 0; at < Distance; ++at) {
     const Ints given = is_upper ? vectors[at] : vectors[at + Distance];
-    Ints taken = given;
+    Ints taken{};
     TERCEL_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) {
       taken[lane] = given[lane ^ Distance];
