@@ -102,7 +102,7 @@ DataType from_stored_form(const std::array<DataType, 1>& stored) {
 /// A forked child may take the mutex over at any moment, so the rest changes only under a ForkGuard.
 struct Constant::Cache {
   template <typename Make>
-  Held find_or_make(const IDevice* device, const std::string& layout, Make make) {
+  Held find_or_make(const IDevice* device, const std::string& layout, const Make& make) {
     const std::pair key(device, layout);
     const auto known = held.find(key);
     Held result = known != held.end() ? known->second.lock() : nullptr;
