@@ -16,6 +16,7 @@ namespace tercel::cpu {
 namespace {
 
 // Not every toolchain's runtime has __builtin_cpu_supports, nor does every compiler know all these features by name.
+// CPUID stops a virtual machine for microseconds, so each answer is kept.
 struct CpuidLeaf {
   explicit CpuidLeaf(unsigned leaf, unsigned subleaf = 0) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
 
@@ -39,7 +40,6 @@ bool has_amx() {
   return (CpuidLeaf(7).edx & kTileInt8AndBfloat16) == kTileInt8AndBfloat16 && system_supports_amx();
 }
 
-/// CPUID stops a virtual machine for microseconds, so callers ask once.
 bool is_amd_family(unsigned family) {
   const unsigned version = CpuidLeaf(1).eax;
   return CpuidLeaf(0).ebx == signature_AMD_ebx && (version >> 8 & 0xf) + (version >> 20 & 0xff) == family;
@@ -48,7 +48,7 @@ bool is_amd_family(unsigned family) {
 }  // namespace
 #endif
 
-std::vector<std::string_view> processor_features() {
+static std::vector<std::string_view> ask_for_features() {
   std::vector<std::string_view> features;
   const auto note = [&](std::string_view name, auto present) {
     if (present) {
@@ -82,6 +82,12 @@ std::vector<std::string_view> processor_features() {
   note("i8mm", arm.i8mm);
   note("bf16", arm.bf16);
 #endif
+  return features;
+}
+
+std::vector<std::string_view> processor_features() {
+  const ForkGuard guard;
+  static const auto& features = *new std::vector(ask_for_features());  // Never destroyed: a thread may outlive main.
   return features;
 }
 

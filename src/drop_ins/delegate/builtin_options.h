@@ -1,5 +1,9 @@
 #pragma once
 
+#include <climits>
+
+#undef ARG_MAX  // A limit in musl, and an operator here.
+
 #include <tflite/schema_generated.h>
 
 #include "drop_ins/litert/abi.h"

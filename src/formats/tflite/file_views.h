@@ -9,9 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include <tflite/schema_generated.h>
-
 #include "core/model_file.h"
+#include "formats/tflite/schema.h"
 
 namespace tercel::tflite {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <tflite/schema_generated.h>
+#include "formats/tflite/schema.h"
 
 namespace tercel::tflite {
 namespace {
