@@ -90,7 +90,7 @@ std::optional<Quantization> QuantizedSpecs::parameters_at(const LinkedNode& link
       }
       quantization.axis = normalize_axis(*axis, shape.size());
     }
-    std::replace(shape.begin(), shape.end(), kFreeAxis, std::ssize(quantization.scales));
+    std::replace(shape.begin(), shape.end(), kFreeAxis, int64_t{std::ssize(quantization.scales)});
     check_quantization(quantization, {spec.type, shape});
   } catch (const Error&) {
     return std::nullopt;  // The model can still be inspected. Importing the node says what is wrong.

@@ -228,7 +228,8 @@ INLINE void stage_depthwise_results(Tile tile, const Layer* layer, const Sliding
     UNROLLED(quad, VEC_QUADS) {
       sums[n][quad] = apply(depthwise->activation, sums[n][quad] + quad_of(bias, quad));
     }
-    to[n * items_of(tile)] = depth == channel ? vec_of(sums[n]) : 0;
+    // A mask, since PoCL 6.0 aborts on a choice between float16 vecs here (its bug 1608).
+    to[n * items_of(tile)] = vec_of(sums[n]) & (depth == channel ? ~0U : 0);
   }
 }
 

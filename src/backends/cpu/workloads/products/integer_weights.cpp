@@ -151,7 +151,7 @@ void IntegerWeights::read_column(const T* weights, int64_t matrix, int64_t outpu
   const int64_t stride = source_.channel_stride;
   for (int64_t run = first / source_.channels, channel = first % source_.channels; !values.empty();
        ++run, channel = 0) {
-    const int64_t count = std::min(source_.channels - channel, std::ssize(values));
+    const int64_t count = std::min<int64_t>(source_.channels - channel, std::ssize(values));
     const int64_t offset = source_.tap_offset(matrix, run / merged_);
     if (run % merged_ != own_group || offset == WeightMatrices::kAbsent) {
       std::fill_n(values.begin(), count, 0);
