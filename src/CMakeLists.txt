@@ -58,7 +58,8 @@ if(TERCEL_STATIC)
   set_source_files_properties(runtime/plugins.cpp PROPERTIES COMPILE_DEFINITIONS TERCEL_STATIC)
 else()
   add_library(tercel SHARED)
-  # The pool's threads run until the process ends, so their code must stay loaded. Elsewhere `start_thread` sees to it.
+  # The pool's threads run until the process ends, so their code must stay loaded.
+  # On Windows `start_thread` sees to that, and macOS never unloads a library that has thread-local variables.
   target_link_options(tercel PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 endif()
 add_library(Tercel::tercel ALIAS tercel)

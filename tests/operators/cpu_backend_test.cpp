@@ -229,7 +229,9 @@ class KernelSelection : public testing::Test {
     }
   }
 
-  void TearDown() override { request(original_ ? original_->c_str() : nullptr); }
+  void TearDown() override {
+    request(original_ ? original_->c_str() : nullptr);
+  }
 
  private:
   static constexpr const char* kVariable = "TERCEL_ISA";

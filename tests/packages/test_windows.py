@@ -49,8 +49,8 @@ def test_the_command_reads_and_writes_paths_that_are_not_ascii(wine, foreign_mod
 def test_the_c_api_takes_utf8_paths_in_a_program_with_another_code_page(wine, foreign_model, root, tmp_path):
     source = (root / "examples/c/classify.c").read_text().replace("argv[1]", f'"{foreign_model}"')
     (tmp_path / "foreign.c").write_text(source)
-    compiler = [root / "build/cross/windows/bin/clang", "-I", root / "include", root / "build/windows/src/libtercel.dll.a"]
-    subprocess.run([*compiler, tmp_path / "foreign.c", "-o", root / "build/windows/bin/c.exe"], check=True)
+    compiler = ["build/cross/windows/bin/clang", "-Iinclude", "-o", "build/windows/bin/c.exe"]
+    subprocess.run([*compiler, tmp_path / "foreign.c", "build/windows/src/libtercel.dll.a"], cwd=root, check=True)
     assert "The digit is 3" in wine("c", "unused")
 
 

@@ -10,7 +10,7 @@
 namespace tercel {
 
 std::optional<std::filesystem::path> user_cache_folder() {
-  if (const std::filesystem::path caches = environment_variable("XDG_CACHE_HOME"); caches.is_absolute()) {
+  if (std::filesystem::path caches = environment_variable("XDG_CACHE_HOME"); caches.is_absolute()) {
     return caches;
   }
   const std::filesystem::path home = environment_variable("HOME");

@@ -102,7 +102,7 @@ def test_commands_run_and_build_steps_name_what_exists(code, run):
         assert all((ROOT / path).exists() for path in re.findall(r"(?<![\w/])(?:scripts|bench|examples)/\S+", line))
         options = re.findall(r"-D(TERCEL_\w+)", line)
         assert all(
-            option in "".join(map(Path.read_text, [ROOT / "CMakeLists.txt", *ROOT.glob("cmake/*")]))
+            option in "".join(map(Path.read_text, [ROOT / "CMakeLists.txt", *ROOT.glob("cmake/*.cmake")]))
             for option in options
         )
 

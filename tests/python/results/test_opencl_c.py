@@ -1,18 +1,19 @@
 """Every variant of every program is OpenCL C 1.2, with none of Clang's extensions, which older drivers lack.
 
-TERCEL_OPENCL_FRONT_END names another Clang than the one that Debian's PoCL brings.
+TERCEL_OPENCL_FRONT_END names another Clang than the one that Debian's PoCL brings: 15 in Debian 12, 18 in 13.
 """
 
 import itertools
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 KERNELS = Path(__file__).resolve().parents[3] / "src/backends/opencl/kernels"
-FRONT_END = os.environ.get("TERCEL_OPENCL_FRONT_END", "clang-15")
+FRONT_END = os.environ.get("TERCEL_OPENCL_FRONT_END", "clang-15" if shutil.which("clang-15") else "clang-18")
 FLOATS = ["-DFLOAT32", "-DFLOAT16"]
 TYPES = [*FLOATS, "-DBYTES", "-DSHORTS"]
 LAYERS = [*TYPES, *(f"{each} -DALL_FUNCTIONS" for each in FLOATS)]
