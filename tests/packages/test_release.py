@@ -61,7 +61,7 @@ def test_each_wheel_passes_auditwheel_and_its_command_classifies(policy, process
 
     tags = ["--platform", f"{policy}_{processor}", "--python-version", f"3.{python[3:5]}"]
     output_of(sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", *tags, "--target", tmp_path, wheel)
-    musl = ROOT / f"build/pythons/musllinux-{processor}/3.11/musl/lib/{processor}-linux-musl/libc.so"
+    musl = ROOT / f"build/pythons/musllinux-{processor}/3.11/musl/usr/lib/{processor}-linux-musl/libc.so"
     loader = [musl] if policy.startswith("musl") else []
     assert "largest  index 3" in output_of(*EMULATORS[processor], *loader, tmp_path / "tercel/bin/tercel", *RUN_DIGITS)
 
@@ -76,6 +76,7 @@ def test_python_installs_its_wheel_with_no_compiler_and_classifies(target, relea
 
     no_programs = {"PATH": str(tmp_path / "nothing"), "HOME": str(tmp_path), "PYTHONPATH": str(tmp_path / "site")}
     links = ["--no-index", "--find-links", DIST, "--find-links", tmp_path / "numpy", "--only-binary=:all:"]
+    links.append("--ignore-requires-python")  # pip would compare it with its own Python.
     output_of(*pip, "install", *links, *tags, "--target", tmp_path / "site", "tercel", env=no_programs)
     python = ROOT / "build/pythons" / target / release / "python"
     assert output_of(python, "-c", CLASSIFY, DIGITS, env=no_programs).split() == ["3", "True", "refused"]
