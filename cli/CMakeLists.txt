@@ -62,9 +62,13 @@ target_link_libraries(
   tercel_cli11
   tercel_fmt
   tercel_json
-  tercel_system
   tercel_photo_libraries
   tercel_zip_libraries)
+if(TERCEL_STATIC)  # The static library has the system layer, and does not hide it.
+  target_include_directories(tercel_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+else()
+  target_link_libraries(tercel_cli PRIVATE tercel_system)
+endif()
 unite_by_folder(tercel_cli)
 target_sources(tercel_cli PRIVATE photos/stb.cc)
 set_source_files_properties(photos/stb.cc PROPERTIES COMPILE_OPTIONS "-O2;-w")

@@ -8,6 +8,9 @@ else()
 endif()
 list(TRANSFORM folders APPEND /*.cpp)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ${folders})
+if(TERCEL_STATIC)
+  list(FILTER sources EXCLUDE REGEX /libraries\\.cpp$)  # It loads no plugins.
+endif()
 
 add_library(tercel_system OBJECT ${sources})
 target_include_directories(tercel_system PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
