@@ -42,7 +42,7 @@ install_packages() {
   if ! command -v apt-get >/dev/null; then
     cat >&2 <<END
 This system has no apt-get, so nothing is installed for you. Going on, in case all is there. The build needs:
-  GCC 12 or Clang 17 or later, CMake 3.25 or later, Ninja and flatc
+  GCC 12 or later, or a recent Clang, CMake 3.25 or later, Ninja and flatc
   the headers of fmt, protozero, FlatBuffers, xxHash, CLI11, nlohmann-json, stb and OpenCL
   the headers and libraries of PCRE2, libarchive, zlib, libjpeg, libpng, libwebp, giflib and libexif
 Debian's names for all that ${0##*/} needs are: $*
