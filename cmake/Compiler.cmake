@@ -35,6 +35,13 @@ if(TERCEL_FOR_AARCH64)
   add_compile_options(-Wno-psabi)
 endif()
 
+if(APPLE AND CMAKE_CROSSCOMPILING)
+  # CMake asks this machine whether its macOS has run paths, and with no answer links by absolute ones.
+  foreach(kind IN ITEMS SHARED_LIBRARY_RUNTIME_C SHARED_LIBRARY_RUNTIME_CXX EXECUTABLE_RUNTIME_CXX)
+    set(CMAKE_${kind}_FLAG -Wl,-rpath,)
+  endforeach()
+endif()
+
 if(TERCEL_WITH_ZIG)
   # See third_party/CMakeLists.txt.
   add_compile_definitions(_LIBCPP_TYPEINFO_COMPARISON_IMPLEMENTATION=2)

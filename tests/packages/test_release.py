@@ -112,6 +112,7 @@ def test_the_macos_archive_is_for_apple_silicon(tmp_path):
     assert "Mach-O 64-bit arm64 executable" in output_of("file", command)
     assert "Mach-O 64-bit arm64 dynamically linked shared library" in output_of("file", library)
     assert b"@loader_path/../lib" in command.read_bytes()
+    assert b"@rpath/libtercel." in command.read_bytes()
 
 
 def test_the_sdist_builds(tmp_path):
