@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 DIST = ROOT / "build/dist"
 DIGITS = ROOT / "examples/digits"
+CHECK_MODELS = Path(os.environ["TERCEL_MODELS"]).parent / "tools/check-models"
 RUN_DIGITS = ["run", DIGITS / "digits.onnx", "--input", DIGITS / "sample.npy"]
 POLICIES = {"manylinux": "manylinux_2_28", "musllinux": "musllinux_1_2"}
 PROCESSORS = ["x86_64", "aarch64"]
@@ -41,8 +42,13 @@ except (MemoryError, tercel.Error):
 
 def output_of(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def loader_of(policy, processor):
+    musl = ROOT / f"build/pythons/musllinux-{processor}/3.11/musl/usr/lib/{processor}-linux-musl/libc.so"
+    return [musl] if policy.startswith("musl") else []
 
 
 def one(pattern):
@@ -61,9 +67,20 @@ def test_each_wheel_passes_auditwheel_and_its_command_classifies(policy, process
 
     tags = ["--platform", f"{policy}_{processor}", "--python-version", f"3.{python[3:5]}"]
     output_of(sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", *tags, "--target", tmp_path, wheel)
-    musl = ROOT / f"build/pythons/musllinux-{processor}/3.11/musl/usr/lib/{processor}-linux-musl/libc.so"
-    loader = [musl] if policy.startswith("musl") else []
+    loader = loader_of(policy, processor)
     assert "largest  index 3" in output_of(*EMULATORS[processor], *loader, tmp_path / "tercel/bin/tercel", *RUN_DIGITS)
+
+
+@pytest.mark.skipif(not CHECK_MODELS.exists(), reason="needs the trained models; set TERCEL_MODELS")
+@pytest.mark.parametrize("core", [None, "cortex-a53", "cortex-a76", "max"])
+@pytest.mark.parametrize("policy", POLICIES.values())
+def test_each_compilers_kernels_run_the_trained_models(policy, core, tmp_path):
+    """Each core has kernels of its own. Emulation has time for only a few models."""
+    processor = "aarch64" if core else "x86_64"
+    output_of("unzip", "-q", one(f"tercel-*-abi3-{policy}_{processor}.whl"), "-d", tmp_path)
+    launcher = [*EMULATORS[processor], *(["-cpu", core] if core else []), *loader_of(policy, processor)]
+    only = ["--only", "mobilenet_v" if core else ""]
+    output_of(sys.executable, CHECK_MODELS, *only, "--", *launcher, tmp_path / "tercel/bin/tercel")
 
 
 @pytest.mark.parametrize(("target", "release"), PYTHONS)
