@@ -66,7 +66,40 @@ bool are_canonical_bools(const void* bytes, size_t count) {
   return (bits & ~uint64_t{0x0101'0101'0101'0101}) == 0;
 }
 
+namespace {
+
+/// `to_float16` on vectors, with no branches: a float16 session narrows all of a model's weights as it starts.
+void narrow_to_float16(const float* source, Float16* target, int64_t count) {
+  constexpr int kLanes = 4;
+  using Floats = float __attribute__((vector_size(4 * kLanes)));
+  using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+  using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
+  const auto bits_of = [](float value) { return std::bit_cast<int32_t>(value); };
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) {
+    Ints bits;
+    std::memcpy(&bits, source + index, sizeof bits);
+    const Ints magnitude = bits & 0x7FFFFFFF;
+    const Ints bounded = magnitude < bits_of(0x1p16F) ? magnitude : bits_of(0x1p16F);  // That one becomes infinity.
+    // Just under half of the last place that is kept, or exactly half if that place is odd.
+    const Ints normal = (bounded - ((127 - 15) << 23) + 0xFFF + (bounded >> 13 & 1)) >> 13;
+    // The last place of 0.5 is worth 2^-24, the step of float16's denormals.
+    const Ints denormal = std::bit_cast<Ints>(std::bit_cast<Floats>(bounded) + 0.5F) - bits_of(0.5F);
+    const Ints quiet_nan = (magnitude > bits_of(std::numeric_limits<float>::infinity())) & 0x200;
+    const Ints half = (bounded < bits_of(kLeastNormalFloat16) ? denormal : normal) | quiet_nan | (bits >> 16 & 0x8000);
+    const auto halves = __builtin_convertvector(half, Halves);
+    std::memcpy(static_cast<void*>(target + index), &halves, sizeof halves);
+  }
+  std::transform(source + index, source + count, target + index, convert<Float16, float>);
+}
+
+}  // namespace
+
 void convert_elements(DataType from, const void* source, DataType to, void* target, int64_t count) {
+  if (from == DataType::Float32 && to == DataType::Float16) {
+    narrow_to_float16(static_cast<const float*>(source), static_cast<Float16*>(target), count);
+    return;
+  }
   visit_type(from, [&]<typename From>(From) {
     visit_type(to, [&]<typename To>(To) {
       // A bool from outside may be any byte.

@@ -18,11 +18,8 @@
 namespace tercel {
 namespace {
 
-// About a millisecond's work, which is ten times what starting a thread costs.
-constexpr size_t kLeastBytesPerHasher = size_t{16} << 20;
-
-// These are enough to saturate the memory of most machines.
-constexpr size_t kMostHashers = 4;
+// From a third of a millisecond's work to a whole one, which is several times what starting a thread costs.
+constexpr size_t kLeastBytesPerHasher = size_t{4} << 20;
 
 }  // namespace
 
@@ -49,7 +46,7 @@ std::vector<uint64_t> hash_pages(const OpenFile& file, size_t size) {
     }
   };
 
-  size_t hashers = std::min(size / kLeastBytesPerHasher, kMostHashers);
+  size_t hashers = std::min(size / kLeastBytesPerHasher, size_t{kMostReaders});
   hashers = hashers > 1 ? std::min(hashers, static_cast<size_t>(available_cpus())) : 1;
   std::vector<std::future<void>> others;
   while (others.size() + 1 < hashers) {

@@ -14,6 +14,9 @@ inline constexpr size_t kHashedPage = 4096;
 /// Pages are read this many at a time, so that they are hashed while they are still in the second-level cache.
 inline constexpr size_t kPagesPerRead = 64;
 
+/// So many threads that read a file are enough to saturate the memory of most machines.
+inline constexpr int kMostReaders = 4;
+
 inline size_t pages_in(size_t bytes) {
   return (bytes + kHashedPage - 1) / kHashedPage;
 }

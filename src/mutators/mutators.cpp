@@ -1,5 +1,7 @@
 #include "mutators/mutators.h"
 
+#include "system/cores.h"
+
 namespace tercel {
 
 StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBackend>>& backends, const PlaceNode& place,
@@ -27,7 +29,8 @@ StandardMutators standard_mutators(const std::vector<std::shared_ptr<const IBack
 
   mutators.workloads.push_back(std::make_unique<ChannelShuffleMutator>(place));
   mutators.workloads.push_back(std::make_unique<GroupedConvolutionMutator>(place));
-  mutators.workloads.push_back(std::make_unique<HalfPrecisionMutator>(place, options.precision));
+  mutators.workloads.push_back(std::make_unique<HalfPrecisionMutator>(
+      place, options.precision, options.threads != 0 ? options.threads : available_cpus()));
   mutators.workloads.push_back(
       std::make_unique<NodeExecutionMethodMutator>(MethodMap(options.methods.begin(), options.methods.end())));
   mutators.workloads.push_back(std::make_unique<PixelFoldingMutator>(place));

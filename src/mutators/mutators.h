@@ -219,7 +219,7 @@ class GroupedConvolutionMutator final : public IGraphMutator {
 class HalfPrecisionMutator final : public IGraphMutator {
  public:
   /// Throws unless the precision is float16, or else float32 or bfloat16, which leave tensors as they are.
-  HalfPrecisionMutator(PlaceNode place, DataType precision);
+  HalfPrecisionMutator(PlaceNode place, DataType precision, int threads);
 
   std::string_view name() const override { return "HalfPrecisionMutator"; }
   MutatorStage stage() const override { return MutatorStage::Backend; }
@@ -228,6 +228,7 @@ class HalfPrecisionMutator final : public IGraphMutator {
  private:
   PlaceNode place_;
   DataType precision_;
+  int threads_;  // For reading the weights.
 };
 
 /// Gives each node the method requested for it. Where its backend refuses that, the backend's own choice stays, and

@@ -65,7 +65,7 @@ class WatchedWorkload final : public IWorkload {
     for (size_t index = 0; index < handles_.inputs.size(); ++index) {
       const ConstantPtr& constant = node_.constants[index];
       const ITensorHandle* input = handles_.inputs[index];
-      execution.inputs.push_back(constant           ? dense_copy(*constant->hold(nullptr, nullptr, scheduler))
+      execution.inputs.push_back(constant           ? dense_copy(*constant->hold(nullptr, scheduler))
                                  : input != nullptr ? dense_copy(*input)
                                                     : std::optional<Tensor>());
     }

@@ -1,4 +1,6 @@
+#include <limits>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "backends/reference/reference_backend.h"
@@ -24,6 +26,25 @@ class ConstantDigest : public ::testing::Test {
 
   ConstantStore constants{reference::evaluate};
 };
+
+TEST(ConstantMagnitudes, AreFoundWhereverTheyLie) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr int64_t kCount = 11;  // Two vectors and a rest.
+  for (int64_t place = 0; place < kCount; ++place) {
+    const auto with = [&](float value) {
+      std::vector<float> values(kCount, -2);
+      values[place] = value;
+      const std::span bytes = std::as_bytes(std::span(values));
+      const Magnitudes found =
+          file_constant(floats({kCount}), std::make_shared<ModelFile>(bytes), {0, bytes.size()})->magnitudes();
+      return std::tuple(found.least, found.greatest, found.has_zero);
+    };
+    EXPECT_EQ(with(-0.0F), std::tuple(2.0F, 2.0F, true));
+    EXPECT_EQ(with(-1e-42F), std::tuple(1e-42F, 2.0F, false));
+    EXPECT_EQ(with(7e4F), std::tuple(2.0F, 7e4F, false));
+    EXPECT_EQ(with(-std::numeric_limits<float>::quiet_NaN()), std::tuple(2.0F, kInfinity, false));
+  }
+}
 
 TEST_F(ConstantDigest, FollowsTheContentAndNotTheObject) {
   EXPECT_EQ(stored(2)->digest(), stored(2)->digest());

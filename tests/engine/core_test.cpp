@@ -120,6 +120,23 @@ TEST(Float16, RoundsToTheNearestAndTiesToEven) {
   }
 }
 
+TEST(ConvertElements, NarrowsManyFloatsAsItDoesOne) {
+  std::vector<float> values{std::numeric_limits<float>::max(), std::numeric_limits<float>::denorm_min(), 65536, 1e9};
+  for (uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
+    const float low = to_float(Float16{static_cast<uint16_t>(bits)});
+    const float high =
+        bits % 0x8000 == 0x7BFF ? std::copysign(65536.0F, low) : to_float(Float16{static_cast<uint16_t>(bits + 1)});
+    const float middle = (low + high) / 2;
+    values.insert(values.end(), {low, std::nextafter(middle, low), middle, std::nextafter(middle, high)});
+  }
+  values.push_back(-1.5F);  // One more than whole vectors hold.
+  std::vector<Float16> halves(values.size());
+  convert_elements(DataType::Float32, values.data(), DataType::Float16, halves.data(), std::ssize(values));
+  for (size_t index = 0; index < values.size(); ++index) {
+    ASSERT_EQ(halves[index].bits, to_float16(values[index]).bits) << values[index];
+  }
+}
+
 TEST(Printable, EscapesWhatCouldControlATerminal) {
   EXPECT_EQ(printable("模型/é x"), "模型/é x");
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");

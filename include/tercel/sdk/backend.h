@@ -62,6 +62,10 @@ struct Offer {
 
   /// Called once for each context. It must not refer to the graph, which is gone by then.
   std::function<std::unique_ptr<IWorkload>(QueueDescriptor)> make_workload = {};
+
+  /// Called for each step of a plan before its weights are loaded, so that slow work which the packings or the
+  /// workload will need, such as compiling, can start on other threads.
+  std::function<void()> start_early = {};
 };
 
 /// Why a backend will not run a node.

@@ -17,6 +17,7 @@
 
 namespace tercel {
 
+class QueuedWeights;
 class Descriptor;
 struct StoredBytes;
 
@@ -87,9 +88,17 @@ class TERCEL_API Constant {
   /// the recipe where it can, and so reads no weights. Equal values with different recipes may have different hashes.
   std::array<uint64_t, 2> digest() const;
 
-  /// The values, or the bytes that `packing` makes of them, on `device` or else on the host. All who ask for the same
-  /// layout in the same place share them.
-  std::shared_ptr<const ITensorHandle> hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const;
+  /// The values, or the bytes that `packing` makes of them, on the host. All who ask for the same layout in the same
+  /// place share them.
+  std::shared_ptr<const ITensorHandle> hold(const Packing* packing, IScheduler& scheduler) const;
+
+  /// The same on a device, for work that is queued after this call. What the queue has yet to read joins `queued`.
+  std::shared_ptr<const ITensorHandle> hold_on(const IDevice& device, const Packing* packing,
+                                               QueuedWeights& queued) const;
+
+  /// The values that `hold_on` would upload to `device`, or null if it has no need of them. While they are kept, it
+  /// does not compute them again.
+  Values values_to_upload(const Packing* packing, const IDevice& device) const;
 
   /// What `hold` would give on the host, if someone holds that already, and otherwise what `load` gives. That is null,
   /// or the same bytes from another place, which are then shared in the same way.

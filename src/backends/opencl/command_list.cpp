@@ -62,12 +62,6 @@ void CommandList::pack(const CLRuntime& runtime, LaunchPlan plan, size_t packing
       commands.enqueue(kernel);
     }
   }
-  // A model's weights are all packed before its first workload is made, so starting the programs' builds here lets them
-  // overlap.
-  for (const Launch& launch : commands.plan_.launches) {
-    commands.driver_.programs.start((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program,
-                                    commands.program_group_size_);
-  }
 }
 
 CommandList::Location CommandList::locate(const ITensorHandle& handle) const {

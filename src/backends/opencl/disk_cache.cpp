@@ -48,13 +48,14 @@ std::filesystem::path DiskCache::path_of(std::string_view kind, std::string_view
 
 std::optional<std::string> DiskCache::load(std::string_view kind, std::string_view key) const {
   std::error_code missing;
-  const uintmax_t size = std::filesystem::file_size(path_of(kind, key), missing);
+  const std::filesystem::path path = path_of(kind, key);
+  const uintmax_t size = std::filesystem::file_size(path, missing);
   const size_t header_size = header_of(key, "").size();
   if (folder_.empty() || missing || size < header_size || size > kLargestEntry) {
     return std::nullopt;
   }
   std::string bytes(size, '\0');
-  std::ifstream(path_of(kind, key), std::ios::binary).read(bytes.data(), static_cast<std::streamsize>(size));
+  std::ifstream(path, std::ios::binary).read(bytes.data(), static_cast<std::streamsize>(size));
   std::string payload = bytes.substr(header_size);
   return bytes.starts_with(header_of(key, payload)) ? std::optional(std::move(payload)) : std::nullopt;
 }

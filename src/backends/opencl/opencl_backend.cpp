@@ -1,8 +1,10 @@
 #include "backends/opencl/opencl_backend.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/opencl/command_list.h"
+#include "backends/opencl/cost_model.h"
 #include "backends/opencl/operations/operations.h"
 #include "backends/opencl/operations/winograd.h"
 #include "core/errors.h"
@@ -90,6 +92,22 @@ void require_one_buffer(const Device& device, size_t bytes, std::string_view pur
   }
 }
 
+/// Lets a plan's programs be built, or loaded from the cache, side by side.
+std::function<void()> program_starter(const std::shared_ptr<const CLRuntime>& runtime, const LaunchPlan& plan) {
+  if (!Driver::of(*runtime).programs.builds_in_parallel()) {
+    return {};
+  }
+  std::vector<ProgramName> programs = plan.programs_for_other_shapes;
+  for (const Launch& launch : plan.launches) {
+    programs.push_back((launch.where_aligned.empty() ? launch : launch.where_aligned.front()).program);
+  }
+  return [runtime, programs = std::move(programs), group_size = cost::cooperative_group_size(plan.device)] {
+    for (const ProgramName& program : programs) {
+      Driver::of(*runtime).programs.start(program, group_size);
+    }
+  };
+}
+
 Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& graph, const Node& node,
                std::optional<Method> requested) {
   const KernelVerdicts& verdicts = Driver::of(*runtime).verdicts;
@@ -102,11 +120,12 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
               .strided_outputs = plan.allows_row_strides,
               .in_place_inputs = plan.in_place_inputs,
               .region_role = region_role_of(node.descriptor, plan),
-              .make_workload = [runtime, revision, descriptor = node.descriptor,
-                                method = plan.method](QueueDescriptor handles) {
-                return make_offered_workload(Driver::of(*runtime).verdicts, revision, descriptor, std::move(handles),
-                                             method);
-              }};
+              .make_workload =
+                  [runtime, revision, descriptor = node.descriptor, method = plan.method](QueueDescriptor handles) {
+                    return make_offered_workload(Driver::of(*runtime).verdicts, revision, descriptor,
+                                                 std::move(handles), method);
+                  },
+              .start_early = program_starter(runtime, plan)};
   const bool packs_once = !plan.packings.empty() && std::ranges::all_of(plan.packings, [&](const PackedInput& weights) {
     return graph.constant(node.inputs[weights.input]) != nullptr;
   });

@@ -61,9 +61,8 @@ const BuiltProgram& Programs::get(const ProgramName& name, int group_size) {
 
 void Programs::start(const ProgramName& name, int group_size) {
   check_driver();
-  // NVIDIA's two compilers can each work on a program. Some drivers are not safe from several threads.
   const std::lock_guard lock(mutex_);
-  if (device_.takes_ptx && entries_.try_emplace({name, group_size}).second) {
+  if (entries_.try_emplace({name, group_size}).second) {
     started_.push_back(std::async(std::launch::async | std::launch::deferred, [=, this] { get(name, group_size); }));
   }
 }

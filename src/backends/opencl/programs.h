@@ -44,7 +44,10 @@ class Programs {
   /// Throws with the compiler's log if it cannot be built, and again without trying. `group_size` is its GROUP_SIZE.
   const BuiltProgram& get(const ProgramName& name, int group_size);
 
-  /// Starts on a program that will soon be needed, on a thread of its own, if the driver gains by that.
+  /// NVIDIA's two compilers can each work on a program. Some drivers are not safe from several threads.
+  bool builds_in_parallel() const { return device_.takes_ptx; }
+
+  /// Starts on a program that will soon be needed, on a thread of its own. Only if `builds_in_parallel`.
   void start(const ProgramName& name, int group_size);
 
   /// How many were built from source.

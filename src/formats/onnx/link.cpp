@@ -194,8 +194,8 @@ bool have_same_values(const StoredTensor& a, const StoredTensor& b) {
   }
   SerialScheduler scheduler;
   const size_t bytes = a.constant->info().bytes();
-  return bytes == 0 || std::memcmp(a.constant->hold(nullptr, nullptr, scheduler)->map(),
-                                   b.constant->hold(nullptr, nullptr, scheduler)->map(), bytes) == 0;
+  return bytes == 0 || std::memcmp(a.constant->hold(nullptr, scheduler)->map(),
+                                   b.constant->hold(nullptr, scheduler)->map(), bytes) == 0;
 }
 
 /// Exporters write some constants twice under one name, which has a clear meaning as long as they are equal.

@@ -110,7 +110,7 @@ std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, co
     invalid("its indices are {}, but must be int64 [{}] or [{},{}]", to_string(info), count, count, rank);
   }
   SerialScheduler scheduler;
-  const auto values = indices.hold(nullptr, nullptr, scheduler);  // Unlike `read`, it backs up nothing.
+  const auto values = indices.hold(nullptr, scheduler);  // Unlike `read`, it backs up nothing.
   const auto* index = static_cast<const int64_t*>(values->map());
   std::vector<int64_t> positions(count);
   for (int64_t& position : positions) {

@@ -63,7 +63,7 @@ std::optional<Tensor> read_stored_tensor(std::shared_ptr<const ModelFile> file, 
     return std::nullopt;
   }
   SerialScheduler scheduler;
-  const Tensor values = to_tensor(*entry.constant->hold(nullptr, nullptr, scheduler));
+  const Tensor values = to_tensor(*entry.constant->hold(nullptr, scheduler));
   return entry.holds_strings() ? program.strings->strings_of(values) : values;
 }
 

@@ -15,6 +15,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -26,8 +27,10 @@
 #include "core/errors.h"
 #include "core/fork.h"
 #include "core/memory_meter.h"
+#include "core/raw_bytes.h"
 #include "graph/constants/fact_store.h"
 #include "graph/constants/packing.h"
+#include "graph/constants/queued_weights.h"
 #include "graph/constants/recipe_digest.h"
 
 namespace tercel {
@@ -41,27 +44,42 @@ constexpr int kMostFetches = 8;
 
 using Held = std::shared_ptr<const ITensorHandle>;
 
-Held uploaded(const ITensorHandle& values, const IDevice& device) {
-  std::shared_ptr<ITensorHandle> copy = device.allocate(values.info());
-  device.upload(values.map(), *copy);
-  device.wait();
-  return copy;
+Held checked_against(const Packing& packing, Held held) {
+  if (held->info().bytes() != packing.bytes) {
+    fail(ErrorKind::Internal, "the layout {} names packings of both {} and {} bytes", quote(packing.layout),
+         held->info().bytes(), packing.bytes);
+  }
+  return held;
 }
 
 /// Non-negative floats are ordered as their bit patterns are, and as integers they compare with no branch for NaN.
 Magnitudes magnitudes_of(std::span<const float> values) {
-  constexpr auto kInfinityBits = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
-  uint32_t least = kInfinityBits;
-  uint32_t below_least_nonzero = kInfinityBits - 1;
-  uint32_t greatest = 0;
-  for (const float value : values) {
-    const uint32_t bits = std::bit_cast<uint32_t>(value) & 0x7fffffff;
-    least = std::min(least, bits);
-    below_least_nonzero = std::min(below_least_nonzero, bits - 1);  // Zero wraps around.
-    greatest = std::max(greatest, bits);
+  constexpr size_t kLanes = 4;
+  using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+  constexpr int32_t kMagnitudeMask = 0x7fffffff;
+  constexpr auto kInfinityBits = std::bit_cast<int32_t>(std::numeric_limits<float>::infinity());
+  Ints zeros{};
+  Ints below_least_nonzero = Ints{} + (kInfinityBits - 1);
+  Ints greatest{};
+  const auto take = [&](Ints bits) {
+    bits &= kMagnitudeMask;
+    const Ints below = (bits - 1) & kMagnitudeMask;  // Zero wraps around.
+    zeros |= bits == 0;
+    below_least_nonzero = below < below_least_nonzero ? below : below_least_nonzero;
+    greatest = bits > greatest ? bits : greatest;
+  };
+  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+    Ints bits;
+    std::memcpy(&bits, values.data(), sizeof bits);
+    take(bits);
   }
-  return {std::bit_cast<float>(below_least_nonzero + 1), std::bit_cast<float>(std::min(greatest, kInfinityBits)),
-          least == 0};
+  for (const float value : values) {
+    take(Ints{} + std::bit_cast<int32_t>(value));
+  }
+  const auto lanes = [](Ints vector) { return std::bit_cast<std::array<int32_t, kLanes>>(vector); };
+  return {std::bit_cast<float>(std::ranges::min(lanes(below_least_nonzero)) + 1),
+          std::bit_cast<float>(std::min(std::ranges::max(lanes(greatest)), kInfinityBits)),
+          std::ranges::min(lanes(zeros)) != 0};
 }
 
 bool is_exact_in_float16(float value) {
@@ -266,24 +284,45 @@ bool Constant::back_up(RetainedValues& retained) const {
   });
 }
 
-Held Constant::hold(const Packing* packing, const IDevice* device, IScheduler& scheduler) const {
+Held Constant::hold(const Packing* packing, IScheduler& scheduler) const {
   const std::lock_guard lock(cache_->mutex);
-  const auto plain = [&]() -> Held {
-    if (device == nullptr) {
-      return values_while_locked(0);
-    }
-    return cache_->find_or_make(device, "", [&] { return uploaded(*values_while_locked(0), *device); });
+  if (packing == nullptr) {
+    return values_while_locked(0);
+  }
+  const auto pack = [&] { return pack_constant(values_while_locked(0), *packing, scheduler); };
+  return checked_against(*packing, cache_->find_or_make(nullptr, packing->layout, pack));
+}
+
+Held Constant::hold_on(const IDevice& device, const Packing* packing, QueuedWeights& queued) const {
+  const std::lock_guard lock(cache_->mutex);
+  const auto upload = [&]() -> Held {
+    Values values = values_while_locked(0);
+    std::shared_ptr<ITensorHandle> copy = device.allocate(info_);
+    device.upload(values->map(), *copy);
+    queued.add(device, std::move(values));
+    return copy;
   };
   if (packing == nullptr) {
-    return plain();
+    return cache_->find_or_make(&device, "", upload);
   }
-  Held held =
-      cache_->find_or_make(device, packing->layout, [&] { return pack_constant(plain(), *packing, scheduler); });
-  if (held->info().bytes() != packing->bytes) {
-    fail(ErrorKind::Internal, "the layout {} names packings of both {} and {} bytes", quote(packing->layout),
-         held->info().bytes(), packing->bytes);
-  }
-  return held;
+  const auto pack = [&]() -> Held {
+    Held plain = cache_->find_or_make(&device, "", upload);
+    std::shared_ptr<ITensorHandle> packed = allocate_bytes(packing->bytes, &device);
+    SerialScheduler serial;
+    packing->pack(*plain, *packed, serial);
+    queued.add(device, std::move(plain));
+    return packed;
+  };
+  return checked_against(*packing, cache_->find_or_make(&device, packing->layout, pack));
+}
+
+Constant::Values Constant::values_to_upload(const Packing* packing, const IDevice& device) const {
+  const std::lock_guard lock(cache_->mutex);
+  const auto is_held = [&](const std::string& layout) {
+    const auto known = cache_->held.find({&device, layout});
+    return known != cache_->held.end() && !known->second.expired();
+  };
+  return is_held("") || (packing != nullptr && is_held(packing->layout)) ? nullptr : values_while_locked(0);
 }
 
 Held Constant::hold_loaded(const Packing* packing, const std::function<Held()>& load) const {

@@ -62,9 +62,8 @@ std::unique_ptr<OpenFile> pack_to_disk(const ITensorHandle& values, const Packin
 
 std::shared_ptr<const ITensorHandle> pack_constant(std::shared_ptr<const ITensorHandle> values, const Packing& packing,
                                                    IScheduler& scheduler) {
-  const IDevice* device = values->device();
   const MeterPtr meter = current_meter();
-  if (device == nullptr && packing.writes_in_tasks && meter && !meter->has_room_for(packing.bytes)) {
+  if (packing.writes_in_tasks && meter && !meter->has_room_for(packing.bytes)) {
     if (const std::unique_ptr<OpenFile> file = pack_to_disk(*values, packing, scheduler)) {
       values.reset();
       std::shared_ptr<ITensorHandle> packed = allocate_bytes(packing.bytes, nullptr);
@@ -74,11 +73,8 @@ std::shared_ptr<const ITensorHandle> pack_constant(std::shared_ptr<const ITensor
       return packed;
     }
   }
-  std::shared_ptr<ITensorHandle> packed = allocate_bytes(packing.bytes, device);
+  std::shared_ptr<ITensorHandle> packed = allocate_bytes(packing.bytes, nullptr);
   packing.pack(*values, *packed, scheduler);
-  if (device != nullptr) {
-    device->wait();
-  }
   return packed;
 }
 

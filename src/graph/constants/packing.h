@@ -6,7 +6,7 @@
 
 namespace tercel {
 
-/// Packs `values` into new memory on their device, or on the host. The caller should hold no other reference to them,
+/// Packs `values` into new memory on the host. The caller should hold no other reference to them,
 /// so that they can be freed early if memory is short.
 std::shared_ptr<const ITensorHandle> pack_constant(std::shared_ptr<const ITensorHandle> values, const Packing& packing,
                                                    IScheduler& scheduler);

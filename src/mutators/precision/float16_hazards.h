@@ -22,6 +22,6 @@ namespace tercel {
 bool survives_float16(const Constant& constant);
 
 /// For each value, whether the node that makes it must not run in float16.
-std::vector<bool> find_float16_hazards(const Graph& graph);
+std::vector<bool> find_float16_hazards(const Graph& graph, int threads);
 
 }  // namespace tercel

@@ -202,8 +202,8 @@ std::vector<bool> find_moves_before_casts(const Graph& graph) {
 
 }  // namespace
 
-HalfPrecisionMutator::HalfPrecisionMutator(PlaceNode place, DataType precision)
-    : place_(std::move(place)), precision_(precision) {
+HalfPrecisionMutator::HalfPrecisionMutator(PlaceNode place, DataType precision, int threads)
+    : place_(std::move(place)), precision_(precision), threads_(threads) {
   if (precision != DataType::Float32 && precision != DataType::Float16 && precision != DataType::BFloat16) {
     fail(ErrorKind::InvalidArgument, "the precision is {}, but must be float32, float16 or bfloat16",
          to_string(precision));
@@ -223,7 +223,7 @@ std::vector<Change> HalfPrecisionMutator::mutate(Graph& graph) const {
     return outputs;
   };
 
-  const std::vector<bool> is_hazard = find_float16_hazards(graph);
+  const std::vector<bool> is_hazard = find_float16_hazards(graph, threads_);
   HalfRewriter forwards(graph, place_);
   graph.rewrite([&](Node& node) {
     if (node.placement.backend == nullptr || !forwards.is_worth_narrowing(node)) {

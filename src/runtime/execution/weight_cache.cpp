@@ -12,6 +12,7 @@
 #include "core/aligned_memory.h"
 #include "core/cancellation.h"
 #include "graph/located_error.h"
+#include "runtime/execution/device_weights.h"
 
 namespace tercel {
 namespace {
@@ -31,17 +32,22 @@ std::vector<size_t> loading_order(const std::vector<Plan::Weight>& weights) {
 
 WeightCache::Lease::Lease(WeightCache& cache, const Plan& plan, IScheduler& scheduler)
     : cache_(cache), weights_(plan.weights.size()) {
+  for (const auto& start : plan.early_starts) {
+    start();
+  }
   IWeightStore* store = cache.store_;
   std::vector<IWeightStore::Held> memory =
       store != nullptr ? store->map_weights(plan.weights, scheduler) : std::vector<IWeightStore::Held>(weights_.size());
   const BlockRecycler recycler;
-  for (const size_t index : loading_order(plan.weights)) {
+  const std::vector<size_t> order = loading_order(plan.weights);
+  load_device_weights(plan.weights, order, scheduler.threads(), memory);
+  for (const size_t index : order) {
     const Plan::Weight& weight = plan.weights[index];
     const Packing* packing = weight.packing ? &*weight.packing : nullptr;
     if (!memory[index]) {
       memory[index] = blame(weight.origin, [&] {
         const IWeightStore::Held stored = store != nullptr ? store->read_weight(weight, scheduler) : nullptr;
-        return stored ? stored : weight.constant->hold(packing, weight.device, scheduler);
+        return stored ? stored : weight.constant->hold(packing, scheduler);
       });
     }
     weights_[index] = memory[index].get();

@@ -69,6 +69,9 @@ class PlanWriter {
     Placement& placement = node.placement;
     Offer& offer = placement.offer;
     const Transfer transfer = placement.transfer;
+    if (offer.start_early) {
+      plan_.early_starts.push_back(std::move(offer.start_early));
+    }
     Plan::Step step{.make_workload = std::move(offer.make_workload),
                     .origin = node.origin,
                     .op = transfer == Transfer::Upload     ? "Upload"

@@ -114,6 +114,7 @@ struct Plan {
   std::vector<Port> ports;  ///< The inputs, then the outputs.
   size_t input_count = 0;
   std::vector<Step> steps;
+  std::vector<std::function<void()>> early_starts;  ///< See Offer::start_early.
   std::vector<Loan> loans;
   std::vector<Arena> arenas;
   size_t arena_bytes = 0;  ///< Of them all.

@@ -176,7 +176,7 @@ void PreparedWeights::restore() {
   for (const auto& [item, weight] : mapped_) {
     const std::span target = memory.subspan(item->offset, item->size);
     if (!reader_->read(*item, target, serial)) {
-      const Held packed = weight.constant->hold(weight.packing ? &*weight.packing : nullptr, nullptr, serial);
+      const Held packed = weight.constant->hold(weight.packing ? &*weight.packing : nullptr, serial);
       std::memcpy(target.data(), packed->map(), target.size());
     }
   }

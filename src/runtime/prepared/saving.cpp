@@ -46,7 +46,7 @@ class Recorder final : public IWeightStore {
   void write(EntryWriter& writer, IScheduler& scheduler) const {
     for (const auto& [key, weight] : weights_) {
       if (!writer.contains(key)) {
-        const auto held = weight.constant->hold(weight.packing ? &*weight.packing : nullptr, nullptr, scheduler);
+        const auto held = weight.constant->hold(weight.packing ? &*weight.packing : nullptr, scheduler);
         writer.add(key, {static_cast<const std::byte*>(held->map()), weight.bytes()});
       }
     }

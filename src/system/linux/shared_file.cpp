@@ -2,17 +2,18 @@
 //
 // A plain mapping shows whatever is written to its file, and raises SIGBUS past a new end. A read lease (F_SETLEASE)
 // closes that gap: whoever opens the file for writing, or truncates it, waits while the lease's holder gets a signal.
-// The signal goes to one thread of ours, the *watcher*, which blocks it and waits for it, so no handler is installed.
+// The signal goes to one thread of ours, the *watcher*, which blocks it and waits for it, and so needs no handler.
 // The watcher copies the file into private memory, moves that over the mapping in one step (mremap), and gives up the
 // lease. Threads that are reading the bytes meanwhile notice nothing. Deleting the file, or renaming another over it,
 // leaves its content alone and needs none of this.
 //
 // Only a file's owner, or root, may take a lease, and it holds back only this machine's writers. Without one, a file is
-// mapped only if its file system is mounted read-only.
+// mapped only if its file system is read-only under every mount.
 //
 // The protection lapses in three ways, which `is_intact` reports:
 // - A forked child has no watcher. It lets go of the lease and the mapping at once, or it would keep writers waiting.
-// - The kernel ends a lease whose holder has not answered in 45 seconds, as when the process is stopped.
+// - The kernel ends a lease whose holder has not answered in 45 seconds, as when the process is stopped. A run that
+//   was under way may then read past the file's new end, which a `BusErrorGuard` lets it survive.
 // - The program closes a descriptor that is not its own, as daemons do.
 
 #include "system/shared_file.h"
@@ -23,6 +24,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
+#include <fstream>
 #include <mutex>
 #include <new>
 
@@ -34,6 +36,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "system/linux/bus_error_guard.h"
+#include "system/linux/mounts.h"
 #include "system/threads.h"
 
 namespace tercel {
@@ -202,11 +206,15 @@ bool protect_and_map(LeasedMapping& mapping) {
   const bool is_local = fstatfs(descriptor, &system) == 0 &&
                         std::ranges::count(kLocalFileSystems, static_cast<uint32_t>(system.f_type)) != 0;
   const bool is_leased = is_local && take_lease(descriptor);
-  const bool is_safe = is_leased || (is_local && (system.f_flags & ST_RDONLY) != 0);
+  struct stat status {};
+  const bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+  const auto is_read_only = [&] {
+    std::ifstream mountinfo("/proc/self/mountinfo");
+    return (system.f_flags & ST_RDONLY) != 0 && is_read_only_everywhere(status.st_dev, mountinfo);
+  };
 
   const bool is_first = mapping.bytes.empty();
-  struct stat status {};
-  const bool fits = is_safe && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+  const bool fits = is_file && (is_leased || (is_local && is_read_only())) &&
                     (is_first || (mapping.is_its_file(descriptor) && status.st_size == std::ssize(mapping.bytes)));
   const auto size = static_cast<size_t>(status.st_size);
   const int flags = is_first ? MAP_SHARED : MAP_SHARED | MAP_FIXED;
@@ -232,6 +240,7 @@ bool protect_and_map(LeasedMapping& mapping) {
 
 struct SharedFile::State {
   LeasedMapping mapping;
+  std::unique_ptr<BusErrorGuard> guard;
 };
 
 SharedFile::SharedFile() : state_(std::make_unique<State>()) {}
@@ -240,13 +249,15 @@ std::unique_ptr<SharedFile> SharedFile::map(const std::filesystem::path& path) {
   std::unique_ptr<SharedFile> file(new SharedFile());
   LeasedMapping& mapping = file->state_->mapping;
   mapping.path = path;
-  const std::lock_guard lock(lease_watcher.mutex);
+  std::unique_lock lock(lease_watcher.mutex);
   if (!protect_and_map(mapping)) {
     return nullptr;
   }
   mapping.next = lease_watcher.mappings;
   lease_watcher.mappings = &mapping;
   file->bytes_ = mapping.bytes;
+  lock.unlock();  // The destructor takes it.
+  file->state_->guard = std::make_unique<BusErrorGuard>(mapping.bytes);
   return file;
 }
 
@@ -260,6 +271,7 @@ SharedFile::~SharedFile() {
     link = &(*link)->next;
   }
   *link = state_->mapping.next;
+  state_->guard.reset();
   munmap(bytes_.data(), bytes_.size());
   state_->mapping.close_descriptor();
 }
@@ -278,12 +290,13 @@ bool SharedFile::is_intact() const {
     const std::lock_guard lock(lease_watcher.mutex);
     mapping.yield_to_any_writer();
   }
-  return mapping.protection != Protection::Lapsed;
+  return mapping.protection != Protection::Lapsed && !state_->guard->has_faulted();
 }
 
 bool SharedFile::map_again() {
   const std::lock_guard lock(lease_watcher.mutex);
   state_->mapping.lapse();
+  state_->guard->forget_faults();
   return protect_and_map(state_->mapping);
 }
 
@@ -291,6 +304,7 @@ std::span<std::byte> SharedFile::make_private() {
   const std::lock_guard lock(lease_watcher.mutex);
   LeasedMapping& mapping = state_->mapping;
   mapping.lapse();
+  state_->guard->forget_faults();
   if (!mapping.replace_with_zeros(PROT_READ | PROT_WRITE)) {
     throw std::bad_alloc();
   }
