@@ -97,6 +97,7 @@ cl_command_queue CLRuntime::queue() const {
 }
 
 std::shared_ptr<const IBackend> CLRuntime::backend(bool compact_weights) const {
+  driver_->transfers.start_pinning();
   return std::make_shared<opencl::OpenClBackend>(shared_from_this(), compact_weights);
 }
 

@@ -14,16 +14,14 @@ constexpr int64_t kPinnedAlignment = 256;
 }  // namespace
 
 Transfers::~Transfers() {
+  pinning_ = {};  // Waits for it.
   if (pinned_ != nullptr) {
     api_.clEnqueueUnmapMemObject(queue_.get(), buffer_.get(), pinned_, 0, nullptr, nullptr);
     api_.clFinish(queue_.get());
   }
 }
 
-std::byte* Transfers::reserve(size_t bytes) {
-  if (!pins_ || bytes > cost::pinned_bytes() - used_ || queue_.is_timing()) {
-    return nullptr;
-  }
+void Transfers::pin() {
   if (pinned_ == nullptr) {
     buffer_ = create("pinning memory", api_.clReleaseMemObject, api_.clCreateBuffer, context_,
                      CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, cost::pinned_bytes(), nullptr);
@@ -33,6 +31,25 @@ std::byte* Transfers::reserve(size_t bytes) {
                                                               nullptr, nullptr, &status));
     check(status, "pinning memory");
   }
+}
+
+void Transfers::start_pinning() {
+  check_driver();
+  const std::lock_guard lock(mutex_);
+  if (pins_ && !pinning_.valid()) {
+    // If it fails, the first copy tries again, and reports that.
+    pinning_ = std::async(std::launch::async | std::launch::deferred, [this] {
+      const std::lock_guard own_lock(mutex_);
+      pin();
+    });
+  }
+}
+
+std::byte* Transfers::reserve(size_t bytes) {
+  if (!pins_ || bytes > cost::pinned_bytes() - used_ || queue_.is_timing()) {
+    return nullptr;
+  }
+  pin();
   return pinned_ + std::exchange(used_, used_ + round_up(static_cast<int64_t>(bytes), kPinnedAlignment));
 }
 

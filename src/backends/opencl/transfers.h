@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <future>
 #include <mutex>
 #include <vector>
 
@@ -20,6 +21,9 @@ class Transfers {
   ~Transfers();
 
   /// As in IDevice.
+  /// Pinning takes a millisecond or two, which a session can spend on planning.
+  void start_pinning();
+
   void upload(const void* source, cl_mem target, size_t offset, size_t bytes);
   void download(cl_mem source, size_t offset, size_t bytes, void* target);
   void wait();
@@ -35,6 +39,8 @@ class Transfers {
     size_t bytes;
   };
 
+  void pin();
+
   /// Takes room in the pinned buffer until the next `wait`. Null if the copy should be direct.
   std::byte* reserve(size_t bytes);
 
@@ -48,6 +54,7 @@ class Transfers {
   size_t used_ = 0;
   std::vector<Delivery> deliveries_;
   std::atomic<size_t> copied_bytes_ = 0;
+  std::future<void> pinning_;
 };
 
 }  // namespace tercel::opencl
