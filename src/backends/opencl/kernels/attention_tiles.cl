@@ -10,7 +10,13 @@
 #include "attention_vecs.cl"
 #include "attention_warps.cl"
 
-#define TILE ((Tile){1, 4, 2, 2, 8, 1})
+/// Not a compound literal: in an unrolled loop, Mesa 25 drops the stores to one's fields, and then reads them.
+INLINE Tile attention_tile(void) {
+  const Tile tile = {1, 4, 2, 2, 8, 1};
+  return tile;
+}
+
+#define TILE attention_tile()
 #define STEP (8 * VEC_ELEMENTS)    // The depth of a stage.
 #define STAGES (kTileKeys / STEP)  // Together they hold one block of keys.
 #define STAGE_SIZE (8 * (kTileQueries + kTileKeys))
