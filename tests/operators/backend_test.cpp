@@ -574,7 +574,7 @@ TEST(OpenClTiles, AgreeWithTheReferenceOnDevicesOfAnySize) {
   }
 }
 
-/// With one compute unit, many rows go by tiles. With very many, they go a few at a time.
+/// With one compute unit, a tile takes the whole depth. With very many, that is split.
 TEST(OpenClCompressedProducts, AgreeWithTheReferenceOnDevicesOfAnySize) {
   const TestedBackend backend = tested_backends().back();
   for (const SolvedCase& solved : solved_cases(kCompressedFamilies[0])) {

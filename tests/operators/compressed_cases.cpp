@@ -231,6 +231,8 @@ void add_compressed_product_cases(CaseList& list) {
     }
   }
   add_compressed_product(list, {261, 40, 8, 4}, list.random({133, 40}), {.is_gated = true}, true, true);
+  // Several tiles each way, deep enough to be split, whose last split ends within a step.
+  add_compressed_product(list, {67, 296, 8, 4}, list.random({73, 296}), {.is_gated = true}, true, true);
 
   // A zero point that is too large for integer sums.
   OperatorCase& far =

@@ -117,6 +117,12 @@ bool prefers_depthwise(int64_t groups, int64_t group_outputs) {
   return groups > 1 && group_outputs < kMinGemmColumns;
 }
 
+void TiledGemm::split(int64_t depth, int64_t step_depth, int64_t wanted) {
+  steps = std::max<int64_t>(ceil_div(ceil_div(depth, step_depth), wanted), 1);
+  split_depth = steps * step_depth;
+  splits = std::max<int64_t>(ceil_div(depth, split_depth), 1);
+}
+
 std::span<const int64_t> split_counts() {
   return kSplitCounts;
 }

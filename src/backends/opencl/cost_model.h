@@ -48,6 +48,9 @@ struct TiledGemm {
   int64_t split_depth = 0;  ///< The K of one split.
   int64_t steps = 0;        ///< The main loop's iterations in one split.
   int64_t step_vecs;        ///< The 16-byte vectors that one step loads for each row and each column.
+
+  /// Cuts a K of `depth` into no more than `wanted` splits, each of whole steps.
+  void split(int64_t depth, int64_t step_depth, int64_t wanted);
 };
 
 /// The numbers of splits to consider.

@@ -1,4 +1,4 @@
-// These constants follow from the reasons given, and have been fitted to no timing.
+// But for one that names a GPU, these constants follow from the reasons given, and have been fitted to no timing.
 
 #include "backends/opencl/decoder_costs.h"
 
@@ -16,6 +16,8 @@ constexpr int64_t kMaxColumnItems = 32;           // One work item adds up their
 
 // A tile has 64 rows, and takes about a third of the instructions for each product.
 constexpr int64_t kMinTiledRows = 20;
+// Tiles that do not fill the device are split along the depth, which pays only with more rows (H200).
+constexpr int64_t kMinSplitTiledRows = 32;
 
 // A work item reads its whole block for each quad that it rounds.
 constexpr int64_t kLongestBlockInProduct = 128;
@@ -40,7 +42,7 @@ int64_t items_per_compressed_column(const Device& device, int64_t columns, int64
 }
 
 bool prefers_compressed_tiles(const Device& device, int64_t rows, int64_t tiles) {
-  return rows >= kMinTiledRows && tiles >= device.compute_units;
+  return rows >= (tiles >= device.compute_units ? kMinTiledRows : kMinSplitTiledRows);
 }
 
 bool rounds_in_product(int64_t block) {

@@ -67,8 +67,9 @@ void add_compressed_probes(std::vector<Probe>& list, int bits, int64_t depth) {
     add_fusion(activation);
     for (const Method method : {Method::Tiles, Method::Blocks}) {
       add_product(1, InputRounding::SymmetricBlocks, activation, method);
-      add_product(21, depth % 8 == 0 ? InputRounding::None : InputRounding::AsymmetricRows, activation, method);
+      add_product(35, depth % 8 == 0 ? InputRounding::None : InputRounding::AsymmetricRows, activation, method);
     }
+    add_product(6, depth % 8 == 0 ? InputRounding::None : InputRounding::AsymmetricRows, activation, Method::Tiles);
   }
 }
 

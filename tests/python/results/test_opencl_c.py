@@ -43,7 +43,7 @@ PROGRAMS = {
 # These have inline PTX, which only NVIDIA's driver is given.
 FOR_NVIDIA = dict.fromkeys(
     ["attention_tiles", "product_tiles", "product_warpgroups"], "-DFLOAT16 -DNVIDIA_PTX -DTILE_COLUMNS=64"
-)
+) | {"compressed_product": "-DFLOAT32 -DBITS=4 -DNVIDIA_PTX"}
 GENERATED = {"region_steps.cl", "region_map.cl", "region_segments.cl"}  # These need generated source around them.
 STEPS = ["float_function", "integer_function", "combine_floats", "combine_integers", "combine_quantized"]
 STEPS += ["compare_floats", "compare_integers", "choose_floats", "truncate_floats", "quantize_floats", "look_up"]

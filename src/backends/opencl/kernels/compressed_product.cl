@@ -7,9 +7,11 @@
 //   multiply_row_alone      no local memory, as Mali   one output
 //   multiply_block_alone    the same, with more rows   4 x 4 outputs
 //
-// The order of each sum follows from the shapes and the device alone.
+// Tiles that would not fill the device are split along the depth (split_k.cl). The order of each sum follows from the
+// shapes and the device alone.
 
 #include "compressed_operands.cl"
+#include "split_k.cl"
 
 #define PRODUCT_ARGUMENTS \
   TENSORS(7, (y, x, weights, scales, zero_points, bias, residual)), Compression format, CompressedProduct product
@@ -117,9 +119,7 @@ INLINE void multiply_rows(const Compression* format, const CompressedProduct* pr
 ROWS_KERNEL(multiply_row, 1)
 ROWS_KERNEL(multiply_few_rows, kFewRows)
 
-// Many rows.
-
-#define TILE_DEPTH 16  // Two octets for each row and column, so a work item fetches one of each.
+// Many rows. A step is two octets of each row and column, so a work item fetches one of each.
 
 INLINE float8 input_octet(global const float* row, int depth, int octet) {
   const int at = 8 * octet;
@@ -135,44 +135,90 @@ INLINE void stage_octet(float8 values, local float4* tile) {
   }
 }
 
-GROUP_KERNEL(kCompressedItems) void multiply_tile(PRODUCT_ARGUMENTS, Divisor tiles_across) {
-  local float4 inputs[TILE_DEPTH * kCompressedTile / 4];
-  local float4 widened[TILE_DEPTH * kCompressedTile / 4];
-  const Operands operands = OPERANDS;
-  int tile = get_group_id(0);
-  const int first_column = kCompressedTile * divmod(&tile, tiles_across);
-  const int first_row = kCompressedTile * tile;
+/// Adds the products of the octets from `first` up to `end`. A work item with no row only helps to stage them.
+INLINE void add_tile_products(const Compression* format, global const float* own_input, WeightRow own_weights,
+                              bool is_one_load, int first, int end, bool has_rows, local float4* inputs,
+                              local float4* widened, float4 sums[8]) {
   const int item = get_local_id(0);
-  global const float* own_input = input_row(&product, &operands, first_row + item / 2);
-  const WeightRow own_weights = weight_row(&format, operands.weights, first_column + item / 2);
-  const bool is_one_load = is_regular(&format, operands.weights);
-  const int octets = octets_in(format.depth);
   const int column_quad = item % (kCompressedTile / 4);
   const int row_octet = item / (kCompressedTile / 4);
-
-  float4 sums[8] = {0};
-  float8 next_input = input_octet(own_input, format.depth, item % 2);
-  float8 next_weights = item % 2 < octets ? octet_at(&format, own_weights, item % 2, is_one_load) : 0;
-  for (int step = 0; step < octets; step += 2) {
+  float8 next_input = 0;
+  float8 next_weights = 0;
+  if (first + item % 2 < end) {
+    next_input = input_octet(own_input, format->depth, first + item % 2);
+    next_weights = octet_at(format, own_weights, first + item % 2, is_one_load);
+  }
+  for (int step = first; step < end; step += 2) {
     stage_octet(next_input, inputs);
     stage_octet(next_weights, widened);
     barrier(CLK_LOCAL_MEM_FENCE);
     const int next = step + 2 + item % 2;  // Fetched now, to overlap with the products.
-    next_input = input_octet(own_input, format.depth, next);
-    next_weights = next < octets ? octet_at(&format, own_weights, next, is_one_load) : 0;
-    UNROLLED(depth, TILE_DEPTH) {
-      const float4 weights = widened[depth * kCompressedTile / 4 + column_quad];
-      local const float4* rows = inputs + depth * kCompressedTile / 4 + 2 * row_octet;
-      float8 x = (float8)(rows[0], rows[1]);
-      UNROLLED(row, 8) {
-        sums[row] = fast_fma((float4)x.s0, weights, sums[row]);
-        x = x.s12345670;
+    next_input = input_octet(own_input, min(format->depth, 8 * end), next);
+    next_weights = next < end ? octet_at(format, own_weights, next, is_one_load) : 0;
+    if (has_rows) {
+      UNROLLED(depth, kCompressedStep) {
+        const float4 weights = widened[depth * kCompressedTile / 4 + column_quad];
+        local const float4* rows = inputs + depth * kCompressedTile / 4 + 2 * row_octet;
+        float8 x = (float8)(rows[0], rows[1]);
+        UNROLLED(row, 8) {
+          sums[row] = fast_fma((float4)x.s0, weights, sums[row]);
+          x = x.s12345670;
+        }
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
-  UNROLLED(row, 8) {
-    finish(&format, &product, &operands, sums[row], first_row + 8 * row_octet + row, first_column + 4 * column_quad, 4);
+}
+
+/// Returns whether this work item then has totals in `sums`. `partials` and `arrivals` are the tile's own.
+INLINE bool reduce_tile_splits(const Tiling* tiling, int split, bool has_rows, global float4* partials,
+                               global uint* arrivals, local float4* spare, float4 sums[8]) {
+  partials += get_local_id(0);
+  if (has_rows && (tiling->phases & kComputeSplits) != 0) {
+    UNROLLED(row, 8) {
+      partials[(8 * split + row) * kCompressedItems] = sums[row];
+      sums[row] = 0;
+    }
+  }
+  const bool reduces = adds_up_splits(tiling, arrivals, (local Vec128*)spare) && has_rows;
+#pragma unroll 2
+  for (int other = 0; other < (reduces ? tiling->splits.value : 0); ++other) {
+    UNROLLED(row, 8) {
+      sums[row] += partials[(8 * other + row) * kCompressedItems];
+    }
+  }
+  return reduces;
+}
+
+GROUP_KERNEL(kCompressedItems)
+void multiply_tile(TENSORS(9, (y, x, weights, scales, zero_points, bias, residual, partials, arrivals)),
+                   Compression format, CompressedProduct product, Tiling tiling) {
+  local float4 inputs[kCompressedStep * kCompressedTile / 4];
+  local float4 widened[kCompressedStep * kCompressedTile / 4];
+  const Operands operands = OPERANDS;
+  const bool computes = (tiling.phases & kComputeSplits) != 0;
+  int tile = get_group_id(0);
+  const int split = computes ? divmod(&tile, tiling.splits) : 0;
+  int tile_row = tile;
+  const int first_column = kCompressedTile * divmod(&tile_row, tiling.tiles_n);
+  const int first_row = kCompressedTile * tile_row;
+  const int item = get_local_id(0);
+  const int own_row = first_row + item / (kCompressedTile / 4) * 8;
+  const bool has_rows = own_row < product.rows;
+  const int first = split * tiling.split_depth / 8;
+  const int end = computes ? min(first + tiling.split_depth / 8, octets_in(format.depth)) : first;
+
+  float4 sums[8] = {0};
+  add_tile_products(&format, input_row(&product, &operands, first_row + item / 2),
+                    weight_row(&format, operands.weights, first_column + item / 2),
+                    is_regular(&format, operands.weights), first, end, has_rows, inputs, widened, sums);
+  global float4* partials = (global float4*)DATA(partials) + tile * tiling.splits.value * 8 * kCompressedItems;
+  if (tiling.splits.value == 1 ||
+      reduce_tile_splits(&tiling, split, has_rows, partials, (global uint*)DATA(arrivals) + tile, inputs, sums)) {
+    UNROLLED(row, 8) {
+      finish(&format, &product, &operands, sums[row], own_row + row, first_column + item % (kCompressedTile / 4) * 4,
+             4);
+    }
   }
 }
 

@@ -32,8 +32,8 @@ struct CompressedProduct {
 };
 
 /// The work items of a work group in compressed_product.cl, the rows that count as a few, the inputs that a group
-/// stages at once, and the shape of a tile.
-enum { kCompressedItems = 128, kFewRows = 4, kStagedInputs = 4096, kCompressedTile = 64 };
+/// stages at once, the side of a tile, and the depth of one of its steps.
+enum { kCompressedItems = 128, kFewRows = 4, kStagedInputs = 4096, kCompressedTile = 64, kCompressedStep = 16 };
 
 /// The angles of a rotary embedding. With no pairs, nothing is rotated.
 struct Rotation {

@@ -22,6 +22,7 @@
 //
 // Weights are packed as [N, K], with each row padded by zeros to whole vecs.
 
+#include "split_k.cl"
 #include "tile_epilogue.cl"
 #include "tile_im2col.cl"
 #include "tile_shapes.h"
@@ -133,9 +134,7 @@ INLINE void run_main_loop(Tile tile, const Layer* layer, const SlidingWindow* wi
   }
 }
 
-/// Split-K. Each work group writes its sums to `partials`, and then one for each tile adds them in order: with PTX the
-/// last to finish, and otherwise one of a second launch. Returns whether this is that work group, which then has the
-/// totals in `sums`.
+/// Returns whether this work group adds up the tile's splits (see split_k.cl), and so has the totals in `sums`.
 INLINE bool reduce_splits(Tile tile, const Tiling* tiling, TileCoord coord, global Sum4* partials,
                           global uint* arrivals, local Vec128* stages, Sum4 sums[MAX_FRAGMENTS_M][MAX_FRAGMENTS_N]) {
   const int count = tile.fragments_m * tile.fragments_n;
@@ -147,15 +146,7 @@ INLINE bool reduce_splits(Tile tile, const Tiling* tiling, TileCoord coord, glob
       sums[n / tile.fragments_n][n % tile.fragments_n] = 0;
     }
   }
-  bool reduces = (tiling->phases & kReduceSplits) != 0;
-#ifdef NVIDIA_PTX
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if (get_local_id(0) == 0) {
-    stages[0] = arrives_last(arrivals + coord.tile, tiling->splits.value);
-  }
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  reduces = stages[0].x != 0;
-#endif
+  const bool reduces = adds_up_splits(tiling, arrivals + coord.tile, stages);
   // Several splits are read together where the registers allow, since each read waits for memory.
   const int together = count < 16 ? 16 / count : 1;
 #pragma unroll 1

@@ -9,6 +9,7 @@
 #include "backends/opencl/decoder_costs.h"
 #include "backends/opencl/operations/arguments.h"
 #include "backends/opencl/operations/operations.h"
+#include "backends/opencl/operations/split_k.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "graph/definitions/indices.h"
@@ -117,6 +118,21 @@ Operand add_input_rounding(LaunchPlan& plan, const ProgramName& program, const O
   return rounded;
 }
 
+/// The split of the depth that the cost model finds fastest. These tiles cost about what those of plain floats do.
+cost::TiledGemm share_out_tiles(const Device& device, int64_t tiles, int64_t depth) {
+  std::vector<cost::TiledGemm> choices;
+  for (const int64_t splits : cost::split_counts()) {
+    choices.push_back({.tile_rows = kCompressedTile,
+                       .tile_columns = kCompressedTile,
+                       .tiles = tiles,
+                       .step_vecs = kCompressedStep / 4});
+    choices.back().split(depth, kCompressedStep, splits);
+  }
+  return std::ranges::min(choices, {}, [&](const cost::TiledGemm& choice) {
+    return cost::microseconds(device, cost::TileKind::Scalar, choice);
+  });
+}
+
 }  // namespace
 
 template <>
@@ -148,14 +164,20 @@ void describe(LaunchPlan& plan, const CompressedMatMulDescriptor& product) {
                 plan.input(Epilogue::kBiasInput), residual, matrix.parameters, parameters, arguments...);
   };
   const int64_t row_blocks = ceil_div(rows, kFewRows);
-  const int64_t tiles_across = ceil_div(columns, kCompressedTile);
-  const int64_t tiles = tiles_across * ceil_div(rows, kCompressedTile);
+  const int64_t across = ceil_div(columns, kCompressedTile);
+  const int64_t down = ceil_div(rows, kCompressedTile);
   if (!uses_local_memory && rows == 1) {
     launch("multiply_row_alone", {columns});
   } else if (!uses_local_memory) {
     launch("multiply_block_alone", {row_blocks * ceil_div(columns, 4)}, divisor(ceil_div(columns, 4)));
-  } else if (cost::prefers_compressed_tiles(device, rows, tiles)) {
-    launch("multiply_tile", {tiles * kCompressedItems, kCompressedItems}, divisor(tiles_across));
+  } else if (cost::prefers_compressed_tiles(device, rows, across * down)) {
+    const cost::TiledGemm gemm = share_out_tiles(device, across * down, depth);
+    const SplitSums sums(plan, gemm, DataType::Float32);
+    for (const int phases : sums.phases) {
+      launch("multiply_tile", {groups_of(gemm, phases) * kCompressedItems, kCompressedItems}, sums.partials,
+             sums.arrivals,
+             Tiling{divisor(gemm.splits), divisor(across), divisor(down), narrow(gemm.split_depth), phases, {}});
+    }
   } else {
     const int64_t lanes = cost::items_per_compressed_column(device, row_blocks * columns, ceil_div(depth, kOctet));
     const int64_t groups_across = ceil_div(columns * lanes, kCompressedItems);

@@ -5,6 +5,7 @@
 
 #include "backends/opencl/cost_model.h"
 #include "backends/opencl/kernels/tile_shapes.h"
+#include "backends/opencl/operations/split_k.h"
 #include "core/arithmetic.h"
 #include "core/errors.h"
 
@@ -47,11 +48,8 @@ struct TileChoice : cost::TiledGemm {
         kernel(&tile_kernel),
         tiles_n(ceil_div(launch.layer.columns, tile_columns)),
         tiles_m(ceil_div(launch.layer.rows, tile_rows)) {
-    const int64_t step_depth = step_vecs * launch.vec_elements();
     tiles = tiles_m * tiles_n * launch.matrices();
-    steps = std::max<int64_t>(ceil_div(ceil_div(launch.layer.depth, step_depth), wanted_splits), 1);
-    split_depth = steps * step_depth;
-    splits = std::max<int64_t>(ceil_div(launch.layer.depth, split_depth), 1);
+    split(launch.layer.depth, step_vecs * launch.vec_elements(), wanted_splits);
   }
 
   const TileKernel* kernel;
@@ -84,14 +82,9 @@ void launch_tiles(const LayerLaunch& launch, const ProgramName& program, std::sp
                   cost::TileKind kind, const Arguments&... arguments) {
   LaunchPlan& plan = launch.plan;
   const TileChoice best = choose_tile(launch, kernels, kind);
-  const bool is_split = best.splits > 1;
-  const bool is_one_launch = !is_split || plan.device.takes_ptx;
   const DataType sum_type =
       is_integer(plan.input().info.type) && plan.input().element_size() == 2 ? DataType::Int64 : DataType::Int32;
-  const Operand partials =
-      is_split ? plan.scratch({sum_type, {best.tiles, best.splits, best.kernel->rows(), best.kernel->columns()}})
-               : Operand();
-  const Operand arrivals = is_split && is_one_launch ? plan.table(std::vector<uint32_t>(best.tiles)) : Operand();
+  const SplitSums sums(plan, best, sum_type);
 
   const auto add = [&](const TileChoice& choice, int phases) {
     Tiling tiling{divisor(choice.splits),
@@ -103,24 +96,21 @@ void launch_tiles(const LayerLaunch& launch, const ProgramName& program, std::sp
     for (int axis = 0, bits = 0; axis < 3; bits += checked_taps(launch.window, axis++)) {
       tiling.first_tap_bits[axis] = checked_taps(launch.window, axis) != 0 ? 1U << bits : 0;
     }
-    const int64_t groups = choice.tiles * ((phases & kComputeSplits) != 0 ? choice.splits : 1);
+    const int64_t groups = groups_of(choice, phases);
     ProgramName own = program;
     if (kind == cost::TileKind::Warpgroups) {  // Each takes a second or two to build, and most models need one.
       own.options += text(" -DTILE_COLUMNS={}", choice.tile_columns);
       own.is_optional = true;
     }
-    launch.launch(own, choice.kernel->name, {groups * choice.kernel->items(), choice.kernel->items()}, tiling, partials,
-                  arrivals, arguments...);
+    launch.launch(own, choice.kernel->name, {groups * choice.kernel->items(), choice.kernel->items()}, tiling,
+                  sums.partials, sums.arrivals, arguments...);
   };
-  if (is_one_launch) {
-    add(best, kComputeSplits | kReduceSplits);
-  } else {
-    add(best, kComputeSplits);
-    add(best, kReduceSplits);
+  for (const int phases : sums.phases) {
+    add(best, phases);
   }
   // Without split-K every tile size adds in the same order and gives the same bits, so the tuner may try them all.
   for (const TileKernel& kernel : kernels) {
-    if (!is_split && &kernel != best.kernel) {
+    if (best.splits == 1 && &kernel != best.kernel) {
       add({launch, kernel, 1}, kComputeSplits | kReduceSplits);
       plan.offer_last_as_alternative();
     }
