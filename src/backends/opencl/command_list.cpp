@@ -137,8 +137,8 @@ CommandList::Kernel CommandList::make_kernel(const Launch& launch, size_t choice
   } else {
     driver_.verdicts.admit_group(chosen, largest_group(kernel));
   }
-  // Packing is checked by the probes of the kernels that read its results. No probe fails, so none can check an undo.
-  if (purpose_ == Purpose::Work && !chosen.packing && !chosen.undoes) {
+  // Packing is checked by the probes of the kernels that read its results.
+  if (purpose_ == Purpose::Work && !chosen.packing) {
     driver_.verdicts.admit_results(*runtime_, plan_.device, chosen);
   }
   return kernel;

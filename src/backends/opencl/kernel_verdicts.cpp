@@ -6,6 +6,7 @@
 #include "backends/opencl/cost_model.h"
 #include "backends/opencl/driver.h"
 #include "backends/opencl/self_check.h"
+#include "backends/opencl/undo_check.h"
 #include "core/errors.h"
 
 namespace tercel::opencl {
@@ -129,7 +130,7 @@ void KernelVerdicts::admit_results(const CLRuntime& runtime, const Device& plann
   const std::string key = text("{:016x} {}", driver.programs.get(launch.program, name.second).identity, launch.kernel);
   std::optional<std::string> fault = driver.cache.load(kVerdictKind, key);
   if (!fault) {
-    fault = check_kernel(runtime, planned_for, launch);
+    fault = launch.undoes ? check_undo(runtime, planned_for) : check_kernel(runtime, planned_for, launch);
     if (!fault) {
       reject(launch, {0, text("{} has no probe that can run on this driver", describe_kernel(launch))});
     }

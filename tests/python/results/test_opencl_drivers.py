@@ -119,6 +119,17 @@ def test_a_miscompiled_operation_falls_back_unless_strict_and_the_verdict_is_kep
     assert {file: file.stat().st_ino for file in verdicts} == verdicts
 
 
+def test_a_cache_stays_off_a_driver_that_could_not_undo_its_update(run_strictly):
+    inputs = {"cache": noise(2, 3, 8, 4), "fresh": noise(2, 3, 1, 4), "starts": np.array([5, 5])}
+    model = graph_model([helper.make_node("TensorScatter", list(inputs), ["y"])], inputs, ["y"], opset=24)
+    expected = inputs["cache"].copy()
+    expected[:, :, 5:6] = inputs["fresh"]
+    for slip, is_caught in [("", False), ("saved[0] >= 0=>saved[0] > 0", True)]:
+        result, found = run_strictly(model, inputs, "--strict", miscompile=slip)
+        assert ("restore_cache of cache_update.cl (-DFLOAT32) fails its self-check" in result.stderr) == is_caught
+        assert found is None if is_caught else np.array_equal(found["y"], expected)
+
+
 @pytest.mark.parametrize(
     ("slip", "reason"),
     [
