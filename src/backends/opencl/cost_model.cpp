@@ -61,6 +61,12 @@ constexpr int64_t kMaxUntiledChannels = 4;
 constexpr int64_t kMaxRecomputedResults = 4608;
 constexpr int64_t kFusedTileColumns = 64;
 
+// Squeeze-and-excite.
+constexpr int64_t kMaxGateWeights = 1 << 19;  // Of one product. Each image reads them all, which a GEMM would not.
+constexpr int64_t kNarrowestSlice = 8;        // In quads. Of float16, that is 64 bytes of each pixel.
+constexpr int64_t kWidestSlice = 64;
+constexpr int64_t kSlicesPerUnit = 2;  // Beyond that they widen, since each adds up all the partial sums of its image.
+
 /// When attention splits its keys. The figures for tiles are the H100's.
 struct KeySplitRule {
   int64_t workers_per_unit;  ///< That keep a compute unit busy.
@@ -168,6 +174,23 @@ bool fuses_transpose(int64_t channels) {
 bool fuses_depthwise_and_pointwise(const Device& device, int64_t depthwise_results, int64_t pointwise_outputs) {
   const int64_t repeats = std::max<int64_t>(ceil_div(pointwise_outputs, kFusedTileColumns), 1);
   return depthwise_results <= kMaxRecomputedResults * device.compute_units / repeats;
+}
+
+bool fuses_gate_product(int64_t weights) {
+  return weights <= kMaxGateWeights;
+}
+
+int64_t quads_per_gate_slice(const Device& device, int64_t images, int64_t channels, int64_t most) {
+  const int64_t widest = std::min(most, kWidestSlice);
+  int64_t quads = std::min(widest, kNarrowestSlice);
+  while (quads < widest && images * ceil_div(channels, 4 * quads) > kSlicesPerUnit * device.compute_units) {
+    quads *= 2;
+  }
+  return quads;
+}
+
+int64_t parts_per_gate_slice(const Device& device, int64_t slices) {
+  return ceil_div(kReductionGroupsPerUnit * device.compute_units, slices);
 }
 
 int64_t key_blocks_per_split(const Device& device, AttentionKind kind, int64_t workers, int64_t key_blocks) {

@@ -79,6 +79,17 @@ bool fuses_transpose(int64_t channels);
 /// For a depthwise convolution with this many results, and the pointwise one after it.
 bool fuses_depthwise_and_pointwise(const Device& device, int64_t depthwise_results, int64_t pointwise_outputs);
 
+// Squeeze-and-excite, where a work group takes a slice of the channels in a part of an image.
+
+/// Whether a product with this many weights may be one of its two.
+bool fuses_gate_product(int64_t weights);
+
+/// A power of two, up to `most`, which is one too.
+int64_t quads_per_gate_slice(const Device& device, int64_t images, int64_t channels, int64_t most);
+
+/// Into how many parts to cut the pixels, where all the images have this many slices.
+int64_t parts_per_gate_slice(const Device& device, int64_t slices);
+
 // Attention, reductions and transposes.
 
 enum class AttentionKind : uint8_t { Blocks, Tiles, TensorCoreTiles };

@@ -12,13 +12,6 @@
 namespace tercel::opencl {
 namespace {
 
-// These follow from the reasons given, and have been fitted to nothing.
-constexpr int64_t kMaxGateWeights = 1 << 19;  // Of one product. Each image reads them all, which a GEMM would not.
-constexpr int64_t kNarrowestSlice = 8;        // In quads. Of float16, that is 64 bytes of each pixel.
-constexpr int64_t kWidestSlice = 64;
-constexpr int64_t kSlicesPerUnit = 2;  // Beyond that they widen, since each adds up all the partial sums of its image.
-constexpr int64_t kPartsPerUnit = 8;   // Enough work groups to hide each other's waits for memory.
-
 struct GateProduct {
   Operand weights;
   bool has_outputs_first;  ///< The weights are [outputs, inputs].
@@ -100,22 +93,18 @@ Gate share_out_gate(const Device& device, const TensorInfo& x, int64_t hidden) {
   };
   const int64_t images = x.shape[0];
   const int64_t pixels = x.elements() / images / x.channels();
-  const auto slices = [&](int64_t quads) { return ceil_div(x.channels(), 4 * quads); };
-  const int64_t widest = std::min(abreast(x.channels()), kWidestSlice);
-  int64_t slice_quads = std::min(widest, kNarrowestSlice);
-  while (slice_quads < widest && images * slices(slice_quads) > kSlicesPerUnit * device.compute_units) {
-    slice_quads *= 2;
-  }
+  const int64_t slice_quads = cost::quads_per_gate_slice(device, images, x.channels(), abreast(x.channels()));
+  const int64_t slices = ceil_div(x.channels(), 4 * slice_quads);
   // A work group loads this many pixels at once, so a smaller part would end no sooner.
   const int64_t batch = group_size / slice_quads * kHeldQuads;
-  const int64_t wanted_parts = ceil_div(kPartsPerUnit * device.compute_units, images * slices(slice_quads));
+  const int64_t wanted_parts = cost::parts_per_gate_slice(device, images * slices);
   const int64_t part_pixels = std::min(ceil_div(pixels, wanted_parts * batch), kMaxSerialSum) * batch;
   return {.pixels = narrow(pixels),
           .channels = narrow(x.channels()),
           .hidden = narrow(hidden),
           .slice_quads = narrow(slice_quads),
           .hidden_quads = narrow(abreast(hidden)),
-          .slices = divisor(slices(slice_quads)),
+          .slices = divisor(slices),
           .parts = divisor(ceil_div(pixels, part_pixels)),
           .part_pixels = narrow(part_pixels)};
 }
@@ -139,7 +128,7 @@ size_t length_of_gate(const Graph& graph, std::span<const Node* const> nodes) {
     // A product that is not tiled is on a device where local memory and barriers only cost.
     if (node.descriptor.epilogue() != nullptr &&
         (node.placement.offer.method != method_name(Method::Tiles) || !graph.constant(node.inputs[1]) ||
-         graph.info(node.inputs[1]).elements() > kMaxGateWeights)) {
+         !cost::fuses_gate_product(graph.info(node.inputs[1]).elements()))) {
       break;
     }
   }
