@@ -7,7 +7,7 @@
 // - refuses every other host pointer, and keeps a copy of the rest, which only a mapping brings back.
 //
 // STRICT_GROUP, STRICT_LOCAL_BYTES and STRICT_ALLOCATION set its limits. STRICT_MISCOMPILE="A=>B" changes A to B in
-// each program's source.
+// each program's source. STRICT_EXTENSIONS names more extensions for it to claim.
 
 #include <atomic>
 #include <cstdlib>
@@ -85,7 +85,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
     case CL_DRIVER_VERSION:
       return say("strict " + miscompile);
     case CL_DEVICE_EXTENSIONS:
-      return say("cl_khr_integer_dot_product");
+      return say("cl_khr_integer_dot_product " + setting("STRICT_EXTENSIONS", ""));
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
       return answer(size_t{256});
     case CL_DEVICE_LOCAL_MEM_TYPE:

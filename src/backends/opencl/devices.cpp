@@ -100,6 +100,11 @@ Device::Device(const Api& api, cl_device_id device) : id(device) {
   byte_dots = has("cl_arm_integer_dot_product_int8") ? ByteDots::Arm
               : has("cl_khr_integer_dot_product")    ? ByteDots::Khronos
                                                      : ByteDots::None;
+  // Khronos's need a later language than OpenCL C 1.2, and every device of OpenCL 3 takes OpenCL C 3.
+  const bool is_opencl_3 = ask(std::string(), CL_DEVICE_VERSION).starts_with("OpenCL 3.");
+  shuffles = has("cl_intel_subgroups")                       ? Shuffles::Intel
+             : has("cl_khr_subgroup_shuffle") && is_opencl_3 ? Shuffles::Khronos
+                                                             : Shuffles::None;
   shares_host_memory = ask(cl_bool(), CL_DEVICE_HOST_UNIFIED_MEMORY) != CL_FALSE;
   local_bytes = ask(cl_ulong(), CL_DEVICE_LOCAL_MEM_SIZE);
   can_tile_transposes = local_bytes >= 9 << 10;

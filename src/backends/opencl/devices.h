@@ -11,6 +11,9 @@ namespace tercel::opencl {
 /// Which extension has the dot product of four pairs of bytes.
 enum class ByteDots : uint8_t { None, Arm, Khronos };
 
+/// Which extension lets the work items of a subgroup trade values.
+enum class Shuffles : uint8_t { None, Intel, Khronos };
+
 /// The properties of a device that decide which kernels it gets.
 struct Device {
   Device(const Api& api, cl_device_id device);
@@ -31,6 +34,7 @@ struct Device {
   bool keeps_denormals;
   bool has_half_arithmetic;
   ByteDots byte_dots;
+  Shuffles shuffles;
   bool shares_host_memory;
   uint64_t local_bytes;
   bool can_tile_transposes;     ///< Their tile takes over 8 KiB of local memory.

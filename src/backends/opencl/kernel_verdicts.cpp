@@ -31,6 +31,7 @@ KernelVerdicts::KernelVerdicts(const Device& device) : device_(device) {
     plainer.can_tile_transposes = keeps_features && device.can_tile_transposes;
     plainer.has_half_arithmetic = keeps_features && device.has_half_arithmetic;
     plainer.byte_dots = keeps_features ? device.byte_dots : ByteDots::None;
+    plainer.shuffles = keeps_features ? device.shuffles : Shuffles::None;
     for (size_t size = std::bit_floor(device.largest_group); size > 0; size /= 2) {
       plainer.largest_group = size;
       plainer_devices_.push_back(plainer);

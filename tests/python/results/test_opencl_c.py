@@ -24,11 +24,13 @@ TYPES = [*FLOATS, "-DBYTES", "-DSHORTS"]
 LAYERS = [*TYPES, *(f"{each} -DALL_FUNCTIONS" for each in FLOATS)]
 COMPRESSED = [f"-DFLOAT32 -DBITS={bits}" for bits in (2, 4, 8, 16)]
 COMPRESSED_PRODUCTS = [*COMPRESSED, "-DFLOAT32 -DALL_FUNCTIONS -DBITS=4"]
+SHUFFLES = "-DINTEL_SHUFFLES -include opencl-c.h"  # Only the full header declares Intel's functions.
 UNTYPED = ["cast", "comparison", "cumulative", "indexing", "integer_reduction", "integers", "movement", "quantization"]
 PROGRAMS = {
     **{name: [""] for name in UNTYPED},
     **dict.fromkeys(["pooling", "resize", "roi_pooling"], TYPES),
-    **dict.fromkeys(["attention_blocks", "attention_tiles", "reduction"], FLOATS),
+    **dict.fromkeys(["attention_blocks", "attention_tiles"], FLOATS),
+    "reduction": [*FLOATS, f"-DFLOAT32 {SHUFFLES}"],
     "gate": [each for each in LAYERS if "FLOAT" in each],
     **dict.fromkeys(["depthwise", "elementwise", "product_tiles"], LAYERS),
     **dict.fromkeys(["attention_rows", "rotary_embedding"], FLOATS),
@@ -143,7 +145,7 @@ def test_generated_programs_compile_and_hold_nothing_of_their_model(tmp_path):
     for options, source in programs:
         assert not re.search(r"secret|77777|\.0777", source)
         variant = " ".join(re.findall(r"-D(?:FLOAT32|ALL_FUNCTIONS)", options))
-        for device, memory in zip(DEVICES, ["-DDEDICATED_LOCAL_MEMORY", ""], strict=True):
+        for device, memory in zip(DEVICES, ["-DDEDICATED_LOCAL_MEMORY", SHUFFLES], strict=True):
             assert complaints_about(source, f"{variant} {device} {memory}") == ""
     statements = "".join(line for _, source in programs for line in source.splitlines() if re.search(r" v\d+ = ", line))
     assert [step for step in STEPS if step not in statements] == []

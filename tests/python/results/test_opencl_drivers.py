@@ -119,6 +119,28 @@ def test_a_miscompiled_operation_falls_back_unless_strict_and_the_verdict_is_kep
     assert {file: file.stat().st_ino for file in verdicts} == verdicts
 
 
+@pytest.mark.parametrize(
+    ("size", "shuffle", "reason"),
+    [(1, "NAN", None), (8, "(x)", "fails its self-check"), (8, "(x", "building the program reduction.cl failed")],
+    ids=["right", "wrong", "unbuilt"],
+)
+def test_subgroups_may_lie_in_any_order_and_give_way_if_their_shuffles_fail(run_strictly, size, shuffle, reason):
+    """With subgroups of one work item, nothing is shuffled."""
+    shuffles = "#define shuffle_in_subgroup intel_sub_group_shuffle_xor"
+    subgroups = {
+        "shuffle_in_subgroup(x, bits)": shuffle,
+        "get_max_sub_group_size()": size,
+        "get_sub_group_id()": f"((GROUP_SIZE - 1 - get_local_id(0)) / {size})",
+        "get_sub_group_local_id()": f"(get_local_id(0) % {size})",
+    }
+    slip = shuffles + "=>" + "".join(f"#undef {a.split('(')[0]}\n#define {a} {b}\n" for a, b in subgroups.items())
+    inputs = {"x": noise(7, 300)}
+    model = graph_model([helper.make_node("Softmax", ["x"], ["y"])], inputs, ["y"])
+    result, found = run_strictly(model, inputs, "--strict", group=256, extensions="cl_intel_subgroups", miscompile=slip)
+    assert reason in result.stderr if reason else result.stderr == ""
+    assert_right(found, model, inputs)
+
+
 def test_a_cache_stays_off_a_driver_that_could_not_undo_its_update(run_strictly):
     inputs = {"cache": noise(2, 3, 8, 4), "fresh": noise(2, 3, 1, 4), "starts": np.array([5, 5])}
     model = graph_model([helper.make_node("TensorScatter", list(inputs), ["y"])], inputs, ["y"], opset=24)

@@ -89,7 +89,7 @@ GROUP_KERNEL(GROUP_SIZE) void sum_columns(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS,
     }
     total += quads[0];
   }
-  const int id = get_local_id(0);
+  const int id = item_in_group();
   shared[id] = total;
   for (int apart = segments.items / 2; apart > 0; apart /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);

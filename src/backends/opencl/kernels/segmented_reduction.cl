@@ -10,6 +10,8 @@
 //
 // The including file defines the type `Total`, and the function `merge` that combines two.
 
+#include "subgroups.cl"
+
 /// The operands of both indexers are the output and the input. `outer` goes from segment to segment, and `inner` within
 /// one.
 #define SEGMENT_ARGUMENTS Indexer outer, Indexer inner, Segments segments
@@ -24,11 +26,11 @@ typedef struct {
 } Segment;
 
 INLINE int rank_in_segment(Segments segments) {
-  return (int)get_local_id(0) / segments.spacing % segments.items;
+  return item_in_group() / segments.spacing % segments.items;
 }
 
 INLINE int index_of_segment(Segments segments) {
-  const int id = get_local_id(0);
+  const int id = item_in_group();
   return get_group_id(0) * (GROUP_SIZE / segments.items) +
          (segments.spacing == 1 ? id / segments.items : id % segments.spacing);
 }
@@ -54,7 +56,21 @@ INLINE Segment segment_of(const Indexer* outer, Segments segments) {
 /// The tree reduction. It has barriers, so every work item of the work group must call it. Each gets its segment's
 /// result.
 INLINE Total reduce_segment(local Total* shared, Segments segments, Segment segment, int operation, Total own) {
-  const int id = get_local_id(0);
+  const int id = item_in_group();
+#ifdef shuffle_in_subgroup
+  // The same tree, as a butterfly: both of a pair merge, so all end with the result, whatever a subgroup's size is.
+  int apart = segments.items / 2 * segments.spacing;
+  for (; apart >= max(shuffle_reach(), segments.spacing); apart /= 2) {
+    shared[id] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    own = merge(operation, own, READ_NOW(Total, &shared[id ^ apart]));
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  for (; apart >= segments.spacing; apart /= 2) {
+    own = merge(operation, own, shuffle_in_subgroup(own, apart));
+  }
+  return own;
+#else
   shared[id] = own;
   for (int apart = segments.items / 2; apart > 0; apart /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -66,4 +82,5 @@ INLINE Total reduce_segment(local Total* shared, Segments segments, Segment segm
   const Total result = READ_NOW(Total, &shared[id - segment.rank * segments.spacing]);
   barrier(CLK_LOCAL_MEM_FENCE);
   return result;
+#endif
 }

@@ -82,6 +82,14 @@ ProgramName program_for(std::string_view file, DataType type, bool all_functions
   return {file, text("-D{}{}", numbers, all_functions ? " -DALL_FUNCTIONS" : "")};
 }
 
+ProgramName with_shuffles(const Device& device, ProgramName program) {
+  if (device.shuffles != Shuffles::None) {
+    program.options += device.shuffles == Shuffles::Intel ? " -DINTEL_SHUFFLES" : " -DKHRONOS_SHUFFLES -cl-std=CL3.0";
+    program.is_optional = true;
+  }
+  return program;
+}
+
 bool needs_all_functions(UnaryOperation operation) {
   using enum UnaryOperation;
   constexpr std::array kCommon{Identity,  Abs,     Neg,         Clamp, Reciprocal, Sqrt, Exp,

@@ -43,6 +43,9 @@ Strides broadcast_strides(const Operand& operand);
 /// The variant for `type` of a program that includes numbers.cl. Declines a type that it has no variant for.
 ProgramName program_for(std::string_view file, DataType type, bool all_functions = false);
 
+/// The variant of a program of float reductions that uses the device's subgroups, if it has any (kernels/subgroups.cl).
+ProgramName with_shuffles(const Device& device, ProgramName program);
+
 /// Whether functions.cl has the function only with ALL_FUNCTIONS.
 bool needs_all_functions(UnaryOperation operation);
 bool needs_all_functions(BinaryOperation operation);

@@ -79,6 +79,10 @@ class SegmentedReduction {
   Segments segments_;
 };
 
+ProgramName float_reductions(const Device& device, DataType type) {
+  return with_shuffles(device, program_for("reduction.cl", type));
+}
+
 int64_t identity_of(ReduceOperation operation, DataType type) {
   const IntegerRange range = range_of(type);
   return operation == ReduceOperation::Max   ? range.min
@@ -93,11 +97,11 @@ void describe(LaunchPlan& plan, const ReduceDescriptor& reduce) {
   const DataType type = plan.input().info.type;
   SegmentedReduction segments(plan, reduce.axes);
   if (is_float(type) && reduce.operation <= ReduceOperation::Mean && segments.take_columns_as_quads(reduce.axes)) {
-    segments.launch(program_for("reduction.cl", type), "sum_columns", reduce.operation == ReduceOperation::Mean);
+    segments.launch(float_reductions(plan.device, type), "sum_columns", reduce.operation == ReduceOperation::Mean);
     return;
   }
   if (is_float(type)) {
-    segments.launch(program_for("reduction.cl", type), "reduce", reduce.operation);
+    segments.launch(float_reductions(plan.device, type), "reduce", reduce.operation);
     return;
   }
   const auto count = static_cast<double>(reduce.operation == ReduceOperation::Mean ? segments.length() : 1);
@@ -147,7 +151,7 @@ void describe(LaunchPlan& plan, const SoftmaxDescriptor& softmax) {
                     plan.table(softmax_table(arithmetic->multipliers[0], type)), type,
                     narrow_multiplier(arithmetic->multipliers[1]), output_range(arithmetic));
   } else {
-    segments.launch(program_for("reduction.cl", type), softmax.logarithm ? "log_softmax" : "softmax");
+    segments.launch(float_reductions(plan.device, type), softmax.logarithm ? "log_softmax" : "softmax");
   }
 }
 
@@ -156,7 +160,7 @@ void describe(LaunchPlan& plan, const NormalizeDescriptor& normalize) {
   plan.in_place_inputs = {0};
   SegmentedReduction segments(plan, normalize.axes);
   const std::string_view kernel = segments.take_rows_as_quads(normalize.axes) ? "normalise_rows" : "normalise";
-  segments.launch(program_for("reduction.cl", plan.input().info.type), kernel, normalize.subtract_mean,
+  segments.launch(float_reductions(plan.device, plan.input().info.type), kernel, normalize.subtract_mean,
                   normalize.epsilon, plan.input(NormalizeDescriptor::kScaleInput),
                   plan.input(NormalizeDescriptor::kShiftInput));
 }
@@ -165,7 +169,7 @@ template <>
 void describe(LaunchPlan& plan, const RoundRowsDescriptor& round) {
   plan.in_place_inputs = {0};
   SegmentedReduction(plan, AxisSet().set(plan.input().info.rank() - 1))
-      .launch(program_for("reduction.cl", DataType::Float32), "round_rows", round.has_zero_point);
+      .launch(float_reductions(plan.device, DataType::Float32), "round_rows", round.has_zero_point);
 }
 
 }  // namespace tercel::opencl

@@ -149,6 +149,7 @@ void add_segment_kernel(LaunchPlan& plan, Launch launch, const RegionLayout& lay
   const Segments segments = segments_of(group_size, count, quads, items, layout.has_contiguous_segments());
   const bool is_alone = !device.has_local_memory && segments.items == 1;
   launch.program.options += device.has_local_memory ? " -DDEDICATED_LOCAL_MEMORY" : "";
+  launch.program = with_shuffles(device, std::move(launch.program));
   launch.kernel = is_alone ? "alone" : "together";
   launch.range = is_alone ? Range{count} : Range{round_up(count * segments.items, group_size), group_size};
   launch.add_argument(segments);
