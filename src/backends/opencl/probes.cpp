@@ -148,9 +148,9 @@ void add_float_probes(ProbeList& list, DataType type) {
         {ElementwiseBinaryDescriptor{.operation = operation}, {drawn(type, kMatrix), positive(type, {1, 37})}});
   }
   list.push_back({ReduceDescriptor{.axes = kLastOfTwo}, {drawn(type, kLongRows)}});
-  for (const bool logarithm : {false, true}) {
-    list.push_back({SoftmaxDescriptor{.axis = 1, .logarithm = logarithm}, {drawn(type, kLongRows)}});
-  }
+  // A few elements share most of a row. Spread evenly, each result would be within the tolerance of zero.
+  list.push_back({SoftmaxDescriptor{.axis = 1}, {{{type, kLongRows}, -200, 200, 0.125F}}});
+  list.push_back({SoftmaxDescriptor{.axis = 1, .logarithm = true}, {drawn(type, kLongRows)}});
   list.push_back({NormalizeDescriptor{.axes = kLastOfTwo}, {positive(type, kLongRows)}});
   for (const int64_t length : {28, 100, 1100}) {
     list.push_back({NormalizeDescriptor{.axes = kLastOfTwo},
