@@ -48,6 +48,9 @@ struct TiledGemm {
   int64_t split_depth = 0;  ///< The K of one split.
   int64_t steps = 0;        ///< The main loop's iterations in one split.
   int64_t step_vecs;        ///< The 16-byte vectors that one step loads for each row and each column.
+
+  /// Cuts a K of `depth` into no more than `wanted` splits, each of whole steps.
+  void split(int64_t depth, int64_t step_depth, int64_t wanted);
 };
 
 /// The numbers of splits to consider.
@@ -75,6 +78,17 @@ bool fuses_transpose(int64_t channels);
 
 /// For a depthwise convolution with this many results, and the pointwise one after it.
 bool fuses_depthwise_and_pointwise(const Device& device, int64_t depthwise_results, int64_t pointwise_outputs);
+
+// Squeeze-and-excite, where a work group takes a slice of the channels in a part of an image.
+
+/// Whether a product with this many weights may be one of its two.
+bool fuses_gate_product(int64_t weights);
+
+/// A power of two, up to `most`, which is one too.
+int64_t quads_per_gate_slice(const Device& device, int64_t images, int64_t channels, int64_t most);
+
+/// Into how many parts to cut the pixels, where all the images have this many slices.
+int64_t parts_per_gate_slice(const Device& device, int64_t slices);
 
 // Attention, reductions and transposes.
 
