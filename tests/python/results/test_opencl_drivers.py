@@ -105,7 +105,7 @@ def test_a_miscompiled_method_is_named_and_another_is_used(run_strictly):
 def test_a_miscompiled_operation_falls_back_unless_strict_and_the_verdict_is_kept(run_strictly):
     model, inputs = classifier()
     settings = {"group": 256, "miscompile": "sum += exp(X - largest)=>sum += exp(X)"}
-    named = "the OpenCL kernel softmax of reduction.cl (-DFLOAT32) fails its self-check"
+    named = "the OpenCL kernel softmax of softmax.cl (-DFLOAT32) fails its self-check"
     result, found = run_strictly(model, inputs, "--cache-dir", "cache", **settings)
     assert named in result.stderr
     assert "Softmax falls back to cpu" in result.stderr
@@ -121,7 +121,7 @@ def test_a_miscompiled_operation_falls_back_unless_strict_and_the_verdict_is_kep
 
 @pytest.mark.parametrize(
     ("size", "shuffle", "reason"),
-    [(1, "NAN", None), (8, "(x)", "fails its self-check"), (8, "(x", "building the program reduction.cl failed")],
+    [(1, "NAN", None), (8, "(x)", "fails its self-check"), (8, "(x", "building the program softmax.cl failed")],
     ids=["right", "wrong", "unbuilt"],
 )
 def test_subgroups_may_lie_in_any_order_and_give_way_if_their_shuffles_fail(run_strictly, size, shuffle, reason):

@@ -193,7 +193,7 @@ struct Segments {
   int spacing;  ///< How far apart their local ids are.
 };
 
-/// How many quads a work item of quad_reduction.cl loads at once.
+/// How many quads a work item loads at once in segment_loads.cl.
 enum { kHeldQuads = 8 };
 
 enum { kRegionAxes = 5 };

@@ -1,8 +1,6 @@
-// Reduce, Softmax, Normalize and RoundRows, on floats.
+// Reduce, on floats.
 
-#include "float_reduction.cl"
-
-#define X read1((global Stored*)DATA(x) + x_at, 0)
+#include "segment_loads.cl"
 
 GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int operation) {
   local Total shared[GROUP_SIZE];
@@ -15,72 +13,35 @@ GROUP_KERNEL(GROUP_SIZE) void reduce(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int 
   }
 }
 
-GROUP_KERNEL(GROUP_SIZE) void softmax(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS) {
-  local Total shared[GROUP_SIZE];
+/// Sums that keep the channels, as in global average pooling. A segment is four neighbouring channels, and its
+/// elements lie along one axis.
+GROUP_KERNEL(GROUP_SIZE) void sum_columns(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int takes_mean) {
+  local float4 shared[GROUP_SIZE];
   const Segment segment = segment_of(&outer, segments);
-  float largest = -INFINITY;
-  FOR_EACH_ELEMENT(largest = merge(kLargest, largest, X))
-  largest = reduce_segment(shared, segments, segment, kLargest, largest);
-  float sum = 0;
-  FOR_EACH_ELEMENT(sum += exp(X - largest))
-  sum = reduce_segment(shared, segments, segment, kSum, sum);
-  const float scale = 1 / sum;
-  FOR_EACH_ELEMENT(write1(exp(X - largest) * scale, (global Stored*)DATA(y) + y_at))
-}
-
-/// A maximum's own term is 1, beside which tiny terms would be rounded away. So the maxima are counted apart.
-GROUP_KERNEL(GROUP_SIZE) void log_softmax(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS) {
-  local Total shared[GROUP_SIZE];
-  const Segment segment = segment_of(&outer, segments);
-  float largest = -INFINITY;
-  FOR_EACH_ELEMENT(largest = merge(kLargest, largest, X))
-  largest = reduce_segment(shared, segments, segment, kLargest, largest);
-  float maxima = 0;
-  float others = 0;
-  FOR_EACH_ELEMENT(const float shifted = X - largest; maxima += shifted == 0; others += shifted == 0 ? 0 : exp(shifted))
-  maxima = reduce_segment(shared, segments, segment, kSum, maxima);
-  others = reduce_segment(shared, segments, segment, kSum, others);
-  const float log_sum = log1p(maxima - 1 + others);
-  FOR_EACH_ELEMENT(write1(X - largest - log_sum, (global Stored*)DATA(y) + y_at))
-}
-
-GROUP_KERNEL(GROUP_SIZE)
-void normalise(TENSORS(4, (y, x, gain, shift)), SEGMENT_ARGUMENTS, int subtracts_mean, float epsilon) {
-  local Total shared[GROUP_SIZE];
-  const Segment segment = segment_of(&outer, segments);
-  float sum = 0;
-  if (subtracts_mean) {
-    FOR_EACH_ELEMENT(sum += X)
+  const int stride = inner.strides[0].of[1];
+  const int step = min(segments.items, segments.length) * stride;
+  float4 total = 0;
+#pragma unroll 1
+  for (int element = segment.rank; element < segment.length; element += kHeldQuads * segments.items) {
+    const int count = (segment.length - element + segments.items - 1) >> (31 - clz(segments.items));
+    global const Stored* x = (global Stored*)DATA(x) + segment.x + element * stride;
+    float4 quads[kHeldQuads];
+    LOAD_QUADS(quads, kHeldQuads, count, x, step)
+    UNROLLED(n, kHeldQuads - 1) {
+      quads[0] += quads[n + 1];
+    }
+    total += quads[0];
   }
-  const float mean = exact_quotient(reduce_segment(shared, segments, segment, kSum, sum), segments.length);
-  float squares = 0;
-  FOR_EACH_ELEMENT(const float deviation = X - mean; squares = fast_fma(deviation, deviation, squares))
-  const float scale = 1 / sqrt(reduce_segment(shared, segments, segment, kSum, squares) / segments.length + epsilon);
-  global Stored* gains = OPTIONAL_DATA(gain);
-  global Stored* shifts = OPTIONAL_DATA(shift);
-  FOR_EACH_ELEMENT(const float scaled = (X - mean) * scale * (gains != 0 ? read1(gains + element, 0) : 1);
-                   write1(shifts != 0 ? scaled + read1(shifts + element, 0) : scaled, (global Stored*)DATA(y) + y_at))
+  const int id = item_in_group();
+  shared[id] = total;
+  for (int apart = segments.items / 2; apart > 0; apart /= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (segment.rank < apart) {
+      shared[id] += shared[id + apart * segments.spacing];
+    }
+  }
+  if (segment.writes_result) {
+    total = takes_mean ? exact_quotients(shared[id], (float4)segments.length) : shared[id];
+    store(total, (global Stored*)DATA(y) + segment.y, 1, 4);
+  }
 }
-
-/// One of a row's elements, rounded to a whole number of steps from `lowest` to `highest`.
-INLINE float round_to_steps(float x, float scale, float lowest, float highest) {
-  return clamp(rint(exact_quotient(x, scale == 0 ? 1 : scale)), lowest, highest);
-}
-
-GROUP_KERNEL(GROUP_SIZE) void round_rows(TENSORS(2, (y, x)), SEGMENT_ARGUMENTS, int has_zero_point) {
-  local Total shared[GROUP_SIZE];
-  const Segment segment = segment_of(&outer, segments);
-  float above = 0;  // How far the row reaches on each side of zero.
-  float below = 0;
-  FOR_EACH_ELEMENT(above = merge(kLargest, above, X); below = merge(kLargest, below, -X))
-  above = reduce_segment(shared, segments, segment, kLargest, above);
-  below = reduce_segment(shared, segments, segment, kLargest, below);
-  const float scale = has_zero_point ? exact_quotient(above, 255) + exact_quotient(below, 255)
-                                     : exact_quotient(merge(kLargest, above, below), 127);
-  const float zero_point = has_zero_point ? round_to_steps(below, scale, 0, 255) : 127;
-  const float highest = (has_zero_point ? 255 : 254) - zero_point;
-  FOR_EACH_ELEMENT(write1(isfinite(scale) ? round_to_steps(X, scale, -zero_point, highest) * scale : NAN,
-                          (global Stored*)DATA(y) + y_at))
-}
-
-#include "quad_reduction.cl"

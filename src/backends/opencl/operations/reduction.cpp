@@ -34,7 +34,7 @@ class SegmentedReduction {
     plan.method = Method::TreeReduction;
   }
 
-  // These two share the work out for the kernels of quad_reduction.cl instead, if they can take it. That follows from
+  // These two share the work out for the kernels that load quads instead, if they can take it. That follows from
   // shapes and not from strides, so that a sub-tensor gives the same bits.
 
   bool take_rows_as_quads(AxisSet axes) {
@@ -79,8 +79,9 @@ class SegmentedReduction {
   Segments segments_;
 };
 
-ProgramName float_reductions(const Device& device, DataType type) {
-  return with_shuffles(device, program_for("reduction.cl", type));
+/// Each operation has a program of its own, so that a model waits to compile only those that it has.
+ProgramName float_program(const LaunchPlan& plan, std::string_view file) {
+  return with_shuffles(plan.device, program_for(file, plan.input().info.type));
 }
 
 int64_t identity_of(ReduceOperation operation, DataType type) {
@@ -97,11 +98,11 @@ void describe(LaunchPlan& plan, const ReduceDescriptor& reduce) {
   const DataType type = plan.input().info.type;
   SegmentedReduction segments(plan, reduce.axes);
   if (is_float(type) && reduce.operation <= ReduceOperation::Mean && segments.take_columns_as_quads(reduce.axes)) {
-    segments.launch(float_reductions(plan.device, type), "sum_columns", reduce.operation == ReduceOperation::Mean);
+    segments.launch(float_program(plan, "reduction.cl"), "sum_columns", reduce.operation == ReduceOperation::Mean);
     return;
   }
   if (is_float(type)) {
-    segments.launch(float_reductions(plan.device, type), "reduce", reduce.operation);
+    segments.launch(float_program(plan, "reduction.cl"), "reduce", reduce.operation);
     return;
   }
   const auto count = static_cast<double>(reduce.operation == ReduceOperation::Mean ? segments.length() : 1);
@@ -151,7 +152,7 @@ void describe(LaunchPlan& plan, const SoftmaxDescriptor& softmax) {
                     plan.table(softmax_table(arithmetic->multipliers[0], type)), type,
                     narrow_multiplier(arithmetic->multipliers[1]), output_range(arithmetic));
   } else {
-    segments.launch(float_reductions(plan.device, type), softmax.logarithm ? "log_softmax" : "softmax");
+    segments.launch(float_program(plan, "softmax.cl"), softmax.logarithm ? "log_softmax" : "softmax");
   }
 }
 
@@ -160,16 +161,15 @@ void describe(LaunchPlan& plan, const NormalizeDescriptor& normalize) {
   plan.in_place_inputs = {0};
   SegmentedReduction segments(plan, normalize.axes);
   const std::string_view kernel = segments.take_rows_as_quads(normalize.axes) ? "normalise_rows" : "normalise";
-  segments.launch(float_reductions(plan.device, plan.input().info.type), kernel, normalize.subtract_mean,
-                  normalize.epsilon, plan.input(NormalizeDescriptor::kScaleInput),
-                  plan.input(NormalizeDescriptor::kShiftInput));
+  segments.launch(float_program(plan, "normalisation.cl"), kernel, normalize.subtract_mean, normalize.epsilon,
+                  plan.input(NormalizeDescriptor::kScaleInput), plan.input(NormalizeDescriptor::kShiftInput));
 }
 
 template <>
 void describe(LaunchPlan& plan, const RoundRowsDescriptor& round) {
   plan.in_place_inputs = {0};
   SegmentedReduction(plan, AxisSet().set(plan.input().info.rank() - 1))
-      .launch(float_reductions(plan.device, DataType::Float32), "round_rows", round.has_zero_point);
+      .launch(float_program(plan, "row_rounding.cl"), "round_rows", round.has_zero_point);
 }
 
 }  // namespace tercel::opencl
