@@ -46,6 +46,19 @@ TEST(ChainMutator, GivesTheSeparateLayersBitsOnAnyNumberOfThreads) {
   EXPECT_GT(chains, 30);
 }
 
+TEST(ChainMutator, FeedsAPlanarLayerFromALineBuffer) {
+  BuiltModel model({floats({2, 60, 90, 1})}, [](Builder& b, const Values& x) {
+    return Values{
+        conv(b, b.relu(conv(b, b.relu(conv(b, x[0], 2, {.kernel = 5})), 2, {.kernel = 3})), 1, {.kernel = 3})};
+  });
+  const TensorMap inputs = model.random_inputs(1);
+  const auto separate = values_of(model.engine({.disabled_mutators = {"ChainMutator"}}).run(inputs).at("y0"));
+  Engine engine = model.engine(with_small_cache(1));
+  EXPECT_THAT(engine.plan().workloads.front().method, ::testing::HasSubstr("planar, planar"));
+  EXPECT_TRUE(values_of(engine.run(inputs).at("y0")) == separate);
+  EXPECT_TRUE(model.agrees_with_reference(with_small_cache(3)));
+}
+
 TEST(ChainMutator, GivesQuantizedLayersTheirSeparateBytes) {
   const Quantization steps{.scales = {0.05F}, .zero_points = {-7}};
   const Quantization symmetric{.scales = {0.01F}, .zero_points = {0}};

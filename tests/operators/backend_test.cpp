@@ -77,7 +77,7 @@ TestedBackend cpu_with(const cpu::Kernels* kernels) {
   return {kernels->name,
           [kernels](int threads) { return std::make_unique<cpu::CpuBackend>(*kernels, threads); },
           {"pointwise", "indirect_gemm", "depthwise", "multiplied_depthwise", "narrow_groups", "winograd2", "winograd4",
-           "overlap_add", "filter"},
+           "overlap_add", "filter", "planar"},
           cpu_must_take};
 }
 

@@ -92,9 +92,37 @@ ResizeDescriptor resize_by(const Shape& shape, const std::vector<float>& scales,
   return resize;
 }
 
+void add_planar_cases(CaseList& list) {
+  const auto add = [&](const Shape& input, int64_t outputs, const Window& window,
+                       const EpilogueCase& variant = {}) -> OperatorCase& {
+    OperatorCase& test = add_convolution(list, input, outputs, window, 1, variant);
+    test.method = variant.required ? "planar" : "";
+    return test;
+  };
+  // Every height of tile, and every way of transposing in and out.
+  for (int64_t outputs = 1; outputs <= 7; ++outputs) {
+    add({2, 5, 9 + outputs, 8 - outputs}, outputs, square(3, 1 + outputs % 2, 1), kResidualRelu);
+  }
+  for (const Window& window : odd_windows()) {
+    add({2, 7, 9, 3}, 13, window);
+  }
+  for (const EpilogueCase& variant : all_epilogues()) {
+    add({1, 4, 11, 1}, 3, square(3, 1, 1), variant);
+  }
+  // The sums that are thrown away between lines meet this NaN, and must not spread it.
+  poison_one_element(add({1, 5, 7, 5}, 2, square(3, 1, 1)));
+  add({1, 3, 1, 2}, 2, square(3, 3, 1));
+  add({1, 6, 7, 19}, 1, square(1), kResidualRelu);
+  // Several blocks across and down, some with no padding.
+  add({1, 1100, 2}, 2, {{5, 2, 1, 2, 2}}, kResidualRelu);
+  add({1, 3, 530, 2}, 2, square(1));
+  add({1, 47, 41, 1}, 2, {{3, 1, 1, 1, 1}, {3}});
+}
+
 }  // namespace
 
 void add_convolution_cases(CaseList& list) {
+  add_planar_cases(list);
   // Pixel counts run through every remainder of a tile's rows, as output channels do for its columns.
   int64_t pixels = 0;
   for (const int64_t channels : kRowLengths) {

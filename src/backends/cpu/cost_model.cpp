@@ -114,6 +114,10 @@ double time_of(const CompressedKernel& kernel, const CompressedProblem& problem)
          tiles * kernel.tile_rows * (chunks * cost.row + segments * cost.segment);
 }
 
+// A planar block's input stays in the second-level cache, and with few channels all of it stays in the first.
+constexpr int64_t kPlanarBlockFloats = 1 << 15;
+constexpr int64_t kPlanarBlockPositions = 512;
+
 }  // namespace
 
 int64_t tasks_for(int64_t count, int64_t elements_per_item, int64_t threads) {
@@ -146,6 +150,43 @@ int64_t depthwise_slices(int64_t chunks, int64_t channels, int64_t threads) {
 int64_t most_product_tasks(int64_t rows, int64_t depth, int64_t columns) {
   constexpr int64_t kLeastProductsPerTask = kProductsPerTask / 8;
   return std::max<int64_t>(rows * columns / ceil_div(kLeastProductsPerTask, depth + kStepsToEndATile), 1);
+}
+
+int64_t most_planar_width(int64_t planes) {
+  return std::clamp<int64_t>(kPlanarBlockFloats / 8 / planes, 64, kPlanarBlockPositions);
+}
+
+int64_t planar_block_lines(int64_t height, int64_t pitch, int64_t planes, int64_t halo, int64_t parts) {
+  // A block's halo is transposed again for its neighbour, so a block has a few times as many lines.
+  const int64_t wanted = std::max(kPlanarBlockPositions / pitch, 3 * halo);
+  const int64_t lines = std::max<int64_t>(std::min(wanted, kPlanarBlockFloats / planes / pitch - halo), 1);
+  return ceil_div(height, std::min(round_up(ceil_div(height, lines), parts), height));
+}
+
+bool planar_pays(const PlanarProblem& problem) {
+  // For one output pixel, in multiply-adds of a vector. Measured with AVX-512 and AVX2, on Zen 5.
+  const auto lanes = static_cast<double>(problem.lanes);
+  const auto depth = static_cast<double>(problem.depth);
+  const auto columns = static_cast<double>(problem.columns);
+  const auto planes = static_cast<double>(problem.planes);
+  constexpr double kLoadTime = 3;    // Of a vector that straddles two cache lines, which few channels cannot hide.
+  constexpr double kLineTime = 200;  // To start transposing one line, in and out.
+  const double transposing_time = problem.lanes > 4 ? 0.55 : 1;
+  // With many planes, a tile's inputs no longer stay in the first-level cache from one tap to the next.
+  const double slowdown = problem.planes > 128 ? 1.4 : 1;
+  const double planar = slowdown * depth * std::max(columns, kLoadTime) / lanes * problem.sums_per_output +
+                        transposing_time * (planes * problem.staged_per_output + columns) +
+                        kLineTime / static_cast<double>(problem.width);
+
+  constexpr double kSegmentTime = 6;
+  constexpr double kEpilogueTime = 6;
+  constexpr double kWinogradInputTime = 1.6;  // For each channel.
+  constexpr double kWinogradOutputTime = 65;
+  double rival = 1.15 * depth + kSegmentTime * static_cast<double>(problem.segments) + kEpilogueTime;
+  if (problem.has_winograd) {
+    rival = std::min(rival, depth / 4 + kWinogradInputTime * std::max(planes, lanes) + kWinogradOutputTime);
+  }
+  return problem.columns <= problem.lanes && planar < 0.88 * rival;
 }
 
 int64_t most_block_rows(const ProductKernel& kernel, int64_t depth) {

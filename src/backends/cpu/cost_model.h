@@ -51,7 +51,32 @@ constexpr bool keeps_depthwise_tables(int64_t channels, int64_t table_bytes) {
 /// Into how many slices the channels of a depthwise layer are cut, so that its chunks go round the threads.
 int64_t depthwise_slices(int64_t chunks, int64_t channels, int64_t threads);
 
+// Planar convolutions.
+
+/// The size of a block of outputs, whose input is this many planes. `parts` is how many an image should have at least.
+int64_t most_planar_width(int64_t planes);
+int64_t planar_block_lines(int64_t height, int64_t pitch, int64_t planes, int64_t halo, int64_t parts);
+
+struct PlanarProblem {
+  int64_t lanes;
+  int64_t depth;
+  int64_t columns;
+  int64_t segments;  ///< Of the indirection buffer that a product would need.
+  int64_t planes;
+  int64_t width;
+  double sums_per_output;    ///< Over 1, for those between lines and in the last tile.
+  double staged_per_output;  ///< In each plane.
+  bool has_winograd;
+};
+
+bool planar_pays(const PlanarProblem& problem);
+
 // Matrix products.
+
+/// Both stay in the first-level cache, and are too small to count in a plan's memory.
+constexpr bool keeps_padded_windows(double input_bytes, double table_bytes) {
+  return input_bytes <= (12 << 10) && table_bytes <= (16 << 10);
+}
 
 /// The most rows in a block of a product whose rows are `depth` lanes long.
 int64_t most_block_rows(const ProductKernel& kernel, int64_t depth);

@@ -20,6 +20,7 @@ enum class Method : uint8_t {
   Depthwise,
   MultipliedDepthwise,
   NarrowGroups,
+  Planar,
   Winograd2,
   Winograd4,
   OverlapAdd,
@@ -29,7 +30,7 @@ enum class Method : uint8_t {
 
 using NamedMethod = std::pair<Method, std::string_view>;
 
-constexpr std::array<NamedMethod, 12> kMethodNames{{
+constexpr std::array<NamedMethod, 13> kMethodNames{{
     {Method::Any, ""},
     {Method::Pointwise, "pointwise"},
     {Method::IndirectGemm, "indirect_gemm"},
@@ -37,6 +38,7 @@ constexpr std::array<NamedMethod, 12> kMethodNames{{
     {Method::Depthwise, "depthwise"},
     {Method::MultipliedDepthwise, "multiplied_depthwise"},
     {Method::NarrowGroups, "narrow_groups"},
+    {Method::Planar, "planar"},
     {Method::Winograd2, "winograd2"},
     {Method::Winograd4, "winograd4"},
     {Method::OverlapAdd, "overlap_add"},

@@ -51,6 +51,7 @@ void apply_epilogue(int64_t rows, int64_t columns, Rows<Real> sums, const FloatE
 #endif
 DepthwiseKernel<Real> find_depthwise(int64_t width, int64_t stride);
 DepthwiseKernel<float> find_narrow_groups(int64_t width, int64_t stride);
+void convolve_planes(const PlanarArgs& args);
 IntegerDepthwiseKernel find_integer_depthwise(int64_t width, int64_t stride);
 IntegerDepthwiseKernel find_byte_depthwise(int64_t width, int64_t stride, int terms);
 void wide_depthwise(const WideDepthwiseArgs& args);

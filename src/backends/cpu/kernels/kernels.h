@@ -132,6 +132,21 @@ struct DepthwiseArgs {
 template <typename T>
 using DepthwiseKernel = void (*)(const DepthwiseArgs<T>&);
 
+/// output[c][p] = clamp(bias[c] + the sum over k of weights[c][k] * planes[offsets[k] + p]). The positions are rounded
+/// up to whole tiles of `gemm_vectors` vectors, which the planes and the output must have room for.
+struct PlanarArgs {
+  int64_t positions;
+  int64_t channels;
+  int64_t depth;
+  const float* planes;
+  const int64_t* offsets;
+  const float* weights;
+  const float* bias;  ///< Or null.
+  float low;
+  float high;
+  Rows<float> output;
+};
+
 /// Each row of the output is the reduction, from `initial`, of a box of input pixels, divided by `divisor`. The
 /// kernel knows the two types, and its sums are float32.
 struct ReduceArgs {
@@ -340,6 +355,7 @@ struct Kernels {
   const QuantizedKernelTable& quantized;
   const IntegerLayerKernels& integer_layers;
   DepthwiseKernel<float> (*find_narrow_groups)(int64_t width, int64_t stride);
+  void (*convolve_planes)(const PlanarArgs&);
   const WinogradKernels<uint8_t, int32_t, IntegerEpilogue>* integer_winograd;  ///< For tiles of 2 and of 4.
   TransposeKernel<float> transpose;                                            ///< For any four-byte elements.
   const FftKernels& fft;

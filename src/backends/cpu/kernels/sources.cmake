@@ -51,6 +51,7 @@ set(base_kernels
   kernels/reduction/arg_extreme.cpp
   kernels/convolution/integer_depthwise.cpp
   kernels/convolution/integer_winograd.cpp
+  kernels/convolution/planar.cpp
   kernels/products/integer_gemm.cpp
   kernels/reduction/reduce.cpp
   kernels/quantized/quantized_kernels.cpp

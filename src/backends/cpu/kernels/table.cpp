@@ -33,6 +33,7 @@ constinit const Kernels kKernels{
     .quantized = kQuantizedKernels,
     .integer_layers = kIntegerLayers,
     .find_narrow_groups = find_narrow_groups,
+    .convolve_planes = convolve_planes,
     .integer_winograd = kIntegerWinograd,
     .transpose = transpose,
     .fft = kFft,

@@ -73,11 +73,18 @@ void for_each_pixel(const Sum (&sums)[Pixels], int64_t count, Action action) {
   }
 }
 
-/// Uses tiles of one pixel less where that takes no more of them.
+/// Uses narrower tiles where that takes no more of them. Only the usual window is worth a third size, for narrow
+/// images.
 template <typename Tiling, int Width, int Stride>
 void depthwise(const typename Tiling::Args& args) {
   constexpr int kPixels = kTiles.depthwise_pixels;
-  if ((args.pixels + kPixels - 1) / kPixels * (kPixels - 1) >= args.pixels) {
+  const int64_t tiles = (args.pixels + kPixels - 1) / kPixels;
+  if constexpr (constexpr int kFewPixels = 5; Width == 3 && Stride == 1) {
+    if (tiles * kFewPixels >= args.pixels) {
+      return Tiling::template run<Width, Stride, kFewPixels>(args);
+    }
+  }
+  if (tiles * (kPixels - 1) >= args.pixels) {
     Tiling::template run<Width, Stride, kPixels - 1>(args);
   } else {
     Tiling::template run<Width, Stride, kPixels>(args);

@@ -122,15 +122,16 @@ void interleave_three(int64_t pixels, Rows<const float> input, Rows<float> outpu
   transpose_elements(pixels - pixel, 3, from(input, 0, pixel), from(output, pixel, 0));
 }
 
-/// Splits pixels of 2 or 3 channels into planes. Here it is the loads that run over into the next pixel.
-template <int Channels>
+/// Splits pixels of a few channels into planes. Here it is the loads that run over into the next pixel, so the last one
+/// is copied alone.
+template <int Channels, int Side = kSide>
 void deinterleave(int64_t pixels, Rows<const float> input, Rows<float> output) {
-  int64_t pixel = 0;
-  for (; pixel + kSide < pixels; pixel += kSide) {
-    transpose_block<kSide, kSide, Channels>(input.data + pixel * Channels, Channels, output.data + pixel,
-                                            output.stride);
+  const int64_t in_blocks = pixels > Side ? pixels - 1 : 0;
+  for (int64_t next = 0; next < in_blocks; next += Side) {
+    const int64_t pixel = smaller(next, in_blocks - Side);
+    transpose_block<Side, Side, Channels>(input.data + pixel * Channels, Channels, output.data + pixel, output.stride);
   }
-  transpose_elements(Channels, pixels - pixel, from(input, pixel, 0), from(output, 0, pixel));
+  transpose_elements(Channels, pixels - in_blocks, from(input, in_blocks, 0), from(output, 0, in_blocks));
 }
 
 /// In the widest blocks that fit. The last ones overlap those before, in place of a remainder.
@@ -164,6 +165,11 @@ void transpose_in_blocks(int64_t rows, int64_t columns, Rows<const float> input,
   }
   if ((rows == 2 || rows == 3) && input.stride == rows) {
     return rows == 2 ? deinterleave<2>(columns, input, output) : deinterleave<3>(columns, input, output);
+  }
+  if constexpr (kLanes >= 8) {
+    if (rows == 6 && input.stride == rows && columns > 8) {  // The two phases of an RGB image, under a stride of 2.
+      return deinterleave<6, 8>(columns, input, output);
+    }
   }
   transpose_in_blocks<kLanes>(rows, columns, input, output);
 }

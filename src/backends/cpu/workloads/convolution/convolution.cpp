@@ -52,7 +52,7 @@ constexpr Candidate winograd(Method method) {
 }
 
 // The first that is valid and pays is the default.
-constexpr std::array<Candidate, 8> kCandidates{{
+constexpr std::array<Candidate, 9> kCandidates{{
     {Method::Filter, "floats, one input and one output channel, and a stride of 1 along the width",
      [](const Layer& layer) {
        return is_float(layer.request.input().type) && is_depthwise(layer.geometry, 1) &&
@@ -77,6 +77,10 @@ constexpr std::array<Candidate, 8> kCandidates{{
     {Method::NarrowGroups, "float32 groups that have as many outputs as inputs, and divide a vector",
      [](const Layer& layer) { return has_narrow_groups(layer.request, layer.geometry, layer.convolution.groups); },
      by_sliding<offer_depthwise>},
+    {Method::Planar, "float32, one group, one or two spatial axes, and a small window",
+     [](const Layer& layer) { return fits_planar(layer.request, layer.convolution, layer.geometry); },
+     by_sliding<offer_planar>,
+     [](const Layer& layer) { return planar_pays(layer.request, layer.convolution, layer.geometry); }},
     {Method::Pointwise, "a kernel and a stride of 1, and no padding",
      [](const Layer& layer) { return is_pointwise(layer.geometry); }, by_product},
     winograd<4>(Method::Winograd4),

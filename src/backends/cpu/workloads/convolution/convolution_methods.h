@@ -40,6 +40,15 @@ Offer offer_multiplied_depthwise(const Request& request, const ConvolutionDescri
 /// For floats with one channel, and a stride of 1 along the width.
 Offer offer_filter(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
 
+/// Vectors along the width, for few output channels.
+bool fits_planar(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+bool planar_pays(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+Offer offer_planar(const Request& request, const ConvolutionDescriptor& convolution, const WindowGeometry& geometry);
+
+/// For a depth-first chain, which asks for at most so many lines at a time.
+Offer offer_planar_lines(const Request& request, const ConvolutionDescriptor& convolution,
+                         const WindowGeometry& geometry, int64_t most_lines);
+
 /// For floats, one group, and an input that is not empty.
 Offer offer_overlap_add(const Request& request, const TransposeConvolutionDescriptor& convolution,
                         const WindowGeometry& geometry);

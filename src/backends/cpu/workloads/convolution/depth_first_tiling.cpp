@@ -142,6 +142,11 @@ class DepthFirstChain final : public BaseWorkload<QueueOf<RegionDescriptor>> {
   std::vector<Span> made_;  // For each thread and link, the lines that have gone through its line buffer.
 };
 
+int64_t task_lines_of(const TensorInfo& output, const Target& target) {
+  const Shape& shape = output.shape;
+  return std::min(cost::chain_task_lines(shape[0] * shape[1], shape[2], target.threads), shape[1]);
+}
+
 /// The request has the method that the node was placed with.
 std::optional<Link> link_of(const Request& request, std::span<const Link> before) {
   const TensorInfo& input = request.input();
@@ -169,6 +174,9 @@ std::optional<Link> link_of(const Request& request, std::span<const Link> before
   // Only a window's reader can look into a line buffer. A 1x1 depthwise layer treats its image as one long line.
   if (request.method == Method::Pointwise || request.method == Method::IndirectGemm) {
     return link_by(offer_as_product(request, Method::IndirectGemm, *convolution, geometry));
+  }
+  if (request.method == Method::Planar) {
+    return link_by(offer_planar_lines(request, *convolution, geometry, task_lines_of(output, request.target)));
   }
   if ((request.method != Method::Depthwise && request.method != Method::NarrowGroups) || is_pointwise(geometry)) {
     return std::nullopt;
@@ -213,8 +221,7 @@ std::vector<Link> choose_links(const Graph& graph, std::span<const Node* const> 
     }
     const int64_t all_lines = link->output.shape[0] * link->lines();
     const int64_t thread_lines = all_lines / target.threads;
-    link->task_lines =
-        std::min(cost::chain_task_lines(all_lines, link->output.shape[2], target.threads), link->lines());
+    link->task_lines = task_lines_of(link->output, target);
     const auto thread_bytes = weighed_bytes(graph.info(nodes[0]->outputs[0])) / target.threads;
     const double least_lines = overlap * cost::least_lines_per_repeated_line(thread_bytes, target.cache_bytes);
     if (weight_bytes > cost::most_chain_weight_bytes(target.cache_bytes) ||

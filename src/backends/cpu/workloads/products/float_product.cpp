@@ -81,6 +81,9 @@ FloatProduct<T>::FloatProduct(const QueueDescriptor& queue, const Epilogue& epil
     weight_indices_.resize(geometry.taps() / segment_taps_);
     std::iota(weight_indices_.begin(), weight_indices_.end(), 0);
   }
+  if (segment_taps_ > 1 && plan.product.subproducts == 1 && PaddedWindows::pays(geometry, plan.pixel_bytes())) {
+    padded_windows_ = std::make_unique<PaddedWindows>(geometry, plan.pixel_bytes());
+  }
 }
 
 template <typename T>
@@ -97,6 +100,9 @@ void FloatProduct<T>::begin(IScheduler& scheduler) {
     });
     input_ = {converted.data, converted.stride};
   }
+  if (padded_windows_ && input_.data != nullptr) {  // Inside a depth-first chain it has only a line buffer.
+    padded_windows_->fill(input_.data);
+  }
 }
 
 template <typename T>
@@ -106,7 +112,11 @@ void FloatProduct<T>::run(const Subproduct& subproduct, const GemmTask& task, in
   }
   const Rows<const uint8_t> input = rows_from(input_, subproduct.first_input_row);
   const auto epilogue = epilogue_from(epilogue_, subproduct.first_output_row + task.first_row, task.first_column);
-  if (plan_.reads_windows()) {
+  if (padded_windows_) {
+    const Segments<uint8_t> windows{std::ssize(weight_indices_), padded_windows_->table_from(task.first_row),
+                                    weight_indices_.data()};
+    multiply(task, subproduct.matrix, windows, epilogue, thread);
+  } else if (plan_.reads_windows()) {
     const WindowReader reader(subproduct.geometry, input, zeros_.data());
     multiply(task, subproduct.matrix, point_at_windows(reader, task, thread), epilogue, thread);
   } else {

@@ -5,9 +5,11 @@
 // of the task's rows reads there, or to zeros where that is padding.
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "backends/cpu/workloads/products/gemm_caller.h"
+#include "backends/cpu/workloads/products/padded_windows.h"
 #include "backends/cpu/workloads/products/product.h"
 #include "backends/cpu/workloads/products/weighted_layer.h"
 
@@ -87,6 +89,7 @@ class FloatProduct {
   int64_t segment_taps_;
   std::vector<uint8_t> zeros_;
   std::vector<int64_t> weight_indices_;  // 0, 1, 2 and so on.
+  std::unique_ptr<PaddedWindows> padded_windows_;
 
   // Of the present execution.
   Rows<const uint8_t> input_ = {};
