@@ -5,6 +5,7 @@
 // For example, an inverse STFT with 514 channels, 512 taps and one output channel is [frames, 514] x [514, 512].
 
 #include <algorithm>
+#include <type_traits>
 
 #include "backends/cpu/workloads/convolution/convolution_methods.h"
 #include "backends/cpu/workloads/convolution/window_reader.h"
@@ -109,16 +110,27 @@ class OverlapAdd final : public BaseWorkload<QueueOf<TransposeConvolutionDescrip
           const int64_t first = std::max(start, outputs.first);
           const Rows<T> to{sums + (first - outputs.first) * channels, rows > 1 ? phases * axis.stride * channels : 0};
           const T* terms = rows_from(patches, x, (tap + first - start) * channels).data;
-          real_kernels<T>(kernels_).binary.add({rows,
-                                                (std::min(start + run, outputs.end) - first) * channels,
-                                                {to.data, to.stride},
-                                                {terms, phases * patches.stride},
-                                                to,
-                                                Repeated::Neither});
+          add_rows(rows, (std::min(start + run, outputs.end) - first) * channels, {terms, phases * patches.stride}, to);
           x += rows * phases;
         }
       }
     }
+  }
+
+  void add_rows(int64_t rows, int64_t columns, Rows<const T> terms, Rows<T> sums) const {
+    if constexpr (std::is_same_v<T, float>) {
+      // A vector that holds so short a row reaches into the next, whose load would then wait for this one's store.
+      if (constexpr int64_t kMostScalarColumns = 8; columns <= kMostScalarColumns && columns < kernels_.tiles.lanes) {
+        for (int64_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 4
+          for (int64_t row = 0; row < rows; ++row) {
+            sums.data[row * sums.stride + column] += terms.data[row * terms.stride + column];
+          }
+        }
+        return;
+      }
+    }
+    real_kernels<T>(kernels_).binary.add({rows, columns, {sums.data, sums.stride}, terms, sums, Repeated::Neither});
   }
 
   const Kernels& kernels_;
