@@ -74,8 +74,8 @@ TEST_P(OperatorCases, AgreeWithTheReferenceInEveryArrangement) {
 
 /// Worked out once for all backends. TERCEL_SPECIAL_VALUES asks for more of them for each case.
 const std::vector<PlantedCase>& planted_cases(const Family& family) {
-  static std::map<std::string, std::vector<PlantedCase>> planted;
-  const auto [entry, is_new] = planted.try_emplace(family.name);
+  static std::map<Family::AddCases, std::vector<PlantedCase>> planted;
+  const auto [entry, is_new] = planted.try_emplace(family.add_cases);
   const char* asked = std::getenv("TERCEL_SPECIAL_VALUES");
   uint32_t seed = 0;
   for (int round = 0; is_new && round < (asked != nullptr ? std::stoi(asked) : 2); ++round) {

@@ -37,8 +37,8 @@ bool is_emulated_run() {
 }
 
 const std::vector<SolvedCase>& solved_cases(const Family& family) {
-  static std::map<std::string, std::vector<SolvedCase>> solved;
-  std::vector<SolvedCase>& cases = solved[family.name];
+  static std::map<Family::AddCases, std::vector<SolvedCase>> solved;
+  std::vector<SolvedCase>& cases = solved[family.add_cases];
   if (cases.empty()) {
     CaseList list;
     family.add_cases(list);

@@ -11,8 +11,10 @@
 namespace tercel::operator_tests {
 
 struct Family {
-  const char* name;
-  void (*add_cases)(CaseList&);
+  using AddCases = void (*)(CaseList&);
+
+  const char* name;  ///< A float16 family may have the name of a float32 one, so this is no key.
+  AddCases add_cases;
 };
 
 inline void PrintTo(const Family& family, std::ostream* out) {
