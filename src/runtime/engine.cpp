@@ -162,6 +162,9 @@ void Engine::on_working_route(Workspace& workspace, Action action) {
                  !std::exchange(has_made_room, true)) {
         make_room(workspace);
       } else {
+        if (error.kind() == ErrorKind::Device) {
+          workspace.context.clear();  // Its arenas may have filled the device, which would fail a smaller call too.
+        }
         throw;
       }
     }
@@ -283,6 +286,7 @@ void Engine::execute(const TensorMap& inputs, const TensorMap& outputs, TensorMa
     weights_.finish_run(has_graph_breaks);
   } catch (...) {
     workspace.roll_back();
+    turn.abandon();
     throw;
   }
   turn.commit();

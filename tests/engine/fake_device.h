@@ -55,7 +55,9 @@ class FakeDevice final : public IBackend, public IDevice {
     if (info.bytes() > largest_allocation) {
       throw Error(ErrorKind::Device, "it has too little memory");
     }
-    return std::make_unique<Handle>(*this, info, std::make_shared<ScopedTensorHandle>(info), 0, info.channels());
+    const auto memory = std::make_shared<ScopedTensorHandle>(info);
+    allocations_.push_back(memory);
+    return std::make_unique<Handle>(*this, info, memory, 0, info.channels());
   }
 
   std::unique_ptr<ITensorHandle> sub_tensor(const TensorInfo& info, const ITensorHandle& parent, size_t byte_offset,
@@ -86,6 +88,15 @@ class FakeDevice final : public IBackend, public IDevice {
   }
 
   bool is_idle() const { return queue_.empty(); }
+
+  size_t bytes_in_use() const {
+    size_t bytes = 0;
+    for (const std::weak_ptr<ScopedTensorHandle>& allocation : allocations_) {
+      const std::shared_ptr<ScopedTensorHandle> memory = allocation.lock();
+      bytes += memory ? memory->info().bytes() : 0;
+    }
+    return bytes;
+  }
 
  private:
   struct Handle final : ITensorHandle {
@@ -138,6 +149,7 @@ class FakeDevice final : public IBackend, public IDevice {
   cpu::CpuBackend cpu_{cpu::select_kernels(), 1};
   mutable SerialScheduler serial_;
   mutable std::vector<std::function<void()>> queue_;
+  mutable std::vector<std::weak_ptr<ScopedTensorHandle>> allocations_;
 };
 
 }  // namespace tercel::testing

@@ -6,6 +6,7 @@
 #include "backends/reference/reference_backend.h"
 #include "engine/allocation_counter.h"
 #include "engine/built_model.h"
+#include "engine/fake_device.h"
 #include "engine/probe_backend.h"
 #include "graph/definitions/cache_bytes.h"
 #include "system/pages.h"
@@ -267,6 +268,19 @@ TEST(CarriedCache, KeepsItsLengthThroughAFailedStep) {
     EXPECT_THROW(engine.run(step_inputs(5000, 1, 1 << 20)), Error);
     EXPECT_EQ(values_of(engine.run(step_inputs(held, 1, held)).at("picked")), values_of(cache_positions(held, 1)));
   }
+}
+
+TEST(CarriedCache, IsAllThatStaysOnADeviceThatFailsAStep) {
+  const auto fake = std::make_shared<FakeDevice>();
+  AppendingModel model;
+  Engine engine =
+      model.engine({.backends = {"fake"}, .strict = true, .custom_backends = {fake}, .carry = kCarriedCache.carry});
+  engine.run(step_inputs(0, 3));
+  fake->fails_to_build = true;  // By then the step has its arena, and a buffer for the longer cache.
+  EXPECT_TRUE(fails_with([&] { engine.run(step_inputs(3, 1000)); }, ErrorKind::Device, {"compiler"}));
+  EXPECT_LT(fake->bytes_in_use(), 1000 * kPositionBytes);
+  fake->fails_to_build = false;
+  EXPECT_EQ(values_of(engine.run(step_inputs(3, 1, 2)).at("picked")), values_of(cache_positions(2, 1)));
 }
 
 TEST(CarriedCache, GrowsWithoutAllocating) {

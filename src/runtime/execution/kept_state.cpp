@@ -250,6 +250,15 @@ void KeptState::Turn::commit() {
   state_.has_run_ = true;
 }
 
+void KeptState::Turn::abandon() {
+  for (Entry& entry : state_.entries_) {
+    if (entry.next.on_device) {
+      const ForkGuard guard;
+      entry.next = {};
+    }
+  }
+}
+
 void KeptState::reset() {
   runs_started_ = 0;
   if (!entries_.empty()) {

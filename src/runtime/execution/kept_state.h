@@ -49,6 +49,9 @@ class KeptState {
 
     void commit();
 
+    /// After a failure, frees the new state that lies on a device. It may be what has filled that device.
+    void abandon();
+
    private:
     KeptState& state_;
   };
