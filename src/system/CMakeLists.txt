@@ -1,8 +1,9 @@
-# Each header here has its definitions in the folder of each system. Linux and macOS share those in posix.
+# Each header here has its definitions in the folder of each system. Linux and macOS share those in posix, and
+# macOS and Windows those in leaseless.
 if(WIN32)
-  set(folders windows)
+  set(folders leaseless windows)
 elseif(APPLE)
-  set(folders posix macos)
+  set(folders leaseless posix macos)
 else()
   set(folders posix linux)
 endif()

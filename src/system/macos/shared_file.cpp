@@ -2,8 +2,6 @@
 
 #include "system/shared_file.h"
 
-#include <stdexcept>
-
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -40,22 +38,6 @@ SharedFile::~SharedFile() {
   if (!bytes_.empty()) {
     munmap(bytes_.data(), bytes_.size());
   }
-}
-
-bool SharedFile::fetch(std::span<const std::byte> /*part*/) const {
-  return true;
-}
-
-bool SharedFile::is_intact() const {
-  return true;
-}
-
-bool SharedFile::map_again() {
-  return true;
-}
-
-std::span<std::byte> SharedFile::make_private() {
-  throw std::logic_error("a mapping whose protection never lapses is never made private");
 }
 
 }  // namespace tercel

@@ -2,8 +2,6 @@
 
 #include "system/shared_file.h"
 
-#include <stdexcept>
-
 #include <windows.h>
 
 namespace tercel {
@@ -48,22 +46,6 @@ SharedFile::~SharedFile() {
   if (state_->file != INVALID_HANDLE_VALUE) {
     CloseHandle(state_->file);
   }
-}
-
-bool SharedFile::fetch(std::span<const std::byte> /*part*/) const {
-  return true;
-}
-
-bool SharedFile::is_intact() const {
-  return true;
-}
-
-bool SharedFile::map_again() {
-  return true;
-}
-
-std::span<std::byte> SharedFile::make_private() {
-  throw std::logic_error("a mapping whose protection never lapses is never made private");
 }
 
 }  // namespace tercel
