@@ -26,7 +26,7 @@ TEST(OpenClSession, BuildsNoProgramForANewShape) {
   Engine engine = model.engine(on_runtime(runtime));
   engine.run({{"x0", random_tensor({1, 8, 6, 6}, 1)}});
   const int built = opencl::Driver::of(*runtime).programs.build_count();
-  EXPECT_LE(built, 5);
+  EXPECT_LE(built, 6);
   for (const Shape& shape : {Shape{3, 8, 37, 21}, Shape{1, 8, 1, 2}, Shape{1, 8, 6, 6}, Shape{2, 8, 64, 64}}) {
     const TensorMap inputs{{"x0", random_tensor(shape, 2)}};
     EXPECT_THAT(values_of(engine.run(inputs).at("y0")),

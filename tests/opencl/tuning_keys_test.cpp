@@ -24,6 +24,7 @@ std::vector<uint64_t> tuning_keys(const Descriptor& descriptor, const std::vecto
   device.largest_group = 1024;
   device.local_bytes = 48 << 10;
   device.has_local_memory = device.takes_ptx = true;
+  device.has_warpgroups = false;
 
   std::vector<const TensorInfo*> given;
   given.reserve(inputs.size());

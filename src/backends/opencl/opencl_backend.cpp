@@ -92,6 +92,18 @@ void require_one_buffer(const Device& device, size_t bytes, std::string_view pur
   }
 }
 
+/// Leaves out what packing would copy, and allocate on the device, for nothing.
+LaunchPlan only_packing(LaunchPlan plan) {
+  std::erase_if(plan.launches, [](const Launch& launch) { return !launch.packing; });
+  const auto reads_tables = [](const Launch& launch) {
+    return std::ranges::count(launch.tensors, Operand::Kind::Tables, &Operand::kind) != 0;
+  };
+  if (std::ranges::none_of(plan.launches, reads_tables)) {
+    plan.tables.clear();
+  }
+  return plan;
+}
+
 /// Lets a plan's programs be built, or loaded from the cache, side by side.
 std::function<void()> program_starter(const std::shared_ptr<const CLRuntime>& runtime, const LaunchPlan& plan) {
   if (!Driver::of(*runtime).programs.builds_in_parallel()) {
@@ -134,7 +146,7 @@ Offer offer_of(const std::shared_ptr<const CLRuntime>& runtime, const Graph& gra
   if (!packs_once) {
     return offer;
   }
-  const auto kept = std::make_shared<const LaunchPlan>(std::move(plan));
+  const auto kept = std::make_shared<const LaunchPlan>(only_packing(std::move(plan)));
   for (const PackedInput& input : kept->packings) {
     require_one_buffer(kept->device, input.bytes, "packed weights");
     const auto pack = [runtime, kept, index = offer.packings.size()](const ITensorHandle& weights,

@@ -132,6 +132,11 @@ struct Constant::Cache {
     return result;
   }
 
+  bool holds(const IDevice* device, const std::string& layout) const {
+    const auto known = held.find({device, layout});
+    return known != held.end() && !known->second.expired();
+  }
+
   LongMutex mutex;
   std::weak_ptr<const ConstTensorHandle> values;
   Values kept;
@@ -295,18 +300,19 @@ Held Constant::hold(const Packing* packing, IScheduler& scheduler) const {
 
 Held Constant::hold_on(const IDevice& device, const Packing* packing, QueuedWeights& queued) const {
   const std::lock_guard lock(cache_->mutex);
-  const auto upload = [&]() -> Held {
+  const auto upload_to = [&](std::shared_ptr<ITensorHandle> copy) -> Held {
     Values values = values_while_locked(0);
-    std::shared_ptr<ITensorHandle> copy = device.allocate(info_);
     device.upload(values->map(), *copy);
     queued.add(device, std::move(values));
     return copy;
   };
+  const auto upload = [&] { return upload_to(device.allocate(info_)); };
   if (packing == nullptr) {
     return cache_->find_or_make(&device, "", upload);
   }
   const auto pack = [&]() -> Held {
-    Held plain = cache_->find_or_make(&device, "", upload);
+    std::shared_ptr<ITensorHandle> staged = cache_->holds(&device, "") ? nullptr : queued.stage(device, info_);
+    Held plain = staged ? upload_to(std::move(staged)) : cache_->find_or_make(&device, "", upload);
     std::shared_ptr<ITensorHandle> packed = allocate_bytes(packing->bytes, &device);
     SerialScheduler serial;
     packing->pack(*plain, *packed, serial);
@@ -318,11 +324,8 @@ Held Constant::hold_on(const IDevice& device, const Packing* packing, QueuedWeig
 
 Constant::Values Constant::values_to_upload(const Packing* packing, const IDevice& device) const {
   const std::lock_guard lock(cache_->mutex);
-  const auto is_held = [&](const std::string& layout) {
-    const auto known = cache_->held.find({&device, layout});
-    return known != cache_->held.end() && !known->second.expired();
-  };
-  return is_held("") || (packing != nullptr && is_held(packing->layout)) ? nullptr : values_while_locked(0);
+  const bool is_held = cache_->holds(&device, "") || (packing != nullptr && cache_->holds(&device, packing->layout));
+  return is_held ? nullptr : values_while_locked(0);
 }
 
 Held Constant::hold_loaded(const Packing* packing, const std::function<Held()>& load) const {

@@ -1,7 +1,9 @@
 #include "graph/constants/queued_weights.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "core/raw_bytes.h"
 #include "tercel/error.h"
 
 namespace tercel {
@@ -30,6 +32,21 @@ void QueuedWeights::add(const IDevice& device, std::shared_ptr<const ITensorHand
   if (bytes_ >= kMostQueuedBytes) {
     wait();
   }
+}
+
+std::shared_ptr<ITensorHandle> QueuedWeights::stage(const IDevice& device, const TensorInfo& info) {
+  const size_t room = std::min(kMostQueuedBytes, device.largest_allocation());
+  if (info.bytes() == 0 || info.bytes() > room) {
+    return nullptr;
+  }
+  if (staging_ && staging_->device() != &device) {
+    wait();
+    staging_.reset();
+  }
+  if (!staging_) {
+    staging_ = allocate_bytes(room, &device);
+  }
+  return device.sub_tensor(info, *staging_, 0, info.channels());
 }
 
 void QueuedWeights::wait() {

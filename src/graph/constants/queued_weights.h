@@ -24,10 +24,15 @@ class QueuedWeights {
 
   void wait();
 
+  /// Room for a small weight until it is packed, or null for a large one. The queue works in order, so each in turn can
+  /// have the same bytes, which spares the driver an allocation.
+  std::shared_ptr<ITensorHandle> stage(const IDevice& device, const TensorInfo& info);
+
  private:
   const IDevice* device_ = nullptr;
   std::vector<std::shared_ptr<const ITensorHandle>> sources_;
   size_t bytes_ = 0;
+  std::unique_ptr<ITensorHandle> staging_;
 };
 
 }  // namespace tercel

@@ -48,7 +48,12 @@ void load_device_weights(std::span<const Plan::Weight> weights, std::span<const 
   std::ranges::copy_if(order, std::back_inserter(on_devices),
                        [&](size_t index) { return weights[index].device != nullptr; });
   const bool reads_ahead = threads > 1 && !current_meter();  // A memory limit has room for one at a time.
-  Team team(std::min(threads, kMostReaders));
+  size_t bytes = 0;
+  for (const size_t index : on_devices) {
+    bytes += weights[index].constant->info().bytes();
+  }
+  // One reader keeps ahead through the first batch, while the driver is still starting.
+  Team team(std::min(threads, bytes <= kReadAheadBytes ? 2 : kMostReaders));
   QueuedWeights queued;
   for (std::span<const size_t> rest = on_devices; !rest.empty();) {
     const std::span batch = take_batch(weights, rest, reads_ahead ? kReadAheadBytes : 0);
