@@ -73,7 +73,9 @@ void add_half_layer_cases(CaseList& list) {
   for (const auto add_cases :
        {add_convolution_cases, add_depthwise_cases, add_transpose_convolution_cases, add_matmul_cases}) {
     add_as_halves(list, add_cases, kRoundedSum, [](OperatorCase& test) {
-      test.method = test.method == "narrow_groups" ? "" : test.method;  // That is for float32 alone.
+      if (test.method == "narrow_groups" || test.method == "planar") {
+        test.method = "";  // Those are for float32 alone.
+      }
       return true;
     });
   }
